@@ -1,0 +1,12 @@
+version: v2
+modules:
+  - path: proto
+lint:
+  use:
+    - STANDARD
+  ignore_only:
+    # The wire names of ateapi are Agent Substrate's, so these cannot be met there.
+    PACKAGE_VERSION_SUFFIX: [proto/ateapi]
+    RPC_REQUEST_RESPONSE_UNIQUE: [proto/ateapi]
+    RPC_RESPONSE_STANDARD_NAME: [proto/ateapi]
+    SERVICE_SUFFIX: [proto/ateapi]

@@ -1,0 +1,38 @@
+import js from "@eslint/js";
+import { defineConfig } from "eslint/config";
+import globals from "globals";
+import tseslint from "typescript-eslint";
+
+/** Keeps the files of one layer from importing what matches `regex`. */
+function layer(files, regex, message, ignores = []) {
+  return { files, ignores, rules: { "no-restricted-imports": ["error", { patterns: [{ regex, message }] }] } };
+}
+
+export default defineConfig(
+  { ignores: ["dist", "gen"] },
+  js.configs.recommended,
+  tseslint.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  {
+    files: ["src/**/*.ts"],
+    extends: [tseslint.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      "@typescript-eslint/explicit-module-boundary-types": "error",
+      "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
+      "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
+      "@typescript-eslint/switch-exhaustiveness-check": ["error", { considerDefaultExhaustiveForUnions: true }],
+    },
+  },
+  layer(
+    ["src/domain/**", "src/scheduler/**"],
+    "^(?!\\.|@bufbuild/protobuf)|^(\\.\\./)+(store|control|api|server|client|agent|kubernetes|cli)/",
+    "The rules do no I/O.",
+  ),
+  layer(
+    ["src/client/**", "src/agent/**", "src/kubernetes/**", "src/cli/**"],
+    "^(\\.\\./)+(scheduler|store|control|api|server)/",
+    "Clients reach the server through its API alone.",
+    ["src/cli/serve.ts"],
+  ),
+);
