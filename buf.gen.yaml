@@ -9,6 +9,7 @@ inputs:
     types: [google.rpc.Status, google.rpc.BadRequest, google.rpc.ErrorInfo]
   - directory: node_modules/grpc-health-check/proto
   - directory: node_modules/@grpc/reflection/build/proto
+    paths: [node_modules/@grpc/reflection/build/proto/grpc/reflection/v1/reflection.proto]
 plugins:
   - local: protoc-gen-es
     out: gen
