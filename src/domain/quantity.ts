@@ -1,0 +1,55 @@
+export type ResourceName = "cpu" | "memory";
+
+export const QUANTITY_CHARACTERS_MAX = 32;
+
+/** Amounts are whole numbers of billionths, Kubernetes' finest unit, so that sums are exact. */
+const UNIT = 1_000_000_000n;
+/** Kubernetes' own ceiling. */
+const AMOUNT_MAX = (2n ** 63n - 1n) * UNIT;
+/** No 32 digits bring a larger exponent back into range, and computing its power could take for ever. */
+const EXPONENT_MAX = 64;
+
+const QUANTITY = /^\+?(?=\.?\d)(\d*)(?:\.(\d*))?(?:([KMGTPE]i)|[eE]([+-]?\d+)|([numkMGTPE]?))$/;
+const BINARY_SUFFIXES = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+/** Each is a thousand times the one before, from one billionth up. */
+const DECIMAL_SUFFIXES = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+
+/**
+ * Reads a Kubernetes quantity as billionths. Text that is malformed, negative, too large or finer than
+ * a billionth gives undefined: nothing is rounded.
+ */
+export function parseQuantity(text: string): bigint | undefined {
+  const match = text.length <= QUANTITY_CHARACTERS_MAX ? QUANTITY.exec(text) : null;
+  if (!match) return undefined;
+  const [, whole = "", fraction = "", binary = "", exponent, decimal = ""] = match;
+  const scale = exponent === undefined ? 3 * DECIMAL_SUFFIXES.indexOf(decimal) : Number(exponent) + 9;
+  const power = scale - fraction.length;
+  if (Math.abs(power) > EXPONENT_MAX) return undefined;
+
+  const digits = BigInt(whole + fraction) << BigInt(10 * BINARY_SUFFIXES.indexOf(binary));
+  const factor = 10n ** BigInt(Math.abs(power));
+  if (power < 0 && digits % factor !== 0n) return undefined;
+  const amount = power < 0 ? digits / factor : digits * factor;
+  return amount <= AMOUNT_MAX ? amount : undefined;
+}
+
+/** Writes billionths exactly, as people write that resource: `1500m` of cpu, `2Gi` or `129M` of memory. */
+export function formatQuantity(resource: ResourceName, amount: bigint): string {
+  if (amount === 0n) return "0";
+  if (resource === "cpu") return withLargestSuffix(amount, 1000n, DECIMAL_SUFFIXES.slice(0, 4));
+  const decimal = withLargestSuffix(amount, 1000n, DECIMAL_SUFFIXES);
+  if (amount % UNIT !== 0n) return decimal;
+  const binary = withLargestSuffix(amount / UNIT, 1024n, BINARY_SUFFIXES);
+  return binary.length <= decimal.length ? binary : decimal;
+}
+
+/** Billionths as cores or bytes, for where an approximation will do. */
+export function toUnits(amount: bigint): number {
+  return Number(amount) / Number(UNIT);
+}
+
+function withLargestSuffix(amount: bigint, step: bigint, suffixes: readonly string[]): string {
+  let index = 0;
+  for (; index < suffixes.length - 1 && amount % step === 0n; index++) amount /= step;
+  return `${amount}${suffixes[index] ?? ""}`;
+}
