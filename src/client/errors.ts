@@ -1,0 +1,23 @@
+import { ConnectError } from "@connectrpc/connect";
+import { BadRequestSchema, ErrorInfoSchema } from "../../gen/google/rpc/error_details_pb.js";
+
+/** One bad field of a request. */
+export interface Violation {
+  /** Its path, such as `worker.metadata.name`. */
+  readonly field: string;
+  /** The rule that it breaks. */
+  readonly description: string;
+}
+
+/** The stable reason of a refusal, such as `FLEET_FULL`. Undefined for any other error. */
+export function reasonOf(error: unknown): string | undefined {
+  return ConnectError.from(error).findDetails(ErrorInfoSchema)[0]?.reason;
+}
+
+/** The fields that an INVALID_ARGUMENT names. Empty for any other error. */
+export function violationsOf(error: unknown): Violation[] {
+  return ConnectError.from(error)
+    .findDetails(BadRequestSchema)
+    .flatMap((detail) => detail.fieldViolations)
+    .map(({ field, description }) => ({ field, description }));
+}

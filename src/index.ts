@@ -1,0 +1,16 @@
+export { type BerthClient, type BerthClientOptions, createBerthClient } from "./client/client.js";
+export { reasonOf, type Violation, violationsOf } from "./client/errors.js";
+export { listPages } from "./client/pages.js";
+
+// What it takes to build messages and read errors, so that a user installs nothing more.
+export { create, fromJson, toJson } from "@bufbuild/protobuf";
+export { timestampDate } from "@bufbuild/protobuf/wkt";
+export { Code, ConnectError } from "@connectrpc/connect";
+
+export * from "../gen/ateapi/actor_pb.js";
+export * from "../gen/ateapi/atespace_pb.js";
+export * from "../gen/ateapi/common_pb.js";
+export * from "../gen/ateapi/service_pb.js";
+export * from "../gen/ateapi/template_pb.js";
+export * from "../gen/ateapi/worker_pb.js";
+export * from "../gen/berth/v1/fleet_pb.js";
