@@ -1,0 +1,66 @@
+import { pino } from "pino";
+import { test as base } from "vitest";
+import { startServer } from "../../src/server/server.js";
+import { createDatabase, type TestDatabase } from "./database.js";
+import { Driver } from "./driver.js";
+
+type Config = Parameters<typeof startServer>[0];
+
+/** A server in this process, on free loopback ports. */
+export class Berth extends Driver {
+  /** Every line logged so far, parsed. */
+  readonly logs: Record<string, unknown>[] = [];
+  #config: Config;
+  #server?: Awaited<ReturnType<typeof startServer>>;
+
+  constructor(config: Config) {
+    super();
+    this.#config = { listen: "127.0.0.1:0", httpListen: "127.0.0.1:0", ...config };
+  }
+
+  get running() {
+    return this.#server !== undefined;
+  }
+
+  /** Starts the server, stopping it first if need be. The database stays; the ports and the client are new. */
+  async restart(changes: Config = {}) {
+    await this.stop();
+    this.#config = { ...this.#config, ...changes };
+    const log = pino({}, { write: (line) => this.logs.push(JSON.parse(line)) });
+    this.#server = await startServer(this.#config, log);
+    this.connect(this.#server.grpcAddress, this.#server.httpAddress);
+  }
+
+  async stop() {
+    const server = this.#server;
+    if (!server) return;
+    this.#server = undefined;
+    this.client.close();
+    await server.stop();
+  }
+}
+
+/**
+ * Gives each test a server of its own, and audits its ledger afterwards. For other settings, call
+ * `test.override({ config })` in a suite, or `berth.restart(config)` in a test.
+ */
+export const test = base.extend<{ config: Config; database: TestDatabase; berth: Berth }>({
+  config: {},
+  // eslint-disable-next-line no-empty-pattern -- vitest reads a fixture's needs from this pattern.
+  database: async ({}, use) => {
+    const database = await createDatabase();
+    await use(database);
+    await database.drop();
+  },
+  berth: async ({ config, database }, use) => {
+    const berth = new Berth({ db: database.location, ...config });
+    await berth.restart();
+    await use(berth);
+    try {
+      if (!berth.running) await berth.restart();
+      await berth.checkLedger();
+    } finally {
+      await berth.stop();
+    }
+  },
+});

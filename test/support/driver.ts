@@ -1,0 +1,158 @@
+import { expect } from "vitest";
+import { createBerthClient } from "../../src/index.js";
+import { Scrape } from "./metrics.js";
+
+type Labels = Record<string, string>;
+type Size = { cpu?: string; memory?: string };
+type Report = Size & { sandboxClass?: string; actors?: number };
+type WorkerSpec = { pool?: string; labels?: Labels; epoch?: bigint };
+
+/** Reads `name` or `atespace/name` as a reference to an actor or a template. */
+export function ref(path: string) {
+  const [name, atespace = "default"] = path.split("/").reverse();
+  return { atespace, name };
+}
+
+export function resources({ cpu, memory }: Size) {
+  const limits = Object.entries({ cpu, memory }).flatMap(([name, quantity]) =>
+    quantity === undefined ? [] : [{ name, quantity }],
+  );
+  return limits.length > 0 ? { limits } : undefined;
+}
+
+/** `prefix0`, `prefix1` and so on. */
+export function names(prefix: string, count: number) {
+  return Array.from({ length: count }, (_, index) => `${prefix}${index}`);
+}
+
+/** Short forms of the API's calls. Unless told otherwise, the class is gvisor and the template is `web`. */
+export class Driver {
+  grpcAddress!: string;
+  httpAddress!: string;
+  client!: ReturnType<typeof createBerthClient>;
+
+  protected connect(grpcAddress: string, httpAddress: string) {
+    this.grpcAddress = grpcAddress;
+    this.httpAddress = httpAddress;
+    this.client = createBerthClient({ server: grpcAddress });
+  }
+
+  get control() {
+    return this.client.control;
+  }
+
+  get workerService() {
+    return this.client.workerService;
+  }
+
+  get fleet() {
+    return this.client.fleet;
+  }
+
+  worker(name: string, { pool, labels, epoch }: WorkerSpec = {}) {
+    return this.control.createWorker({ worker: { metadata: { name }, workerPool: pool, labels, epoch } });
+  }
+
+  async register(name: string, { sandboxClass = "gvisor", actors = 4, ...size }: Report = {}) {
+    const { worker } = await this.workerService.registerWorker({
+      worker: { name },
+      capacity: { actors, resources: resources(size) },
+      defaultRuntime: { sandboxClass },
+    });
+    return worker!;
+  }
+
+  async registeredWorker(name: string, options: WorkerSpec & Report = {}) {
+    await this.worker(name, options);
+    return this.register(name, options);
+  }
+
+  getWorker(name: string) {
+    return this.control.getWorker({ worker: { name } });
+  }
+
+  /** Reads the worker, and writes it back with `changes`. */
+  async updateWorker(name: string, changes: { labels?: Labels; epoch?: bigint }) {
+    return this.control.updateWorker({ worker: { ...(await this.getWorker(name)), ...changes } });
+  }
+
+  async assignments(name: string) {
+    return (await this.control.listWorkerActorAssignments({ worker: { name } })).actorAssignments;
+  }
+
+  atespace(name: string) {
+    return this.control.createAtespace({ atespace: { metadata: { name } } });
+  }
+
+  template(path = "web", options: Size & { sandboxClass?: string; selector?: Labels } = {}) {
+    const { sandboxClass = "gvisor", selector } = options;
+    return this.control.createActorTemplate({
+      actorTemplate: {
+        metadata: ref(path),
+        sandboxConfig: { sandboxClass },
+        workerSelector: selector && { matchLabels: selector },
+        resources: resources(options),
+      },
+    });
+  }
+
+  actor(path: string, { template = "web", selector }: { template?: string; selector?: Labels } = {}) {
+    return this.control.createActor({
+      actor: {
+        metadata: ref(path),
+        actorTemplate: ref(template),
+        workerSelector: selector && { matchLabels: selector },
+      },
+    });
+  }
+
+  getActor(path: string) {
+    return this.control.getActor({ actor: ref(path) });
+  }
+
+  async resume(path: string) {
+    return (await this.control.resumeActor({ actor: ref(path) })).actor!;
+  }
+
+  async suspend(path: string) {
+    return (await this.control.suspendActor({ actor: ref(path) })).actor!;
+  }
+
+  /** Creates an actor and resumes it. */
+  async runningActor(path: string, options: Parameters<Driver["actor"]>[1] = {}) {
+    await this.actor(path, options);
+    return this.resume(path);
+  }
+
+  explain(path: string) {
+    return this.fleet.explainPlacement({ actor: ref(path) });
+  }
+
+  /** Fails unless the ledger is sound. The revision in the result rises with every write. */
+  async checkLedger() {
+    const report = await this.fleet.checkLedger({});
+    expect(report.discrepancies).toEqual([]);
+    return report;
+  }
+
+  /** Runs `action`, and fails if the store was written to meanwhile. */
+  async withoutWrites<T>(action: () => Promise<T>) {
+    const before = await this.checkLedger();
+    const result = await action();
+    expect((await this.checkLedger()).revision, "the store's revision").toBe(before.revision);
+    return result;
+  }
+
+  fetch(path: string, init?: RequestInit) {
+    return fetch(`http://${this.httpAddress}${path}`, init);
+  }
+
+  async metrics() {
+    return new Scrape(await (await this.fetch("/metrics")).text());
+  }
+}
+
+/** The name of the worker that hosts an actor. */
+export function hostOf(actor: Awaited<ReturnType<Driver["getActor"]>>) {
+  return actor.status?.workerAssignment?.worker?.name;
+}
