@@ -1,0 +1,23 @@
+import type { Server } from "./servers.js";
+
+/** A seeded server and the work that is timed on it. */
+export interface Contender {
+  readonly label: string;
+  readonly server: Server;
+  /** Makes one call, and rejects unless the answer is the right one. */
+  readonly call: () => Promise<void>;
+  /** Rejects unless the server's state is what the answers promised; says what it found. */
+  readonly audit?: () => Promise<string>;
+}
+
+/** Two contenders timed in turn, since a ratio from one run outlasts a machine's noise and a rate does not. */
+export interface Case {
+  readonly name: string;
+  readonly summary: string;
+  readonly subject: () => Promise<Contender>;
+  readonly baseline: () => Promise<Contender>;
+  /** The least share of the baseline's calls per second that the subject should reach. */
+  readonly ratioMin: number;
+  /** The subject's peak resident memory should stay under this. */
+  readonly residentMegabytesMax?: number;
+}

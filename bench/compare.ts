@@ -1,0 +1,46 @@
+import type { Case, Contender } from "./case.js";
+import { measure, type Round } from "./load.js";
+import { peakResidentMegabytes } from "./usage.js";
+
+/** Long enough for the compiler to optimise paths that seeding never took. */
+const WARM_UP_SECONDS = 1;
+
+export interface Schedule {
+  readonly rounds: number;
+  readonly seconds: number;
+}
+
+export interface Result {
+  readonly label: string;
+  readonly rounds: readonly Round[];
+  readonly residentMegabytes: number;
+  readonly audit: string | undefined;
+}
+
+export interface Comparison {
+  readonly subject: Result;
+  readonly baseline: Result;
+}
+
+/** Seeds both sides of a case, times them in turn, audits them and stops them. */
+export async function compare(benchmark: Case, { rounds, seconds }: Schedule): Promise<Comparison> {
+  const subject = await benchmark.subject();
+  const baseline = await benchmark.baseline();
+  await measure(baseline, WARM_UP_SECONDS);
+  await measure(subject, WARM_UP_SECONDS);
+  const subjectRounds: Round[] = [];
+  const baselineRounds: Round[] = [];
+  for (let round = 0; round < rounds; round++) {
+    baselineRounds.push(await measure(baseline, seconds));
+    subjectRounds.push(await measure(subject, seconds));
+  }
+  return { subject: await finish(subject, subjectRounds), baseline: await finish(baseline, baselineRounds) };
+}
+
+async function finish({ label, server, audit }: Contender, rounds: readonly Round[]): Promise<Result> {
+  // Read before the audit, which is no part of the workload.
+  const residentMegabytes = peakResidentMegabytes(server.pid);
+  const result = { label, rounds, residentMegabytes, audit: await audit?.() };
+  await server.stop();
+  return result;
+}

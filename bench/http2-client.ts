@@ -1,0 +1,198 @@
+// The part of HTTP/2 (RFC 9113) that small unary calls need. A request through node:http2 costs more than
+// the no-op server's answer to it, so that client would cap the baseline and flatter every ratio.
+import { connect, type Socket } from "node:net";
+import hpack from "hpack.js";
+
+const PREFACE = Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+const Frame = { data: 0, headers: 1, reset: 3, settings: 4, ping: 6, goAway: 7, windowUpdate: 8 } as const;
+const Flag = { endStream: 1, acknowledge: 1, endHeaders: 4, padded: 8, priority: 32 } as const;
+const INITIAL_WINDOW_SETTING = 4;
+
+/** The protocol's defaults. */
+const FRAME_HEADER_BYTES = 9;
+const FRAME_PAYLOAD_BYTES_MAX = 16_384;
+const DEFAULT_WINDOW_BYTES = 65_535;
+const HEADER_TABLE = { table: { maxSize: 4096 } };
+
+/** Larger than any answer, so that the server never waits for this client. */
+const RECEIVE_WINDOW_BYTES = 2 ** 30;
+
+/** Longer than an audit of the largest ledger, so silence for this long means that the server is stuck. */
+const SILENCE_MS_MAX = 120_000;
+
+export interface Header {
+  readonly name: string;
+  readonly value: string;
+}
+
+export interface Response {
+  /** Headers, then trailers. */
+  readonly headers: Header[];
+  readonly chunks: Buffer[];
+}
+
+interface Exchange {
+  readonly headers: readonly Header[];
+  readonly body: Buffer;
+  readonly response: Response;
+  readonly resolve: (response: Response) => void;
+  readonly reject: (error: Error) => void;
+}
+
+export class Http2Client {
+  readonly #socket: Socket;
+  readonly #compressor = hpack.compressor.create(HEADER_TABLE);
+  readonly #decompressor = hpack.decompressor.create(HEADER_TABLE);
+  /** Requests that wait for the server to open its window. */
+  readonly #waiting: Exchange[] = [];
+  readonly #open = new Map<number, Exchange>();
+  #nextStream = 1;
+  #sendWindowBytes = DEFAULT_WINDOW_BYTES;
+  #unreturnedBytes = 0;
+  #input: Buffer = Buffer.alloc(0);
+  #output: Buffer[] = [];
+  #failure: Error | undefined;
+
+  constructor(address: string) {
+    const { hostname, port } = new URL(`http://${address}`);
+    this.#socket = connect({ host: hostname, port: Number(port), noDelay: true, timeout: SILENCE_MS_MAX });
+    this.#socket.on("data", (chunk) => this.#read(chunk));
+    this.#socket.on("error", (error) => this.#fail(error));
+    this.#socket.on("close", () => this.#fail(new Error("the server closed the connection")));
+    this.#socket.on("timeout", () => {
+      if (this.#open.size > 0) this.#fail(new Error(`no answer in ${SILENCE_MS_MAX} ms`));
+    });
+    this.#decompressor.on("error", (error) => this.#fail(error));
+    this.#socket.write(PREFACE);
+    const setting = Buffer.concat([Buffer.of(0, INITIAL_WINDOW_SETTING), uint32(RECEIVE_WINDOW_BYTES)]);
+    this.#write(Frame.settings, 0, 0, setting);
+    this.#write(Frame.windowUpdate, 0, 0, uint32(RECEIVE_WINDOW_BYTES));
+  }
+
+  request(headers: readonly Header[], body: Buffer): Promise<Response> {
+    return new Promise((resolve, reject) => {
+      if (this.#failure) throw this.#failure;
+      if (body.length > FRAME_PAYLOAD_BYTES_MAX) throw new Error("a request must fit in one frame");
+      this.#waiting.push({ headers, body, response: { headers: [], chunks: [] }, resolve, reject });
+      this.#sendWaiting();
+    });
+  }
+
+  close(): void {
+    this.#socket.destroy();
+  }
+
+  #sendWaiting(): void {
+    for (
+      let next = this.#waiting[0];
+      next && next.body.length <= this.#sendWindowBytes;
+      next = this.#waiting[0]
+    ) {
+      this.#waiting.shift();
+      this.#sendWindowBytes -= next.body.length;
+      this.#compressor.write(next.headers);
+      this.#write(Frame.headers, Flag.endHeaders, this.#nextStream, this.#compressor.read() as Buffer);
+      this.#write(Frame.data, Flag.endStream, this.#nextStream, next.body);
+      this.#open.set(this.#nextStream, next);
+      this.#nextStream += 2;
+    }
+  }
+
+  /** All the frames of one turn of the event loop go out in one write. */
+  #write(type: number, flags: number, stream: number, payload: Buffer): void {
+    if (this.#output.length === 0) {
+      setImmediate(() => {
+        this.#socket.write(Buffer.concat(this.#output));
+        this.#output = [];
+      });
+    }
+    const header = Buffer.allocUnsafe(FRAME_HEADER_BYTES);
+    header.writeUIntBE(payload.length, 0, 3);
+    header.writeUInt8(type, 3);
+    header.writeUInt8(flags, 4);
+    header.writeUInt32BE(stream, 5);
+    this.#output.push(header, payload);
+  }
+
+  #read(chunk: Buffer): void {
+    const input = this.#input.length === 0 ? chunk : Buffer.concat([this.#input, chunk]);
+    let start = 0;
+    while (start + FRAME_HEADER_BYTES <= input.length) {
+      const end = start + FRAME_HEADER_BYTES + input.readUIntBE(start, 3);
+      if (end > input.length) break;
+      const payload = input.subarray(start + FRAME_HEADER_BYTES, end);
+      this.#receive(
+        input.readUInt8(start + 3),
+        input.readUInt8(start + 4),
+        input.readUInt32BE(start + 5),
+        payload,
+      );
+      start = end;
+    }
+    this.#input = input.subarray(start);
+  }
+
+  #receive(type: number, flags: number, stream: number, payload: Buffer): void {
+    switch (type) {
+      case Frame.data:
+      case Frame.headers:
+        return this.#receiveResponsePart(type, flags, stream, payload);
+      case Frame.settings:
+        if (!(flags & Flag.acknowledge)) this.#write(type, Flag.acknowledge, 0, Buffer.alloc(0));
+        return;
+      case Frame.ping:
+        return this.#write(type, Flag.acknowledge, 0, payload);
+      case Frame.windowUpdate:
+        if (stream === 0) this.#sendWindowBytes += payload.readUInt32BE();
+        return this.#sendWaiting();
+      case Frame.reset:
+        if (this.#open.has(stream))
+          this.#fail(new Error(`the server reset a call, code ${payload.readUInt32BE()}`));
+        return;
+      case Frame.goAway:
+        return this.#fail(new Error(`the server ended the connection, code ${payload.readUInt32BE(4)}`));
+    }
+  }
+
+  #receiveResponsePart(type: number, flags: number, stream: number, payload: Buffer): void {
+    const exchange = this.#open.get(stream);
+    const continued = type === Frame.headers && !(flags & Flag.endHeaders);
+    if (!exchange || continued || flags & (Flag.padded | Flag.priority)) {
+      return this.#fail(new Error("the server sent a frame that this client does not support"));
+    }
+    if (type === Frame.headers) {
+      this.#decompressor.write(payload);
+      this.#decompressor.execute();
+      for (let header; (header = this.#decompressor.read() as Header | null);)
+        exchange.response.headers.push(header);
+    } else {
+      exchange.response.chunks.push(payload);
+      this.#returnWindow(payload.length);
+    }
+    if (flags & Flag.endStream) {
+      this.#open.delete(stream);
+      exchange.resolve(exchange.response);
+    }
+  }
+
+  #returnWindow(bytes: number): void {
+    this.#unreturnedBytes += bytes;
+    if (this.#unreturnedBytes < DEFAULT_WINDOW_BYTES) return;
+    this.#write(Frame.windowUpdate, 0, 0, uint32(this.#unreturnedBytes));
+    this.#unreturnedBytes = 0;
+  }
+
+  #fail(error: Error): void {
+    this.#failure ??= error;
+    for (const exchange of [...this.#open.values(), ...this.#waiting.splice(0)])
+      exchange.reject(this.#failure);
+    this.#open.clear();
+    this.#socket.destroy();
+  }
+}
+
+function uint32(value: number): Buffer {
+  const bytes = Buffer.alloc(4);
+  bytes.writeUInt32BE(value);
+  return bytes;
+}

@@ -1,0 +1,54 @@
+import type { Contender } from "./case.js";
+import { quantile } from "./statistics.js";
+import { cpuSeconds } from "./usage.js";
+
+export const TIMED_CALLS_IN_FLIGHT = 64;
+
+/** Seeding is not timed, and larger batches get it over with sooner. */
+const SEED_CALLS_IN_FLIGHT = 256;
+
+/** One contender's figures for one round. Processor use is a share of one core. */
+export interface Round {
+  readonly callsPerSecond: number;
+  readonly p50Ms: number;
+  readonly p99Ms: number;
+  readonly serverCpu: number;
+  readonly generatorCpu: number;
+}
+
+async function inLanes(count: number, lane: () => Promise<void>): Promise<void> {
+  await Promise.all(Array.from({ length: count }, lane));
+}
+
+/** Runs `task` once for each index below `count`, many at a time. */
+export function repeat(count: number, task: (index: number) => Promise<void>): Promise<void> {
+  let next = 0;
+  return inLanes(SEED_CALLS_IN_FLIGHT, async () => {
+    while (next < count) await task(next++);
+  });
+}
+
+/** A closed loop: each answer is followed at once by a new call, until the time is up. */
+export async function measure({ server, call }: Contender, seconds: number): Promise<Round> {
+  const latenciesMs: number[] = [];
+  const serverCpuBefore = cpuSeconds(server.pid);
+  const generatorCpuBefore = cpuSeconds(process.pid);
+  const start = performance.now();
+  const end = start + seconds * 1000;
+  await inLanes(TIMED_CALLS_IN_FLIGHT, async () => {
+    for (let sent = performance.now(); sent < end;) {
+      await call();
+      const answered = performance.now();
+      latenciesMs.push(answered - sent);
+      sent = answered;
+    }
+  });
+  const elapsedSeconds = (performance.now() - start) / 1000;
+  return {
+    serverCpu: (cpuSeconds(server.pid) - serverCpuBefore) / elapsedSeconds,
+    generatorCpu: (cpuSeconds(process.pid) - generatorCpuBefore) / elapsedSeconds,
+    callsPerSecond: latenciesMs.length / elapsedSeconds,
+    p50Ms: quantile(latenciesMs, 0.5),
+    p99Ms: quantile(latenciesMs, 0.99),
+  };
+}

@@ -1,0 +1,61 @@
+import { availableParallelism, constants, cpus } from "node:os";
+import { Argument, Command, InvalidArgumentError } from "commander";
+import type { Case } from "./case.js";
+import { place } from "./cases/place.js";
+import { scale } from "./cases/scale.js";
+import { compare, type Schedule } from "./compare.js";
+import { TIMED_CALLS_IN_FLIGHT } from "./load.js";
+import { report } from "./report.js";
+import { berthNodeFlags } from "./servers.js";
+
+const CASES: readonly Case[] = [place, scale];
+
+interface Options extends Schedule {
+  readonly nodeFlag?: string[];
+}
+
+function wholeNumber(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number above zero.");
+  return Number(text);
+}
+
+async function run(names: string[], options: Options): Promise<void> {
+  if (process.platform !== "linux") throw new Error("it needs Linux, to read CPU and memory use from /proc");
+  berthNodeFlags.push(...(options.nodeFlag ?? []));
+  console.log(
+    `Node ${process.versions.node} on ${availableParallelism()} cores of ${cpus()[0]?.model ?? "?"}`,
+  );
+  console.log(
+    `${TIMED_CALLS_IN_FLIGHT} calls in flight; medians of ${options.rounds} x ${options.seconds} s`,
+  );
+  for (const benchmark of CASES.filter(({ name }) => names.length === 0 || names.includes(name))) {
+    console.log(`\n${benchmark.name}: ${benchmark.summary}`);
+    console.log(report(benchmark, await compare(benchmark, options)));
+  }
+}
+
+// Dying of a signal would skip the exit handler, which ends the servers and removes their files.
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+  process.on(signal, () => process.exit(128 + constants.signals[signal]));
+}
+
+try {
+  await new Command("npm run bench --")
+    .description("Times Berth beside a baseline, checking every answer and the ledger.")
+    .addArgument(
+      new Argument("[case...]", "the cases to run; all by default").choices(CASES.map(({ name }) => name)),
+    )
+    .option("--rounds <n>", "turns that each side takes", wholeNumber, 5)
+    .option("--seconds <n>", "length of one turn", wholeNumber, 2)
+    .option(
+      "--node-flag <flag>",
+      "a flag for the Node that runs Berth, such as --cpu-prof; may be repeated",
+      (flag: string, earlier: string[] | undefined) => [...(earlier ?? []), flag],
+    )
+    .addHelpText("after", `\nCases:\n${CASES.map(({ name, summary }) => `  ${name}  ${summary}`).join("\n")}`)
+    .action(run)
+    .parseAsync();
+} catch (error) {
+  console.error(`The benchmark failed: ${error instanceof Error ? error.message : String(error)}`);
+  process.exit(1);
+}

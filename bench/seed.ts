@@ -1,0 +1,70 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { ResourcesSchema } from "../gen/ateapi/common_pb.js";
+import { Control, WorkerService } from "../gen/ateapi/service_pb.js";
+import type { Connection } from "./connection.js";
+import { repeat } from "./load.js";
+import { actorName, ATESPACE } from "./names.js";
+
+const ACTOR_CLASS = "gvisor";
+const WORKER_PREFIX = "worker-";
+const WORKERS_PER_NODE = 8;
+const POOLS = 4;
+
+/** One worker in ten is of a class that no actor wants, so that a misplacement has somewhere to happen. */
+function classOf(index: number): string {
+  return index % 10 === 9 ? "microvm" : ACTOR_CLASS;
+}
+
+/** Judged from the name that the seed gave, and not from what the server says of the worker. */
+export function mayHostActors(worker: string): boolean {
+  return (
+    worker.startsWith(WORKER_PREFIX) && classOf(Number(worker.slice(WORKER_PREFIX.length))) === ACTOR_CLASS
+  );
+}
+
+function resources(cpu: string, memory: string): MessageInitShape<typeof ResourcesSchema> {
+  return {
+    limits: [
+      { name: "cpu", quantity: cpu },
+      { name: "memory", quantity: memory },
+    ],
+  };
+}
+
+/** Creates and registers placement-only workers, each with room for 32 of the seeded actors. */
+export function seedWorkers(connection: Connection, count: number): Promise<void> {
+  return repeat(count, async (index) => {
+    const name = `${WORKER_PREFIX}${index}`;
+    await connection.call(Control.method.createWorker, {
+      worker: {
+        metadata: { name },
+        workerPool: `pool-${index % POOLS}`,
+        nodeName: `node-${Math.floor(index / WORKERS_PER_NODE)}`,
+        ips: [`10.${(index >> 16) & 255}.${(index >> 8) & 255}.${index & 255}`],
+        labels: { zone: `zone-${index % 3}` },
+      },
+    });
+    await connection.call(WorkerService.method.registerWorker, {
+      worker: { name },
+      capacity: { actors: 32, resources: resources("16", "64Gi") },
+      defaultRuntime: { sandboxClass: classOf(index) },
+    });
+  });
+}
+
+/** Creates one template that books cpu and memory, and suspended actors of it. */
+export async function seedActors(connection: Connection, count: number): Promise<void> {
+  const template = { atespace: ATESPACE, name: "agent" };
+  await connection.call(Control.method.createActorTemplate, {
+    actorTemplate: {
+      metadata: template,
+      sandboxConfig: { sandboxClass: ACTOR_CLASS },
+      resources: resources("500m", "1Gi"),
+    },
+  });
+  await repeat(count, async (index) => {
+    await connection.call(Control.method.createActor, {
+      actor: { metadata: { atespace: ATESPACE, name: actorName(index) }, actorTemplate: template },
+    });
+  });
+}

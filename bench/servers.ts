@@ -1,0 +1,106 @@
+import { spawn, type ChildProcess } from "node:child_process";
+import { closeSync, mkdtempSync, openSync, readFileSync, rmSync, statfsSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { Connection } from "./connection.js";
+
+/** Starting and stopping take about a second; writing a profile on the way out takes several. */
+const START_OR_STOP_MS_MAX = 30_000;
+const LOG_POLL_MS = 50;
+/** Enough to hold a stack trace. */
+const LOG_TAIL_CHARACTERS = 2_000;
+const TMPFS_MAGIC = 0x01021994;
+
+export interface Server {
+  readonly pid: number;
+  readonly connection: Connection;
+  /** Asks the server to exit, and rejects unless it does so cleanly. */
+  readonly stop: () => Promise<void>;
+}
+
+/** Passed to the Node that runs Berth, and not to a baseline of another kind. */
+export const berthNodeFlags: string[] = [];
+
+const children = new Set<ChildProcess>();
+const directories = new Set<string>();
+
+process.on("exit", () => {
+  for (const child of children) child.kill("SIGKILL");
+  for (const directory of directories) rmSync(directory, { recursive: true, force: true, maxRetries: 3 });
+});
+
+/** Starts the built `berth serve` on an empty database, with every other setting at its default. */
+export function startBerth(): Promise<Server> {
+  if (statfsSync(tmpdir()).type === TMPFS_MAGIC) {
+    throw new Error(
+      `${tmpdir()} is in memory, where a commit costs nothing: set TMPDIR to a place on a disk`,
+    );
+  }
+  const main = fileURLToPath(new URL("../dist/src/cli/main.js", import.meta.url));
+  const listen = ["--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0"];
+  return start((directory) => [
+    ...berthNodeFlags,
+    main,
+    "serve",
+    ...listen,
+    "--db",
+    join(directory, "berth.db"),
+  ]);
+}
+
+export function startNoop(): Promise<Server> {
+  return start(() => ["--import", "tsx", fileURLToPath(new URL("./noop-server.ts", import.meta.url))]);
+}
+
+async function start(nodeArguments: (directory: string) => string[]): Promise<Server> {
+  const directory = mkdtempSync(join(tmpdir(), "berth-bench-"));
+  directories.add(directory);
+  // A file, because reading a pipe would charge the server's logging to the load generator.
+  const log = join(directory, "server.log");
+  const output = openSync(log, "w");
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("BERTH_")));
+  const child = spawn(process.execPath, nodeArguments(directory), { env, stdio: ["ignore", output, output] });
+  closeSync(output);
+  children.add(child);
+  const { pid } = child;
+  if (pid === undefined) throw new Error(`could not start ${process.execPath}`);
+
+  const exited = new Promise<number | null>((resolve) => {
+    child.once("exit", (code, signal) => {
+      children.delete(child);
+      if (code !== 0) {
+        const tail = readFileSync(log, "utf8").slice(-LOG_TAIL_CHARACTERS);
+        console.error(
+          `A server ended with ${signal ?? `code ${String(code)}`}. The end of its log:\n${tail}`,
+        );
+      }
+      resolve(code);
+    });
+  });
+  const connection = new Connection(await listeningAddress(child, log));
+
+  async function stop(): Promise<void> {
+    connection.close();
+    child.kill("SIGTERM");
+    const deadline = setTimeout(() => child.kill("SIGKILL"), START_OR_STOP_MS_MAX);
+    const code = await exited;
+    clearTimeout(deadline);
+    rmSync(directory, { recursive: true });
+    directories.delete(directory);
+    if (code !== 0) throw new Error("a server did not stop cleanly");
+  }
+  return { pid, connection, stop };
+}
+
+async function listeningAddress(child: ChildProcess, log: string): Promise<string> {
+  const deadline = Date.now() + START_OR_STOP_MS_MAX;
+  while (children.has(child) && Date.now() < deadline) {
+    const wholeLines = readFileSync(log, "utf8").split("\n").slice(0, -1);
+    const line = wholeLines.find((candidate) => candidate.includes('"msg":"listening"'));
+    if (line !== undefined) return (JSON.parse(line) as { grpc: string }).grpc;
+    await sleep(LOG_POLL_MS);
+  }
+  throw new Error("a server did not start listening");
+}
