@@ -5,7 +5,11 @@ import tseslint from "typescript-eslint";
 
 /** Keeps the files of one layer from importing what matches `regex`. */
 function layer(files, regex, message, ignores = []) {
-  return { files, ignores, rules: { "no-restricted-imports": ["error", { patterns: [{ regex, message }] }] } };
+  return {
+    files,
+    ignores,
+    rules: { "no-restricted-imports": ["error", { patterns: [{ regex, message }] }] },
+  };
 }
 
 export default defineConfig(
@@ -21,7 +25,10 @@ export default defineConfig(
       "@typescript-eslint/explicit-module-boundary-types": "error",
       "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
       "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
-      "@typescript-eslint/switch-exhaustiveness-check": ["error", { considerDefaultExhaustiveForUnions: true }],
+      "@typescript-eslint/switch-exhaustiveness-check": [
+        "error",
+        { considerDefaultExhaustiveForUnions: true },
+      ],
     },
   },
   layer(

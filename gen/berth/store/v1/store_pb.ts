@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/store/v1/store.proto.
  */
 export const file_berth_store_v1_store: GenFile = /*@__PURE__*/
-  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIkYKCkFzc2lnbm1lbnQSDgoGd29ya2VyGAEgASgJEigKB2Jvb2tpbmcYAiABKAsyFy5hdGVhcGkuQWN0b3JBc3NpZ25tZW50IrcBCgVVc2FnZRIQCghhdGVzcGFjZRgBIAEoCRIjCgh0ZW1wbGF0ZRgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSQQoPYWN0b3JzX2J5X3N0YXRlGAMgAygLMiguYmVydGguc3RvcmUudjEuVXNhZ2UuQWN0b3JzQnlTdGF0ZUVudHJ5GjQKEkFjdG9yc0J5U3RhdGVFbnRyeRILCgNrZXkYASABKAUSDQoFdmFsdWUYAiABKAU6AjgBYgZwcm90bzM", [file_ateapi_common, file_ateapi_worker]);
+  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIkYKCkFzc2lnbm1lbnQSDgoGd29ya2VyGAEgASgJEigKB2Jvb2tpbmcYAiABKAsyFy5hdGVhcGkuQWN0b3JBc3NpZ25tZW50Ik4KBVVzYWdlEhAKCGF0ZXNwYWNlGAEgASgJEiMKCHRlbXBsYXRlGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZhY3RvcnMYAyABKAViBnByb3RvMw", [file_ateapi_common, file_ateapi_worker]);
 
 /**
  * One entry of the change log: the changes of one commit, in order, each with a revision of its own.
@@ -121,11 +121,9 @@ export type Usage = Message<"berth.store.v1.Usage"> & {
   template?: ObjectRef | undefined;
 
   /**
-   * Keyed by the number of an ateapi.ActorState. A state with no actors is left out.
-   *
-   * @generated from field: map<int32, int32> actors_by_state = 3;
+   * @generated from field: int32 actors = 3;
    */
-  actorsByState: { [key: number]: number };
+  actors: number;
 };
 
 /**

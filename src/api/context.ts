@@ -1,0 +1,22 @@
+import type { Registration } from "../domain/registration.js";
+import type { Queries } from "../store/queries.js";
+import type { Writer } from "../store/writer.js";
+
+export type Operation = "create" | "resume" | "suspend" | "pause" | "revert" | "delete";
+export type RegistrationOutcome = Registration["outcome"] | "class_mismatch" | "not_found" | "error";
+
+export interface ApiObserver {
+  registered(outcome: RegistrationOutcome): void;
+  classMismatch(worker: string, fixed: string, reported: string): void;
+  /** `error` is undefined for a success, and the class for an actor that was never found. */
+  operated(operation: Operation, sandboxClass: string | undefined, seconds: number, error: unknown): void;
+}
+
+/** What the handlers work with. */
+export interface ApiContext {
+  readonly writer: Writer;
+  readonly queries: Queries;
+  readonly observer: ApiObserver;
+  /** The classes that workers and templates may name. Empty allows any. */
+  readonly sandboxClasses: readonly string[];
+}

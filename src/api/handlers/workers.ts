@@ -1,0 +1,75 @@
+import { z } from "zod";
+import { Control, WorkerService } from "../../../gen/ateapi/service_pb.js";
+import { type Worker, WorkerState } from "../../../gen/ateapi/worker_pb.js";
+import { Refusal } from "../../domain/refusal.js";
+import { registerWorker } from "../../domain/registration.js";
+import { present, type Ref } from "../../domain/tables.js";
+import { createWorker, deleteWorker, setWorkerState, updateWorker } from "../../domain/workers.js";
+import type { ApiContext, ApiObserver } from "../context.js";
+import { type Endpoint, unary } from "../endpoint.js";
+import { listOptions, listPage } from "../paging.js";
+import { deleteOptions, unscopedRef, updateGuard } from "../validation/common.js";
+import { registrationReport, workerSpec } from "../validation/worker.js";
+import { lookUp } from "./lookup.js";
+
+export function workerEndpoints({ writer, queries, observer, sandboxClasses }: ApiContext): Endpoint[] {
+  const { method } = Control;
+  const named = z.object({ worker: unscopedRef });
+  const setState =
+    (state: WorkerState) =>
+    async ({ worker }: { worker: Ref }): Promise<{ worker: Worker }> => ({
+      worker: await writer.decide((ledger) => setWorkerState(ledger, worker, state)),
+    });
+
+  return [
+    unary(method.createWorker, z.object({ worker: workerSpec }), ({ worker }) =>
+      writer.decide((ledger) => createWorker(ledger, worker)),
+    ),
+    unary(method.getWorker, named, ({ worker }) => lookUp(queries, "workers", worker)),
+    unary(method.listWorkers, z.object({ options: listOptions }), async ({ options }) => {
+      const { records, nextPageToken } = await listPage(queries, "workers", "", options);
+      return { workers: records, nextPageToken };
+    }),
+    unary(
+      method.updateWorker,
+      z.object({ worker: workerSpec.extend({ metadata: unscopedRef.extend(updateGuard) }) }),
+      ({ worker }) => writer.decide((ledger) => updateWorker(ledger, worker)),
+    ),
+    unary(method.deleteWorker, named.extend({ options: deleteOptions }), ({ worker, options }) =>
+      writer.decide((ledger) => deleteWorker(ledger, worker, options)),
+    ),
+    unary(method.drainWorker, named, setState(WorkerState.DRAINING)),
+    unary(method.markWorkerAvailable, named, setState(WorkerState.ACTIVE)),
+    unary(method.markWorkerUnavailable, named, setState(WorkerState.UNAVAILABLE)),
+    unary(
+      method.listWorkerActorAssignments,
+      named.extend({ options: listOptions }),
+      async ({ worker, options }) => {
+        await lookUp(queries, "workers", worker);
+        const { records, nextPageToken } = await listPage(queries, "assignments", worker.name, options);
+        return { actorAssignments: records.map(({ booking }) => present(booking)), nextPageToken };
+      },
+    ),
+    unary(WorkerService.method.registerWorker, registrationReport(sandboxClasses), async (report) => {
+      try {
+        const { worker, outcome } = await writer.decide((ledger) => registerWorker(ledger, report));
+        observer.registered(outcome);
+        return { worker };
+      } catch (error) {
+        observeRefusal(observer, report.worker.name, error);
+        throw error;
+      }
+    }),
+  ];
+}
+
+function observeRefusal(observer: ApiObserver, worker: string, error: unknown): void {
+  const refusal = error instanceof Refusal ? error : undefined;
+  if (refusal?.reason === "SANDBOX_CLASS_MISMATCH") {
+    const { fixed_class: fixed = "", reported_class: reported = "" } = refusal.details.metadata ?? {};
+    observer.registered("class_mismatch");
+    observer.classMismatch(worker, fixed, reported);
+  } else {
+    observer.registered(refusal?.reason === "NOT_FOUND" ? "not_found" : "error");
+  }
+}

@@ -1,0 +1,44 @@
+import { z } from "zod";
+import type { ListOptions } from "../../gen/ateapi/common_pb.js";
+import { invalid } from "../domain/refusal.js";
+import type { Key, Records, Table } from "../domain/tables.js";
+import type { Queries } from "../store/queries.js";
+
+const PAGE_ITEMS_MAX = 1000;
+/** Stock clients refuse a message above 4 MiB. */
+const PAGE_BYTES_MAX = 3 * 1024 * 1024;
+
+/** Table, the scope that was asked for, and the last key sent. */
+const TOKEN = /^(\w+):([a-z0-9-]{0,63}):([a-z0-9-]{0,63}):([a-z0-9./-]{1,128})$/;
+
+export const listOptions = z.object({ pageSize: z.number().min(0, "must not be negative") }).optional();
+
+/** One page of a table, or of one scope of it. */
+export async function listPage<T extends Table>(
+  queries: Queries,
+  table: T,
+  scope: string,
+  options: ListOptions | undefined,
+): Promise<{ records: Records[T][]; nextPageToken: string }> {
+  const { records, last } = await queries.list(table, {
+    scope: scope || undefined,
+    after: options?.pageToken ? readToken(options.pageToken, table, scope) : undefined,
+    rowsMax: Math.min(options?.pageSize || PAGE_ITEMS_MAX, PAGE_ITEMS_MAX),
+    bytesMax: PAGE_BYTES_MAX,
+  });
+  const nextPageToken = last
+    ? Buffer.from([table, scope, last.scope, last.name].join(":")).toString("base64url")
+    : "";
+  return { records, nextPageToken };
+}
+
+function readToken(token: string, table: Table, asked: string): Key {
+  const [, tokenTable, tokenAsked, scope = "", name = ""] =
+    TOKEN.exec(Buffer.from(token, "base64url").toString()) ?? [];
+  if (tokenTable !== table || tokenAsked !== asked) {
+    throw invalid([
+      { field: "options.page_token", description: "must be the next_page_token of this same list" },
+    ]);
+  }
+  return { scope, name };
+}

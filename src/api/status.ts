@@ -1,0 +1,63 @@
+import { create, type DescMessage, type Message } from "@bufbuild/protobuf";
+import { Code } from "@connectrpc/connect";
+import { BadRequestSchema, ErrorInfoSchema } from "../../gen/google/rpc/error_details_pb.js";
+import { type Reason, Refusal } from "../domain/refusal.js";
+
+const CODES: Record<Reason, Code> = {
+  INVALID_ARGUMENT: Code.InvalidArgument,
+  NOT_FOUND: Code.NotFound,
+  ALREADY_EXISTS: Code.AlreadyExists,
+  STALE_VERSION: Code.Aborted,
+  SANDBOX_CLASS_MISMATCH: Code.FailedPrecondition,
+  WORKER_DRAINING: Code.FailedPrecondition,
+  ATESPACE_MISSING: Code.FailedPrecondition,
+  ATESPACE_NOT_EMPTY: Code.FailedPrecondition,
+  TEMPLATE_MISSING: Code.FailedPrecondition,
+  TEMPLATE_IN_USE: Code.FailedPrecondition,
+  TEMPLATE_INCOMPATIBLE: Code.FailedPrecondition,
+  WRONG_ACTOR_STATE: Code.FailedPrecondition,
+  FLEET_FULL: Code.ResourceExhausted,
+  NO_MATCHING_WORKER: Code.ResourceExhausted,
+  NOT_SERVED: Code.Unimplemented,
+  STORE_UNAVAILABLE: Code.Unavailable,
+  OVERLOADED: Code.Unavailable,
+  SHUTTING_DOWN: Code.Unavailable,
+  INTERNAL: Code.Internal,
+};
+
+/** A failure as both ports send it. */
+export interface Status {
+  readonly code: Code;
+  readonly message: string;
+  readonly details: readonly { desc: DescMessage; value: Message }[];
+}
+
+export function codeOf(error: unknown): Code {
+  return CODES[asRefusal(error).reason];
+}
+
+/** `NOT_FOUND` for Code.NotFound: the spelling of gRPC itself. */
+export function codeName(code: Code): string {
+  return code === Code.Canceled ? "CANCELLED" : Code[code].replace(/\B(?=[A-Z])/g, "_").toUpperCase();
+}
+
+export function statusOf(error: unknown): Status {
+  const { reason, message, details } = asRefusal(error);
+  const detail = details.violations
+    ? {
+        desc: BadRequestSchema,
+        value: create(BadRequestSchema, { fieldViolations: [...details.violations] }),
+      }
+    : {
+        desc: ErrorInfoSchema,
+        value: create(ErrorInfoSchema, { reason, domain: "berth", metadata: details.metadata }),
+      };
+  return { code: CODES[reason], message, details: [detail] };
+}
+
+/** Anything else that is thrown is a bug, whose text is for the log and not for the caller. */
+function asRefusal(error: unknown): Refusal {
+  return error instanceof Refusal
+    ? error
+    : new Refusal("INTERNAL", "Berth met a bug; the server's log has the details");
+}

@@ -1,0 +1,126 @@
+import type { DescEnum } from "@bufbuild/protobuf";
+import { z } from "zod";
+import { parseQuantity, QUANTITY_CHARACTERS_MAX } from "../../domain/quantity.js";
+import { UNKNOWN_CLASS } from "../../domain/sandbox-class.js";
+import { DNS_LABEL, isDnsSubdomain, isLabelKey, isLabelValue } from "../../domain/names.js";
+
+const LABELS_MAX = 64;
+const SELECTOR_LABELS_MAX = 10;
+/** Enough of a bad map key to recognise it in an error. */
+const KEY_ECHO_CHARACTERS_MAX = 80;
+
+const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
+
+/** Makes the required and the optional form of a kind of text. */
+function textKind(test: (text: string) => boolean, rule: string): [z.ZodString, z.ZodString] {
+  return [
+    z.string().refine(test, { error: ({ input }) => (input === "" ? "is required" : rule) }),
+    z.string().refine((text) => text === "" || test(text), rule),
+  ];
+}
+
+export const [dnsLabel, optionalDnsLabel] = textKind(
+  (text) => DNS_LABEL.test(text),
+  "must be a DNS label: at most 63 lower-case letters, digits and inner hyphens",
+);
+export const [, optionalSubdomain] = textKind(
+  isDnsSubdomain,
+  "must be a DNS subdomain: at most 253 lower-case letters, digits, inner hyphens and dots",
+);
+export const [uid, optionalUid] = textKind((text) => UUID.test(text), "must be a lower-case UUID");
+export const [quantity] = textKind(
+  (text) => (parseQuantity(text) ?? 0n) > 0n,
+  `must be a quantity such as 500m, 1.5 or 2Gi: above zero, no finer than 1n, below 8Ei, in at most ${QUANTITY_CHARACTERS_MAX} characters`,
+);
+
+/** Counts code points, as people would, but only where UTF-16's own count is over. */
+export function text(charactersMax: number): z.ZodString {
+  const fits = (value: string): boolean =>
+    value.length <= charactersMax ||
+    (value.length <= 2 * charactersMax && Array.from(value).length <= charactersMax);
+  return z.string().refine(fits, `must have at most ${charactersMax} characters`);
+}
+
+export function requiredText(charactersMax: number): z.ZodString {
+  return text(charactersMax).min(1, "is required");
+}
+
+/** The length is checked before the items, so that a huge list costs one error and not a million. */
+export function list<Item extends z.ZodType>(item: Item, itemsMax: number): z.ZodType<z.output<Item>[]> {
+  return z
+    .custom<z.input<Item>[]>((items) => Array.isArray(items) && items.length <= itemsMax, {
+      error: `must have at most ${itemsMax} items`,
+      abort: false,
+    })
+    .pipe(z.array(item));
+}
+
+/** A list whose items differ in one field. */
+export function uniqueList<Field extends string, Item extends z.ZodType<Record<Field, string>>>(
+  item: Item,
+  itemsMax: number,
+  field: Field,
+): z.ZodType<z.output<Item>[]> {
+  return list(item, itemsMax).superRefine((items, context) => {
+    const values = items.slice(0, itemsMax).map((each) => each[field]);
+    values.forEach((value, index) => {
+      if (value && values.indexOf(value) < index)
+        context.addIssue({ code: "custom", path: [index, field], message: "must be unique" });
+    });
+  });
+}
+
+export function knownValue(schema: DescEnum): z.ZodNumber {
+  return z.number().refine((value) => value in schema.value, `must be a value of ${schema.name}`);
+}
+
+export function sandboxClass(allowed: readonly string[]): z.ZodString {
+  return dnsLabel
+    .refine((name) => name !== UNKNOWN_CLASS, `must not be "${UNKNOWN_CLASS}", which stands for no class`)
+    .refine(
+      (name) => name === "" || allowed.length === 0 || allowed.includes(name),
+      `must be one that the server's --sandbox-classes allows: ${allowed.join(", ")}`,
+    );
+}
+
+function labelMap(labelsMax: number): z.ZodType<Record<string, string>> {
+  return z.custom<Record<string, string>>().superRefine((labels, context) => {
+    const entries = Object.entries(labels);
+    if (entries.length > labelsMax) context.addIssue(`must have at most ${labelsMax} labels`);
+    for (const [key, value] of entries.slice(0, labelsMax)) {
+      if (isLabelKey(key) && isLabelValue(value)) continue;
+      const path = [`[${JSON.stringify(key.slice(0, KEY_ECHO_CHARACTERS_MAX)).replace(/[^ -~]/g, "?")}]`];
+      const part = isLabelKey(key)
+        ? "the value must be"
+        : "the key must be an optional DNS prefix and /, then";
+      const message = `${part} at most 63 letters and digits, with - _ . between them`;
+      context.addIssue({ code: "custom", path, message });
+    }
+  });
+}
+
+export const labels = labelMap(LABELS_MAX);
+export const selector = z.object({ matchLabels: labelMap(SELECTOR_LABELS_MAX) }).optional();
+
+const resourceName = z.string().regex(/^(cpu|memory)$/, "must be cpu or memory");
+/** Longer lists than two are let through, so that each bad entry is named. */
+const LIMITS_CHECKED_MAX = 8;
+export const resources = z
+  .object({ limits: uniqueList(z.object({ name: resourceName, quantity }), LIMITS_CHECKED_MAX, "name") })
+  .optional();
+
+/** Names a worker or an atespace. */
+export const unscopedRef = z.object({
+  atespace: z.string().max(0, "must be empty: workers and atespaces belong to no atespace"),
+  name: dnsLabel,
+});
+/** Names an actor or a template. */
+export const scopedRef = z.object({ atespace: dnsLabel, name: dnsLabel });
+
+/** What an update's metadata needs besides the name. */
+export const updateGuard = {
+  uid,
+  version: z.bigint().min(1n, "is required: send the version that you read"),
+};
+export const notNegative = z.bigint().min(0n, "must not be negative");
+export const deleteOptions = z.object({ uid: optionalUid, version: notNegative }).optional();

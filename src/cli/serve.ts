@@ -1,0 +1,85 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { DNS_LABEL } from "../domain/names.js";
+import { UNKNOWN_CLASS } from "../domain/sandbox-class.js";
+import { parseAddress } from "../server/address.js";
+import { DEFAULT_CONFIG, type ServerConfig } from "../server/config.js";
+import type { LogFormat } from "../server/log.js";
+
+type ServeFlags = ServerConfig & { readonly logLevel: string; readonly logFormat: LogFormat };
+
+export function addServeCommand(program: Command): void {
+  const command = program
+    .command("serve")
+    .summary("Run the control plane")
+    .description("Run the control plane until SIGTERM or SIGINT, which finish the calls in flight.");
+  for (const option of serveOptions()) {
+    command.addOption(option.env(`BERTH_${option.name().toUpperCase().replaceAll("-", "_")}`));
+  }
+  command.action((flags: ServeFlags) => serve({ ...flags, insecure: isSwitchedOn(command, "insecure") }));
+}
+
+function serveOptions(): Option[] {
+  return [
+    new Option("--listen <host:port>", "where to serve gRPC")
+      .argParser(address)
+      .default(DEFAULT_CONFIG.listen),
+    new Option("--http-listen <host:port>", "where to serve Connect, gRPC-Web, metrics and health")
+      .argParser(address)
+      .default(DEFAULT_CONFIG.httpListen),
+    new Option("--db <file>", "the SQLite database, created if absent").default(DEFAULT_CONFIG.db),
+    new Option("--placement <policy>", "prefer lightly (spread) or heavily (pack) loaded workers")
+      .choices(["spread", "pack"])
+      .default(DEFAULT_CONFIG.placement),
+    new Option("--sandbox-classes <a,b>", "the only classes that workers and templates may name")
+      .argParser(classList)
+      .default(DEFAULT_CONFIG.sandboxClasses, "any"),
+    new Option(
+      "--insecure",
+      "allow addresses other than loopback, though anyone who reaches them is trusted",
+    ),
+    new Option("--log-level <level>", "the least that is logged")
+      .choices(["debug", "info", "warn", "error"])
+      .default("info"),
+    new Option("--log-format <format>", "auto is text on a terminal and json elsewhere")
+      .choices(["auto", "json", "text"])
+      .default("auto"),
+  ];
+}
+
+async function serve({ logLevel, logFormat, ...config }: ServeFlags): Promise<void> {
+  const [{ createLog }, { startServer }] = await Promise.all([
+    import("../server/log.js"),
+    import("../server/server.js"),
+  ]);
+  const log = createLog(logLevel, logFormat);
+  // Listening for signals from the first, so that one that comes during the start also ends in a clean stop.
+  const signal = new Promise((resolve) => process.once("SIGTERM", resolve).once("SIGINT", resolve));
+  const server = await startServer(config, log);
+  log.info({ signal: await signal }, "stopping");
+  await server.stop();
+  log.info("stopped");
+}
+
+/** Commander takes any value of a switch's variable for "on", even 0. */
+function isSwitchedOn(command: Command, name: string): boolean {
+  const variable = command.options.find((option) => option.attributeName() === name)?.envVar;
+  if (!variable || command.getOptionValueSource(name) !== "env") return command.getOptionValue(name) === true;
+  const value = process.env[variable] ?? "";
+  if (!/^(1|true|0|false|)$/i.test(value)) command.error(`error: ${variable} must be 1, true, 0 or false`);
+  return /^(1|true)$/i.test(value);
+}
+
+function address(text: string): string {
+  try {
+    parseAddress(text);
+    return text;
+  } catch {
+    throw new InvalidArgumentError("Use HOST:PORT, such as 127.0.0.1:7480 or [::1]:7480.");
+  }
+}
+
+function classList(text: string): string[] {
+  const classes = text.trim() === "" ? [] : text.split(",").map((name) => name.trim());
+  if (classes.every((name) => DNS_LABEL.test(name) && name !== UNKNOWN_CLASS)) return classes;
+  throw new InvalidArgumentError(`Use DNS labels other than "${UNKNOWN_CLASS}", such as gvisor,microvm.`);
+}

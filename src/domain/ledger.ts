@@ -1,0 +1,49 @@
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
+import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import type { Demand } from "../scheduler/eligibility.js";
+import type { Fleet } from "../scheduler/fleet.js";
+import type { Key, Records, Table } from "./tables.js";
+
+/** Something that happened, for logs and metrics. It is published only if its commit succeeds. */
+export interface LedgerEvent {
+  readonly kind:
+    | "worker created"
+    | "worker registered"
+    | "worker updated"
+    | "worker restarted"
+    | "worker deleted"
+    | "actor resumed"
+    | "actor suspended"
+    | "actor reverted"
+    | "actor crashed"
+    | "actor deleted";
+  readonly sandboxClass: string | undefined;
+  readonly worker?: string;
+  readonly actor?: string;
+  readonly detail?: string;
+}
+
+/**
+ * All that a decision can see and do. Reads show the writes made so far, by this decision and by
+ * earlier ones in its batch.
+ */
+export interface Ledger {
+  /** One object for the whole decision, and a different one for the next. */
+  readonly time: Timestamp;
+  readonly fleet: Pick<Fleet, "inScope" | "all" | "survey">;
+  newUid(): string;
+  get<T extends Table>(table: T, key: Key): Records[T] | undefined;
+  /** Says that these actors are about to be read, so that they can be fetched together. */
+  needActors(keys: readonly Key[]): void;
+  put<T extends Table>(table: T, record: Records[T]): void;
+  remove<T extends Table>(table: T, record: Records[T]): void;
+  /** The eligible worker that the placement policy prefers. */
+  choose(demand: Demand): Worker | undefined;
+  announce(event: LedgerEvent): void;
+}
+
+/**
+ * Decides one request. It does no I/O, and refuses by throwing a Refusal. Whatever it wrote before
+ * throwing is undone, and it may be run again from the start.
+ */
+export type Decision<Result> = (ledger: Ledger) => Result;

@@ -1,0 +1,21 @@
+// Kubernetes' syntax for names and labels.
+
+export const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+const SUBDOMAIN_PART = /^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/;
+const SUBDOMAIN_CHARACTERS_MAX = 253;
+const LABEL_WORD = /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/;
+
+export function isDnsSubdomain(text: string): boolean {
+  return (
+    text.length <= SUBDOMAIN_CHARACTERS_MAX && text.split(".").every((part) => SUBDOMAIN_PART.test(part))
+  );
+}
+
+export function isLabelKey(key: string): boolean {
+  const slash = key.indexOf("/");
+  return LABEL_WORD.test(key.slice(slash + 1)) && (slash < 0 || isDnsSubdomain(key.slice(0, slash)));
+}
+
+export function isLabelValue(value: string): boolean {
+  return value === "" || LABEL_WORD.test(value);
+}

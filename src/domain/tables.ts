@@ -1,0 +1,85 @@
+import type { GenMessage } from "@bufbuild/protobuf/codegenv2";
+import { type Actor, ActorSchema } from "../../gen/ateapi/actor_pb.js";
+import { type Atespace, AtespaceSchema } from "../../gen/ateapi/atespace_pb.js";
+import type { ResourceMetadata } from "../../gen/ateapi/common_pb.js";
+import { type ActorTemplate, ActorTemplateSchema } from "../../gen/ateapi/template_pb.js";
+import { type Worker, WorkerSchema } from "../../gen/ateapi/worker_pb.js";
+import {
+  type Assignment,
+  AssignmentSchema,
+  type Usage,
+  UsageSchema,
+} from "../../gen/berth/store/v1/store_pb.js";
+
+/** What each table of the ledger holds. Records are never changed in place. */
+export interface Records {
+  atespaces: Atespace;
+  templates: ActorTemplate;
+  workers: Worker;
+  assignments: Assignment;
+  usage: Usage;
+  actors: Actor;
+}
+
+export type Table = keyof Records;
+/** The tables that are held in memory. Actors are too many, and are loaded by key. */
+export type FleetTable = Exclude<Table, "actors">;
+
+/** Rows are ordered by scope, then name. For the API's resources the scope is the atespace. */
+export interface Key {
+  readonly scope: string;
+  readonly name: string;
+}
+
+export interface Ref {
+  readonly atespace: string;
+  readonly name: string;
+}
+
+interface TableDefinition<T extends Table> {
+  readonly schema: GenMessage<Records[T]>;
+  readonly keyOf: (record: Records[T]) => Key;
+}
+
+export const TABLES: { readonly [T in Table]: TableDefinition<T> } = {
+  atespaces: { schema: AtespaceSchema, keyOf: resourceKey },
+  templates: { schema: ActorTemplateSchema, keyOf: resourceKey },
+  workers: { schema: WorkerSchema, keyOf: resourceKey },
+  assignments: {
+    schema: AssignmentSchema,
+    keyOf: ({ worker, booking }) => ({ scope: worker, name: present(booking).actorUid }),
+  },
+  usage: { schema: UsageSchema, keyOf: ({ template, atespace }) => usageKey(present(template), atespace) },
+  actors: { schema: ActorSchema, keyOf: resourceKey },
+};
+
+export const TABLE_NAMES = Object.keys(TABLES) as Table[];
+export const FLEET_TABLES = TABLE_NAMES.filter((table) => table !== "actors");
+
+export function keyOf(ref: Ref): Key {
+  return { scope: ref.atespace, name: ref.name };
+}
+
+/** The key of a worker or an atespace, which belong to no atespace. */
+export function unscoped(name: string): Key {
+  return { scope: "", name };
+}
+
+export function usageKey(template: Ref, atespace: string): Key {
+  return { scope: pathOf(template), name: atespace };
+}
+
+/** `default/a1`, or just the name where there is no atespace. */
+export function pathOf(ref: Ref): string {
+  return ref.atespace ? `${ref.atespace}/${ref.name}` : ref.name;
+}
+
+/** Protobuf makes every message field optional. This is for those that a stored record always has. */
+export function present<T>(field: T | undefined): T {
+  if (field === undefined) throw new Error("a stored record lacks a field that every such record has");
+  return field;
+}
+
+function resourceKey(resource: { metadata?: ResourceMetadata }): Key {
+  return keyOf(present(resource.metadata));
+}

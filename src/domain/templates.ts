@@ -1,0 +1,54 @@
+import { clone, create } from "@bufbuild/protobuf";
+import type { Actor } from "../../gen/ateapi/actor_pb.js";
+import { SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
+import {
+  type ActorTemplate,
+  ActorTemplateSchema,
+  SnapshotConfigSchema,
+} from "../../gen/ateapi/template_pb.js";
+import { requireAtespace } from "./atespaces.js";
+import type { Ledger } from "./ledger.js";
+import { Refusal } from "./refusal.js";
+import { findGuarded, type Guard, insert, metadataOf } from "./resources.js";
+import { keyOf, pathOf, present, type Ref } from "./tables.js";
+import { countActors } from "./usage.js";
+
+const PROBE_TIMEOUT_SECONDS_DEFAULT = 30;
+
+export function createTemplate(ledger: Ledger, spec: ActorTemplate): ActorTemplate {
+  requireAtespace(ledger, metadataOf(spec).atespace);
+  return insert(ledger, "templates", { ...withDefaults(spec), status: undefined });
+}
+
+export function deleteTemplate(ledger: Ledger, ref: Ref, guard: Guard | undefined): ActorTemplate {
+  const template = findGuarded(ledger, "templates", ref, guard);
+  const actors = countActors(ledger.fleet.inScope("usage", pathOf(ref)));
+  if (actors > 0) {
+    throw new Refusal(
+      "TEMPLATE_IN_USE",
+      `template ${pathOf(ref)} is used by ${actors} actor(s); delete them or move them to another template first`,
+    );
+  }
+  ledger.remove("templates", template);
+  return template;
+}
+
+export function templateOf(ledger: Ledger, actor: Actor): ActorTemplate {
+  const ref = present(actor.actorTemplate);
+  const template = ledger.get("templates", keyOf(ref));
+  if (!template)
+    throw new Refusal("TEMPLATE_MISSING", `template ${pathOf(ref)} does not exist; create it first`);
+  return template;
+}
+
+function withDefaults(spec: ActorTemplate): ActorTemplate {
+  const template = clone(ActorTemplateSchema, spec);
+  template.snapshotConfig ??= create(SnapshotConfigSchema);
+  template.snapshotConfig.preferredFidelity ||= SnapshotFidelity.MEMORY;
+  for (const { wakeupProbe } of template.containers) {
+    if (!wakeupProbe?.httpGet) continue;
+    wakeupProbe.httpGet.path ||= "/";
+    wakeupProbe.timeoutSeconds ||= PROBE_TIMEOUT_SECONDS_DEFAULT;
+  }
+  return template;
+}

@@ -1,0 +1,81 @@
+import { create } from "@bufbuild/protobuf";
+import { type Worker, WorkerSchema, WorkerState, WorkerStatusSchema } from "../../gen/ateapi/worker_pb.js";
+import { sameLabels } from "./labels.js";
+import type { Ledger, LedgerEvent } from "./ledger.js";
+import { crashActorsOn } from "./lifecycle.js";
+import { invalid, Refusal, type Violation } from "./refusal.js";
+import { find, findGuarded, type Guard, insert, metadataOf, save } from "./resources.js";
+import { workerClass } from "./sandbox-class.js";
+import { present, type Ref } from "./tables.js";
+
+const { field } = WorkerSchema;
+const IMMUTABLE = ["workerNamespace", "workerPool", "nodeName", "workerPod", "workerPodUid", "ips"] as const;
+
+export function createWorker(ledger: Ledger, spec: Worker): Worker {
+  const status = create(WorkerStatusSchema, { state: WorkerState.ACTIVE, observedEpoch: spec.epoch });
+  return announce(ledger, "worker created", insert(ledger, "workers", { ...withDefaults(spec), status }));
+}
+
+export function updateWorker(ledger: Ledger, spec: Worker): Worker {
+  const ref = metadataOf(spec);
+  const before = findGuarded(ledger, "workers", ref, ref);
+  checkUpdate(before, withDefaults(spec));
+  const { labels, epoch } = spec;
+  if (epoch === before.epoch && sameLabels(labels, before.labels)) return before;
+
+  // A rise from 0 only means that the controller has begun to count.
+  const restarted = epoch > before.epoch && before.epoch > 0n;
+  if (restarted) crashActorsOn(ledger, ref.name, `worker ${ref.name} restarted (epoch ${epoch})`);
+  const worker = find(ledger, "workers", ref);
+  const status = { ...present(worker.status), observedEpoch: epoch };
+  const updated = save(ledger, "workers", { ...worker, labels, epoch, status });
+  return announce(ledger, restarted ? "worker restarted" : "worker updated", updated);
+}
+
+export function setWorkerState(ledger: Ledger, ref: Ref, state: WorkerState): Worker {
+  const worker = find(ledger, "workers", ref);
+  const status = present(worker.status);
+  if (status.state === state) return worker;
+  if (status.state === WorkerState.DRAINING) {
+    throw new Refusal(
+      "WORKER_DRAINING",
+      `worker ${ref.name} is DRAINING, which is final; delete it and create it again to bring it back`,
+    );
+  }
+  const updated = save(ledger, "workers", { ...worker, status: { ...status, state } });
+  return announce(ledger, "worker updated", updated, WorkerState[state]);
+}
+
+export function deleteWorker(ledger: Ledger, ref: Ref, guard: Guard | undefined): Worker {
+  const worker = findGuarded(ledger, "workers", ref, guard);
+  crashActorsOn(ledger, ref.name, `worker ${ref.name} was deleted`);
+  ledger.remove("workers", find(ledger, "workers", ref));
+  return announce(ledger, "worker deleted", worker);
+}
+
+function withDefaults(spec: Worker): Worker {
+  return {
+    ...spec,
+    workerNamespace: spec.workerNamespace || "default",
+    workerPool: spec.workerPool || "default",
+    nodeName: spec.nodeName || metadataOf(spec).name,
+  };
+}
+
+function checkUpdate(before: Worker, spec: Worker): void {
+  const violations = IMMUTABLE.filter((name) => String(before[name]) !== String(spec[name])).map(
+    (name): Violation => ({
+      field: `worker.${field[name].name}`,
+      description: `cannot change from "${String(before[name])}"; only labels and epoch can`,
+    }),
+  );
+  if (spec.epoch < before.epoch) {
+    violations.push({ field: "worker.epoch", description: `cannot fall below ${before.epoch}` });
+  }
+  if (violations.length > 0) throw invalid(violations);
+}
+
+function announce(ledger: Ledger, kind: LedgerEvent["kind"], worker: Worker, detail?: string): Worker {
+  ledger.announce({ kind, worker: metadataOf(worker).name, sandboxClass: workerClass(worker), detail });
+  return worker;
+}

@@ -1,0 +1,36 @@
+import type { FleetTable, Key, Records } from "../domain/tables.js";
+
+type Scopes<T extends FleetTable> = Map<string, Map<string, Records[T]>>;
+
+/** The records of every table but the actors. */
+export class FleetRecords {
+  readonly #tables: { [T in FleetTable]: Scopes<T> } = {
+    atespaces: new Map(),
+    templates: new Map(),
+    workers: new Map(),
+    assignments: new Map(),
+    usage: new Map(),
+  };
+
+  get<T extends FleetTable>(table: T, key: Key): Records[T] | undefined {
+    return this.#tables[table].get(key.scope)?.get(key.name);
+  }
+
+  inScope<T extends FleetTable>(table: T, scope: string): Records[T][] {
+    return [...(this.#tables[table].get(scope)?.values() ?? [])];
+  }
+
+  all<T extends FleetTable>(table: T): Records[T][] {
+    return [...this.#tables[table].values()].flatMap((names) => [...names.values()]);
+  }
+
+  /** Given undefined, removes the record. */
+  set<T extends FleetTable>(table: T, key: Key, record: Records[T] | undefined): void {
+    const scopes: Scopes<T> = this.#tables[table];
+    const names = scopes.get(key.scope) ?? new Map<string, Records[T]>();
+    if (record) names.set(key.name, record);
+    else names.delete(key.name);
+    if (names.size > 0) scopes.set(key.scope, names);
+    else scopes.delete(key.scope);
+  }
+}

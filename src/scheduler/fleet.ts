@@ -1,0 +1,37 @@
+import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import type { FleetTable, Key, Records } from "../domain/tables.js";
+import { candidateOf } from "./candidate.js";
+import { Census } from "./census.js";
+import type { Demand } from "./eligibility.js";
+import { FleetRecords } from "./fleet-records.js";
+import type { Policy } from "./shape.js";
+import { type Survey, WorkerIndex } from "./worker-index.js";
+
+/** The records in memory, with the placement index and the census kept in step with them. */
+export class Fleet extends FleetRecords {
+  readonly census = new Census();
+  readonly #index: WorkerIndex;
+
+  constructor(policy: Policy) {
+    super();
+    this.#index = new WorkerIndex(policy);
+  }
+
+  override set<T extends FleetTable>(table: T, key: Key, record: Records[T] | undefined): void {
+    super.set(table, key, record);
+    if (table !== "workers") return;
+    const worker = this.get("workers", key);
+    const candidate = worker && candidateOf(worker);
+    const before = this.#index.set(key.name, candidate);
+    if (candidate) this.census.count(candidate, 1);
+    if (before) this.census.count(before, -1);
+  }
+
+  choose(demand: Demand): Worker | undefined {
+    return this.#index.choose(demand);
+  }
+
+  survey(demand: Demand): Survey {
+    return this.#index.survey(demand);
+  }
+}

@@ -1,0 +1,90 @@
+import type { Candidate } from "./candidate.js";
+import { type Demand, firstFailedRule, type Rule } from "./eligibility.js";
+
+export type Policy = "spread" | "pack";
+
+/** How a fleet answers a demand: each worker is eligible, or counted under the first rule that it fails. */
+export interface Tally {
+  readonly eligible: number;
+  /** In the order of the rules, without those that exclude nobody. */
+  readonly excluded: readonly (readonly [rule: Rule, workers: number])[];
+}
+
+/** Eligible workers are sorted only this finely by load, so that moving one takes constant time. */
+const LOAD_BANDS = 32;
+/** How many workers of the best band are compared exactly. */
+const SAMPLE_WORKERS = 8;
+
+// A verdict is 0 for a vacant seat, the number of the rule that failed, or FIRST_BAND plus a load band.
+const FIRST_BAND = 16;
+
+/** Where every worker stands for one shape of actor. Workers are known by their seats in the index. */
+export class Shape {
+  readonly #demand: Demand;
+  readonly #failures = new Array<number>(FIRST_BAND).fill(0);
+  /** The seats of the eligible workers, idle ones first. */
+  readonly #bands = Array.from({ length: LOAD_BANDS + 1 }, (): number[] => []);
+  /** For each seat, its verdict in the low byte, and above that its position in its band. */
+  #standings: Uint32Array;
+
+  constructor(demand: Demand, seats: readonly (Candidate | undefined)[]) {
+    this.#demand = demand;
+    this.#standings = new Uint32Array(seats.length);
+    seats.forEach((candidate, seat) => this.update(seat, candidate));
+  }
+
+  update(seat: number, candidate: Candidate | undefined): void {
+    if (seat >= this.#standings.length) {
+      const grown = new Uint32Array(2 * (seat + 1));
+      grown.set(this.#standings);
+      this.#standings = grown;
+    }
+    const verdict = candidate
+      ? (firstFailedRule(candidate, this.#demand) ?? FIRST_BAND + Math.ceil(candidate.load * LOAD_BANDS))
+      : 0;
+    const standing = this.#standings[seat] ?? 0;
+    if (verdict === (standing & 0xff)) return;
+    this.#leave(standing & 0xff, standing >>> 8);
+    this.#standings[seat] = verdict | (this.#enter(verdict, seat) << 8);
+  }
+
+  /** A few seats from the band that the policy prefers. None only if no worker is eligible. */
+  shortlist(policy: Policy): number[] {
+    const band = policy === "spread" ? this.#bands.find(isOccupied) : this.#bands.findLast(isOccupied);
+    return band?.slice(-SAMPLE_WORKERS) ?? [];
+  }
+
+  tally(): Tally {
+    return {
+      eligible: this.#bands.reduce((sum, band) => sum + band.length, 0),
+      excluded: [...this.#failures.entries()].filter(([rule, workers]) => rule > 0 && workers > 0),
+    };
+  }
+
+  /** Returns the seat's position in its band. */
+  #enter(verdict: number, seat: number): number {
+    if (verdict >= FIRST_BAND) return this.#band(verdict).push(seat) - 1;
+    this.#failures[verdict] = (this.#failures[verdict] ?? 0) + 1;
+    return 0;
+  }
+
+  #leave(verdict: number, position: number): void {
+    if (verdict < FIRST_BAND) {
+      this.#failures[verdict] = (this.#failures[verdict] ?? 0) - 1;
+      return;
+    }
+    const band = this.#band(verdict);
+    const last = band.pop();
+    if (last === undefined || position === band.length) return;
+    band[position] = last;
+    this.#standings[last] = verdict | (position << 8);
+  }
+
+  #band(verdict: number): number[] {
+    return this.#bands[verdict - FIRST_BAND] ?? [];
+  }
+}
+
+function isOccupied(band: readonly number[]): boolean {
+  return band.length > 0;
+}

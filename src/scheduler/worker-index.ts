@@ -1,0 +1,67 @@
+import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import type { Candidate } from "./candidate.js";
+import { type Demand, shapeKey } from "./eligibility.js";
+import { type Policy, Shape, type Tally } from "./shape.js";
+
+/** Every change of a worker visits every cached shape, and each shape takes 4 to 12 bytes a worker. */
+const SHAPES_CACHED_MAX = 256;
+
+export interface Survey extends Tally {
+  /** The worker that would be chosen. */
+  readonly best: Worker | undefined;
+}
+
+/** Answers demands without visiting the workers. Only a shape that is not cached scans them, once. */
+export class WorkerIndex {
+  readonly #policy: Policy;
+  readonly #seats: (Candidate | undefined)[] = [];
+  readonly #seatsByName = new Map<string, number>();
+  readonly #vacantSeats: number[] = [];
+  /** Least recently used first. */
+  readonly #shapes = new Map<string, Shape>();
+
+  constructor(policy: Policy) {
+    this.#policy = policy;
+  }
+
+  /** Adds, replaces or, given undefined, removes a worker. Returns what it replaced. */
+  set(name: string, candidate: Candidate | undefined): Candidate | undefined {
+    const seat = this.#seatsByName.get(name) ?? this.#vacantSeats.pop() ?? this.#seats.length;
+    const before = this.#seats[seat];
+    this.#seats[seat] = candidate;
+    if (candidate) {
+      this.#seatsByName.set(name, seat);
+    } else {
+      this.#seatsByName.delete(name);
+      this.#vacantSeats.push(seat);
+    }
+    for (const shape of this.#shapes.values()) shape.update(seat, candidate);
+    return before;
+  }
+
+  choose(demand: Demand): Worker | undefined {
+    const direction = this.#policy === "spread" ? 1 : -1;
+    let best: Candidate | undefined;
+    for (const seat of this.#shapeOf(demand).shortlist(this.#policy)) {
+      const candidate = this.#seats[seat];
+      if (candidate && (!best || direction * candidate.load < direction * best.load)) best = candidate;
+    }
+    return best?.worker;
+  }
+
+  survey(demand: Demand): Survey {
+    return { ...this.#shapeOf(demand).tally(), best: this.choose(demand) };
+  }
+
+  #shapeOf(demand: Demand): Shape {
+    const key = shapeKey(demand);
+    const shape = this.#shapes.get(key) ?? new Shape(demand, this.#seats);
+    this.#shapes.delete(key);
+    this.#shapes.set(key, shape);
+    if (this.#shapes.size > SHAPES_CACHED_MAX) {
+      const [oldest = key] = this.#shapes.keys();
+      this.#shapes.delete(oldest);
+    }
+    return shape;
+  }
+}

@@ -1,0 +1,125 @@
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
+import { toUnits } from "../domain/quantity.js";
+import type { PoolCensus } from "../scheduler/census.js";
+
+const CALL_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
+const PLACEMENT_SECONDS = [0.00001, 0.00005, 0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1];
+const BATCH_DECISIONS = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
+
+/** What is read afresh for each scrape. */
+export interface Readings {
+  readonly pools: readonly PoolCensus[];
+  readonly revision: number;
+  readonly queued: number;
+}
+
+let processRegistry: Registry | undefined;
+
+/** Every metric. No label holds the name of a worker, an actor or a template, so series do not grow with them. */
+export class Metrics {
+  readonly #registry = new Registry();
+
+  readonly calls = this.#histogram(
+    "rpc_server_call_duration_seconds",
+    "Time to answer a call.",
+    CALL_SECONDS,
+    ["rpc_method", "rpc_response_status_code"],
+  );
+  readonly placements = this.#histogram(
+    "ate_scheduler_assignment_duration_seconds",
+    "Time to choose a worker, or to find that none fits.",
+    PLACEMENT_SECONDS,
+    ["ate_scheduler_outcome", "ate_sandbox_class"],
+  );
+  readonly operations = this.#histogram(
+    "ate_actor_lifecycle_operation_duration_seconds",
+    "Time from a lifecycle call to its answer.",
+    CALL_SECONDS,
+    ["ate_actor_operation_name", "ate_sandbox_class", "error_type"],
+  );
+  readonly crashes = this.#counter("ate_actor_crashes_total", "Actors that became CRASHED.", [
+    "ate_sandbox_class",
+  ]);
+  readonly registrations = this.#counter("berth_registrations_total", "Valid RegisterWorker calls.", [
+    "outcome",
+  ]);
+  readonly commits = this.#histogram(
+    "berth_commit_duration_seconds",
+    "Time from asking for the write lock to a durable commit.",
+    CALL_SECONDS,
+    [],
+  );
+  readonly batches = this.#histogram(
+    "berth_commit_batch_size",
+    "Decisions in one commit.",
+    BATCH_DECISIONS,
+    [],
+  );
+
+  readonly #workers = this.#gauge("ate_workerpool_workers", "Workers by pool, class and how full they are.", [
+    "ate_workerpool_namespace",
+    "ate_workerpool_name",
+    "ate_worker_state",
+    "ate_sandbox_class",
+  ]);
+  readonly #slots = this.#gauge("berth_slots", "Slots, booked or free.", ["ate_sandbox_class", "state"]);
+  readonly #cpu = this.#gauge("berth_cpu_cores", "Cpu, booked or free.", ["ate_sandbox_class", "state"]);
+  readonly #memory = this.#gauge("berth_memory_bytes", "Memory, booked or free.", [
+    "ate_sandbox_class",
+    "state",
+  ]);
+  readonly #revision = this.#gauge(
+    "berth_store_revision",
+    "The last revision that this server has applied.",
+    [],
+  );
+  readonly #queued = this.#gauge("berth_write_queue_length", "Decisions that wait for a commit.", []);
+
+  async render({ pools, revision, queued }: Readings): Promise<string> {
+    for (const gauge of [this.#workers, this.#slots, this.#cpu, this.#memory]) gauge.reset();
+    for (const pool of pools) this.#addPool(pool);
+    this.#revision.set(revision);
+    this.#queued.set(queued);
+    return (await Promise.all([this.#registry.metrics(), processMetrics().metrics()])).join("\n");
+  }
+
+  #addPool(sums: PoolCensus): void {
+    for (const [state, workers] of Object.entries(sums.workers)) {
+      this.#workers.labels(sums.namespace, sums.pool, state, sums.sandboxClass).set(workers);
+    }
+    for (const state of ["booked", "free"] as const) {
+      this.#slots.labels(sums.sandboxClass, state).inc(sums[state].slots);
+      this.#cpu.labels(sums.sandboxClass, state).inc(toUnits(sums[state].cpu));
+      this.#memory.labels(sums.sandboxClass, state).inc(toUnits(sums[state].memory));
+    }
+  }
+
+  #histogram<Label extends string>(
+    name: string,
+    help: string,
+    buckets: number[],
+    labelNames: Label[],
+  ): Histogram<Label> {
+    return new Histogram({ name, help, buckets, labelNames, registers: [this.#registry] });
+  }
+
+  #counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
+    return new Counter({ name, help, labelNames, registers: [this.#registry] });
+  }
+
+  #gauge<Label extends string>(name: string, help: string, labelNames: Label[]): Gauge<Label> {
+    return new Gauge({ name, help, labelNames, registers: [this.#registry] });
+  }
+}
+
+/** Node's own metrics. Their observers cannot be stopped, so a process makes them once. */
+function processMetrics(): Registry {
+  if (processRegistry) return processRegistry;
+  processRegistry = new Registry();
+  collectDefaultMetrics({ register: processRegistry });
+  // These list every socket at each scrape, and some are gauges named like counters, which promtool rejects.
+  for (const { name } of processRegistry.getMetricsAsArray()) {
+    if (name.startsWith("nodejs_active_")) processRegistry.removeSingleMetric(name);
+  }
+  return processRegistry;
+}

@@ -1,0 +1,98 @@
+import type { Message } from "@bufbuild/protobuf";
+import { Code } from "@connectrpc/connect";
+import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../api/endpoint.js";
+import { codeOf } from "../api/status.js";
+import { shuttingDown } from "../store/writer.js";
+import type { Telemetry } from "./telemetry.js";
+
+/** What every call gets on either port: it is measured, and if it is a stream, ended when the server stops. */
+export class Supervisor {
+  readonly #telemetry: Telemetry;
+  readonly #streams = new Set<AbortController>();
+  #stopping = false;
+
+  constructor(telemetry: Telemetry) {
+    this.#telemetry = telemetry;
+  }
+
+  get stopping(): boolean {
+    return this.#stopping;
+  }
+
+  supervise(endpoint: Endpoint): Endpoint {
+    const name = `${endpoint.method.parent.typeName}/${endpoint.method.name}`;
+    return endpoint.kind === "unary" ? this.#unary(endpoint, name) : this.#stream(endpoint, name);
+  }
+
+  /** A listener's graceful stop would wait for open streams for ever. */
+  endStreams(): void {
+    this.#stopping = true;
+    for (const stream of this.#streams) stream.abort(shuttingDown());
+  }
+
+  #unary(endpoint: UnaryEndpoint, name: string): UnaryEndpoint {
+    const handle = async (request: Message): Promise<Message> => {
+      const start = performance.now();
+      try {
+        const response = await endpoint.handle(request);
+        this.#telemetry.called(name, start, undefined);
+        return response;
+      } catch (error) {
+        this.#failed(name, start, error);
+        throw error;
+      }
+    };
+    return { ...endpoint, handle };
+  }
+
+  #stream(endpoint: StreamEndpoint, name: string): StreamEndpoint {
+    return { ...endpoint, handle: (requests, call) => this.#run(endpoint, name, requests, call.signal) };
+  }
+
+  async *#run(
+    endpoint: StreamEndpoint,
+    name: string,
+    requests: AsyncIterable<Message>,
+    hangUp: AbortSignal,
+  ): AsyncGenerator<Message> {
+    if (this.#stopping) throw shuttingDown();
+    const start = performance.now();
+    const ending = new AbortController();
+    this.#streams.add(ending);
+    // Forgotten on the signal itself: a transport may never resume the generator of a caller that left.
+    hangUp.addEventListener("abort", () => {
+      if (this.#streams.delete(ending)) this.#telemetry.called(name, start, Code.Canceled);
+      ending.abort();
+    });
+    try {
+      yield* endpoint.handle(until(ending.signal, requests), { signal: ending.signal });
+      if (this.#streams.delete(ending)) this.#telemetry.called(name, start, undefined);
+    } catch (error) {
+      const cause: unknown = ending.signal.aborted ? ending.signal.reason : error;
+      if (this.#streams.delete(ending)) this.#failed(name, start, cause);
+      throw cause;
+    }
+  }
+
+  #failed(name: string, start: number, error: unknown): void {
+    const code = codeOf(error);
+    this.#telemetry.called(name, start, code);
+    if (code === Code.Internal) this.#telemetry.bug(name, error);
+  }
+}
+
+/** Passes items on, but stops waiting for the next one when the signal is aborted. */
+async function* until<T>(signal: AbortSignal, source: AsyncIterable<T>): AsyncGenerator<T> {
+  const iterator = source[Symbol.asyncIterator]();
+  let interrupt: (reason: unknown) => void;
+  signal.addEventListener("abort", () => interrupt(signal.reason));
+  for (;;) {
+    const next = await new Promise<IteratorResult<T>>((resolve, reject) => {
+      interrupt = reject;
+      signal.throwIfAborted();
+      iterator.next().then(resolve, reject);
+    });
+    if (next.done) return;
+    yield next.value;
+  }
+}

@@ -1,0 +1,85 @@
+import type { Code } from "@connectrpc/connect";
+import type { Logger } from "pino";
+import type { ApiObserver, Operation, RegistrationOutcome } from "../api/context.js";
+import { codeName, codeOf } from "../api/status.js";
+import type { LedgerEvent } from "../domain/ledger.js";
+import { UNKNOWN_CLASS } from "../domain/sandbox-class.js";
+import type { Placement } from "../store/transaction.js";
+import type { WriterObserver } from "../store/writer.js";
+import { Metrics } from "./metrics.js";
+
+const REGISTRATION_OUTCOMES: RegistrationOutcome[] = [
+  "first",
+  "changed",
+  "unchanged",
+  "class_mismatch",
+  "not_found",
+  "error",
+];
+
+/** Turns what the writer and the handlers observe into log lines and metrics. */
+export class Telemetry implements WriterObserver, ApiObserver {
+  readonly metrics = new Metrics();
+  readonly #log: Logger;
+
+  constructor(log: Logger) {
+    this.#log = log;
+    // An alert on an increase misses the first one unless the series was there before.
+    for (const outcome of REGISTRATION_OUTCOMES) this.metrics.registrations.inc({ outcome }, 0);
+  }
+
+  called(method: string, start: number, code: Code | undefined): void {
+    const labels = {
+      rpc_method: method,
+      rpc_response_status_code: code === undefined ? "OK" : codeName(code),
+    };
+    this.metrics.calls.observe(labels, (performance.now() - start) / 1000);
+  }
+
+  bug(method: string, error: unknown): void {
+    this.#log.error({ method, err: error }, "a call met a bug");
+  }
+
+  committed(decisions: number, seconds: number): void {
+    this.metrics.commits.observe(seconds);
+    this.metrics.batches.observe(decisions);
+  }
+
+  placed({ sandboxClass, found, seconds }: Placement, committed: boolean): void {
+    const outcome = found ? "assigned" : "no_capacity";
+    const labels = { ate_scheduler_outcome: committed ? outcome : "error", ate_sandbox_class: sandboxClass };
+    this.metrics.placements.observe(labels, seconds);
+  }
+
+  happened({ kind, sandboxClass = UNKNOWN_CLASS, worker, actor, detail }: LedgerEvent): void {
+    const crashed = kind === "actor crashed";
+    if (crashed || kind === "worker registered")
+      this.metrics.crashes.inc({ ate_sandbox_class: sandboxClass }, crashed ? 1 : 0);
+    this.#log[crashed ? "warn" : "info"]({ actor, worker, sandbox_class: sandboxClass, detail }, kind);
+  }
+
+  storeTrouble(error: unknown): void {
+    if (error === undefined) this.#log.info("the store is working again");
+    else this.#log.error({ err: error }, "the store is failing");
+  }
+
+  registered(outcome: RegistrationOutcome): void {
+    this.metrics.registrations.inc({ outcome });
+  }
+
+  classMismatch(worker: string, fixed: string, reported: string): void {
+    this.#log.warn(
+      { worker, sandbox_class: fixed, reported_class: reported },
+      "registration of another class refused",
+    );
+  }
+
+  operated(operation: Operation, sandboxClass: string | undefined, seconds: number, error: unknown): void {
+    const labels = {
+      ate_actor_operation_name: operation,
+      ate_sandbox_class: sandboxClass ?? UNKNOWN_CLASS,
+      error_type: error === undefined ? "" : codeName(codeOf(error)),
+    };
+    this.metrics.operations.observe(labels, seconds);
+  }
+}

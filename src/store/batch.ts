@@ -1,0 +1,101 @@
+import type { Row } from "../../gen/berth/store/v1/store_pb.js";
+import type { Decision, LedgerEvent } from "../domain/ledger.js";
+import type { Key } from "../domain/tables.js";
+import type { Fleet } from "../scheduler/fleet.js";
+import { type Change, encodeChange, rowId } from "./codec.js";
+import type { Reader } from "./driver.js";
+import { type Placement, Transaction } from "./transaction.js";
+import { ActorsNeeded, Workspace } from "./workspace.js";
+
+/** A decision in the queue, with the caller that waits for it. */
+export interface Submission {
+  readonly decision: Decision<unknown>;
+  readonly actors: readonly Key[];
+  readonly resolve: (result: unknown) => void;
+  readonly reject: (error: unknown) => void;
+}
+
+/** One commit holds the write lock, so a larger batch would delay every other caller. */
+const BATCH_DECISIONS_MAX = 512;
+const BATCH_BYTES_MAX = 8 * 1024 * 1024;
+
+/** The decisions that share one commit. Nobody is answered until the commit's outcome is known. */
+export class OpenBatch {
+  readonly changes: Change[] = [];
+  /** `changes`, encoded. */
+  readonly rows: Row[] = [];
+  readonly events: LedgerEvent[] = [];
+  readonly placements: Placement[] = [];
+  readonly #answers: { submission: Submission; deliver: () => void }[] = [];
+  readonly #workspace: Workspace;
+  #bytes = 0;
+
+  constructor(fleet: Fleet) {
+    this.#workspace = new Workspace(fleet);
+  }
+
+  get decisions(): number {
+    return this.#answers.length;
+  }
+
+  /** Runs as many decisions from the front of the queue as fit, and takes those off it. */
+  async fill(queue: Submission[], reader: Reader): Promise<void> {
+    const front = queue.slice(0, BATCH_DECISIONS_MAX);
+    try {
+      await this.#workspace.load(
+        reader,
+        front.flatMap(({ actors }) => actors),
+      );
+      for (const submission of front) {
+        // Each round loads an actor that the last one lacked, so this ends.
+        for (let needed = this.#run(submission); needed; needed = this.#run(submission)) {
+          await this.#workspace.load(reader, needed.keys);
+        }
+        if (this.#bytes >= BATCH_BYTES_MAX) break;
+      }
+    } finally {
+      queue.splice(0, this.decisions);
+    }
+  }
+
+  /** The last write to each row. */
+  finalRows(): Row[] {
+    return [...new Map(this.rows.map((row) => [rowId(row.table, row), row])).values()];
+  }
+
+  answer(): void {
+    for (const { deliver } of this.#answers) deliver();
+  }
+
+  /** Refusals fail too: they may rest on an earlier decision of this batch, which may never have happened. */
+  abandon(error: unknown): void {
+    this.#workspace.undo(0);
+    for (const { submission } of this.#answers) submission.reject(error);
+  }
+
+  #run(submission: Submission): ActorsNeeded | undefined {
+    const mark = this.#workspace.mark;
+    const transaction = new Transaction(this.#workspace);
+    try {
+      const result = submission.decision(transaction);
+      this.#keep(transaction);
+      this.#answers.push({ submission, deliver: () => submission.resolve(result) });
+    } catch (error) {
+      this.#workspace.undo(mark);
+      if (error instanceof ActorsNeeded) return error;
+      this.#answers.push({ submission, deliver: () => submission.reject(error) });
+    }
+    for (const placement of transaction.placements) this.placements.push(placement);
+    return undefined;
+  }
+
+  #keep(transaction: Transaction): void {
+    // Encoded first, so that a record that cannot be stored fails its own decision and no other.
+    for (const row of Array.from(transaction.changes.values(), encodeChange)) {
+      this.rows.push(row);
+      this.#bytes += row.body.length;
+    }
+    for (const change of transaction.changes.values()) this.changes.push(change);
+    for (const event of transaction.events) this.events.push(event);
+  }
+}

@@ -1,0 +1,76 @@
+import type { Key, Table } from "../domain/tables.js";
+
+// A driver only moves rows. It knows nothing of what they mean, so every rule is the same on every store.
+
+export interface StoredRow extends Key {
+  readonly body: Uint8Array;
+}
+
+/** A position in the change log. The id tells one store's revisions from another's. */
+export interface Head {
+  readonly storeId: string;
+  readonly revision: number;
+}
+
+export interface LogEntry {
+  /** The revision of the last change in the commit. */
+  readonly revision: number;
+  readonly body: Uint8Array;
+}
+
+export interface Bounds {
+  readonly rowsMax: number;
+  /** The first row is returned whatever its size. */
+  readonly bytesMax: number;
+}
+
+export interface Range extends Bounds {
+  /** Only rows of this scope. */
+  readonly scope?: string;
+  readonly after?: Key;
+}
+
+export interface Page {
+  /** In byte order of (scope, name). */
+  readonly rows: readonly StoredRow[];
+  readonly more: boolean;
+}
+
+export interface Reader {
+  head(): Promise<Head>;
+  /** The rows that exist, in any order. */
+  rows(table: Table, keys: readonly Key[]): Promise<StoredRow[]>;
+  page(table: Table, range: Range): Promise<Page>;
+  /** The entries after a revision, oldest first. */
+  log(after: number, bounds: Bounds): Promise<LogEntry[]>;
+}
+
+export interface RowWrite extends StoredRow {
+  readonly table: string;
+  readonly deleted: boolean;
+}
+
+export interface Batch {
+  /** At most one for each key. */
+  readonly rows: readonly RowWrite[];
+  readonly entry: LogEntry;
+  /** Entries up to this revision are to be dropped from the log. */
+  readonly trimThrough?: number;
+}
+
+/** The store's one write lock, held. */
+export interface Lock extends Reader {
+  /** Resolves once the batch is on disk. If it rejects, the batch may or may not have landed. */
+  commit(batch: Batch): Promise<void>;
+  /** Ends the transaction, committed or not. Never rejects. */
+  release(): Promise<void>;
+}
+
+export interface Driver extends Reader {
+  /** How often an idle server should look for other servers' commits. */
+  readonly followIntervalMs: number;
+  lock(): Promise<Lock>;
+  /** Runs reads that all see the same commit, without holding up writers. */
+  snapshot<T>(read: (reader: Reader) => Promise<T>): Promise<T>;
+  close(): Promise<void>;
+}

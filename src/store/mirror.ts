@@ -1,0 +1,45 @@
+import { Fleet } from "../scheduler/fleet.js";
+import type { Policy } from "../scheduler/shape.js";
+import { type Commit, decodeCommit } from "./codec.js";
+import type { Driver, Head, Reader } from "./driver.js";
+import { loadFleet, STRIDE } from "./scan.js";
+
+/** The fleet in memory, and the revision of the store that it reflects. Only the writer's loop moves it. */
+export class Mirror {
+  fleet: Fleet;
+  head: Head = { storeId: "", revision: 0 };
+  readonly #policy: Policy;
+
+  constructor(policy: Policy) {
+    this.#policy = policy;
+    this.fleet = new Fleet(policy);
+  }
+
+  /** Applies the log up to `target` at least. False if the log does not lead there from here. */
+  async replay(reader: Reader, target: Head): Promise<boolean> {
+    if (target.storeId !== this.head.storeId || target.revision < this.head.revision) return false;
+    while (this.head.revision < target.revision) {
+      const entries = await reader.log(this.head.revision, STRIDE);
+      if (entries.length === 0) return false;
+      for (const commit of entries.map(decodeCommit)) {
+        if (commit.revision - commit.changes.length !== this.head.revision) return false;
+        for (const { table, key, record, deleted } of commit.changes) {
+          if (table !== "actors") this.fleet.set(table, key, deleted ? undefined : record);
+        }
+        this.advance(commit);
+      }
+    }
+    return true;
+  }
+
+  async reload(driver: Driver): Promise<void> {
+    [this.head, this.fleet] = await driver.snapshot(
+      async (reader) => [await reader.head(), await loadFleet(reader, new Fleet(this.#policy))] as const,
+    );
+  }
+
+  /** Moves past a commit whose changes the fleet holds already. */
+  advance(commit: Commit): void {
+    this.head = { storeId: this.head.storeId, revision: commit.revision };
+  }
+}

@@ -1,0 +1,68 @@
+import { Refusal } from "../domain/refusal.js";
+import type { Key, Records, Table } from "../domain/tables.js";
+import { checkLedger, type LedgerReport } from "./check.js";
+import { decodeRecord } from "./codec.js";
+import type { Driver, Range } from "./driver.js";
+import { storeUnavailable } from "./writer.js";
+
+/** A check holds a second copy of the fleet and a connection for as long as it runs. */
+const CHECKS_AT_ONCE_MAX = 2;
+
+export interface Listing<T extends Table> {
+  readonly records: Records[T][];
+  /** Where the next page starts, if there is one. */
+  readonly last: Key | undefined;
+}
+
+/** Reads that go to the store itself, and so see every commit that was acknowledged before them. */
+export class Queries {
+  readonly #driver: Driver;
+  readonly #onError: (error: unknown) => void;
+  #checks = 0;
+
+  constructor(driver: Driver, onError: (error: unknown) => void) {
+    this.#driver = driver;
+    this.#onError = onError;
+  }
+
+  get<T extends Table>(table: T, key: Key): Promise<Records[T] | undefined> {
+    return this.#guarded(async () => {
+      const [row] = await this.#driver.rows(table, [key]);
+      return row && decodeRecord(table, row.body);
+    });
+  }
+
+  list<T extends Table>(table: T, range: Range): Promise<Listing<T>> {
+    return this.#guarded(async () => {
+      const { rows, more } = await this.#driver.page(table, range);
+      return {
+        records: rows.map(({ body }) => decodeRecord(table, body)),
+        last: more ? rows.at(-1) : undefined,
+      };
+    });
+  }
+
+  async check(): Promise<LedgerReport> {
+    if (this.#checks >= CHECKS_AT_ONCE_MAX) {
+      throw new Refusal(
+        "OVERLOADED",
+        `${CHECKS_AT_ONCE_MAX} ledger checks are running already; retry when one has ended`,
+      );
+    }
+    this.#checks++;
+    try {
+      return await this.#guarded(() => this.#driver.snapshot(checkLedger));
+    } finally {
+      this.#checks--;
+    }
+  }
+
+  async #guarded<T>(read: () => Promise<T>): Promise<T> {
+    try {
+      return await read();
+    } catch (error) {
+      this.#onError(error);
+      throw storeUnavailable();
+    }
+  }
+}

@@ -1,0 +1,78 @@
+/* eslint-disable @typescript-eslint/require-await -- SQLite answers at once, and `async` turns its throws into rejections. */
+import type { Database, Statement } from "better-sqlite3";
+import type { Key, Table } from "../../domain/tables.js";
+import type { Batch, Bounds, Head, Lock, LogEntry, Page, Range, StoredRow } from "../driver.js";
+
+/** The statements that Berth runs, on one SQLite connection. */
+export class Connection implements Lock {
+  readonly #statements = new Map<string, Statement>();
+
+  constructor(readonly database: Database) {}
+
+  async head(): Promise<Head> {
+    return this.sql<Head>("SELECT store_id AS storeId, revision FROM head").get() as Head;
+  }
+
+  async rows(table: Table, keys: readonly Key[]): Promise<StoredRow[]> {
+    const select = this.sql<Buffer>(`SELECT body FROM ${table} WHERE scope = ? AND name = ?`).pluck();
+    return keys.flatMap(({ scope, name }) => {
+      const body = select.get(scope, name);
+      return body ? [{ scope, name, body }] : [];
+    });
+  }
+
+  async page(table: Table, range: Range): Promise<Page> {
+    const where = range.scope === undefined ? "(scope, name) > (?, ?)" : "scope = ? AND name > ?";
+    const select = this.sql<StoredRow>(
+      `SELECT scope, name, body FROM ${table} WHERE ${where} ORDER BY scope, name`,
+    );
+    return take(select.iterate(range.scope ?? range.after?.scope ?? "", range.after?.name ?? ""), range);
+  }
+
+  async log(after: number, bounds: Bounds): Promise<LogEntry[]> {
+    const select = this.sql<LogEntry>(
+      "SELECT revision, body FROM changes WHERE revision > ? ORDER BY revision",
+    );
+    return take(select.iterate(after), bounds).rows;
+  }
+
+  async commit({ rows, entry, trimThrough }: Batch): Promise<void> {
+    for (const { table, scope, name, body, deleted } of rows) {
+      if (deleted) this.sql(`DELETE FROM ${table} WHERE scope = ? AND name = ?`).run(scope, name);
+      else this.sql(`INSERT OR REPLACE INTO ${table} VALUES (?, ?, ?)`).run(scope, name, body);
+    }
+    this.sql("INSERT INTO changes VALUES (?, ?)").run(entry.revision, entry.body);
+    this.sql("UPDATE head SET revision = ?").run(entry.revision);
+    if (trimThrough !== undefined) this.sql("DELETE FROM changes WHERE revision <= ?").run(trimThrough);
+    this.sql("COMMIT").run();
+  }
+
+  async release(): Promise<void> {
+    try {
+      if (this.database.inTransaction) this.sql("ROLLBACK").run();
+    } catch {
+      // The next BEGIN fails in its turn and tries again.
+    }
+  }
+
+  sql<Result>(text: string): Statement<unknown[], Result> {
+    let statement = this.#statements.get(text);
+    if (!statement) this.#statements.set(text, (statement = this.database.prepare(text)));
+    return statement as Statement<unknown[], Result>;
+  }
+}
+
+function take<Row extends { body: Uint8Array }>(
+  source: Iterable<Row>,
+  bounds: Bounds,
+): { rows: Row[]; more: boolean } {
+  const rows: Row[] = [];
+  let bytes = 0;
+  for (const row of source) {
+    bytes += row.body.length;
+    if (rows.length === bounds.rowsMax || (rows.length > 0 && bytes > bounds.bytesMax))
+      return { rows, more: true };
+    rows.push(row);
+  }
+  return { rows, more: false };
+}

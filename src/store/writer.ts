@@ -1,0 +1,209 @@
+import { setImmediate } from "node:timers/promises";
+import type { Decision, LedgerEvent } from "../domain/ledger.js";
+import { Refusal } from "../domain/refusal.js";
+import type { Key } from "../domain/tables.js";
+import type { Fleet } from "../scheduler/fleet.js";
+import type { Policy } from "../scheduler/shape.js";
+import { OpenBatch, type Submission } from "./batch.js";
+import { encodeCommit } from "./codec.js";
+import type { Driver, Lock } from "./driver.js";
+import { Mirror } from "./mirror.js";
+import type { Placement } from "./transaction.js";
+
+/** How far a reader of the change log may fall behind before it must start afresh: some 30 MB of log. */
+const LOG_REVISIONS_KEPT = 100_000;
+/** The log is trimmed in steps of this many revisions, not at every commit. */
+const LOG_TRIM_REVISIONS = 1000;
+/** Replaying more than this while holding the write lock would keep other servers waiting. */
+const LOCKED_REPLAY_REVISIONS_MAX = 5000;
+
+export interface WriterObserver {
+  committed(decisions: number, seconds: number): void;
+  placed(placement: Placement, committed: boolean): void;
+  happened(event: LedgerEvent): void;
+  /** Called when the store begins to fail, and with undefined when it has recovered. */
+  storeTrouble(error: unknown): void;
+}
+
+export interface WriterOptions {
+  readonly placement: Policy;
+  readonly writeQueueMax: number;
+  readonly observer: WriterObserver;
+}
+
+/**
+ * The one loop that owns the fleet. Batches, following the log and looks at the fleet take turns in it,
+ * so the order of commits is the only order of events and nothing uncommitted is ever seen.
+ */
+export class Writer {
+  readonly #driver: Driver;
+  readonly #options: WriterOptions;
+  readonly #mirror: Mirror;
+  readonly #queue: Submission[] = [];
+  readonly #lookers: (() => void)[] = [];
+  #followTimer: NodeJS.Timeout | undefined;
+  #followDue = false;
+  #loop: Promise<void> | undefined;
+  #healthy = true;
+  #closed = false;
+
+  private constructor(driver: Driver, options: WriterOptions) {
+    this.#driver = driver;
+    this.#options = options;
+    this.#mirror = new Mirror(options.placement);
+  }
+
+  static async start(driver: Driver, options: WriterOptions): Promise<Writer> {
+    const writer = new Writer(driver, options);
+    await writer.#mirror.reload(driver);
+    writer.#followTimer = setInterval(() => {
+      writer.#followDue = true;
+      writer.#wake();
+    }, driver.followIntervalMs);
+    return writer;
+  }
+
+  /** Whether the last exchange with the store succeeded. */
+  get healthy(): boolean {
+    return this.#healthy;
+  }
+
+  get revision(): number {
+    return this.#mirror.head.revision;
+  }
+
+  get queued(): number {
+    return this.#queue.length;
+  }
+
+  /** Resolves once the decision's writes are on disk. Naming the `actors` that it reads saves a query. */
+  decide<Result>(decision: Decision<Result>, actors: readonly Key[] = []): Promise<Result> {
+    if (this.#closed) return Promise.reject(shuttingDown());
+    if (this.#queue.length >= this.#options.writeQueueMax) {
+      const message = `the write queue is full (${this.#queue.length} calls) and nothing was changed; retry with backoff`;
+      return Promise.reject(new Refusal("OVERLOADED", message));
+    }
+    return new Promise((resolve, reject) => {
+      this.#queue.push({ decision, actors, resolve: resolve as (result: unknown) => void, reject });
+      this.#wake();
+    });
+  }
+
+  /** Looks at the fleet as of the last commit that this server knows. It works while the store does not. */
+  look<Result>(read: (fleet: Fleet) => Result): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      this.#lookers.push(() => {
+        try {
+          resolve(read(this.#mirror.fleet));
+        } catch (error) {
+          reject(error instanceof Error ? error : new Error(String(error)));
+        }
+      });
+      this.#wake();
+    });
+  }
+
+  /** Finishes what is queued and takes no more. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    clearInterval(this.#followTimer);
+    await this.#loop;
+  }
+
+  #wake(): void {
+    this.#loop ??= this.#run();
+  }
+
+  async #run(): Promise<void> {
+    do {
+      // Lets every call that has arrived join the batch.
+      await setImmediate();
+      for (const look of this.#lookers.splice(0)) look();
+      const followDue = this.#followDue;
+      this.#followDue = false;
+      try {
+        if (this.#queue.length > 0) await this.#writeBatch();
+        else if (followDue) await this.#follow();
+        else continue;
+        this.#setHealth(undefined);
+      } catch (error) {
+        this.#setHealth(error);
+        // Everyone hears at once, rather than each batch waiting out a failure of its own.
+        for (const { reject } of this.#queue.splice(0)) reject(storeUnavailable());
+      }
+    } while (this.#queue.length + this.#lookers.length > 0);
+    this.#loop = undefined;
+  }
+
+  async #follow(): Promise<void> {
+    const replayed = await this.#mirror.replay(this.#driver, await this.#driver.head());
+    if (!replayed) await this.#mirror.reload(this.#driver);
+  }
+
+  /** Takes the write lock with the fleet exact. */
+  async #lock(): Promise<Lock> {
+    for (const lagMax of [LOCKED_REPLAY_REVISIONS_MAX, Infinity]) {
+      const lock = await this.#driver.lock();
+      let exact = false;
+      try {
+        const head = await lock.head();
+        exact = head.revision - this.revision <= lagMax && (await this.#mirror.replay(lock, head));
+        if (exact) return lock;
+      } finally {
+        if (!exact) await lock.release();
+      }
+      await this.#follow();
+    }
+    throw new Error("the change log moves on faster than this server can catch up");
+  }
+
+  async #writeBatch(): Promise<void> {
+    const { observer } = this.#options;
+    const start = performance.now();
+    const lock = await this.#lock();
+    const batch = new OpenBatch(this.#mirror.fleet);
+    try {
+      await batch.fill(this.#queue, lock);
+      if (batch.changes.length > 0) await this.#commit(lock, batch);
+    } catch (error) {
+      // If the commit did land, the next catch-up finds it in the log.
+      batch.abandon(storeUnavailable());
+      for (const placement of batch.placements) observer.placed(placement, false);
+      throw error;
+    } finally {
+      await lock.release();
+    }
+    batch.answer();
+    if (batch.changes.length > 0) observer.committed(batch.decisions, (performance.now() - start) / 1000);
+    for (const placement of batch.placements) observer.placed(placement, true);
+    for (const event of batch.events) observer.happened(event);
+  }
+
+  async #commit(lock: Lock, batch: OpenBatch): Promise<void> {
+    const revision = this.revision + batch.changes.length;
+    const trimDue = revision - (revision % LOG_TRIM_REVISIONS) > this.revision;
+    await lock.commit({
+      rows: batch.finalRows(),
+      entry: encodeCommit(revision, batch.rows),
+      trimThrough: trimDue ? revision - LOG_REVISIONS_KEPT : undefined,
+    });
+    this.#mirror.advance({ revision, changes: batch.changes });
+  }
+
+  #setHealth(error: unknown): void {
+    if (this.#healthy === (error === undefined)) return;
+    this.#healthy = error === undefined;
+    this.#options.observer.storeTrouble(error);
+  }
+}
+
+export function storeUnavailable(): Refusal {
+  return new Refusal(
+    "STORE_UNAVAILABLE",
+    "the store is not answering, and a change may or may not have been made; retry, and see the server's log for the cause",
+  );
+}
+
+export function shuttingDown(): Refusal {
+  return new Refusal("SHUTTING_DOWN", "the server is shutting down; retry");
+}
