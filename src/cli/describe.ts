@@ -1,0 +1,132 @@
+import { type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
+import type { Command } from "commander";
+import { ActorState } from "../../gen/ateapi/actor_pb.js";
+import { ConditionStatus, type SandboxRuntime, SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
+import type { BerthClient } from "../client/client.js";
+import { listPages } from "../client/pages.js";
+import { atespaceOption, type CommonFlags, kindArgument } from "./flags.js";
+import { actors, hostOf, templateText } from "./kinds/actors.js";
+import { type Kind, type Ref, refTo, type Resource } from "./kinds/kind.js";
+import { classOfWorker, stateColumn, usageText, workers } from "./kinds/workers.js";
+import { ageText, enumText, labelsText, orNone, quantityText } from "./output/cells.js";
+import { align } from "./output/table.js";
+import { withSession } from "./session.js";
+import type { Terminal } from "./terminal.js";
+import { examples } from "./usage.js";
+
+export function addDescribeCommand(program: Command, terminal: Terminal): void {
+  program
+    .command("describe")
+    .summary("Show a worker or an actor in full")
+    .description(
+      "Show a worker with the actors that it hosts, or an actor with its conditions and snapshots.",
+    )
+    .addArgument(kindArgument(workers, actors))
+    .argument("<name>", "its name")
+    .addOption(atespaceOption())
+    .addHelpText("after", examples("berth describe worker w1", "berth describe actor a1 -a team-a"))
+    .action((kind: Kind, name: string, flags: CommonFlags, command: Command) =>
+      withSession(command, terminal, async ({ client }) => {
+        const describe = kind === workers ? describeWorker : describeActor;
+        terminal.print(await describe(client, refTo(kind, name, flags.atespace)));
+      }),
+    );
+}
+
+async function describeWorker(client: BerthClient, ref: Ref): Promise<string[]> {
+  const worker = await workers.get(client, ref);
+  const hosted: string[][] = [];
+  for await (const page of listPages(client.control.listWorkerActorAssignments, { worker: ref })) {
+    for (const { actor, resources } of page.actorAssignments) {
+      const size = [quantityText(resources, "cpu"), quantityText(resources, "memory")];
+      hosted.push([orNone(actor?.atespace), orNone(actor?.name), ...size]);
+    }
+  }
+  return [
+    ...fields({
+      Name: ref.name,
+      Class: classOfWorker(worker) ?? "none: it has not registered, so it takes no actors",
+      State: stateColumn.cell(worker),
+      Slots: usageText(worker, "actors"),
+      CPU: usageText(worker, "cpu"),
+      Memory: usageText(worker, "memory"),
+      Labels: labelsText(worker.labels),
+      Pool: worker.workerPool,
+      Namespace: worker.workerNamespace,
+      Node: worker.nodeName,
+      Pod: worker.workerPod,
+      IPs: worker.ips.join(", "),
+      Epoch: String(worker.epoch),
+      Runtime: runtimeText(worker.status?.defaultRuntime),
+      "Also restores": worker.status?.restorableRuntimes.map(runtimeText).join("; "),
+      ...metadataFields(worker),
+    }),
+    ...section("Actors", ["ATESPACE", "NAME", "CPU", "MEMORY"], hosted.sort()),
+  ];
+}
+
+async function describeActor(client: BerthClient, ref: Ref): Promise<string[]> {
+  const actor = await actors.get(client, ref);
+  const template = await client.control.getActorTemplate({ actorTemplate: actor.actorTemplate });
+  const { state, crash, workerAssignment, conditions = [], snapshots = [] } = actor.status ?? {};
+  return [
+    ...fields({
+      Name: ref.name,
+      Atespace: ref.atespace,
+      State: enumText(ActorState, state),
+      ...(crash && { Crash: crash.message, Crashed: timeText(crash.crashTime) }),
+      Worker: hostOf(actor),
+      Node: workerAssignment?.nodeName,
+      Template: templateText(actor),
+      Class: template.sandboxConfig?.sandboxClass,
+      CPU: quantityText(template.resources, "cpu"),
+      Memory: quantityText(template.resources, "memory"),
+      Selector: labelsText(actor.workerSelector?.matchLabels),
+      "Template selector": labelsText(template.workerSelector?.matchLabels),
+      ...metadataFields(actor),
+    }),
+    ...section(
+      "Conditions",
+      ["TYPE", "STATUS", "REASON", "AGE", "MESSAGE"],
+      conditions.map(({ type, status, reason, time, message }) =>
+        [type, enumText(ConditionStatus, status), reason, ageText(time), message].map(orNone),
+      ),
+    ),
+    ...section(
+      "Snapshots",
+      ["GENERATION", "FIDELITY", "WHERE"],
+      snapshots.map(({ generation, fidelity, locality, durableSnapshot }) => [
+        String(generation),
+        enumText(SnapshotFidelity, fidelity),
+        durableSnapshot?.object?.snapshotUri ?? `worker ${locality}`,
+      ]),
+    ),
+  ];
+}
+
+function metadataFields({ metadata }: Resource): Record<string, string | undefined> {
+  return {
+    UID: metadata?.uid,
+    Version: metadata?.version.toString(),
+    Created: timeText(metadata?.createTime),
+    Updated: timeText(metadata?.updateTime),
+  };
+}
+
+function timeText(time: Timestamp | undefined): string | undefined {
+  return time && `${timestampDate(time).toISOString()} (${ageText(time)} ago)`;
+}
+
+function runtimeText(runtime: SandboxRuntime | undefined): string {
+  const attributes = runtime?.version?.attributes.map(({ key, value }) => `${key}=${value}`) ?? [];
+  return [runtime?.sandboxClass, runtime?.version?.schemaVersion, ...attributes].filter(Boolean).join(" ");
+}
+
+function fields(values: Record<string, string | undefined>): string[] {
+  return align(Object.entries(values).map(([label, value]) => [`${label}:`, orNone(value)]));
+}
+
+function section(title: string, header: string[], rows: string[][]): string[] {
+  if (rows.length === 0) return [];
+  return ["", `${title}:`, ...align([header, ...rows]).map((line) => `  ${line}`)];
+}

@@ -1,0 +1,46 @@
+import type { Command } from "commander";
+import {
+  type ExplainPlacementResponse,
+  ExplainPlacementResponseSchema,
+} from "../../gen/berth/v1/fleet_pb.js";
+import { atespaceOption, type CommonFlags, kindArgument, outputOption } from "./flags.js";
+import { actors } from "./kinds/actors.js";
+import { type Kind, refTo } from "./kinds/kind.js";
+import { isDocumentFormat, printDocument } from "./output/document.js";
+import { align } from "./output/table.js";
+import { withSession } from "./session.js";
+import type { Terminal } from "./terminal.js";
+import { examples } from "./usage.js";
+
+export function addExplainCommand(program: Command, terminal: Terminal): void {
+  program
+    .command("explain")
+    .summary("Say where an actor would be placed, or why nowhere")
+    .description(
+      "Say where a resume would place an actor, or why nowhere, counting workers by the first rule that they fail. It changes nothing, and exits 0 either way.",
+    )
+    .addArgument(kindArgument(actors))
+    .argument("<name>", "its name")
+    .addOption(atespaceOption())
+    .addOption(outputOption())
+    .addHelpText("after", examples("berth explain actor a1", "berth explain actor a1 -o json"))
+    .action((kind: Kind, name: string, flags: CommonFlags, command: Command) =>
+      withSession(command, terminal, async ({ client }) => {
+        const answer = await client.fleet.explainPlacement({ actor: refTo(kind, name, flags.atespace) });
+        if (isDocumentFormat(flags.output)) {
+          await printDocument(terminal, flags.output, ExplainPlacementResponseSchema, answer);
+        } else {
+          terminal.print(linesOf(name, answer));
+        }
+      }),
+    );
+}
+
+function linesOf(name: string, answer: ExplainPlacementResponse): string[] {
+  const tally = answer.exclusions.map(({ workers, description }) => [String(workers), description]);
+  return [
+    `actor ${name} (class ${answer.sandboxClass}): ${answer.summary}`,
+    "",
+    ...align([["WORKERS", "VERDICT"], [String(answer.eligibleWorkers), "eligible"], ...tally]),
+  ];
+}

@@ -1,0 +1,46 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+import { reasonOf, violationsOf } from "../client/errors.js";
+
+/** What the system's error codes say of a connection that was never made. */
+const UNREACHABLE: Readonly<Record<string, string>> = {
+  ECONNREFUSED: "connection refused",
+  EHOSTUNREACH: "no route to the host",
+  ENETUNREACH: "no route to the network",
+  ENOTFOUND: "no such host",
+  EAI_AGAIN: "the name lookup failed",
+};
+
+/** Whether Berth itself answered "no" to this one request. */
+export function isRefusal(error: unknown): boolean {
+  return isFromBerth(error) && ConnectError.from(error).code !== Code.Unavailable;
+}
+
+/** One line that says what went wrong and what to do about it. */
+export function describeFailure(error: unknown, server: string): string {
+  if (!(error instanceof ConnectError)) return error instanceof Error ? error.message : String(error);
+  if (isFromBerth(error)) return error.rawMessage;
+
+  const unreachable = UNREACHABLE[systemCodeOf(error) ?? ""];
+  if (unreachable) {
+    return `cannot reach ${server} (${unreachable}). Start a server with 'berth serve', or name one with --server or BERTH_SERVER.`;
+  }
+  switch (error.code) {
+    case Code.DeadlineExceeded:
+      return `${server} did not answer in time. A change may still have been made: look before you repeat it.`;
+    case Code.ResourceExhausted:
+      return error.rawMessage;
+    case Code.Unimplemented:
+      return `${server} does not serve this call (${error.rawMessage}). Check that it is Berth, and as new as this command.`;
+    default:
+      return `no answer from Berth at ${server} (${error.rawMessage}). Check that it is running, and that this is its gRPC port, not its HTTP port.`;
+  }
+}
+
+function isFromBerth(error: unknown): boolean {
+  return reasonOf(error) !== undefined || violationsOf(error).length > 0;
+}
+
+function systemCodeOf({ cause }: Error): string | undefined {
+  if (!(cause instanceof Error)) return undefined;
+  return systemCodeOf(cause) ?? (cause as NodeJS.ErrnoException).code;
+}

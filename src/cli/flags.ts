@@ -1,0 +1,81 @@
+import { Argument, InvalidArgumentError, Option } from "commander";
+import type { Labels } from "../domain/labels.js";
+import { parseQuantity, type ResourceName } from "../domain/quantity.js";
+import type { Kind } from "./kinds/kind.js";
+import { oneOf } from "./usage.js";
+
+export const ATESPACE_DEFAULT = "default";
+
+const FORMATS = ["table", "wide", "json", "yaml"] as const;
+export type Format = (typeof FORMATS)[number];
+
+export interface CommonFlags {
+  readonly atespace?: string;
+  readonly output?: Format;
+}
+
+export type SizeFlags = Partial<Record<ResourceName, string>>;
+
+/** The KIND of `berth VERB KIND`, singular or plural. */
+export function kindArgument(...kinds: Kind[]): Argument {
+  const choices = oneOf(kinds.map(({ name }) => name));
+  return new Argument("<kind>", choices).argParser((word) => {
+    const kind = kinds.find(({ name, plural }) => [name, plural].includes(word.toLowerCase()));
+    if (!kind) throw new InvalidArgumentError(`Use ${choices}.`);
+    return kind;
+  });
+}
+
+export function atespaceOption(): Option {
+  return new Option("-a, --atespace <name>", `the atespace (default: ${ATESPACE_DEFAULT})`).argParser(
+    nonEmpty,
+  );
+}
+
+export function outputOption(): Option {
+  return new Option("-o, --output <format>", "how to print the result").choices(FORMATS);
+}
+
+export function classOption(description: string): Option {
+  return new Option("--sandbox-class <class>", description).argParser(nonEmpty);
+}
+
+/** `k=v`, repeated or separated by commas. */
+export function labelsOption(flag: string, description: string): Option {
+  return new Option(`${flag} <key=value>`, `${description}; repeatable`).argParser(
+    (text, earlier: Labels | undefined) => {
+      const labels = new Map(Object.entries(earlier ?? {}));
+      for (const pair of text.split(",")) {
+        const [, key, value = ""] = /^([^=!]+)=([^=]*)$/.exec(pair.trim()) ?? [];
+        if (key === undefined) throw new InvalidArgumentError("Write KEY=VALUE, such as zone=a.");
+        if (labels.has(key)) throw new InvalidArgumentError(`Give ${key} only once.`);
+        labels.set(key, value);
+      }
+      return Object.fromEntries(labels);
+    },
+  );
+}
+
+export function quantityOption(resource: ResourceName, description: string): Option {
+  const samples = resource === "cpu" ? "500m or 4" : "512Mi or 8Gi";
+  return new Option(`--${resource} <quantity>`, `${description}, such as ${samples}`).argParser((text) => {
+    if (!parseQuantity(text))
+      throw new InvalidArgumentError(`Write a quantity above zero, such as ${samples}.`);
+    return text;
+  });
+}
+
+/** `--cpu` and `--memory` as the API's `Resources`. */
+export function resourcesOf(flags: SizeFlags): { limits: { name: string; quantity: string }[] } | undefined {
+  const limits = (["cpu", "memory"] as const).flatMap((name) => {
+    const quantity = flags[name];
+    return quantity === undefined ? [] : [{ name, quantity }];
+  });
+  return limits.length > 0 ? { limits } : undefined;
+}
+
+/** An empty value is most often an unset shell variable, and the API would read it as "all". */
+function nonEmpty(text: string): string {
+  if (text === "") throw new InvalidArgumentError("Give a name.");
+  return text;
+}

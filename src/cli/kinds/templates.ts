@@ -1,0 +1,30 @@
+import { type ActorTemplate, ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
+import { listPages } from "../../client/pages.js";
+import { labelsText, orNone, quantityText } from "../output/cells.js";
+import type { Kind } from "./kind.js";
+
+export const templates: Kind<ActorTemplate> = {
+  name: "template",
+  plural: "templates",
+  scoped: true,
+  schema: ActorTemplateSchema,
+  listKey: "actorTemplates",
+  columns: [
+    { title: "CLASS", cell: ({ sandboxConfig }) => orNone(sandboxConfig?.sandboxClass) },
+    { title: "CPU", cell: ({ resources }) => quantityText(resources, "cpu") },
+    { title: "MEMORY", cell: ({ resources }) => quantityText(resources, "memory") },
+    {
+      title: "IMAGES",
+      wide: true,
+      cell: ({ containers }) => orNone(containers.flatMap(({ image }) => image || []).join(",")),
+    },
+    { title: "SELECTOR", wide: true, cell: ({ workerSelector }) => labelsText(workerSelector?.matchLabels) },
+  ],
+  get: ({ control }, actorTemplate) => control.getActorTemplate({ actorTemplate }),
+  async *list({ control }, atespace) {
+    for await (const page of listPages(control.listActorTemplates, { atespace })) yield page.actorTemplates;
+  },
+  create: ({ control }, actorTemplate) => control.createActorTemplate({ actorTemplate }),
+  delete: ({ control }, actorTemplate) => control.deleteActorTemplate({ actorTemplate }),
+  classOf: ({ sandboxConfig }) => sandboxConfig?.sandboxClass,
+};

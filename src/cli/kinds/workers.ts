@@ -1,0 +1,57 @@
+import { type Worker, WorkerSchema, WorkerState } from "../../../gen/ateapi/worker_pb.js";
+import { listPages } from "../../client/pages.js";
+import { formatQuantity, type ResourceName } from "../../domain/quantity.js";
+import { amountOf, enumText, labelsText, orNone } from "../output/cells.js";
+import type { Column } from "../output/table.js";
+import type { Kind } from "./kind.js";
+
+export function classOfWorker({ status }: Worker): string | undefined {
+  return status?.defaultRuntime?.sandboxClass;
+}
+
+export const classColumn: Column<Worker> = { title: "CLASS", cell: (worker) => classOfWorker(worker) ?? "" };
+
+export const stateColumn: Column<Worker> = {
+  title: "STATE",
+  cell: ({ status }) => enumText(WorkerState, status?.state),
+};
+
+/** Booked against capacity, as `2/8 (25%)`. */
+export function usageText({ status }: Worker, resource: ResourceName | "actors"): string {
+  const [booked = 0n, capacity = 0n] = [status?.allocated, status?.capacity].map((amounts) =>
+    resource === "actors" ? BigInt(amounts?.actors ?? 0) : amountOf(amounts?.resources, resource),
+  );
+  if (booked === 0n && capacity === 0n) return orNone("");
+  const text = (amount: bigint) =>
+    resource === "actors" ? String(amount) : formatQuantity(resource, amount);
+  const share = capacity > 0n ? ` (${(100n * booked) / capacity}%)` : "";
+  return `${text(booked)}/${text(capacity)}${share}`;
+}
+
+export const workers: Kind<Worker> = {
+  name: "worker",
+  plural: "workers",
+  scoped: false,
+  schema: WorkerSchema,
+  listKey: "workers",
+  columns: [
+    classColumn,
+    stateColumn,
+    {
+      title: "ACTORS",
+      cell: ({ status }) => `${status?.allocated?.actors ?? 0}/${status?.capacity?.actors ?? 0}`,
+    },
+    { title: "POOL", cell: (worker) => worker.workerPool },
+    { title: "NODE", wide: true, cell: (worker) => worker.nodeName },
+    { title: "IPS", wide: true, cell: (worker) => orNone(worker.ips.join(",")) },
+    { title: "LABELS", wide: true, cell: (worker) => labelsText(worker.labels) },
+  ],
+  get: ({ control }, worker) => control.getWorker({ worker }),
+  async *list({ control }) {
+    for await (const page of listPages(control.listWorkers, {})) yield page.workers;
+  },
+  create: ({ control }, worker) => control.createWorker({ worker }),
+  delete: ({ control }, worker) => control.deleteWorker({ worker }),
+  labelsOf: (worker) => worker.labels,
+  classOf: classOfWorker,
+};

@@ -1,0 +1,26 @@
+import { z } from "zod";
+import { scopedRef, selector, unscopedRef } from "../../api/validation/common.js";
+import { templateSpec } from "../../api/validation/template.js";
+import { validator } from "../../api/validation/validator.js";
+import { workerSpec } from "../../api/validation/worker.js";
+import { Refusal, type Violation } from "../../domain/refusal.js";
+import type { Kind, Resource } from "../kinds/kind.js";
+
+/** The server's own rules. Only it knows its `--sandbox-classes`, so here every class passes. */
+const RULES: Readonly<Record<string, z.ZodType>> = {
+  worker: workerSpec,
+  template: templateSpec([]),
+  actor: z.object({ metadata: scopedRef, actorTemplate: scopedRef, workerSelector: selector }),
+  atespace: z.object({ metadata: unscopedRef }),
+};
+
+/** What the server would refuse in an object, found without creating the objects that come before it. */
+export function violationsIn(kind: Kind, object: Resource): readonly Violation[] {
+  try {
+    validator({ input: kind.schema }, RULES[kind.name] ?? z.unknown())(object);
+    return [];
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    return error.details.violations ?? [];
+  }
+}

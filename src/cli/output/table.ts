@@ -1,0 +1,26 @@
+import { printable } from "../terminal.js";
+
+export interface Column<T> {
+  readonly title: string;
+  /** Shown only with `-o wide`. */
+  readonly wide?: boolean;
+  cell(object: T): string;
+}
+
+const GAP = "   ";
+
+/** Lines up the cells of each column. */
+export function align(rows: readonly (readonly string[])[]): string[] {
+  // Escaped first, since an escape is wider than its character.
+  const escaped = rows.map((row) => row.map(printable));
+  const widths: number[] = [];
+  for (const row of escaped) {
+    row.forEach((cell, index) => (widths[index] = Math.max(widths[index] ?? 0, cell.length)));
+  }
+  return escaped.map((row) =>
+    row
+      .map((cell, index) => cell.padEnd(widths[index] ?? 0))
+      .join(GAP)
+      .trimEnd(),
+  );
+}

@@ -1,0 +1,43 @@
+/** What a command may touch of its process. `process` is one, and tests pass their own. */
+export interface Streams {
+  readonly stdin: AsyncIterable<Uint8Array>;
+  readonly stdout: { write(text: string): unknown };
+  readonly stderr: { write(text: string): unknown };
+  readonly env: Readonly<Record<string, string | undefined>>;
+}
+
+/** Characters that drive a terminal, break a line or reorder text. */
+export const CONTROL_CHARACTERS = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
+
+/** Escapes control characters as JSON does, so that the text stays text and stays on one line. */
+export function printable(text: string): string {
+  return text.replace(CONTROL_CHARACTERS, (character) =>
+    character === "\n" ? "\\n" : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+/** The one way out for a command's text, so that nothing from a server or a file is printed raw. */
+export class Terminal {
+  readonly streams: Streams;
+  /** Whether anything has failed, which a command that carries on must still show in its exit code. */
+  failed = false;
+
+  constructor(streams: Streams) {
+    this.streams = streams;
+  }
+
+  print(lines: string | readonly string[]): void {
+    const all = typeof lines === "string" ? [lines] : lines;
+    this.streams.stdout.write(all.map((line) => `${printable(line)}\n`).join(""));
+  }
+
+  /** Says something to a person, where a pipe does not pick it up. */
+  note(line: string): void {
+    this.streams.stderr.write(`${printable(line)}\n`);
+  }
+
+  fail(message: string): void {
+    this.failed = true;
+    this.note(`error: ${message}`);
+  }
+}
