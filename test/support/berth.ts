@@ -40,27 +40,38 @@ export class Berth extends Driver {
   }
 }
 
-/**
- * Gives each test a server of its own, and audits its ledger afterwards. For other settings, call
- * `test.override({ config })` in a suite, or `berth.restart(config)` in a test.
- */
-export const test = base.extend<{ config: Config; database: TestDatabase; berth: Berth }>({
+async function withDatabase(use: (database: TestDatabase) => Promise<void>) {
+  const database = await createDatabase();
+  await use(database);
+  await database.drop();
+}
+
+async function withBerth(config: Config, use: (berth: Berth) => Promise<void>) {
+  const berth = new Berth(config);
+  await berth.restart();
+  await use(berth);
+  try {
+    if (!berth.running) await berth.restart();
+    await berth.checkLedger();
+  } finally {
+    await berth.stop();
+  }
+}
+
+interface Fixtures {
+  /** Set it for a suite with `test.override({ config })`, or in a test with `berth.restart(config)`. */
+  config: Config;
+  database: TestDatabase;
+  /** A server of the test's own, whose ledger is audited afterwards. */
+  berth: Berth;
+  /** One server for the whole file, for long tables of cases that do not disturb one another. */
+  shared: Berth;
+}
+
+/* eslint-disable no-empty-pattern -- vitest reads a fixture's needs from its first parameter. */
+export const test = base.extend<Fixtures>({
   config: {},
-  // eslint-disable-next-line no-empty-pattern -- vitest reads a fixture's needs from this pattern.
-  database: async ({}, use) => {
-    const database = await createDatabase();
-    await use(database);
-    await database.drop();
-  },
-  berth: async ({ config, database }, use) => {
-    const berth = new Berth({ db: database.location, ...config });
-    await berth.restart();
-    await use(berth);
-    try {
-      if (!berth.running) await berth.restart();
-      await berth.checkLedger();
-    } finally {
-      await berth.stop();
-    }
-  },
+  database: ({}, use) => withDatabase(use),
+  berth: ({ config, database }, use) => withBerth({ db: database.location, ...config }, use),
+  shared: [({}, use) => withDatabase(({ location }) => withBerth({ db: location }, use)), { scope: "file" }],
 });

@@ -1,0 +1,120 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { promisify } from "node:util";
+import { toBinary } from "@bufbuild/protobuf";
+import { describe, expect, onTestFinished } from "vitest";
+import { create, CreateWorkerRequestSchema } from "../../src/index.js";
+import { Berth, test } from "../support/berth.js";
+import { hostOf } from "../support/driver.js";
+import { outcome } from "../support/refusals.js";
+import { FREE_PORTS, serve, ServeProcess } from "../support/serve.js";
+import { frame, openGrpcCall, openHttpCall } from "../support/wire.js";
+
+const ONE_LINE = /^[^\n{]+\n$/;
+
+test("every flag is also a variable, and the flag wins", async ({ database }) => {
+  const server = await new ServeProcess(["--sandbox-classes", "gvisor,kata"], {
+    BERTH_LISTEN: "127.0.0.1:0",
+    BERTH_HTTP_LISTEN: "127.0.0.1:0",
+    BERTH_DB: database.location,
+    BERTH_PLACEMENT: "pack",
+    BERTH_SANDBOX_CLASSES: "microvm",
+  }).listening();
+  await Promise.all([server.template(), server.registeredWorker("w1"), server.registeredWorker("w2")]);
+  expect(hostOf(await server.runningActor("a1"))).toBe(hostOf(await server.runningActor("a2")));
+  expect(await outcome(server.template("vm", { sandboxClass: "microvm" }))).toBe("INVALID_ARGUMENT");
+  expect(await server.kill("SIGINT")).toBe(0);
+
+  const next = new Berth({ db: database.location });
+  onTestFinished(() => next.stop());
+  await next.restart();
+  expect(await next.checkLedger()).toMatchObject({ workers: 2n, assignments: 2n });
+});
+
+test("SIGTERM lets the calls in flight on both ports finish, then exits 0", async ({ database }) => {
+  const server = await serve(database.location);
+  const request = (name) => ({ worker: { metadata: { name } } });
+
+  // Each call has begun, and holds back its body until the server is stopping.
+  const grpc = await openGrpcCall(server.grpcAddress, "ateapi.Control/CreateWorker");
+  const ping = promisify((done) => grpc.session.ping(done));
+  // A ping can overtake the call's headers, but the second cannot.
+  await ping();
+  await ping();
+  const headers = { "content-type": "application/json", expect: "100-continue" };
+  const http = openHttpCall(server.httpAddress, "/ateapi.Control/CreateWorker", headers);
+  await once(http.request, "continue");
+
+  const exited = server.kill("SIGTERM");
+  await once(grpc.session, "goaway");
+  grpc.stream.end(
+    frame(toBinary(CreateWorkerRequestSchema, create(CreateWorkerRequestSchema, request("w1")))),
+  );
+  http.request.end(JSON.stringify(request("w2")));
+  expect((await grpc.trailers)["grpc-status"]).toBe("0");
+  expect((await http.response).status).toBe(200);
+  expect(await exited).toBe(0);
+  expect(server.logs.length).toBeGreaterThan(1);
+  for (const line of server.logs)
+    expect(Object.keys(line)).toEqual(expect.arrayContaining(["level", "time", "msg"]));
+
+  const next = new Berth({ db: database.location });
+  onTestFinished(() => next.stop());
+  await next.restart();
+  expect((await next.checkLedger()).workers).toBe(2n);
+});
+
+describe("an address that is not loopback", () => {
+  test.for([
+    ["gRPC", { listen: "0.0.0.0:0" }],
+    ["HTTP", { httpListen: "0.0.0.0:0" }],
+    ["gRPC over IPv6", { listen: "[::]:0" }],
+  ])("is refused for %s", async ([, config], { database }) => {
+    const berth = new Berth({ db: database.location, ...config });
+    onTestFinished(() => berth.stop());
+    await expect(berth.restart()).rejects.toThrow("--insecure");
+  });
+
+  const start = ({ location }, BERTH_INSECURE) =>
+    new ServeProcess(["--listen", "127.0.0.1:0", "--http-listen", "0.0.0.0:0", "--db", location], {
+      BERTH_INSECURE,
+    });
+
+  test("is refused in one line with BERTH_INSECURE=0", async ({ database }) => {
+    const server = start(database, "0");
+    await expect(server.listening()).rejects.toThrow("--insecure");
+    expect(await server.exited).toBeGreaterThan(0);
+    expect(server.stderr).toMatch(ONE_LINE);
+  });
+
+  test("is bound with BERTH_INSECURE=1", async ({ database }) => {
+    expect((await start(database, "1").listening()).httpAddress).toMatch(/^0\.0\.0\.0:/);
+  });
+});
+
+test.for(["--listen", "--http-listen"])(
+  "a busy port for %s gets one line that names it",
+  async (flag, { database }) => {
+    const holder = createServer().listen(0, "127.0.0.1");
+    onTestFinished(() => void holder.close());
+    await once(holder, "listening");
+    const address = `127.0.0.1:${holder.address().port}`;
+
+    const server = new ServeProcess([...FREE_PORTS, "--db", database.location, flag, address]);
+    expect(await server.exited).toBe(1);
+    expect(server.stderr).toMatch(ONE_LINE);
+    expect(server.stderr).toContain(address);
+    expect(server.stderr).toContain(flag);
+  },
+);
+
+test.for([
+  ["BERTH_PLACEMENT", "tight", /spread.*pack/],
+  ["BERTH_INSECURE", "maybe", /BERTH_INSECURE/],
+  ["BERTH_SANDBOX_CLASSES", "gvisor,unknown", /unknown/],
+])("a bad %s is wrong usage", async ([name, value, advice], { database }) => {
+  const server = new ServeProcess([...FREE_PORTS, "--db", database.location], { [name]: value });
+  await expect(server.listening()).rejects.toThrow(advice);
+  expect(await server.exited).toBe(2);
+  expect(server.stderr).toMatch(ONE_LINE);
+});
