@@ -70,7 +70,6 @@ describe("the first accepted report fixes the class", () => {
       (berth) =>
         berth.updateWorker("w1", {
           status: { defaultRuntime: { sandboxClass: "microvm" } },
-          $typeName: undefined,
         }),
     ],
   ])("it holds after %s", async ([, event], { berth }) => {

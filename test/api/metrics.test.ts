@@ -68,6 +68,42 @@ test("placements, lifecycle calls and crashes are counted by class", async ({ be
   expect(scrape.value("ate_actor_crashes_total", GVISOR)).toBe(1);
 });
 
+test("registrations are counted by outcome", async ({ berth }) => {
+  await berth.worker("w1");
+  for (const report of [{}, {}, {}, { actors: 8 }, { sandboxClass: "microvm" }]) {
+    await outcome(berth.register("w1", report));
+  }
+  await outcome(berth.register("ghost"));
+  const series = (await berth.metrics()).series("berth_registrations_total");
+  expect(Object.fromEntries(series.map(({ labels, value }) => [labels.outcome, value]))).toEqual({
+    first: 1,
+    unchanged: 2,
+    changed: 1,
+    class_mismatch: 1,
+    not_found: 1,
+    error: 0,
+  });
+});
+
+test("slots, cpu and memory are summed over a class's pools, and commits are measured", async ({ berth }) => {
+  for (const pool of ["a", "b"])
+    await berth.registeredWorker(pool, { pool, actors: 4, cpu: "2", memory: "1k" });
+  await berth.registeredWorker("vm", { sandboxClass: "microvm", cpu: "64" });
+  await berth.template("web", { cpu: "500m", memory: "300" });
+  await berth.actor("a1");
+  const before = await berth.metrics();
+  await berth.resume("a1");
+
+  const scrape = await berth.metrics();
+  const bookedAndFree = (name) => ["booked", "free"].map((state) => scrape.value(name, { ...GVISOR, state }));
+  expect(bookedAndFree("berth_slots")).toEqual([1, 7]);
+  expect(bookedAndFree("berth_cpu_cores")).toEqual([0.5, 3.5]);
+  expect(bookedAndFree("berth_memory_bytes")).toEqual([300, 1700]);
+  for (const name of ["berth_commit_duration_seconds_count", "berth_commit_batch_size_sum"]) {
+    expect(scrape.value(name), name).toBeGreaterThan(before.value(name));
+  }
+});
+
 test("calls are counted by method and status, on both ports", async ({ berth }) => {
   await berth.template();
   await berth.actor("a1");

@@ -27,7 +27,8 @@ function callsOn({ control }, { kind, field, scope, spec }) {
     create: (metadata = {}) =>
       control[`create${kind}`]({ [field]: { ...spec, metadata: { ...id, ...metadata } } }),
     get: () => control[`get${kind}`]({ [field]: id }),
-    update: (object) => control[`update${kind}`]({ [field]: object }),
+    // Without its type name, the client rebuilds the message from the plain objects that tests put in it.
+    update: (object) => control[`update${kind}`]({ [field]: { ...object, $typeName: undefined } }),
     remove: (options = {}) => control[`delete${kind}`]({ [field]: id, options }),
   };
 }

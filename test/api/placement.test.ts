@@ -104,6 +104,14 @@ test.for([
   expect(tally(outcomes)).toEqual({ OK: fits, FLEET_FULL: 1 });
 });
 
+test("a worker that is over its capacity in cpu still takes an actor that needs none", async ({ berth }) => {
+  await Promise.all([berth.template(), berth.template("large", { cpu: "2" })]);
+  await berth.registeredWorker("w1", { cpu: "2" });
+  await berth.runningActor("a1", { template: "large" });
+  await berth.register("w1", { cpu: "1" });
+  expect(hostOf(await berth.runningActor("a2"))).toBe("w1");
+});
+
 describe("among eligible workers", () => {
   async function placeEight(berth, capacity, size) {
     await berth.template("web", size);

@@ -38,7 +38,7 @@ class Model {
     return this.matching(template).filter(({ name, slots, millicpu }) => {
       const hosted = this.hosted(name);
       const booked = hosted.reduce((sum, actor) => sum + actor.template.millicpu, 0);
-      return hosted.length < slots && booked + template.millicpu <= millicpu;
+      return hosted.length < slots && (template.millicpu === 0 || booked + template.millicpu <= millicpu);
     });
   }
 }

@@ -6,13 +6,20 @@ import { describe, expect, onTestFinished } from "vitest";
 import { create, CreateWorkerRequestSchema } from "../../src/index.js";
 import { Berth, test } from "../support/berth.js";
 import { hostOf } from "../support/driver.js";
-import { outcome } from "../support/refusals.js";
 import { FREE_PORTS, serve, ServeProcess } from "../support/serve.js";
 import { frame, openGrpcCall, openHttpCall } from "../support/wire.js";
 
 const ONE_LINE = /^[^\n{]+\n$/;
 
-test("every flag is also a variable, and the flag wins", async ({ database }) => {
+/** A server in this process, which starts far sooner than another process would. */
+async function startHere({ location }, config = {}) {
+  const berth = new Berth({ db: location, ...config });
+  onTestFinished(() => berth.stop());
+  await berth.restart();
+  return berth;
+}
+
+test("BERTH_ variables stand in for flags, and a flag wins", async ({ database }) => {
   const server = await new ServeProcess(["--sandbox-classes", "gvisor,kata"], {
     BERTH_LISTEN: "127.0.0.1:0",
     BERTH_HTTP_LISTEN: "127.0.0.1:0",
@@ -22,12 +29,10 @@ test("every flag is also a variable, and the flag wins", async ({ database }) =>
   }).listening();
   await Promise.all([server.template(), server.registeredWorker("w1"), server.registeredWorker("w2")]);
   expect(hostOf(await server.runningActor("a1"))).toBe(hostOf(await server.runningActor("a2")));
-  expect(await outcome(server.template("vm", { sandboxClass: "microvm" }))).toBe("INVALID_ARGUMENT");
+  await expect(server.template("vm", { sandboxClass: "microvm" })).rejects.toThrow("gvisor, kata");
   expect(await server.kill("SIGINT")).toBe(0);
 
-  const next = new Berth({ db: database.location });
-  onTestFinished(() => next.stop());
-  await next.restart();
+  const next = await startHere(database);
   expect(await next.checkLedger()).toMatchObject({ workers: 2n, assignments: 2n });
 });
 
@@ -58,9 +63,7 @@ test("SIGTERM lets the calls in flight on both ports finish, then exits 0", asyn
   for (const line of server.logs)
     expect(Object.keys(line)).toEqual(expect.arrayContaining(["level", "time", "msg"]));
 
-  const next = new Berth({ db: database.location });
-  onTestFinished(() => next.stop());
-  await next.restart();
+  const next = await startHere(database);
   expect((await next.checkLedger()).workers).toBe(2n);
 });
 
@@ -70,9 +73,7 @@ describe("an address that is not loopback", () => {
     ["HTTP", { httpListen: "0.0.0.0:0" }],
     ["gRPC over IPv6", { listen: "[::]:0" }],
   ])("is refused for %s", async ([, config], { database }) => {
-    const berth = new Berth({ db: database.location, ...config });
-    onTestFinished(() => berth.stop());
-    await expect(berth.restart()).rejects.toThrow("--insecure");
+    await expect(startHere(database, config)).rejects.toThrow("--insecure");
   });
 
   const start = ({ location }, BERTH_INSECURE) =>

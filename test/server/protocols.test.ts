@@ -30,12 +30,11 @@ describe("the gRPC port", () => {
     await expect(health.check({ service: "ghost" })).rejects.toMatchObject({ code: Code.NotFound });
   });
 
-  test("a health watch does not hold up a stop", async ({ berth }) => {
+  test("ends a health watch with UNAVAILABLE when it stops", async ({ berth }) => {
     const watch = grpcClient(Health, berth).watch({})[Symbol.asyncIterator]();
     expect((await watch.next()).value.status).toBe(Serving.SERVING);
-    const stopped = berth.stop();
-    expect((await watch.next()).value.status).toBe(Serving.NOT_SERVING);
-    await stopped;
+    const [ending] = await Promise.all([refusal(watch.next()), berth.stop()]);
+    expect(ending).toMatchObject({ code: "Unavailable", reason: "SHUTTING_DOWN" });
   });
 
   test("describes itself by reflection", async ({ shared }) => {
@@ -142,6 +141,20 @@ describe("the HTTP port", () => {
     ["/nothing-here", 404],
   ])("answers GET %s with %i", async ([path, status], { shared }) => {
     expect((await shared.fetch(path)).status).toBe(status);
+  });
+
+  test("is unready but alive while the store fails, and ready once it commits again", async ({
+    berth,
+    database,
+  }) => {
+    const probes = () =>
+      Promise.all(["/readyz", "/healthz"].map(async (path) => (await berth.fetch(path)).status));
+    await database.whileFailing(async () => {
+      await refusal(berth.worker("w1"));
+      expect(await probes()).toEqual([503, 200]);
+    });
+    // No write comes to prove the store, as none would reach an unready server behind a load balancer.
+    await expect.poll(probes).toEqual([200, 200]);
   });
 
   test("labels its metrics as Prometheus text", async ({ shared }) => {

@@ -73,7 +73,8 @@ export class Driver {
 
   /** Reads the worker, and writes it back with `changes`. */
   async updateWorker(name: string, changes: { labels?: Labels; epoch?: bigint }) {
-    return this.control.updateWorker({ worker: { ...(await this.getWorker(name)), ...changes } });
+    const worker = { ...(await this.getWorker(name)), ...changes, $typeName: undefined };
+    return this.control.updateWorker({ worker });
   }
 
   async assignments(name: string) {
