@@ -1,0 +1,19 @@
+// An agent reports what its worker can run. Its first report fixes the worker's class.
+//   node examples/agent.mjs WORKER CLASS
+import { availableParallelism } from "node:os";
+import { ConnectError, createBerthClient } from "berth";
+
+const [name, sandboxClass] = process.argv.slice(2);
+const { workerService } = createBerthClient({ server: process.env.BERTH_SERVER || "127.0.0.1:7480" });
+
+try {
+  const { worker } = await workerService.registerWorker({
+    worker: { name },
+    defaultRuntime: { sandboxClass },
+    capacity: { actors: 8, resources: { limits: [{ name: "cpu", quantity: `${availableParallelism()}` }] } },
+  });
+  console.log(`${name} is of class ${worker.status.defaultRuntime.sandboxClass}`);
+} catch (error) {
+  console.error(ConnectError.from(error).message);
+  process.exitCode = 1;
+}
