@@ -1,0 +1,32 @@
+ARG NODE_VERSION=24
+
+# The full image has the compiler that better-sqlite3 needs where it finds no prebuilt binary.
+FROM node:${NODE_VERSION}-bookworm AS build
+WORKDIR /app
+COPY package.json package-lock.json .npmrc ./
+# The package's own `prepare` needs the source, which comes later so that this slow layer stays cached.
+RUN npm ci --ignore-scripts && npm rebuild better-sqlite3
+COPY tsconfig.json ./
+COPY gen gen
+COPY src src
+RUN npm run build && chmod +x dist/src/cli/main.js && npm prune --omit=dev --ignore-scripts
+
+FROM node:${NODE_VERSION}-bookworm-slim
+COPY LICENSE package.json /app/
+COPY --from=build /app/node_modules /app/node_modules
+COPY --from=build /app/dist /app/dist
+RUN ln -s /app/dist/src/cli/main.js /usr/local/bin/berth && install -d -o 1000 -g 1000 /data
+
+# The image's `node` user, by number, since Kubernetes' runAsNonRoot cannot verify a name.
+USER 1000:1000
+VOLUME /data
+# A published port cannot reach loopback. Berth refuses these addresses until you set BERTH_INSECURE=1.
+ENV NODE_ENV=production \
+    BERTH_LISTEN=0.0.0.0:7480 \
+    BERTH_HTTP_LISTEN=0.0.0.0:7481 \
+    BERTH_DB=/data/berth.db
+EXPOSE 7480 7481
+HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
+    CMD ["node", "-e", "fetch(`http://127.0.0.1:${process.env.BERTH_HTTP_LISTEN.split(':').pop()}/readyz`).then((r) => process.exit(r.ok ? 0 : 1), () => process.exit(1))"]
+ENTRYPOINT ["berth"]
+CMD ["serve"]
