@@ -44,7 +44,7 @@ export function unary<Input extends DescMessage, Output extends DescMessage, Rul
   const validate = validator(method, rules);
   return {
     kind: "unary",
-    method: method as DescMethod,
+    method,
     async handle(request) {
       validate(request);
       return create(method.output, await handler(request as Checked<Input, Rules>));
@@ -64,7 +64,7 @@ export function streaming<Input extends DescMessage, Output extends DescMessage,
   const validate = validator(method, rules);
   return {
     kind: "stream",
-    method: method as DescMethod,
+    method,
     async *handle(requests, call) {
       for await (const request of requests) {
         validate(request);

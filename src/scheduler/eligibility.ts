@@ -15,6 +15,10 @@ export interface Demand {
 
 export type Rule = Exclude<PlacementRule, PlacementRule.UNSPECIFIED>;
 
+export const RULES = Object.values(PlacementRule).filter(
+  (rule): rule is Rule => typeof rule === "number" && rule !== PlacementRule.UNSPECIFIED,
+);
+
 export function demandOf(actor: Actor, template: ActorTemplate): Demand {
   return {
     sandboxClass: templateClass(template),

@@ -1,5 +1,5 @@
 import type { Candidate } from "./candidate.js";
-import { type Demand, firstFailedRule, type Rule } from "./eligibility.js";
+import { type Demand, firstFailedRule, type Rule, RULES } from "./eligibility.js";
 
 export type Policy = "spread" | "pack";
 
@@ -57,7 +57,9 @@ export class Shape {
   tally(): Tally {
     return {
       eligible: this.#bands.reduce((sum, band) => sum + band.length, 0),
-      excluded: [...this.#failures.entries()].filter(([rule, workers]) => rule > 0 && workers > 0),
+      excluded: RULES.map((rule) => [rule, this.#failures[rule] ?? 0] as const).filter(
+        ([, workers]) => workers > 0,
+      ),
     };
   }
 

@@ -95,7 +95,7 @@ function decode(method: DescMethod, bytes: Buffer): Message {
   }
 }
 
-function toGrpcStatus(error: unknown): Partial<grpc.StatusObject> {
+function toGrpcStatus(error: unknown): { code: number; details: string; metadata: grpc.Metadata } {
   const { code, message, details } = statusOf(error);
   const status = create(StatusSchema, {
     code,

@@ -23,12 +23,10 @@ export function healthEndpoints(services: readonly string[], isReady: () => bool
       statuses: Object.fromEntries(names.map((name) => [name, { status: statusOf(name) }])),
     })),
     streaming(Health.method.watch, anything, async function* ({ service }, { signal }) {
-      for (
-        let sent: ServingStatus | undefined;
-        ;
-        await setTimeout(WATCH_INTERVAL_MS, undefined, { signal })
-      ) {
+      let sent: ServingStatus | undefined;
+      for (;;) {
         if (statusOf(service) !== sent) yield { status: (sent = statusOf(service)) };
+        await setTimeout(WATCH_INTERVAL_MS, undefined, { signal });
       }
     }),
   ];

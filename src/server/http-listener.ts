@@ -30,14 +30,10 @@ export async function listenHttp(
   });
   const server = createServer((request, response) => {
     const page = pages.get(request.url?.split("?")[0] ?? "");
-    if (page) return void servePage(page, request, response);
-    const message = whyForeign(request, loopback);
-    if (!message) return api(request, response);
-    send(response, {
-      status: 403,
-      contentType: "application/json",
-      body: JSON.stringify({ code: "permission_denied", message }),
-    });
+    const foreign = whyForeign(request, loopback);
+    if (page) void servePage(page, request, response);
+    else if (foreign) send(response, denial(foreign));
+    else api(request, response);
   });
   return {
     address: await listen(server, address, "--http-listen"),
@@ -65,6 +61,15 @@ function whyForeign(
   if (loopback && !isLoopback(hostname.toLowerCase()))
     return "the Host header must be localhost or a loopback address";
   return undefined;
+}
+
+/** In the form of a Connect error, which that protocol's clients can show. */
+function denial(message: string): Reply {
+  return {
+    status: 403,
+    contentType: "application/json",
+    body: JSON.stringify({ code: "permission_denied", message }),
+  };
 }
 
 async function servePage(

@@ -35,7 +35,7 @@ export function encodeCommit(revision: number, changes: Row[]): LogEntry {
 export function decodeCommit({ revision, body }: LogEntry): Commit {
   return {
     revision,
-    changes: fromBinary(CommitSchema, body).changes.map((row) => decodeChange(row.table as Table, row)),
+    changes: fromBinary(CommitSchema, body).changes.map(decodeChange),
   };
 }
 
@@ -44,7 +44,6 @@ export function rowId(table: string, { scope, name }: Key): string {
   return `${table} ${scope} ${name}`;
 }
 
-function decodeChange<T extends Table>(table: T, { scope, name, body, deleted }: Row): Change {
-  const change: Change<T> = { table, key: { scope, name }, record: decodeRecord(table, body), deleted };
-  return change as Change;
+function decodeChange({ table, scope, name, body, deleted }: Row): Change {
+  return { table, key: { scope, name }, record: decodeRecord(table as Table, body), deleted } as Change;
 }

@@ -37,7 +37,7 @@ export class Workspace {
   }
 
   get<T extends Table>(table: T, key: Key): Records[T] | undefined {
-    if (table !== "actors") return this.fleet.get(table as FleetTable, key) as Records[T] | undefined;
+    if (table !== "actors") return this.fleet.get(table, key) as Records[T] | undefined;
     const actor = this.#actors.get(rowId(table, key));
     if (!actor) this.need([key]);
     return actor as Records[T] | undefined;

@@ -29,6 +29,7 @@ export interface WriterOptions {
   readonly placement: Policy;
   readonly writeQueueMax: number;
   readonly observer: WriterObserver;
+  readonly logRevisionsKept?: number;
 }
 
 /**
@@ -185,7 +186,7 @@ export class Writer {
     await lock.commit({
       rows: batch.finalRows(),
       entry: encodeCommit(revision, batch.rows),
-      trimThrough: trimDue ? revision - LOG_REVISIONS_KEPT : undefined,
+      trimThrough: trimDue ? revision - (this.#options.logRevisionsKept ?? LOG_REVISIONS_KEPT) : undefined,
     });
     this.#mirror.advance({ revision, changes: batch.changes });
   }

@@ -1,0 +1,139 @@
+import { create } from "@bufbuild/protobuf";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { WorkerSchema, WorkerState } from "../../gen/ateapi/worker_pb.js";
+import { PlacementRule } from "../../gen/berth/v1/fleet_pb.js";
+import { unscoped } from "../../src/domain/tables.js";
+import { Fleet } from "../../src/scheduler/fleet.js";
+
+const sizes = (slotsMax) => fc.record({ slots: fc.nat(slotsMax), cpu: fc.nat(4), memory: fc.nat(4) });
+const labels = fc.dictionary(fc.constantFrom("zone", "gpu", "constructor"), fc.constantFrom("a", "b"), {
+  maxKeys: 2,
+});
+const classes = fc.constantFrom("gvisor", "gvisor", "microvm");
+const workers = fc.record({
+  sandboxClass: fc.option(classes, { nil: undefined }),
+  state: fc.constantFrom(WorkerState.ACTIVE, WorkerState.ACTIVE, WorkerState.ACTIVE, WorkerState.DRAINING),
+  labels,
+  capacity: sizes(6),
+  booked: sizes(3),
+});
+const demands = fc.record({ sandboxClass: classes, labels, cpu: fc.nat(2), memory: fc.nat(2) });
+const steps = fc.array(fc.tuple(fc.nat(30), fc.option(workers, { nil: undefined })), {
+  minLength: 20,
+  maxLength: 120,
+});
+
+function toWorker(name, { sandboxClass, state, labels, capacity, booked }) {
+  const resources = ({ slots, ...size }) => ({
+    actors: slots,
+    resources: { limits: Object.entries(size).map(([name, amount]) => ({ name, quantity: String(amount) })) },
+  });
+  return create(WorkerSchema, {
+    metadata: { name },
+    labels: { ...labels },
+    status: {
+      state,
+      defaultRuntime: sandboxClass && { sandboxClass },
+      capacity: resources(capacity),
+      allocated: resources(booked),
+    },
+  });
+}
+
+function toDemand({ sandboxClass, labels, cpu, memory }) {
+  const size = { slots: 1, cpu: BigInt(cpu * 1e9), memory: BigInt(memory * 1e9) };
+  return { sandboxClass, labels: Object.entries<string>(labels), size };
+}
+
+/** The oracle: the rules as the manual gives them, on plain numbers, sharing no code with the index. */
+function failedRule(worker, demand) {
+  const short = (resource, need) => need > 0 && worker.booked[resource] + need > worker.capacity[resource];
+  if (!worker.sandboxClass) return PlacementRule.REGISTERED;
+  if (worker.sandboxClass !== demand.sandboxClass) return PlacementRule.CLASS;
+  if (worker.state !== WorkerState.ACTIVE) return PlacementRule.AVAILABLE;
+  if (Object.keys(demand.labels).some((key) => worker.labels[key] !== demand.labels[key]))
+    return PlacementRule.SELECTOR;
+  if (short("slots", 1) || short("cpu", demand.cpu) || short("memory", demand.memory))
+    return PlacementRule.ROOM;
+  return undefined;
+}
+
+function loadOf({ booked, capacity }) {
+  return Math.min(
+    1,
+    Math.max(...Object.keys(booked).map((each) => booked[each] && booked[each] / capacity[each])),
+  );
+}
+
+test.each(["spread", "pack"] as const)(
+  "under %s the index agrees with a scan as workers change",
+  (policy) => {
+    let placements = 0;
+    const property = fc.property(
+      steps,
+      fc.array(demands, { minLength: 1, maxLength: 5 }),
+      (changes, shapes) => {
+        const fleet = new Fleet(policy);
+        const model = new Map();
+        for (const [number, worker] of changes) {
+          const name = `w${number}`;
+          fleet.set("workers", unscoped(name), worker && toWorker(name, worker));
+          if (worker) model.set(name, worker);
+          else model.delete(name);
+
+          const demand = shapes[number % shapes.length];
+          const verdicts = [...model.values()].map((each) => failedRule(each, demand));
+          const eligible = [...model.values()].filter((_, index) => verdicts[index] === undefined);
+          const excluded = [...new Set(verdicts.filter(Boolean))]
+            .sort()
+            .map((rule) => [rule, verdicts.filter((each) => each === rule).length]);
+          const { best, ...tally } = fleet.survey(toDemand(demand));
+          expect(tally).toEqual({ eligible: eligible.length, excluded });
+          expect(best !== undefined).toBe(eligible.length > 0);
+          if (!best) continue;
+
+          placements++;
+          const chosen = model.get(best.metadata!.name);
+          expect(eligible).toContain(chosen);
+          const ideal = (policy === "spread" ? Math.min : Math.max)(...eligible.map(loadOf));
+          expect(Math.abs(loadOf(chosen) - ideal)).toBeLessThanOrEqual(1 / 32);
+        }
+        const counted = fleet.census.pools().flatMap((pool) => Object.values(pool.workers));
+        expect(counted.reduce((sum, count) => sum + count, 0)).toBe(model.size);
+      },
+    );
+    fc.assert(property, { seed: 1207, numRuns: 150 });
+    expect(placements).toBeGreaterThan(500);
+  },
+);
+
+test("a placement looks at no worker once its shape is known, and an evicted shape is rebuilt whole", () => {
+  const fleet = new Fleet("spread");
+  const room = { slots: 1, cpu: 0, memory: 0 };
+  const idle = {
+    sandboxClass: "gvisor",
+    state: WorkerState.ACTIVE,
+    capacity: room,
+    booked: { ...room, slots: 0 },
+  };
+  let looks = 0;
+  const add = (name) => {
+    const worker = toWorker(name, { ...idle, labels: {} });
+    worker.labels = new Proxy({ zone: "a" }, { get: (target, key) => (looks++, target[key]) });
+    fleet.set("workers", unscoped(name), worker);
+  };
+  const inZone = (zone) => toDemand({ sandboxClass: "gvisor", labels: { zone }, cpu: 0, memory: 0 });
+  for (let number = 0; number < 100; number++) add(`w${number}`);
+
+  fleet.survey(inZone("a"));
+  expect(looks).toBe(100);
+  expect(fleet.choose(inZone("a"))).toBeDefined();
+  expect(looks).toBe(100);
+
+  for (let number = 0; number < 300; number++) fleet.survey(inZone(`other${number}`));
+  add("late");
+  looks = 0;
+  expect(fleet.survey(inZone("a")).eligible).toBe(101);
+  expect(looks).toBe(101);
+});

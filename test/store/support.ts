@@ -1,0 +1,77 @@
+import { create } from "@bufbuild/protobuf";
+import { ActorSchema } from "../../gen/ateapi/actor_pb.js";
+import { ActorTemplateSchema } from "../../gen/ateapi/template_pb.js";
+import { RegisterWorkerRequestSchema, WorkerSchema } from "../../gen/ateapi/worker_pb.js";
+import { createActor } from "../../src/domain/actors.js";
+import { createAtespace } from "../../src/domain/atespaces.js";
+import { resumeActor } from "../../src/domain/lifecycle.js";
+import { registerWorker } from "../../src/domain/registration.js";
+import { find } from "../../src/domain/resources.js";
+import { createTemplate } from "../../src/domain/templates.js";
+import { createWorker } from "../../src/domain/workers.js";
+import { checkLedger } from "../../src/store/check.js";
+import { openSqlite } from "../../src/store/sqlite/sqlite-driver.js";
+import { Writer } from "../../src/store/writer.js";
+import { test as base } from "../support/berth.js";
+import { ref } from "../support/driver.js";
+
+/** Gives a test `open`, which starts a writer on its database. `tamper` may stand in for the driver's commit. */
+export const test = base.extend<{ open }>({
+  open: async ({ database }, use) => {
+    const closers: (() => Promise<void>)[] = [];
+    await use(async ({ tamper = (commit) => commit(), ...options } = {}) => {
+      const real = openSqlite(database.location);
+      const lock = async () => {
+        const held = await real.lock();
+        return { ...held, commit: (batch) => tamper(() => held.commit(batch)) };
+      };
+      const batches: number[] = [];
+      const events: string[] = [];
+      const observer = {
+        committed: (decisions) => batches.push(decisions),
+        happened: ({ kind }) => events.push(kind),
+        placed() {},
+        storeTrouble() {},
+      };
+      // Following is left to the next write, so that a test decides when it happens.
+      const driver = { ...real, lock, followIntervalMs: 3_600_000 };
+      const writer = await Writer.start(driver, {
+        placement: "spread",
+        writeQueueMax: 1000,
+        observer,
+        ...options,
+      });
+      closers.push(() => writer.close().then(() => real.close()));
+      const discrepancies = async () => (await real.snapshot(checkLedger)).discrepancies;
+      return { writer, driver: real, batches, events, discrepancies };
+    });
+    for (const close of closers) await close();
+  },
+});
+
+/** A decision that makes a worker w1 with some slots, a template and actors a0, a1 and so on. */
+export function populate({ slots = 1, actors = 2 } = {}) {
+  return (ledger) => {
+    const runtime = { sandboxClass: "gvisor" };
+    createAtespace(ledger, "default");
+    createWorker(ledger, create(WorkerSchema, { metadata: { name: "w1" } }));
+    const report = { worker: { name: "w1" }, capacity: { actors: slots }, defaultRuntime: runtime };
+    registerWorker(ledger, create(RegisterWorkerRequestSchema, report));
+    createTemplate(ledger, create(ActorTemplateSchema, { metadata: ref("web"), sandboxConfig: runtime }));
+    for (let number = 0; number < actors; number++) {
+      createActor(ledger, create(ActorSchema, { metadata: ref(`a${number}`), actorTemplate: ref("web") }));
+    }
+  };
+}
+
+export function resume(name) {
+  return (ledger) => resumeActor(ledger, find(ledger, "actors", ref(name)));
+}
+
+/** What each of several calls came to: "ok", or the reason or message of its error. */
+export async function outcomes(calls) {
+  const results = await Promise.allSettled(calls);
+  return results.map((result) =>
+    result.status === "fulfilled" ? "ok" : (result.reason.reason ?? result.reason.message),
+  );
+}
