@@ -38,8 +38,8 @@ export default defineConfig(
   ),
   layer(
     ["src/client/**", "src/agent/**", "src/kubernetes/**", "src/cli/**"],
-    "^(\\.\\./)+(scheduler|store|control|api|server)/",
-    "Clients reach the server through its API alone.",
+    "^(\\.\\./)+(scheduler|store|control|api(?!/validation)|server)/",
+    "Clients reach the server through its API alone, and share only the rules for requests.",
     ["src/cli/serve.ts"],
   ),
 );

@@ -13,18 +13,16 @@ import { templateOf } from "../../domain/templates.js";
 import type { ApiContext, Operation } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { listOptions, listPage } from "../paging.js";
+import { actorSpec } from "../validation/actor.js";
 import {
   deleteOptions,
   optionalDnsLabel,
   scopedRef,
-  selector,
   uid,
   unscopedRef,
   updateGuard,
 } from "../validation/common.js";
 import { lookUp } from "./lookup.js";
-
-const actorSpec = z.object({ metadata: scopedRef, actorTemplate: scopedRef, workerSelector: selector });
 
 export function actorEndpoints({ writer, queries, observer }: ApiContext): Endpoint[] {
   const { method } = Control;

@@ -4,17 +4,15 @@ import { createAtespace, deleteAtespace } from "../../domain/atespaces.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { listOptions, listPage } from "../paging.js";
-import { deleteOptions, unscopedRef } from "../validation/common.js";
+import { atespaceSpec, deleteOptions, unscopedRef } from "../validation/common.js";
 import { lookUp } from "./lookup.js";
 
 export function atespaceEndpoints({ writer, queries }: ApiContext): Endpoint[] {
   const { method } = Control;
   const named = z.object({ atespace: unscopedRef });
   return [
-    unary(
-      method.createAtespace,
-      z.object({ atespace: z.object({ metadata: unscopedRef }) }),
-      ({ atespace }) => writer.decide((ledger) => createAtespace(ledger, atespace.metadata.name)),
+    unary(method.createAtespace, z.object({ atespace: atespaceSpec }), ({ atespace }) =>
+      writer.decide((ledger) => createAtespace(ledger, atespace.metadata.name)),
     ),
     unary(method.getAtespace, named, ({ atespace }) => lookUp(queries, "atespaces", atespace)),
     unary(method.listAtespaces, z.object({ options: listOptions }), async ({ options }) => {

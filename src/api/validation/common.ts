@@ -117,6 +117,8 @@ export const unscopedRef = z.object({
 /** Names an actor or a template. */
 export const scopedRef = z.object({ atespace: dnsLabel, name: dnsLabel });
 
+export const atespaceSpec = z.object({ metadata: unscopedRef });
+
 /** What an update's metadata needs besides the name. */
 export const updateGuard = {
   uid,
