@@ -1,8 +1,9 @@
 import { type Client, createClient, type Transport } from "@connectrpc/connect";
-import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
+import { createGrpcTransport } from "@connectrpc/connect-node";
 import { Control, WorkerService } from "../../gen/ateapi/service_pb.js";
 import { FleetService } from "../../gen/berth/v1/fleet_pb.js";
 import { checkServerAddress } from "./address.js";
+import { SessionManager } from "./sessions.js";
 
 /** Far longer than a healthy call takes, so that only a server that has stopped answering meets it. */
 const CALL_TIMEOUT_MS_DEFAULT = 30_000;
@@ -27,7 +28,7 @@ export interface BerthClient {
 export function createBerthClient(options: BerthClientOptions): BerthClient {
   checkServerAddress(options.server);
   const baseUrl = `http://${options.server}`;
-  const sessionManager = new Http2SessionManager(baseUrl);
+  const sessionManager = new SessionManager(baseUrl);
   const transport = withUnaryDeadline(
     createGrpcTransport({ baseUrl, sessionManager }),
     options.timeoutMs ?? CALL_TIMEOUT_MS_DEFAULT,
