@@ -1,13 +1,9 @@
 import type { Command } from "commander";
-import {
-  type ExplainPlacementResponse,
-  ExplainPlacementResponseSchema,
-} from "../../gen/berth/v1/fleet_pb.js";
+import { ExplainPlacementResponseSchema } from "../../gen/berth/v1/fleet_pb.js";
 import { atespaceOption, type CommonFlags, kindArgument, outputOption } from "./flags.js";
 import { actors } from "./kinds/actors.js";
 import { type Kind, refTo } from "./kinds/kind.js";
 import { isDocumentFormat, printDocument } from "./output/document.js";
-import { align } from "./output/table.js";
 import { withSession } from "./session.js";
 import type { Terminal } from "./terminal.js";
 import { examples } from "./usage.js";
@@ -30,17 +26,8 @@ export function addExplainCommand(program: Command, terminal: Terminal): void {
         if (isDocumentFormat(flags.output)) {
           await printDocument(terminal, flags.output, ExplainPlacementResponseSchema, answer);
         } else {
-          terminal.print(linesOf(name, answer));
+          terminal.print(`actor ${name} (class ${answer.sandboxClass}): ${answer.summary}`);
         }
       }),
     );
-}
-
-function linesOf(name: string, answer: ExplainPlacementResponse): string[] {
-  const tally = answer.exclusions.map(({ workers, description }) => [String(workers), description]);
-  return [
-    `actor ${name} (class ${answer.sandboxClass}): ${answer.summary}`,
-    "",
-    ...align([["WORKERS", "VERDICT"], [String(answer.eligibleWorkers), "eligible"], ...tally]),
-  ];
 }

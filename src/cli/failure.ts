@@ -15,10 +15,16 @@ export function isRefusal(error: unknown): boolean {
   return isFromBerth(error) && ConnectError.from(error).code !== Code.Unavailable;
 }
 
+/** Whether a refusal is of a request's fields. Any other names its object. */
+export function isInvalid(error: unknown): boolean {
+  return violationsOf(error).length > 0;
+}
+
 /** One line that says what went wrong and what to do about it. */
 export function describeFailure(error: unknown, server: string): string {
   if (!(error instanceof ConnectError)) return error instanceof Error ? error.message : String(error);
-  if (isFromBerth(error)) return error.rawMessage;
+  // The server names a request's field, which here is a flag.
+  if (isFromBerth(error)) return error.rawMessage.replace(" any_state", " --any-state");
 
   const unreachable = UNREACHABLE[systemCodeOf(error) ?? ""];
   if (unreachable) {
@@ -37,7 +43,7 @@ export function describeFailure(error: unknown, server: string): string {
 }
 
 function isFromBerth(error: unknown): boolean {
-  return reasonOf(error) !== undefined || violationsOf(error).length > 0;
+  return reasonOf(error) !== undefined || isInvalid(error);
 }
 
 function systemCodeOf({ cause }: Error): string | undefined {

@@ -31,7 +31,7 @@ export async function withSession(
 ): Promise<void> {
   const server = serverOf(command, terminal);
   // Loaded here, so that help, usage errors and `serve` do not wait for the HTTP/2 client.
-  const [{ createBerthClient }, { describeFailure, isRefusal }] = await Promise.all([
+  const [{ createBerthClient }, { describeFailure, isInvalid, isRefusal }] = await Promise.all([
     import("../client/client.js"),
     import("./failure.js"),
   ]);
@@ -42,7 +42,7 @@ export async function withSession(
       return await call();
     } catch (error) {
       if (!isRefusal(error)) throw error;
-      terminal.fail((subject ? `${subject}: ` : "") + describeFailure(error, server));
+      terminal.fail((subject && isInvalid(error) ? `${subject}: ` : "") + describeFailure(error, server));
       return undefined;
     }
   }

@@ -92,7 +92,11 @@ function entriesOf(value: unknown, path: Path, complain: Complain): [string, unk
   if (value instanceof Map && [...value.keys()].every((key) => typeof key === "string")) {
     return [...(value as Map<string, unknown>)];
   }
-  complain(path, "must be a mapping of keys to values");
+  const lacksSpace = typeof value === "string" && /:[^ ]/.test(value);
+  complain(
+    path,
+    `must be a mapping of keys to values${lacksSpace ? ": put a plain space after each colon" : ""}`,
+  );
   return [];
 }
 

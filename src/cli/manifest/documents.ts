@@ -28,17 +28,27 @@ export interface ParsedDocument {
 /** Aliases of aliases grow exponentially. This lets thousands of objects share one anchor, and stops that. */
 const ALIAS_EXPANSIONS_MAX = 10_000;
 
+/** What comes along with pasted text. The parser's own message would not point to it. */
+const PASTED: readonly [RegExp, string][] = [
+  [/^\s*```/, "remove the Markdown fence"],
+  [/^\s*\/[/*]/, "a comment starts with #"],
+  [/\u00a0/, "replace the no-break space on this line with a plain one"],
+];
+
 /** Parses YAML or JSON, leaving out empty documents, and those that add to `faults`. */
-export function parseDocuments(text: string, faults: Fault[]): ParsedDocument[] {
+export function parseDocuments(manifest: string, faults: Fault[]): ParsedDocument[] {
+  const text = separateJsonValues(manifest);
   const lineCounter = new LineCounter();
   const lineAt = (offset: number) => lineCounter.linePos(offset).line;
   const options = { lineCounter, merge: true, prettyErrors: false };
-  return parseAllDocuments(separateJsonValues(text), options).flatMap((document) => {
+  return parseAllDocuments(text, options).flatMap((document) => {
     const lineOf = (path: Path) => lineAt(offsetOf(document, path));
     // Only the first, since the rest tend to follow from it.
     const [error] = [...document.errors, ...document.warnings];
     if (error) {
-      faults.push({ line: lineAt(error.pos[0]), message: error.message });
+      const line = lineAt(error.pos[0]);
+      const source = text.slice(lineCounter.lineStarts[line - 1], lineCounter.lineStarts[line]);
+      faults.push({ line, message: PASTED.find(([mark]) => mark.test(source))?.[1] ?? error.message });
       return [];
     }
     keepScalarsAsWritten(document);
@@ -78,7 +88,9 @@ function offsetOf(document: Document, path: Path): number {
     if (isSeq(node)) {
       marker = node = node.items[Number(step)];
     } else if (isMap(node)) {
-      const pair = node.items.find(({ key }) => isScalar(key) && isSpellingOf(step, String(key.value)));
+      const pair =
+        node.items.find(({ key }) => isScalar(key) && key.value === step) ??
+        node.items.find(({ key }) => isScalar(key) && snakeCase(String(key.value)) === step);
       [marker, node] = [pair?.key, pair?.value];
     }
     if (!isNode(marker)) break;
@@ -87,6 +99,6 @@ function offsetOf(document: Document, path: Path): number {
   return offset;
 }
 
-function isSpellingOf(step: string | number, key: string): boolean {
-  return step === key || step === key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+function snakeCase(key: string): string {
+  return key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 }
