@@ -125,12 +125,26 @@ describe("the HTTP port", () => {
   });
 
   test.for([
-    ["broken JSON", '{"worker":', "application/json"],
-    ["a value of the wrong type", '{"worker":{"name":7}}', "application/json"],
-    ["bytes that are no message", Uint8Array.from([0x0a, 0x7f, 0x01]), "application/proto"],
-  ])("refuses %s as the caller's fault", async ([, body, type], { shared }) => {
-    const answer = await post(shared.httpAddress, "ateapi.Control/GetWorker", body, { "content-type": type });
+    ["broken JSON", '{"worker":'],
+    ["a value of the wrong type", '{"worker":{"name":7}}'],
+  ])("refuses %s as the caller's fault", async ([, body], { shared }) => {
+    const answer = await post(shared.httpAddress, "ateapi.Control/GetWorker", body);
     expect([answer.status, JSON.parse(answer.body).code]).toEqual([400, "invalid_argument"]);
+  });
+
+  // The gRPC port says INVALID_ARGUMENT. Here connect-node answers before Berth sees the call.
+  test("refuses bytes that are no message as INTERNAL, and says that they did not parse", async ({
+    shared,
+  }) => {
+    const { body } = await shared.withoutWrites(() =>
+      post(shared.httpAddress, "ateapi.Control/CreateWorker", Uint8Array.from([0x0a, 0x7f, 0x01]), {
+        "content-type": "application/proto",
+      }),
+    );
+    expect(JSON.parse(body)).toMatchObject({
+      code: "internal",
+      message: expect.stringContaining("parse binary"),
+    });
   });
 
   test.for([
