@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { scopedRef, selector, unscopedRef } from "../../api/validation/common.js";
+import { actorSpec } from "../../api/validation/actor.js";
+import { atespaceSpec } from "../../api/validation/common.js";
 import { templateSpec } from "../../api/validation/template.js";
 import { validator } from "../../api/validation/validator.js";
 import { workerSpec } from "../../api/validation/worker.js";
@@ -10,8 +11,8 @@ import type { Kind, Resource } from "../kinds/kind.js";
 const RULES: Readonly<Record<string, z.ZodType>> = {
   worker: workerSpec,
   template: templateSpec([]),
-  actor: z.object({ metadata: scopedRef, actorTemplate: scopedRef, workerSelector: selector }),
-  atespace: z.object({ metadata: unscopedRef }),
+  actor: actorSpec,
+  atespace: atespaceSpec,
 };
 
 /** What the server would refuse in an object, found without creating the objects that come before it. */
