@@ -45,7 +45,7 @@ export interface Reader {
   log(after: number, bounds: Bounds): Promise<LogEntry[]>;
 }
 
-export interface RowWrite extends StoredRow {
+interface RowWrite extends StoredRow {
   readonly table: string;
   readonly deleted: boolean;
 }
