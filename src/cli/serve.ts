@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { DNS_LABEL } from "../domain/names.js";
 import { UNKNOWN_CLASS } from "../domain/sandbox-class.js";
@@ -51,6 +52,8 @@ async function serve({ logLevel, logFormat, ...config }: ServeFlags): Promise<vo
     import("../server/log.js"),
     import("../server/server.js"),
   ]);
+  // Where memory is plentiful V8 lets garbage grow to three times what is live, and a fleet is long-lived.
+  setFlagsFromString("--heap-growing-percent=50");
   const log = createLog(logLevel, logFormat);
   // Listening for signals from the first, so that one that comes during the start also ends in a clean stop.
   const signal = new Promise((resolve) => process.once("SIGTERM", resolve).once("SIGINT", resolve));

@@ -39,7 +39,12 @@ export class Connection implements Lock {
   async commit({ rows, entry, trimThrough }: Batch): Promise<void> {
     for (const { table, scope, name, body, deleted } of rows) {
       if (deleted) this.sql(`DELETE FROM ${table} WHERE scope = ? AND name = ?`).run(scope, name);
-      else this.sql(`INSERT OR REPLACE INTO ${table} VALUES (?, ?, ?)`).run(scope, name, body);
+      else
+        this.sql(`INSERT INTO ${table} VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body`).run(
+          scope,
+          name,
+          body,
+        );
     }
     this.sql("INSERT INTO changes VALUES (?, ?)").run(entry.revision, entry.body);
     this.sql("UPDATE head SET revision = ?").run(entry.revision);
