@@ -4,7 +4,7 @@
 
 import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
-import type { DeleteOptions, ListOptions, ObjectRef, ResourceMetadata, Resources, SandboxRuntime } from "./common_pb.js";
+import type { Condition, DeleteOptions, ListOptions, ObjectRef, ResourceMetadata, Resources, SandboxRuntime } from "./common_pb.js";
 import { file_ateapi_common } from "./common_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ateapi/worker.proto.
  */
 export const file_ateapi_worker: GenFile = /*@__PURE__*/
-  fileDesc("ChNhdGVhcGkvd29ya2VyLnByb3RvEgZhdGVhcGki1AIKBldvcmtlchIqCghtZXRhZGF0YRgBIAEoCzIYLmF0ZWFwaS5SZXNvdXJjZU1ldGFkYXRhEhgKEHdvcmtlcl9uYW1lc3BhY2UYAiABKAkSEwoLd29ya2VyX3Bvb2wYAyABKAkSEgoKd29ya2VyX3BvZBgEIAEoCRIWCg53b3JrZXJfcG9kX3VpZBgFIAEoCRIRCglub2RlX25hbWUYBiABKAkSCwoDaXBzGAcgAygJEioKBmxhYmVscxgJIAMoCzIaLmF0ZWFwaS5Xb3JrZXIuTGFiZWxzRW50cnkSJAoGc3RhdHVzGAsgASgLMhQuYXRlYXBpLldvcmtlclN0YXR1cxINCgVlcG9jaBgMIAEoAxotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBSgQICBAJUg1zYW5kYm94X2NsYXNzIocCCgxXb3JrZXJTdGF0dXMSIgoFc3RhdGUYASABKA4yEy5hdGVhcGkuV29ya2VyU3RhdGUSKQoIY2FwYWNpdHkYAiABKAsyFy5hdGVhcGkuV29ya2VyUmVzb3VyY2VzEioKCWFsbG9jYXRlZBgDIAEoCzIXLmF0ZWFwaS5Xb3JrZXJSZXNvdXJjZXMSFgoOb2JzZXJ2ZWRfZXBvY2gYBCABKAMSLwoPZGVmYXVsdF9ydW50aW1lGAUgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEjMKE3Jlc3RvcmFibGVfcnVudGltZXMYBiADKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUiRwoPV29ya2VyUmVzb3VyY2VzEiQKCXJlc291cmNlcxgBIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSDgoGYWN0b3JzGAIgASgFIq4BCg9BY3RvckFzc2lnbm1lbnQSKgoIbWV0YWRhdGEYBiABKAsyGC5hdGVhcGkuUmVzb3VyY2VNZXRhZGF0YRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYWN0b3JfdWlkGAMgASgJEiQKCXJlc291cmNlcxgFIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSFAoMd29ya2VyX2Vwb2NoGAcgASgDIjUKE0NyZWF0ZVdvcmtlclJlcXVlc3QSHgoGd29ya2VyGAEgASgLMg4uYXRlYXBpLldvcmtlciI1ChBHZXRXb3JrZXJSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiOgoSTGlzdFdvcmtlcnNSZXF1ZXN0EiQKB29wdGlvbnMYASABKAsyEy5hdGVhcGkuTGlzdE9wdGlvbnMiTwoTTGlzdFdvcmtlcnNSZXNwb25zZRIfCgd3b3JrZXJzGAEgAygLMg4uYXRlYXBpLldvcmtlchIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiNQoTVXBkYXRlV29ya2VyUmVxdWVzdBIeCgZ3b3JrZXIYASABKAsyDi5hdGVhcGkuV29ya2VyImAKE0RlbGV0ZVdvcmtlclJlcXVlc3QSIQoGd29ya2VyGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhImCgdvcHRpb25zGAIgASgLMhUuYXRlYXBpLkRlbGV0ZU9wdGlvbnMiNwoSRHJhaW5Xb3JrZXJSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiNQoTRHJhaW5Xb3JrZXJSZXNwb25zZRIeCgZ3b3JrZXIYASABKAsyDi5hdGVhcGkuV29ya2VyIj8KGk1hcmtXb3JrZXJBdmFpbGFibGVSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiPQobTWFya1dvcmtlckF2YWlsYWJsZVJlc3BvbnNlEh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIiQQocTWFya1dvcmtlclVuYXZhaWxhYmxlUmVxdWVzdBIhCgZ3b3JrZXIYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmIj8KHU1hcmtXb3JrZXJVbmF2YWlsYWJsZVJlc3BvbnNlEh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIibAohTGlzdFdvcmtlckFjdG9yQXNzaWdubWVudHNSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSJAoHb3B0aW9ucxgCIAEoCzITLmF0ZWFwaS5MaXN0T3B0aW9ucyJxCiJMaXN0V29ya2VyQWN0b3JBc3NpZ25tZW50c1Jlc3BvbnNlEjIKEWFjdG9yX2Fzc2lnbm1lbnRzGAEgAygLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiywEKFVJlZ2lzdGVyV29ya2VyUmVxdWVzdBIhCgZ3b3JrZXIYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEikKCGNhcGFjaXR5GAIgASgLMhcuYXRlYXBpLldvcmtlclJlc291cmNlcxIvCg9kZWZhdWx0X3J1bnRpbWUYAyABKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUSMwoTcmVzdG9yYWJsZV9ydW50aW1lcxgEIAMoCzIWLmF0ZWFwaS5TYW5kYm94UnVudGltZSI4ChZSZWdpc3RlcldvcmtlclJlc3BvbnNlEh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIqfQoLV29ya2VyU3RhdGUSHAoYV09SS0VSX1NUQVRFX1VOU1BFQ0lGSUVEEAASFwoTV09SS0VSX1NUQVRFX0FDVElWRRABEhkKFVdPUktFUl9TVEFURV9EUkFJTklORxACEhwKGFdPUktFUl9TVEFURV9VTkFWQUlMQUJMRRADYgZwcm90bzM", [file_ateapi_common]);
+  fileDesc("ChNhdGVhcGkvd29ya2VyLnByb3RvEgZhdGVhcGki1AIKBldvcmtlchIqCghtZXRhZGF0YRgBIAEoCzIYLmF0ZWFwaS5SZXNvdXJjZU1ldGFkYXRhEhgKEHdvcmtlcl9uYW1lc3BhY2UYAiABKAkSEwoLd29ya2VyX3Bvb2wYAyABKAkSEgoKd29ya2VyX3BvZBgEIAEoCRIWCg53b3JrZXJfcG9kX3VpZBgFIAEoCRIRCglub2RlX25hbWUYBiABKAkSCwoDaXBzGAcgAygJEioKBmxhYmVscxgJIAMoCzIaLmF0ZWFwaS5Xb3JrZXIuTGFiZWxzRW50cnkSJAoGc3RhdHVzGAsgASgLMhQuYXRlYXBpLldvcmtlclN0YXR1cxINCgVlcG9jaBgMIAEoAxotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBSgQICBAJUg1zYW5kYm94X2NsYXNzItQCCgxXb3JrZXJTdGF0dXMSIgoFc3RhdGUYASABKA4yEy5hdGVhcGkuV29ya2VyU3RhdGUSKQoIY2FwYWNpdHkYAiABKAsyFy5hdGVhcGkuV29ya2VyUmVzb3VyY2VzEioKCWFsbG9jYXRlZBgDIAEoCzIXLmF0ZWFwaS5Xb3JrZXJSZXNvdXJjZXMSFgoOb2JzZXJ2ZWRfZXBvY2gYBCABKAMSLwoPZGVmYXVsdF9ydW50aW1lGAUgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEjMKE3Jlc3RvcmFibGVfcnVudGltZXMYBiADKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUSJgoKY29uZGl0aW9ucxjoByADKAsyES5hdGVhcGkuQ29uZGl0aW9uEiMKBWFnZW50GOkHIAEoCzITLmF0ZWFwaS5Xb3JrZXJBZ2VudCKUAQoLV29ya2VyQWdlbnQSEwoLaW5jYXJuYXRpb24YASABKAMSEgoKcHJvY2Vzc19pZBgCIAEoCRIPCgdhdHRlbXB0GAMgASgDEg8KB3Nlc3Npb24YBCABKAkSDwoHcmVwbGljYRgFIAEoCRIWCg5zbmFwc2hvdF9zdG9yZRgGIAEoCRIRCgliZW5jaGluZ3MYByABKAUiRwoPV29ya2VyUmVzb3VyY2VzEiQKCXJlc291cmNlcxgBIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSDgoGYWN0b3JzGAIgASgFItcBCg9BY3RvckFzc2lnbm1lbnQSKgoIbWV0YWRhdGEYBiABKAsyGC5hdGVhcGkuUmVzb3VyY2VNZXRhZGF0YRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYWN0b3JfdWlkGAMgASgJEiQKCXJlc291cmNlcxgFIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSFAoMd29ya2VyX2Vwb2NoGAcgASgDEhMKCnNhbmRib3hfaWQY6AcgASgJEhIKCXJlbGVhc2luZxjpByABKAgiNQoTQ3JlYXRlV29ya2VyUmVxdWVzdBIeCgZ3b3JrZXIYASABKAsyDi5hdGVhcGkuV29ya2VyIjUKEEdldFdvcmtlclJlcXVlc3QSIQoGd29ya2VyGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiI6ChJMaXN0V29ya2Vyc1JlcXVlc3QSJAoHb3B0aW9ucxgBIAEoCzITLmF0ZWFwaS5MaXN0T3B0aW9ucyJPChNMaXN0V29ya2Vyc1Jlc3BvbnNlEh8KB3dvcmtlcnMYASADKAsyDi5hdGVhcGkuV29ya2VyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSI1ChNVcGRhdGVXb3JrZXJSZXF1ZXN0Eh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIiYAoTRGVsZXRlV29ya2VyUmVxdWVzdBIhCgZ3b3JrZXIYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiYKB29wdGlvbnMYAiABKAsyFS5hdGVhcGkuRGVsZXRlT3B0aW9ucyI3ChJEcmFpbldvcmtlclJlcXVlc3QSIQoGd29ya2VyGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiI1ChNEcmFpbldvcmtlclJlc3BvbnNlEh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIiPwoaTWFya1dvcmtlckF2YWlsYWJsZVJlcXVlc3QSIQoGd29ya2VyGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiI9ChtNYXJrV29ya2VyQXZhaWxhYmxlUmVzcG9uc2USHgoGd29ya2VyGAEgASgLMg4uYXRlYXBpLldvcmtlciJBChxNYXJrV29ya2VyVW5hdmFpbGFibGVSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiPwodTWFya1dvcmtlclVuYXZhaWxhYmxlUmVzcG9uc2USHgoGd29ya2VyGAEgASgLMg4uYXRlYXBpLldvcmtlciJsCiFMaXN0V29ya2VyQWN0b3JBc3NpZ25tZW50c1JlcXVlc3QSIQoGd29ya2VyGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIkCgdvcHRpb25zGAIgASgLMhMuYXRlYXBpLkxpc3RPcHRpb25zInEKIkxpc3RXb3JrZXJBY3RvckFzc2lnbm1lbnRzUmVzcG9uc2USMgoRYWN0b3JfYXNzaWdubWVudHMYASADKAsyFy5hdGVhcGkuQWN0b3JBc3NpZ25tZW50EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSLLAQoVUmVnaXN0ZXJXb3JrZXJSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSKQoIY2FwYWNpdHkYAiABKAsyFy5hdGVhcGkuV29ya2VyUmVzb3VyY2VzEi8KD2RlZmF1bHRfcnVudGltZRgDIAEoCzIWLmF0ZWFwaS5TYW5kYm94UnVudGltZRIzChNyZXN0b3JhYmxlX3J1bnRpbWVzGAQgAygLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lIjgKFlJlZ2lzdGVyV29ya2VyUmVzcG9uc2USHgoGd29ya2VyGAEgASgLMg4uYXRlYXBpLldvcmtlcip9CgtXb3JrZXJTdGF0ZRIcChhXT1JLRVJfU1RBVEVfVU5TUEVDSUZJRUQQABIXChNXT1JLRVJfU1RBVEVfQUNUSVZFEAESGQoVV09SS0VSX1NUQVRFX0RSQUlOSU5HEAISHAoYV09SS0VSX1NUQVRFX1VOQVZBSUxBQkxFEANiBnByb3RvMw", [file_ateapi_common]);
 
 /**
  * A sandbox host with slots for actors. Only `labels` and `epoch` change after creation.
@@ -136,6 +136,21 @@ export type WorkerStatus = Message<"ateapi.WorkerStatus"> & {
    * @generated from field: repeated ateapi.SandboxRuntime restorable_runtimes = 6;
    */
   restorableRuntimes: SandboxRuntime[];
+
+  /**
+   * On a worker with an agent: `Connected`, and while they hold, `Benched` (it failed a start, and takes
+   * no actors for a while) and `Drifted` (its agent's sandboxes are not the ledger's).
+   *
+   * @generated from field: repeated ateapi.Condition conditions = 1000;
+   */
+  conditions: Condition[];
+
+  /**
+   * Absent on a placement-only worker, where the caller starts each workload itself.
+   *
+   * @generated from field: ateapi.WorkerAgent agent = 1001;
+   */
+  agent?: WorkerAgent | undefined;
 };
 
 /**
@@ -144,6 +159,65 @@ export type WorkerStatus = Message<"ateapi.WorkerStatus"> & {
  */
 export const WorkerStatusSchema: GenMessage<WorkerStatus> = /*@__PURE__*/
   messageDesc(file_ateapi_worker, 1);
+
+/**
+ * The agent process that last attached to a worker. Berth's addition.
+ *
+ * @generated from message ateapi.WorkerAgent
+ */
+export type WorkerAgent = Message<"ateapi.WorkerAgent"> & {
+  /**
+   * Rises with each new process.
+   *
+   * @generated from field: int64 incarnation = 1;
+   */
+  incarnation: bigint;
+
+  /**
+   * The process's own id, and the number of its last accepted attempt to attach.
+   *
+   * @generated from field: string process_id = 2;
+   */
+  processId: string;
+
+  /**
+   * @generated from field: int64 attempt = 3;
+   */
+  attempt: bigint;
+
+  /**
+   * The open stream and the server that holds it. Both are empty while the agent is disconnected.
+   *
+   * @generated from field: string session = 4;
+   */
+  session: string;
+
+  /**
+   * @generated from field: string replica = 5;
+   */
+  replica: string;
+
+  /**
+   * Where it keeps durable snapshots.
+   *
+   * @generated from field: string snapshot_store = 6;
+   */
+  snapshotStore: string;
+
+  /**
+   * How often it has been benched since a start last succeeded. Each time lasts longer.
+   *
+   * @generated from field: int32 benchings = 7;
+   */
+  benchings: number;
+};
+
+/**
+ * Describes the message ateapi.WorkerAgent.
+ * Use `create(WorkerAgentSchema)` to create a new message.
+ */
+export const WorkerAgentSchema: GenMessage<WorkerAgent> = /*@__PURE__*/
+  messageDesc(file_ateapi_worker, 2);
 
 /**
  * Slots, cpu and memory. What is left out counts as none.
@@ -169,7 +243,7 @@ export type WorkerResources = Message<"ateapi.WorkerResources"> & {
  * Use `create(WorkerResourcesSchema)` to create a new message.
  */
 export const WorkerResourcesSchema: GenMessage<WorkerResources> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 2);
+  messageDesc(file_ateapi_worker, 3);
 
 /**
  * The booking of one actor on one worker.
@@ -207,6 +281,20 @@ export type ActorAssignment = Message<"ateapi.ActorAssignment"> & {
    * @generated from field: int64 worker_epoch = 7;
    */
   workerEpoch: bigint;
+
+  /**
+   * Names this run of the actor.
+   *
+   * @generated from field: string sandbox_id = 1000;
+   */
+  sandboxId: string;
+
+  /**
+   * The actor has left, but the agent has not confirmed the stop. It still counts in `allocated`.
+   *
+   * @generated from field: bool releasing = 1001;
+   */
+  releasing: boolean;
 };
 
 /**
@@ -214,7 +302,7 @@ export type ActorAssignment = Message<"ateapi.ActorAssignment"> & {
  * Use `create(ActorAssignmentSchema)` to create a new message.
  */
 export const ActorAssignmentSchema: GenMessage<ActorAssignment> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 3);
+  messageDesc(file_ateapi_worker, 4);
 
 /**
  * @generated from message ateapi.CreateWorkerRequest
@@ -231,7 +319,7 @@ export type CreateWorkerRequest = Message<"ateapi.CreateWorkerRequest"> & {
  * Use `create(CreateWorkerRequestSchema)` to create a new message.
  */
 export const CreateWorkerRequestSchema: GenMessage<CreateWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 4);
+  messageDesc(file_ateapi_worker, 5);
 
 /**
  * @generated from message ateapi.GetWorkerRequest
@@ -248,7 +336,7 @@ export type GetWorkerRequest = Message<"ateapi.GetWorkerRequest"> & {
  * Use `create(GetWorkerRequestSchema)` to create a new message.
  */
 export const GetWorkerRequestSchema: GenMessage<GetWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 5);
+  messageDesc(file_ateapi_worker, 6);
 
 /**
  * @generated from message ateapi.ListWorkersRequest
@@ -265,7 +353,7 @@ export type ListWorkersRequest = Message<"ateapi.ListWorkersRequest"> & {
  * Use `create(ListWorkersRequestSchema)` to create a new message.
  */
 export const ListWorkersRequestSchema: GenMessage<ListWorkersRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 6);
+  messageDesc(file_ateapi_worker, 7);
 
 /**
  * @generated from message ateapi.ListWorkersResponse
@@ -289,7 +377,7 @@ export type ListWorkersResponse = Message<"ateapi.ListWorkersResponse"> & {
  * Use `create(ListWorkersResponseSchema)` to create a new message.
  */
 export const ListWorkersResponseSchema: GenMessage<ListWorkersResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 7);
+  messageDesc(file_ateapi_worker, 8);
 
 /**
  * @generated from message ateapi.UpdateWorkerRequest
@@ -308,7 +396,7 @@ export type UpdateWorkerRequest = Message<"ateapi.UpdateWorkerRequest"> & {
  * Use `create(UpdateWorkerRequestSchema)` to create a new message.
  */
 export const UpdateWorkerRequestSchema: GenMessage<UpdateWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 8);
+  messageDesc(file_ateapi_worker, 9);
 
 /**
  * @generated from message ateapi.DeleteWorkerRequest
@@ -330,7 +418,7 @@ export type DeleteWorkerRequest = Message<"ateapi.DeleteWorkerRequest"> & {
  * Use `create(DeleteWorkerRequestSchema)` to create a new message.
  */
 export const DeleteWorkerRequestSchema: GenMessage<DeleteWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 9);
+  messageDesc(file_ateapi_worker, 10);
 
 /**
  * @generated from message ateapi.DrainWorkerRequest
@@ -347,7 +435,7 @@ export type DrainWorkerRequest = Message<"ateapi.DrainWorkerRequest"> & {
  * Use `create(DrainWorkerRequestSchema)` to create a new message.
  */
 export const DrainWorkerRequestSchema: GenMessage<DrainWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 10);
+  messageDesc(file_ateapi_worker, 11);
 
 /**
  * @generated from message ateapi.DrainWorkerResponse
@@ -364,7 +452,7 @@ export type DrainWorkerResponse = Message<"ateapi.DrainWorkerResponse"> & {
  * Use `create(DrainWorkerResponseSchema)` to create a new message.
  */
 export const DrainWorkerResponseSchema: GenMessage<DrainWorkerResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 11);
+  messageDesc(file_ateapi_worker, 12);
 
 /**
  * @generated from message ateapi.MarkWorkerAvailableRequest
@@ -381,7 +469,7 @@ export type MarkWorkerAvailableRequest = Message<"ateapi.MarkWorkerAvailableRequ
  * Use `create(MarkWorkerAvailableRequestSchema)` to create a new message.
  */
 export const MarkWorkerAvailableRequestSchema: GenMessage<MarkWorkerAvailableRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 12);
+  messageDesc(file_ateapi_worker, 13);
 
 /**
  * @generated from message ateapi.MarkWorkerAvailableResponse
@@ -398,7 +486,7 @@ export type MarkWorkerAvailableResponse = Message<"ateapi.MarkWorkerAvailableRes
  * Use `create(MarkWorkerAvailableResponseSchema)` to create a new message.
  */
 export const MarkWorkerAvailableResponseSchema: GenMessage<MarkWorkerAvailableResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 13);
+  messageDesc(file_ateapi_worker, 14);
 
 /**
  * @generated from message ateapi.MarkWorkerUnavailableRequest
@@ -415,7 +503,7 @@ export type MarkWorkerUnavailableRequest = Message<"ateapi.MarkWorkerUnavailable
  * Use `create(MarkWorkerUnavailableRequestSchema)` to create a new message.
  */
 export const MarkWorkerUnavailableRequestSchema: GenMessage<MarkWorkerUnavailableRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 14);
+  messageDesc(file_ateapi_worker, 15);
 
 /**
  * @generated from message ateapi.MarkWorkerUnavailableResponse
@@ -432,7 +520,7 @@ export type MarkWorkerUnavailableResponse = Message<"ateapi.MarkWorkerUnavailabl
  * Use `create(MarkWorkerUnavailableResponseSchema)` to create a new message.
  */
 export const MarkWorkerUnavailableResponseSchema: GenMessage<MarkWorkerUnavailableResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 15);
+  messageDesc(file_ateapi_worker, 16);
 
 /**
  * @generated from message ateapi.ListWorkerActorAssignmentsRequest
@@ -454,7 +542,7 @@ export type ListWorkerActorAssignmentsRequest = Message<"ateapi.ListWorkerActorA
  * Use `create(ListWorkerActorAssignmentsRequestSchema)` to create a new message.
  */
 export const ListWorkerActorAssignmentsRequestSchema: GenMessage<ListWorkerActorAssignmentsRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 16);
+  messageDesc(file_ateapi_worker, 17);
 
 /**
  * @generated from message ateapi.ListWorkerActorAssignmentsResponse
@@ -478,7 +566,7 @@ export type ListWorkerActorAssignmentsResponse = Message<"ateapi.ListWorkerActor
  * Use `create(ListWorkerActorAssignmentsResponseSchema)` to create a new message.
  */
 export const ListWorkerActorAssignmentsResponseSchema: GenMessage<ListWorkerActorAssignmentsResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 17);
+  messageDesc(file_ateapi_worker, 18);
 
 /**
  * An agent's report. It replaces the worker's capacity and runtimes together.
@@ -517,7 +605,7 @@ export type RegisterWorkerRequest = Message<"ateapi.RegisterWorkerRequest"> & {
  * Use `create(RegisterWorkerRequestSchema)` to create a new message.
  */
 export const RegisterWorkerRequestSchema: GenMessage<RegisterWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 18);
+  messageDesc(file_ateapi_worker, 19);
 
 /**
  * @generated from message ateapi.RegisterWorkerResponse
@@ -534,7 +622,7 @@ export type RegisterWorkerResponse = Message<"ateapi.RegisterWorkerResponse"> & 
  * Use `create(RegisterWorkerResponseSchema)` to create a new message.
  */
 export const RegisterWorkerResponseSchema: GenMessage<RegisterWorkerResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 19);
+  messageDesc(file_ateapi_worker, 20);
 
 /**
  * Only an ACTIVE worker takes new actors. No change of state moves the actors that it has.

@@ -1,6 +1,5 @@
+import type { ControlPlane } from "../control/control-plane.js";
 import type { Registration } from "../domain/registration.js";
-import type { Queries } from "../store/queries.js";
-import type { Writer } from "../store/writer.js";
 
 export type Operation = "create" | "resume" | "suspend" | "pause" | "revert" | "delete";
 export type RegistrationOutcome = Registration["outcome"] | "class_mismatch" | "not_found" | "error";
@@ -13,9 +12,7 @@ export interface ApiObserver {
 }
 
 /** What the handlers work with. */
-export interface ApiContext {
-  readonly writer: Writer;
-  readonly queries: Queries;
+export interface ApiContext extends ControlPlane {
   readonly observer: ApiObserver;
   /** The classes that workers and templates may name. Empty allows any. */
   readonly sandboxClasses: readonly string[];

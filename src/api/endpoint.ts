@@ -12,22 +12,22 @@ import {
 import type { z } from "zod";
 import { validator } from "./validation/validator.js";
 
-/** What a handler may know of a stream, whichever port it came in on. */
-export interface StreamCall {
-  /** Aborted when the caller leaves or the server stops. */
+/** What a handler may know of a call, whichever port it came in on. */
+export interface Call {
+  /** Aborted when the caller leaves. A stream's is also aborted when it ends for any other reason. */
   readonly signal: AbortSignal;
 }
 
 export interface UnaryEndpoint {
   readonly kind: "unary";
   readonly method: DescMethod;
-  readonly handle: (request: Message) => Promise<Message>;
+  readonly handle: (request: Message, call: Call) => Promise<Message>;
 }
 
 export interface StreamEndpoint {
   readonly kind: "stream";
   readonly method: DescMethod;
-  readonly handle: (requests: AsyncIterable<Message>, call: StreamCall) => AsyncIterable<Message>;
+  readonly handle: (requests: AsyncIterable<Message>, call: Call) => AsyncIterable<Message>;
 }
 
 /** One RPC, ready to be put behind any transport. */
@@ -39,15 +39,18 @@ type Checked<Input extends DescMessage, Rules extends z.ZodType> = MessageShape<
 export function unary<Input extends DescMessage, Output extends DescMessage, Rules extends z.ZodType>(
   method: DescMethodUnary<Input, Output>,
   rules: Rules,
-  handler: (request: Checked<Input, Rules>) => MessageInitShape<Output> | Promise<MessageInitShape<Output>>,
+  handler: (
+    request: Checked<Input, Rules>,
+    call: Call,
+  ) => MessageInitShape<Output> | Promise<MessageInitShape<Output>>,
 ): UnaryEndpoint {
   const validate = validator(method, rules);
   return {
     kind: "unary",
     method,
-    async handle(request) {
+    async handle(request, call) {
       validate(request);
-      return create(method.output, await handler(request as Checked<Input, Rules>));
+      return create(method.output, await handler(request as Checked<Input, Rules>, call));
     },
   };
 }
@@ -58,20 +61,35 @@ export function streaming<Input extends DescMessage, Output extends DescMessage,
   rules: Rules,
   handler: (
     request: Checked<Input, Rules>,
-    call: StreamCall,
+    call: Call,
   ) => AsyncIterable<MessageInitShape<Output>> | Iterable<MessageInitShape<Output>>,
 ): StreamEndpoint {
+  return duplex(method, rules, async function* (requests, call) {
+    for await (const request of requests) yield* handler(request, call);
+  });
+}
+
+/** A stream in each direction, each at its own pace. */
+export function duplex<Input extends DescMessage, Output extends DescMessage, Rules extends z.ZodType>(
+  method: DescMethodServerStreaming<Input, Output> | DescMethodBiDiStreaming<Input, Output>,
+  rules: Rules,
+  handler: (
+    requests: AsyncIterable<Checked<Input, Rules>>,
+    call: Call,
+  ) => AsyncIterable<MessageInitShape<Output>>,
+): StreamEndpoint {
   const validate = validator(method, rules);
+  async function* checked(requests: AsyncIterable<Message>): AsyncGenerator<Checked<Input, Rules>> {
+    for await (const request of requests) {
+      validate(request);
+      yield request as Checked<Input, Rules>;
+    }
+  }
   return {
     kind: "stream",
     method,
     async *handle(requests, call) {
-      for await (const request of requests) {
-        validate(request);
-        for await (const response of handler(request as Checked<Input, Rules>, call)) {
-          yield create(method.output, response);
-        }
-      }
+      for await (const response of handler(checked(requests), call)) yield create(method.output, response);
     },
   };
 }

@@ -1,11 +1,11 @@
 import { create, equals } from "@bufbuild/protobuf";
 import { type Actor, ActorState, ActorStatusSchema } from "../../gen/ateapi/actor_pb.js";
 import { type ActorTemplate, VolumeSchema } from "../../gen/ateapi/template_pb.js";
+import { notReady, stateOf, wrongState } from "./actor-status.js";
 import { requireAtespace } from "./atespaces.js";
 import { withCondition } from "./conditions.js";
 import { sameLabels } from "./labels.js";
 import type { Ledger } from "./ledger.js";
-import { notReady, stateOf, wrongState } from "./lifecycle.js";
 import { Refusal } from "./refusal.js";
 import { findGuarded, insert, metadataOf, save } from "./resources.js";
 import { templateClass } from "./sandbox-class.js";

@@ -1,13 +1,22 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
-import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
+import {
+  type Assignment,
+  type Holding,
+  type Operation,
+  TimerKind,
+} from "../../gen/berth/store/v1/store_pb.js";
 import type { FleetRecords } from "../scheduler/fleet-records.js";
-import { bookedSize, hostOf } from "./bookings.js";
-import { stateOf } from "./lifecycle.js";
+import { stateOf } from "./actor-status.js";
+import { assignmentKeyOf, bookedSize, hostOf } from "./bookings.js";
+import { conditionOf } from "./conditions.js";
+import { isSettled } from "./operations.js";
 import { metadataOf } from "./resources.js";
 import { templateClass, workerClass } from "./sandbox-class.js";
 import { describeSize, NOTHING, plus, sameSize, workerSize } from "./size.js";
-import { keyOf, pathOf, present, unscoped } from "./tables.js";
+import { localSnapshot } from "./snapshots.js";
+import { keyOf, pathOf, present, timerKey, unscoped } from "./tables.js";
+import { isConnected } from "./worker-status.js";
 
 /** Keeps the report of a badly damaged ledger within one message. */
 const DISCREPANCIES_LISTED_MAX = 1000;
@@ -26,17 +35,22 @@ export interface AuditReport {
  */
 export class Audit {
   readonly #fleet: FleetRecords;
-  readonly #unclaimed: Set<Assignment>;
+  /** The records that stand for an actor, until that actor is seen to agree. */
+  readonly #unclaimed: Set<Assignment | Operation | Holding>;
   /** Actors seen minus actors on record, for each template and atespace. */
   readonly #usageDrift = new Map<string, number>();
   readonly #report: AuditReport;
 
   constructor(fleet: FleetRecords) {
     this.#fleet = fleet;
-    this.#unclaimed = new Set(fleet.all("assignments"));
+    this.#unclaimed = new Set([
+      ...fleet.all("assignments").filter(({ booking }) => !booking?.releasing),
+      ...fleet.all("operations"),
+      ...fleet.all("holdings"),
+    ]);
     this.#report = {
-      workers: BigInt(fleet.all("workers").length),
-      assignments: BigInt(this.#unclaimed.size),
+      workers: BigInt(fleet.count("workers")),
+      assignments: BigInt(fleet.count("assignments")),
       actors: 0n,
       discrepancies: [],
       totalDiscrepancies: 0n,
@@ -53,13 +67,20 @@ export class Audit {
     if (!this.#fleet.get("atespaces", unscoped(metadata.atespace))) flag("its atespace does not exist");
     this.#count(pathOf(templateRef), metadata.atespace, 1);
 
-    const host = hostOf(actor);
-    if ((host !== undefined) !== (stateOf(actor) === ActorState.RUNNING)) {
-      flag(`is ${ActorState[stateOf(actor)]} with ${host === undefined ? "no worker" : `worker ${host}`}`);
+    const state = ActorState[stateOf(actor)];
+    if (!isSettled(actor) && !this.#claim(this.#fleet.get("operations", keyOf(metadata))))
+      flag(`is ${state} with no deadline`);
+    const local = localSnapshot(actor);
+    if (local && !this.#claim(this.#fleet.get("holdings", { scope: local.locality, name: local.uuid }))) {
+      flag(`worker ${local.locality} does not hold its local snapshot`);
     }
+
+    const host = hostOf(actor);
+    if ((host !== undefined) !== needsWorker(actor))
+      flag(`is ${state} with ${host === undefined ? "no worker" : `worker ${host}`}`);
     if (host === undefined) return;
-    const assignment = this.#fleet.get("assignments", { scope: host, name: metadata.uid });
-    if (!assignment || !this.#unclaimed.delete(assignment)) flag(`worker ${host} has no assignment for it`);
+    if (!this.#claim(this.#fleet.get("assignments", present(assignmentKeyOf(actor)))))
+      flag(`worker ${host} has no assignment for it`);
     const worker = this.#fleet.get("workers", unscoped(host));
     if (worker && template && workerClass(worker) !== templateClass(template)) {
       flag(`needs class ${templateClass(template)} but is on worker ${host}, which is not of that class`);
@@ -68,16 +89,13 @@ export class Audit {
 
   finish(): AuditReport {
     for (const worker of this.#fleet.all("workers")) this.#worker(worker);
-    for (const { worker } of this.#fleet.all("assignments")) {
-      if (!this.#fleet.get("workers", unscoped(worker)))
-        this.#flag(`worker ${worker}`, "is gone, but an assignment remains");
+    for (const table of ["assignments", "holdings", "timers"] as const) {
+      for (const { worker } of this.#fleet.all(table)) {
+        if (!this.#fleet.get("workers", unscoped(worker)))
+          this.#flag(`worker ${worker}`, `is gone, but its ${table} remain`);
+      }
     }
-    for (const { worker, booking } of this.#unclaimed) {
-      this.#flag(
-        `worker ${worker}`,
-        `has an assignment for ${pathOf(present(booking?.actor))}, which is not there`,
-      );
-    }
+    for (const record of this.#unclaimed) this.#flag(...unclaimed(record));
     for (const template of this.#fleet.all("templates")) {
       const metadata = metadataOf(template);
       if (!this.#fleet.get("atespaces", unscoped(metadata.atespace))) {
@@ -106,6 +124,19 @@ export class Audit {
     if (worker.status?.restorableRuntimes.some(({ sandboxClass }) => sandboxClass !== workerClass(worker))) {
       this.#flag(`worker ${name}`, "has runtimes of more than one class");
     }
+    const hasTimer = (kind: TimerKind): boolean =>
+      this.#fleet.get("timers", timerKey(name, kind)) !== undefined;
+    if (worker.status?.agent && !isConnected(worker) && sum.slots > 0 && !hasTimer(TimerKind.LOSE)) {
+      this.#flag(`worker ${name}`, "is disconnected and holds slots, with no end to its grace period");
+    }
+    if (conditionOf(worker, "Benched") && !hasTimer(TimerKind.UNBENCH))
+      this.#flag(`worker ${name}`, "is benched with no end");
+    const drift = conditionOf(worker, "Drifted");
+    if (drift) this.#flag(`worker ${name}`, drift.message);
+  }
+
+  #claim(record: Assignment | Operation | Holding | undefined): boolean {
+    return record !== undefined && this.#unclaimed.delete(record);
   }
 
   #count(template: string, atespace: string, actors: number): void {
@@ -118,5 +149,28 @@ export class Audit {
     if (this.#report.discrepancies.length < DISCREPANCIES_LISTED_MAX) {
       this.#report.discrepancies.push({ subject, message });
     }
+  }
+}
+
+function needsWorker(actor: Actor): boolean {
+  const state = stateOf(actor);
+  if (state === ActorState.SUSPENDING) return localSnapshot(actor) === undefined;
+  return state !== ActorState.SUSPENDED && state !== ActorState.CRASHED;
+}
+
+function unclaimed(record: Assignment | Operation | Holding): [subject: string, message: string] {
+  switch (record.$typeName) {
+    case "berth.store.v1.Assignment":
+      return [
+        `worker ${record.worker}`,
+        `has an assignment for ${pathOf(present(record.booking?.actor))}, which is not there`,
+      ];
+    case "berth.store.v1.Holding":
+      return [
+        `worker ${record.worker}`,
+        `holds a snapshot that ${pathOf(present(record.actor))} does not have`,
+      ];
+    case "berth.store.v1.Operation":
+      return [`actor ${pathOf(present(record.actor))}`, "has a deadline, but nothing in flight"];
   }
 }

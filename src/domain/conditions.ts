@@ -1,7 +1,33 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
-import type { Condition } from "../../gen/ateapi/common_pb.js";
+import { type Condition, ConditionStatus } from "../../gen/ateapi/common_pb.js";
 
-export type Observation = Pick<Condition, "type" | "status" | "reason" | "message">;
+export type ConditionType = "Ready" | "OperationFailed" | "Connected" | "Benched" | "Drifted";
+
+/** Why something is so: a stable word, and a sentence. */
+export interface Cause {
+  readonly reason: string;
+  readonly message: string;
+}
+
+export interface Observation extends Cause {
+  readonly type: ConditionType;
+  readonly status: ConditionStatus;
+}
+
+export function trueBecause(type: ConditionType, { reason, message }: Cause): Observation {
+  return { type, status: ConditionStatus.TRUE, reason, message };
+}
+
+export function falseBecause(type: ConditionType, { reason, message }: Cause): Observation {
+  return { type, status: ConditionStatus.FALSE, reason, message };
+}
+
+export function conditionOf(
+  resource: { status?: { conditions: Condition[] } },
+  type: ConditionType,
+): Condition | undefined {
+  return resource.status?.conditions.find((condition) => condition.type === type);
+}
 
 /** Sets the condition of one type. Its time moves only when its status or reason does. */
 export function withCondition(
@@ -13,4 +39,8 @@ export function withCondition(
   const time = before?.status === seen.status && before.reason === seen.reason ? before.time : now;
   const condition: Condition = { $typeName: "ateapi.Condition", ...seen, time };
   return before ? conditions.map((each) => (each === before ? condition : each)) : [...conditions, condition];
+}
+
+export function without(conditions: readonly Condition[], type: ConditionType): Condition[] {
+  return conditions.filter((condition) => condition.type !== type);
 }

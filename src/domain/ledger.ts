@@ -1,8 +1,16 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
 import type { Demand } from "../scheduler/eligibility.js";
 import type { Fleet } from "../scheduler/fleet.js";
 import type { Key, Records, Table } from "./tables.js";
+
+export interface Settings {
+  /** How long an agent may be away before its worker's actors crash. */
+  readonly workerGraceMs: number;
+  /** How long an agent has to start or to save an actor, not counting its wake-up probe. */
+  readonly operationTimeoutMs: number;
+}
 
 /** Something that happened, for logs and metrics. It is published only if its commit succeeds. */
 export interface LedgerEvent {
@@ -12,6 +20,14 @@ export interface LedgerEvent {
     | "worker updated"
     | "worker restarted"
     | "worker deleted"
+    | "worker lost"
+    | "worker benched"
+    | "worker unbenched"
+    | "worker drifted"
+    | "agent attached"
+    | "agent detached"
+    | "operation failed"
+    | "actor paused"
     | "actor resumed"
     | "actor suspended"
     | "actor reverted"
@@ -30,14 +46,17 @@ export interface LedgerEvent {
 export interface Ledger {
   /** One object for the whole decision, and a different one for the next. */
   readonly time: Timestamp;
-  readonly fleet: Pick<Fleet, "inScope" | "all" | "survey">;
+  /** The stored clock, which deadlines run on, with the servers' leases. */
+  clock: Clock;
+  readonly settings: Settings;
+  readonly fleet: Pick<Fleet, "inScope" | "all" | "choose" | "tally">;
   newUid(): string;
   get<T extends Table>(table: T, key: Key): Records[T] | undefined;
   /** Says that these actors are about to be read, so that they can be fetched together. */
   needActors(keys: readonly Key[]): void;
   put<T extends Table>(table: T, record: Records[T]): void;
   remove<T extends Table>(table: T, record: Records[T]): void;
-  /** The eligible worker that the placement policy prefers. */
+  /** The fleet's `choose`, timed and counted as a placement. */
   choose(demand: Demand): Worker | undefined;
   announce(event: LedgerEvent): void;
 }

@@ -1,114 +1,120 @@
-import { type Actor, ActorState, type ActorStatus } from "../../gen/ateapi/actor_pb.js";
-import { ConditionStatus } from "../../gen/ateapi/common_pb.js";
-import { demandOf } from "../scheduler/eligibility.js";
-import { noPlacement } from "../scheduler/explanation.js";
-import { assignmentOf, book, hostOf, release } from "./bookings.js";
-import { type Observation, withCondition } from "./conditions.js";
-import type { Ledger, LedgerEvent } from "./ledger.js";
+import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
+import { type Assignment, type Holding, Verb } from "../../gen/berth/store/v1/store_pb.js";
+import { SandboxGoal } from "../../gen/berth/v1/agent_pb.js";
+import { announce, notReady, stateOf, transition, withStatus, wrongState } from "./actor-status.js";
+import { assignmentOf, setGoal, workerNamed } from "./bookings.js";
+import { finishDelete, finishRevert, rest } from "./endings.js";
+import type { Ledger } from "./ledger.js";
+import { beginOperation, inFlight, isSettled, joins, operationOf } from "./operations.js";
+import { place, plan } from "./placement.js";
 import { Refusal } from "./refusal.js";
-import { metadataOf, save } from "./resources.js";
-import { templateClass } from "./sandbox-class.js";
-import { keyOf, pathOf, present } from "./tables.js";
+import { holdingOf, localSnapshot, setUpload, snapshotRef } from "./snapshots.js";
+import { present } from "./tables.js";
 import { templateOf } from "./templates.js";
-import { countUse } from "./usage.js";
+import { isConnected } from "./worker-status.js";
 
-const NO_AGENT: Observation = {
-  type: "Ready",
-  status: ConditionStatus.UNKNOWN,
-  reason: "NoAgent",
-  message: "placed, not started: the worker has no agent",
-};
+// What each lifecycle call does. On a worker with an agent it only begins: the agent's report, or the
+// deadline, ends it.
 
-export function stateOf(actor: Actor): ActorState {
-  return present(actor.status).state;
+export function resumeActor(ledger: Ledger, actor: Actor, allowColdStart = false): Actor {
+  const obstacle = obstacleToResume(ledger, actor);
+  if (obstacle) throw obstacle;
+  if (stateOf(actor) !== ActorState.SUSPENDED) return actor;
+
+  const { demand, target } = plan(ledger, actor, allowColdStart, (each) => ledger.choose(each));
+  if (target instanceof Refusal) throw target;
+  const placed = place(ledger, actor, target, demand);
+  if (!isSettled(placed)) beginOperation(ledger, placed, Verb.RESUME, allowColdStart);
+  return placed;
 }
 
-export function resumeActor(ledger: Ledger, actor: Actor): { actor: Actor; resumed: boolean } {
-  if (stateOf(actor) === ActorState.RUNNING) return { actor, resumed: false };
-  if (stateOf(actor) !== ActorState.SUSPENDED) throw wrongState(actor, "be resumed");
-
-  const template = templateOf(ledger, actor);
-  const demand = demandOf(actor, template);
-  const worker = ledger.choose(demand);
-  if (!worker) throw noPlacement(demand, ledger.fleet.survey(demand));
-
-  const workerAssignment = book(ledger, actor, worker, template.resources);
-  const status = { state: ActorState.RUNNING, workerAssignment, assignedNode: worker.nodeName };
-  const running = transition(ledger, actor, status, NO_AGENT);
-  announce(ledger, "actor resumed", running);
-  return { actor: running, resumed: true };
+/** What refuses a resume before any worker is considered. */
+export function obstacleToResume(ledger: Ledger, actor: Actor): Refusal | undefined {
+  const operation = operationOf(ledger, actor);
+  if (operation && operation.verb !== Verb.RESUME) return inFlight(actor, operation);
+  return stateOf(actor) === ActorState.CRASHED ? wrongState(actor, "be resumed") : undefined;
 }
 
-export function suspendActor(ledger: Ledger, actor: Actor): Actor {
-  if (stateOf(actor) === ActorState.SUSPENDED) return actor;
-  if (stateOf(actor) !== ActorState.RUNNING) throw wrongState(actor, "be suspended");
-  announce(ledger, "actor suspended", actor);
-  return vacate(ledger, actor, { state: ActorState.SUSPENDED }, notReady("Suspended"));
-}
-
-export function revertActor(ledger: Ledger, actor: Actor): Actor {
-  if (stateOf(actor) === ActorState.SUSPENDED) throw wrongState(actor, "be reverted");
-  announce(ledger, "actor reverted", actor);
-  return vacate(ledger, actor, { state: ActorState.SUSPENDED, crash: undefined }, notReady("Suspended"));
-}
-
-export function deleteActor(ledger: Ledger, actor: Actor, anyState: boolean): Actor {
-  const assignment = assignmentOf(ledger, actor);
-  if (assignment && !anyState) throw wrongState(actor, "be deleted without any_state");
-  if (assignment) release(ledger, assignment);
-  announce(ledger, "actor deleted", actor);
-  countUse(ledger, actor, -1);
-  ledger.remove("actors", actor);
-  return actor;
-}
-
-/** Crashes every actor on a worker, and frees their slots. */
-export function crashActorsOn(ledger: Ledger, worker: string, message: string): void {
-  const keys = ledger.fleet
-    .inScope("assignments", worker)
-    .map(({ booking }) => keyOf(present(booking?.actor)));
-  ledger.needActors(keys);
-  for (const key of keys) {
-    const actor = present(ledger.get("actors", key));
-    const crash = { $typeName: "ateapi.ActorCrash", message, crashTime: ledger.time } as const;
-    announce(ledger, "actor crashed", actor, message);
-    vacate(ledger, actor, { state: ActorState.CRASHED, crash }, notReady("Crashed", message));
+export function suspendActor(ledger: Ledger, actor: Actor, verb: Verb.SUSPEND | Verb.PAUSE): Actor {
+  if (joins(ledger, actor, verb)) return actor;
+  if (stateOf(actor) === ActorState.SUSPENDED) {
+    const holding = verb === Verb.SUSPEND ? holdingOf(ledger, actor) : undefined;
+    return holding ? beginUpload(ledger, actor, holding) : actor;
   }
-}
+  if (stateOf(actor) !== ActorState.RUNNING)
+    throw wrongState(actor, `be ${verb === Verb.PAUSE ? "paused" : "suspended"}`);
 
-export function notReady(reason: string, message = ""): Observation {
-  return { type: "Ready", status: ConditionStatus.FALSE, reason, message };
-}
-
-const WAYS_ON: Partial<Record<ActorState, string>> = {
-  [ActorState.RUNNING]: "suspend it first",
-  [ActorState.CRASHED]: "revert it first, or delete it",
-  [ActorState.SUSPENDED]: "it is at its last durable state already",
-};
-
-export function wrongState(actor: Actor, attempt: string): Refusal {
-  const state = stateOf(actor);
-  return new Refusal(
-    "WRONG_ACTOR_STATE",
-    `actor ${pathOf(metadataOf(actor))} is ${ActorState[state]} and cannot ${attempt}; ${WAYS_ON[state] ?? "wait until it settles"}`,
-    { metadata: { state: ActorState[state] } },
+  const assignment = agentsAssignment(ledger, actor);
+  if (!assignment) {
+    announce(ledger, "actor suspended", actor);
+    return rest(ledger, actor, "confirmed");
+  }
+  const generation = present(actor.status).lastAssignedGeneration + 1;
+  const fidelity = present(templateOf(ledger, actor).snapshotConfig).preferredFidelity;
+  setGoal(
+    ledger,
+    assignment,
+    SandboxGoal.SAVED,
+    snapshotRef(ledger.newUid(), generation, verb === Verb.PAUSE, fidelity),
+  );
+  beginOperation(ledger, actor, verb);
+  const saving = withStatus(actor, { lastAssignedGeneration: generation });
+  return transition(
+    ledger,
+    saving,
+    ActorState.SUSPENDING,
+    notReady("Saving", `worker ${assignment.worker} is to save it`),
   );
 }
 
-/** A transition that takes the actor off its worker, if it is on one. */
-function vacate(ledger: Ledger, actor: Actor, status: Partial<ActorStatus>, ready: Observation): Actor {
+export function revertActor(ledger: Ledger, actor: Actor): Actor {
+  if (joins(ledger, actor, Verb.REVERT)) return actor;
+  if (stateOf(actor) === ActorState.SUSPENDED && !localSnapshot(actor))
+    throw wrongState(actor, "be reverted");
+  const assignment = agentsAssignment(ledger, actor);
+  return assignment
+    ? beginStop(ledger, actor, assignment, Verb.REVERT)
+    : finishRevert(ledger, actor, "confirmed");
+}
+
+export function deleteActor(ledger: Ledger, actor: Actor, anyState: boolean): Actor {
+  if (stateOf(actor) === ActorState.DELETING) return actor;
+  if (!anyState && !joins(ledger, actor, Verb.DELETE) && stateOf(actor) === ActorState.RUNNING) {
+    throw wrongState(actor, "be deleted without any_state");
+  }
+  const assignment = agentsAssignment(ledger, actor);
+  if (!assignment) return finishDelete(ledger, actor, "confirmed");
+  if (!isConnected(workerNamed(ledger, assignment.worker))) return finishDelete(ledger, actor, "unconfirmed");
+  return beginStop(ledger, actor, assignment, Verb.DELETE);
+}
+
+/** The actor's assignment, if it is one that an agent acts on. */
+function agentsAssignment(ledger: Ledger, actor: Actor): Assignment | undefined {
   const assignment = assignmentOf(ledger, actor);
-  if (assignment) release(ledger, assignment);
-  return transition(ledger, actor, { ...status, workerAssignment: undefined, assignedNode: "" }, ready);
+  return assignment && workerNamed(ledger, assignment.worker).status?.agent ? assignment : undefined;
 }
 
-function transition(ledger: Ledger, actor: Actor, changes: Partial<ActorStatus>, ready: Observation): Actor {
-  const status = present(actor.status);
-  const conditions = withCondition(status.conditions, ready, ledger.time);
-  return save(ledger, "actors", { ...actor, status: { ...status, ...changes, conditions } });
+function beginStop(
+  ledger: Ledger,
+  actor: Actor,
+  assignment: Assignment,
+  verb: Verb.REVERT | Verb.DELETE,
+): Actor {
+  setGoal(ledger, assignment, SandboxGoal.STOPPED);
+  beginOperation(ledger, actor, verb);
+  const state = verb === Verb.REVERT ? ActorState.REVERTING : ActorState.DELETING;
+  return transition(ledger, actor, state, notReady("Stopping", `worker ${assignment.worker} is to stop it`));
 }
 
-function announce(ledger: Ledger, kind: LedgerEvent["kind"], actor: Actor, detail?: string): void {
-  const sandboxClass = templateClass(templateOf(ledger, actor));
-  ledger.announce({ kind, actor: pathOf(metadataOf(actor)), worker: hostOf(actor), sandboxClass, detail });
+function beginUpload(ledger: Ledger, actor: Actor, holding: Holding): Actor {
+  if (!isConnected(workerNamed(ledger, holding.worker))) {
+    throw new Refusal(
+      "WORKER_DISCONNECTED",
+      `the actor is paused on worker ${holding.worker}, whose agent is disconnected; retry when it is back, or revert the actor`,
+    );
+  }
+  setUpload(ledger, holding, ledger.newUid());
+  beginOperation(ledger, actor, Verb.SUSPEND);
+  const message = `worker ${holding.worker} is to make its snapshot durable`;
+  return transition(ledger, actor, ActorState.SUSPENDING, notReady("Uploading", message));
 }

@@ -7,6 +7,15 @@ import { type Worker, WorkerSchema } from "../../gen/ateapi/worker_pb.js";
 import {
   type Assignment,
   AssignmentSchema,
+  type Holding,
+  HoldingSchema,
+  type Leftover,
+  LeftoverSchema,
+  type Operation,
+  OperationSchema,
+  type Timer,
+  type TimerKind,
+  TimerSchema,
   type Usage,
   UsageSchema,
 } from "../../gen/berth/store/v1/store_pb.js";
@@ -18,6 +27,10 @@ export interface Records {
   workers: Worker;
   assignments: Assignment;
   usage: Usage;
+  operations: Operation;
+  timers: Timer;
+  holdings: Holding;
+  leftovers: Leftover;
   actors: Actor;
 }
 
@@ -47,9 +60,19 @@ export const TABLES: { readonly [T in Table]: TableDefinition<T> } = {
   workers: { schema: WorkerSchema, keyOf: resourceKey },
   assignments: {
     schema: AssignmentSchema,
-    keyOf: ({ worker, booking }) => ({ scope: worker, name: present(booking).actorUid }),
+    keyOf: ({ worker, booking }) => ({ scope: worker, name: present(booking).sandboxId }),
   },
   usage: { schema: UsageSchema, keyOf: ({ template, atespace }) => usageKey(present(template), atespace) },
+  operations: { schema: OperationSchema, keyOf: ({ actor }) => keyOf(present(actor)) },
+  timers: { schema: TimerSchema, keyOf: ({ worker, kind }) => timerKey(worker, kind) },
+  holdings: {
+    schema: HoldingSchema,
+    keyOf: ({ worker, local }) => ({ scope: worker, name: present(local?.snapshot).uuid }),
+  },
+  leftovers: {
+    schema: LeftoverSchema,
+    keyOf: ({ store, sweep }) => ({ scope: store, name: present(sweep).actorUid }),
+  },
   actors: { schema: ActorSchema, keyOf: resourceKey },
 };
 
@@ -67,6 +90,10 @@ export function unscoped(name: string): Key {
 
 export function usageKey(template: Ref, atespace: string): Key {
   return { scope: pathOf(template), name: atespace };
+}
+
+export function timerKey(worker: string, kind: TimerKind): Key {
+  return { scope: String(kind), name: worker };
 }
 
 /** `default/a1`, or just the name where there is no atespace. */

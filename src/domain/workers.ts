@@ -1,19 +1,24 @@
 import { create } from "@bufbuild/protobuf";
 import { type Worker, WorkerSchema, WorkerState, WorkerStatusSchema } from "../../gen/ateapi/worker_pb.js";
+import { TimerKind } from "../../gen/berth/store/v1/store_pb.js";
+import { endPauses, endSandboxes } from "./endings.js";
 import { sameLabels } from "./labels.js";
-import type { Ledger, LedgerEvent } from "./ledger.js";
-import { crashActorsOn } from "./lifecycle.js";
+import type { Ledger } from "./ledger.js";
 import { invalid, Refusal, type Violation } from "./refusal.js";
 import { find, findGuarded, type Guard, insert, metadataOf, save } from "./resources.js";
-import { workerClass } from "./sandbox-class.js";
 import { present, type Ref } from "./tables.js";
+import { announceWorker, cancelTimer, saveStatus } from "./worker-status.js";
 
 const { field } = WorkerSchema;
 const IMMUTABLE = ["workerNamespace", "workerPool", "nodeName", "workerPod", "workerPodUid", "ips"] as const;
 
 export function createWorker(ledger: Ledger, spec: Worker): Worker {
   const status = create(WorkerStatusSchema, { state: WorkerState.ACTIVE, observedEpoch: spec.epoch });
-  return announce(ledger, "worker created", insert(ledger, "workers", { ...withDefaults(spec), status }));
+  return announceWorker(
+    ledger,
+    "worker created",
+    insert(ledger, "workers", { ...withDefaults(spec), status }),
+  );
 }
 
 export function updateWorker(ledger: Ledger, spec: Worker): Worker {
@@ -23,13 +28,16 @@ export function updateWorker(ledger: Ledger, spec: Worker): Worker {
   const { labels, epoch } = spec;
   if (epoch === before.epoch && sameLabels(labels, before.labels)) return before;
 
-  // A rise from 0 only means that the controller has begun to count.
-  const restarted = epoch > before.epoch && before.epoch > 0n;
-  if (restarted) crashActorsOn(ledger, ref.name, `worker ${ref.name} restarted (epoch ${epoch})`);
+  // A rise from 0 only means that the controller has begun to count, and an agent says itself what it lost.
+  const restarted = epoch > before.epoch && before.epoch > 0n && !before.status?.agent;
+  if (restarted) {
+    const cause = { reason: "WorkerRestarted", message: `worker ${ref.name} restarted (epoch ${epoch})` };
+    endSandboxes(ledger, ledger.fleet.inScope("assignments", ref.name), cause);
+  }
   const worker = find(ledger, "workers", ref);
   const status = { ...present(worker.status), observedEpoch: epoch };
   const updated = save(ledger, "workers", { ...worker, labels, epoch, status });
-  return announce(ledger, restarted ? "worker restarted" : "worker updated", updated);
+  return announceWorker(ledger, restarted ? "worker restarted" : "worker updated", updated);
 }
 
 export function setWorkerState(ledger: Ledger, ref: Ref, state: WorkerState): Worker {
@@ -42,15 +50,18 @@ export function setWorkerState(ledger: Ledger, ref: Ref, state: WorkerState): Wo
       `worker ${ref.name} is DRAINING, which is final; delete it and create it again to bring it back`,
     );
   }
-  const updated = save(ledger, "workers", { ...worker, status: { ...status, state } });
-  return announce(ledger, "worker updated", updated, WorkerState[state]);
+  return announceWorker(ledger, "worker updated", saveStatus(ledger, worker, { state }), WorkerState[state]);
 }
 
 export function deleteWorker(ledger: Ledger, ref: Ref, guard: Guard | undefined): Worker {
   const worker = findGuarded(ledger, "workers", ref, guard);
-  crashActorsOn(ledger, ref.name, `worker ${ref.name} was deleted`);
+  const cause = { reason: "WorkerDeleted", message: `worker ${ref.name} was deleted` };
+  endSandboxes(ledger, ledger.fleet.inScope("assignments", ref.name), cause);
+  endPauses(ledger, ref.name, cause);
+  cancelTimer(ledger, ref.name, TimerKind.LOSE);
+  cancelTimer(ledger, ref.name, TimerKind.UNBENCH);
   ledger.remove("workers", find(ledger, "workers", ref));
-  return announce(ledger, "worker deleted", worker);
+  return announceWorker(ledger, "worker deleted", worker);
 }
 
 function withDefaults(spec: Worker): Worker {
@@ -73,9 +84,4 @@ function checkUpdate(before: Worker, spec: Worker): void {
     violations.push({ field: "worker.epoch", description: `cannot fall below ${before.epoch}` });
   }
   if (violations.length > 0) throw invalid(violations);
-}
-
-function announce(ledger: Ledger, kind: LedgerEvent["kind"], worker: Worker, detail?: string): Worker {
-  ledger.announce({ kind, worker: metadataOf(worker).name, sandboxClass: workerClass(worker), detail });
-  return worker;
 }

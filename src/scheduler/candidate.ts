@@ -1,6 +1,8 @@
 import { type Worker, WorkerState } from "../../gen/ateapi/worker_pb.js";
+import { conditionOf } from "../domain/conditions.js";
 import { workerClass } from "../domain/sandbox-class.js";
 import { minus, type Size, workerSize } from "../domain/size.js";
+import { isConnected } from "../domain/worker-status.js";
 
 /** A worker with what placement asks of it worked out once, rather than once for each shape. */
 export interface Candidate {
@@ -21,7 +23,7 @@ export function candidateOf(worker: Worker): Candidate {
   return {
     worker,
     sandboxClass: workerClass(worker),
-    available: worker.status?.state === WorkerState.ACTIVE,
+    available: isAvailable(worker),
     capacity,
     booked,
     free: minus(capacity, booked),
@@ -31,6 +33,11 @@ export function candidateOf(worker: Worker): Candidate {
       fraction(booked.memory, capacity.memory),
     ),
   };
+}
+
+function isAvailable(worker: Worker): boolean {
+  if (worker.status?.state !== WorkerState.ACTIVE) return false;
+  return !worker.status.agent || (isConnected(worker) && !conditionOf(worker, "Benched"));
 }
 
 function fraction(part: number | bigint, whole: number | bigint): number {

@@ -1,8 +1,7 @@
-import type { Actor } from "../../gen/ateapi/actor_pb.js";
-import type { ActorTemplate } from "../../gen/ateapi/template_pb.js";
+import type { SandboxRuntime } from "../../gen/ateapi/common_pb.js";
+import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import { PlacementRule } from "../../gen/berth/v1/fleet_pb.js";
-import { templateClass } from "../domain/sandbox-class.js";
-import { actorSize, fits, type Size } from "../domain/size.js";
+import { fits, type Size } from "../domain/size.js";
 import type { Candidate } from "./candidate.js";
 
 /** What an actor asks of a worker. Actors with equal demands have the same *shape*. */
@@ -11,6 +10,14 @@ export interface Demand {
   /** Pairs rather than a map: the template and the actor may ask for different values of one key. */
   readonly labels: readonly (readonly [key: string, value: string])[];
   readonly size: Size;
+  /** The worker that holds the actor's local snapshot. */
+  readonly holder?: string;
+  /** The snapshot store that holds its durable one. */
+  readonly store?: string;
+  /** The runtime whose memory image is to be restored. */
+  readonly memoryOf?: SandboxRuntime;
+  /** It has nothing for an agent to start. */
+  readonly placementOnly?: boolean;
 }
 
 export type Rule = Exclude<PlacementRule, PlacementRule.UNSPECIFIED>;
@@ -19,29 +26,43 @@ export const RULES = Object.values(PlacementRule).filter(
   (rule): rule is Rule => typeof rule === "number" && rule !== PlacementRule.UNSPECIFIED,
 );
 
-export function demandOf(actor: Actor, template: ActorTemplate): Demand {
-  return {
-    sandboxClass: templateClass(template),
-    labels: [
-      ...Object.entries(template.workerSelector?.matchLabels ?? {}),
-      ...Object.entries(actor.workerSelector?.matchLabels ?? {}),
-    ],
-    size: actorSize(template.resources),
-  };
-}
-
-export function shapeKey({ sandboxClass, labels, size }: Demand): string {
-  return `${sandboxClass} ${size.cpu} ${size.memory} ${labels.join(" ")}`;
+export function shapeKey({
+  sandboxClass,
+  labels,
+  size,
+  holder,
+  store,
+  memoryOf,
+  placementOnly,
+}: Demand): string {
+  const runtime = memoryOf && JSON.stringify(memoryOf.version ?? null);
+  return [sandboxClass, size.cpu, size.memory, holder, store, placementOnly, labels.join(" "), runtime].join(
+    "\n",
+  );
 }
 
 /** The one statement of who may host whom. Placement, explanations and refusals all come from here. */
 export function firstFailedRule(candidate: Candidate, demand: Demand): Rule | undefined {
   if (candidate.sandboxClass === undefined) return PlacementRule.REGISTERED;
   if (candidate.sandboxClass !== demand.sandboxClass) return PlacementRule.CLASS;
-  if (!candidate.available) return PlacementRule.AVAILABLE;
+  const { worker } = candidate;
+  if (!candidate.available || (demand.placementOnly && worker.status?.agent)) return PlacementRule.AVAILABLE;
   for (const [key, value] of demand.labels) {
-    if (candidate.worker.labels[key] !== value) return PlacementRule.SELECTOR;
+    if (worker.labels[key] !== value) return PlacementRule.SELECTOR;
   }
+  if (demand.holder !== undefined && demand.holder !== worker.metadata?.name) return PlacementRule.SNAPSHOT;
+  if (demand.store !== undefined && demand.store !== worker.status?.agent?.snapshotStore)
+    return PlacementRule.SNAPSHOT;
+  if (demand.memoryOf && !canRestore(worker, demand.memoryOf)) return PlacementRule.RUNTIME;
   if (!fits(demand.size, candidate.free)) return PlacementRule.ROOM;
   return undefined;
+}
+
+function canRestore({ status }: Worker, { version: taken }: SandboxRuntime): boolean {
+  const matches = (runtime: SandboxRuntime | undefined): boolean =>
+    (runtime?.version?.schemaVersion ?? "") === (taken?.schemaVersion ?? "") &&
+    (taken?.attributes ?? []).every(({ key, value }) =>
+      runtime?.version?.attributes.some((own) => own.key === key && own.value === value),
+    );
+  return matches(status?.defaultRuntime) || (status?.restorableRuntimes.some(matches) ?? false);
 }

@@ -5,11 +5,12 @@ import {
   ExplainPlacementResponseSchema,
   PlacementRule,
 } from "../../gen/berth/v1/fleet_pb.js";
+import type { Plan } from "../domain/placement.js";
 import { Refusal } from "../domain/refusal.js";
 import { metadataOf } from "../domain/resources.js";
+import { present } from "../domain/tables.js";
 import type { Demand, Rule } from "./eligibility.js";
 import type { Tally } from "./shape.js";
-import type { Survey } from "./worker-index.js";
 
 /** For each rule: what the workers that fail it are, and what to do when they are the closest to fitting. */
 const WORDING: Record<Rule, { readonly failing: string; readonly advice: (demand: Demand) => string }> = {
@@ -22,6 +23,17 @@ const WORDING: Record<Rule, { readonly failing: string; readonly advice: (demand
   [PlacementRule.SELECTOR]: {
     failing: "not matching the selector",
     advice: () => "check the selectors of the actor and its template against the workers' labels",
+  },
+  [PlacementRule.SNAPSHOT]: {
+    failing: "unable to reach the snapshot",
+    advice: ({ holder, store = "" }) =>
+      holder === undefined
+        ? `start an agent on the snapshot store ${store}`
+        : `the actor is paused on worker ${holder}, so bring that back into service, or suspend or revert the actor`,
+  },
+  [PlacementRule.RUNTIME]: {
+    failing: "unable to restore the memory",
+    advice: () => "add a worker with the snapshot's runtime, or allow a cold start, which drops the memory",
   },
   [PlacementRule.ROOM]: {
     failing: "full",
@@ -38,33 +50,25 @@ export function noPlacement(demand: Demand, tally: Tally): Refusal {
   );
 }
 
-/** `obstacle` is what would refuse a resume before any worker is considered. */
-export function explain(
-  actor: Actor,
-  demand: Demand,
-  survey: Survey,
-  obstacle?: Refusal,
-): ExplainPlacementResponse {
-  const currentWorker = actor.status?.workerAssignment?.worker?.name ?? "";
-  const refusal = obstacle ?? (currentWorker || survey.best ? undefined : noPlacement(demand, survey));
-  const worker = survey.best && !currentWorker && !refusal ? metadataOf(survey.best).name : "";
-  const outlook = currentWorker
-    ? `${ActorState[actor.status?.state ?? ActorState.UNSPECIFIED]} on worker ${currentWorker}`
-    : `would go to worker ${worker}; ${describeTally(survey)}`;
-  return create(ExplainPlacementResponseSchema, {
+export function explain(actor: Actor, { demand, target }: Plan, tally: Tally): ExplainPlacementResponse {
+  const explanation = create(ExplainPlacementResponseSchema, {
     sandboxClass: demand.sandboxClass,
-    worker,
-    currentWorker,
-    totalWorkers: totalOf(survey),
-    eligibleWorkers: survey.eligible,
-    exclusions: survey.excluded.map(([rule, workers]) => ({
+    totalWorkers: totalOf(tally),
+    eligibleWorkers: tally.eligible,
+    exclusions: tally.excluded.map(([rule, workers]) => ({
       rule,
       workers,
       description: WORDING[rule].failing,
     })),
-    refusalReason: refusal?.reason,
-    summary: refusal?.message ?? outlook,
   });
+  const { state, workerAssignment } = present(actor.status);
+  const currentWorker = workerAssignment?.worker?.name;
+  if (currentWorker)
+    return { ...explanation, currentWorker, summary: `${ActorState[state]} on worker ${currentWorker}` };
+  if (target instanceof Refusal)
+    return { ...explanation, refusalReason: target.reason, summary: target.message };
+  const worker = metadataOf(target).name;
+  return { ...explanation, worker, summary: `would go to worker ${worker}; ${describeTally(tally)}` };
 }
 
 function describeTally(tally: Tally): string {

@@ -10,6 +10,10 @@ export class FleetRecords {
     workers: new Map(),
     assignments: new Map(),
     usage: new Map(),
+    operations: new Map(),
+    timers: new Map(),
+    holdings: new Map(),
+    leftovers: new Map(),
   };
 
   get<T extends FleetTable>(table: T, key: Key): Records[T] | undefined {
@@ -22,6 +26,10 @@ export class FleetRecords {
 
   all<T extends FleetTable>(table: T): Records[T][] {
     return [...this.#tables[table].values()].flatMap((names) => [...names.values()]);
+  }
+
+  count(table: FleetTable): number {
+    return [...this.#tables[table].values()].reduce((sum, names) => sum + names.size, 0);
   }
 
   /** Given undefined, removes the record. */

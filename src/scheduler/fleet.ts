@@ -4,8 +4,8 @@ import { candidateOf } from "./candidate.js";
 import { Census } from "./census.js";
 import type { Demand } from "./eligibility.js";
 import { FleetRecords } from "./fleet-records.js";
-import type { Policy } from "./shape.js";
-import { type Survey, WorkerIndex } from "./worker-index.js";
+import type { Policy, Tally } from "./shape.js";
+import { WorkerIndex } from "./worker-index.js";
 
 /** The records in memory, with the placement index and the census kept in step with them. */
 export class Fleet extends FleetRecords {
@@ -31,7 +31,7 @@ export class Fleet extends FleetRecords {
     return this.#index.choose(demand);
   }
 
-  survey(demand: Demand): Survey {
-    return this.#index.survey(demand);
+  tally(demand: Demand): Tally {
+    return this.#index.tally(demand);
   }
 }

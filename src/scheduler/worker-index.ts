@@ -1,15 +1,13 @@
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Candidate } from "./candidate.js";
-import { type Demand, shapeKey } from "./eligibility.js";
+import { type Demand, firstFailedRule, type Rule, RULES, shapeKey } from "./eligibility.js";
 import { type Policy, Shape, type Tally } from "./shape.js";
 
 /** Every change of a worker visits every cached shape, and each shape takes 4 to 12 bytes a worker. */
 const SHAPES_CACHED_MAX = 256;
 
-export interface Survey extends Tally {
-  /** The worker that would be chosen. */
-  readonly best: Worker | undefined;
-}
+/** Not a DNS label, so no worker has this name. */
+const NO_WORKER = "-";
 
 /** Answers demands without visiting the workers. Only a shape that is not cached scans them, once. */
 export class WorkerIndex {
@@ -40,6 +38,10 @@ export class WorkerIndex {
   }
 
   choose(demand: Demand): Worker | undefined {
+    if (demand.holder !== undefined) {
+      const holder = this.#named(demand.holder);
+      return holder && firstFailedRule(holder, demand) === undefined ? holder.worker : undefined;
+    }
     const direction = this.#policy === "spread" ? 1 : -1;
     let best: Candidate | undefined;
     for (const seat of this.#shapeOf(demand).shortlist(this.#policy)) {
@@ -49,8 +51,18 @@ export class WorkerIndex {
     return best?.worker;
   }
 
-  survey(demand: Demand): Survey {
-    return { ...this.#shapeOf(demand).tally(), best: this.choose(demand) };
+  tally(demand: Demand): Tally {
+    if (demand.holder === undefined) return this.#shapeOf(demand).tally();
+    // Paused actors would each have a shape of their own. They share one that no worker holds, and
+    // only the holder is judged apart.
+    const unheld = { ...demand, holder: NO_WORKER };
+    const tally = this.#shapeOf(unheld).tally();
+    const holder = this.#named(demand.holder);
+    return holder ? recount(tally, firstFailedRule(holder, unheld), firstFailedRule(holder, demand)) : tally;
+  }
+
+  #named(name: string): Candidate | undefined {
+    return this.#seats[this.#seatsByName.get(name) ?? -1];
   }
 
   #shapeOf(demand: Demand): Shape {
@@ -64,4 +76,12 @@ export class WorkerIndex {
     }
     return shape;
   }
+}
+
+/** Moves one worker from one verdict to another. */
+function recount({ eligible, excluded }: Tally, from: Rule | undefined, to: Rule | undefined): Tally {
+  const change = (rule: Rule | undefined): number => Number(rule === to) - Number(rule === from);
+  const before = new Map(excluded);
+  const after = RULES.map((rule) => [rule, (before.get(rule) ?? 0) + change(rule)] as const);
+  return { eligible: eligible + change(undefined), excluded: after.filter(([, workers]) => workers > 0) };
 }

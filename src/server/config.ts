@@ -1,6 +1,7 @@
+import type { Settings } from "../domain/ledger.js";
 import type { Policy } from "../scheduler/shape.js";
 
-export interface ServerConfig {
+export interface ServerConfig extends Settings {
   /** HOST:PORT for gRPC. Port 0 takes a free one. */
   readonly listen: string;
   /** HOST:PORT for Connect, gRPC-Web, metrics and health. */
@@ -22,6 +23,8 @@ export const DEFAULT_CONFIG: ServerConfig = {
   placement: "spread",
   sandboxClasses: [],
   insecure: false,
+  workerGraceMs: 30_000,
+  operationTimeoutMs: 120_000,
   // Room for every worker of a large fleet to register at once; at full speed, a few seconds of work.
   writeQueueMax: 20_000,
 };

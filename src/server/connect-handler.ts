@@ -20,8 +20,8 @@ export function connectHandler(endpoints: readonly Endpoint[], fallback: Request
 
 function route(router: ConnectRouter, endpoint: Endpoint): void {
   if (endpoint.kind === "unary") {
-    router.rpc(endpoint.method as DescMethodUnary, (request: Message) =>
-      endpoint.handle(request).catch(rethrow),
+    router.rpc(endpoint.method as DescMethodUnary, (request: Message, { signal }) =>
+      endpoint.handle(request, { signal }).catch(rethrow),
     );
   } else if (endpoint.method.methodKind === "server_streaming") {
     router.rpc(endpoint.method as DescMethodServerStreaming, async function* (request: Message, { signal }) {

@@ -11,12 +11,17 @@ import { listen } from "./address.js";
 import { MESSAGE_BYTES_MAX } from "./config.js";
 import type { Listener } from "./listener.js";
 
+type UnaryCall = grpc.ServerUnaryCall<Buffer, Message>;
 type Stream = grpc.ServerDuplexStream<Buffer, Message>;
+
+/** Pings find the connections of peers that vanished, which would otherwise keep their streams for ever. */
+const KEEPALIVE_MS = 60_000;
 
 export async function listenGrpc(address: string, endpoints: readonly Endpoint[]): Promise<Listener> {
   const server = new grpc.Server({
     "grpc.max_receive_message_length": MESSAGE_BYTES_MAX,
     "grpc.enable_channelz": 0,
+    "grpc.keepalive_time_ms": KEEPALIVE_MS,
   });
   for (const endpoint of endpoints) register(server, endpoint);
 
@@ -53,9 +58,15 @@ function register(server: grpc.Server, endpoint: Endpoint): void {
 }
 
 function unaryHandler(endpoint: UnaryEndpoint): grpc.handleUnaryCall<Buffer, Message> {
-  const respond = async (bytes: Buffer): Promise<Message> => endpoint.handle(decode(endpoint.method, bytes));
+  const respond = async (call: UnaryCall): Promise<Message> =>
+    endpoint.handle(decode(endpoint.method, call.request), {
+      // Made on demand, since few calls wait and a signal is costly.
+      get signal() {
+        return hangUpOf(call);
+      },
+    });
   return (call, callback) => {
-    respond(call.request).then(
+    respond(call).then(
       (response) => callback(null, response),
       (error: unknown) => callback(toGrpcStatus(error)),
     );
@@ -72,13 +83,18 @@ function streamHandler(endpoint: StreamEndpoint): grpc.handleBidiStreamingCall<B
 }
 
 async function pump(endpoint: StreamEndpoint, stream: Stream): Promise<void> {
-  const hangUp = new AbortController();
-  const { signal } = hangUp;
-  stream.once("cancelled", () => hangUp.abort());
+  const signal = hangUpOf(stream);
   for await (const response of endpoint.handle(requestsOf(endpoint.method, stream), { signal })) {
     // Without this wait, grpc-js would buffer without limit for a caller that does not read.
     if (!stream.write(response)) await once(stream, "drain", { signal });
   }
+}
+
+function hangUpOf(call: UnaryCall | Stream): AbortSignal {
+  if (call.cancelled) return AbortSignal.abort();
+  const hangUp = new AbortController();
+  call.once("cancelled", () => hangUp.abort());
+  return hangUp.signal;
 }
 
 async function* requestsOf(method: DescMethod, stream: Stream): AsyncGenerator<Message> {

@@ -6,11 +6,19 @@ const CALL_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1
 const PLACEMENT_SECONDS = [0.00001, 0.00005, 0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1];
 const BATCH_DECISIONS = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
 
+/** The gauges that have no labels. */
+const LEVELS = {
+  berth_store_revision: "The last revision that this server has applied.",
+  berth_write_queue_length: "Decisions that wait for a commit.",
+  berth_agents_attached: "Agent streams that this server holds.",
+  berth_watches_open: "Watches that this server holds.",
+  berth_operations_in_flight: "Actors in a state in between.",
+};
+
 /** What is read afresh for each scrape. */
 export interface Readings {
   readonly pools: readonly PoolCensus[];
-  readonly revision: number;
-  readonly queued: number;
+  readonly levels: Record<keyof typeof LEVELS, number>;
 }
 
 let processRegistry: Registry | undefined;
@@ -68,18 +76,14 @@ export class Metrics {
     "ate_sandbox_class",
     "state",
   ]);
-  readonly #revision = this.#gauge(
-    "berth_store_revision",
-    "The last revision that this server has applied.",
-    [],
+  readonly #levels = Object.entries(LEVELS).map(
+    ([name, help]) => [name as keyof typeof LEVELS, this.#gauge(name, help, [])] as const,
   );
-  readonly #queued = this.#gauge("berth_write_queue_length", "Decisions that wait for a commit.", []);
 
-  async render({ pools, revision, queued }: Readings): Promise<string> {
+  async render({ pools, levels }: Readings): Promise<string> {
     for (const gauge of [this.#workers, this.#slots, this.#cpu, this.#memory]) gauge.reset();
     for (const pool of pools) this.#addPool(pool);
-    this.#revision.set(revision);
-    this.#queued.set(queued);
+    for (const [name, gauge] of this.#levels) gauge.set(levels[name]);
     return (await Promise.all([this.#registry.metrics(), processMetrics().metrics()])).join("\n");
   }
 

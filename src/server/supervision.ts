@@ -1,6 +1,6 @@
 import type { Message } from "@bufbuild/protobuf";
 import { Code } from "@connectrpc/connect";
-import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../api/endpoint.js";
+import type { Call, Endpoint, StreamEndpoint, UnaryEndpoint } from "../api/endpoint.js";
 import { codeOf } from "../api/status.js";
 import { shuttingDown } from "../store/writer.js";
 import type { Telemetry } from "./telemetry.js";
@@ -9,6 +9,8 @@ import type { Telemetry } from "./telemetry.js";
 export class Supervisor {
   readonly #telemetry: Telemetry;
   readonly #streams = new Set<AbortController>();
+  #calls = 0;
+  #onIdle: (() => void) | undefined;
   #stopping = false;
 
   constructor(telemetry: Telemetry) {
@@ -24,22 +26,30 @@ export class Supervisor {
     return endpoint.kind === "unary" ? this.#unary(endpoint, name) : this.#stream(endpoint, name);
   }
 
+  /** Takes no new streams, and resolves when no unary call is in flight. Those may need the open streams. */
+  async finishCalls(): Promise<void> {
+    this.#stopping = true;
+    if (this.#calls > 0) await new Promise<void>((resolve) => (this.#onIdle = resolve));
+  }
+
   /** A listener's graceful stop would wait for open streams for ever. */
   endStreams(): void {
-    this.#stopping = true;
     for (const stream of this.#streams) stream.abort(shuttingDown());
   }
 
   #unary(endpoint: UnaryEndpoint, name: string): UnaryEndpoint {
-    const handle = async (request: Message): Promise<Message> => {
+    const handle = async (request: Message, call: Call): Promise<Message> => {
       const start = performance.now();
+      this.#calls++;
       try {
-        const response = await endpoint.handle(request);
+        const response = await endpoint.handle(request, call);
         this.#telemetry.called(name, start, undefined);
         return response;
       } catch (error) {
         this.#failed(name, start, error);
         throw error;
+      } finally {
+        if (--this.#calls === 0) this.#onIdle?.();
       }
     };
     return { ...endpoint, handle };
@@ -57,6 +67,7 @@ export class Supervisor {
   ): AsyncGenerator<Message> {
     if (this.#stopping) throw shuttingDown();
     const start = performance.now();
+    hangUp.throwIfAborted();
     const ending = new AbortController();
     this.#streams.add(ending);
     // Forgotten on the signal itself: a transport may never resume the generator of a caller that left.
@@ -71,6 +82,8 @@ export class Supervisor {
       const cause: unknown = ending.signal.aborted ? ending.signal.reason : error;
       if (this.#streams.delete(ending)) this.#failed(name, start, cause);
       throw cause;
+    } finally {
+      ending.abort();
     }
   }
 

@@ -2,10 +2,10 @@ import type { Code } from "@connectrpc/connect";
 import type { Logger } from "pino";
 import type { ApiObserver, Operation, RegistrationOutcome } from "../api/context.js";
 import { codeName, codeOf } from "../api/status.js";
+import type { ControlObserver } from "../control/control-plane.js";
 import type { LedgerEvent } from "../domain/ledger.js";
 import { UNKNOWN_CLASS } from "../domain/sandbox-class.js";
 import type { Placement } from "../store/transaction.js";
-import type { WriterObserver } from "../store/writer.js";
 import { Metrics } from "./metrics.js";
 
 const REGISTRATION_OUTCOMES: RegistrationOutcome[] = [
@@ -17,8 +17,16 @@ const REGISTRATION_OUTCOMES: RegistrationOutcome[] = [
   "error",
 ];
 
+const WARNINGS = new Set<LedgerEvent["kind"]>([
+  "actor crashed",
+  "operation failed",
+  "worker lost",
+  "worker benched",
+  "worker drifted",
+]);
+
 /** Turns what the writer and the handlers observe into log lines and metrics. */
-export class Telemetry implements WriterObserver, ApiObserver {
+export class Telemetry implements ControlObserver, ApiObserver {
   readonly metrics = new Metrics();
   readonly #log: Logger;
 
@@ -36,8 +44,12 @@ export class Telemetry implements WriterObserver, ApiObserver {
     this.metrics.calls.observe(labels, (performance.now() - start) / 1000);
   }
 
-  bug(method: string, error: unknown): void {
-    this.#log.error({ method, err: error }, "a call met a bug");
+  bug(where: string, error: unknown): void {
+    this.#log.error({ where, err: error }, "Berth met a bug");
+  }
+
+  readFailed(error: unknown): void {
+    this.#log.error({ err: error }, "a read of the store failed");
   }
 
   committed(decisions: number, seconds: number): void {
@@ -55,7 +67,10 @@ export class Telemetry implements WriterObserver, ApiObserver {
     const crashed = kind === "actor crashed";
     if (crashed || kind === "worker registered")
       this.metrics.crashes.inc({ ate_sandbox_class: sandboxClass }, crashed ? 1 : 0);
-    this.#log[crashed ? "warn" : "info"]({ actor, worker, sandbox_class: sandboxClass, detail }, kind);
+    this.#log[WARNINGS.has(kind) ? "warn" : "info"](
+      { actor, worker, sandbox_class: sandboxClass, detail },
+      kind,
+    );
   }
 
   storeTrouble(error: unknown): void {

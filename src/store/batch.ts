@@ -1,11 +1,10 @@
 import type { Row } from "../../gen/berth/store/v1/store_pb.js";
 import type { Decision, LedgerEvent } from "../domain/ledger.js";
 import type { Key } from "../domain/tables.js";
-import type { Fleet } from "../scheduler/fleet.js";
 import { type Change, encodeChange, rowId } from "./codec.js";
 import type { Reader } from "./driver.js";
 import { type Placement, Transaction } from "./transaction.js";
-import { ActorsNeeded, Workspace } from "./workspace.js";
+import { ActorsNeeded, type Workspace } from "./workspace.js";
 
 /** A decision in the queue, with the caller that waits for it. */
 export interface Submission {
@@ -30,8 +29,8 @@ export class OpenBatch {
   readonly #workspace: Workspace;
   #bytes = 0;
 
-  constructor(fleet: Fleet) {
-    this.#workspace = new Workspace(fleet);
+  constructor(workspace: Workspace) {
+    this.#workspace = workspace;
   }
 
   get decisions(): number {
@@ -97,5 +96,6 @@ export class OpenBatch {
     }
     for (const change of transaction.changes.values()) this.changes.push(change);
     for (const event of transaction.events) this.events.push(event);
+    this.#workspace.clock = transaction.clock;
   }
 }

@@ -12,6 +12,11 @@ export interface Head {
   readonly revision: number;
 }
 
+export interface StoredHead extends Head {
+  /** The encoded clock. It moves every second, so it is kept here and out of the change log. */
+  readonly clock: Uint8Array;
+}
+
 export interface LogEntry {
   /** The revision of the last change in the commit. */
   readonly revision: number;
@@ -37,7 +42,7 @@ export interface Page {
 }
 
 export interface Reader {
-  head(): Promise<Head>;
+  head(): Promise<StoredHead>;
   /** The rows that exist, in any order. */
   rows(table: Table, keys: readonly Key[]): Promise<StoredRow[]>;
   page(table: Table, range: Range): Promise<Page>;
@@ -53,7 +58,9 @@ interface RowWrite extends StoredRow {
 export interface Batch {
   /** At most one for each key. */
   readonly rows: readonly RowWrite[];
-  readonly entry: LogEntry;
+  /** Absent if only the clock has moved. */
+  readonly entry: LogEntry | undefined;
+  readonly clock: Uint8Array;
   /** Entries up to this revision are to be dropped from the log. */
   readonly trimThrough?: number;
 }

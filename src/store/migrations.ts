@@ -3,14 +3,17 @@ export interface Migration {
   readonly sqlite: string;
 }
 
+const FIRST_TABLES =
+  "atespaces templates workers assignments usage operations timers holdings leftovers actors".split(" ");
+
 /** Step N, counting from 1, makes format version N. */
 export const MIGRATIONS: readonly Migration[] = [
   {
     sqlite: `
-      CREATE TABLE head (store_id TEXT NOT NULL, revision INTEGER NOT NULL) STRICT;
-      INSERT INTO head VALUES (lower(hex(randomblob(16))), 0);
+      CREATE TABLE head (store_id TEXT NOT NULL, revision INTEGER NOT NULL, clock BLOB NOT NULL) STRICT;
+      INSERT INTO head VALUES (lower(hex(randomblob(16))), 0, x'');
       CREATE TABLE changes (revision INTEGER PRIMARY KEY, body BLOB NOT NULL) STRICT;
-      ${["atespaces", "templates", "workers", "assignments", "usage", "actors"].map(sqliteTable).join("\n")}`,
+      ${FIRST_TABLES.map(sqliteTable).join("\n")}`,
   },
 ];
 

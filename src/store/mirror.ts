@@ -4,10 +4,19 @@ import { type Commit, decodeCommit } from "./codec.js";
 import type { Driver, Head, Reader } from "./driver.js";
 import { loadFleet, STRIDE } from "./scan.js";
 
+/** Told of every commit, this server's or another's, once and in order. It must not throw. */
+export interface Follower {
+  /** `fleet` is as that commit left it. */
+  committed(commit: Commit, fleet: Fleet): void;
+  /** Commits were skipped: whatever was derived from them must be worked out afresh. */
+  reloaded(): void;
+}
+
 /** The fleet in memory, and the revision of the store that it reflects. Only the writer's loop moves it. */
 export class Mirror {
   fleet: Fleet;
   head: Head = { storeId: "", revision: 0 };
+  readonly followers: Follower[] = [];
   readonly #policy: Policy;
 
   constructor(policy: Policy) {
@@ -36,10 +45,12 @@ export class Mirror {
     [this.head, this.fleet] = await driver.snapshot(
       async (reader) => [await reader.head(), await loadFleet(reader, new Fleet(this.#policy))] as const,
     );
+    for (const follower of this.followers) follower.reloaded();
   }
 
   /** Moves past a commit whose changes the fleet holds already. */
   advance(commit: Commit): void {
     this.head = { storeId: this.head.storeId, revision: commit.revision };
+    for (const follower of this.followers) follower.committed(commit, this.fleet);
   }
 }

@@ -26,14 +26,14 @@ export class Queries {
   }
 
   get<T extends Table>(table: T, key: Key): Promise<Records[T] | undefined> {
-    return this.#guarded(async () => {
+    return this.read(async () => {
       const [row] = await this.#driver.rows(table, [key]);
       return row && decodeRecord(table, row.body);
     });
   }
 
   list<T extends Table>(table: T, range: Range): Promise<Listing<T>> {
-    return this.#guarded(async () => {
+    return this.read(async () => {
       const { rows, more } = await this.#driver.page(table, range);
       return {
         records: rows.map(({ body }) => decodeRecord(table, body)),
@@ -51,15 +51,16 @@ export class Queries {
     }
     this.#checks++;
     try {
-      return await this.#guarded(() => this.#driver.snapshot(checkLedger));
+      return await this.read(() => this.#driver.snapshot(checkLedger));
     } finally {
       this.#checks--;
     }
   }
 
-  async #guarded<T>(read: () => Promise<T>): Promise<T> {
+  /** For reads that need more of the driver than the methods above offer. */
+  async read<T>(read: (driver: Driver) => Promise<T>): Promise<T> {
     try {
-      return await read();
+      return await read(this.#driver);
     } catch (error) {
       this.#onError(error);
       throw storeUnavailable();

@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
-import type { Ledger, LedgerEvent } from "../domain/ledger.js";
+import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
+import type { Ledger, LedgerEvent, Settings } from "../domain/ledger.js";
 import { type Key, type Records, type Table, TABLES } from "../domain/tables.js";
 import type { Demand } from "../scheduler/eligibility.js";
 import type { Fleet } from "../scheduler/fleet.js";
@@ -19,6 +20,8 @@ export interface Placement {
 export class Transaction implements Ledger {
   readonly time: Timestamp = timestampFromMs(Date.now());
   readonly fleet: Fleet;
+  readonly settings: Settings;
+  clock: Clock;
   /** The last change to each row. */
   readonly changes = new Map<string, Change>();
   readonly events: LedgerEvent[] = [];
@@ -28,6 +31,8 @@ export class Transaction implements Ledger {
   constructor(workspace: Workspace) {
     this.#workspace = workspace;
     this.fleet = workspace.fleet;
+    this.settings = workspace.settings;
+    this.clock = workspace.clock;
   }
 
   newUid(): string {

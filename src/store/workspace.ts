@@ -1,4 +1,6 @@
 import type { Actor } from "../../gen/ateapi/actor_pb.js";
+import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
+import type { Settings } from "../domain/ledger.js";
 import type { FleetTable, Key, Records, Table } from "../domain/tables.js";
 import type { Fleet } from "../scheduler/fleet.js";
 import { decodeRecord, rowId } from "./codec.js";
@@ -16,7 +18,11 @@ export class Workspace {
   readonly #actors = new Map<string, Actor | undefined>();
   readonly #journal: { table: Table; key: Key; before: Records[Table] | undefined }[] = [];
 
-  constructor(readonly fleet: Fleet) {}
+  constructor(
+    readonly fleet: Fleet,
+    public clock: Clock,
+    readonly settings: Settings,
+  ) {}
 
   /** A point that `undo` can return to. */
   get mark(): number {

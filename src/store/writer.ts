@@ -1,14 +1,17 @@
 import { setImmediate } from "node:timers/promises";
-import type { Decision, LedgerEvent } from "../domain/ledger.js";
+import { fromBinary, toBinary } from "@bufbuild/protobuf";
+import { type Clock, ClockSchema } from "../../gen/berth/store/v1/store_pb.js";
+import type { Decision, LedgerEvent, Settings } from "../domain/ledger.js";
 import { Refusal } from "../domain/refusal.js";
 import type { Key } from "../domain/tables.js";
 import type { Fleet } from "../scheduler/fleet.js";
 import type { Policy } from "../scheduler/shape.js";
 import { OpenBatch, type Submission } from "./batch.js";
 import { encodeCommit } from "./codec.js";
-import type { Driver, Lock } from "./driver.js";
-import { Mirror } from "./mirror.js";
+import type { Driver, Head, Lock } from "./driver.js";
+import { type Follower, Mirror } from "./mirror.js";
 import type { Placement } from "./transaction.js";
+import { Workspace } from "./workspace.js";
 
 /** How far a reader of the change log may fall behind before it must start afresh: some 30 MB of log. */
 const LOG_REVISIONS_KEPT = 100_000;
@@ -25,7 +28,7 @@ export interface WriterObserver {
   storeTrouble(error: unknown): void;
 }
 
-export interface WriterOptions {
+export interface WriterOptions extends Settings {
   readonly placement: Policy;
   readonly writeQueueMax: number;
   readonly observer: WriterObserver;
@@ -41,6 +44,7 @@ export class Writer {
   readonly #options: WriterOptions;
   readonly #mirror: Mirror;
   readonly #queue: Submission[] = [];
+  readonly #urgent: Submission[] = [];
   readonly #lookers: (() => void)[] = [];
   #followTimer: NodeJS.Timeout | undefined;
   #followDue = false;
@@ -64,7 +68,7 @@ export class Writer {
     return writer;
   }
 
-  /** Whether the last exchange with the store succeeded. */
+  /** False from any failure of the store until the next commit. */
   get healthy(): boolean {
     return this.#healthy;
   }
@@ -73,21 +77,30 @@ export class Writer {
     return this.#mirror.head.revision;
   }
 
+  get head(): Head {
+    return this.#mirror.head;
+  }
+
   get queued(): number {
     return this.#queue.length;
   }
 
   /** Resolves once the decision's writes are on disk. Naming the `actors` that it reads saves a query. */
   decide<Result>(decision: Decision<Result>, actors: readonly Key[] = []): Promise<Result> {
-    if (this.#closed) return Promise.reject(shuttingDown());
     if (this.#queue.length >= this.#options.writeQueueMax) {
       const message = `the write queue is full (${this.#queue.length} calls) and nothing was changed; retry with backoff`;
       return Promise.reject(new Refusal("OVERLOADED", message));
     }
-    return new Promise((resolve, reject) => {
-      this.#queue.push({ decision, actors, resolve: resolve as (result: unknown) => void, reject });
-      this.#wake();
-    });
+    return this.#submit(this.#queue, decision, actors);
+  }
+
+  /** Goes ahead of the queue, however full. For the lease, which must not lapse because calls are many. */
+  decideFirst<Result>(decision: Decision<Result>): Promise<Result> {
+    return this.#submit(this.#urgent, decision, []);
+  }
+
+  addFollower(follower: Follower): void {
+    this.#mirror.followers.push(follower);
   }
 
   /** Looks at the fleet as of the last commit that this server knows. It works while the store does not. */
@@ -111,6 +124,14 @@ export class Writer {
     await this.#loop;
   }
 
+  #submit<Result>(queue: Submission[], decision: Decision<Result>, actors: readonly Key[]): Promise<Result> {
+    if (this.#closed) return Promise.reject(shuttingDown());
+    return new Promise((resolve, reject) => {
+      queue.push({ decision, actors, resolve: resolve as (result: unknown) => void, reject });
+      this.#wake();
+    });
+  }
+
   #wake(): void {
     this.#loop ??= this.#run();
   }
@@ -120,19 +141,18 @@ export class Writer {
       // Lets every call that has arrived join the batch.
       await setImmediate();
       for (const look of this.#lookers.splice(0)) look();
+      this.#queue.unshift(...this.#urgent.splice(0));
       const followDue = this.#followDue;
       this.#followDue = false;
       try {
         if (this.#queue.length > 0) await this.#writeBatch();
         else if (followDue) await this.#follow();
-        else continue;
-        this.#setHealth(undefined);
       } catch (error) {
         this.#setHealth(error);
         // Everyone hears at once, rather than each batch waiting out a failure of its own.
         for (const { reject } of this.#queue.splice(0)) reject(storeUnavailable());
       }
-    } while (this.#queue.length + this.#lookers.length > 0);
+    } while (this.#queue.length + this.#urgent.length + this.#lookers.length > 0);
     this.#loop = undefined;
   }
 
@@ -142,14 +162,15 @@ export class Writer {
   }
 
   /** Takes the write lock with the fleet exact. */
-  async #lock(): Promise<Lock> {
+  async #lock(): Promise<{ lock: Lock; clock: Clock }> {
     for (const lagMax of [LOCKED_REPLAY_REVISIONS_MAX, Infinity]) {
       const lock = await this.#driver.lock();
       let exact = false;
       try {
         const head = await lock.head();
+        const clock = fromBinary(ClockSchema, head.clock);
         exact = head.revision - this.revision <= lagMax && (await this.#mirror.replay(lock, head));
-        if (exact) return lock;
+        if (exact) return { lock, clock };
       } finally {
         if (!exact) await lock.release();
       }
@@ -161,11 +182,13 @@ export class Writer {
   async #writeBatch(): Promise<void> {
     const { observer } = this.#options;
     const start = performance.now();
-    const lock = await this.#lock();
-    const batch = new OpenBatch(this.#mirror.fleet);
+    const { lock, clock } = await this.#lock();
+    const workspace = new Workspace(this.#mirror.fleet, clock, this.#options);
+    const batch = new OpenBatch(workspace);
     try {
       await batch.fill(this.#queue, lock);
-      if (batch.changes.length > 0) await this.#commit(lock, batch);
+      if (batch.changes.length > 0 || workspace.clock !== clock)
+        await this.#commit(lock, batch, workspace.clock);
     } catch (error) {
       // If the commit did land, the next catch-up finds it in the log.
       batch.abandon(storeUnavailable());
@@ -175,20 +198,24 @@ export class Writer {
       await lock.release();
     }
     batch.answer();
-    if (batch.changes.length > 0) observer.committed(batch.decisions, (performance.now() - start) / 1000);
+    if (batch.changes.length > 0) {
+      this.#mirror.advance({ revision: this.revision + batch.changes.length, changes: batch.changes });
+      observer.committed(batch.decisions, (performance.now() - start) / 1000);
+    }
     for (const placement of batch.placements) observer.placed(placement, true);
     for (const event of batch.events) observer.happened(event);
   }
 
-  async #commit(lock: Lock, batch: OpenBatch): Promise<void> {
+  async #commit(lock: Lock, batch: OpenBatch, clock: Clock): Promise<void> {
     const revision = this.revision + batch.changes.length;
     const trimDue = revision - (revision % LOG_TRIM_REVISIONS) > this.revision;
     await lock.commit({
       rows: batch.finalRows(),
-      entry: encodeCommit(revision, batch.rows),
+      entry: batch.rows.length > 0 ? encodeCommit(revision, batch.rows) : undefined,
+      clock: toBinary(ClockSchema, clock),
       trimThrough: trimDue ? revision - (this.#options.logRevisionsKept ?? LOG_REVISIONS_KEPT) : undefined,
     });
-    this.#mirror.advance({ revision, changes: batch.changes });
+    this.#setHealth(undefined);
   }
 
   #setHealth(error: unknown): void {

@@ -11,20 +11,31 @@ const labels = fc.dictionary(fc.constantFrom("zone", "gpu", "constructor"), fc.c
   maxKeys: 2,
 });
 const classes = fc.constantFrom("gvisor", "gvisor", "microvm");
+const sometimes = (...values) => fc.constantFrom(undefined, undefined, undefined, undefined, ...values);
 const workers = fc.record({
   sandboxClass: fc.option(classes, { nil: undefined }),
   state: fc.constantFrom(WorkerState.ACTIVE, WorkerState.ACTIVE, WorkerState.ACTIVE, WorkerState.DRAINING),
   labels,
+  store: fc.constantFrom("s1", "s1", "s2"),
+  schema: fc.constantFrom("v1", "v1", "v2"),
   capacity: sizes(6),
   booked: sizes(3),
 });
-const demands = fc.record({ sandboxClass: classes, labels, cpu: fc.nat(2), memory: fc.nat(2) });
+const demands = fc.record({
+  sandboxClass: classes,
+  labels,
+  cpu: fc.nat(2),
+  memory: fc.nat(2),
+  holder: sometimes("w0", "w1"),
+  store: sometimes("s1"),
+  schema: sometimes("v1", "v2"),
+});
 const steps = fc.array(fc.tuple(fc.nat(30), fc.option(workers, { nil: undefined })), {
   minLength: 20,
   maxLength: 120,
 });
 
-function toWorker(name, { sandboxClass, state, labels, capacity, booked }) {
+function toWorker(name, { sandboxClass, state, labels, store, schema, capacity, booked }) {
   const resources = ({ slots, ...size }) => ({
     actors: slots,
     resources: { limits: Object.entries(size).map(([name, amount]) => ({ name, quantity: String(amount) })) },
@@ -34,16 +45,24 @@ function toWorker(name, { sandboxClass, state, labels, capacity, booked }) {
     labels: { ...labels },
     status: {
       state,
-      defaultRuntime: sandboxClass && { sandboxClass },
+      defaultRuntime: sandboxClass && { sandboxClass, version: { schemaVersion: schema } },
+      agent: { session: "open", snapshotStore: store },
       capacity: resources(capacity),
       allocated: resources(booked),
     },
   });
 }
 
-function toDemand({ sandboxClass, labels, cpu, memory }) {
+function toDemand({ sandboxClass, labels, cpu, memory, holder, store, schema }) {
   const size = { slots: 1, cpu: BigInt(cpu * 1e9), memory: BigInt(memory * 1e9) };
-  return { sandboxClass, labels: Object.entries<string>(labels), size };
+  return {
+    sandboxClass,
+    labels: Object.entries<string>(labels),
+    size,
+    holder,
+    store,
+    memoryOf: schema && { version: { schemaVersion: schema, attributes: [] } },
+  };
 }
 
 /** The oracle: the rules as the manual gives them, on plain numbers, sharing no code with the index. */
@@ -54,6 +73,9 @@ function failedRule(worker, demand) {
   if (worker.state !== WorkerState.ACTIVE) return PlacementRule.AVAILABLE;
   if (Object.keys(demand.labels).some((key) => worker.labels[key] !== demand.labels[key]))
     return PlacementRule.SELECTOR;
+  if (demand.holder && demand.holder !== worker.name) return PlacementRule.SNAPSHOT;
+  if (demand.store && demand.store !== worker.store) return PlacementRule.SNAPSHOT;
+  if (demand.schema && demand.schema !== worker.schema) return PlacementRule.RUNTIME;
   if (short("slots", 1) || short("cpu", demand.cpu) || short("memory", demand.memory))
     return PlacementRule.ROOM;
   return undefined;
@@ -79,7 +101,7 @@ test.each(["spread", "pack"] as const)(
         for (const [number, worker] of changes) {
           const name = `w${number}`;
           fleet.set("workers", unscoped(name), worker && toWorker(name, worker));
-          if (worker) model.set(name, worker);
+          if (worker) model.set(name, { ...worker, name });
           else model.delete(name);
 
           const demand = shapes[number % shapes.length];
@@ -88,8 +110,8 @@ test.each(["spread", "pack"] as const)(
           const excluded = [...new Set(verdicts.filter(Boolean))]
             .sort()
             .map((rule) => [rule, verdicts.filter((each) => each === rule).length]);
-          const { best, ...tally } = fleet.survey(toDemand(demand));
-          expect(tally).toEqual({ eligible: eligible.length, excluded });
+          const best = fleet.choose(toDemand(demand));
+          expect(fleet.tally(toDemand(demand))).toEqual({ eligible: eligible.length, excluded });
           expect(best !== undefined).toBe(eligible.length > 0);
           if (!best) continue;
 
@@ -104,7 +126,7 @@ test.each(["spread", "pack"] as const)(
       },
     );
     fc.assert(property, { seed: 1207, numRuns: 150 });
-    expect(placements).toBeGreaterThan(500);
+    expect(placements).toBeGreaterThan(300);
   },
 );
 
@@ -126,14 +148,14 @@ test("a placement looks at no worker once its shape is known, and an evicted sha
   const inZone = (zone) => toDemand({ sandboxClass: "gvisor", labels: { zone }, cpu: 0, memory: 0 });
   for (let number = 0; number < 100; number++) add(`w${number}`);
 
-  fleet.survey(inZone("a"));
+  fleet.tally(inZone("a"));
   expect(looks).toBe(100);
   expect(fleet.choose(inZone("a"))).toBeDefined();
   expect(looks).toBe(100);
 
-  for (let number = 0; number < 300; number++) fleet.survey(inZone(`other${number}`));
+  for (let number = 0; number < 300; number++) fleet.tally(inZone(`other${number}`));
   add("late");
   looks = 0;
-  expect(fleet.survey(inZone("a")).eligible).toBe(101);
+  expect(fleet.tally(inZone("a")).eligible).toBe(101);
   expect(looks).toBe(101);
 });

@@ -14,7 +14,7 @@ const microvm = { $typeName: "ateapi.SandboxRuntime", sandboxClass: "microvm" };
 test.for([
   ["a lost assignment", lose("assignments"), "has no assignment for it"],
   ["a lost actor", lose("actors"), "which is not there"],
-  ["a lost worker", lose("workers"), "an assignment remains"],
+  ["a lost worker", lose("workers"), "its assignments remain"],
   ["a lost template", lose("templates"), "its template default/web does not exist"],
   ["a lost atespace", lose("atespaces"), "its atespace does not exist"],
   ["a wrong count of actors", lose("usage"), "off by -2"],
@@ -25,6 +25,11 @@ test.for([
     "a suspended actor on a worker",
     alter("actors", { state: ActorState.SUSPENDED }),
     "is SUSPENDED with worker w1",
+  ],
+  [
+    "a state in between with no deadline",
+    alter("actors", { state: ActorState.RESUMING }),
+    "with no deadline",
   ],
   [
     "a running actor on no worker",

@@ -9,6 +9,7 @@ import { registerWorker } from "../../src/domain/registration.js";
 import { find } from "../../src/domain/resources.js";
 import { createTemplate } from "../../src/domain/templates.js";
 import { createWorker } from "../../src/domain/workers.js";
+import { DEFAULT_CONFIG } from "../../src/server/config.js";
 import { checkLedger } from "../../src/store/check.js";
 import { openSqlite } from "../../src/store/sqlite/sqlite-driver.js";
 import { Writer } from "../../src/store/writer.js";
@@ -35,12 +36,7 @@ export const test = base.extend<{ open }>({
       };
       // Following is left to the next write, so that a test decides when it happens.
       const driver = { ...real, lock, followIntervalMs: 3_600_000 };
-      const writer = await Writer.start(driver, {
-        placement: "spread",
-        writeQueueMax: 1000,
-        observer,
-        ...options,
-      });
+      const writer = await Writer.start(driver, { ...DEFAULT_CONFIG, observer, ...options });
       closers.push(() => writer.close().then(() => real.close()));
       const discrepancies = async () => (await real.snapshot(checkLedger)).discrepancies;
       return { writer, driver: real, batches, events, discrepancies };

@@ -65,7 +65,8 @@ test.for([
 
     failing = false;
     expect(await outcomes([writer.decide(resume("a1"))])).toEqual([next]);
-    await expect.poll(() => writer.healthy).toBe(true);
+    await writer.decide((ledger) => createAtespace(ledger, "later"));
+    expect(writer.healthy).toBe(true);
     expect(await discrepancies()).toEqual([]);
   },
 );

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/fleet.proto.
  */
 export const file_berth_v1_fleet: GenFile = /*@__PURE__*/
-  fileDesc("ChRiZXJ0aC92MS9mbGVldC5wcm90bxIIYmVydGgudjEiOwoXRXhwbGFpblBsYWNlbWVudFJlcXVlc3QSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmItwBChhFeHBsYWluUGxhY2VtZW50UmVzcG9uc2USFQoNc2FuZGJveF9jbGFzcxgBIAEoCRIOCgZ3b3JrZXIYAiABKAkSFgoOY3VycmVudF93b3JrZXIYAyABKAkSFQoNdG90YWxfd29ya2VycxgEIAEoBRIYChBlbGlnaWJsZV93b3JrZXJzGAUgASgFEicKCmV4Y2x1c2lvbnMYBiADKAsyEy5iZXJ0aC52MS5FeGNsdXNpb24SFgoOcmVmdXNhbF9yZWFzb24YByABKAkSDwoHc3VtbWFyeRgIIAEoCSJYCglFeGNsdXNpb24SJQoEcnVsZRgBIAEoDjIXLmJlcnRoLnYxLlBsYWNlbWVudFJ1bGUSDwoHd29ya2VycxgCIAEoBRITCgtkZXNjcmlwdGlvbhgDIAEoCSIUChJDaGVja0xlZGdlclJlcXVlc3QiqAEKE0NoZWNrTGVkZ2VyUmVzcG9uc2USEAoIcmV2aXNpb24YASABKAMSDwoHd29ya2VycxgCIAEoAxIOCgZhY3RvcnMYAyABKAMSEwoLYXNzaWdubWVudHMYBCABKAMSLAoNZGlzY3JlcGFuY2llcxgFIAMoCzIVLmJlcnRoLnYxLkRpc2NyZXBhbmN5EhsKE3RvdGFsX2Rpc2NyZXBhbmNpZXMYBiABKAMiLwoLRGlzY3JlcGFuY3kSDwoHc3ViamVjdBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJKrwBCg1QbGFjZW1lbnRSdWxlEh4KGlBMQUNFTUVOVF9SVUxFX1VOU1BFQ0lGSUVEEAASHQoZUExBQ0VNRU5UX1JVTEVfUkVHSVNURVJFRBABEhgKFFBMQUNFTUVOVF9SVUxFX0NMQVNTEAISHAoYUExBQ0VNRU5UX1JVTEVfQVZBSUxBQkxFEAMSGwoXUExBQ0VNRU5UX1JVTEVfU0VMRUNUT1IQBBIXChNQTEFDRU1FTlRfUlVMRV9ST09NEAgytQEKDEZsZWV0U2VydmljZRJZChBFeHBsYWluUGxhY2VtZW50EiEuYmVydGgudjEuRXhwbGFpblBsYWNlbWVudFJlcXVlc3QaIi5iZXJ0aC52MS5FeHBsYWluUGxhY2VtZW50UmVzcG9uc2USSgoLQ2hlY2tMZWRnZXISHC5iZXJ0aC52MS5DaGVja0xlZGdlclJlcXVlc3QaHS5iZXJ0aC52MS5DaGVja0xlZGdlclJlc3BvbnNlYgZwcm90bzM", [file_ateapi_common]);
+  fileDesc("ChRiZXJ0aC92MS9mbGVldC5wcm90bxIIYmVydGgudjEiVQoXRXhwbGFpblBsYWNlbWVudFJlcXVlc3QSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhgKEGFsbG93X2NvbGRfc3RhcnQYAiABKAgi3AEKGEV4cGxhaW5QbGFjZW1lbnRSZXNwb25zZRIVCg1zYW5kYm94X2NsYXNzGAEgASgJEg4KBndvcmtlchgCIAEoCRIWCg5jdXJyZW50X3dvcmtlchgDIAEoCRIVCg10b3RhbF93b3JrZXJzGAQgASgFEhgKEGVsaWdpYmxlX3dvcmtlcnMYBSABKAUSJwoKZXhjbHVzaW9ucxgGIAMoCzITLmJlcnRoLnYxLkV4Y2x1c2lvbhIWCg5yZWZ1c2FsX3JlYXNvbhgHIAEoCRIPCgdzdW1tYXJ5GAggASgJIlgKCUV4Y2x1c2lvbhIlCgRydWxlGAEgASgOMhcuYmVydGgudjEuUGxhY2VtZW50UnVsZRIPCgd3b3JrZXJzGAIgASgFEhMKC2Rlc2NyaXB0aW9uGAMgASgJIhQKEkNoZWNrTGVkZ2VyUmVxdWVzdCKoAQoTQ2hlY2tMZWRnZXJSZXNwb25zZRIQCghyZXZpc2lvbhgBIAEoAxIPCgd3b3JrZXJzGAIgASgDEg4KBmFjdG9ycxgDIAEoAxITCgthc3NpZ25tZW50cxgEIAEoAxIsCg1kaXNjcmVwYW5jaWVzGAUgAygLMhUuYmVydGgudjEuRGlzY3JlcGFuY3kSGwoTdG90YWxfZGlzY3JlcGFuY2llcxgGIAEoAyIvCgtEaXNjcmVwYW5jeRIPCgdzdWJqZWN0GAEgASgJEg8KB21lc3NhZ2UYAiABKAkq9QEKDVBsYWNlbWVudFJ1bGUSHgoaUExBQ0VNRU5UX1JVTEVfVU5TUEVDSUZJRUQQABIdChlQTEFDRU1FTlRfUlVMRV9SRUdJU1RFUkVEEAESGAoUUExBQ0VNRU5UX1JVTEVfQ0xBU1MQAhIcChhQTEFDRU1FTlRfUlVMRV9BVkFJTEFCTEUQAxIbChdQTEFDRU1FTlRfUlVMRV9TRUxFQ1RPUhAEEhsKF1BMQUNFTUVOVF9SVUxFX1NOQVBTSE9UEAYSGgoWUExBQ0VNRU5UX1JVTEVfUlVOVElNRRAHEhcKE1BMQUNFTUVOVF9SVUxFX1JPT00QCDK1AQoMRmxlZXRTZXJ2aWNlElkKEEV4cGxhaW5QbGFjZW1lbnQSIS5iZXJ0aC52MS5FeHBsYWluUGxhY2VtZW50UmVxdWVzdBoiLmJlcnRoLnYxLkV4cGxhaW5QbGFjZW1lbnRSZXNwb25zZRJKCgtDaGVja0xlZGdlchIcLmJlcnRoLnYxLkNoZWNrTGVkZ2VyUmVxdWVzdBodLmJlcnRoLnYxLkNoZWNrTGVkZ2VyUmVzcG9uc2ViBnByb3RvMw", [file_ateapi_common]);
 
 /**
  * @generated from message berth.v1.ExplainPlacementRequest
@@ -22,6 +22,13 @@ export type ExplainPlacementRequest = Message<"berth.v1.ExplainPlacementRequest"
    * @generated from field: ateapi.ObjectRef actor = 1;
    */
   actor?: ObjectRef | undefined;
+
+  /**
+   * As in ResumeActorRequest.
+   *
+   * @generated from field: bool allow_cold_start = 2;
+   */
+  allowColdStart: boolean;
 };
 
 /**
@@ -237,7 +244,7 @@ export enum PlacementRule {
   CLASS = 2,
 
   /**
-   * It is in service.
+   * It is ACTIVE and, if it has an agent, connected and not benched.
    *
    * @generated from enum value: PLACEMENT_RULE_AVAILABLE = 3;
    */
@@ -249,6 +256,20 @@ export enum PlacementRule {
    * @generated from enum value: PLACEMENT_RULE_SELECTOR = 4;
    */
   SELECTOR = 4,
+
+  /**
+   * It holds the actor's local snapshot, or shares the store of its durable one.
+   *
+   * @generated from enum value: PLACEMENT_RULE_SNAPSHOT = 6;
+   */
+  SNAPSHOT = 6,
+
+  /**
+   * One of its runtimes can restore the snapshot's memory.
+   *
+   * @generated from enum value: PLACEMENT_RULE_RUNTIME = 7;
+   */
+  RUNTIME = 7,
 
   /**
    * It has a free slot, and room for the actor's cpu and memory.
@@ -281,7 +302,7 @@ export const FleetService: GenService<{
     output: typeof ExplainPlacementResponseSchema;
   },
   /**
-   * Audits one consistent snapshot of the stored ledger.
+   * Audits one consistent snapshot of the stored ledger, and compares it with what connected agents report.
    *
    * @generated from rpc berth.v1.FleetService.CheckLedger
    */

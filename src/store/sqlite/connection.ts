@@ -1,7 +1,7 @@
 /* eslint-disable @typescript-eslint/require-await -- SQLite answers at once, and `async` turns its throws into rejections. */
 import type { Database, Statement } from "better-sqlite3";
 import type { Key, Table } from "../../domain/tables.js";
-import type { Batch, Bounds, Head, Lock, LogEntry, Page, Range, StoredRow } from "../driver.js";
+import type { Batch, Bounds, Lock, LogEntry, Page, Range, StoredHead, StoredRow } from "../driver.js";
 
 /** The statements that Berth runs, on one SQLite connection. */
 export class Connection implements Lock {
@@ -9,8 +9,8 @@ export class Connection implements Lock {
 
   constructor(readonly database: Database) {}
 
-  async head(): Promise<Head> {
-    return this.sql<Head>("SELECT store_id AS storeId, revision FROM head").get() as Head;
+  async head(): Promise<StoredHead> {
+    return this.sql("SELECT store_id AS storeId, revision, clock FROM head").get() as StoredHead;
   }
 
   async rows(table: Table, keys: readonly Key[]): Promise<StoredRow[]> {
@@ -36,7 +36,7 @@ export class Connection implements Lock {
     return take(select.iterate(after), bounds).rows;
   }
 
-  async commit({ rows, entry, trimThrough }: Batch): Promise<void> {
+  async commit({ rows, entry, clock, trimThrough }: Batch): Promise<void> {
     for (const { table, scope, name, body, deleted } of rows) {
       if (deleted) this.sql(`DELETE FROM ${table} WHERE scope = ? AND name = ?`).run(scope, name);
       else
@@ -46,8 +46,8 @@ export class Connection implements Lock {
           body,
         );
     }
-    this.sql("INSERT INTO changes VALUES (?, ?)").run(entry.revision, entry.body);
-    this.sql("UPDATE head SET revision = ?").run(entry.revision);
+    if (entry) this.sql("INSERT INTO changes VALUES (?, ?)").run(entry.revision, entry.body);
+    this.sql("UPDATE head SET revision = coalesce(?, revision), clock = ?").run(entry?.revision, clock);
     if (trimThrough !== undefined) this.sql("DELETE FROM changes WHERE revision <= ?").run(trimThrough);
     this.sql("COMMIT").run();
   }

@@ -4,19 +4,21 @@
 
 // What the store holds besides the API's resources. This is a storage format, not an API.
 
-import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
-import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
+import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { ObjectRef } from "../../../ateapi/common_pb.js";
 import { file_ateapi_common } from "../../../ateapi/common_pb.js";
 import type { ActorAssignment } from "../../../ateapi/worker_pb.js";
 import { file_ateapi_worker } from "../../../ateapi/worker_pb.js";
+import type { LocalSnapshot, SandboxGoal, SnapshotRef, Sweep } from "../../v1/agent_pb.js";
+import { file_berth_v1_agent } from "../../v1/agent_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file berth/store/v1/store.proto.
  */
 export const file_berth_store_v1_store: GenFile = /*@__PURE__*/
-  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIkYKCkFzc2lnbm1lbnQSDgoGd29ya2VyGAEgASgJEigKB2Jvb2tpbmcYAiABKAsyFy5hdGVhcGkuQWN0b3JBc3NpZ25tZW50Ik4KBVVzYWdlEhAKCGF0ZXNwYWNlGAEgASgJEiMKCHRlbXBsYXRlGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZhY3RvcnMYAyABKAViBnByb3RvMw", [file_ateapi_common, file_ateapi_worker]);
+  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIt0BCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYiewoJT3BlcmF0aW9uEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIiCgR2ZXJiGAIgASgOMhQuYmVydGguc3RvcmUudjEuVmVyYhIOCgZkdWVfbXMYAyABKAESGAoQYWxsb3dfY29sZF9zdGFydBgEIAEoCCJQCgVUaW1lchIOCgZ3b3JrZXIYASABKAkSJwoEa2luZBgCIAEoDjIZLmJlcnRoLnN0b3JlLnYxLlRpbWVyS2luZBIOCgZkdWVfbXMYAyABKAEiYwoHSG9sZGluZxIOCgZ3b3JrZXIYASABKAkSIAoFYWN0b3IYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiYKBWxvY2FsGAMgASgLMhcuYmVydGgudjEuTG9jYWxTbmFwc2hvdCJJCghMZWZ0b3ZlchINCgVzdG9yZRgBIAEoCRIeCgVzd2VlcBgCIAEoCzIPLmJlcnRoLnYxLlN3ZWVwEg4KBndvcmtlchgDIAEoCSKDAQoFQ2xvY2sSDgoGbm93X21zGAEgASgBEjgKCnJlbmV3ZWRfbXMYAiADKAsyJC5iZXJ0aC5zdG9yZS52MS5DbG9jay5SZW5ld2VkTXNFbnRyeRowCg5SZW5ld2VkTXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBIk4KBVVzYWdlEhAKCGF0ZXNwYWNlGAEgASgJEiMKCHRlbXBsYXRlGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZhY3RvcnMYAyABKAUqcQoEVmVyYhIUChBWRVJCX1VOU1BFQ0lGSUVEEAASDwoLVkVSQl9SRVNVTUUQARIQCgxWRVJCX1NVU1BFTkQQAhIOCgpWRVJCX1BBVVNFEAMSDwoLVkVSQl9SRVZFUlQQBBIPCgtWRVJCX0RFTEVURRAFKlQKCVRpbWVyS2luZBIaChZUSU1FUl9LSU5EX1VOU1BFQ0lGSUVEEAASEwoPVElNRVJfS0lORF9MT1NFEAESFgoSVElNRVJfS0lORF9VTkJFTkNIEAJiBnByb3RvMw", [file_ateapi_common, file_ateapi_worker, file_berth_v1_agent]);
 
 /**
  * One entry of the change log: the changes of one commit, in order, each with a revision of its own.
@@ -95,6 +97,28 @@ export type Assignment = Message<"berth.store.v1.Assignment"> & {
    * @generated from field: ateapi.ActorAssignment booking = 2;
    */
   booking?: ActorAssignment | undefined;
+
+  /**
+   * The rest is what the worker's agent is told, as in berth.v1.Sandbox.
+   *
+   * @generated from field: ateapi.ObjectRef template = 3;
+   */
+  template?: ObjectRef | undefined;
+
+  /**
+   * @generated from field: berth.v1.SandboxGoal goal = 4;
+   */
+  goal: SandboxGoal;
+
+  /**
+   * @generated from field: berth.v1.SnapshotRef restore = 5;
+   */
+  restore?: SnapshotRef | undefined;
+
+  /**
+   * @generated from field: berth.v1.SnapshotRef save = 6;
+   */
+  save?: SnapshotRef | undefined;
 };
 
 /**
@@ -103,6 +127,159 @@ export type Assignment = Message<"berth.store.v1.Assignment"> & {
  */
 export const AssignmentSchema: GenMessage<Assignment> = /*@__PURE__*/
   messageDesc(file_berth_store_v1_store, 2);
+
+/**
+ * What an actor in a state in between is waiting for, and until when.
+ *
+ * @generated from message berth.store.v1.Operation
+ */
+export type Operation = Message<"berth.store.v1.Operation"> & {
+  /**
+   * @generated from field: ateapi.ObjectRef actor = 1;
+   */
+  actor?: ObjectRef | undefined;
+
+  /**
+   * @generated from field: berth.store.v1.Verb verb = 2;
+   */
+  verb: Verb;
+
+  /**
+   * On the stored clock.
+   *
+   * @generated from field: double due_ms = 3;
+   */
+  dueMs: number;
+
+  /**
+   * @generated from field: bool allow_cold_start = 4;
+   */
+  allowColdStart: boolean;
+};
+
+/**
+ * Describes the message berth.store.v1.Operation.
+ * Use `create(OperationSchema)` to create a new message.
+ */
+export const OperationSchema: GenMessage<Operation> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 3);
+
+/**
+ * Something that is to happen to a worker unless it is called off.
+ *
+ * @generated from message berth.store.v1.Timer
+ */
+export type Timer = Message<"berth.store.v1.Timer"> & {
+  /**
+   * @generated from field: string worker = 1;
+   */
+  worker: string;
+
+  /**
+   * @generated from field: berth.store.v1.TimerKind kind = 2;
+   */
+  kind: TimerKind;
+
+  /**
+   * On the stored clock.
+   *
+   * @generated from field: double due_ms = 3;
+   */
+  dueMs: number;
+};
+
+/**
+ * Describes the message berth.store.v1.Timer.
+ * Use `create(TimerSchema)` to create a new message.
+ */
+export const TimerSchema: GenMessage<Timer> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 4);
+
+/**
+ * A paused actor's snapshot, on the worker that holds it.
+ *
+ * @generated from message berth.store.v1.Holding
+ */
+export type Holding = Message<"berth.store.v1.Holding"> & {
+  /**
+   * @generated from field: string worker = 1;
+   */
+  worker: string;
+
+  /**
+   * @generated from field: ateapi.ObjectRef actor = 2;
+   */
+  actor?: ObjectRef | undefined;
+
+  /**
+   * @generated from field: berth.v1.LocalSnapshot local = 3;
+   */
+  local?: LocalSnapshot | undefined;
+};
+
+/**
+ * Describes the message berth.store.v1.Holding.
+ * Use `create(HoldingSchema)` to create a new message.
+ */
+export const HoldingSchema: GenMessage<Holding> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 5);
+
+/**
+ * Outdated snapshots that no agent has yet confirmed removing.
+ *
+ * @generated from message berth.store.v1.Leftover
+ */
+export type Leftover = Message<"berth.store.v1.Leftover"> & {
+  /**
+   * @generated from field: string store = 1;
+   */
+  store: string;
+
+  /**
+   * @generated from field: berth.v1.Sweep sweep = 2;
+   */
+  sweep?: Sweep | undefined;
+
+  /**
+   * The worker to ask first, if any.
+   *
+   * @generated from field: string worker = 3;
+   */
+  worker: string;
+};
+
+/**
+ * Describes the message berth.store.v1.Leftover.
+ * Use `create(LeftoverSchema)` to create a new message.
+ */
+export const LeftoverSchema: GenMessage<Leftover> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 6);
+
+/**
+ * Time that passes only while some server can commit. It is kept beside the revision, outside the change log.
+ *
+ * @generated from message berth.store.v1.Clock
+ */
+export type Clock = Message<"berth.store.v1.Clock"> & {
+  /**
+   * @generated from field: double now_ms = 1;
+   */
+  nowMs: number;
+
+  /**
+   * When each running server last renewed its lease.
+   *
+   * @generated from field: map<string, double> renewed_ms = 2;
+   */
+  renewedMs: { [key: string]: number };
+};
+
+/**
+ * Describes the message berth.store.v1.Clock.
+ * Use `create(ClockSchema)` to create a new message.
+ */
+export const ClockSchema: GenMessage<Clock> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 7);
 
 /**
  * How many actors of one atespace use one template, so that nothing has to count the actors.
@@ -131,5 +308,76 @@ export type Usage = Message<"berth.store.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 3);
+  messageDesc(file_berth_store_v1_store, 8);
+
+/**
+ * @generated from enum berth.store.v1.Verb
+ */
+export enum Verb {
+  /**
+   * @generated from enum value: VERB_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: VERB_RESUME = 1;
+   */
+  RESUME = 1,
+
+  /**
+   * @generated from enum value: VERB_SUSPEND = 2;
+   */
+  SUSPEND = 2,
+
+  /**
+   * @generated from enum value: VERB_PAUSE = 3;
+   */
+  PAUSE = 3,
+
+  /**
+   * @generated from enum value: VERB_REVERT = 4;
+   */
+  REVERT = 4,
+
+  /**
+   * @generated from enum value: VERB_DELETE = 5;
+   */
+  DELETE = 5,
+}
+
+/**
+ * Describes the enum berth.store.v1.Verb.
+ */
+export const VerbSchema: GenEnum<Verb> = /*@__PURE__*/
+  enumDesc(file_berth_store_v1_store, 0);
+
+/**
+ * @generated from enum berth.store.v1.TimerKind
+ */
+export enum TimerKind {
+  /**
+   * @generated from enum value: TIMER_KIND_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Its grace period ends.
+   *
+   * @generated from enum value: TIMER_KIND_LOSE = 1;
+   */
+  LOSE = 1,
+
+  /**
+   * It is tried again.
+   *
+   * @generated from enum value: TIMER_KIND_UNBENCH = 2;
+   */
+  UNBENCH = 2,
+}
+
+/**
+ * Describes the enum berth.store.v1.TimerKind.
+ */
+export const TimerKindSchema: GenEnum<TimerKind> = /*@__PURE__*/
+  enumDesc(file_berth_store_v1_store, 1);
 

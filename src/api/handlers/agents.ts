@@ -1,0 +1,61 @@
+import { z } from "zod";
+import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
+import { AgentService, type AttachRequest, SandboxPhase } from "../../../gen/berth/v1/agent_pb.js";
+import type { ApiContext } from "../context.js";
+import { duplex, type Endpoint } from "../endpoint.js";
+import { dnsLabel, list, notNegative, optionalUid, text, uid } from "../validation/common.js";
+
+/** As many as fit in one message. */
+const SANDBOX_IDS_MAX = 80_000;
+
+const sandboxId = z.string().regex(/^[\w.-]{1,64}$/, "must be an id that the server has sent");
+const sandboxIds = list(sandboxId, SANDBOX_IDS_MAX);
+const snapshotUri = text(2048);
+
+const RULES = {
+  hello: z.object({
+    worker: dnsLabel,
+    workerUid: optionalUid,
+    incarnation: notNegative,
+    processId: uid,
+    snapshotStore: z.string().regex(/^[\w.:/-]{1,128}$/, "must be 1 to 128 letters, digits and - _ . : /"),
+    sandboxIds,
+  }),
+  heartbeat: z.object({ sandboxIds }),
+  sandbox: z
+    .object({
+      id: sandboxId,
+      phase: z.custom<SandboxPhase>(),
+      reason: z.string().regex(/^[A-Za-z0-9]{0,64}$/, "must be one word of at most 64 letters and digits"),
+      address: z.string().regex(/^[\w.:[\]-]{0,261}$/, "must be HOST:PORT"),
+      fidelity: z.custom<SnapshotFidelity>(),
+      snapshotUri,
+    })
+    .refine(
+      ({ phase, fidelity }) =>
+        phase !== SandboxPhase.SAVED ||
+        (fidelity !== SnapshotFidelity.UNSPECIFIED && fidelity in SnapshotFidelity),
+      {
+        path: ["fidelity"],
+        error: "must say what was saved",
+      },
+    ),
+  upload: z.object({ snapshotUuid: uid, uploadId: uid, snapshotUri }),
+  swept: z.object({ actorUid: uid }),
+};
+
+/** Each kind of message has rules of its own. A kind from a newer agent has none, and is ignored. */
+const attachRequest = z.custom<AttachRequest>().superRefine(({ message }, context) => {
+  if (message.case === undefined) return;
+  for (const issue of RULES[message.case].safeParse(message.value).error?.issues ?? []) {
+    context.addIssue({ ...issue, path: [message.case, ...issue.path] });
+  }
+});
+
+export function agentEndpoints({ sessions }: ApiContext): Endpoint[] {
+  return [
+    duplex(AgentService.method.attach, attachRequest, (requests, { signal }) =>
+      sessions.serve(requests, signal),
+    ),
+  ];
+}

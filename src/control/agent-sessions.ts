@@ -1,0 +1,209 @@
+import type { Leftover } from "../../gen/berth/store/v1/store_pb.js";
+import type { AttachRequest, Hello } from "../../gen/berth/v1/agent_pb.js";
+import { attach, endSession, noteDrift, type SessionRef, sessionOver, whyEnded } from "../domain/agents.js";
+import type { Decision } from "../domain/ledger.js";
+import { invalid, Refusal } from "../domain/refusal.js";
+import { reportSandbox, reportSwept, reportUpload } from "../domain/reports.js";
+import { metadataOf } from "../domain/resources.js";
+import { type Key, present, unscoped } from "../domain/tables.js";
+import type { Fleet } from "../scheduler/fleet.js";
+import type { Commit } from "../store/codec.js";
+import type { Follower } from "../store/mirror.js";
+import { shuttingDown, type Writer } from "../store/writer.js";
+import { AgentSession, type ToAgent } from "./agent-session.js";
+import { Gate } from "./gate.js";
+
+/** The agents' share of the write queue, so that calls are still served while a whole fleet reconnects. */
+const AGENT_DECISIONS_AT_ONCE_MAX = 1024;
+/** For each snapshot store, in one round of asking again. */
+const LEFTOVERS_RESENT_MAX = 1000;
+
+/** The agent streams that this server holds. It turns their messages into decisions, and commits into theirs. */
+export class AgentSessions implements Follower {
+  readonly #writer: Writer;
+  readonly #replica: string;
+  readonly #heartbeatMs: number;
+  readonly #gate = new Gate(AGENT_DECISIONS_AT_ONCE_MAX);
+  readonly #all = new Set<AgentSession>();
+  /** Those that have been welcomed, by worker and by snapshot store. */
+  readonly #byWorker = new Map<string, AgentSession>();
+  readonly #byStore = new Map<string, Set<AgentSession>>();
+  /** Set when the store may show a session of this server that has ended. */
+  #detachFailed = false;
+  #closed = false;
+
+  constructor(writer: Writer, replica: string, heartbeatMs: number) {
+    this.#writer = writer;
+    this.#replica = replica;
+    this.#heartbeatMs = heartbeatMs;
+  }
+
+  get attached(): number {
+    return this.#byWorker.size;
+  }
+
+  serve(requests: AsyncIterable<AttachRequest>, signal: AbortSignal): AsyncIterable<ToAgent> {
+    if (this.#closed) throw shuttingDown();
+    const session = new AgentSession(this.#heartbeatMs, (ended, why) => this.#forget(ended, why));
+    this.#all.add(session);
+    const hungUp = (): void => session.end(new Refusal("SESSION_ENDED", "the agent's stream closed"));
+    signal.addEventListener("abort", hungUp);
+    this.#listen(session, requests).then(hungUp, (error: unknown) => session.end(error as Error));
+    return session.outbox;
+  }
+
+  committed({ changes }: Commit, fleet: Fleet): void {
+    if (this.#byWorker.size === 0) return;
+    for (const { table, key, record, deleted } of changes) {
+      if (table === "assignments") this.#byWorker.get(key.scope)?.sendAssignment(record, deleted, fleet);
+      else if (table === "holdings") this.#byWorker.get(key.scope)?.sendHolding(record, deleted);
+      else if (table === "leftovers" && !deleted) this.#sweeperFor(record)?.sendLeftover(record);
+      else if (table === "workers") stillCurrent(this.#byWorker.get(key.name), fleet);
+    }
+  }
+
+  /** A new stream starts from the full state, so that is all the healing needed. */
+  reloaded(): void {
+    for (const session of this.#byWorker.values()) session.end(sessionOver());
+  }
+
+  /** Ends, in the store, the sessions that ended while it could not be told. */
+  async retryDetaches(): Promise<void> {
+    if (!this.#detachFailed) return;
+    this.#detachFailed = false;
+    const workers = await this.#writer.look((fleet) => fleet.all("workers"));
+    const open = new Set(Array.from(this.#all, ({ id }) => id));
+    for (const { metadata, status } of workers) {
+      if (status?.agent?.replica !== this.#replica || open.has(status.agent.session)) continue;
+      this.#detach({ id: status.agent.session, worker: present(metadata).name }, "the agent's stream ended");
+    }
+  }
+
+  /** Hands out the sweeps whose first agent was away, or failed. */
+  resendLeftovers(fleet: Fleet): void {
+    for (const [store, sessions] of this.#byStore) {
+      for (const leftover of fleet.inScope("leftovers", store).slice(0, LEFTOVERS_RESENT_MAX)) {
+        nextInTurn(sessions)?.sendLeftover(leftover);
+      }
+    }
+  }
+
+  /** Ends every stream. Their workers are detached together, by the end of this server's lease. */
+  close(): void {
+    this.#closed = true;
+    for (const session of this.#all) session.end(shuttingDown());
+  }
+
+  async #listen(session: AgentSession, requests: AsyncIterable<AttachRequest>): Promise<void> {
+    for await (const { message } of requests) {
+      if (session.ended) return;
+      session.heard();
+      if ((message.case === "hello") !== (session.hello === undefined)) {
+        throw invalid([
+          { field: "hello", description: "must be the first message of a stream, and no other" },
+        ]);
+      }
+      session.throttled = true;
+      await this.#handle(session, message);
+      session.throttled = false;
+    }
+  }
+
+  async #handle(session: AgentSession, { case: kind, value }: AttachRequest["message"]): Promise<void> {
+    if (kind === "hello") {
+      await this.#attach(session, value);
+    } else if (kind === "sandbox") {
+      await this.#report(
+        session,
+        (ledger) => reportSandbox(ledger, session, value),
+        value.id,
+        session.actorsOf(value.id),
+      );
+    } else if (kind === "upload") {
+      await this.#report(session, (ledger) => reportUpload(ledger, session, value), value.snapshotUuid);
+    } else if (kind === "swept") {
+      await this.#report(session, (ledger) => reportSwept(ledger, session, value));
+    } else if (kind === "heartbeat") {
+      const drift = session.compare(value.sandboxIds);
+      if (drift !== undefined) await this.#report(session, (ledger) => noteDrift(ledger, session, drift));
+    }
+  }
+
+  async #attach(session: AgentSession, hello: Hello): Promise<void> {
+    // From here on the session's end is recorded. The gate keeps that behind the attach.
+    session.hello = hello;
+    await this.#decide((ledger) => attach(ledger, hello, session.id, this.#replica));
+    await this.#writer.look((fleet) => {
+      if (session.ended || !stillCurrent(session, fleet)) return;
+      const worker = present(fleet.get("workers", unscoped(hello.worker)));
+      this.#byWorker.set(hello.worker, session);
+      this.#byStore.set(
+        session.store,
+        (this.#byStore.get(session.store) ?? new Set<AgentSession>()).add(session),
+      );
+      session.open(metadataOf(worker).uid, present(worker.status?.agent).incarnation, fleet);
+    });
+  }
+
+  /**
+   * Queues a report without waiting for its commit, so that a worker's reports can share one. If it fails,
+   * the stream ends: the agent then attaches again and repeats it.
+   */
+  async #report(
+    session: AgentSession,
+    decision: Decision<unknown>,
+    subject = "",
+    actors: readonly Key[] = [],
+  ): Promise<void> {
+    await this.#gate.enter();
+    void this.#writer
+      .decide(decision, actors)
+      .then(
+        (accepted) => {
+          if (accepted === false) session.sendRefusal(subject);
+        },
+        (error: unknown) => session.end(error as Error),
+      )
+      .finally(() => this.#gate.leave());
+  }
+
+  async #decide(decision: Decision<unknown>): Promise<void> {
+    await this.#gate.enter();
+    await this.#writer.decide(decision).finally(() => this.#gate.leave());
+  }
+
+  #forget(session: AgentSession, why: Error): void {
+    this.#all.delete(session);
+    if (this.#byWorker.get(session.worker) === session) this.#byWorker.delete(session.worker);
+    const peers = this.#byStore.get(session.store);
+    if (peers?.delete(session) && peers.size === 0) this.#byStore.delete(session.store);
+    if (session.hello && !this.#closed)
+      this.#detach(session, why instanceof Refusal ? why.message : "the agent's stream broke");
+  }
+
+  #detach(session: SessionRef, why: string): void {
+    this.#decide((ledger) => endSession(ledger, session, why)).catch(() => (this.#detachFailed = true));
+  }
+
+  #sweeperFor({ store, worker }: Leftover): AgentSession | undefined {
+    const sessions = this.#byStore.get(store);
+    if (!worker) return sessions && nextInTurn(sessions);
+    const preferred = this.#byWorker.get(worker);
+    return preferred?.store === store ? preferred : undefined;
+  }
+}
+
+/** Ends a session that no longer speaks for its worker. */
+function stillCurrent(session: AgentSession | undefined, fleet: Fleet): boolean {
+  if (!session) return false;
+  const worker = fleet.get("workers", unscoped(session.worker));
+  if (worker?.status?.agent?.session === session.id) return true;
+  session.end(whyEnded(session.worker, worker, present(session.hello).processId));
+  return false;
+}
+
+function nextInTurn(sessions: Set<AgentSession>): AgentSession | undefined {
+  const [first] = sessions;
+  if (first && sessions.delete(first)) sessions.add(first);
+  return first;
+}

@@ -1,0 +1,71 @@
+import { randomUUID } from "node:crypto";
+import { createAtespace, DEFAULT_ATESPACE } from "../domain/atespaces.js";
+import { unscoped } from "../domain/tables.js";
+import type { Driver } from "../store/driver.js";
+import { Queries } from "../store/queries.js";
+import { Writer, type WriterObserver, type WriterOptions } from "../store/writer.js";
+import { ActorWaits } from "./actor-waits.js";
+import { AgentSessions } from "./agent-sessions.js";
+import { ChangeFeed } from "./change-feed.js";
+import { Ticker } from "./ticker.js";
+import { timingFor } from "./timing.js";
+
+export interface ControlObserver extends WriterObserver {
+  readFailed(error: unknown): void;
+  bug(where: string, error: unknown): void;
+}
+
+/** All of a server that has no socket. */
+export interface ControlPlane {
+  readonly writer: Writer;
+  readonly queries: Queries;
+  readonly sessions: AgentSessions;
+  readonly waits: ActorWaits;
+  readonly feed: ChangeFeed;
+  /** Ends the waits and the agent streams, telling their callers to retry. */
+  hangUp(): void;
+  /** Hangs up, gives up the lease and finishes what is queued. The driver stays open. */
+  stop(): Promise<void>;
+}
+
+export async function startControlPlane(
+  driver: Driver,
+  options: WriterOptions & { observer: ControlObserver },
+): Promise<ControlPlane> {
+  const { observer } = options;
+  const writer = await Writer.start(driver, options);
+  try {
+    await seed(writer);
+  } catch (error) {
+    await writer.close();
+    throw error;
+  }
+  const replica = randomUUID();
+  const timing = timingFor(options.workerGraceMs);
+  const queries = new Queries(driver, (error) => observer.readFailed(error));
+  const sessions = new AgentSessions(writer, replica, timing.heartbeatMs);
+  const waits = new ActorWaits(queries);
+  const feed = new ChangeFeed(writer, queries);
+  for (const follower of [sessions, waits, feed]) writer.addFollower(follower);
+  const ticker = new Ticker(writer, sessions, replica, timing, (error) => observer.bug("timed work", error));
+
+  function hangUp(): void {
+    waits.close();
+    sessions.close();
+  }
+  async function stop(): Promise<void> {
+    hangUp();
+    await ticker.stop();
+    await writer.close();
+  }
+  return { writer, queries, sessions, waits, feed, hangUp, stop };
+}
+
+/** Gives a new store its first atespace. Deleting that later is final. */
+async function seed(writer: Writer): Promise<void> {
+  if (writer.revision > 0) return;
+  await writer.decide(
+    (ledger) =>
+      ledger.get("atespaces", unscoped(DEFAULT_ATESPACE)) ?? createAtespace(ledger, DEFAULT_ATESPACE),
+  );
+}

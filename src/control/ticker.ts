@@ -1,0 +1,85 @@
+import { Refusal } from "../domain/refusal.js";
+import { dueWork, endLease, expireOperation, fireTimer, renewLease } from "../domain/timed-work.js";
+import type { Writer } from "../store/writer.js";
+import type { AgentSessions } from "./agent-sessions.js";
+import type { Timing } from "./timing.js";
+
+const TICKS_BETWEEN_SWEEPS = 10;
+
+/** Renews this server's lease, which also moves the stored clock, and then does whatever has come due. */
+export class Ticker {
+  readonly #timer: NodeJS.Timeout;
+  /** The stored clock and this process's own, at the last renewal. */
+  #last: { storedMs: number; ownMs: number } | undefined;
+  #ticks = 0;
+  #renewing = false;
+  #working = false;
+
+  constructor(
+    private readonly writer: Writer,
+    private readonly sessions: AgentSessions,
+    private readonly replica: string,
+    private readonly timing: Timing,
+    private readonly onBug: (error: unknown) => void,
+  ) {
+    this.#timer = setInterval(() => void this.#tick(), timing.tickMs);
+  }
+
+  /** Gives up the lease, so that this server's workers are detached now rather than when it would run out. */
+  async stop(): Promise<void> {
+    clearInterval(this.#timer);
+    if (!this.writer.healthy) return;
+    await this.writer
+      .decideFirst((ledger) => endLease(ledger, this.replica, "its server stopped"))
+      .catch(this.#report);
+  }
+
+  async #tick(): Promise<void> {
+    if (this.#renewing) return;
+    this.#renewing = true;
+    const renewed = await this.#renew().then(() => true, this.#report);
+    this.#renewing = false;
+    // Apart from the renewal, so that a pile of due work cannot make the lease lapse.
+    if (!renewed || this.#working) return;
+    this.#working = true;
+    await this.#work().catch(this.#report);
+    this.#working = false;
+  }
+
+  /**
+   * The clock gains one tick at most, however long ago the last renewal was. So time in which nothing could
+   * commit does not count, and no server's wall clock is ever compared with another's.
+   */
+  async #renew(): Promise<void> {
+    const ownMs = performance.now();
+    const nowMs = this.#last
+      ? this.#last.storedMs + Math.min(ownMs - this.#last.ownMs, this.timing.tickMs)
+      : 0;
+    const storedMs = await this.writer.decideFirst((ledger) => {
+      renewLease(ledger, this.replica, nowMs, this.timing.leaseMs);
+      return ledger.clock.nowMs;
+    });
+    this.#last = { storedMs, ownMs };
+  }
+
+  async #work(): Promise<void> {
+    const { writer, sessions } = this;
+    await sessions.retryDetaches();
+    const due = await writer.look((fleet) => {
+      if (++this.#ticks % TICKS_BETWEEN_SWEEPS === 0) sessions.resendLeftovers(fleet);
+      return dueWork(fleet, this.#last?.storedMs ?? 0);
+    });
+    // One decision each, so that one that fails holds up no other.
+    const decisions = [
+      ...due.timers.map((key) => writer.decide((ledger) => fireTimer(ledger, key))),
+      ...due.operations.map((key) => writer.decide((ledger) => expireOperation(ledger, key), [key])),
+    ];
+    await Promise.all(decisions.map((decision) => decision.catch(this.#report)));
+  }
+
+  /** A refusal here is the store's trouble, which the writer reports. The next tick tries again. */
+  readonly #report = (error: unknown): false => {
+    if (!(error instanceof Refusal)) this.onBug(error);
+    return false;
+  };
+}

@@ -1,0 +1,17 @@
+/** The server's rhythms. They follow from the grace period, so that they keep their order at any setting. */
+export interface Timing {
+  /** Between renewals of the lease, and so the precision of every deadline. */
+  readonly tickMs: number;
+  /** How long a server may go without renewing before the others detach its workers. */
+  readonly leaseMs: number;
+  readonly heartbeatMs: number;
+}
+
+export function timingFor(workerGraceMs: number): Timing {
+  return {
+    tickMs: Math.min(1000, Math.ceil(workerGraceMs / 10)),
+    leaseMs: Math.min(5000, workerGraceMs / 2),
+    // An agent gives up on a frozen server after three, which leaves half the grace to find another.
+    heartbeatMs: Math.min(5000, Math.ceil(workerGraceMs / 6)),
+  };
+}

@@ -1,0 +1,73 @@
+import { type Actor, ActorState, type ActorStatus } from "../../gen/ateapi/actor_pb.js";
+import { ConditionStatus } from "../../gen/ateapi/common_pb.js";
+import { hostOf } from "./bookings.js";
+import {
+  type Cause,
+  falseBecause,
+  type Observation,
+  trueBecause,
+  withCondition,
+  without,
+} from "./conditions.js";
+import type { Ledger, LedgerEvent } from "./ledger.js";
+import { Refusal } from "./refusal.js";
+import { metadataOf, save } from "./resources.js";
+import { templateClass } from "./sandbox-class.js";
+import { pathOf, present } from "./tables.js";
+import { templateOf } from "./templates.js";
+
+export const READY = trueBecause("Ready", { reason: "Ready", message: "" });
+export const NO_AGENT: Observation = {
+  type: "Ready",
+  status: ConditionStatus.UNKNOWN,
+  reason: "NoAgent",
+  message: "placed, not started: the worker has no agent",
+};
+
+export function notReady(reason: string, message = ""): Observation {
+  return falseBecause("Ready", { reason, message });
+}
+
+export function stateOf(actor: Actor): ActorState {
+  return present(actor.status).state;
+}
+
+/** Changes the status of an actor that is yet to be saved. */
+export function withStatus(actor: Actor, changes: Partial<ActorStatus>): Actor {
+  return { ...actor, status: { ...present(actor.status), ...changes } };
+}
+
+/** Saves an actor in a new state. `failure` says why this is not the state that was asked for. */
+export function transition(
+  ledger: Ledger,
+  actor: Actor,
+  state: ActorState,
+  ready: Observation,
+  failure?: Cause,
+): Actor {
+  const seen = withCondition(present(actor.status).conditions, ready, ledger.time);
+  const conditions = failure
+    ? withCondition(seen, trueBecause("OperationFailed", failure), ledger.time)
+    : without(seen, "OperationFailed");
+  return save(ledger, "actors", withStatus(actor, { state, conditions }));
+}
+
+const WAYS_ON: Partial<Record<ActorState, string>> = {
+  [ActorState.RUNNING]: "suspend it first",
+  [ActorState.CRASHED]: "revert it first, or delete it",
+  [ActorState.SUSPENDED]: "it is at its last durable state already",
+};
+
+export function wrongState(actor: Actor, attempt: string): Refusal {
+  const state = stateOf(actor);
+  return new Refusal(
+    "WRONG_ACTOR_STATE",
+    `actor ${pathOf(metadataOf(actor))} is ${ActorState[state]} and cannot ${attempt}; ${WAYS_ON[state] ?? "wait until it settles"}`,
+    { metadata: { state: ActorState[state] } },
+  );
+}
+
+export function announce(ledger: Ledger, kind: LedgerEvent["kind"], actor: Actor, detail?: string): void {
+  const sandboxClass = templateClass(templateOf(ledger, actor));
+  ledger.announce({ kind, actor: pathOf(metadataOf(actor)), worker: hostOf(actor), sandboxClass, detail });
+}

@@ -1,0 +1,88 @@
+import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
+import { SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
+import type { ActorTemplate } from "../../gen/ateapi/template_pb.js";
+import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import type { Demand } from "../scheduler/eligibility.js";
+import { noPlacement } from "../scheduler/explanation.js";
+import { announce, NO_AGENT, notReady, transition, withStatus } from "./actor-status.js";
+import { book } from "./bookings.js";
+import type { Ledger } from "./ledger.js";
+import { Refusal } from "./refusal.js";
+import { metadataOf } from "./resources.js";
+import { templateClass } from "./sandbox-class.js";
+import { actorSize } from "./size.js";
+import { latestSnapshot, snapshotRef } from "./snapshots.js";
+import { pathOf, present } from "./tables.js";
+import { templateOf } from "./templates.js";
+
+/** Where an actor can go, or why nowhere, and the demand that this answers. */
+export interface Plan {
+  readonly demand: Demand;
+  readonly target: Worker | Refusal;
+}
+
+/** Decides a placement without making it. `choose` is the scheduler, which a resume also times. */
+export function plan(
+  ledger: Ledger,
+  actor: Actor,
+  allowColdStart: boolean,
+  choose: (demand: Demand) => Worker | undefined,
+): Plan {
+  const template = templateOf(ledger, actor);
+  let demand = demandOf(actor, template);
+  if (allowColdStart && demand.memoryOf && !ledger.fleet.choose(demand))
+    demand = { ...demand, memoryOf: undefined };
+
+  const worker = choose(demand);
+  if (!worker) return { demand, target: noPlacement(demand, ledger.fleet.tally(demand)) };
+  if (!worker.status?.agent || template.containers.length > 0) return { demand, target: worker };
+  demand = { ...demand, placementOnly: true };
+  return { demand, target: ledger.fleet.choose(demand) ?? nothingToStart(template) };
+}
+
+/** Books an actor on a worker. With no agent there to wait for, it is RUNNING at once. */
+export function place(ledger: Ledger, actor: Actor, worker: Worker, demand: Demand): Actor {
+  const snapshot = latestSnapshot(actor);
+  const cold = snapshot?.fidelity === SnapshotFidelity.MEMORY && !demand.memoryOf;
+  const restore =
+    snapshot &&
+    snapshotRef(
+      snapshot.uuid,
+      snapshot.generation,
+      snapshot.locality !== "",
+      cold ? SnapshotFidelity.VOLUMES : snapshot.fidelity,
+    );
+  const workerAssignment = book(ledger, actor, worker, templateOf(ledger, actor).resources, restore);
+  const placed = withStatus(actor, { workerAssignment, assignedNode: worker.nodeName });
+  if (worker.status?.agent) {
+    const message = `placed on worker ${metadataOf(worker).name}${cold ? ", without the snapshot's memory" : ""}`;
+    return transition(ledger, placed, ActorState.RESUMING, notReady("Starting", message));
+  }
+  announce(ledger, "actor resumed", placed);
+  return transition(ledger, placed, ActorState.RUNNING, NO_AGENT);
+}
+
+function demandOf(actor: Actor, template: ActorTemplate): Demand {
+  const snapshot = latestSnapshot(actor);
+  // Memory from another template would bring the old program back, so a change of template starts cold.
+  const warm =
+    snapshot?.fidelity === SnapshotFidelity.MEMORY && snapshot.actorTemplateUid === metadataOf(template).uid;
+  return {
+    sandboxClass: templateClass(template),
+    labels: [
+      ...Object.entries(template.workerSelector?.matchLabels ?? {}),
+      ...Object.entries(actor.workerSelector?.matchLabels ?? {}),
+    ],
+    size: actorSize(template.resources),
+    holder: snapshot?.locality || undefined,
+    store: snapshot?.store || undefined,
+    memoryOf: warm ? present(snapshot.sandboxRuntime) : undefined,
+  };
+}
+
+function nothingToStart(template: ActorTemplate): Refusal {
+  return new Refusal(
+    "TEMPLATE_HAS_NO_CONTAINER",
+    `template ${pathOf(metadataOf(template))} has no container, and every worker that fits has an agent, which needs one to start; use a template with a container`,
+  );
+}

@@ -1,0 +1,116 @@
+import { create } from "@bufbuild/protobuf";
+import {
+  type Actor,
+  type Snapshot,
+  SnapshotOwner,
+  SnapshotSchema,
+  SnapshotStorageSchema,
+  SnapshotStorageStatus,
+} from "../../gen/ateapi/actor_pb.js";
+import type { SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
+import { type Holding, HoldingSchema, LeftoverSchema } from "../../gen/berth/store/v1/store_pb.js";
+import type { SnapshotRef } from "../../gen/berth/v1/agent_pb.js";
+import { withStatus } from "./actor-status.js";
+import { hostOf, workerNamed } from "./bookings.js";
+import type { Ledger } from "./ledger.js";
+import { metadataOf, refTo } from "./resources.js";
+import { present } from "./tables.js";
+import { templateOf } from "./templates.js";
+
+// An actor has at most one durable snapshot and, while it is paused, one local snapshot after that.
+// The functions that return an actor leave saving it to their caller.
+
+/** Above every generation, so that a sweep keeps nothing. */
+const KEEP_NONE = 2 ** 31 - 1;
+
+export function latestSnapshot(actor: Actor): Snapshot | undefined {
+  return actor.status?.snapshots.at(-1);
+}
+
+export function localSnapshot(actor: Actor): Snapshot | undefined {
+  return actor.status?.snapshots.find(({ locality }) => locality !== "");
+}
+
+export function holdingOf(ledger: Ledger, actor: Actor): Holding | undefined {
+  const local = localSnapshot(actor);
+  return local && ledger.get("holdings", { scope: local.locality, name: local.uuid });
+}
+
+export function snapshotRef(
+  uuid: string,
+  generation: number,
+  local: boolean,
+  fidelity: SnapshotFidelity,
+): SnapshotRef {
+  return { $typeName: "berth.v1.SnapshotRef", uuid, generation, local, fidelity };
+}
+
+/** Records a snapshot that the actor's host has just written. */
+export function addSnapshot(ledger: Ledger, actor: Actor, taken: SnapshotRef, uri: string): Actor {
+  const { snapshots, workerAssignment } = present(actor.status);
+  const worker = present(hostOf(actor));
+  const snapshot = create(SnapshotSchema, {
+    uuid: taken.uuid,
+    generation: taken.generation,
+    owner: SnapshotOwner.ACTOR,
+    fidelity: taken.fidelity,
+    actorTemplateUid: metadataOf(templateOf(ledger, actor)).uid,
+    locality: worker,
+    sandboxRuntime: workerAssignment?.sandboxRuntime,
+  });
+  if (!taken.local) return makeDurable(ledger, actor, snapshot, uri);
+  const local = { actorUid: metadataOf(actor).uid, snapshot: taken };
+  ledger.put("holdings", create(HoldingSchema, { worker, actor: refTo(actor), local }));
+  return withStatus(actor, { snapshots: [...snapshots, snapshot] });
+}
+
+/** Makes a snapshot that a worker has put in its store the actor's only one. */
+export function makeDurable(ledger: Ledger, actor: Actor, snapshot: Snapshot, snapshotUri: string): Actor {
+  const store = storeOf(ledger, snapshot.locality);
+  const durableSnapshot = create(SnapshotStorageSchema, {
+    status: SnapshotStorageStatus.COMPLETED,
+    object: { snapshotUri },
+  });
+  if (snapshot.generation > 1) sweep(ledger, actor, store, snapshot.generation, snapshot.locality);
+  return withStatus(dropLocalSnapshot(ledger, actor), {
+    snapshots: [{ ...snapshot, locality: "", store, durableSnapshot }],
+  });
+}
+
+export function dropLocalSnapshot(ledger: Ledger, actor: Actor): Actor {
+  const local = localSnapshot(actor);
+  if (!local) return actor;
+  const holding = holdingOf(ledger, actor);
+  if (holding) ledger.remove("holdings", holding);
+  return withStatus(actor, { snapshots: present(actor.status).snapshots.filter((each) => each !== local) });
+}
+
+/** Has agents remove every file of an actor that is being deleted, those of unfinished snapshots too. */
+export function dropAllSnapshots(ledger: Ledger, actor: Actor): void {
+  const { snapshots, lastAssignedGeneration } = present(actor.status);
+  if (lastAssignedGeneration === 0) return;
+  const worker = hostOf(actor) ?? holdingOf(ledger, actor)?.worker;
+  const stores = new Set([...snapshots.map(({ store }) => store), worker && storeOf(ledger, worker)]);
+  for (const store of stores) if (store) sweep(ledger, actor, store, KEEP_NONE, "");
+  dropLocalSnapshot(ledger, actor);
+}
+
+/** Asks the holder to copy a local snapshot to its store or, given "", calls that off. */
+export function setUpload(ledger: Ledger, holding: Holding, uploadId: string): void {
+  ledger.put("holdings", { ...holding, local: { ...present(holding.local), uploadId } });
+}
+
+export function storeOf(ledger: Ledger, worker: string): string {
+  return workerNamed(ledger, worker).status?.agent?.snapshotStore ?? "";
+}
+
+function sweep(
+  ledger: Ledger,
+  actor: Actor,
+  store: string,
+  keepFromGeneration: number,
+  worker: string,
+): void {
+  const actorUid = metadataOf(actor).uid;
+  ledger.put("leftovers", create(LeftoverSchema, { store, worker, sweep: { actorUid, keepFromGeneration } }));
+}
