@@ -1,12 +1,23 @@
 import { setFlagsFromString } from "node:v8";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { parseDuration } from "../domain/duration.js";
 import { DNS_LABEL } from "../domain/names.js";
 import { UNKNOWN_CLASS } from "../domain/sandbox-class.js";
 import { parseAddress } from "../server/address.js";
 import { DEFAULT_CONFIG, type ServerConfig } from "../server/config.js";
 import type { LogFormat } from "../server/log.js";
 
-type ServeFlags = ServerConfig & { readonly logLevel: string; readonly logFormat: LogFormat };
+/** How long the last lines may wait for a reader that has stalled. */
+const LOG_FLUSH_MS_MAX = 1000;
+/** Below this, the heartbeats that follow from the grace period would be most of the server's work. */
+const DURATION_MS_MIN = 500;
+
+type ServeFlags = ServerConfig & {
+  readonly workerGrace: number;
+  readonly operationTimeout: number;
+  readonly logLevel: string;
+  readonly logFormat: LogFormat;
+};
 
 export function addServeCommand(program: Command): void {
   const command = program
@@ -34,6 +45,15 @@ function serveOptions(): Option[] {
     new Option("--sandbox-classes <a,b>", "the only classes that workers and templates may name")
       .argParser(classList)
       .default(DEFAULT_CONFIG.sandboxClasses, "any"),
+    new Option("--worker-grace <duration>", "how long an agent may be away before its actors crash")
+      .argParser(duration)
+      .default(DEFAULT_CONFIG.workerGraceMs, "30s"),
+    new Option(
+      "--operation-timeout <duration>",
+      "how long an agent has to start or save an actor, besides its probe",
+    )
+      .argParser(duration)
+      .default(DEFAULT_CONFIG.operationTimeoutMs, "2m"),
     new Option(
       "--insecure",
       "allow addresses other than loopback, though anyone who reaches them is trusted",
@@ -47,7 +67,13 @@ function serveOptions(): Option[] {
   ];
 }
 
-async function serve({ logLevel, logFormat, ...config }: ServeFlags): Promise<void> {
+async function serve({
+  logLevel,
+  logFormat,
+  workerGrace,
+  operationTimeout,
+  ...config
+}: ServeFlags): Promise<void> {
   const [{ createLog }, { startServer }] = await Promise.all([
     import("../server/log.js"),
     import("../server/server.js"),
@@ -57,10 +83,14 @@ async function serve({ logLevel, logFormat, ...config }: ServeFlags): Promise<vo
   const log = createLog(logLevel, logFormat);
   // Listening for signals from the first, so that one that comes during the start also ends in a clean stop.
   const signal = new Promise((resolve) => process.once("SIGTERM", resolve).once("SIGINT", resolve));
-  const server = await startServer(config, log);
+  const server = await startServer(
+    { ...config, workerGraceMs: workerGrace, operationTimeoutMs: operationTimeout },
+    log,
+  );
   log.info({ signal: await signal }, "stopping");
   await server.stop();
   log.info("stopped");
+  setTimeout(() => process.exit(), LOG_FLUSH_MS_MAX).unref();
 }
 
 /** Commander takes any value of a switch's variable for "on", even 0. */
@@ -79,6 +109,12 @@ function address(text: string): string {
   } catch {
     throw new InvalidArgumentError("Use HOST:PORT, such as 127.0.0.1:7480 or [::1]:7480.");
   }
+}
+
+function duration(text: string): number {
+  const milliseconds = parseDuration(text) ?? 0;
+  if (milliseconds >= DURATION_MS_MIN) return milliseconds;
+  throw new InvalidArgumentError(`Use a duration from ${DURATION_MS_MIN}ms to a week, such as 30s or 2m.`);
 }
 
 function classList(text: string): string[] {

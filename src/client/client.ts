@@ -1,7 +1,9 @@
 import { type Client, createClient, type Transport } from "@connectrpc/connect";
 import { createGrpcTransport } from "@connectrpc/connect-node";
 import { Control, WorkerService } from "../../gen/ateapi/service_pb.js";
+import { AgentService } from "../../gen/berth/v1/agent_pb.js";
 import { FleetService } from "../../gen/berth/v1/fleet_pb.js";
+import { WatchService } from "../../gen/berth/v1/watch_pb.js";
 import { checkServerAddress } from "./address.js";
 import { SessionManager } from "./sessions.js";
 
@@ -20,6 +22,8 @@ export interface BerthClient {
   readonly control: Client<typeof Control>;
   readonly workerService: Client<typeof WorkerService>;
   readonly fleet: Client<typeof FleetService>;
+  readonly watch: Client<typeof WatchService>;
+  readonly agent: Client<typeof AgentService>;
   /** Drops the connection, and with it any call in flight. An idle client does not keep a process alive. */
   close(): void;
 }
@@ -37,6 +41,8 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     control: createClient(Control, transport),
     workerService: createClient(WorkerService, transport),
     fleet: createClient(FleetService, transport),
+    watch: createClient(WatchService, transport),
+    agent: createClient(AgentService, transport),
     close: () => sessionManager.abort(),
   };
 }

@@ -18,7 +18,7 @@ const DRIFT_IDS_NAMED_MAX = 3;
 
 /** The server's side of one agent stream: what the agent has been told, and whether it is still there. */
 export class AgentSession implements SessionRef {
-  readonly id = randomUUID();
+  readonly id: string = randomUUID();
   readonly outbox = new Outbox<ToAgent>();
   hello: Hello | undefined;
   /** Set while the server is the one that holds up the agent's messages. */

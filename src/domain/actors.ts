@@ -1,7 +1,7 @@
 import { create, equals } from "@bufbuild/protobuf";
 import { type Actor, ActorState, ActorStatusSchema } from "../../gen/ateapi/actor_pb.js";
 import { type ActorTemplate, VolumeSchema } from "../../gen/ateapi/template_pb.js";
-import { notReady, stateOf, wrongState } from "./actor-status.js";
+import { announce, notReady, stateOf, wrongState } from "./actor-status.js";
 import { requireAtespace } from "./atespaces.js";
 import { withCondition } from "./conditions.js";
 import { sameLabels } from "./labels.js";
@@ -21,6 +21,7 @@ export function createActor(ledger: Ledger, spec: Actor): Actor {
   const status = create(ActorStatusSchema, { state: ActorState.SUSPENDED, conditions });
   const actor = insert(ledger, "actors", { ...spec, status });
   countUse(ledger, actor, 1);
+  announce(ledger, "actor created", actor);
   return actor;
 }
 
@@ -38,6 +39,7 @@ export function updateActor(ledger: Ledger, spec: Actor): Actor {
   } else if (sameLabels(actor.workerSelector?.matchLabels ?? {}, spec.workerSelector?.matchLabels ?? {})) {
     return actor;
   }
+  announce(ledger, "actor updated", updated);
   return save(ledger, "actors", updated);
 }
 

@@ -27,6 +27,8 @@ export interface LedgerEvent {
     | "agent attached"
     | "agent detached"
     | "operation failed"
+    | "actor created"
+    | "actor updated"
     | "actor paused"
     | "actor resumed"
     | "actor suspended"

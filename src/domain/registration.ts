@@ -4,7 +4,7 @@ import { type RegisterWorkerRequest, type Worker, WorkerStatusSchema } from "../
 import type { Ledger } from "./ledger.js";
 import { find, save } from "./resources.js";
 import { checkClass, workerClass } from "./sandbox-class.js";
-import { describeSize, workerSize } from "./size.js";
+import { describeSize, sameSize, workerSize } from "./size.js";
 import { present } from "./tables.js";
 
 export interface Registration {
@@ -21,7 +21,14 @@ export function registerWorker(ledger: Ledger, report: RegisterWorkerRequest): R
   checkClass(worker, defaultRuntime, restorableRuntimes);
 
   const before = present(worker.status);
-  const status = { ...before, capacity: report.capacity, defaultRuntime, restorableRuntimes };
+  // The same amounts, written another way or in another order, are no change.
+  const sameCapacity = before.capacity && sameSize(workerSize(before.capacity), workerSize(report.capacity));
+  const status = {
+    ...before,
+    capacity: sameCapacity ? before.capacity : report.capacity,
+    defaultRuntime,
+    restorableRuntimes,
+  };
   if (equals(WorkerStatusSchema, before, status)) return { worker, outcome: "unchanged" };
 
   ledger.announce({

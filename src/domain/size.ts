@@ -10,7 +10,7 @@ export interface Size {
 }
 
 export const NOTHING: Size = { slots: 0, cpu: 0n, memory: 0n };
-const RESOURCE_NAMES: readonly ResourceName[] = ["cpu", "memory"];
+export const RESOURCE_NAMES: readonly ResourceName[] = ["cpu", "memory"];
 
 /** What one actor with these resources books. */
 export function actorSize(resources: Resources | undefined): Size {

@@ -6,8 +6,10 @@ import {
   PlacementRule,
 } from "../../gen/berth/v1/fleet_pb.js";
 import type { Plan } from "../domain/placement.js";
+import { formatQuantity } from "../domain/quantity.js";
 import { Refusal } from "../domain/refusal.js";
 import { metadataOf } from "../domain/resources.js";
+import { RESOURCE_NAMES, type Size } from "../domain/size.js";
 import { present } from "../domain/tables.js";
 import type { Demand, Rule } from "./eligibility.js";
 import type { Tally } from "./shape.js";
@@ -37,7 +39,8 @@ const WORDING: Record<Rule, { readonly failing: string; readonly advice: (demand
   },
   [PlacementRule.ROOM]: {
     failing: "full",
-    advice: ({ sandboxClass }) => `suspend an actor or add capacity of class ${sandboxClass}, then retry`,
+    advice: ({ sandboxClass, size }) =>
+      `suspend an actor or add capacity of class ${sandboxClass}, then retry${needs(size)}`,
   },
 };
 
@@ -82,4 +85,12 @@ function totalOf(tally: Tally): number {
 
 function registerOne({ sandboxClass }: Demand): string {
   return `register a worker of class ${sandboxClass}`;
+}
+
+/** A worker with free slots counts as full when it lacks these. */
+function needs(size: Size): string {
+  const amounts = RESOURCE_NAMES.filter((name) => size[name] > 0n).map(
+    (name) => `${formatQuantity(name, size[name])} ${name}`,
+  );
+  return amounts.length > 0 ? ` (the actor needs ${amounts.join(" and ")} on one worker)` : "";
 }

@@ -14,6 +14,8 @@ export interface ServerConfig extends Settings {
   readonly insecure: boolean;
   /** Writes that may wait for a commit before more are turned away. */
   readonly writeQueueMax: number;
+  /** How many revisions back a watch can resume. */
+  readonly logRevisionsKept?: number;
 }
 
 export const DEFAULT_CONFIG: ServerConfig = {

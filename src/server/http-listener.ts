@@ -1,4 +1,4 @@
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from "node:http";
 import type { Endpoint } from "../api/endpoint.js";
 import { isLoopback, listen, parseAddress } from "./address.js";
 import { connectHandler } from "./connect-handler.js";
@@ -33,7 +33,7 @@ export async function listenHttp(
     const foreign = whyForeign(request, loopback);
     if (page) void servePage(page, request, response);
     else if (foreign) send(response, denial(foreign));
-    else api(request, response);
+    else callApi(api, request, response);
   });
   return {
     address: await listen(server, address, "--http-listen"),
@@ -61,6 +61,15 @@ function whyForeign(
   if (loopback && !isLoopback(hostname.toLowerCase()))
     return "the Host header must be localhost or a loopback address";
   return undefined;
+}
+
+/** The adapter throws, rather than answers, when it cannot make a URL of the request. */
+function callApi(api: RequestListener, request: IncomingMessage, response: ServerResponse): void {
+  try {
+    api(request, response);
+  } catch {
+    send(response, { status: 400, body: "the Host header must be HOST or HOST:PORT\n" });
+  }
 }
 
 /** In the form of a Connect error, which that protocol's clients can show. */

@@ -1,4 +1,4 @@
-import { type DestinationStream, destination, type Logger, pino, stdTimeFunctions } from "pino";
+import { type Logger, pino, stdTimeFunctions } from "pino";
 
 export type LogFormat = "auto" | "json" | "text";
 
@@ -7,9 +7,19 @@ const BUFFERED_BYTES_MAX = 16 * 1024 * 1024;
 
 /** Logs to standard error: JSON lines, or under `auto` plain text if that is a terminal. */
 export function createLog(level: string, format: LogFormat): Logger {
-  const output = destination({ dest: 2, sync: false, maxLength: BUFFERED_BYTES_MAX });
   const asText = format === "text" || (format === "auto" && process.stderr.isTTY);
-  const stream: DestinationStream = asText ? { write: (line) => output.write(toText(line)) } : output;
+  let pending = "";
+  function flush(): void {
+    if (pending && process.stderr.writableLength < BUFFERED_BYTES_MAX) process.stderr.write(pending);
+    pending = "";
+  }
+  // One write for each turn of the event loop. Pino's own buffer would keep the process from exiting
+  // for as long as nothing reads it.
+  function write(line: string): void {
+    if (!pending) setImmediate(flush);
+    pending += asText ? toText(line) : line;
+  }
+  process.once("exit", flush);
   return pino(
     {
       level,
@@ -17,7 +27,7 @@ export function createLog(level: string, format: LogFormat): Logger {
       timestamp: stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ level: label }) },
     },
-    stream,
+    { write },
   );
 }
 

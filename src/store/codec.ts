@@ -24,7 +24,8 @@ export function decodeRecord<T extends Table>(table: T, body: Uint8Array): Recor
 }
 
 export function encodeChange<T extends Table>({ table, key, record, deleted }: Change<T>): Row {
-  const body = toBinary(TABLES[table].schema, record);
+  // Nothing follows a template's deletion but by its key, and its body may be large and hold secrets.
+  const body = deleted && table === "templates" ? new Uint8Array() : toBinary(TABLES[table].schema, record);
   return { $typeName: "berth.store.v1.Row", table, scope: key.scope, name: key.name, body, deleted };
 }
 

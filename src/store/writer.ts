@@ -9,14 +9,13 @@ import type { Policy } from "../scheduler/shape.js";
 import { OpenBatch, type Submission } from "./batch.js";
 import { encodeCommit } from "./codec.js";
 import type { Driver, Head, Lock } from "./driver.js";
+import { LogTrimmer } from "./log-trimmer.js";
 import { type Follower, Mirror } from "./mirror.js";
 import type { Placement } from "./transaction.js";
 import { Workspace } from "./workspace.js";
 
-/** How far a reader of the change log may fall behind before it must start afresh: some 30 MB of log. */
-const LOG_REVISIONS_KEPT = 100_000;
-/** The log is trimmed in steps of this many revisions, not at every commit. */
-const LOG_TRIM_REVISIONS = 1000;
+/** The calls in the queue are counted too, but a few large ones could fill the memory first. */
+const QUEUED_BYTES_MAX = 64 * 1024 * 1024;
 /** Replaying more than this while holding the write lock would keep other servers waiting. */
 const LOCKED_REPLAY_REVISIONS_MAX = 5000;
 
@@ -43,12 +42,15 @@ export class Writer {
   readonly #driver: Driver;
   readonly #options: WriterOptions;
   readonly #mirror: Mirror;
+  readonly #trimmer: LogTrimmer;
   readonly #queue: Submission[] = [];
   readonly #urgent: Submission[] = [];
   readonly #lookers: (() => void)[] = [];
   #followTimer: NodeJS.Timeout | undefined;
   #followDue = false;
   #loop: Promise<void> | undefined;
+  #queuedBytes = 0;
+  #batchOpen = false;
   #healthy = true;
   #closed = false;
 
@@ -56,6 +58,7 @@ export class Writer {
     this.#driver = driver;
     this.#options = options;
     this.#mirror = new Mirror(options.placement);
+    this.#trimmer = new LogTrimmer(options.logRevisionsKept);
   }
 
   static async start(driver: Driver, options: WriterOptions): Promise<Writer> {
@@ -85,13 +88,18 @@ export class Writer {
     return this.#queue.length;
   }
 
-  /** Resolves once the decision's writes are on disk. Naming the `actors` that it reads saves a query. */
-  decide<Result>(decision: Decision<Result>, actors: readonly Key[] = []): Promise<Result> {
-    if (this.#queue.length >= this.#options.writeQueueMax) {
+  /**
+   * Resolves once the decision's writes are on disk. Naming the `actors` that it reads saves a query.
+   * `bytes` is the size of its request, where that can be large.
+   */
+  decide<Result>(decision: Decision<Result>, actors: readonly Key[] = [], bytes = 0): Promise<Result> {
+    if (this.#queue.length >= this.#options.writeQueueMax || this.#queuedBytes + bytes > QUEUED_BYTES_MAX) {
       const message = `the write queue is full (${this.#queue.length} calls) and nothing was changed; retry with backoff`;
       return Promise.reject(new Refusal("OVERLOADED", message));
     }
-    return this.#submit(this.#queue, decision, actors);
+    const decided = this.#submit(this.#queue, decision, actors);
+    this.#queuedBytes += bytes;
+    return bytes > 0 ? decided.finally(() => (this.#queuedBytes -= bytes)) : decided;
   }
 
   /** Goes ahead of the queue, however full. For the lease, which must not lapse because calls are many. */
@@ -104,17 +112,9 @@ export class Writer {
   }
 
   /** Looks at the fleet as of the last commit that this server knows. It works while the store does not. */
-  look<Result>(read: (fleet: Fleet) => Result): Promise<Result> {
-    return new Promise((resolve, reject) => {
-      this.#lookers.push(() => {
-        try {
-          resolve(read(this.#mirror.fleet));
-        } catch (error) {
-          reject(error instanceof Error ? error : new Error(String(error)));
-        }
-      });
-      this.#wake();
-    });
+  async look<Result>(read: (fleet: Fleet) => Result): Promise<Result> {
+    while (this.#batchOpen) await new Promise<void>((resolve) => this.#lookers.push(resolve));
+    return read(this.#mirror.fleet);
   }
 
   /** Finishes what is queued and takes no more. */
@@ -140,7 +140,6 @@ export class Writer {
     do {
       // Lets every call that has arrived join the batch.
       await setImmediate();
-      for (const look of this.#lookers.splice(0)) look();
       this.#queue.unshift(...this.#urgent.splice(0));
       const followDue = this.#followDue;
       this.#followDue = false;
@@ -152,7 +151,7 @@ export class Writer {
         // Everyone hears at once, rather than each batch waiting out a failure of its own.
         for (const { reject } of this.#queue.splice(0)) reject(storeUnavailable());
       }
-    } while (this.#queue.length + this.#urgent.length + this.#lookers.length > 0);
+    } while (this.#queue.length + this.#urgent.length > 0);
     this.#loop = undefined;
   }
 
@@ -185,6 +184,7 @@ export class Writer {
     const { lock, clock } = await this.#lock();
     const workspace = new Workspace(this.#mirror.fleet, clock, this.#options);
     const batch = new OpenBatch(workspace);
+    this.#batchOpen = true;
     try {
       await batch.fill(this.#queue, lock);
       if (batch.changes.length > 0 || workspace.clock !== clock)
@@ -196,6 +196,8 @@ export class Writer {
       throw error;
     } finally {
       await lock.release();
+      this.#batchOpen = false;
+      for (const look of this.#lookers.splice(0)) look();
     }
     batch.answer();
     if (batch.changes.length > 0) {
@@ -207,14 +209,10 @@ export class Writer {
   }
 
   async #commit(lock: Lock, batch: OpenBatch, clock: Clock): Promise<void> {
-    const revision = this.revision + batch.changes.length;
-    const trimDue = revision - (revision % LOG_TRIM_REVISIONS) > this.revision;
-    await lock.commit({
-      rows: batch.finalRows(),
-      entry: batch.rows.length > 0 ? encodeCommit(revision, batch.rows) : undefined,
-      clock: toBinary(ClockSchema, clock),
-      trimThrough: trimDue ? revision - (this.#options.logRevisionsKept ?? LOG_REVISIONS_KEPT) : undefined,
-    });
+    const entry =
+      batch.rows.length > 0 ? encodeCommit(this.revision + batch.rows.length, batch.rows) : undefined;
+    const trimThrough = entry && this.#trimmer.after(entry);
+    await lock.commit({ rows: batch.finalRows(), entry, clock: toBinary(ClockSchema, clock), trimThrough });
     this.#setHealth(undefined);
   }
 

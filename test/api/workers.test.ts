@@ -46,6 +46,7 @@ test("a new worker is ACTIVE with defaults, and no class or capacity whatever it
     state: WorkerState.ACTIVE,
     observedEpoch: 7n,
     restorableRuntimes: [],
+    conditions: [],
   });
 });
 
@@ -174,4 +175,11 @@ test("allocated is the exact sum of the assignments, and absent with none", asyn
   });
   await Promise.all([berth.suspend("a1"), berth.suspend("a2")]);
   expect(await allocated()).toBeUndefined();
+});
+
+test("a report of the same capacity in other words writes nothing", async ({ berth }) => {
+  const before = await berth.registeredWorker("w1", { cpu: "2", memory: "1Gi" });
+  expect(await berth.withoutWrites(() => berth.register("w1", { cpu: "2000m", memory: "1024Mi" }))).toEqual(
+    before,
+  );
 });

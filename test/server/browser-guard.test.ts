@@ -62,3 +62,10 @@ test("bound to every address, it takes any Host, and still no foreign Origin", a
   );
   expect((await createWorker(local, { host: "berth.example" })).status).toBe(200);
 });
+
+test.for(["localhost:99999", "[localhost]"])(
+  "the Host %s, which makes no URL, is a bad request",
+  async (host, { shared }) => {
+    expect((await shared.withoutWrites(() => createWorker(shared, { host }))).status).toBe(400);
+  },
+);

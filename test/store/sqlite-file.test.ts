@@ -70,3 +70,10 @@ test("a missing directory is named, with what to do", ({ file }) => {
     /cannot open the database .*deeper\.db.*check --db/,
   );
 });
+
+test("nothing is committed to a file that has been deleted", async ({ file }) => {
+  const driver = openSqlite(file);
+  rmSync(file);
+  await expect(driver.lock()).rejects.toThrow(/was deleted or replaced/);
+  await driver.close();
+});

@@ -2,6 +2,7 @@ import { expect } from "vitest";
 import { createAtespace } from "../../src/domain/atespaces.js";
 import { unscoped } from "../../src/domain/tables.js";
 import { deleteWorker } from "../../src/domain/workers.js";
+import { LogTrimmer } from "../../src/store/log-trimmer.js";
 import { outcomes, populate, resume, test } from "./support.js";
 
 const freeSlots = (writer) => writer.look((fleet) => fleet.census.pools()[0].free.slots);
@@ -114,4 +115,22 @@ test("a full queue turns calls away, and closing finishes those that it took", a
   await writer.close();
   expect(await taken).toEqual(["ok", "ok", "OVERLOADED"]);
   expect(await outcomes([submit("d")])).toEqual(["SHUTTING_DOWN"]);
+});
+
+test("large requests fill the queue by their size, and give the room back", async ({ open }) => {
+  const { writer } = await open();
+  const submit = (name) => writer.decide((ledger) => createAtespace(ledger, name), [], 40 * 1024 * 1024);
+  expect(await outcomes(["a", "b"].map(submit))).toEqual(["ok", "OVERLOADED"]);
+  expect(await outcomes([submit("b")])).toEqual(["ok"]);
+});
+
+test("the change log is trimmed by its size too", () => {
+  const trimmer = new LogTrimmer();
+  const body = { length: 100 * 1024 * 1024 };
+  expect([1, 2, 3, 4].map((revision) => trimmer.after({ revision, body }))).toEqual([
+    undefined,
+    0,
+    undefined,
+    2,
+  ]);
 });

@@ -1,5 +1,7 @@
+import { toBinary } from "@bufbuild/protobuf";
 import { z } from "zod";
 import { Control } from "../../../gen/ateapi/service_pb.js";
+import { ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
 import { createTemplate, deleteTemplate } from "../../domain/templates.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
@@ -15,7 +17,12 @@ export function templateEndpoints({ writer, queries, sandboxClasses }: ApiContex
     unary(
       method.createActorTemplate,
       z.object({ actorTemplate: templateSpec(sandboxClasses) }),
-      ({ actorTemplate }) => writer.decide((ledger) => createTemplate(ledger, actorTemplate)),
+      ({ actorTemplate }) =>
+        writer.decide(
+          (ledger) => createTemplate(ledger, actorTemplate),
+          [],
+          toBinary(ActorTemplateSchema, actorTemplate).length,
+        ),
     ),
     unary(method.getActorTemplate, named, ({ actorTemplate }) => lookUp(queries, "templates", actorTemplate)),
     unary(

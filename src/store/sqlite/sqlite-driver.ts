@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import Database from "better-sqlite3";
@@ -25,6 +26,7 @@ export function openSqlite(file: string, migrations: readonly Migration[] = MIGR
   const openReader = (): Connection => new Connection(new Database(path, { readonly: true }));
   const reader = openReader();
   const checkpointer = new Checkpointer(path);
+  const { ino } = statSync(path);
 
   const lock: Lock = {
     ...readsOf(writer),
@@ -39,6 +41,10 @@ export function openSqlite(file: string, migrations: readonly Migration[] = MIGR
     ...readsOf(reader),
     followIntervalMs: FOLLOW_INTERVAL_MS,
     async lock() {
+      // SQLite would go on acknowledging commits to a file that nobody can open again.
+      if (statSync(path, { throwIfNoEntry: false })?.ino !== ino) {
+        throw new Error(`${path} was deleted or replaced while the server ran; restart the server`);
+      }
       await begin(writer);
       return lock;
     },

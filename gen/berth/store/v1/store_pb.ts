@@ -61,7 +61,7 @@ export type Row = Message<"berth.store.v1.Row"> & {
   name: string;
 
   /**
-   * The encoded record. For a deletion, its last value.
+   * The encoded record. For a deletion, its last value, unless it is a template.
    *
    * @generated from field: bytes body = 4;
    */
