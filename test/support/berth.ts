@@ -31,6 +31,11 @@ export class Berth extends Driver {
     this.connect(this.#server.grpcAddress, this.#server.httpAddress);
   }
 
+  /** As `restart`, on the ports that it last had, so that agents and clients can find it again. */
+  restartInPlace(changes: Config = {}) {
+    return this.restart({ listen: this.grpcAddress, httpListen: this.httpAddress, ...changes });
+  }
+
   async stop() {
     const server = this.#server;
     if (!server) return;

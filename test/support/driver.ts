@@ -1,6 +1,13 @@
 import { expect } from "vitest";
-import { createBerthClient } from "../../src/index.js";
+import {
+  type Actor,
+  ActorState,
+  type Condition,
+  ConditionStatus,
+  createBerthClient,
+} from "../../src/index.js";
 import { Scrape } from "./metrics.js";
+import { type AgentOptions, ScriptedAgent } from "./scripted-agent.js";
 
 type Labels = Record<string, string>;
 type Size = { cpu?: string; memory?: string };
@@ -67,6 +74,21 @@ export class Driver {
     return this.register(name, options);
   }
 
+  /** Creates a worker, attaches a scripted agent to it, and registers it. */
+  async agent(name: string, options: WorkerSpec & Report & AgentOptions = {}) {
+    await this.worker(name, options);
+    const agent = new ScriptedAgent(this.grpcAddress, name, options);
+    await agent.attach();
+    await this.register(name, options);
+    return agent;
+  }
+
+  /** Closes an agent's stream, and waits until the server knows. */
+  async disconnect(agent: ScriptedAgent) {
+    agent.drop();
+    await expect.poll(async () => (await this.getWorker(agent.worker)).status!.agent!.session).toBe("");
+  }
+
   getWorker(name: string) {
     return this.control.getWorker({ worker: { name } });
   }
@@ -97,6 +119,18 @@ export class Driver {
     });
   }
 
+  /** A template that an agent can start, since it has a container. */
+  runnableTemplate(path = "web", fields = {}) {
+    return this.control.createActorTemplate({
+      actorTemplate: {
+        metadata: ref(path),
+        sandboxConfig: { sandboxClass: "gvisor" },
+        containers: [{ name: "main", image: "web:1" }],
+        ...fields,
+      },
+    });
+  }
+
   actor(path: string, { template = "web", selector }: { template?: string; selector?: Labels } = {}) {
     return this.control.createActor({
       actor: {
@@ -117,6 +151,21 @@ export class Driver {
 
   async suspend(path: string) {
     return (await this.control.suspendActor({ actor: ref(path) })).actor!;
+  }
+
+  async pause(path: string) {
+    return (await this.control.pauseActor({ actor: ref(path) })).actor!;
+  }
+
+  async revert(path: string) {
+    return (await this.control.revertActor({ actor: ref(path) })).actor!;
+  }
+
+  /** Waits until an actor is in a state, and returns it. */
+  async actorIn(path: string, state: keyof typeof ActorState) {
+    let actor!: Actor;
+    await expect.poll(async () => stateOf((actor = await this.getActor(path)))).toBe(state);
+    return actor;
   }
 
   /** Creates an actor and resumes it. */
@@ -154,6 +203,17 @@ export class Driver {
 }
 
 /** The name of the worker that hosts an actor. */
-export function hostOf(actor: Awaited<ReturnType<Driver["getActor"]>>) {
+export function hostOf(actor: Actor) {
   return actor.status?.workerAssignment?.worker?.name;
+}
+
+export function stateOf(actor: Actor) {
+  return ActorState[actor.status!.state];
+}
+
+/** An actor's or a worker's conditions, as `{ Ready: "FALSE Starting" }`. */
+export function conditionsOf({ status }: { status?: { conditions: Condition[] } }) {
+  return Object.fromEntries(
+    status!.conditions.map(({ type, status, reason }) => [type, `${ConditionStatus[status]} ${reason}`]),
+  );
 }

@@ -1,0 +1,217 @@
+import { randomUUID } from "node:crypto";
+import { PassThrough } from "node:stream";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { onTestFinished, vi } from "vitest";
+import {
+  type AttachRequestSchema,
+  type AttachResponse,
+  createBerthClient,
+  type HelloSchema,
+  type LocalSnapshot,
+  type Sandbox,
+  SandboxGoal,
+  SandboxPhase,
+  type SandboxReportSchema,
+  type Welcome,
+} from "../../src/index.js";
+
+type Report = MessageInitShape<typeof SandboxReportSchema>;
+type Goal = "RUNNING" | "SAVED" | "STOPPED";
+
+/** For each goal: no answer, or the fields in which the answer differs from a prompt success. */
+export type Script = Partial<Record<Goal, "hold" | Report | ((sandbox: Sandbox) => "hold" | Report)>> & {
+  upload?: "hold" | { error: string };
+  sweep?: "hold";
+};
+
+export interface AgentOptions {
+  store?: string;
+  script?: Script;
+  /** Attaches again whenever the stream breaks, until `drop`. */
+  reconnect?: boolean;
+}
+
+const POLL = { timeout: 20_000, interval: 5 };
+
+/** One agent process on the real stream, which runs nothing. It shares no code with the agent library. */
+export class ScriptedAgent {
+  script: Script;
+  /** Every message but the heartbeats, over all of its streams. */
+  readonly received: AttachResponse["message"][] = [];
+  /** What the server has named and not ended. Hellos and heartbeats list these, so a test may tamper. */
+  readonly sandboxes = new Map<string, Sandbox>();
+  readonly localSnapshots = new Map<string, LocalSnapshot>();
+  readonly processId = randomUUID();
+  welcome?: Welcome;
+  /** Rejects with what ended the latest stream. */
+  ended!: Promise<void>;
+  heartbeatsSeen = 0;
+  /** Stops its heartbeats, and leaves the stream open. */
+  silent = false;
+  #attempt = 0n;
+  #requests?: PassThrough;
+  #hangUp?: () => void;
+  #retry?: NodeJS.Timeout;
+
+  constructor(
+    readonly server: string,
+    readonly worker: string,
+    readonly options: AgentOptions = {},
+  ) {
+    this.script = { ...options.script };
+    onTestFinished(() => this.drop());
+  }
+
+  /** Opens a stream in place of any that it has. Resolves at Synced, or rejects with the refusal. */
+  attach(hello: MessageInitShape<typeof HelloSchema> = {}) {
+    const synced = this.open();
+    this.send({
+      case: "hello",
+      value: {
+        worker: this.worker,
+        workerUid: this.welcome?.workerUid,
+        incarnation: this.welcome?.incarnation,
+        processId: this.processId,
+        attempt: ++this.#attempt,
+        snapshotStore: this.options.store ?? "shared",
+        sandboxIds: [...this.sandboxes.keys()],
+        ...hello,
+      },
+    });
+    return synced;
+  }
+
+  /** As `attach`, but the first message is the caller's to send. */
+  open() {
+    this.drop();
+    const client = createBerthClient({ server: this.server });
+    const abort = new AbortController();
+    const requests = (this.#requests = new PassThrough({ objectMode: true }).on("error", () => {}));
+    this.#hangUp = () => abort.abort();
+    return new Promise<void>((resolve, reject) => {
+      this.ended = this.#listen(client.agent.attach(requests, { signal: abort.signal }), resolve);
+      this.ended.catch((error) => {
+        requests.destroy();
+        client.close();
+        reject(error);
+        if (this.options.reconnect && !abort.signal.aborted)
+          this.#retry = setTimeout(() => this.attach().catch(() => {}), 50);
+      });
+    });
+  }
+
+  /** Closes the stream, and keeps its sandboxes. */
+  drop() {
+    clearTimeout(this.#retry);
+    this.#hangUp?.();
+  }
+
+  send(message: MessageInitShape<typeof AttachRequestSchema>["message"]) {
+    this.#requests?.write({ message });
+  }
+
+  /** Reports that a sandbox has reached its goal, unless `changes` say otherwise. */
+  answer(sandbox: Sandbox, changes: Report = {}) {
+    this.send({ case: "sandbox", value: { id: sandbox.id, ...successOf(sandbox), ...changes } });
+  }
+
+  /** Leaves every sandbox and upload unanswered from now on. */
+  hold() {
+    this.script = { RUNNING: "hold", SAVED: "hold", STOPPED: "hold", upload: "hold" };
+  }
+
+  /** Forgets the script, and answers all that is open with success. */
+  release() {
+    this.script = {};
+    this.#answerAll();
+  }
+
+  /** Waits until it has been given a sandbox of this actor with this goal. */
+  sandboxOf(actor: string, goal: Goal = "RUNNING") {
+    const matches = (each: Sandbox) => each.actor?.name === actor && each.goal === SandboxGoal[goal];
+    return vi.waitUntil(() => [...this.sandboxes.values()].findLast(matches), POLL);
+  }
+
+  /** The values of the messages of one kind that it has been sent. */
+  sent(kind: AttachResponse["message"]["case"]) {
+    return this.received.filter((message) => message.case === kind).map(({ value }) => value);
+  }
+
+  /** Waits until its reports so far are committed, and it has been sent all that was committed before. */
+  async caughtUp() {
+    const id = `marker.${randomUUID()}`;
+    this.send({ case: "sandbox", value: { id, phase: SandboxPhase.STOPPED } });
+    const find = () =>
+      this.received.findIndex((each) => each.case === "refused" && each.value.subject === id);
+    await vi.waitUntil(() => find() >= 0, POLL);
+    this.received.splice(find(), 1);
+  }
+
+  async #listen(responses: AsyncIterable<AttachResponse>, onSynced: () => void) {
+    let heartbeats: NodeJS.Timeout | undefined;
+    let synced = false;
+    try {
+      for await (const { message } of responses) {
+        this.#record(message);
+        if (message.case === "welcome") {
+          heartbeats = setInterval(() => this.#beat(), message.value.heartbeatIntervalMs);
+        } else if (message.case === "synced") {
+          synced = true;
+          this.#answerAll();
+          onSynced();
+        } else if (synced) {
+          this.#react(message);
+        }
+      }
+      throw new Error("the stream ended with no error");
+    } finally {
+      clearInterval(heartbeats);
+    }
+  }
+
+  #record(message: AttachResponse["message"]) {
+    const { case: kind, value } = message;
+    if (kind === "heartbeat") this.heartbeatsSeen++;
+    else this.received.push(message);
+
+    if (kind === "sandbox") this.sandboxes.set(value.id, value);
+    else if (kind === "sandboxEnded") this.sandboxes.delete(value);
+    else if (kind === "localSnapshot") this.localSnapshots.set(value.snapshot!.uuid, value);
+    else if (kind === "localSnapshotEnded") this.localSnapshots.delete(value);
+    else if (kind === "welcome") {
+      this.welcome = value;
+      this.sandboxes.clear();
+      this.localSnapshots.clear();
+    }
+  }
+
+  #react({ case: kind, value }: AttachResponse["message"]) {
+    if (kind === "sandbox") {
+      const step = this.script[SandboxGoal[value.goal] as Goal];
+      const changes = typeof step === "function" ? step(value) : step;
+      if (changes !== "hold") this.answer(value, changes);
+    } else if (kind === "localSnapshot" && value.uploadId && this.script.upload !== "hold") {
+      const { uuid } = value.snapshot!;
+      const report = { snapshotUuid: uuid, uploadId: value.uploadId, snapshotUri: `test://${uuid}` };
+      this.send({ case: "upload", value: { ...report, ...this.script.upload } });
+    } else if (kind === "sweep" && this.script.sweep !== "hold") {
+      this.send({ case: "swept", value });
+    }
+  }
+
+  #answerAll() {
+    for (const value of this.sandboxes.values()) this.#react({ case: "sandbox", value });
+    for (const value of this.localSnapshots.values()) this.#react({ case: "localSnapshot", value });
+  }
+
+  #beat() {
+    if (!this.silent) this.send({ case: "heartbeat", value: { sandboxIds: [...this.sandboxes.keys()] } });
+  }
+}
+
+function successOf({ goal, save }: Sandbox): Report {
+  if (goal === SandboxGoal.RUNNING) return { phase: SandboxPhase.READY, address: "127.0.0.1:8080" };
+  if (!save) return { phase: SandboxPhase.STOPPED };
+  const snapshotUri = save.local ? "" : `test://${save.uuid}`;
+  return { phase: SandboxPhase.SAVED, snapshotUuid: save.uuid, fidelity: save.fidelity, snapshotUri };
+}
