@@ -1,3 +1,14 @@
+export { type AgentClient, type AgentOptions, runAgent } from "./agent/agent.js";
+export {
+  type Driver,
+  type RunningSandbox,
+  type Runtime,
+  SandboxFailure,
+  type SavedSnapshot,
+  type Snapshots,
+  type Task,
+} from "./agent/driver.js";
+export type { AgentLog } from "./agent/messages.js";
 export { type BerthClient, type BerthClientOptions, createBerthClient } from "./client/client.js";
 export { reasonOf, type Violation, violationsOf } from "./client/errors.js";
 export { listPages } from "./client/pages.js";

@@ -1,0 +1,82 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { SandboxRuntimeSchema, SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
+import type { Sandbox, SnapshotRef } from "../../gen/berth/v1/agent_pb.js";
+
+export type Runtime = MessageInitShape<typeof SandboxRuntimeSchema>;
+
+/** What runs the sandboxes of one worker. The agent decides what to do and when; the driver knows how. */
+export interface Driver {
+  /** Registered as the worker's default runtime. Its class becomes the worker's for good. */
+  readonly runtime: Runtime;
+  readonly restorableRuntimes?: Runtime[];
+  readonly snapshots: Snapshots;
+  /**
+   * Called once, before anything else. Gives, by id, the sandboxes that an earlier agent process made
+   * ready and that still run, and removes whatever else that process left.
+   */
+  recover(): Promise<ReadonlyMap<string, RunningSandbox>>;
+  /**
+   * Starts a sandbox, from `sandbox.restore` if that is set, and resolves once it is ready.
+   * If it rejects, best with a `SandboxFailure`, nothing of the sandbox is left.
+   */
+  start(sandbox: Sandbox, task: Task): Promise<RunningSandbox>;
+}
+
+/** A sandbox that has turned ready. The agent makes one call on it at a time. */
+export interface RunningSandbox {
+  /** Where the workload listens, as HOST:PORT, or empty. */
+  readonly address: string;
+  /** Resolves if the workload ends of itself. */
+  readonly ended: Promise<SandboxFailure>;
+  /**
+   * Writes a snapshot, after which the workload does no more work and `stop` follows.
+   * If it rejects, the workload runs on, unless `ended` has resolved.
+   */
+  save(snapshot: SnapshotRef, task: Task): Promise<SavedSnapshot>;
+  /** Removes all of the sandbox but its snapshots, also after it has ended. It is called until it succeeds. */
+  stop(): Promise<void>;
+}
+
+/** Where a driver keeps snapshots: local ones on the worker, and durable ones in a store that workers share. */
+export interface Snapshots {
+  /** Agents that give the same name can restore each other's durable snapshots. */
+  readonly store: string;
+  /** The snapshot, if it was written whole. An agent process may end between a save and its report. */
+  find(actorUid: string, snapshot: SnapshotRef): Promise<SavedSnapshot | undefined>;
+  /** The uuids of the local snapshots. */
+  listLocal(): Promise<string[]>;
+  removeLocal(uuid: string): Promise<void>;
+  /** Copies a local snapshot to the store, unless it is there already, and gives its URI. */
+  upload(actorUid: string, snapshot: SnapshotRef, signal: AbortSignal): Promise<string>;
+  /** Removes an actor's durable snapshots, whole or partial, of a lower generation. */
+  sweep(actorUid: string, keepFromGeneration: number): Promise<void>;
+}
+
+export interface SavedSnapshot {
+  /** What was really taken. */
+  readonly fidelity: SnapshotFidelity;
+  /** Empty for a local snapshot. */
+  readonly uri: string;
+}
+
+/** Comes with a call that may take long. */
+export interface Task {
+  /** Aborts once the result is no longer wanted. The call should then clean up and reject. */
+  readonly signal: AbortSignal;
+  /** Tells those who wait what they are waiting for. `reason` is one word, such as `ProbePending`. */
+  readonly progress: (reason: string, message: string) => void;
+}
+
+/** Why a sandbox did not start, ended, or could not be saved. */
+export class SandboxFailure extends Error {
+  /** One word in UpperCamelCase, such as `Exited`. */
+  readonly reason: string;
+  /** Whether a start would have worked on another worker. This one is then benched. */
+  readonly workerFault: boolean;
+
+  constructor(reason: string, message: string, { workerFault = false }: { workerFault?: boolean } = {}) {
+    super(message);
+    this.reason = reason;
+    this.workerFault = workerFault;
+  }
+}

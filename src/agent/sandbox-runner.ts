@@ -1,0 +1,237 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  type Sandbox,
+  SandboxGoal,
+  SandboxPhase,
+  type SandboxReportSchema,
+  type SnapshotRef,
+} from "../../gen/berth/v1/agent_pb.js";
+import { delay } from "./delay.js";
+import { type Driver, type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "./driver.js";
+import { type AgentLog, messageOf, type Send, shorten } from "./messages.js";
+
+type Report = Omit<MessageInitShape<typeof SandboxReportSchema>, "$typeName">;
+
+/** A stop is tried for as long as the agent runs, since the slot stays booked until one succeeds. */
+const STOP_RETRY_MS = 2000;
+
+/** What the runners of one agent share. */
+export interface RunnerHost {
+  readonly driver: Driver;
+  readonly log: AgentLog;
+  readonly send: Send;
+  /** Aborts when the agent ends, after which the driver is asked for nothing more. */
+  readonly halted: AbortSignal;
+  mayStart(): boolean;
+  /** Says that nothing is left of a sandbox that was dismissed. */
+  gone(runner: SandboxRunner): void;
+}
+
+/** Brings one sandbox to its goal, one driver call at a time, and reports how far it has come. */
+export class SandboxRunner {
+  readonly id: string;
+  readonly #host: RunnerHost;
+  /** The server's last word. An adopted sandbox has none until the first stream. */
+  #wanted: Sandbox | undefined;
+  #dismissed = false;
+  #running: RunningSandbox | undefined;
+  /** How the run ended: FAILED or SAVED. */
+  #outcome: Report | undefined;
+  #failedSave: Report | undefined;
+  #reported: Report | undefined;
+  #call: { readonly sandbox: Sandbox; readonly abort: AbortController } | undefined;
+  #busy = false;
+  #usedLocalSnapshot = false;
+
+  constructor(id: string, host: RunnerHost, adopted?: RunningSandbox) {
+    this.id = id;
+    this.#host = host;
+    if (adopted) this.#hold(adopted);
+  }
+
+  get wanted(): Sandbox | undefined {
+    return this.#wanted;
+  }
+
+  get dismissed(): boolean {
+    return this.#dismissed;
+  }
+
+  get usedLocalSnapshot(): boolean {
+    return this.#usedLocalSnapshot;
+  }
+
+  /** Whether it reads or writes a snapshot, or has yet to. A sandbox that runs has done with `restore`. */
+  uses(uuid: string): boolean {
+    const restoring = this.#running || this.#outcome ? undefined : this.#wanted?.restore;
+    return [restoring, this.#wanted?.save, this.#call?.sandbox.save].some((each) => each?.uuid === uuid);
+  }
+
+  want(sandbox: Sandbox): void {
+    this.#wanted = sandbox;
+    this.#dismissed = false;
+    if (sandbox.restore?.local || sandbox.save?.local) this.#usedLocalSnapshot = true;
+    if (sandbox.goal === SandboxGoal.STOPPED) this.interrupt();
+    if (this.#busy && this.#reported) this.#send(this.#reported);
+    else this.#reported = undefined;
+    this.advance();
+  }
+
+  /** The server no longer names the sandbox, so it is stopped without a report. */
+  dismiss(): void {
+    this.#dismissed = true;
+    this.interrupt();
+    this.advance();
+  }
+
+  interrupt(): void {
+    this.#call?.abort.abort();
+  }
+
+  advance(): void {
+    if (this.#busy || this.#host.halted.aborted) return;
+    this.#busy = true;
+    const step = this.#step();
+    if (!step) {
+      this.#busy = false;
+      return;
+    }
+    void step.then(() => {
+      this.#busy = false;
+      this.#call = undefined;
+      this.advance();
+    });
+  }
+
+  /** Begins the next driver call, or reports where the sandbox rests. What it returns never rejects. */
+  #step(): Promise<void> | undefined {
+    const sandbox = this.#wanted;
+    const unwanted = this.#dismissed || sandbox?.goal === SandboxGoal.STOPPED;
+    if (this.#outcome?.phase === SandboxPhase.FAILED && !unwanted) this.#report(this.#outcome);
+    if (this.#running && (unwanted || this.#outcome)) return this.#stop(this.#running);
+
+    if (this.#dismissed) this.#host.gone(this);
+    else if (unwanted) this.#report({ phase: SandboxPhase.STOPPED });
+    else if (sandbox && this.#outcome) this.#report(answerTo(sandbox, this.#outcome));
+    else if (sandbox?.goal === SandboxGoal.RUNNING) return this.#towardsRunning(sandbox);
+    else if (sandbox?.goal === SandboxGoal.SAVED && sandbox.save)
+      return this.#towardsSaved(sandbox, sandbox.save);
+    return undefined;
+  }
+
+  #towardsRunning(sandbox: Sandbox): Promise<void> | undefined {
+    if (this.#running) this.#report({ phase: SandboxPhase.READY, address: this.#running.address });
+    else if (this.#host.mayStart()) return this.#start(sandbox);
+    else this.#progress("MakingRoom", "the agent is stopping sandboxes that no longer belong on the worker");
+    return undefined;
+  }
+
+  #towardsSaved(sandbox: Sandbox, snapshot: SnapshotRef): Promise<void> | undefined {
+    if (!this.#running) return this.#findSaved(sandbox, snapshot);
+    if (this.#failedSave?.snapshotUuid !== snapshot.uuid) return this.#save(this.#running, sandbox, snapshot);
+    this.#report(this.#failedSave);
+    return undefined;
+  }
+
+  async #start(sandbox: Sandbox): Promise<void> {
+    try {
+      this.#hold(await this.#host.driver.start(sandbox, this.#task(sandbox)));
+    } catch (error) {
+      this.#outcome = failure(SandboxPhase.FAILED, error, "StartFailed");
+    }
+  }
+
+  async #save(running: RunningSandbox, sandbox: Sandbox, snapshot: SnapshotRef): Promise<void> {
+    try {
+      this.#outcome = saved(snapshot, await running.save(snapshot, this.#task(sandbox)));
+    } catch (error) {
+      const report = failure(SandboxPhase.SAVE_FAILED, error, "SaveFailed");
+      this.#failedSave = { ...report, snapshotUuid: snapshot.uuid };
+    }
+  }
+
+  async #findSaved(sandbox: Sandbox, snapshot: SnapshotRef): Promise<void> {
+    try {
+      const found = await this.#host.driver.snapshots.find(sandbox.actorUid, snapshot);
+      if (!found) throw new Error("the agent was restarted before it had saved the actor");
+      this.#outcome = saved(snapshot, found);
+    } catch (error) {
+      this.#outcome = failure(SandboxPhase.FAILED, error, "SandboxLost");
+    }
+  }
+
+  async #stop(running: RunningSandbox): Promise<void> {
+    this.#outcome ??= failure(SandboxPhase.FAILED, "the agent was told to stop the sandbox", "Stopped");
+    try {
+      await running.stop();
+      this.#running = undefined;
+    } catch (error) {
+      this.#host.log.warn(`cannot stop ${this.#name()}, and will try again: ${messageOf(error)}`);
+      if (this.#wanted?.goal === SandboxGoal.STOPPED) this.#progress("StopFailed", messageOf(error));
+      await delay(STOP_RETRY_MS, this.#host.halted);
+    }
+  }
+
+  #hold(running: RunningSandbox): void {
+    this.#running = running;
+    const end = (why: unknown): void => {
+      this.#outcome ??= failure(SandboxPhase.FAILED, why, "Ended");
+      this.advance();
+    };
+    running.ended.then(end, end);
+  }
+
+  #task(sandbox: Sandbox): Task {
+    const call = { sandbox, abort: new AbortController() };
+    this.#call = call;
+    return {
+      signal: call.abort.signal,
+      progress: (reason, message) => {
+        if (this.#call === call && !call.abort.signal.aborted) this.#progress(reason, message);
+      },
+    };
+  }
+
+  #progress(reason: string, message: string): void {
+    this.#report({ phase: SandboxPhase.WORKING, reason, message: shorten(message) });
+  }
+
+  #report(report: Report): void {
+    if (this.#dismissed || !this.#wanted || report === this.#reported) return;
+    this.#reported = report;
+    this.#send(report);
+    const { phase = SandboxPhase.UNSPECIFIED, message } = report;
+    const line = `${this.#name()} is ${SandboxPhase[phase]}${message ? `: ${message}` : ""}`;
+    if (phase === SandboxPhase.FAILED || phase === SandboxPhase.SAVE_FAILED) this.#host.log.warn(line);
+    else if (phase !== SandboxPhase.WORKING) this.#host.log.info(line);
+  }
+
+  #send(report: Report): void {
+    this.#host.send(this.id, { case: "sandbox", value: { ...report, id: this.id } });
+  }
+
+  #name(): string {
+    const actor = this.#wanted?.actor;
+    return actor ? `actor ${actor.atespace}/${actor.name}` : `sandbox ${this.id}`;
+  }
+}
+
+/** The server ignores a SAVED that it no longer asks for, and would go on believing that the sandbox runs. */
+function answerTo(sandbox: Sandbox, outcome: Report): Report {
+  if (outcome.phase !== SandboxPhase.SAVED || outcome.snapshotUuid === sandbox.save?.uuid) return outcome;
+  return failure(
+    SandboxPhase.FAILED,
+    "the sandbox was stopped for a save that was called off",
+    "SandboxLost",
+  );
+}
+
+function saved({ uuid }: SnapshotRef, { fidelity, uri }: SavedSnapshot): Report {
+  return { phase: SandboxPhase.SAVED, snapshotUuid: uuid, fidelity, snapshotUri: uri };
+}
+
+function failure(phase: SandboxPhase, error: unknown, usualReason: string): Report {
+  const { reason, workerFault } =
+    error instanceof SandboxFailure ? error : { reason: usualReason, workerFault: false };
+  return { phase, reason, workerFault, message: shorten(messageOf(error)) };
+}
