@@ -12,6 +12,7 @@ export type { AgentLog } from "./agent/messages.js";
 export { type BerthClient, type BerthClientOptions, createBerthClient } from "./client/client.js";
 export { reasonOf, type Violation, violationsOf } from "./client/errors.js";
 export { listPages } from "./client/pages.js";
+export { watchActors, type WatchOptions, type WatchUpdate, watchWorkers } from "./client/watch.js";
 
 // What it takes to build messages and read errors, so that a user installs nothing more.
 export { create, fromJson, toJson } from "@bufbuild/protobuf";

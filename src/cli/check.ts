@@ -15,7 +15,7 @@ export function addCheckCommand(program: Command, terminal: Terminal): void {
     .command("check")
     .summary("Audit the ledger")
     .description(
-      "Check that the stored workers, actors and assignments agree. It exits 1 on any discrepancy.",
+      "Check that the stored workers, actors and assignments agree, with each other and with what connected agents report. It exits 1 on any discrepancy.",
     )
     .addOption(outputOption())
     .addHelpText("after", examples("berth check", "berth check -o json"))

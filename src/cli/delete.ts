@@ -1,34 +1,34 @@
 import type { Command } from "commander";
 import { changeCommand, changeEach } from "./change.js";
-import type { CommonFlags } from "./flags.js";
 import { actors } from "./kinds/actors.js";
 import { atespaces } from "./kinds/atespaces.js";
-import { type Kind, refsTo } from "./kinds/kind.js";
+import { type Kind, refsTo, type Resource } from "./kinds/kind.js";
 import { templates } from "./kinds/templates.js";
 import { workers } from "./kinds/workers.js";
 import type { Terminal } from "./terminal.js";
 import { examples, UsageError } from "./usage.js";
+import { timeoutOption, type WaitFlags } from "./waiting/flags.js";
 
 export function addDeleteCommand(program: Command, terminal: Terminal): void {
   changeCommand(program, "delete", workers, actors, templates, atespaces)
     .summary("Delete workers, actors, templates or atespaces")
     .description(
-      "Delete objects. A worker's actors become CRASHED. An actor must be SUSPENDED or CRASHED, a template unused and an atespace empty.",
+      "Delete objects. A worker's actors become CRASHED. An actor must be SUSPENDED or CRASHED, a template unused and an atespace empty. It waits until an actor is gone.",
     )
     .option("--any-state", "delete an actor even if it is running")
+    .addOption(timeoutOption())
     .addHelpText("after", examples("berth delete worker w1", "berth delete actors a1 a2 --any-state"))
-    .action((kind: Kind, names: string[], flags: CommonFlags & { anyState?: true }, command: Command) => {
+    .action(async (kind: Kind, names: string[], flags: WaitFlags & { anyState?: true }, command: Command) => {
       if (flags.anyState && kind !== actors)
         throw new UsageError("--any-state is for actors only: leave it out.");
-      return changeEach(
-        command,
-        terminal,
-        kind,
-        refsTo(kind, names, flags.atespace),
-        async (client, ref) => ({
-          object: await kind.delete(client, ref, flags.anyState ?? false),
-          summary: "deleted",
-        }),
-      );
+      const { awaitOperation } = await import("./waiting/operation.js");
+      await changeEach(command, terminal, kind, refsTo(kind, names, flags.atespace), async (client, ref) => {
+        const remove = (): Promise<Resource> =>
+          kind.delete(client, ref, { anyState: flags.anyState, timeoutMs: flags.timeout });
+        const object = await (kind === actors
+          ? awaitOperation(client, terminal, ref, flags, remove)
+          : remove());
+        return { object, summary: "deleted" };
+      });
     });
 }

@@ -1,13 +1,18 @@
 import { type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
 import type { Command } from "commander";
 import { ActorState } from "../../gen/ateapi/actor_pb.js";
-import { ConditionStatus, type SandboxRuntime, SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
+import {
+  type Condition,
+  ConditionStatus,
+  type SandboxRuntime,
+  SnapshotFidelity,
+} from "../../gen/ateapi/common_pb.js";
 import type { BerthClient } from "../client/client.js";
 import { listPages } from "../client/pages.js";
 import { atespaceOption, type CommonFlags, kindArgument } from "./flags.js";
-import { actors, hostOf, templateText } from "./kinds/actors.js";
+import { actors, addressOf, hostOf, templateText } from "./kinds/actors.js";
 import { type Kind, type Ref, refTo, type Resource } from "./kinds/kind.js";
-import { classOfWorker, stateColumn, usageText, workers } from "./kinds/workers.js";
+import { agentText, classOfWorker, stateColumn, usageText, workers } from "./kinds/workers.js";
 import { ageText, enumText, labelsText, orNone, quantityText } from "./output/cells.js";
 import { align } from "./output/table.js";
 import { withSession } from "./session.js";
@@ -19,7 +24,7 @@ export function addDescribeCommand(program: Command, terminal: Terminal): void {
     .command("describe")
     .summary("Show a worker or an actor in full")
     .description(
-      "Show a worker with the actors that it hosts, or an actor with its conditions and snapshots.",
+      "Show a worker with its conditions and the actors that it hosts, or an actor with its conditions and snapshots.",
     )
     .addArgument(kindArgument(workers, actors))
     .argument("<name>", "its name")
@@ -37,9 +42,9 @@ async function describeWorker(client: BerthClient, ref: Ref): Promise<string[]> 
   const worker = await workers.get(client, ref);
   const hosted: string[][] = [];
   for await (const page of listPages(client.control.listWorkerActorAssignments, { worker: ref })) {
-    for (const { actor, resources } of page.actorAssignments) {
+    for (const { actor, resources, releasing } of page.actorAssignments) {
       const size = [quantityText(resources, "cpu"), quantityText(resources, "memory")];
-      hosted.push([orNone(actor?.atespace), orNone(actor?.name), ...size]);
+      hosted.push([orNone(actor?.atespace), orNone(actor?.name), ...size, releasing ? "releasing" : "held"]);
     }
   }
   return [
@@ -47,6 +52,8 @@ async function describeWorker(client: BerthClient, ref: Ref): Promise<string[]> 
       Name: ref.name,
       Class: classOfWorker(worker) ?? "none: it has not registered, so it takes no actors",
       State: stateColumn.cell(worker),
+      Agent: agentText(worker) || "none: actors are placed here, not started",
+      "Snapshot store": worker.status?.agent?.snapshotStore,
       Slots: usageText(worker, "actors"),
       CPU: usageText(worker, "cpu"),
       Memory: usageText(worker, "memory"),
@@ -61,21 +68,25 @@ async function describeWorker(client: BerthClient, ref: Ref): Promise<string[]> 
       "Also restores": worker.status?.restorableRuntimes.map(runtimeText).join("; "),
       ...metadataFields(worker),
     }),
-    ...section("Actors", ["ATESPACE", "NAME", "CPU", "MEMORY"], hosted.sort()),
+    ...conditionsSection(worker.status?.conditions),
+    ...section("Actors", ["ATESPACE", "NAME", "CPU", "MEMORY", "SLOT"], hosted.sort()),
   ];
 }
 
 async function describeActor(client: BerthClient, ref: Ref): Promise<string[]> {
   const actor = await actors.get(client, ref);
   const template = await client.control.getActorTemplate({ actorTemplate: actor.actorTemplate });
-  const { state, crash, workerAssignment, conditions = [], snapshots = [] } = actor.status ?? {};
+  const { state, crash, workerAssignment, conditions, snapshots = [] } = actor.status ?? {};
+  const holder = snapshots.at(-1)?.locality;
   return [
     ...fields({
       Name: ref.name,
       Atespace: ref.atespace,
       State: enumText(ActorState, state),
       ...(crash && { Crash: crash.message, Crashed: timeText(crash.crashTime) }),
+      ...(holder && state === ActorState.SUSPENDED && { Paused: `on worker ${holder}` }),
       Worker: hostOf(actor),
+      Address: addressOf(actor),
       Node: workerAssignment?.nodeName,
       Template: templateText(actor),
       Class: template.sandboxConfig?.sandboxClass,
@@ -85,13 +96,7 @@ async function describeActor(client: BerthClient, ref: Ref): Promise<string[]> {
       "Template selector": labelsText(template.workerSelector?.matchLabels),
       ...metadataFields(actor),
     }),
-    ...section(
-      "Conditions",
-      ["TYPE", "STATUS", "REASON", "AGE", "MESSAGE"],
-      conditions.map(({ type, status, reason, time, message }) =>
-        [type, enumText(ConditionStatus, status), reason, ageText(time), message].map(orNone),
-      ),
-    ),
+    ...conditionsSection(conditions),
     ...section(
       "Snapshots",
       ["GENERATION", "FIDELITY", "WHERE"],
@@ -102,6 +107,16 @@ async function describeActor(client: BerthClient, ref: Ref): Promise<string[]> {
       ]),
     ),
   ];
+}
+
+function conditionsSection(conditions: readonly Condition[] = []): string[] {
+  return section(
+    "Conditions",
+    ["TYPE", "STATUS", "REASON", "AGE", "MESSAGE"],
+    conditions.map(({ type, status, reason, time, message }) =>
+      [type, enumText(ConditionStatus, status), reason, ageText(time), message].map(orNone),
+    ),
+  );
 }
 
 function metadataFields({ metadata }: Resource): Record<string, string | undefined> {

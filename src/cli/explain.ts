@@ -1,12 +1,13 @@
 import type { Command } from "commander";
+import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import { ExplainPlacementResponseSchema } from "../../gen/berth/v1/fleet_pb.js";
-import { atespaceOption, type CommonFlags, kindArgument, outputOption } from "./flags.js";
-import { actors } from "./kinds/actors.js";
+import { atespaceOption, coldStartOption, type CommonFlags, kindArgument, outputOption } from "./flags.js";
+import { actors, addressOf, snapshotText, standingText } from "./kinds/actors.js";
 import { type Kind, refTo } from "./kinds/kind.js";
 import { isDocumentFormat, printDocument } from "./output/document.js";
 import { withSession } from "./session.js";
 import type { Terminal } from "./terminal.js";
-import { examples } from "./usage.js";
+import { examples, inFlags } from "./usage.js";
 
 export function addExplainCommand(program: Command, terminal: Terminal): void {
   program
@@ -18,16 +19,29 @@ export function addExplainCommand(program: Command, terminal: Terminal): void {
     .addArgument(kindArgument(actors))
     .argument("<name>", "its name")
     .addOption(atespaceOption())
+    .addOption(coldStartOption())
     .addOption(outputOption())
     .addHelpText("after", examples("berth explain actor a1", "berth explain actor a1 -o json"))
-    .action((kind: Kind, name: string, flags: CommonFlags, command: Command) =>
+    .action((kind: Kind, name: string, flags: CommonFlags & { allowColdStart?: true }, command: Command) =>
       withSession(command, terminal, async ({ client }) => {
-        const answer = await client.fleet.explainPlacement({ actor: refTo(kind, name, flags.atespace) });
+        const actor = refTo(kind, name, flags.atespace);
+        const answer = await client.fleet.explainPlacement({ actor, allowColdStart: flags.allowColdStart });
         if (isDocumentFormat(flags.output)) {
           await printDocument(terminal, flags.output, ExplainPlacementResponseSchema, answer);
         } else {
-          terminal.print(`actor ${name} (class ${answer.sandboxClass}): ${answer.summary}`);
+          terminal.print(`actor ${name} (class ${answer.sandboxClass}): ${inFlags(answer.summary)}`);
+          terminal.print(circumstances(await actors.get(client, actor)));
         }
       }),
     );
+}
+
+/** What the count of workers leaves unsaid. */
+function circumstances(actor: Actor): string[] {
+  const [address, snapshot] = [addressOf(actor), actor.status?.snapshots.at(-1)];
+  return [
+    ...(actor.status?.state === ActorState.SUSPENDED ? [] : [standingText(actor)]),
+    ...(address ? [`it listens at ${address}`] : []),
+    ...(snapshot ? [`its latest snapshot is ${snapshotText(snapshot)}`] : []),
+  ];
 }

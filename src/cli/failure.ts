@@ -1,5 +1,7 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { reasonOf, violationsOf } from "../client/errors.js";
+import { inFlags } from "./usage.js";
+import { Unmet } from "./waiting/unmet.js";
 
 /** What the system's error codes say of a connection that was never made. */
 const UNREACHABLE: Readonly<Record<string, string>> = {
@@ -10,8 +12,9 @@ const UNREACHABLE: Readonly<Record<string, string>> = {
   EAI_AGAIN: "the name lookup failed",
 };
 
-/** Whether Berth itself answered "no" to this one request. */
+/** Whether Berth itself answered "no" to this one request, or a wait for this one object came to nothing. */
 export function isRefusal(error: unknown): boolean {
+  if (error instanceof Unmet) return true;
   return isFromBerth(error) && ConnectError.from(error).code !== Code.Unavailable;
 }
 
@@ -23,8 +26,7 @@ export function isInvalid(error: unknown): boolean {
 /** One line that says what went wrong and what to do about it. */
 export function describeFailure(error: unknown, server: string): string {
   if (!(error instanceof ConnectError)) return error instanceof Error ? error.message : String(error);
-  // The server names a request's field, which here is a flag.
-  if (isFromBerth(error)) return error.rawMessage.replace(" any_state", " --any-state");
+  if (isFromBerth(error)) return inFlags(error.rawMessage);
 
   const unreachable = UNREACHABLE[systemCodeOf(error) ?? ""];
   if (unreachable) {

@@ -36,6 +36,13 @@ export function outputOption(): Option {
   return new Option("-o, --output <format>", "how to print the result").choices(FORMATS);
 }
 
+export function coldStartOption(): Option {
+  return new Option(
+    "--allow-cold-start",
+    "if no worker can restore the snapshot's memory, start from its volumes alone",
+  );
+}
+
 export function classOption(description: string): Option {
   return new Option("--sandbox-class <class>", description).argParser(nonEmpty);
 }

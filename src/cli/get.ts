@@ -25,20 +25,24 @@ export function addGetCommand(program: Command, terminal: Terminal): void {
     .addOption(new Option("-A, --all-atespaces", "list every atespace").conflicts("atespace"))
     .addOption(selectorOption())
     .addOption(classOption("only those of this class"))
+    .option("-w, --watch", "go on to print each change of a worker or an actor, until interrupted")
     .addOption(outputOption())
     .addHelpText(
       "after",
       examples(
         "berth get workers -l zone=a --sandbox-class gvisor",
         "berth get actors -A -o wide",
+        "berth get actors --watch",
         "berth get template web -o yaml",
       ),
     )
     .action((kind: Kind, names: string[], flags: ListingFlags, command: Command) => {
       const listing = { kind, names, flags };
       checkListing(listing);
-      return withSession(command, terminal, (session) =>
-        printResources(terminal, kind, pagesOf(session, listing), layoutOf(listing)),
-      );
+      return withSession(command, terminal, async (session) => {
+        if (!flags.watch) return printResources(terminal, kind, pagesOf(session, listing), layoutOf(listing));
+        const { printWatch } = await import("./get-watch.js");
+        return printWatch(session.client, terminal, listing);
+      });
     });
 }

@@ -4,6 +4,7 @@ import { ATESPACE_DEFAULT, type CommonFlags } from "./flags.js";
 import { actors } from "./kinds/actors.js";
 import { type Kind, refsTo, type Resource } from "./kinds/kind.js";
 import { templates } from "./kinds/templates.js";
+import { workers } from "./kinds/workers.js";
 import type { Layout } from "./output/resources.js";
 import type { LabelTest } from "./selector.js";
 import type { Session } from "./session.js";
@@ -13,6 +14,7 @@ export interface ListingFlags extends CommonFlags {
   readonly allAtespaces?: true;
   readonly selector?: LabelTest;
   readonly sandboxClass?: string;
+  readonly watch?: true;
 }
 
 /** The objects that `get` or `top` was asked for. */
@@ -27,45 +29,53 @@ export function checkListing({ kind, names, flags }: Listing): void {
   if (flags.sandboxClass && !kind.classOf && kind !== actors) {
     throw new UsageError(`${kind.plural} have no class: leave out --sandbox-class.`);
   }
+  if (flags.watch && kind !== workers && kind !== actors)
+    throw new UsageError("only workers and actors can be watched: leave out --watch.");
+  if (flags.watch && names.includes("")) throw new UsageError("a name is empty: give one.");
   if (flags.allAtespaces && kind.scoped && names.length > 0) {
     throw new UsageError("a name is looked up in one atespace: use -a ATESPACE in place of -A.");
   }
 }
 
 export function layoutOf({ kind, names, flags }: Listing): Layout {
-  const filtered = Boolean(flags.selector ?? flags.sandboxClass);
+  const narrowed = Boolean(flags.selector ?? flags.sandboxClass);
   const where =
     kind.scoped && !flags.allAtespaces ? ` in atespace ${flags.atespace ?? ATESPACE_DEFAULT}` : "";
   return {
     format: flags.output ?? "table",
-    single: names.length === 1 && !filtered,
+    single: names.length === 1 && !narrowed,
     withAtespace: kind.scoped && flags.allAtespaces,
-    whenEmpty: `No ${kind.plural}${where}${filtered ? " match" : ""}.`,
+    whenEmpty: `No ${kind.plural}${where}${narrowed ? " match" : ""}.`,
   };
 }
 
 /** The API has no filters, so they are applied here, a page at a time. */
 export async function* pagesOf(session: Session, listing: Listing): AsyncGenerator<Resource[]> {
-  const { kind, flags } = listing;
   const templatesOfClass = new Map<string, boolean>();
-  for await (let page of unfilteredPages(session, listing)) {
-    const { selector, sandboxClass } = flags;
-    if (selector) page = page.filter((object) => selector(kind.labelsOf?.(object) ?? {}));
-    if (sandboxClass && kind === actors) {
-      page = await actorsOfClass(session.client, page as Actor[], sandboxClass, templatesOfClass);
-    } else if (sandboxClass) {
-      page = page.filter((object) => kind.classOf?.(object) === sandboxClass);
-    }
-    yield page;
-  }
+  for await (const page of unfilteredPages(session, listing))
+    yield await filtered(session.client, listing, page, templatesOfClass);
 }
 
-async function* unfilteredPages(
-  { client, attempt }: Session,
-  { kind, names, flags }: Listing,
-): AsyncGenerator<Resource[]> {
-  if (names.length === 0)
-    yield* kind.list(client, flags.allAtespaces ? "" : (flags.atespace ?? ATESPACE_DEFAULT));
+export async function filtered(
+  client: BerthClient,
+  { kind, flags: { selector, sandboxClass } }: Listing,
+  page: Resource[],
+  templatesOfClass: Map<string, boolean>,
+): Promise<Resource[]> {
+  if (selector) page = page.filter((object) => selector(kind.labelsOf?.(object) ?? {}));
+  if (!sandboxClass) return page;
+  if (kind === actors) return actorsOfClass(client, page as Actor[], sandboxClass, templatesOfClass);
+  return page.filter((object) => kind.classOf?.(object) === sandboxClass);
+}
+
+/** Empty means all. */
+export function atespaceOf({ flags }: Listing): string {
+  return flags.allAtespaces ? "" : (flags.atespace ?? ATESPACE_DEFAULT);
+}
+
+async function* unfilteredPages({ client, attempt }: Session, listing: Listing): AsyncGenerator<Resource[]> {
+  const { kind, names, flags } = listing;
+  if (names.length === 0) yield* kind.list(client, atespaceOf(listing));
   for (const ref of refsTo(kind, names, flags.atespace)) {
     const object = await attempt(() => kind.get(client, ref));
     if (object) yield [object];

@@ -15,6 +15,7 @@ import { addStopCommands } from "./stop.js";
 import { printable, type Streams, Terminal } from "./terminal.js";
 import { addTopCommand } from "./top.js";
 import { examples, UsageError } from "./usage.js";
+import { addWaitCommand } from "./wait.js";
 
 const EXIT_FAILURE = 1;
 const EXIT_USAGE = 2;
@@ -62,6 +63,7 @@ function buildProgram(terminal: Terminal): Command {
     addTopCommand,
     addResumeCommand,
     addStopCommands,
+    addWaitCommand,
     addDrainCommand,
     addDeleteCommand,
     addExplainCommand,

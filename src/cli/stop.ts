@@ -1,10 +1,11 @@
 import type { Command } from "commander";
+import type { Actor } from "../../gen/ateapi/actor_pb.js";
 import { changeCommand, changeEach } from "./change.js";
-import type { CommonFlags } from "./flags.js";
-import { actors } from "./kinds/actors.js";
+import { actors, isUnderWay } from "./kinds/actors.js";
 import { type Kind, refsTo } from "./kinds/kind.js";
 import type { Terminal } from "./terminal.js";
 import { examples } from "./usage.js";
+import { noWaitOption, timeoutOption, type WaitFlags } from "./waiting/flags.js";
 
 /** The verbs that leave an actor SUSPENDED. They differ only in what is kept of it. */
 const VERBS = [
@@ -12,7 +13,7 @@ const VERBS = [
     verb: "suspend",
     method: "suspendActor",
     done: "suspended",
-    summary: "Stop an actor and free its slot",
+    summary: "Save an actor to a durable snapshot, and free its slot",
     detail: "On a worker with no agent, no snapshot is taken, and stopping the workload is up to you.",
   },
   {
@@ -26,28 +27,39 @@ const VERBS = [
     verb: "revert",
     method: "revertActor",
     done: "reverted",
-    summary: "Take a running or crashed actor back to SUSPENDED",
+    summary: "Take a running, paused or crashed actor back to SUSPENDED",
     detail: "All that came after its last durable snapshot is dropped.",
   },
 ] as const;
 
 export function addStopCommands(program: Command, terminal: Terminal): void {
   for (const { verb, method, done, summary, detail } of VERBS) {
-    changeCommand(program, verb, actors)
+    const stop = changeCommand(program, verb, actors)
       .summary(summary)
-      .description(`${summary}. ${detail}`)
+      .description(`${summary}, and wait until that is done. ${detail}`)
+      .addOption(timeoutOption())
       .addHelpText("after", examples(`berth ${verb} actor a1`, `berth ${verb} actors a1 a2 -a team-a`))
-      .action((kind: Kind, names: string[], flags: CommonFlags, command: Command) =>
-        changeEach(
+      .action(async (kind: Kind, names: string[], flags: WaitFlags, command: Command) => {
+        const { awaitOperation } = await import("./waiting/operation.js");
+        await changeEach(
           command,
           terminal,
           kind,
           refsTo(kind, names, flags.atespace),
-          async ({ control }, ref) => ({
-            object: (await control[method]({ actor: ref })).actor,
-            summary: done,
-          }),
-        ),
-      );
+          async (client, ref) => {
+            const request = { actor: ref, noWait: flags.wait === false };
+            const { actor } = await awaitOperation<{ actor?: Actor }>(
+              client,
+              terminal,
+              ref,
+              flags,
+              (options) => client.control[method](request, options),
+            );
+            return { object: actor, summary: actor && isUnderWay(actor) ? `is being ${done}` : done };
+          },
+        );
+      });
+    // The API has no revert that does not wait.
+    if (verb !== "revert") stop.addOption(noWaitOption("it has begun"));
   }
 }

@@ -4,6 +4,8 @@ export interface Streams {
   readonly stdout: { write(text: string): unknown };
   readonly stderr: { write(text: string): unknown };
   readonly env: Readonly<Record<string, string | undefined>>;
+  /** Aborted once nobody reads standard output, which ends a command that does nothing but print. */
+  readonly readerLeft?: AbortSignal;
 }
 
 /** Characters that drive a terminal, break a line or reorder text. */
@@ -21,6 +23,7 @@ export class Terminal {
   readonly streams: Streams;
   /** Whether anything has failed, which a command that carries on must still show in its exit code. */
   failed = false;
+  #progress = "";
 
   constructor(streams: Streams) {
     this.streams = streams;
@@ -34,6 +37,12 @@ export class Terminal {
   /** Says something to a person, where a pipe does not pick it up. */
   note(line: string): void {
     this.streams.stderr.write(`${printable(line)}\n`);
+  }
+
+  /** A note of how things stand, unless it is the same as the last. */
+  progress(line: string): void {
+    if (line !== this.#progress) this.note(line);
+    this.#progress = line;
   }
 
   fail(message: string): void {

@@ -10,3 +10,8 @@ export function examples(...commands: string[]): string {
 export function oneOf(words: readonly string[]): string {
   return words.join(", ").replace(/, (?!.*, )/, " or ");
 }
+
+/** The server's advice speaks of a request's fields, which here are flags. */
+export function inFlags(advice: string): string {
+  return advice.replace(" any_state", " --any-state").replace("allow a cold start", "use --allow-cold-start");
+}

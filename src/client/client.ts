@@ -10,6 +10,9 @@ import { SessionManager } from "./sessions.js";
 /** Far longer than a healthy call takes, so that only a server that has stopped answering meets it. */
 const CALL_TIMEOUT_MS_DEFAULT = 30_000;
 
+/** A quiet watch looks just like a frozen server. After this long a ping asks, and after as long again the calls fail. */
+const SILENCE_MS_MAX = 20_000;
+
 export interface BerthClientOptions {
   /** The server's gRPC address, as `HOST:PORT`. */
   readonly server: string;
@@ -24,6 +27,8 @@ export interface BerthClient {
   readonly fleet: Client<typeof FleetService>;
   readonly watch: Client<typeof WatchService>;
   readonly agent: Client<typeof AgentService>;
+  /** Aborted by `close`, so that what would reconnect knows not to. */
+  readonly closed: AbortSignal;
   /** Drops the connection, and with it any call in flight. An idle client does not keep a process alive. */
   close(): void;
 }
@@ -32,7 +37,11 @@ export interface BerthClient {
 export function createBerthClient(options: BerthClientOptions): BerthClient {
   checkServerAddress(options.server);
   const baseUrl = `http://${options.server}`;
-  const sessionManager = new SessionManager(baseUrl);
+  const sessionManager = new SessionManager(baseUrl, {
+    pingIntervalMs: SILENCE_MS_MAX,
+    pingTimeoutMs: SILENCE_MS_MAX,
+  });
+  const closing = new AbortController();
   const transport = withUnaryDeadline(
     createGrpcTransport({ baseUrl, sessionManager }),
     options.timeoutMs ?? CALL_TIMEOUT_MS_DEFAULT,
@@ -43,7 +52,11 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     fleet: createClient(FleetService, transport),
     watch: createClient(WatchService, transport),
     agent: createClient(AgentService, transport),
-    close: () => sessionManager.abort(),
+    closed: closing.signal,
+    close() {
+      closing.abort();
+      sessionManager.abort();
+    },
   };
 }
 

@@ -1,27 +1,49 @@
 import { Readable } from "node:stream";
+import { expect, vi } from "vitest";
 import { run } from "../../src/cli/run.js";
 import { test as base } from "../support/berth.js";
 
 type Options = { stdin?: string | Buffer; env?: Record<string, string> };
 
-/** Runs a command line in this process. A string is split at its spaces. */
-export async function runCli(line: string | string[], { stdin = "", env = {} }: Options = {}) {
-  const result = { code: 0, stdout: "", stderr: "" };
-  result.code = await run(typeof line === "string" ? line.split(" ").filter(Boolean) : line, {
+/** Starts a command line in this process. A string is split at its spaces. */
+function startCli(line: string | string[], { stdin = "", env = {} }: Options = {}) {
+  const output = { stdout: "", stderr: "" };
+  const reader = new AbortController();
+  const done = run(typeof line === "string" ? line.split(" ").filter(Boolean) : line, {
     stdin: Readable.from([Buffer.from(stdin)]),
-    stdout: { write: (text) => (result.stdout += text) },
-    stderr: { write: (text) => (result.stderr += text) },
+    stdout: { write: (text) => (output.stdout += text) },
+    stderr: { write: (text) => (output.stderr += text) },
     env,
-  });
-  return result;
+    readerLeft: reader.signal,
+  }).then((code) => ({ code, ...output }));
+  return {
+    done,
+    /** Waits until either stream holds the text. */
+    shows: (text: string) =>
+      vi.waitFor(() => expect(output.stdout + output.stderr).toContain(text), {
+        timeout: 20_000,
+        interval: 5,
+      }),
+    /** Stops reading, which ends a watch. */
+    leave() {
+      reader.abort();
+      return done;
+    },
+  };
 }
 
-/** Adds `cli`, which runs a command line against the test's server. */
+export function runCli(line: string | string[], options?: Options) {
+  return startCli(line, options).done;
+}
+
+/** Adds `cli`, which runs a command line against the test's server, and `start`, which does not wait for it. */
 export const test = base.extend<{
   cli: (line: string | string[], stdin?: string | Buffer) => ReturnType<typeof runCli>;
+  start: (line: string) => ReturnType<typeof startCli>;
 }>({
   cli: ({ berth }, use) =>
     use((line, stdin) => runCli(line, { stdin, env: { BERTH_SERVER: berth.grpcAddress } })),
+  start: ({ berth }, use) => use((line) => startCli(line, { env: { BERTH_SERVER: berth.grpcAddress } })),
 });
 
 /** The result of a command that printed these lines and nothing else. */

@@ -115,7 +115,7 @@ test("describe shows what a worker hosts, and why an actor crashed", async ({ be
   await berth.runningActor("a1");
   const worker = (await cli("describe worker w1")).stdout;
   expect(worker).toMatch(/^Class: +gvisor$/m);
-  expect(worker).toMatch(/^ +default +a1 +500m +-$/m);
+  expect(worker).toMatch(/^ +default +a1 +500m +- +held$/m);
   expect((await cli("describe actor a1")).stdout).toMatch(/^ +Ready +UNKNOWN +NoAgent /m);
 
   await cli("delete worker w1");

@@ -1,11 +1,41 @@
-import { type Actor, ActorSchema, ActorState } from "../../../gen/ateapi/actor_pb.js";
-import { type Condition, ConditionStatus } from "../../../gen/ateapi/common_pb.js";
+import { type Actor, ActorSchema, ActorState, type Snapshot } from "../../../gen/ateapi/actor_pb.js";
+import { type Condition, ConditionStatus, SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { listPages } from "../../client/pages.js";
+import { conditionOf } from "../../domain/conditions.js";
 import { enumText, labelsText, orNone } from "../output/cells.js";
 import type { Kind } from "./kind.js";
 
-export function readinessOf({ status }: Actor): Condition | undefined {
-  return status?.conditions.find(({ type }) => type === "Ready");
+const UNDER_WAY = new Set([
+  ActorState.RESUMING,
+  ActorState.SUSPENDING,
+  ActorState.REVERTING,
+  ActorState.DELETING,
+]);
+
+export function isUnderWay({ status }: Actor): boolean {
+  return status !== undefined && UNDER_WAY.has(status.state);
+}
+
+export function readinessOf(actor: Actor): Condition | undefined {
+  return conditionOf(actor, "Ready");
+}
+
+/** An actor's state, and the condition that says most about it. */
+export function standingText(actor: Actor): string {
+  const { reason, message } = conditionOf(actor, "OperationFailed") ?? readinessOf(actor) ?? {};
+  const why = [reason, message].filter(Boolean).join(": ");
+  return `actor ${actor.metadata?.name ?? ""} is ${enumText(ActorState, actor.status?.state)} (${why})`;
+}
+
+/** `3 (VOLUMES, durable)`, or where a local one is. */
+export function snapshotText(snapshot: Snapshot | undefined): string {
+  if (!snapshot) return orNone("");
+  const { generation, fidelity, locality } = snapshot;
+  return `${generation} (${enumText(SnapshotFidelity, fidelity)}, ${locality ? `on ${locality}` : "durable"})`;
+}
+
+export function addressOf({ status }: Actor): string | undefined {
+  return status?.workerAssignment?.address;
 }
 
 export function hostOf({ status }: Actor): string | undefined {
@@ -27,9 +57,11 @@ export const actors: Kind<Actor> = {
   columns: [
     { title: "STATE", cell: ({ status }) => enumText(ActorState, status?.state) },
     { title: "READY", cell: (actor) => enumText(ConditionStatus, readinessOf(actor)?.status) },
+    { title: "REASON", cell: (actor) => orNone(readinessOf(actor)?.reason) },
     { title: "TEMPLATE", cell: templateText },
     { title: "WORKER", cell: (actor) => orNone(hostOf(actor)) },
-    { title: "REASON", wide: true, cell: (actor) => orNone(readinessOf(actor)?.reason) },
+    { title: "ADDRESS", cell: (actor) => orNone(addressOf(actor)) },
+    { title: "SNAPSHOT", wide: true, cell: ({ status }) => snapshotText(status?.snapshots.at(-1)) },
     { title: "NODE", wide: true, cell: ({ status }) => orNone(status?.workerAssignment?.nodeName) },
     { title: "SELECTOR", wide: true, cell: (actor) => labelsText(actor.workerSelector?.matchLabels) },
   ],
@@ -38,5 +70,6 @@ export const actors: Kind<Actor> = {
     for await (const page of listPages(control.listActors, { atespace })) yield page.actors;
   },
   create: ({ control }, actor) => control.createActor({ actor }),
-  delete: ({ control }, actor, anyState) => control.deleteActor({ actor, anyState }),
+  delete: ({ control }, actor, { anyState, timeoutMs }) =>
+    control.deleteActor({ actor, anyState }, { timeoutMs }),
 };

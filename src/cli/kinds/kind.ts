@@ -27,7 +27,7 @@ export interface Kind<T extends Resource = Resource> {
   /** Page by page. An empty atespace means all. */
   list(client: BerthClient, atespace: string): AsyncIterable<T[]>;
   create(client: BerthClient, object: T): Promise<T>;
-  delete(client: BerthClient, ref: Ref, anyState: boolean): Promise<T>;
+  delete(client: BerthClient, ref: Ref, options: { anyState?: boolean; timeoutMs?: number }): Promise<T>;
   /** Absent on a kind that has no labels. */
   labelsOf?(object: T): Labels;
   /** Absent on a kind whose objects do not state a class. */

@@ -1,3 +1,4 @@
+import { ConditionStatus } from "../../../gen/ateapi/common_pb.js";
 import { type Worker, WorkerSchema, WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import { listPages } from "../../client/pages.js";
 import { formatQuantity, type ResourceName } from "../../domain/quantity.js";
@@ -15,6 +16,14 @@ export const stateColumn: Column<Worker> = {
   title: "STATE",
   cell: ({ status }) => enumText(WorkerState, status?.state),
 };
+
+/** Such as `Connected,Benched` or `Lost`. Empty on a placement-only worker. */
+export function agentText({ status }: Worker): string {
+  const words = status?.conditions.map((each) =>
+    each.status === ConditionStatus.TRUE ? each.type : each.reason,
+  );
+  return words?.join(",") ?? "";
+}
 
 /** Booked against capacity, as `2/8 (25%)`. */
 export function usageText({ status }: Worker, resource: ResourceName | "actors"): string {
@@ -37,6 +46,7 @@ export const workers: Kind<Worker> = {
   columns: [
     classColumn,
     stateColumn,
+    { title: "AGENT", cell: (worker) => orNone(agentText(worker)) },
     {
       title: "ACTORS",
       cell: ({ status }) => `${status?.allocated?.actors ?? 0}/${status?.capacity?.actors ?? 0}`,

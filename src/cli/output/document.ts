@@ -2,7 +2,7 @@ import { type DescMessage, type JsonValue, type Message, toJson } from "@bufbuil
 import type { Kind, Resource } from "../kinds/kind.js";
 import { CONTROL_CHARACTERS, type Terminal } from "../terminal.js";
 
-type DocumentFormat = "json" | "yaml";
+export type DocumentFormat = "json" | "yaml";
 
 export function isDocumentFormat(format: string | undefined): format is DocumentFormat {
   return format === "json" || format === "yaml";
@@ -16,6 +16,15 @@ export async function printDocument(
   message: Message,
 ): Promise<void> {
   terminal.print(await linesOf(format, toJson(schema, message)));
+}
+
+/** Prints one of a series: a line of JSON, or a YAML document. */
+export async function printStreamed(
+  terminal: Terminal,
+  format: DocumentFormat,
+  value: JsonValue,
+): Promise<void> {
+  terminal.print(format === "json" ? JSON.stringify(value) : ["---", ...(await linesOf(format, value))]);
 }
 
 /** Prints one List response as its pages arrive, since millions of actors would not fit in one string. */

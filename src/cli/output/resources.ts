@@ -34,19 +34,16 @@ export async function printResources(
     return;
   }
 
-  const all = [
-    ...(layout.withAtespace ? [ATESPACE] : []),
-    NAME,
-    ...(layout.columns ?? [...kind.columns, AGE]),
-  ];
-  const columns = [
-    ...all.filter(({ wide }) => !wide),
-    ...all.filter(({ wide }) => wide && format === "wide"),
-  ];
+  const columns = columnsOf(kind, layout);
   const rows = [columns.map(({ title }) => title)];
   for await (const page of pages) {
     for (const object of page) rows.push(columns.map((column) => column.cell(object)));
   }
   if (rows.length > 1) terminal.print(align(rows));
   else if (layout.whenEmpty && !terminal.failed) terminal.note(layout.whenEmpty);
+}
+
+export function columnsOf(kind: Kind, { format, withAtespace, columns }: Layout): Column<Resource>[] {
+  const all = [...(withAtespace ? [ATESPACE] : []), NAME, ...(columns ?? [...kind.columns, AGE])];
+  return [...all.filter(({ wide }) => !wide), ...all.filter(({ wide }) => wide && format === "wide")];
 }

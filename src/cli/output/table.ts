@@ -9,11 +9,10 @@ export interface Column<T> {
 
 const GAP = "   ";
 
-/** Lines up the cells of each column. */
-export function align(rows: readonly (readonly string[])[]): string[] {
+/** Lines up the cells of each column. Passing the same `widths` again lines later rows up with these. */
+export function align(rows: readonly (readonly string[])[], widths: number[] = []): string[] {
   // Escaped first, since an escape is wider than its character.
   const escaped = rows.map((row) => row.map(printable));
-  const widths: number[] = [];
   for (const row of escaped) {
     row.forEach((cell, index) => (widths[index] = Math.max(widths[index] ?? 0, cell.length)));
   }

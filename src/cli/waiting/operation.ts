@@ -1,0 +1,53 @@
+import { type CallOptions, Code, ConnectError } from "@connectrpc/connect";
+import type { BerthClient } from "../../client/client.js";
+import { reasonOf } from "../../client/errors.js";
+import { watchActors } from "../../client/watch.js";
+import { isUnderWay, standingText } from "../kinds/actors.js";
+import type { Ref } from "../kinds/kind.js";
+import type { Terminal } from "../terminal.js";
+import type { WaitFlags } from "./flags.js";
+import { timedOut } from "./unmet.js";
+
+/** The caller's time is up already, so the reading that explains why must be brief. */
+const LAST_LOOK_MS_MAX = 2000;
+
+/**
+ * Makes a lifecycle call, showing the actor's progress while it lasts. Only the call gives the outcome:
+ * a watch cannot tell this operation's end from that of someone else's.
+ */
+export async function awaitOperation<Result>(
+  client: BerthClient,
+  terminal: Terminal,
+  ref: Ref,
+  { timeout: timeoutMs, wait = true }: WaitFlags,
+  call: (options: CallOptions) => Promise<Result>,
+): Promise<Result> {
+  const ended = new AbortController();
+  // Trouble that stops the watch either fails the call too, or does not matter.
+  if (wait) showProgress(client, terminal, ref, ended.signal).catch(() => undefined);
+  try {
+    return await call({ timeoutMs });
+  } catch (error) {
+    const late = ConnectError.from(error).code === Code.DeadlineExceeded;
+    if (!late && reasonOf(error) !== "STILL_IN_FLIGHT") throw error;
+    const actor = await client.control
+      .getActor({ actor: ref }, { timeoutMs: LAST_LOOK_MS_MAX })
+      .catch(() => undefined);
+    if (!actor) throw error;
+    throw timedOut(timeoutMs, standingText(actor));
+  } finally {
+    ended.abort();
+  }
+}
+
+async function showProgress(
+  client: BerthClient,
+  terminal: Terminal,
+  ref: Ref,
+  signal: AbortSignal,
+): Promise<void> {
+  for await (const update of watchActors(client, { ...ref, signal })) {
+    if (update.type === "put" && isUnderWay(update.object) && !signal.aborted)
+      terminal.progress(standingText(update.object));
+  }
+}
