@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { codeName, codeOf } from "../../src/api/status.js";
 import { type Reason, Refusal } from "../../src/domain/refusal.js";
-import { Control, FleetService, WorkerService } from "../../src/index.js";
+import { AgentService, Control, FleetService, WatchService, WorkerService } from "../../src/index.js";
 import { test } from "../support/berth.js";
 import { read } from "./pages.js";
 
@@ -17,7 +17,9 @@ function absentFrom(page: string, names: string[]) {
 }
 
 test("the API page names every RPC", () => {
-  const methods = [Control, WorkerService, FleetService].flatMap((service) => service.methods);
+  const methods = [Control, WorkerService, FleetService, AgentService, WatchService].flatMap(
+    (service) => service.methods,
+  );
   const names = methods.map(({ name }) => name);
   expect(absentFrom("docs/api.md", names)).toEqual([]);
 });
