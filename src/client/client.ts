@@ -27,7 +27,7 @@ export interface BerthClient {
   readonly fleet: Client<typeof FleetService>;
   readonly watch: Client<typeof WatchService>;
   readonly agent: Client<typeof AgentService>;
-  /** Aborted by `close`, so that what would reconnect knows not to. */
+  /** Aborted by the next `close`, so that what would reconnect knows not to. */
   readonly closed: AbortSignal;
   /** Drops the connection, and with it any call in flight. An idle client does not keep a process alive. */
   close(): void;
@@ -41,7 +41,7 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     pingIntervalMs: SILENCE_MS_MAX,
     pingTimeoutMs: SILENCE_MS_MAX,
   });
-  const closing = new AbortController();
+  let closing = new AbortController();
   const transport = withUnaryDeadline(
     createGrpcTransport({ baseUrl, sessionManager }),
     options.timeoutMs ?? CALL_TIMEOUT_MS_DEFAULT,
@@ -52,9 +52,12 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     fleet: createClient(FleetService, transport),
     watch: createClient(WatchService, transport),
     agent: createClient(AgentService, transport),
-    closed: closing.signal,
+    get closed() {
+      return closing.signal;
+    },
     close() {
       closing.abort();
+      closing = new AbortController();
       sessionManager.abort();
     },
   };

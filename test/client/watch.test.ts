@@ -47,8 +47,9 @@ test("leaving the loop ends the call, and closing the client ends the loop", asy
   await left.return();
   await vi.waitFor(async () => expect(await open()).toBe("1"), { timeout: 20_000 });
   const next = closed.next();
-  await berth.stop();
+  berth.client.close();
   expect((await next).done).toBe(true);
+  expect(await take(watchWorkers(berth.client), 1)).toEqual(["synced"]);
 });
 
 test("retries are bounded, and a server that never answered gets none", async ({ berth, onTestFinished }) => {
