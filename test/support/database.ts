@@ -6,7 +6,7 @@ import Database from "better-sqlite3";
 export interface TestDatabase {
   /** What `--db` takes. */
   readonly location: string;
-  /** Runs `action` while the database fails every insert, as a full disk would. */
+  /** Runs `action` while the database fails every write, as a full disk would. */
   whileFailing<T>(action: () => Promise<T>): Promise<T>;
   drop(): Promise<void>;
 }
@@ -28,13 +28,16 @@ async function whileFailing<T>(location: string, action: () => Promise<T>) {
     .prepare("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'")
     .pluck()
     .all();
-  for (const table of tables) {
-    db.exec(`CREATE TRIGGER fail_${table} BEFORE INSERT ON ${table} BEGIN SELECT RAISE(ABORT, 'full'); END`);
+  const writes = tables.flatMap((table) => ["INSERT", "UPDATE"].map((verb) => ({ table, verb })));
+  for (const { table, verb } of writes) {
+    db.exec(
+      `CREATE TRIGGER fail_${verb}_${table} BEFORE ${verb} ON ${table} BEGIN SELECT RAISE(ABORT, 'full'); END`,
+    );
   }
   try {
     return await action();
   } finally {
-    for (const table of tables) db.exec(`DROP TRIGGER fail_${table}`);
+    for (const { table, verb } of writes) db.exec(`DROP TRIGGER fail_${verb}_${table}`);
     db.close();
   }
 }

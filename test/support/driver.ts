@@ -161,6 +161,10 @@ export class Driver {
     return (await this.control.revertActor({ actor: ref(path) })).actor!;
   }
 
+  deleteActor(path: string, { anyState = false } = {}) {
+    return this.control.deleteActor({ actor: ref(path), anyState });
+  }
+
   /** Waits until an actor is in a state, and returns it. */
   async actorIn(path: string, state: keyof typeof ActorState) {
     let actor!: Actor;
@@ -191,6 +195,11 @@ export class Driver {
     const result = await action();
     expect((await this.checkLedger()).revision, "the store's revision").toBe(before.revision);
     return result;
+  }
+
+  /** Waits until a worker's conditions are these. */
+  async workerWith(name: string, conditions: Record<string, string>) {
+    await expect.poll(async () => conditionsOf(await this.getWorker(name))).toEqual(conditions);
   }
 
   fetch(path: string, init?: RequestInit) {

@@ -48,6 +48,12 @@ export class ServeProcess extends Driver {
     return this;
   }
 
+  /** SIGSTOP, until the function that it returns is called. */
+  freeze() {
+    this.#child.kill("SIGSTOP");
+    return () => this.#child.kill("SIGCONT");
+  }
+
   kill(signal: NodeJS.Signals) {
     this.#child.kill(signal);
     return this.exited;
