@@ -3,10 +3,20 @@ import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { AgentService, type AttachRequest, SandboxPhase } from "../../../gen/berth/v1/agent_pb.js";
 import type { ApiContext } from "../context.js";
 import { duplex, type Endpoint } from "../endpoint.js";
-import { dnsLabel, list, notNegative, optionalUid, text, uid } from "../validation/common.js";
+import {
+  dnsLabel,
+  list,
+  notNegative,
+ 
+  optionalUid,
+  text,
+  uid,
+} from "../validation/common.js";
 
 /** As many as fit in one message. */
 const SANDBOX_IDS_MAX = 80_000;
+/** The server may adopt a Hello's incarnation and count on from it, which must never overflow an int64. */
+const INCARNATION_MAX = 2n ** 62n;
 
 const sandboxId = z.string().regex(/^[\w.-]{1,64}$/, "must be an id that the server has sent");
 const sandboxIds = list(sandboxId, SANDBOX_IDS_MAX);
@@ -16,7 +26,7 @@ const RULES = {
   hello: z.object({
     worker: dnsLabel,
     workerUid: optionalUid,
-    incarnation: notNegative,
+    incarnation: notNegative.max(INCARNATION_MAX, "must be one that a Welcome has sent"),
     processId: uid,
     snapshotStore: z.string().regex(/^[\w.:/-]{1,128}$/, "must be 1 to 128 letters, digits and - _ . : /"),
     sandboxIds,
