@@ -84,7 +84,7 @@ export class AgentSession implements SessionRef {
     const { sandboxId: id, actor, actorUid, resources } = present(assignment.booking);
     if (ended) {
       this.#sent.delete(id);
-      this.#send(id, { case: "sandboxEnded", value: id });
+      this.#sendEnding(id, { case: "sandboxEnded", value: id });
       return;
     }
     const { goal, restore, save } = assignment;
@@ -99,10 +99,14 @@ export class AgentSession implements SessionRef {
 
   sendHolding({ local }: Holding, ended: boolean): void {
     const { uuid } = present(local?.snapshot);
-    this.#send(
-      uuid,
-      ended ? { case: "localSnapshotEnded", value: uuid } : { case: "localSnapshot", value: present(local) },
-    );
+    if (ended) {
+      this.#sendEnding(uuid, { case: "localSnapshotEnded", value: uuid });
+      return;
+    }
+    this.#send(uuid, { case: "localSnapshot", value: present(local) });
+    // 1. The opening, still unsent, names a snapshot only as a sandbox's `save`. 2. The agent reports it SAVED.
+    // 3. That sandbox's ending takes it out of the opening. At Synced the agent would remove the snapshot.
+    this.outbox.postpone("synced");
   }
 
   sendLeftover({ sweep }: Leftover): void {
@@ -136,6 +140,12 @@ export class AgentSession implements SessionRef {
     ].join("; ");
     if (drift === this.#drift) return undefined;
     return (this.#drift = drift);
+  }
+
+  /** An ending lets the agent discard things, so it must not overtake a message that says to keep them. */
+  #sendEnding(subject: string, message: ToAgent["message"]): void {
+    this.#send(subject, message);
+    this.outbox.postpone(subject);
   }
 
   #send(subject: string, message: ToAgent["message"]): void {

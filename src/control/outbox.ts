@@ -11,11 +11,18 @@ export class Outbox<Item> implements AsyncIterable<Item> {
     return this.#waiting.size;
   }
 
+  /** A message that replaces another takes its place, so that a subject is never named later for changing. */
   put(subject: string, item: Item): void {
-    // Moved to the back, so that it cannot overtake a message that was put before it.
-    this.#waiting.delete(subject);
     this.#waiting.set(subject, item);
     this.#wake?.();
+  }
+
+  /** Moves the subject's message, if one waits, behind all the others. */
+  postpone(subject: string): void {
+    const item = this.#waiting.get(subject);
+    if (item === undefined) return;
+    this.#waiting.delete(subject);
+    this.#waiting.set(subject, item);
   }
 
   /** Drops what waits, and makes the reader throw. */

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { expect } from "vitest";
 import { SandboxPhase } from "../../src/index.js";
 import { type Berth, test } from "../support/berth.js";
-import { conditionsOf, hostOf, ref, stateOf } from "../support/driver.js";
+import { conditionsOf, hostOf, names, ref, stateOf } from "../support/driver.js";
 import { invalidFields, outcome, refusal } from "../support/refusals.js";
 import { ScriptedAgent } from "../support/scripted-agent.js";
 
@@ -30,6 +30,40 @@ test("a stream opens with all that the worker should have, and heals what was mi
   expect(opening).toEqual(["welcome", "localSnapshot", "sandbox", "sandbox", "synced"]);
   expect(stateOf(await suspended)).toBe("SUSPENDED");
   expect(stateOf(await berth.getActor("a1"))).toBe("RUNNING");
+});
+
+test("all that a worker must keep is named before Synced, though it changes during the opening", async ({
+  berth,
+}) => {
+  const agent = await berth.agent("w1", { actors: 40, script: { SAVED: "hold" } });
+  // Large enough that most of the opening waits on the server while the agent does not read.
+  const args = Array(20).fill("x".repeat(4096));
+  await berth.runnableTemplate("web", { containers: [{ name: "main", image: "web:1", args }] });
+  const [suspending, pausing] = [names("s", 20), names("p", 20)];
+  const begin = (verb, name) => berth.control[verb]({ actor: ref(name), noWait: true });
+  await Promise.all([...suspending, ...pausing].map((name) => berth.runningActor(name)));
+  await Promise.all(pausing.map((name) => begin("pauseActor", name)));
+  const saves = await Promise.all(pausing.map((name) => agent.sandboxOf(name, "SAVED")));
+  const kept = await Promise.all(suspending.map((name) => agent.sandboxOf(name)));
+
+  await berth.disconnect(agent);
+  agent.received.length = 0;
+  const readOn = agent.stall();
+  const synced = agent.attach();
+  await berth.workerWith("w1", { Connected: "TRUE Attached" });
+  for (const sandbox of saves) agent.answer(sandbox);
+  await Promise.all(pausing.map((name) => berth.actorIn(name, "SUSPENDED")));
+  await Promise.all(suspending.map((name) => begin("suspendActor", name)));
+  readOn();
+  await synced;
+
+  const opening = agent.received.slice(
+    0,
+    agent.received.findIndex((message) => message.case === "synced"),
+  );
+  const named = opening.flatMap(({ value }) => [value.id, value.save?.uuid, value.snapshot?.uuid]);
+  expect(kept.filter(({ id }) => !named.includes(id)).length, "sandboxes left out").toBe(0);
+  expect(saves.filter(({ save }) => !named.includes(save!.uuid)).length, "snapshots left out").toBe(0);
 });
 
 test("a first attach is refused while the worker hosts actors, and is for good", async ({ berth }) => {

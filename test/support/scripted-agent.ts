@@ -48,6 +48,7 @@ export class ScriptedAgent {
   heartbeatsSeen = 0;
   /** Stops its heartbeats, and leaves the stream open. */
   silent = false;
+  #stall?: Promise<void>;
   #attempt = 0n;
   #requests?: PassThrough;
   #hangUp?: () => void;
@@ -106,6 +107,13 @@ export class ScriptedAgent {
     this.#hangUp?.();
   }
 
+  /** Stops reading its streams, until the function that it returns is called. */
+  stall() {
+    let readOn!: () => void;
+    this.#stall = new Promise((resolve) => (readOn = resolve));
+    return readOn;
+  }
+
   send(message: MessageInitShape<typeof AttachRequestSchema>["message"]) {
     this.#requests?.write({ message });
   }
@@ -152,6 +160,7 @@ export class ScriptedAgent {
     let synced = false;
     try {
       for await (const { message } of responses) {
+        await this.#stall;
         this.#record(message);
         if (message.case === "welcome") {
           heartbeats = setInterval(() => this.#beat(), message.value.heartbeatIntervalMs);
