@@ -100,7 +100,7 @@ export function setUpload(ledger: Ledger, holding: Holding, uploadId: string): v
   ledger.put("holdings", { ...holding, local: { ...present(holding.local), uploadId } });
 }
 
-export function storeOf(ledger: Ledger, worker: string): string {
+function storeOf(ledger: Ledger, worker: string): string {
   return workerNamed(ledger, worker).status?.agent?.snapshotStore ?? "";
 }
 
