@@ -9,6 +9,7 @@ import { endSandboxes } from "./endings.js";
 import type { Ledger } from "./ledger.js";
 import { Refusal } from "./refusal.js";
 import { metadataOf, notFound } from "./resources.js";
+import { checkClass } from "./sandbox-class.js";
 import { keyOf, present, unscoped } from "./tables.js";
 import { announceWorker, cancelTimer, isConnected, saveStatus, setTimer } from "./worker-status.js";
 
@@ -23,6 +24,7 @@ export function attach(ledger: Ledger, hello: Hello, session: string, replica: s
   const worker = ledger.get("workers", unscoped(hello.worker));
   if (!worker || (hello.workerUid && hello.workerUid !== metadataOf(worker).uid))
     throw workerGone(hello.worker);
+  if (hello.sandboxClass) checkClass(worker, hello, []);
   const { agent: before, allocated, conditions } = present(worker.status);
   if (!before && allocated) {
     throw new Refusal(

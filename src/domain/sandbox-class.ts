@@ -20,7 +20,7 @@ export function templateClass(template: ActorTemplate): string {
 /** The first report fixes the class: snapshots cannot move between classes, so neither can a worker. */
 export function checkClass(
   worker: Worker,
-  offered: SandboxRuntime,
+  offered: Pick<SandboxRuntime, "sandboxClass">,
   restorable: readonly SandboxRuntime[],
 ): void {
   const { name } = metadataOf(worker);

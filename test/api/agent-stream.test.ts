@@ -66,6 +66,21 @@ test("all that a worker must keep is named before Synced, though it changes duri
   expect(saves.filter(({ save }) => !named.includes(save!.uuid)).length, "snapshots left out").toBe(0);
 });
 
+test("an agent of the wrong class is refused before it replaces the right one", async ({ berth }) => {
+  const agent = await arrange(berth);
+  const wrong = () => refusal(newProcess(berth).attach({ sandboxClass: "microvm" }));
+  expect(await berth.withoutWrites(wrong)).toMatchObject({
+    reason: "SANDBOX_CLASS_MISMATCH",
+    message: expect.stringMatching(/gvisor.*microvm/),
+  });
+  await agent.attach({ sandboxClass: "gvisor" });
+
+  // Only a registration fixes the class.
+  await berth.worker("w2");
+  await newProcess(berth, "w2").attach({ sandboxClass: "microvm" });
+  await berth.register("w2", { sandboxClass: "gvisor" });
+});
+
 test("a first attach is refused while the worker hosts actors, and is for good", async ({ berth }) => {
   await Promise.all([berth.registeredWorker("w1"), berth.runnableTemplate()]);
   await berth.runningActor("a1");
@@ -172,6 +187,7 @@ test.for([
   ["worker_uid", { workerUid: "7" }],
   ["incarnation", { incarnation: -1n }],
   ["incarnation", { incarnation: 2n ** 63n - 1n }],
+  ["sandbox_class", { sandboxClass: "gVisor" }],
   ["process_id", { processId: "" }],
   ["snapshot_store", { snapshotStore: "" }],
   ["snapshot_store", { snapshotStore: "a\nb" }],

@@ -7,7 +7,7 @@ import {
   dnsLabel,
   list,
   notNegative,
- 
+  optionalDnsLabel,
   optionalUid,
   text,
   uid,
@@ -30,6 +30,7 @@ const RULES = {
     processId: uid,
     snapshotStore: z.string().regex(/^[\w.:/-]{1,128}$/, "must be 1 to 128 letters, digits and - _ . : /"),
     sandboxIds,
+    sandboxClass: optionalDnsLabel,
   }),
   heartbeat: z.object({ sandboxIds }),
   sandbox: z
