@@ -82,11 +82,15 @@ test.for([
 test("every verb ends though its caller hangs up, and the server restarts", async ({ berth }) => {
   const agent = await actorForEachVerb(berth);
   agent.hold();
+  const waitsEnded = async () =>
+    (await berth.metrics()).value("ate_actor_lifecycle_operation_duration_seconds_count");
+  const ended = await waitsEnded();
   const hangUp = new AbortController();
   const calls = callEach(berth, { signal: hangUp.signal });
   await expect.poll(() => inFlight(berth)).toBe(6);
   hangUp.abort();
   expect(await calls).not.toContain("OK");
+  await expect.poll(waitsEnded).toBe(ended! + 6);
 
   await berth.restartInPlace();
   agent.script = {};

@@ -48,7 +48,9 @@ async function rideOut(outage: string) {
     await setTimeout(3 * GRACE_MS);
     backAt = Date.now();
   });
-  await Promise.all([...agents.slice(1).map((agent) => agent.attach()), server.worker("amid-the-rush")]);
+  // An agent whose first try fails tries again by itself.
+  const rush = Promise.allSettled(agents.slice(1).map((agent) => agent.attach()));
+  await Promise.all([rush, server.worker("amid-the-rush")]);
 
   const lost = await server.actorIn("w0", "CRASHED");
   // Less a margin for the clock's ticks. A slow machine only makes it later.
