@@ -7,6 +7,7 @@ import { StatusSchema } from "../../gen/google/rpc/status_pb.js";
 import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../api/endpoint.js";
 import { statusOf } from "../api/status.js";
 import { Refusal } from "../domain/refusal.js";
+import { inGroups } from "./accept.js";
 import { listen } from "./address.js";
 import { MESSAGE_BYTES_MAX } from "./config.js";
 import type { Listener } from "./listener.js";
@@ -28,9 +29,10 @@ export async function listenGrpc(address: string, endpoints: readonly Endpoint[]
   // A listener of our own gives the system's error codes, and every socket to cut at the end.
   const injector = server.createConnectionInjector(grpc.ServerCredentials.createInsecure());
   const sockets = new Set<Socket>();
+  const admit = inGroups((socket) => injector.injectConnection(socket));
   const acceptor = createServer({ noDelay: true }, (socket) => {
     sockets.add(socket.once("close", () => sockets.delete(socket)));
-    injector.injectConnection(socket);
+    admit(socket);
   });
   return {
     address: await listen(acceptor, address, "--listen"),
