@@ -1,8 +1,10 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
+import { addAgentCommand } from "./agent.js";
 import { addCheckCommand } from "./check.js";
 import { addCreateCommand } from "./create.js";
 import { addDeleteCommand } from "./delete.js";
+import { addDemoCommand } from "./demo.js";
 import { addDescribeCommand } from "./describe.js";
 import { addDrainCommand } from "./drain.js";
 import { addExplainCommand } from "./explain.js";
@@ -56,6 +58,8 @@ function buildProgram(terminal: Terminal): Command {
 
   addServeCommand(program);
   for (const addCommand of [
+    addAgentCommand,
+    addDemoCommand,
     addCreateCommand,
     addRegisterCommand,
     addGetCommand,

@@ -1,0 +1,60 @@
+import { existsSync } from "node:fs";
+import { mkdir, readFile, realpath } from "node:fs/promises";
+import { join } from "node:path";
+import Database from "better-sqlite3";
+import { codeOf, ignoring, PRIVATE_DIRECTORY, syncDirectory, writeSynced } from "./files.js";
+
+/** Time for an agent that has just been killed to let go. */
+const LOCK_WAIT_MS = 500;
+
+/** One worker's own files, which one agent process holds at a time. */
+export interface DataDirectory {
+  /** Holds a directory for each sandbox. The path has no link in it. */
+  readonly sandboxes: string;
+  /** Holds the local snapshots. */
+  readonly paused: string;
+  release(): void;
+}
+
+export async function openDataDirectory(path: string, worker: string): Promise<DataDirectory> {
+  await mkdir(path, { recursive: true, mode: PRIVATE_DIRECTORY });
+  const root = await realpath(path);
+  const [sandboxes, paused] = [join(root, "sandboxes"), join(root, "paused")];
+  const release = lock(root);
+  try {
+    await claim(root, worker, [sandboxes, paused]);
+    for (const each of [sandboxes, paused]) await mkdir(each, { recursive: true, mode: PRIVATE_DIRECTORY });
+    await syncDirectory(root);
+    return { sandboxes, paused, release };
+  } catch (error) {
+    release();
+    throw error;
+  }
+}
+
+/** Node has no file lock, but SQLite's is the kernel's, which ends with its process however that ends. */
+function lock(root: string): () => void {
+  const database = new Database(join(root, "agent.lock"), { timeout: LOCK_WAIT_MS });
+  try {
+    database.exec("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");
+  } catch (error) {
+    database.close();
+    if (codeOf(error) !== "SQLITE_BUSY") throw error;
+    throw new Error("another agent is using it; stop that one, or give this one a directory of its own", {
+      cause: error,
+    });
+  }
+  return () => void database.close();
+}
+
+/** An agent removes all that its worker does not need, so it must never take over someone else's files. */
+async function claim(root: string, worker: string, emptied: string[]): Promise<void> {
+  const record = join(root, "worker");
+  const owner = (await readFile(record, "utf8").catch(ignoring("ENOENT")))?.trim();
+  if (owner === worker) return;
+  if (owner) throw new Error(`it belongs to worker ${owner}; give worker ${worker} a directory of its own`);
+  const foreign = emptied.find((path) => existsSync(path));
+  if (foreign)
+    throw new Error(`no agent made ${foreign}, and this one would empty it; use another directory`);
+  await writeSynced(record, `${worker}\n`);
+}

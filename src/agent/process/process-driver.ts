@@ -1,0 +1,105 @@
+import { once } from "node:events";
+import { readdir } from "node:fs/promises";
+import { type AddressInfo, createServer } from "node:net";
+import { join } from "node:path";
+import type { Sandbox } from "../../../gen/berth/v1/agent_pb.js";
+import { type Driver, type RunningSandbox, SandboxFailure, type Task } from "../driver.js";
+import { type DataDirectory, openDataDirectory } from "../host/data-directory.js";
+import { fileName } from "../host/files.js";
+import { SnapshotStore } from "../host/snapshot-store.js";
+import { messageOf } from "../messages.js";
+import { HOST, ProcessSandbox, removeAbandoned } from "./process-sandbox.js";
+
+/** The kernel picks at random among thousands, so a few tries find one that no sandbox has been promised. */
+const PORT_TRIES_MAX = 20;
+
+export interface ProcessDriverOptions {
+  readonly worker: string;
+  readonly dataDir: string;
+  readonly snapshotDir: string;
+}
+
+/** Runs each actor as a plain child process. It isolates nothing, uses no image and enforces no limit. */
+export class ProcessDriver implements Driver {
+  readonly runtime = { sandboxClass: "process" };
+  readonly snapshots: SnapshotStore;
+  readonly #data: DataDirectory;
+  readonly #byPort = new Map<number, ProcessSandbox>();
+  #closed: SandboxFailure | undefined;
+
+  private constructor(data: DataDirectory, snapshots: SnapshotStore) {
+    this.#data = data;
+    this.snapshots = snapshots;
+  }
+
+  static async open({ worker, dataDir, snapshotDir }: ProcessDriverOptions): Promise<ProcessDriver> {
+    if (process.platform !== "linux") throw new Error("the process driver runs only on Linux");
+    const data = await openDataDirectory(dataDir, worker).catch((error: unknown) => {
+      throw new Error(`cannot use ${dataDir} as the data directory: ${messageOf(error)}`);
+    });
+    const snapshots = await SnapshotStore.open(snapshotDir, data.paused).catch((error: unknown) => {
+      data.release();
+      throw new Error(`cannot use ${snapshotDir} as the snapshot directory: ${messageOf(error)}`);
+    });
+    return new ProcessDriver(data, snapshots);
+  }
+
+  /** Adopts nothing: a child's output and exit status went with the process that started it. */
+  async recover(): Promise<ReadonlyMap<string, RunningSandbox>> {
+    const { sandboxes } = this.#data;
+    for (const name of await readdir(sandboxes)) await removeAbandoned(join(sandboxes, name));
+    return new Map();
+  }
+
+  async start({ id, actorUid, template, restore }: Sandbox, task: Task): Promise<RunningSandbox> {
+    if (!template) throw new Error("the server sent no template");
+    const directory = join(this.#data.sandboxes, fileName(id));
+    const sandbox = await this.#withFreePort((port) => {
+      const onStopped = (): void => void this.#byPort.delete(port);
+      return new ProcessSandbox(actorUid, { directory, port, snapshots: this.snapshots, onStopped });
+    });
+    try {
+      if (this.#closed) throw this.#closed;
+      await sandbox.start(template, restore, task);
+      return sandbox;
+    } catch (error) {
+      await sandbox.stop();
+      throw error;
+    }
+  }
+
+  /** Ends every sandbox, each with a failure that says why, and refuses to start more. */
+  async stopAll(): Promise<void> {
+    const message = "its worker's agent was stopped, and the process driver's actors end with their agent";
+    // The worker's fault, so that an actor that has yet to turn ready is placed elsewhere.
+    const failure = (this.#closed ??= new SandboxFailure("AgentStopped", message, { workerFault: true }));
+    const stops = [...this.#byPort.values()].map((sandbox) => sandbox.fail(failure));
+    await Promise.allSettled(stops);
+    await Promise.all(stops);
+  }
+
+  async close(): Promise<void> {
+    await this.stopAll().finally(() => this.#data.release());
+  }
+
+  /** A workload binds its port some time after it is told of it, and meanwhile the kernel thinks it free. */
+  async #withFreePort(create: (port: number) => ProcessSandbox): Promise<ProcessSandbox> {
+    let fault = "those that the kernel offered are promised to other actors";
+    for (let tries = 0; tries < PORT_TRIES_MAX; tries++) {
+      const port = await unboundPort().catch((error: unknown) => void (fault = messageOf(error)));
+      if (port === undefined || this.#byPort.has(port)) continue;
+      const sandbox = create(port);
+      this.#byPort.set(port, sandbox);
+      return sandbox;
+    }
+    throw new SandboxFailure("NoFreePort", `cannot find a free port: ${fault}`, { workerFault: true });
+  }
+}
+
+async function unboundPort(): Promise<number> {
+  const server = createServer((socket) => socket.destroy()).listen(0, HOST);
+  await once(server, "listening");
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), "close");
+  return port;
+}

@@ -1,0 +1,116 @@
+import type { ChildProcess } from "node:child_process";
+import { appendFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ignoring } from "../host/files.js";
+import {
+  bootId,
+  hasVariable,
+  isStill,
+  type ProcessRow,
+  processRow,
+  processTable,
+  sendSignal,
+} from "./process-table.js";
+
+/** Signals take effect within milliseconds, but for a process that waits on a dead disk or mount. */
+const SIGNAL_TIMEOUT_MS = 5000;
+const POLL_MS = 5;
+/** Lines of `BOOT_ID PID START_TICKS`, of which the last counts. */
+const RECORD_FILE = "leader";
+
+/**
+ * Every process of one sandbox: those in the session of its first process, those that carry its marker in
+ * their environment, and all their descendants. Pids are reused, so a pid alone never makes a member.
+ */
+export class ProcessFamily {
+  readonly #record: string;
+  readonly #marker: string;
+  /** Until the leader is known, the pid is 0 and the time is one before which no member can have started. */
+  #leader: { pid: number; startTicks: number } | undefined;
+  /** Members seen so far, with their start times. One stays a member when its parent dies. */
+  readonly #known = new Map<number, number>();
+
+  /** `marker` is a `NAME=value` in the leader's environment that no other sandbox has. */
+  constructor(directory: string, marker: string) {
+    this.#record = join(directory, RECORD_FILE);
+    this.#marker = marker;
+  }
+
+  /** Takes up the family that an earlier agent process recorded, unless the host has restarted since. */
+  async recall(): Promise<void> {
+    const text = await readFile(this.#record, "utf8").catch(ignoring("ENOENT", "ENOTDIR"));
+    const [, boot, pid, startTicks] = /(\S+) (\d+) (\d+)\n$/.exec(text ?? "") ?? [];
+    if (boot === bootId()) this.#leader = { pid: Number(pid), startTicks: Number(startTicks) };
+  }
+
+  /** `spawn` must start a session. If the agent dies between the two records, the marker finds the child. */
+  found<Child extends ChildProcess>(spawn: () => Child): Child {
+    this.#note(0, processRow(process.pid)?.startTicks ?? 0);
+    const child = spawn();
+    const leader = child.pid === undefined ? undefined : processRow(child.pid);
+    if (leader) this.#note(leader.pid, leader.startTicks);
+    return child;
+  }
+
+  /** Says that the leader has only just ended, so that a session with its id can only be its own. */
+  noteOrphans(): void {
+    this.#members(true);
+  }
+
+  async freeze(): Promise<void> {
+    await this.#until("stop", () => this.#signalAll("SIGSTOP").filter((pid) => !isStill(pid)));
+    // One may have forked between being listed and being stopped.
+    await this.#until("stop", () => this.#signalAll("SIGSTOP").filter((pid) => !isStill(pid)));
+  }
+
+  thaw(): void {
+    this.#signalAll("SIGCONT");
+  }
+
+  async kill(): Promise<void> {
+    // Stopped first, so that none can leave behind a child that has not been seen.
+    this.#signalAll("SIGSTOP");
+    await this.#until("end", () => this.#signalAll("SIGKILL"));
+  }
+
+  #note(pid: number, startTicks: number): void {
+    this.#leader = { pid, startTicks };
+    appendFileSync(this.#record, `${bootId()} ${pid} ${startTicks}\n`);
+  }
+
+  async #until(verb: string, remaining: () => number[]): Promise<void> {
+    const deadlineMs = performance.now() + SIGNAL_TIMEOUT_MS;
+    for (let pids = remaining(); pids.length > 0; pids = remaining()) {
+      if (performance.now() > deadlineMs)
+        throw new Error(`process ${pids.join(", ")} did not ${verb} within ${SIGNAL_TIMEOUT_MS / 1000} s`);
+      await sleep(POLL_MS);
+    }
+  }
+
+  #signalAll(signal: NodeJS.Signals): number[] {
+    const pids = this.#members(false);
+    for (const pid of pids) sendSignal(pid, signal);
+    return pids;
+  }
+
+  #members(trustSession: boolean): number[] {
+    const leader = this.#leader;
+    if (!leader) return [];
+    this.#known.set(leader.pid, leader.startTicks);
+    const rows = processTable().filter(
+      ({ pid, startTicks }) => startTicks >= leader.startTicks && pid !== process.pid,
+    );
+    const isKnown = ({ pid, startTicks }: ProcessRow): boolean => this.#known.get(pid) === startTicks;
+    const members = new Set(rows.filter((row) => isKnown(row) || hasVariable(row.pid, this.#marker)));
+    // The kernel does not reuse a session's id while it has a process, so one sure member vouches for all.
+    const session = leader.pid === 0 ? [] : rows.filter((row) => row.session === leader.pid);
+    if (trustSession || session.some((row) => members.has(row))) for (const row of session) members.add(row);
+    for (const { pid, startTicks } of members) {
+      this.#known.set(pid, startTicks);
+      for (const row of rows) if (row.parent === pid) members.add(row);
+    }
+    return [...members].filter(({ dead }) => !dead).map(({ pid }) => pid);
+  }
+}

@@ -1,0 +1,192 @@
+import { type ChildProcessByStdio, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { getSystemErrorMap } from "node:util";
+import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
+import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
+import type { Sandbox, SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
+import { delay } from "../delay.js";
+import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "../driver.js";
+import { codeOf, ignoring, PRIVATE_DIRECTORY, removeTree } from "../host/files.js";
+import { OutputTail } from "../host/output-tail.js";
+import { probeFailure } from "../host/probe.js";
+import type { SnapshotStore } from "../host/snapshot-store.js";
+import { messageOf } from "../messages.js";
+import { containerOf, environmentOf, findProgram, VOLUMES_VARIABLE } from "./launch.js";
+import { ProcessFamily } from "./process-family.js";
+
+export const HOST = "127.0.0.1";
+/** The last output is still in the pipes when a process ends, and its children may keep them open. */
+const OUTPUT_DRAIN_MS = 200;
+/** A spawn that fails with one of these says nothing about the template. */
+const HOST_EXHAUSTED = new Set(["EAGAIN", "EMFILE", "ENFILE", "ENOMEM", "ENOSPC", "EROFS", "EIO"]);
+
+type Child = ChildProcessByStdio<null, Readable, Readable>;
+
+export interface Placement {
+  /** The sandbox's own, which does not exist yet. */
+  readonly directory: string;
+  readonly port: number;
+  readonly snapshots: SnapshotStore;
+  readonly onStopped: () => void;
+}
+
+/** Kills what an earlier agent process left running in a sandbox's directory, and removes that. */
+export async function removeAbandoned(directory: string): Promise<void> {
+  const family = familyIn(directory);
+  await family.recall();
+  await family.kill();
+  await removeTree(directory);
+}
+
+/** One run of an actor as a child process. */
+export class ProcessSandbox implements RunningSandbox {
+  readonly address: string;
+  readonly ended: Promise<SandboxFailure>;
+  readonly #actorUid: string;
+  readonly #placement: Placement;
+  readonly #family: ProcessFamily;
+  readonly #output = new OutputTail();
+  /** Aborts with the failure that `ended` gives. */
+  readonly #end = new AbortController();
+  #child: Child | undefined;
+  /** The start or save under way, which must not have its files removed from under it. */
+  #work: Promise<unknown> = Promise.resolve();
+  #stopping: Promise<void> | undefined;
+
+  constructor(actorUid: string, placement: Placement) {
+    this.#actorUid = actorUid;
+    this.#placement = placement;
+    this.#family = familyIn(placement.directory);
+    this.address = `${HOST}:${placement.port}`;
+    this.ended = once(this.#end.signal, "abort").then(() => this.#end.signal.reason as SandboxFailure);
+  }
+
+  get #volumes(): string {
+    return volumesIn(this.#placement.directory);
+  }
+
+  async start(template: ActorTemplate, restore: Sandbox["restore"], task: Task): Promise<void> {
+    const signal = AbortSignal.any([task.signal, this.#end.signal]);
+    try {
+      await (this.#work = this.#launch(template, restore, { ...task, signal }));
+    } catch (error) {
+      throw signal.aborted ? signal.reason : error;
+    }
+  }
+
+  save(snapshot: SnapshotRef, { signal }: Task): Promise<SavedSnapshot> {
+    return (this.#work = this.#freezeAndSave(snapshot, signal));
+  }
+
+  /** Ends the run for a reason of the driver's own. A save that is under way finishes first. */
+  fail(failure: SandboxFailure): Promise<void> {
+    this.#end.abort(failure);
+    return this.stop();
+  }
+
+  stop(): Promise<void> {
+    return (this.#stopping ??= this.#remove().catch((error: unknown) => {
+      this.#stopping = undefined;
+      throw error;
+    }));
+  }
+
+  async #launch(template: ActorTemplate, restore: Sandbox["restore"], task: Task): Promise<void> {
+    const { command, args, wakeupProbe } = containerOf(template);
+    const [name = "", ...words] = [...command, ...args];
+    const env = environmentOf(template, this.#placement.port, this.#volumes);
+    const program = await findProgram(name, env.PATH);
+    await this.#prepareVolumes(template, restore, task);
+    task.signal.throwIfAborted();
+    try {
+      const child = this.#family.found(() =>
+        spawn(program, words, { env, detached: true, stdio: ["ignore", "pipe", "pipe"] }),
+      );
+      await once(child, "spawn");
+      this.#watch(child, name);
+    } catch (error) {
+      throw spawnFailure(name, error);
+    }
+    const fault = wakeupProbe && (await probeFailure(wakeupProbe, { host: HOST, port: env.PORT }, task));
+    if (fault) throw new SandboxFailure("ProbeFailed", this.#output.explain(fault));
+  }
+
+  async #prepareVolumes(template: ActorTemplate, restore: Sandbox["restore"], task: Task): Promise<void> {
+    const { directory, snapshots } = this.#placement;
+    try {
+      await mkdir(directory, PRIVATE_DIRECTORY);
+      if (restore) {
+        task.progress("Restoring", `restoring snapshot ${restore.uuid}`);
+        await snapshots.restore(this.#actorUid, restore, { volumes: this.#volumes }, task.signal);
+      }
+      for (const name of ["", ...template.volumes.map((volume) => volume.name)]) {
+        await mkdir(join(this.#volumes, name), PRIVATE_DIRECTORY).catch(ignoring("EEXIST"));
+      }
+    } catch (error) {
+      if (error instanceof SandboxFailure) throw error;
+      const message = `cannot prepare the durable directories: ${messageOf(error)}`;
+      throw new SandboxFailure("DiskFailed", message, { workerFault: true });
+    }
+  }
+
+  #watch(child: Child, name: string): void {
+    this.#child = child;
+    const drained = new AbortController();
+    for (const stream of [child.stdout, child.stderr]) {
+      stream.on("data", (chunk: Buffer) => this.#output.append(chunk)).on("error", () => undefined);
+    }
+    child.once("close", () => drained.abort());
+    child.once("exit", (status, signal) => {
+      if (!this.#stopping) this.#family.noteOrphans();
+      const event = `${name} ${signal ? `was killed by ${signal}` : `exited with status ${status ?? 0}`}`;
+      void delay(OUTPUT_DRAIN_MS, drained.signal).then(() =>
+        this.#end.abort(new SandboxFailure("Exited", this.#output.explain(event))),
+      );
+    });
+  }
+
+  /** Frozen and not ended, so that the workload can go on if the save fails. */
+  async #freezeAndSave(snapshot: SnapshotRef, signal: AbortSignal): Promise<SavedSnapshot> {
+    this.#end.signal.throwIfAborted();
+    try {
+      await this.#family.freeze();
+      const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes: this.#volumes } };
+      return await this.#placement.snapshots.save(this.#actorUid, snapshot, content, signal);
+    } catch (error) {
+      this.#family.thaw();
+      throw error;
+    }
+  }
+
+  async #remove(): Promise<void> {
+    await this.#work.catch(() => undefined);
+    await this.#family.kill();
+    this.#child?.stdout.destroy();
+    this.#child?.stderr.destroy();
+    await removeTree(this.#placement.directory);
+    this.#placement.onStopped();
+  }
+}
+
+function volumesIn(directory: string): string {
+  return join(directory, "volumes");
+}
+
+function familyIn(directory: string): ProcessFamily {
+  return new ProcessFamily(directory, `${VOLUMES_VARIABLE}=${volumesIn(directory)}`);
+}
+
+function spawnFailure(name: string, error: unknown): SandboxFailure {
+  const code = codeOf(error);
+  const cause = getSystemErrorMap().get((error as NodeJS.ErrnoException).errno ?? 0)?.[1] ?? messageOf(error);
+  return new SandboxFailure(
+    code === "ENOENT" ? "CommandNotFound" : "SpawnFailed",
+    `cannot run ${name}: ${cause}`,
+    {
+      workerFault: HOST_EXHAUSTED.has(code),
+    },
+  );
+}

@@ -1,0 +1,67 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { ignoring } from "../host/files.js";
+
+/** A process may end at any moment, and another user's is closed to us. */
+const goneOrClosed = ignoring("ENOENT", "ESRCH", "EACCES", "EPERM");
+
+/** One row of Linux's /proc. */
+export interface ProcessRow {
+  readonly pid: number;
+  readonly parent: number;
+  readonly session: number;
+  /** Clock ticks since boot. With the pid, it tells a process from a later one that got the same pid. */
+  readonly startTicks: number;
+  /** It has ended, and only waits for its parent to notice. */
+  readonly dead: boolean;
+}
+
+export function bootId(): string {
+  return readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim();
+}
+
+export function processRow(pid: number): ProcessRow | undefined {
+  const fields = statFields(`/proc/${pid}`);
+  if (!fields) return undefined;
+  const dead = /[ZX]/.test(fields[0] ?? "") && Number(fields[17]) <= 1;
+  return { pid, parent: Number(fields[1]), session: Number(fields[3]), startTicks: Number(fields[19]), dead };
+}
+
+export function processTable(): ProcessRow[] {
+  return numberedEntries("/proc").flatMap((pid) => processRow(pid) ?? []);
+}
+
+/** Whether a process was started with this `NAME=value`. */
+export function hasVariable(pid: number, variable: string): boolean {
+  return (
+    attempt(() => `\0${readFileSync(`/proc/${pid}/environ`, "utf8")}`.includes(`\0${variable}\0`)) ?? false
+  );
+}
+
+/** Whether every thread has stopped, and so none is in the middle of a write. */
+export function isStill(pid: number): boolean {
+  const threads = numberedEntries(`/proc/${pid}/task`);
+  return threads.every((thread) => /[TtZX]/.test(statFields(`/proc/${pid}/task/${thread}`)?.[0] ?? "X"));
+}
+
+export function sendSignal(pid: number, signal: NodeJS.Signals): void {
+  attempt(() => process.kill(pid, signal));
+}
+
+/** From the state on. The name before it may itself hold spaces and brackets. */
+function statFields(directory: string): string[] | undefined {
+  const stat = attempt(() => readFileSync(`${directory}/stat`, "latin1"));
+  return stat ? stat.slice(stat.lastIndexOf(")") + 2).split(" ") : undefined;
+}
+
+function numberedEntries(directory: string): number[] {
+  return (attempt(() => readdirSync(directory)) ?? []).map(Number).filter(Number.isInteger);
+}
+
+function attempt<T>(call: () => T): T | undefined {
+  try {
+    return call();
+  } catch (error) {
+    goneOrClosed(error);
+    return undefined;
+  }
+}

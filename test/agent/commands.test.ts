@@ -1,0 +1,138 @@
+import { spawn } from "node:child_process";
+import { existsSync, mkdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished } from "vitest";
+import { bootId, processRow } from "../../src/agent/process/process-table.js";
+import { runCli } from "../cli/run-cli.js";
+import { ref } from "../support/driver.js";
+import { isAlive, ROOT, test } from "./support.js";
+
+/** Writes its own pid, and those of a child, an orphan with no environment, and a daemon, to the file $0. */
+const FAMILY = `
+  sleep 600 & echo $! >> "$0"
+  (env -i sleep 600 & echo $! >> "$0")
+  (setsid sleep 600 & echo $! >> "$0")
+  echo $$ >> "$0"; wait`;
+
+async function familyIn(file: string) {
+  const pids = () => (existsSync(file) ? readFileSync(file, "utf8").trim().split("\n").map(Number) : []);
+  await expect.poll(() => pids().filter(isAlive)).toHaveLength(4);
+  return pids();
+}
+
+test("no process outlives its actor, however the actor or the agent ends", async ({ berth, host }) => {
+  const start = async (name: string) => {
+    const file = join(host.directory, `${name}.pids`);
+    await host.actor(name, { command: ["sh", "-c", FAMILY, file] });
+    await berth.resume(name);
+    return familyIn(file);
+  };
+  const killed = host.spawnAgent("w1");
+  await expect.poll(killed.output).toContain("registered");
+
+  const deleted = await start("deleted");
+  await berth.control.deleteActor({ actor: ref("deleted"), anyState: true });
+  expect(deleted.filter(isAlive)).toEqual([]);
+
+  const exited = await start("exited");
+  process.kill(exited[3], "SIGKILL");
+  expect((await host.crashOf("exited")).reason).toBe("Exited");
+  await expect.poll(() => exited.filter(isAlive)).toEqual([]);
+
+  const abandoned = await start("abandoned");
+  await killed.kill("SIGKILL");
+  expect(abandoned.filter(isAlive)).toEqual(abandoned);
+  const agent = host.spawnAgent("w1");
+  expect((await host.crashOf("abandoned")).reason).toBe("SandboxLost");
+  expect(abandoned.filter(isAlive)).toEqual([]);
+  expect(await berth.assignments("w1")).toEqual([]);
+
+  const stopped = await start("stopped");
+  expect(await agent.kill("SIGTERM")).toBe(0);
+  expect(stopped.filter(isAlive)).toEqual([]);
+  expect((await host.crashOf("stopped")).reason).toBe("AgentStopped");
+  expect(host.list("w1", "sandboxes")).toEqual([]);
+});
+
+test("a stranger that has been given a dead workload's pid is left alone", async ({ host }) => {
+  await (await host.agent("w1")).stop();
+  const stranger = spawn("sleep", ["600"], { detached: true });
+  onTestFinished(() => void stranger.kill());
+  const { pid, startTicks } = processRow(stranger.pid!)!;
+  const records = {
+    earlier: `${bootId()} ${pid} ${startTicks - 1}\n`,
+    rebooted: `other ${pid} ${startTicks}\n`,
+  };
+  for (const [name, record] of Object.entries(records)) {
+    mkdirSync(join(host.directory, "w1", "sandboxes", name));
+    writeFileSync(join(host.directory, "w1", "sandboxes", name, "leader"), record);
+  }
+  await host.agent("w1");
+  expect(host.list("w1", "sandboxes")).toEqual([]);
+  expect(isAlive(pid)).toBe(true);
+});
+
+test("a snapshot cut short by the agent's death never replaces the last good one", async ({
+  berth,
+  host,
+}) => {
+  const killed = host.spawnAgent("w1", { BERTH_CREATE: "0", BERTH_ACTORS: "3" });
+  await expect.poll(killed.output).toContain("waiting for worker w1 to be created");
+  await berth.worker("w1");
+  await expect.poll(killed.output).toContain("registered");
+  expect((await berth.getWorker("w1")).status!.capacity!.actors).toBe(3);
+
+  const cli = (line: string) => runCli(line, { env: { BERTH_SERVER: berth.grpcAddress } });
+  expect((await cli(`create template -f ${join(ROOT, "examples/counter.yaml")}`)).code).toBe(0);
+  const { uid } = (await berth.runningActor("c", { template: "counter" })).metadata!;
+  await host.count("c");
+  const good = (await berth.suspend("c")).status!.snapshots;
+  await berth.resume("c");
+  await host.count("c");
+
+  // A sparse file costs nothing to make, and takes many seconds to save.
+  const data = join(host.directory, "w1/sandboxes", host.list("w1", "sandboxes")[0], "volumes/data");
+  writeFileSync(join(data, "large"), "");
+  truncateSync(join(data, "large"), 4 * 2 ** 30);
+  const suspend = berth.suspend("c").catch((error) => error);
+  await expect.poll(() => host.list("snapshots", uid).join(), { interval: 2 }).toContain(".partial");
+  await killed.kill("SIGKILL");
+
+  await host.agent("w1");
+  expect((await suspend).message).toContain("restarted before it had saved");
+  expect((await host.status("c")).snapshots).toEqual(good);
+  await berth.control.revertActor({ actor: ref("c") });
+  await berth.resume("c");
+  expect(await host.count("c")).toBe(2);
+  await berth.suspend("c");
+  await expect.poll(() => host.list("snapshots", uid)).toEqual([expect.stringMatching(/^3-/)]);
+});
+
+test("the demo's steps work, and it leaves nothing behind", async ({ host }) => {
+  const demo = host.spawn(["demo", "--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0"]);
+  await expect.poll(demo.output).toContain("Ctrl-C");
+  const [, server] = /BERTH_SERVER=(\S+)/.exec(demo.output())!;
+  const count = async (address: string) => (await fetch(`http://${address}/`)).text();
+  expect(await count(/curl http:\/\/(\S+)\//.exec(demo.output())![1])).toBe("1\n");
+
+  let last = { code: -1, stdout: "" };
+  for (const [, line] of demo.output().matchAll(/^ {2}berth (.*?) +#/gm)) {
+    last = await runCli(line, { env: { BERTH_SERVER: server } });
+    expect(last, line).toMatchObject({ code: 0 });
+  }
+  const [address] = /127\.0\.0\.1:\d+/.exec(last.stdout)!;
+  expect(await count(address)).toBe("2\n");
+
+  expect(await demo.kill("SIGINT")).toBe(0);
+  await expect(count(address)).rejects.toThrow();
+  expect(host.list()).toEqual([]);
+});
+
+test("the manual lists exactly the agent's flags and variables", async () => {
+  const { stdout } = await runCli("agent --help");
+  const manual = readFileSync(join(ROOT, "docs/agents.md"), "utf8");
+  const listed = [...manual.matchAll(/^\| `(--[\w-]+).*?\| `(BERTH_\w+)` +\|/gm)].map((row) => row.slice(1));
+  const offered = [...stdout.matchAll(/^ {2}(--[\w-]+).*?env:\s+(\w+)/gms)].map((row) => row.slice(1));
+  expect(offered).toHaveLength(8);
+  expect(listed).toEqual(offered);
+});
