@@ -1,9 +1,8 @@
 import { randomUUID } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
-import type { Worker, WorkerResourcesSchema } from "../../gen/ateapi/worker_pb.js";
+import type { WorkerResourcesSchema } from "../../gen/ateapi/worker_pb.js";
 import type { Welcome } from "../../gen/berth/v1/agent_pb.js";
-import { ErrorInfoSchema } from "../../gen/google/rpc/error_details_pb.js";
 import type { BerthClient } from "../client/client.js";
 import { reasonOf } from "../client/errors.js";
 import { delay } from "./delay.js";
@@ -21,7 +20,7 @@ const NO_LOG: AgentLog = { info: () => undefined, warn: () => undefined };
 
 /** The part of a `BerthClient` that an agent uses. It calls `close` to be rid of a silent connection. */
 export interface AgentClient extends Pick<BerthClient, "agent" | "close"> {
-  readonly control: Pick<BerthClient["control"], "getWorker" | "createWorker">;
+  readonly control: Pick<BerthClient["control"], "createWorker">;
   readonly workerService: Pick<BerthClient["workerService"], "registerWorker">;
 }
 
@@ -106,12 +105,19 @@ class Agent {
   async #converse(link: Link): Promise<never> {
     const { client, worker, driver } = this.#options;
     const { signal } = link;
-    if (!this.#identity.workerUid) checkClass(await this.#findWorker(signal), driver);
+    if (this.#mayCreate) await this.#createWorker(signal);
     signal.throwIfAborted();
 
     this.#identity.attempt++;
     const { sandboxIds } = this.#reconciler;
-    const hello = { ...this.#identity, worker, snapshotStore: driver.snapshots.store, sandboxIds };
+    const { sandboxClass } = driver.runtime;
+    const hello = {
+      ...this.#identity,
+      worker,
+      sandboxClass,
+      snapshotStore: driver.snapshots.store,
+      sandboxIds,
+    };
     link.send("hello", { case: "hello", value: hello });
     for await (const { message } of client.agent.attach(link.requests(), { signal })) {
       signal.throwIfAborted();
@@ -122,18 +128,15 @@ class Agent {
     throw new Error("the server closed the stream");
   }
 
-  async #findWorker(signal: AbortSignal): Promise<Worker> {
+  async #createWorker(signal: AbortSignal): Promise<void> {
     const { client, worker: name } = this.#options;
-    let worker: Worker;
     try {
-      worker = await client.control.getWorker({ worker: { name } }, { signal });
-    } catch (error) {
-      if (!this.#mayCreate || reasonOf(error) !== "NOT_FOUND") throw error;
-      worker = await client.control.createWorker({ worker: { metadata: { name } } }, { signal });
+      await client.control.createWorker({ worker: { metadata: { name } } }, { signal });
       this.#log.info(`created worker ${name}`);
+    } catch (error) {
+      if (reasonOf(error) !== "ALREADY_EXISTS") throw error;
     }
     this.#mayCreate = false;
-    return worker;
   }
 
   #welcome(link: Link, { workerUid, incarnation, heartbeatIntervalMs }: Welcome): void {
@@ -178,16 +181,4 @@ class Agent {
     if (message !== this.#lastComplaint) this.#log.warn(message);
     this.#lastComplaint = message;
   }
-}
-
-/** Registering would be refused too, but by then the attach has replaced the worker's rightful agent. */
-function checkClass(worker: Worker, { runtime }: Driver): void {
-  const fixed = worker.status?.defaultRuntime?.sandboxClass;
-  if (!fixed || fixed === runtime.sandboxClass) return;
-  throw new ConnectError(
-    `worker ${worker.metadata?.name ?? ""} is of class ${fixed} for good, and this agent's driver is of class ${runtime.sandboxClass ?? ""}; use another worker, or delete this one and create it again`,
-    Code.FailedPrecondition,
-    undefined,
-    [{ desc: ErrorInfoSchema, value: { reason: "SANDBOX_CLASS_MISMATCH" } }],
-  );
 }

@@ -64,7 +64,8 @@ test("a paused actor that is deleted while its agent is away loses its files lat
   await berth.control.pauseActor({ actor: ref("a") });
   await agent.stop();
   await berth.control.deleteActor({ actor: ref("a") });
-  await berth.restart();
+  // Sweeps that found no agent are handed out again at a pace that follows the grace period.
+  await berth.restart({ workerGraceMs: 2000 });
   const files = () => [...host.list("w1", "paused"), ...host.list("snapshots")];
   expect(files()).toHaveLength(3);
 
