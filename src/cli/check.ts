@@ -38,7 +38,12 @@ export function addCheckCommand(program: Command, terminal: Terminal): void {
     );
 }
 
-function scopeOf({ revision, workers, actors, assignments }: CheckLedgerResponse): string {
+export function scopeOf({
+  revision,
+  workers,
+  actors,
+  assignments,
+}: Pick<CheckLedgerResponse, "revision" | "workers" | "actors" | "assignments">): string {
   const counts = [
     countText(workers, "worker"),
     countText(actors, "actor"),

@@ -14,6 +14,7 @@ import { addResumeCommand } from "./resume.js";
 import { addServeCommand } from "./serve.js";
 import { addConnectionOptions } from "./session.js";
 import { addStopCommands } from "./stop.js";
+import { addStoreCommand } from "./store.js";
 import { printable, type Streams, Terminal } from "./terminal.js";
 import { addTopCommand } from "./top.js";
 import { examples, UsageError } from "./usage.js";
@@ -72,6 +73,7 @@ function buildProgram(terminal: Terminal): Command {
     addDeleteCommand,
     addExplainCommand,
     addCheckCommand,
+    addStoreCommand,
   ]) {
     addCommand(program, terminal);
   }

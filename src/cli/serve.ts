@@ -1,18 +1,17 @@
 import { setFlagsFromString } from "node:v8";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { parseDuration } from "../domain/duration.js";
 import { DNS_LABEL } from "../domain/names.js";
 import { UNKNOWN_CLASS } from "../domain/sandbox-class.js";
 import { parseAddress } from "../server/address.js";
 import { DEFAULT_CONFIG, type ServerConfig } from "../server/config.js";
 import type { LogFormat } from "../server/log.js";
+import { addSettings, durationOption } from "./settings.js";
 
 /** How long the last lines may wait for a reader that has stalled. */
 const LOG_FLUSH_MS_MAX = 1000;
-/** Below this, the heartbeats that follow from the grace period would be most of the server's work. */
-const DURATION_MS_MIN = 500;
 
 type ServeFlags = ServerConfig & {
+  readonly dbTimeout: number;
   readonly workerGrace: number;
   readonly operationTimeout: number;
   readonly logLevel: string;
@@ -24,10 +23,15 @@ export function addServeCommand(program: Command): void {
     .command("serve")
     .summary("Run the control plane")
     .description("Run the control plane until SIGTERM or SIGINT, which finish the calls in flight.");
-  for (const option of serveOptions()) {
-    command.addOption(option.env(`BERTH_${option.name().toUpperCase().replaceAll("-", "_")}`));
-  }
+  addSettings(command, serveOptions());
   command.action((flags: ServeFlags) => serve({ ...flags, insecure: isSwitchedOn(command, "insecure") }));
+}
+
+export function storeOptions(): Option[] {
+  return [
+    new Option("--db <file|url>", "a SQLite file, or a postgres:// URL").default(DEFAULT_CONFIG.db),
+    durationOption("--db-timeout", "how long to wait for the database", DEFAULT_CONFIG.dbTimeoutMs),
+  ];
 }
 
 function serveOptions(): Option[] {
@@ -38,22 +42,23 @@ function serveOptions(): Option[] {
     new Option("--http-listen <host:port>", "where to serve Connect, gRPC-Web, metrics and health")
       .argParser(address)
       .default(DEFAULT_CONFIG.httpListen),
-    new Option("--db <file>", "the SQLite database, created if absent").default(DEFAULT_CONFIG.db),
+    ...storeOptions(),
     new Option("--placement <policy>", "prefer lightly (spread) or heavily (pack) loaded workers")
       .choices(["spread", "pack"])
       .default(DEFAULT_CONFIG.placement),
     new Option("--sandbox-classes <a,b>", "the only classes that workers and templates may name")
       .argParser(classList)
       .default(DEFAULT_CONFIG.sandboxClasses, "any"),
-    new Option("--worker-grace <duration>", "how long an agent may be away before its actors crash")
-      .argParser(duration)
-      .default(DEFAULT_CONFIG.workerGraceMs, "30s"),
-    new Option(
-      "--operation-timeout <duration>",
+    durationOption(
+      "--worker-grace",
+      "how long an agent may be away before its actors crash",
+      DEFAULT_CONFIG.workerGraceMs,
+    ),
+    durationOption(
+      "--operation-timeout",
       "how long an agent has to start or save an actor, besides its probe",
-    )
-      .argParser(duration)
-      .default(DEFAULT_CONFIG.operationTimeoutMs, "2m"),
+      DEFAULT_CONFIG.operationTimeoutMs,
+    ),
     new Option(
       "--insecure",
       "allow addresses other than loopback, though anyone who reaches them is trusted",
@@ -70,6 +75,7 @@ function serveOptions(): Option[] {
 async function serve({
   logLevel,
   logFormat,
+  dbTimeout,
   workerGrace,
   operationTimeout,
   ...config
@@ -81,13 +87,14 @@ async function serve({
   // Where memory is plentiful V8 lets garbage grow to three times what is live, and a fleet is long-lived.
   setFlagsFromString("--heap-growing-percent=50");
   const log = createLog(logLevel, logFormat);
-  // Listening for signals from the first, so that one that comes during the start also ends in a clean stop.
-  const signal = new Promise((resolve) => process.once("SIGTERM", resolve).once("SIGINT", resolve));
+  // The start may wait long for the database. Each of its steps is atomic, so it can simply be abandoned.
+  let onSignal: (signal: string) => void = () => process.exit(0);
+  for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => onSignal(name));
   const server = await startServer(
-    { ...config, workerGraceMs: workerGrace, operationTimeoutMs: operationTimeout },
+    { ...config, dbTimeoutMs: dbTimeout, workerGraceMs: workerGrace, operationTimeoutMs: operationTimeout },
     log,
   );
-  log.info({ signal: await signal }, "stopping");
+  log.info({ signal: await new Promise((resolve) => (onSignal = resolve)) }, "stopping");
   await server.stop();
   log.info("stopped");
   setTimeout(() => process.exit(), LOG_FLUSH_MS_MAX).unref();
@@ -109,12 +116,6 @@ function address(text: string): string {
   } catch {
     throw new InvalidArgumentError("Use HOST:PORT, such as 127.0.0.1:7480 or [::1]:7480.");
   }
-}
-
-function duration(text: string): number {
-  const milliseconds = parseDuration(text) ?? 0;
-  if (milliseconds >= DURATION_MS_MIN) return milliseconds;
-  throw new InvalidArgumentError(`Use a duration from ${DURATION_MS_MIN}ms to a week, such as 30s or 2m.`);
 }
 
 function classList(text: string): string[] {

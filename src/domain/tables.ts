@@ -76,7 +76,7 @@ export const TABLES: { readonly [T in Table]: TableDefinition<T> } = {
   actors: { schema: ActorSchema, keyOf: resourceKey },
 };
 
-const TABLE_NAMES = Object.keys(TABLES) as Table[];
+export const TABLE_NAMES = Object.keys(TABLES) as Table[];
 export const FLEET_TABLES = TABLE_NAMES.filter((table) => table !== "actors");
 
 export function keyOf(ref: Ref): Key {

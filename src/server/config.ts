@@ -6,7 +6,10 @@ export interface ServerConfig extends Settings {
   readonly listen: string;
   /** HOST:PORT for Connect, gRPC-Web, metrics and health. */
   readonly httpListen: string;
+  /** The path of a SQLite file, or a postgres:// URL. */
   readonly db: string;
+  /** How long the start waits for the database. */
+  readonly dbTimeoutMs: number;
   readonly placement: Policy;
   /** The classes that workers and templates may name. Empty allows any. */
   readonly sandboxClasses: readonly string[];
@@ -22,6 +25,7 @@ export const DEFAULT_CONFIG: ServerConfig = {
   listen: "127.0.0.1:7480",
   httpListen: "127.0.0.1:7481",
   db: "berth.db",
+  dbTimeoutMs: 30_000,
   placement: "spread",
   sandboxClasses: [],
   insecure: false,

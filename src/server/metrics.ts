@@ -9,6 +9,7 @@ const BATCH_DECISIONS = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
 /** The gauges that have no labels. */
 const LEVELS = {
   berth_store_revision: "The last revision that this server has applied.",
+  berth_store_lag_seconds: "Time since this server last knew that it had seen every commit.",
   berth_write_queue_length: "Decisions that wait for a commit.",
   berth_agents_attached: "Agent streams that this server holds.",
   berth_watches_open: "Watches that this server holds.",

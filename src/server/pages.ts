@@ -29,6 +29,7 @@ function read({ writer, sessions, feed }: ControlPlane): Promise<Readings> {
     pools: fleet.census.pools(),
     levels: {
       berth_store_revision: writer.revision,
+      berth_store_lag_seconds: writer.lagMs / 1000,
       berth_write_queue_length: writer.queued,
       berth_agents_attached: sessions.attached,
       berth_watches_open: feed.watchers,

@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import { Health } from "../../gen/health/v1/health_pb.js";
 import { apiEndpoints } from "../api/api.js";
 import { type ControlPlane, startControlPlane } from "../control/control-plane.js";
-import { openSqlite } from "../store/sqlite/sqlite-driver.js";
+import { openStore } from "../store/open-store.js";
 import { isLoopback, parseAddress } from "./address.js";
 import { DEFAULT_CONFIG, type ServerConfig } from "./config.js";
 import { listenGrpc } from "./grpc-listener.js";
@@ -19,6 +19,9 @@ const CALLS_FINISH_MS_MAX = 10_000;
 /** How long it then waits for bytes on their way. A peer that does not read would never take them. */
 const DRAIN_MS_MAX = 2000;
 
+/** A server looks for new commits many times a second, so this long without catching up means a stall. */
+const LAG_MS_MAX = 3000;
+
 export interface RunningServer {
   readonly grpcAddress: string;
   readonly httpAddress: string;
@@ -31,7 +34,10 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
   checkExposure(config);
   const telemetry = new Telemetry(log);
   const supervisor = new Supervisor(telemetry);
-  const driver = openSqlite(config.db);
+  const driver = await openStore(config.db, {
+    timeoutMs: config.dbTimeoutMs,
+    onMigrated: (from, to) => log.info({ from, to }, "store migrated"),
+  });
   const listeners: Listener[] = [];
   let plane: ControlPlane | undefined;
 
@@ -48,7 +54,8 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
 
   function whyUnready(): string | undefined {
     if (supervisor.stopping) return "shutting down";
-    return plane?.writer.healthy ? undefined : "the store is failing";
+    if (!plane?.writer.healthy) return "the store is failing";
+    return plane.writer.lagMs > LAG_MS_MAX ? "lagging behind the store" : undefined;
   }
 
   try {
@@ -73,7 +80,7 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
     );
     listeners.push(http);
     log.info(
-      { grpc: grpc.address, http: http.address, db: config.db, placement: config.placement },
+      { grpc: grpc.address, http: http.address, db: driver.name, placement: config.placement },
       "listening",
     );
 

@@ -50,7 +50,7 @@ export interface Reader {
   log(after: number, bounds: Bounds): Promise<LogEntry[]>;
 }
 
-interface RowWrite extends StoredRow {
+export interface RowWrite extends StoredRow {
   readonly table: string;
   readonly deleted: boolean;
 }
@@ -60,13 +60,15 @@ export interface Batch {
   readonly rows: readonly RowWrite[];
   /** Absent if only the clock has moved. */
   readonly entry: LogEntry | undefined;
-  readonly clock: Uint8Array;
+  readonly head: StoredHead;
   /** Entries up to this revision are to be dropped from the log. */
   readonly trimThrough?: number;
 }
 
 /** The store's one write lock, held. */
 export interface Lock extends Reader {
+  /** Writes rows that the commit is to include, with no entry in the log. For a restore. */
+  write(rows: readonly RowWrite[]): Promise<void>;
   /** Resolves once the batch is on disk. If it rejects, the batch may or may not have landed. */
   commit(batch: Batch): Promise<void>;
   /** Ends the transaction, committed or not. Never rejects. */
@@ -74,6 +76,8 @@ export interface Lock extends Reader {
 }
 
 export interface Driver extends Reader {
+  /** Says which store this is, and holds no secret. */
+  readonly name: string;
   /** How often an idle server should look for other servers' commits. */
   readonly followIntervalMs: number;
   lock(): Promise<Lock>;

@@ -16,6 +16,8 @@ export interface Follower {
 export class Mirror {
   fleet: Fleet;
   head: Head = { storeId: "", revision: 0 };
+  /** When, by this process's clock, it last caught up. */
+  currentAtMs = performance.now();
   readonly followers: Follower[] = [];
   readonly #policy: Policy;
 
@@ -38,6 +40,7 @@ export class Mirror {
         this.advance(commit);
       }
     }
+    this.currentAtMs = performance.now();
     return true;
   }
 
@@ -45,6 +48,7 @@ export class Mirror {
     [this.head, this.fleet] = await driver.snapshot(
       async (reader) => [await reader.head(), await loadFleet(reader, new Fleet(this.#policy))] as const,
     );
+    this.currentAtMs = performance.now();
     for (const follower of this.followers) follower.reloaded();
   }
 

@@ -84,6 +84,11 @@ export class Writer {
     return this.#mirror.head;
   }
 
+  /** How long ago this server last knew that it had seen every commit. */
+  get lagMs(): number {
+    return performance.now() - this.#mirror.currentAtMs;
+  }
+
   get queued(): number {
     return this.#queue.length;
   }
@@ -212,7 +217,12 @@ export class Writer {
     const entry =
       batch.rows.length > 0 ? encodeCommit(this.revision + batch.rows.length, batch.rows) : undefined;
     const trimThrough = entry && this.#trimmer.after(entry);
-    await lock.commit({ rows: batch.finalRows(), entry, clock: toBinary(ClockSchema, clock), trimThrough });
+    const head = {
+      ...this.head,
+      revision: entry?.revision ?? this.revision,
+      clock: toBinary(ClockSchema, clock),
+    };
+    await lock.commit({ rows: batch.finalRows(), entry, head, trimThrough });
     this.#setHealth(undefined);
   }
 

@@ -14,7 +14,7 @@ const test = base.extend<{ file: string }>({
   },
 });
 
-const later = (sql) => [...MIGRATIONS, { sqlite: sql }];
+const later = (sql) => ({ migrations: [...MIGRATIONS, { sqlite: sql, postgres: sql }] });
 const contents = (file) =>
   readdirSync(dirname(file)).map((name) => [name, readFileSync(join(dirname(file), name), "base64")]);
 

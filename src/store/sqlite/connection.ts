@@ -1,15 +1,33 @@
 /* eslint-disable @typescript-eslint/require-await -- SQLite answers at once, and `async` turns its throws into rejections. */
 import type { Database, Statement } from "better-sqlite3";
 import type { Key, Table } from "../../domain/tables.js";
-import type { Batch, Bounds, Lock, LogEntry, Page, Range, StoredHead, StoredRow } from "../driver.js";
+import type {
+  Batch,
+  Bounds,
+  Lock,
+  LogEntry,
+  Page,
+  Range,
+  RowWrite,
+  StoredHead,
+  StoredRow,
+} from "../driver.js";
+import { newerFormat } from "../migrations.js";
+import { take } from "../take.js";
 
 /** The statements that Berth runs, on one SQLite connection. */
 export class Connection implements Lock {
   readonly #statements = new Map<string, Statement>();
 
-  constructor(readonly database: Database) {}
+  constructor(
+    readonly database: Database,
+    private readonly format: number,
+  ) {}
 
   async head(): Promise<StoredHead> {
+    // A newer Berth may have migrated the file under this one.
+    const found = this.sql<number>("PRAGMA user_version").pluck().get() ?? 0;
+    if (found > this.format) throw newerFormat(this.database.name, found, this.format);
     return this.sql("SELECT store_id AS storeId, revision, clock FROM head").get() as StoredHead;
   }
 
@@ -36,7 +54,7 @@ export class Connection implements Lock {
     return take(select.iterate(after), bounds).rows;
   }
 
-  async commit({ rows, entry, clock, trimThrough }: Batch): Promise<void> {
+  async write(rows: readonly RowWrite[]): Promise<void> {
     for (const { table, scope, name, body, deleted } of rows) {
       if (deleted) this.sql(`DELETE FROM ${table} WHERE scope = ? AND name = ?`).run(scope, name);
       else
@@ -46,8 +64,16 @@ export class Connection implements Lock {
           body,
         );
     }
+  }
+
+  async commit({ rows, entry, head, trimThrough }: Batch): Promise<void> {
+    await this.write(rows);
     if (entry) this.sql("INSERT INTO changes VALUES (?, ?)").run(entry.revision, entry.body);
-    this.sql("UPDATE head SET revision = coalesce(?, revision), clock = ?").run(entry?.revision, clock);
+    this.sql("UPDATE head SET store_id = ?, revision = ?, clock = ?").run(
+      head.storeId,
+      head.revision,
+      head.clock,
+    );
     if (trimThrough !== undefined) this.sql("DELETE FROM changes WHERE revision <= ?").run(trimThrough);
     this.sql("COMMIT").run();
   }
@@ -65,19 +91,4 @@ export class Connection implements Lock {
     if (!statement) this.#statements.set(text, (statement = this.database.prepare(text)));
     return statement as Statement<unknown[], Result>;
   }
-}
-
-function take<Row extends { body: Uint8Array }>(
-  source: Iterable<Row>,
-  bounds: Bounds,
-): { rows: Row[]; more: boolean } {
-  const rows: Row[] = [];
-  let bytes = 0;
-  for (const row of source) {
-    bytes += row.body.length;
-    if (rows.length === bounds.rowsMax || (rows.length > 0 && bytes > bounds.bytesMax))
-      return { rows, more: true };
-    rows.push(row);
-  }
-  return { rows, more: false };
 }

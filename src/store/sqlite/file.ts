@@ -1,6 +1,16 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import Database from "better-sqlite3";
-import { type Migration, newerFormat } from "../migrations.js";
+import { TABLE_NAMES } from "../../domain/tables.js";
+import type { StoredRow } from "../driver.js";
+import {
+  checkRepresentable,
+  messageOf,
+  MIGRATIONS,
+  newerFormat,
+  OPEN_TIMEOUT_MS_DEFAULT,
+  type OpenOptions,
+  pendingSteps,
+} from "../migrations.js";
 
 /** "Brth", in the header field that SQLite keeps for telling applications' files apart. */
 const APPLICATION_ID = 0x42727468;
@@ -9,16 +19,20 @@ const USER_VERSION_OFFSET = 60;
 const APPLICATION_ID_OFFSET = 68;
 
 /** Opens a Berth database for writing, creating or migrating it as need be. */
-export function openDatabase(path: string, migrations: readonly Migration[]): Database.Database {
-  checkHeader(path, migrations.length);
-  const database = new Database(path);
+export function openDatabase(path: string, options: OpenOptions): Database.Database {
+  checkHeader(path, options);
+  const database = new Database(path, { timeout: options.timeoutMs ?? OPEN_TIMEOUT_MS_DEFAULT });
   try {
     database.pragma("synchronous = FULL");
     // The first migration runs before the file has a WAL, and later ones are checkpointed, so that the
     // header of the file itself says what it is.
-    const migrated = database.transaction(() => migrate(database, path, migrations)).immediate();
+    const due = pendingSteps(path, versionOf(database), options).length > 0;
+    const [from, to] = due ? database.transaction(() => migrate(database, options)).immediate() : [0, 0];
     database.pragma("journal_mode = WAL");
-    if (migrated) database.pragma("wal_checkpoint(FULL)");
+    if (from < to) {
+      database.pragma("wal_checkpoint(FULL)");
+      options.onMigrated?.(from, to);
+    }
     return database;
   } catch (error) {
     database.close();
@@ -27,12 +41,12 @@ export function openDatabase(path: string, migrations: readonly Migration[]): Da
 }
 
 /** Reads the bytes itself, because SQLite may write to a file that it has only been asked to open. */
-function checkHeader(path: string, knownVersion: number): void {
+function checkHeader(path: string, { migrations = MIGRATIONS, asIs }: OpenOptions): void {
   const header = Buffer.alloc(HEADER_BYTES);
   let length: number;
   try {
     // Templates hold secrets, so a new file is for its owner alone.
-    const file = openSync(path, "a+", 0o600);
+    const file = openSync(path, asIs ? "r" : "a+", 0o600);
     length = readSync(file, header, 0, HEADER_BYTES, 0);
     closeSync(file);
   } catch (error) {
@@ -46,22 +60,29 @@ function checkHeader(path: string, knownVersion: number): void {
     throw new Error(`${path} is not a Berth database and was left untouched; give --db another path`);
   }
   const version = header.readInt32BE(USER_VERSION_OFFSET);
-  if (version > knownVersion) throw newerFormat(path, version, knownVersion);
+  if (version > migrations.length) throw newerFormat(path, version, migrations.length);
 }
 
-function migrate(database: Database.Database, path: string, migrations: readonly Migration[]): boolean {
-  const version = Number(database.pragma("user_version", { simple: true }));
-  if (version > migrations.length) throw newerFormat(path, version, migrations.length);
-  if (version === migrations.length) return false;
-  for (const { sqlite } of migrations.slice(version)) database.exec(sqlite);
+function versionOf(database: Database.Database): number {
+  return Number(database.pragma("user_version", { simple: true }));
+}
+
+/** Runs under the write lock, so the version is read again: another process may have migrated meanwhile. */
+function migrate(database: Database.Database, options: OpenOptions): [from: number, to: number] {
+  const from = versionOf(database);
+  const steps = pendingSteps(database.name, from, options);
+  for (const { sqlite } of steps) database.exec(sqlite);
+  for (const table of TABLE_NAMES) {
+    for (const row of database.prepare<[], StoredRow>(`SELECT scope, name, body FROM ${table}`).iterate())
+      checkRepresentable(table, row, options);
+  }
   database.pragma(`application_id = ${APPLICATION_ID}`);
-  database.pragma(`user_version = ${migrations.length}`);
-  return true;
+  database.pragma(`user_version = ${from + steps.length}`);
+  return [from, from + steps.length];
 }
 
 function cannotOpen(path: string, cause: unknown): Error {
-  const why = cause instanceof Error ? cause.message : String(cause);
   return new Error(
-    `cannot open the database ${path} (${why}); check --db, and that its directory exists and is writable`,
+    `cannot open the database ${path} (${messageOf(cause)}); check --db, and that its directory exists and is writable`,
   );
 }

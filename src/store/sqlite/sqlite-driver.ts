@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import Database from "better-sqlite3";
 import type { Driver, Lock, Reader } from "../driver.js";
-import { type Migration, MIGRATIONS } from "../migrations.js";
+import { MIGRATIONS, type OpenOptions } from "../migrations.js";
 import { Checkpointer } from "./checkpointer.js";
 import { Connection } from "./connection.js";
 import { openDatabase } from "./file.js";
@@ -16,20 +16,22 @@ const WAL_PAGES_MAX = 16_384;
 /** A server is normally alone on its file, so this mostly serves to notice that the disk is back. */
 const FOLLOW_INTERVAL_MS = 200;
 
-export function openSqlite(file: string, migrations: readonly Migration[] = MIGRATIONS): Driver {
+export function openSqlite(file: string, options: OpenOptions = {}): Driver {
   const path = resolve(file);
-  const writer = new Connection(openDatabase(path, migrations));
+  const format = (options.migrations ?? MIGRATIONS).length;
+  const writer = new Connection(openDatabase(path, options), format);
   // SQLite's own wait for a lock would block the event loop.
   writer.database.pragma("busy_timeout = 0");
   writer.database.pragma(`wal_autocheckpoint = ${WAL_PAGES_MAX}`);
   writer.database.pragma(`journal_size_limit = ${2 * WAL_PAGES_MAX * 4096}`);
-  const openReader = (): Connection => new Connection(new Database(path, { readonly: true }));
+  const openReader = (): Connection => new Connection(new Database(path, { readonly: true }), format);
   const reader = openReader();
   const checkpointer = new Checkpointer(path);
   const { ino } = statSync(path);
 
   const lock: Lock = {
     ...readsOf(writer),
+    write: (rows) => writer.write(rows),
     release: () => writer.release(),
     async commit(batch) {
       await writer.commit(batch);
@@ -39,6 +41,7 @@ export function openSqlite(file: string, migrations: readonly Migration[] = MIGR
 
   return {
     ...readsOf(reader),
+    name: path,
     followIntervalMs: FOLLOW_INTERVAL_MS,
     async lock() {
       // SQLite would go on acknowledging commits to a file that nobody can open again.

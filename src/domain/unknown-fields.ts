@@ -1,6 +1,6 @@
 import type { DescMessage, Message } from "@bufbuild/protobuf";
-import { WorkerSchema } from "../../../gen/ateapi/worker_pb.js";
-import type { Violation } from "../../domain/refusal.js";
+import { WorkerSchema } from "../../gen/ateapi/worker_pb.js";
+import type { Violation } from "./refusal.js";
 
 /** Once `Worker.sandbox_class`. Older controllers still send it, and it decides nothing. */
 const OLD_CLASS_FIELD = 8;

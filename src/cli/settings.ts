@@ -1,0 +1,26 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { parseDuration } from "../domain/duration.js";
+
+// What the long-running commands share: options that can also be set in the environment.
+
+/** Below this, the heartbeats that follow from a grace period would be most of the server's work. */
+const DURATION_MS_MIN = 500;
+
+/** Adds options, each of which is also a `BERTH_` variable. */
+export function addSettings(command: Command, options: readonly Option[]): Command {
+  for (const option of options)
+    command.addOption(option.env(`BERTH_${option.name().toUpperCase().replaceAll("-", "_")}`));
+  return command;
+}
+
+export function durationOption(flag: string, description: string, defaultMs: number): Option {
+  return new Option(`${flag} <duration>`, description)
+    .default(defaultMs, `${defaultMs / 1000}s`)
+    .argParser((text) => {
+      const milliseconds = parseDuration(text) ?? 0;
+      if (milliseconds >= DURATION_MS_MIN) return milliseconds;
+      throw new InvalidArgumentError(
+        `Use a duration from ${DURATION_MS_MIN}ms to a week, such as 30s or 2m.`,
+      );
+    });
+}

@@ -1,0 +1,88 @@
+import { setTimeout } from "node:timers/promises";
+import { TABLE_NAMES } from "../../domain/tables.js";
+import {
+  checkRepresentable,
+  messageOf,
+  type OpenOptions,
+  pendingSteps,
+  StoreRefused,
+} from "../migrations.js";
+import { scan } from "../scan.js";
+import { type Link, Links, QUERY_MS_MAX, sqlStateOf } from "./link.js";
+import { readsOver } from "./reads.js";
+import type { Target } from "./settings.js";
+
+const RETRY_MS = 250;
+/** For one step of a migration, which may rewrite millions of rows. */
+const STEP_MS_MAX = 3_600_000;
+/** "Brth": with the schema, it names the advisory lock that lets one replica migrate at a time. */
+const LOCK_CLASS = 0x42727468;
+/** A wrong password or a missing privilege. */
+const HOPELESS = /^(28|42501)/;
+
+/** Waits for the database, and brings it to this version in one transaction. */
+export async function migrate(target: Target, options: OpenOptions & { timeoutMs: number }): Promise<void> {
+  const deadline = performance.now() + options.timeoutMs;
+  for (let attempt = 1; ; attempt++) {
+    const remainingMs = Math.max(RETRY_MS, Math.ceil(deadline - performance.now()));
+    const links = new Links(target.config, "berth migration", 1, Math.min(remainingMs, QUERY_MS_MAX));
+    try {
+      await migrateOnce(links, target.name, options, remainingMs);
+      return;
+    } catch (error) {
+      if (error instanceof StoreRefused) throw error;
+      if (HOPELESS.test(sqlStateOf(error)) || performance.now() + RETRY_MS >= deadline) {
+        throw new Error(
+          `cannot use ${target.name} after ${attempt} attempt(s) within ${options.timeoutMs / 1000} s (${messageOf(error)}); check --db and the database, or raise --db-timeout. Nothing was changed`,
+        );
+      }
+    } finally {
+      // Rolls back whatever was not committed.
+      links.close();
+    }
+    await setTimeout(RETRY_MS);
+  }
+}
+
+async function migrateOnce(links: Links, name: string, options: OpenOptions, waitMs: number): Promise<void> {
+  const link = await links.borrow(waitMs);
+  if (pendingSteps(name, await versionOf(link), options).length === 0) return;
+
+  await link.query(
+    `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = ${waitMs};
+    SELECT pg_advisory_xact_lock(${LOCK_CLASS}, hashtext(coalesce(current_schema(), '')))`,
+  );
+  // Another replica may have done it meanwhile.
+  const from = await versionOf(link);
+  const steps = pendingSteps(name, from, options);
+  if (steps.length === 0) return;
+  if (from > 0) await link.query("SELECT FROM berth_head FOR UPDATE");
+
+  const to = from + steps.length;
+  link.timeoutMs = STEP_MS_MAX;
+  try {
+    for (const { postgres } of steps) await link.query(postgres);
+    for (const table of TABLE_NAMES) {
+      for await (const rows of scan(readsOver(link.query.bind(link), to), table)) {
+        for (const row of rows) checkRepresentable(table, row, options);
+      }
+    }
+  } catch (error) {
+    if (error instanceof StoreRefused) throw error;
+    throw new StoreRefused(
+      `migrating ${name} from format version ${from} to ${to} failed (${messageOf(error)}). Nothing was changed`,
+    );
+  }
+  await link.query(`UPDATE berth_head SET format = ${to}; COMMIT`);
+  options.onMigrated?.(from, to);
+}
+
+async function versionOf(link: Link): Promise<number> {
+  // Asked of the catalog by a plain query, which sees a table that was committed while this one waited.
+  const found = await link.query(
+    "SELECT FROM pg_tables WHERE tablename = 'berth_head' AND schemaname = ANY (current_schemas(false))",
+  );
+  if (found.length === 0) return 0;
+  const [head] = await link.query<{ format: number }>("SELECT format FROM berth_head");
+  return head?.format ?? 0;
+}

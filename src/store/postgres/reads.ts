@@ -1,0 +1,55 @@
+import type { Bounds, LogEntry, Reader, StoredHead, StoredRow } from "../driver.js";
+import { newerFormat } from "../migrations.js";
+import { take } from "../take.js";
+import type { Link } from "./link.js";
+
+export const HEAD = 'SELECT format, store_id AS "storeId", revision::float8, clock FROM berth_head';
+
+export type HeadRow = StoredHead & { readonly format: number };
+
+/** A replica that a newer one has migrated the store under must stop, not write what it does not understand. */
+export function checkedHead([row]: HeadRow[], format: number): StoredHead {
+  if (!row) throw new Error("the table berth_head is empty");
+  if (row.format > format) throw newerFormat("the database", row.format, format);
+  return row;
+}
+
+export function readsOver(query: Link["query"], format: number): Reader {
+  return {
+    head: async () => checkedHead(await query<HeadRow>(HEAD, [], "head"), format),
+
+    rows: (table, keys) =>
+      query<StoredRow>(
+        `SELECT scope, name, body FROM unnest($1::text[], $2::text[]) AS wanted (scope, name) JOIN berth_${table} USING (scope, name)`,
+        [keys.map(({ scope }) => scope), keys.map(({ name }) => name)],
+        `rows ${table}`,
+      ),
+
+    async page(table, { scope, after, ...bounds }) {
+      const where = scope === undefined ? "(scope, name) > ($3, $4)" : "scope = $3 AND name > $4";
+      const rows = await query<StoredRow>(
+        bounded("scope, name", `berth_${table} WHERE ${where}`, "scope, name"),
+        [...limits(bounds), scope ?? after?.scope ?? "", after?.name ?? ""],
+        `page ${table} ${scope === undefined ? "all" : "scope"}`,
+      );
+      return take(rows, bounds);
+    },
+
+    async log(after, bounds) {
+      const text = bounded("revision::float8", "berth_changes WHERE revision > $3", "revision");
+      return take(await query<LogEntry>(text, [...limits(bounds), after], "log"), bounds).rows;
+    },
+  };
+}
+
+/** Selects the rows within the bounds and one more, without sending the bodies of those beyond. */
+function bounded(columns: string, source: string, order: string): string {
+  return `SELECT ${columns}, body FROM (
+    SELECT *, row_number() OVER run AS place, sum(octet_length(body)) OVER run - octet_length(body) AS bytes_before
+    FROM (SELECT * FROM ${source} ORDER BY ${order} LIMIT $1) AS front WINDOW run AS (ORDER BY ${order})
+  ) AS measured WHERE bytes_before <= $2 OR place = 2 ORDER BY place`;
+}
+
+function limits({ rowsMax, bytesMax }: Bounds): number[] {
+  return [rowsMax + 1, Math.floor(bytesMax)];
+}
