@@ -1,5 +1,5 @@
 import { Code, ConnectError } from "@connectrpc/connect";
-import { reasonOf, violationsOf } from "../client/errors.js";
+import { isFromBerth, systemCodeOf, violationsOf } from "../client/errors.js";
 import { inFlags } from "./usage.js";
 import { Unmet } from "./waiting/unmet.js";
 
@@ -42,13 +42,4 @@ export function describeFailure(error: unknown, server: string): string {
     default:
       return `no answer from Berth at ${server} (${error.rawMessage}). Check that it is running, and that this is its gRPC port, not its HTTP port.`;
   }
-}
-
-function isFromBerth(error: unknown): boolean {
-  return reasonOf(error) !== undefined || isInvalid(error);
-}
-
-function systemCodeOf({ cause }: Error): string | undefined {
-  if (!(cause instanceof Error)) return undefined;
-  return systemCodeOf(cause) ?? (cause as NodeJS.ErrnoException).code;
 }

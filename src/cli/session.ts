@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { checkServerAddress } from "../client/address.js";
+import { parseServerAddresses } from "../client/address.js";
 import type { BerthClient } from "../client/client.js";
 import type { Terminal } from "./terminal.js";
 import { UsageError } from "./usage.js";
@@ -19,7 +19,7 @@ export interface Session {
 export function addConnectionOptions(program: Command): void {
   program.option(
     "--server <host:port>",
-    `the server's gRPC address (default: BERTH_SERVER, or ${SERVER_DEFAULT})`,
+    `the server's gRPC address, or its replicas' with commas between (default: BERTH_SERVER, or ${SERVER_DEFAULT})`,
   );
 }
 
@@ -60,7 +60,7 @@ function serverOf(command: Command, terminal: Terminal): string {
   const flag = command.optsWithGlobals<{ server?: string }>().server;
   const server = flag ?? (terminal.streams.env.BERTH_SERVER || SERVER_DEFAULT);
   try {
-    checkServerAddress(server);
+    parseServerAddresses(server);
   } catch (error) {
     const source = flag === undefined ? "BERTH_SERVER" : "--server";
     throw new UsageError(`${source} '${server}' is invalid. ${(error as Error).message}`);

@@ -21,3 +21,15 @@ export function violationsOf(error: unknown): Violation[] {
     .flatMap((detail) => detail.fieldViolations)
     .map(({ field, description }) => ({ field, description }));
 }
+
+/** Whether Berth itself gave this answer. A broken connection has many codes, but never these details. */
+export function isFromBerth(error: unknown): boolean {
+  return reasonOf(error) !== undefined || violationsOf(error).length > 0;
+}
+
+/** The system's code at the root of an error, such as `ECONNREFUSED`. */
+export function systemCodeOf({ cause }: Error): string | undefined {
+  if (!(cause instanceof Error)) return undefined;
+  const { code } = cause as { code?: unknown };
+  return systemCodeOf(cause) ?? (typeof code === "string" ? code : undefined);
+}

@@ -4,7 +4,7 @@ import type { Actor } from "../../gen/ateapi/actor_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import { WatchEvent } from "../../gen/berth/v1/watch_pb.js";
 import type { BerthClient } from "./client.js";
-import { reasonOf, violationsOf } from "./errors.js";
+import { isFromBerth, reasonOf } from "./errors.js";
 
 /** With the delays below, about a minute: enough for a server to restart. */
 const RETRIES_MAX_DEFAULT = 20;
@@ -37,7 +37,7 @@ type Open<T> = (
   signal: AbortSignal,
 ) => AsyncIterable<{ event: WatchEvent; object: T | undefined; bookmark: string }>;
 
-/** Follows workers, resuming after a lost connection. A server that has never answered is an error at once. */
+/** Follows workers, resuming after a lost connection, on any replica. A server that has never answered is an error at once. */
 export function watchWorkers(
   client: BerthClient,
   options: WatchOptions = {},
@@ -101,9 +101,8 @@ async function* resuming<T>(
   }
 }
 
-/** A broken connection has many codes, but never the details that Berth gives a refusal. */
 function mayPass(error: ConnectError): boolean {
-  return error.code === Code.Unavailable || (!reasonOf(error) && violationsOf(error).length === 0);
+  return error.code === Code.Unavailable || !isFromBerth(error);
 }
 
 /** With jitter, so that the watchers of a server that restarts do not all come back together. */

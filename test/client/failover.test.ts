@@ -1,0 +1,172 @@
+import { expect, onTestFinished } from "vitest";
+import { outcomeUnknown } from "../../src/client/outcome.js";
+import { ErrorInfoSchema } from "../../gen/google/rpc/error_details_pb.js";
+import { Code, ConnectError, Control, createBerthClient, reasonOf, watchWorkers } from "../../src/index.js";
+import { runCli } from "../cli/run-cli.js";
+import { Berth, test as base } from "../support/berth.js";
+import { ref } from "../support/driver.js";
+import { serve } from "../support/serve.js";
+import { standIn } from "./stand-in.js";
+
+const test = base.extend<{ other: Berth }>({
+  other: async ({ berth, database }, use) => {
+    expect(berth.running).toBe(true);
+    const other = new Berth({ db: database.location });
+    await other.restart();
+    await use(other);
+    await other.stop();
+  },
+});
+
+function clientOf(server: string | string[]) {
+  const client = createBerthClient({ server });
+  onTestFinished(() => client.close());
+  return client;
+}
+
+type Client = ReturnType<typeof clientOf>;
+
+function create(client: Client, name: string, timeoutMs?: number) {
+  return client.control.createWorker({ worker: { metadata: { name } } }, { timeoutMs });
+}
+
+/** A client that is with `first`, whichever it began with: the other is away until it has settled. */
+async function clientAt(first: string, other: Berth) {
+  const client = clientOf([first, other.grpcAddress]);
+  await other.stop();
+  await client.control.listWorkers({});
+  await other.restartInPlace();
+  return client;
+}
+
+/** Three servers that fail every call in one way, and the list of those that were called. */
+async function refusing(reason?: string) {
+  const called: number[] = [];
+  const details = reason ? [{ desc: ErrorInfoSchema, value: { reason } }] : [];
+  const addresses = await Promise.all(
+    [0, 1, 2].map((index) =>
+      standIn((router) => {
+        const refuse = () => {
+          called.push(index);
+          throw new ConnectError("no", Code.Unavailable, undefined, details);
+        };
+        router.rpc(Control.method.getWorker, refuse).rpc(Control.method.createWorker, refuse);
+      }),
+    ),
+  );
+  return { client: clientOf(addresses), called };
+}
+
+test("clients spread over the addresses, and each stays with its own", async () => {
+  const addresses = await Promise.all(
+    ["a", "b"].map((nodeName) =>
+      standIn((router) => router.rpc(Control.method.getWorker, () => ({ nodeName }))),
+    ),
+  );
+  const seen = new Set();
+  for (let count = 0; count < 40; count++) {
+    const { control } = clientOf(addresses.join(", "));
+    seen.add((await control.getWorker({})).nodeName + (await control.getWorker({})).nodeName);
+  }
+  expect(seen).toEqual(new Set(["aa", "bb"]));
+});
+
+test("writes go to another replica when theirs has stopped", async ({ berth, other, database }) => {
+  const doomed = await serve(database.location);
+  const client = await clientAt(doomed.grpcAddress, other);
+  await doomed.kill("SIGKILL");
+  await expect(doomed.control.listWorkers({})).rejects.toThrow();
+  await Promise.all(["w1", "w2", "w3"].map((name) => create(client, name)));
+  expect((await berth.control.listWorkers({})).workers).toHaveLength(3);
+});
+
+test("a frozen replica leaves one write in doubt, and is sent no other", async ({ other, database }) => {
+  const frozen = await serve(database.location);
+  const client = await clientAt(frozen.grpcAddress, other);
+  const thaw = await freezeOutsideLock(frozen, other, client);
+  const error = await create(client, "w1", 200).catch((error) => error);
+  expect([error.code, outcomeUnknown(error)]).toEqual([Code.DeadlineExceeded, true]);
+  expect(error.message).toContain("may or may not");
+  await create(client, "w2");
+  // As an agent does with a silent stream. The next address is the frozen one, whose kernel still accepts.
+  client.close();
+  await create(client, "w3");
+  expect((await other.control.listWorkers({})).workers.map(({ metadata }) => metadata?.name)).toEqual([
+    "w2",
+    "w3",
+  ]);
+  thaw();
+});
+
+/** SQLite cannot take its lock away from a frozen process. */
+async function freezeOutsideLock(server: Awaited<ReturnType<typeof serve>>, witness: Berth, client: Client) {
+  for (let attempt = 0; ; attempt++) {
+    const thaw = server.freeze();
+    try {
+      await witness.control.createAtespace({ atespace: { metadata: { name: `try${attempt}` } } });
+      return thaw;
+    } catch (error) {
+      thaw();
+      if (attempt === 2) throw error;
+      await client.control.listWorkers({});
+    }
+  }
+}
+
+test("a watch resumes on another replica, and misses nothing", async ({ berth, other }) => {
+  const watch = watchWorkers(await clientAt(berth.grpcAddress, other));
+  expect((await watch.next()).value).toMatchObject({ type: "synced" });
+  await berth.stop();
+  await other.worker("w1");
+  expect((await watch.next()).value).toMatchObject({ type: "put", object: { metadata: { name: "w1" } } });
+});
+
+test.for([
+  ["OVERLOADED", 3, false],
+  ["SHUTTING_DOWN", 3, false],
+  ["STILL_IN_FLIGHT", 1, false],
+  ["STORE_UNAVAILABLE", 1, true],
+  [undefined, 1, true],
+] as const)("a write that meets %s is sent %i time(s)", async ([reason, times, unknown]) => {
+  const { client, called } = await refusing(reason);
+  const error = await create(client, "w1").catch((error) => error);
+  expect([reasonOf(error), outcomeUnknown(error)]).toEqual([reason, unknown]);
+  expect([called.length, new Set(called).size]).toEqual([times, times]);
+});
+
+test("a resume that a shutdown cuts short has begun, and is not repeated", async ({ berth, other }) => {
+  await berth.runnableTemplate();
+  const agent = await berth.agent("w1", { script: { RUNNING: "hold" } });
+  await berth.actor("a1");
+  const client = await clientAt(berth.grpcAddress, other);
+  const resume = client.control.resumeActor({ actor: ref("a1") }).catch((error) => error);
+  await agent.sandboxOf("a1");
+  await berth.stop();
+  expect([reasonOf(await resume), outcomeUnknown(await resume)]).toEqual(["SHUTTING_DOWN", true]);
+});
+
+test("the call after UNAVAILABLE starts at the next address", async () => {
+  const { client, called } = await refusing("STORE_UNAVAILABLE");
+  for (const name of ["w1", "w2"]) await expect(create(client, name)).rejects.toThrow();
+  expect(called).toEqual([called[0], (called[0] + 1) % 3]);
+});
+
+test("a read tries each address once", async () => {
+  const { client, called } = await refusing("STORE_UNAVAILABLE");
+  expect(outcomeUnknown(await client.control.getWorker({}).catch((error) => error))).toBe(false);
+  expect(called.sort()).toEqual([0, 1, 2]);
+});
+
+test("the command line takes a list, and names it when none answers", async ({ berth, other }) => {
+  const env = { BERTH_SERVER: `${berth.grpcAddress},${other.grpcAddress}` };
+  await other.stop();
+  expect((await runCli("create worker w1", { env })).code).toBe(0);
+  await berth.stop();
+  expect((await runCli("create worker w2", { env })).stderr).toContain(
+    `cannot reach ${env.BERTH_SERVER} (connection refused)`,
+  );
+});
+
+test.for([[[]], ["a:1,"], ["a:1,b"]])("%j is not a list of addresses", ([server]) =>
+  expect(() => createBerthClient({ server })).toThrow("HOST:PORT"),
+);
