@@ -50,10 +50,10 @@ test.for([
   expect(result.stderr).toContain(expected);
 });
 
-test("every command's help has examples, and they parse", async () => {
+test("every client command's help has examples, and they parse", async () => {
   const verbs = [...(await runCli("--help")).stdout.split("Commands:")[1].matchAll(/^ {2}([a-z]+) {2}/gm)]
     .map(([, verb]) => verb)
-    .filter((verb) => verb !== "help" && verb !== "serve");
+    .filter((verb) => !["help", "serve", "demo", "store"].includes(verb));
   expect(verbs).toContain("explain");
   for (const verb of verbs) {
     const examples = (await runCli([verb, "--help"])).stdout.match(/(?<=^ {2}berth ).*/gm) ?? [];

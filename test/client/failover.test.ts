@@ -4,7 +4,6 @@ import { ErrorInfoSchema } from "../../gen/google/rpc/error_details_pb.js";
 import { Code, ConnectError, Control, createBerthClient, reasonOf, watchWorkers } from "../../src/index.js";
 import { runCli } from "../cli/run-cli.js";
 import { Berth, test as base } from "../support/berth.js";
-import { ref } from "../support/driver.js";
 import { serve } from "../support/serve.js";
 import { standIn } from "./stand-in.js";
 
@@ -50,7 +49,7 @@ async function refusing(reason?: string) {
           called.push(index);
           throw new ConnectError("no", Code.Unavailable, undefined, details);
         };
-        router.rpc(Control.method.getWorker, refuse).rpc(Control.method.createWorker, refuse);
+        router.service(Control, { getWorker: refuse, createWorker: refuse, resumeActor: refuse });
       }),
     ),
   );
@@ -134,15 +133,10 @@ test.for([
   expect([called.length, new Set(called).size]).toEqual([times, times]);
 });
 
-test("a resume that a shutdown cuts short has begun, and is not repeated", async ({ berth, other }) => {
-  await berth.runnableTemplate();
-  const agent = await berth.agent("w1", { script: { RUNNING: "hold" } });
-  await berth.actor("a1");
-  const client = await clientAt(berth.grpcAddress, other);
-  const resume = client.control.resumeActor({ actor: ref("a1") }).catch((error) => error);
-  await agent.sandboxOf("a1");
-  await berth.stop();
-  expect([reasonOf(await resume), outcomeUnknown(await resume)]).toEqual(["SHUTTING_DOWN", true]);
+test("a resume that meets SHUTTING_DOWN may have begun, and is not repeated", async () => {
+  const { client, called } = await refusing("SHUTTING_DOWN");
+  const error = await client.control.resumeActor({}).catch((error) => error);
+  expect([outcomeUnknown(error), called.length]).toEqual([true, 1]);
 });
 
 test("the call after UNAVAILABLE starts at the next address", async () => {
