@@ -1,0 +1,103 @@
+// What a round records: plain data, which survives JSON. Times are milliseconds on the runner's clock.
+
+export type Kind = "worker" | "actor";
+
+/** One version of a worker or an actor, cut down to what the judge needs. */
+export interface Version {
+  readonly kind: Kind;
+  readonly name: string;
+  readonly uid: string;
+  readonly version: number;
+  /** Of the whole message, so that two versions of one number can be told apart. */
+  readonly digest: string;
+  readonly state: string;
+  /** A worker's, once it has registered; an actor's template's. */
+  readonly sandboxClass?: string;
+  readonly slots?: number;
+  readonly allocated?: number;
+  /** Whether a worker's agent is attached. Absent if it never had one. */
+  readonly connected?: boolean;
+  readonly host?: string;
+  readonly sandboxId?: string;
+  /** Of an actor's `Ready` condition. */
+  readonly reason?: string;
+}
+
+/** What a call asks for. */
+export interface Intent {
+  readonly verb: string;
+  readonly subject: string;
+  /** Both `stops` and `deletes` may take an actor off its worker. */
+  readonly effect?: "stops" | "deletes";
+  /** The class that a registration reports. */
+  readonly sandboxClass?: string;
+}
+
+export interface Call extends Intent {
+  /** Absent if the client chose. */
+  readonly replica?: number;
+  readonly startMs: number;
+  readonly endMs: number;
+  /** Present exactly if the call was acknowledged. One that failed may have committed all the same. */
+  readonly result?: Version;
+  readonly error?: { readonly code: string; readonly reason?: string; readonly message: string };
+}
+
+export interface Change {
+  readonly revision: number;
+  readonly seenMs: number;
+  readonly object: Version;
+  readonly deleted: boolean;
+}
+
+/** All that one watcher saw, from the empty store on. */
+export interface Watch {
+  readonly watcher: string;
+  readonly kind: Kind;
+  readonly changes: Change[];
+}
+
+/** One sandbox, as its agent's driver saw it. */
+export interface Run {
+  readonly worker: string;
+  readonly sandboxId: string;
+  readonly actorUid: string;
+  readonly startMs: number;
+  stopMs?: number;
+}
+
+export interface Fault {
+  readonly kind: string;
+  /** The replicas that it struck. */
+  readonly victims: number[];
+  readonly startMs: number;
+  /** When its cause was taken away. */
+  readonly liftedMs: number;
+  /** When every replica had committed again. */
+  readonly endMs: number;
+  /** From when the disk was known to be full, until `liftedMs`. */
+  readonly fullMs?: number;
+}
+
+/** What the store holds once the faults and the clients have stopped. */
+export interface Ending {
+  readonly objects: Version[];
+  readonly discrepancies: string[];
+}
+
+export interface History {
+  readonly calls: Call[];
+  readonly watches: Watch[];
+  readonly runs: Run[];
+  readonly faults: Fault[];
+  /** What no fault excuses, such as a replica or an agent that ended of itself. */
+  readonly incidents: string[];
+  ending?: Ending;
+}
+
+/** The verb of the write that is sent to each replica all the time, to see whether it can commit. */
+export const PROBE = "probe";
+
+export function emptyHistory(): History {
+  return { calls: [], watches: [], runs: [], faults: [], incidents: [] };
+}

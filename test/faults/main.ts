@@ -1,0 +1,75 @@
+import { mkdtempSync, writeFileSync } from "node:fs";
+import { constants, tmpdir } from "node:os";
+import { join } from "node:path";
+import { InvalidArgumentError, program } from "commander";
+import { diskStage } from "./disk-stage.js";
+import { report } from "./figures.js";
+import { emptyHistory } from "./history.js";
+import { judge } from "./judge.js";
+import { replicasStage } from "./replicas-stage.js";
+import { playRound } from "./round.js";
+import { Scratch } from "./scratch.js";
+
+/** One mistake can break a rule thousands of times. */
+const FINDINGS_SHOWN_MAX = 20;
+
+const { seed, faults } = program
+  .name("npm run test:faults --")
+  .description("Work against real servers while they suffer faults, and judge the history.")
+  .option("--seed <text>", "fixes the faults and the calls, though not their timing", "1")
+  .option("--faults <count>", "how many the replicas suffer (default: one of each kind)", wholeNumber)
+  .parse()
+  .opts<{ seed: string; faults?: number }>();
+
+const evidenceRoot = tmpdir();
+const scratch = new Scratch();
+process.env.TMPDIR = scratch.directory;
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const)
+  process.once(signal, () => process.exit(128 + constants.signals[signal]));
+
+let code = 1;
+try {
+  const sound = [
+    await run("Three replicas on PostgreSQL", replicasStage, faults),
+    await run("A full disk under SQLite", diskStage),
+  ];
+  if (sound.every(Boolean)) code = 0;
+} catch (error) {
+  console.error(error);
+}
+await scratch.remove();
+process.exit(code);
+
+async function run(title: string, build: typeof replicasStage, count?: number) {
+  const history = emptyHistory();
+  const startMs = performance.now();
+  const stage = await build(scratch, history.incidents).catch((error) => {
+    throw new Error([`${title}: ${error}`, ...history.incidents].join("\n"));
+  });
+  await playRound(stage, history, seed, count ?? Object.keys(stage.faults).length);
+  await stage.close();
+
+  const seconds = Math.round((performance.now() - startMs) / 1000);
+  console.log(`\n## ${title}: seed ${seed}, ${seconds} s\n\n${report(history)}\n`);
+  const findings = judge(history);
+  if (findings.length === 0) {
+    console.log("Every rule held.\n");
+    return true;
+  }
+  for (const { rule, message } of findings.slice(0, FINDINGS_SHOWN_MAX))
+    console.log(`BROKEN (${rule}): ${message}`);
+  const evidence = mkdtempSync(join(evidenceRoot, "berth-history-"));
+  writeFileSync(
+    join(evidence, "history.json"),
+    JSON.stringify({ timeOrigin: performance.timeOrigin, ...history }),
+  );
+  for (const [index, { log }] of stage.replicas.entries())
+    writeFileSync(join(evidence, `replica-${index}.log`), log.join("\n"));
+  console.log(`${findings.length} finding(s). The history and the servers' logs are in ${evidence}\n`);
+  return false;
+}
+
+function wholeNumber(text: string) {
+  if (!/^\d{1,4}$/.test(text)) throw new InvalidArgumentError("Use a whole number below 10000.");
+  return Number(text);
+}

@@ -1,0 +1,69 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import type { Scratch } from "./scratch.js";
+import { until } from "./until.js";
+
+const MAIN = fileURLToPath(new URL("../../dist/src/cli/main.js", import.meta.url));
+
+/** A third of the default, so that a fault can outlast it without making the run long. */
+export const GRACE_MS = 10_000;
+
+/** A real `berth serve`, which comes back on the port that it first took. */
+export class Replica {
+  address = "127.0.0.1:0";
+  /** What every process of this replica has logged. */
+  readonly log: string[] = [];
+  #http = "";
+  #child: ChildProcess | undefined;
+
+  constructor(
+    private readonly db: string,
+    private readonly scratch: Scratch,
+    private readonly incidents: string[],
+  ) {}
+
+  get pid() {
+    return this.#child!.pid!;
+  }
+
+  async start() {
+    const flags = [`--db=${this.db}`, `--listen=${this.address}`, `--worker-grace=${GRACE_MS / 1000}s`];
+    const child = spawn(process.execPath, [MAIN, "serve", "--http-listen=127.0.0.1:0", ...flags], {
+      // No BERTH_* or PG* variable may steer it.
+      env: {},
+      stdio: ["ignore", "ignore", "pipe"],
+    });
+    this.#child = child;
+    this.#http = "";
+    child.once("exit", this.scratch.adopt(child.pid!, "SIGKILL"));
+    child.once("close", (code, signal) => {
+      if (this.#child !== child) return;
+      this.#child = undefined;
+      this.incidents.push(`the replica on ${this.address} exited with ${code ?? signal}: ${this.log.at(-1)}`);
+    });
+    createInterface({ input: child.stderr }).on("line", (line) => {
+      this.log.push(line);
+      if (line.includes('"msg":"listening"')) ({ grpc: this.address, http: this.#http } = JSON.parse(line));
+    });
+    await until("a replica listens", () => this.#http || !this.#child);
+    if (!this.#child) throw new Error("a replica did not start");
+  }
+
+  async ready() {
+    const reply = await fetch(`http://${this.#http}/readyz`, { signal: AbortSignal.timeout(5000) });
+    await reply.text();
+    return reply.ok;
+  }
+
+  signal(signal: "SIGSTOP" | "SIGCONT") {
+    this.#child?.kill(signal);
+  }
+
+  async kill() {
+    const child = this.#child;
+    this.#child = undefined;
+    if (child?.kill("SIGKILL")) await once(child, "exit");
+  }
+}
