@@ -51,7 +51,7 @@ export interface Change {
 }
 
 /** All that one watcher saw, from the empty store on. */
-export interface Watch {
+interface Watch {
   readonly watcher: string;
   readonly kind: Kind;
   readonly changes: Change[];

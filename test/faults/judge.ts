@@ -175,7 +175,7 @@ function* fullDiskAnswers({ faults, calls }: History) {
   }
 }
 
-function* unsettled({ ending, runs }: History) {
+function* unsettled({ ending, runs }: History): Generator<string, void> {
   if (!ending) return yield "the store could not be read at the end";
   yield* ending.discrepancies.map((discrepancy) => `the ledger check says: ${discrepancy}`);
   const live = new Set(runs.filter(({ stopMs }) => stopMs === undefined).map(({ sandboxId }) => sandboxId));

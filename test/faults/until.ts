@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** Far beyond any recovery, so that only what is stuck meets it. */
-export const WAIT_MS_MAX = 30_000;
+const WAIT_MS_MAX = 30_000;
 
 export async function until(what: string, holds: () => unknown, intervalMs = 20) {
   const deadline = performance.now() + WAIT_MS_MAX;
