@@ -9,6 +9,8 @@ const MAIN = fileURLToPath(new URL("../../dist/src/cli/main.js", import.meta.url
 
 /** A third of the default, so that a fault can outlast it without making the run long. */
 export const GRACE_MS = 10_000;
+/** These pages are only asked of a replica that is running. */
+const PAGE_MS_MAX = 10_000;
 
 /** A real `berth serve`, which comes back on the port that it first took. */
 export class Replica {
@@ -52,9 +54,11 @@ export class Replica {
   }
 
   async ready() {
-    const reply = await fetch(`http://${this.#http}/readyz`, { signal: AbortSignal.timeout(5000) });
-    await reply.text();
-    return reply.ok;
+    return (await this.#page("/readyz")) === "ok\n";
+  }
+
+  async agents() {
+    return Number(/^berth_agents_attached (\d+)/m.exec(await this.#page("/metrics"))![1]);
   }
 
   signal(signal: "SIGSTOP" | "SIGCONT") {
@@ -65,5 +69,9 @@ export class Replica {
     const child = this.#child;
     this.#child = undefined;
     if (child?.kill("SIGKILL")) await once(child, "exit");
+  }
+
+  async #page(path: string) {
+    return (await fetch(`http://${this.#http}${path}`, { signal: AbortSignal.timeout(PAGE_MS_MAX) })).text();
   }
 }

@@ -64,6 +64,12 @@ export async function replicasStage(scratch: Scratch, incidents: string[]): Prom
     return { victims: EVERYONE };
   };
 
+  /** A replica without agents has nothing to evict. */
+  async function freezeBusiest(strike: Strike) {
+    const agents = await Promise.all(replicas.map((replica) => replica.agents()));
+    return freeze(PAST_GRACE_MS, LOCK)({ ...strike, victim: agents.indexOf(Math.max(...agents)) });
+  }
+
   async function cutAfterCommit({ victim }: Strike) {
     for (let cut = 0; cut < CUTS; cut++) await trap(victim, COMMIT, "cut");
     return { victims: [victim] };
@@ -85,7 +91,7 @@ export async function replicasStage(scratch: Scratch, incidents: string[]): Prom
       "kill after COMMIT": { weight: 4, inflict: kill(COMMIT) },
       freeze: { weight: 6, inflict: freeze(500) },
       "freeze with the lock": { weight: 4, inflict: freeze(HOLD_MS, LOCK) },
-      "freeze past the grace": { weight: 1, inflict: freeze(PAST_GRACE_MS, LOCK) },
+      "freeze past the grace": { weight: 1, inflict: freezeBusiest },
       "cut after COMMIT": { weight: 10, inflict: cutAfterCommit },
       "stall after COMMIT": { weight: 3, inflict: stallAfterCommit },
       "restart PostgreSQL": { weight: 3, inflict: restart("fast") },

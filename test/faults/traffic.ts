@@ -88,10 +88,9 @@ export class Traffic {
     const { addresses, history } = this;
     const durable: Shelf = new Map();
     const registered = new Set<string>();
-    for (const [index, [worker, sandboxClass]] of Object.entries(AGENTS).entries()) {
-      const rotated = addresses.map((_, at) => addresses[(index + at) % addresses.length]);
+    for (const [worker, sandboxClass] of Object.entries(AGENTS)) {
       runAgent({
-        client: this.#connect(rotated.join()),
+        client: this.#connect(addresses.join()),
         worker,
         create: true,
         driver: memoryDriver(worker, sandboxClass, durable, history.runs),
