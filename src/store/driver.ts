@@ -80,7 +80,8 @@ export interface Driver extends Reader {
   readonly name: string;
   /** How often an idle server should look for other servers' commits. */
   readonly followIntervalMs: number;
-  lock(): Promise<Lock>;
+  /** A `lengthy` holder, which a restore is, may keep the lock as long as it needs. */
+  lock(options?: { readonly lengthy?: boolean }): Promise<Lock>;
   /** Runs reads that all see the same commit, without holding up writers. */
   snapshot<T>(read: (reader: Reader) => Promise<T>): Promise<T>;
   close(): Promise<void>;

@@ -69,6 +69,13 @@ export function newerFormat(store: string, found: number, known: number): Error 
   );
 }
 
+export function migrationFailed(store: string, from: number, to: number, cause: unknown): Error {
+  if (cause instanceof StoreRefused) return cause;
+  return new StoreRefused(
+    `migrating ${store} from format version ${from} to ${to} failed (${messageOf(cause)}). Nothing was changed`,
+  );
+}
+
 /** Throws if a row holds a field that this version has no place for, and so could lose at its next write. */
 export function checkRepresentable(
   table: Table,

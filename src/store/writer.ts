@@ -195,6 +195,8 @@ export class Writer {
       if (batch.changes.length > 0 || workspace.clock !== clock)
         await this.#commit(lock, batch, workspace.clock);
     } catch (error) {
+      // Before any caller hears, since releasing the lock may take long.
+      this.#setHealth(error);
       // If the commit did land, the next catch-up finds it in the log.
       batch.abandon(storeUnavailable());
       for (const placement of batch.placements) observer.placed(placement, false);

@@ -28,7 +28,7 @@ export async function restore(
   const driver = await open();
   let lock: Lock | undefined;
   try {
-    lock = await driver.lock();
+    lock = await driver.lock({ lengthy: true });
     if ((await lock.head()).revision > 0) {
       throw new Error(
         `${driver.name} holds data already; restore into a new database, before any server has started on it`,

@@ -4,6 +4,9 @@ import { messageOf } from "../migrations.js";
 /** Timed here and not by the server, which a stalled link would keep from saying so. */
 export const QUERY_MS_MAX = 5000;
 
+/** Told by the error's code, since a server that speaks another language translates its severity. */
+const SESSION_ENDED = /^(08|57P|25P03)/;
+
 const SESSION_SETTINGS = [
   // Every query goes by the primary key. A plan made while a table was small would otherwise go on scanning it.
   "SET enable_seqscan = off",
@@ -33,7 +36,7 @@ export class Link {
       const query = { text, values, name, query_timeout: this.timeoutMs };
       return ([await this.client.query(query)].flat().at(-1)?.rows ?? []) as Row[];
     } catch (error) {
-      this.#broken = !(error instanceof pg.DatabaseError && error.severity === "ERROR");
+      this.#broken = !(error instanceof pg.DatabaseError) || SESSION_ENDED.test(sqlStateOf(error));
       throw plain(error);
     }
   }

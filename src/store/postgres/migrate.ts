@@ -3,6 +3,7 @@ import { TABLE_NAMES } from "../../domain/tables.js";
 import {
   checkRepresentable,
   messageOf,
+  migrationFailed,
   type OpenOptions,
   pendingSteps,
   StoreRefused,
@@ -17,23 +18,37 @@ const RETRY_MS = 250;
 const STEP_MS_MAX = 3_600_000;
 /** "Brth": with the schema, it names the advisory lock that lets one replica migrate at a time. */
 const LOCK_CLASS = 0x42727468;
-/** A wrong password or a missing privilege. */
-const HOPELESS = /^(28|42501)/;
+/** A wrong password, a missing privilege, or a certificate that fails its check. */
+const HOPELESS = /^28|^42501|CERT|SIGNATURE/;
+/** pg gives this error no code. */
+const NO_TLS = "The server does not support SSL connections";
 
-/** Waits for the database, and brings it to this version in one transaction. */
-export async function migrate(target: Target, options: OpenOptions & { timeoutMs: number }): Promise<void> {
+/** Waits for the database, and brings it to this version in one transaction. Returns the settings that worked. */
+export async function migrate(
+  target: Target,
+  options: OpenOptions & { timeoutMs: number },
+): Promise<Target["config"]> {
   const deadline = performance.now() + options.timeoutMs;
+  // All are reported, since the last attempt may merely have run out of time.
+  const causes = new Set<string>();
+  let { config } = target;
   for (let attempt = 1; ; attempt++) {
     const remainingMs = Math.max(RETRY_MS, Math.ceil(deadline - performance.now()));
-    const links = new Links(target.config, "berth migration", 1, Math.min(remainingMs, QUERY_MS_MAX));
+    const links = new Links(config, "berth migration", 1, Math.min(remainingMs, QUERY_MS_MAX));
     try {
       await migrateOnce(links, target.name, options, remainingMs);
-      return;
+      return config;
     } catch (error) {
       if (error instanceof StoreRefused) throw error;
-      if (HOPELESS.test(sqlStateOf(error)) || performance.now() + RETRY_MS >= deadline) {
+      const cause = messageOf(error);
+      if (cause === NO_TLS && target.tlsOptional) {
+        config = { ...config, ssl: false };
+        continue;
+      }
+      causes.add(cause);
+      if (cause === NO_TLS || HOPELESS.test(sqlStateOf(error)) || performance.now() + RETRY_MS >= deadline) {
         throw new Error(
-          `cannot use ${target.name} after ${attempt} attempt(s) within ${options.timeoutMs / 1000} s (${messageOf(error)}); check --db and the database, or raise --db-timeout. Nothing was changed`,
+          `cannot use ${target.name} after ${attempt} attempt(s) within ${options.timeoutMs / 1000} s (${[...causes].join("; ")}); check --db and the database, or raise --db-timeout. Nothing was changed`,
         );
       }
     } finally {
@@ -68,10 +83,7 @@ async function migrateOnce(links: Links, name: string, options: OpenOptions, wai
       }
     }
   } catch (error) {
-    if (error instanceof StoreRefused) throw error;
-    throw new StoreRefused(
-      `migrating ${name} from format version ${from} to ${to} failed (${messageOf(error)}). Nothing was changed`,
-    );
+    throw migrationFailed(name, from, to, error);
   }
   await link.query(`UPDATE berth_head SET format = ${to}; COMMIT`);
   options.onMigrated?.(from, to);

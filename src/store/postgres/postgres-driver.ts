@@ -14,10 +14,13 @@ const FOLLOW_INTERVAL_MS = 20;
 
 export async function openPostgres(url: string, options: OpenOptions = {}): Promise<Driver> {
   const target = targetOf(url);
-  await migrate(target, { ...options, timeoutMs: options.timeoutMs ?? OPEN_TIMEOUT_MS_DEFAULT });
+  const config = await migrate(target, {
+    ...options,
+    timeoutMs: options.timeoutMs ?? OPEN_TIMEOUT_MS_DEFAULT,
+  });
   const format = (options.migrations ?? MIGRATIONS).length;
-  const readers = new Links(target.config, "berth reader", READERS_MAX);
-  const writer = new Links(target.config, WRITER, 1);
+  const readers = new Links(config, "berth reader", READERS_MAX);
+  const writer = new Links(config, WRITER, 1);
 
   async function read<Row>(...query: Parameters<Link["query"]>): Promise<Row[]> {
     const link = await readers.borrow();
@@ -28,10 +31,13 @@ export async function openPostgres(url: string, options: OpenOptions = {}): Prom
     ...readsOver(read, format),
     name: target.name,
     followIntervalMs: FOLLOW_INTERVAL_MS,
-    async lock() {
+    async lock({ lengthy = false } = {}) {
       const link = await writer.borrow();
       try {
-        return await lockOn(link, format);
+        const lock = await lockOn(link, format);
+        // Under the writers' name, a waiting replica would take it for frozen and end it.
+        if (lengthy) await link.query("SET LOCAL application_name = 'berth restore'");
+        return lock;
       } catch (error) {
         await link.release(true);
         throw error;

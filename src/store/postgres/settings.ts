@@ -10,6 +10,8 @@ export interface Target {
   readonly config: pg.ClientConfig;
   /** The database's URL without its password or parameters, for logs and errors. */
   readonly name: string;
+  /** `sslmode=prefer`, which pg by itself takes for `require`. */
+  readonly tlsOptional: boolean;
 }
 
 /** Reads a `postgres://` URL, with the environment filling in what it leaves out. No error repeats the URL. */
@@ -32,7 +34,8 @@ export function targetOf(url: string): Target {
   try {
     const config = toClientConfig(parse(`${base}?${parameters.toString()}`));
     const { user = "", host, port, database = "" } = new pg.Client(config);
-    return { config, name: `postgres://${user && `${user}@`}${host}:${port}/${database}` };
+    const name = `postgres://${user && `${user}@`}${host}:${port}/${database}`;
+    return { config, name, tlsOptional: parameters.get("sslmode") === "prefer" };
   } catch (error) {
     throw new Error(`--db is not a usable postgres:// URL (${messageOf(error)})`);
   }

@@ -5,6 +5,7 @@ import type { StoredRow } from "../driver.js";
 import {
   checkRepresentable,
   messageOf,
+  migrationFailed,
   MIGRATIONS,
   newerFormat,
   OPEN_TIMEOUT_MS_DEFAULT,
@@ -21,7 +22,8 @@ const APPLICATION_ID_OFFSET = 68;
 /** Opens a Berth database for writing, creating or migrating it as need be. */
 export function openDatabase(path: string, options: OpenOptions): Database.Database {
   checkHeader(path, options);
-  const database = new Database(path, { timeout: options.timeoutMs ?? OPEN_TIMEOUT_MS_DEFAULT });
+  const timeout = options.timeoutMs ?? OPEN_TIMEOUT_MS_DEFAULT;
+  const database = new Database(path, { timeout });
   try {
     database.pragma("synchronous = FULL");
     // The first migration runs before the file has a WAL, and later ones are checkpointed, so that the
@@ -36,7 +38,11 @@ export function openDatabase(path: string, options: OpenOptions): Database.Datab
     return database;
   } catch (error) {
     database.close();
-    throw error instanceof Database.SqliteError ? cannotOpen(path, error) : error;
+    if (!(error instanceof Database.SqliteError)) throw error;
+    if (!error.code.startsWith("SQLITE_BUSY")) throw cannotOpen(path, error);
+    throw new Error(
+      `cannot lock ${path} within ${timeout / 1000} s; stop whatever is writing to it, or raise --db-timeout. Nothing was changed`,
+    );
   }
 }
 
@@ -71,14 +77,19 @@ function versionOf(database: Database.Database): number {
 function migrate(database: Database.Database, options: OpenOptions): [from: number, to: number] {
   const from = versionOf(database);
   const steps = pendingSteps(database.name, from, options);
-  for (const { sqlite } of steps) database.exec(sqlite);
-  for (const table of TABLE_NAMES) {
-    for (const row of database.prepare<[], StoredRow>(`SELECT scope, name, body FROM ${table}`).iterate())
-      checkRepresentable(table, row, options);
+  const to = from + steps.length;
+  try {
+    for (const { sqlite } of steps) database.exec(sqlite);
+    for (const table of TABLE_NAMES) {
+      for (const row of database.prepare<[], StoredRow>(`SELECT scope, name, body FROM ${table}`).iterate())
+        checkRepresentable(table, row, options);
+    }
+  } catch (error) {
+    throw migrationFailed(database.name, from, to, error);
   }
   database.pragma(`application_id = ${APPLICATION_ID}`);
-  database.pragma(`user_version = ${from + steps.length}`);
-  return [from, from + steps.length];
+  database.pragma(`user_version = ${to}`);
+  return [from, to];
 }
 
 function cannotOpen(path: string, cause: unknown): Error {
