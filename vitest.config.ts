@@ -1,13 +1,42 @@
 import { defineConfig } from "vitest/config";
+import { findPostgres } from "./test/support/postgres.js";
 
-export default defineConfig({
+const BOTH_STORES = "test/{api,store,scenarios}/**/*.test.ts";
+const POSTGRES_ONLY = ["test/store/postgres/**", "test/scenarios/replicas.test.ts"];
+const NOT_ON_POSTGRES = ["test/store/sqlite-*.test.ts", "test/api/wire-table.test.ts"];
+/** Without PostgreSQL this file stands for the whole half, as one skipped test. */
+const POSTGRES_STAND_IN = "test/store/postgres/cluster.test.ts";
+
+const onPostgres = (name: string, include: string[]) => ({
+  extends: true as const,
   test: {
-    include: ["test/**/*.test.ts"],
+    name,
+    include,
+    exclude: NOT_ON_POSTGRES,
+    globalSetup: "test/support/postgres-setup.ts",
+    // Loading the server afresh for each file would cost more than most files' tests.
+    isolate: false,
+  },
+});
+
+export default defineConfig(({ mode }) => ({
+  test: {
+    projects:
+      mode === "fixtures"
+        ? [onPostgres("fixtures", ["test/fixtures/write-format.ts"])]
+        : [
+            {
+              extends: true,
+              test: { name: "sqlite", include: ["test/**/*.test.ts"], exclude: POSTGRES_ONLY },
+            },
+            onPostgres("postgres", [findPostgres() ? BOTH_STORES : POSTGRES_STAND_IN]),
+          ],
     // Generous, since a timeout here only catches a hang: no test measures speed.
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { poll: { timeout: 20_000, interval: 20 } },
+    unstubEnvs: true,
     // Tests spend much of their time waiting on other processes.
     maxWorkers: 3,
   },
-});
+}));

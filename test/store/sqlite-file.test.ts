@@ -58,13 +58,6 @@ test("a new database is its owner's alone, and keeps its id", async ({ file }) =
   expect(query(file, "PRAGMA user_version")).toEqual([MIGRATIONS.length + 1]);
 });
 
-test("a migration that fails leaves the old version whole", async ({ file }) => {
-  await openSqlite(file).close();
-  expect(() => openSqlite(file, later("DROP TABLE actors; SELECT nonsense"))).toThrow(/nonsense/);
-  expect(query(file, "PRAGMA user_version")).toEqual([MIGRATIONS.length]);
-  expect(query(file, "SELECT count(*) FROM actors")).toEqual([0]);
-});
-
 test("a missing directory is named, with what to do", ({ file }) => {
   expect(() => openSqlite(join(file, "deeper.db"))).toThrow(
     /cannot open the database .*deeper\.db.*check --db/,

@@ -11,7 +11,7 @@ import { createTemplate } from "../../src/domain/templates.js";
 import { createWorker } from "../../src/domain/workers.js";
 import { DEFAULT_CONFIG } from "../../src/server/config.js";
 import { checkLedger } from "../../src/store/check.js";
-import { openSqlite } from "../../src/store/sqlite/sqlite-driver.js";
+import { openStore } from "../../src/store/open-store.js";
 import { Writer } from "../../src/store/writer.js";
 import { test as base } from "../support/berth.js";
 import { ref } from "../support/driver.js";
@@ -21,7 +21,7 @@ export const test = base.extend<{ open }>({
   open: async ({ database }, use) => {
     const closers: (() => Promise<void>)[] = [];
     await use(async ({ tamper = (commit) => commit(), ...options } = {}) => {
-      const real = openSqlite(database.location);
+      const real = await openStore(database.location);
       const lock = async () => {
         const held = await real.lock();
         return { ...held, commit: (batch) => tamper(() => held.commit(batch)) };

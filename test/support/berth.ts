@@ -1,5 +1,5 @@
 import { pino } from "pino";
-import { test as base } from "vitest";
+import { test as base, onTestFinished } from "vitest";
 import { startServer } from "../../src/server/server.js";
 import { createDatabase, type TestDatabase } from "./database.js";
 import { Driver } from "./driver.js";
@@ -43,6 +43,14 @@ export class Berth extends Driver {
     this.client.close();
     await server.stop();
   }
+}
+
+/** Starts a further server, which is stopped when the test ends. */
+export async function startBerth(config: Config) {
+  const berth = new Berth(config);
+  onTestFinished(() => berth.stop());
+  await berth.restart();
+  return berth;
 }
 
 async function withDatabase(use: (database: TestDatabase) => Promise<void>) {

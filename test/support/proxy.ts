@@ -19,6 +19,8 @@ export async function startProxy(targetPort: number): Promise<Proxy> {
 /** A TCP proxy whose links fail on demand. */
 export class Proxy {
   readonly listening: Promise<unknown>;
+  /** Changes what the server sends. */
+  rewrite = (bytes: Buffer): Buffer => bytes;
   readonly #server = createServer({ noDelay: true }, (client) => this.#link(client));
   readonly #targetPort: number;
   readonly #sockets = new Set<Socket>();
@@ -87,7 +89,7 @@ export class Proxy {
       from.on("data", (bytes: Buffer) =>
         this.#carry(() => {
           if (!to.writable) return;
-          to.write(bytes);
+          to.write(from === server ? this.rewrite(bytes) : bytes);
           if (from === client) this.#spring(client, bytes);
         }),
       );

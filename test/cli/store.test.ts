@@ -1,0 +1,45 @@
+import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect } from "vitest";
+import { MIGRATIONS } from "../../src/store/migrations.js";
+import { anotherDatabase, contentsOf } from "../support/stored.js";
+import { printed, runCli, test } from "./run-cli.js";
+
+const store = (...args) => runCli(["store", ...args]);
+const beside = (db, name) => join(dirname(db), name);
+const failure = (text) => ({ code: 1, stdout: "", stderr: expect.stringContaining(text) });
+
+test("migrate creates a database, and then finds nothing to do", async ({ database: { location } }) => {
+  expect(await store("migrate", "--db", location)).toEqual(
+    printed(`${location} created at format version ${MIGRATIONS.length}`),
+  );
+  expect(await store("migrate", "--db", location)).toEqual(printed(`${location} is up to date`));
+});
+
+test("a backup is a private file that restores, and never replaces another", async ({ berth, database }) => {
+  await berth.registeredWorker("w1");
+  const copy = await anotherDatabase();
+  const file = beside(copy, "monday.backup");
+  const sound = { code: 0, stdout: "", stderr: expect.stringMatching(/1 worker.*the ledger is sound/) };
+  expect(await store("backup", file, "--db", database.location)).toEqual(sound);
+  expect(readdirSync(dirname(file))).toEqual(["monday.backup"]);
+  expect(statSync(file).mode & 0o777).toBe(0o600);
+  expect(await store("restore", file, "--db", copy)).toEqual(sound);
+  expect((await contentsOf(copy)).tables).toEqual((await contentsOf(database.location)).tables);
+
+  const before = readFileSync(file);
+  await berth.worker("w2");
+  expect(await store("backup", file, "--db", database.location)).toEqual(failure("exists already"));
+  expect(readFileSync(file)).toEqual(before);
+  expect(await store("restore", file, "--db", copy)).toEqual(failure("holds data already"));
+});
+
+test("a mistaken path is named, and nothing is created", async ({ database: { location } }) => {
+  const notes = beside(location, "notes");
+  writeFileSync(notes, "not a backup");
+  const absent = beside(location, "absent");
+  expect(await store("backup", absent, "--db", location)).toEqual(failure(location));
+  expect(await store("restore", absent, "--db", location)).toEqual(failure(absent));
+  expect(await store("restore", notes, "--db", location)).toEqual(failure("not a Berth backup"));
+  expect(readdirSync(dirname(location))).toEqual(["notes"]);
+});

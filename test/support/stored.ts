@@ -1,0 +1,99 @@
+import { Readable } from "node:stream";
+import { toJson } from "@bufbuild/protobuf";
+import { onTestFinished } from "vitest";
+import { TABLE_NAMES, TABLES } from "../../src/domain/tables.js";
+import { backUp } from "../../src/store/backup/backup.js";
+import { restore } from "../../src/store/backup/restore.js";
+import { decodeRecord } from "../../src/store/codec.js";
+import type { Driver } from "../../src/store/driver.js";
+import type { OpenOptions } from "../../src/store/migrations.js";
+import { openStore } from "../../src/store/open-store.js";
+import { scan } from "../../src/store/scan.js";
+import type { Berth } from "./berth.js";
+import { createDatabase, type STORE } from "./database.js";
+import { ref } from "./driver.js";
+
+/** The location of a further empty database, which is dropped when the test ends. */
+export async function anotherDatabase(store?: typeof STORE) {
+  const database = await createDatabase(store);
+  onTestFinished(() => database.drop());
+  return database.location;
+}
+
+export async function withStore<T>(
+  location: string,
+  use: (driver: Driver) => Promise<T>,
+  options?: OpenOptions,
+) {
+  const driver = await openStore(location, options);
+  return use(driver).finally(() => driver.close());
+}
+
+/** The revision, the clock and every row, byte for byte. It neither creates nor migrates. */
+export function contentsOf(location: string, options: OpenOptions = {}) {
+  const read = async (driver: Driver) => {
+    const { revision, clock } = await driver.head();
+    const tables: Record<string, Record<string, string>> = {};
+    for (const table of TABLE_NAMES) {
+      tables[table] = {};
+      for await (const rows of scan(driver, table))
+        for (const { scope, name, body } of rows) tables[table][`${scope}/${name}`] = hex(body);
+    }
+    return { revision, clock: hex(clock), tables };
+  };
+  return withStore(location, read, { asIs: true, ...options });
+}
+
+/** Every record as JSON, by table and key. */
+export async function recordsOf(location: string) {
+  const { tables } = await contentsOf(location);
+  const decode = (table, body) => toJson(TABLES[table].schema, decodeRecord(table, Buffer.from(body, "hex")));
+  return mapValues(tables, (table, rows) => mapValues(rows, (_, body) => decode(table, body)));
+}
+
+/** `meanwhile` runs after each part has been written. */
+export async function backupOf(location: string, meanwhile = async () => {}) {
+  const parts: Uint8Array[] = [];
+  const write = (part: Uint8Array) => (parts.push(part), meanwhile());
+  await withStore(location, (driver) => backUp(driver, write, () => {}), { asIs: true });
+  return Buffer.concat(parts);
+}
+
+export function restoreInto(location: string, backup: Uint8Array | AsyncIterable<Uint8Array>) {
+  const source = backup instanceof Uint8Array ? Readable.from([backup]) : backup;
+  return restore(
+    source,
+    () => openStore(location),
+    () => {},
+  );
+}
+
+/** Puts a record in every table, through the API alone. A new table needs a step here. */
+export async function fillEveryTable(berth: Berth) {
+  await berth.atespace("team");
+  const agent = await berth.agent("w1", {
+    pool: "general",
+    labels: { zone: "a" },
+    cpu: "8",
+    memory: "16Gi",
+    script: { sweep: "hold" },
+  });
+  await berth.runnableTemplate("web", { resources: { limits: [{ name: "cpu", quantity: "500m" }] } });
+  for (const path of ["team/running", "paused", "suspended", "deleted"]) await berth.runningActor(path);
+  await Promise.all([berth.pause("paused"), berth.suspend("suspended"), berth.suspend("deleted")]);
+  // Leaves a leftover, since the agent never sweeps.
+  await berth.deleteActor("deleted");
+  // An operation, and then a timer.
+  agent.hold();
+  await berth.actor("resuming");
+  await berth.control.resumeActor({ actor: ref("resuming"), noWait: true });
+  await berth.disconnect(agent);
+}
+
+function hex(bytes: Uint8Array) {
+  return Buffer.from(bytes).toString("hex");
+}
+
+function mapValues<From, To>(object: Record<string, From>, change: (key: string, value: From) => To) {
+  return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(key, value)]));
+}
