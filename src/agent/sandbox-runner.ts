@@ -64,7 +64,9 @@ export class SandboxRunner {
   /** Whether it reads or writes a snapshot, or has yet to. A sandbox that runs has done with `restore`. */
   uses(uuid: string): boolean {
     const restoring = this.#running || this.#outcome ? undefined : this.#wanted?.restore;
-    return [restoring, this.#wanted?.save, this.#call?.sandbox.save].some((each) => each?.uuid === uuid);
+    return [restoring, this.#wanted?.save, this.#call?.sandbox.save].some(
+      (each) => each?.local && each.uuid === uuid,
+    );
   }
 
   want(sandbox: Sandbox): void {
