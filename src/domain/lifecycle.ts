@@ -8,7 +8,7 @@ import type { Ledger } from "./ledger.js";
 import { beginOperation, inFlight, isSettled, joins, operationOf } from "./operations.js";
 import { place, plan } from "./placement.js";
 import { Refusal } from "./refusal.js";
-import { holdingOf, localSnapshot, setUpload, snapshotRef } from "./snapshots.js";
+import { holdingOf, localSnapshot, noteStore, setUpload, snapshotRef } from "./snapshots.js";
 import { present } from "./tables.js";
 import { templateOf } from "./templates.js";
 import { isConnected } from "./worker-status.js";
@@ -58,7 +58,8 @@ export function suspendActor(ledger: Ledger, actor: Actor, verb: Verb.SUSPEND | 
     snapshotRef(ledger.newUid(), generation, verb === Verb.PAUSE, fidelity),
   );
   beginOperation(ledger, actor, verb);
-  const saving = withStatus(actor, { lastAssignedGeneration: generation });
+  const noted = verb === Verb.PAUSE ? actor : noteStore(ledger, actor, assignment.worker);
+  const saving = withStatus(noted, { lastAssignedGeneration: generation });
   return transition(
     ledger,
     saving,
@@ -116,5 +117,6 @@ function beginUpload(ledger: Ledger, actor: Actor, holding: Holding): Actor {
   setUpload(ledger, holding, ledger.newUid());
   beginOperation(ledger, actor, Verb.SUSPEND);
   const message = `worker ${holding.worker} is to make its snapshot durable`;
-  return transition(ledger, actor, ActorState.SUSPENDING, notReady("Uploading", message));
+  const noted = noteStore(ledger, actor, holding.worker);
+  return transition(ledger, noted, ActorState.SUSPENDING, notReady("Uploading", message));
 }

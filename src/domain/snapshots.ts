@@ -72,7 +72,7 @@ export function makeDurable(ledger: Ledger, actor: Actor, snapshot: Snapshot, sn
     object: { snapshotUri },
   });
   if (snapshot.generation > 1) sweep(ledger, actor, store, snapshot.generation, snapshot.locality);
-  return withStatus(dropLocalSnapshot(ledger, actor), {
+  return withStatus(dropLocalSnapshot(ledger, noteStore(ledger, actor, snapshot.locality)), {
     snapshots: [{ ...snapshot, locality: "", store, durableSnapshot }],
   });
 }
@@ -85,13 +85,15 @@ export function dropLocalSnapshot(ledger: Ledger, actor: Actor): Actor {
   return withStatus(actor, { snapshots: present(actor.status).snapshots.filter((each) => each !== local) });
 }
 
+/** Noted before the write, since one that is cut short or never reported leaves no other trace in the ledger. */
+export function noteStore(ledger: Ledger, actor: Actor, worker: string): Actor {
+  const stores = new Set(present(actor.status).snapshotStores).add(storeOf(ledger, worker));
+  return withStatus(actor, { snapshotStores: [...stores] });
+}
+
 /** Has agents remove every file of an actor that is being deleted, those of unfinished snapshots too. */
 export function dropAllSnapshots(ledger: Ledger, actor: Actor): void {
-  const { snapshots, lastAssignedGeneration } = present(actor.status);
-  if (lastAssignedGeneration === 0) return;
-  const worker = hostOf(actor) ?? holdingOf(ledger, actor)?.worker;
-  const stores = new Set([...snapshots.map(({ store }) => store), worker && storeOf(ledger, worker)]);
-  for (const store of stores) if (store) sweep(ledger, actor, store, KEEP_NONE, "");
+  for (const store of present(actor.status).snapshotStores) sweep(ledger, actor, store, KEEP_NONE, "");
   dropLocalSnapshot(ledger, actor);
 }
 
