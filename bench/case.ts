@@ -1,5 +1,17 @@
 import type { Server } from "./servers.js";
 
+export interface Schedule {
+  readonly rounds: number;
+  readonly seconds: number;
+}
+
+export interface Case {
+  readonly name: string;
+  readonly summary: string;
+  /** Resolves to the lines of its report. Rejects on a wrong answer, but not on a missed target. */
+  readonly run: (schedule: Schedule) => Promise<string[]>;
+}
+
 /** A seeded server and the work that is timed on it. */
 export interface Contender {
   readonly label: string;
@@ -11,9 +23,7 @@ export interface Contender {
 }
 
 /** Two contenders timed in turn, since a ratio from one run outlasts a machine's noise and a rate does not. */
-export interface Case {
-  readonly name: string;
-  readonly summary: string;
+export interface Contest {
   readonly subject: () => Promise<Contender>;
   readonly baseline: () => Promise<Contender>;
   /** The least share of the baseline's calls per second that the subject should reach. */

@@ -1,10 +1,8 @@
-import { ActorState, type Actor, type WorkerAssignment } from "../gen/ateapi/actor_pb.js";
-import { Control } from "../gen/ateapi/service_pb.js";
 import type { Contender } from "./case.js";
 import { auditLedger } from "./ledger.js";
+import { resumeActor, suspendActor } from "./lifecycle.js";
 import { repeat } from "./load.js";
-import { actorFrame, actorName } from "./names.js";
-import { mayHostActors, seedActors, seedWorkers } from "./seed.js";
+import { seedActors, seedWorkers } from "./seed.js";
 import { startBerth } from "./servers.js";
 
 interface Population {
@@ -27,19 +25,13 @@ export async function churn(population: Population): Promise<Contender> {
 
   async function resume(): Promise<void> {
     const index = takeAny(suspended);
-    const { actor, resumed } = await connection.send(Control.method.resumeActor, actorFrame(index));
-    const worker = checkActor(actor, index, ActorState.RUNNING)?.worker?.name ?? "no worker";
-    if (!resumed) throw new Error(`${actorName(index)} was suspended, yet its resume changed nothing`);
-    if (!mayHostActors(worker)) throw new Error(`${actorName(index)} was placed on ${worker}`);
+    await resumeActor(connection, index);
     running.push(index);
   }
 
   async function suspend(): Promise<void> {
     const index = takeAny(running);
-    const { actor } = await connection.send(Control.method.suspendActor, actorFrame(index));
-    if (checkActor(actor, index, ActorState.SUSPENDED)) {
-      throw new Error(`${actorName(index)} is suspended, yet still has a worker`);
-    }
+    await suspendActor(connection, index);
     suspended.push(index);
   }
 
@@ -52,19 +44,6 @@ export async function churn(population: Population): Promise<Contender> {
     call: () => (calls++ % 2 === 0 ? resume() : suspend()),
     audit: () => auditLedger(connection, { ...population, assignments: running.length }),
   };
-}
-
-/** Throws unless the answer is the actor that was asked for, in `state`; returns its assignment. */
-function checkActor(
-  actor: Actor | undefined,
-  index: number,
-  state: ActorState,
-): WorkerAssignment | undefined {
-  const name = actorName(index);
-  if (actor?.metadata?.name !== name)
-    throw new Error(`the answer for ${name} was about another actor, or none`);
-  if (actor.status?.state !== state) throw new Error(`${name} should be ${ActorState[state]}, and is not`);
-  return actor.status.workerAssignment;
 }
 
 /** Removes a random member in constant time. */

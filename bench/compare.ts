@@ -1,14 +1,9 @@
-import type { Case, Contender } from "./case.js";
+import type { Contender, Contest, Schedule } from "./case.js";
 import { measure, type Round } from "./load.js";
 import { peakResidentMegabytes } from "./usage.js";
 
 /** Long enough for the compiler to optimise paths that seeding never took. */
-const WARM_UP_SECONDS = 1;
-
-export interface Schedule {
-  readonly rounds: number;
-  readonly seconds: number;
-}
+export const WARM_UP_SECONDS = 1;
 
 export interface Result {
   readonly label: string;
@@ -22,8 +17,8 @@ export interface Comparison {
   readonly baseline: Result;
 }
 
-/** Seeds both sides of a case, times them in turn, audits them and stops them. */
-export async function compare(benchmark: Case, { rounds, seconds }: Schedule): Promise<Comparison> {
+/** Seeds both sides of a contest, times them in turn, audits them and stops them. */
+export async function compare(benchmark: Contest, { rounds, seconds }: Schedule): Promise<Comparison> {
   const subject = await benchmark.subject();
   const baseline = await benchmark.baseline();
   await measure(baseline, WARM_UP_SECONDS);

@@ -3,11 +3,13 @@ import {
   fromBinary,
   toBinary,
   type DescMessage,
+  type DescMethod,
+  type DescMethodBiDiStreaming,
   type DescMethodUnary,
   type MessageInitShape,
   type MessageShape,
 } from "@bufbuild/protobuf";
-import { Http2Client } from "./http2-client.js";
+import { Http2Client, type Send } from "./http2-client.js";
 
 /** A gRPC message follows one byte of flags and four of length. */
 const PREFIX_BYTES = 5;
@@ -20,7 +22,7 @@ export function frame<I extends DescMessage>(schema: I, request: MessageInitShap
   return Buffer.concat([prefix, message]);
 }
 
-/** Unary gRPC calls to one server, at a fraction of a full client's cost. */
+/** gRPC calls to one server, at a fraction of a full client's cost. */
 export class Connection {
   readonly #address: string;
   readonly #client: Http2Client;
@@ -42,30 +44,64 @@ export class Connection {
     method: DescMethodUnary<DescMessage, O>,
     request: Buffer,
   ): Promise<MessageShape<O>> {
-    const { headers, chunks } = await this.#client.request(
-      [
-        { name: ":method", value: "POST" },
-        { name: ":scheme", value: "http" },
-        { name: ":authority", value: this.#address },
-        { name: ":path", value: `/${method.parent.typeName}/${method.name}` },
-        { name: "content-type", value: "application/grpc" },
-        { name: "te", value: "trailers" },
-      ],
-      request,
-    );
-    const status = headers.find(({ name }) => name === "grpc-status")?.value;
-    if (status !== "0") {
-      const message = headers.find(({ name }) => name === "grpc-message")?.value ?? "no message";
-      throw new Error(`${method.name} got status ${status ?? "none"}: ${decodeURIComponent(message)}`);
-    }
-    const body = Buffer.concat(chunks);
-    if (body.length < PREFIX_BYTES || body.readUInt32BE(1) !== body.length - PREFIX_BYTES) {
+    const messages: Buffer[] = [];
+    await new Promise<void>((resolve, reject) => {
+      const send = this.#open(
+        method,
+        (message) => messages.push(message),
+        (error) => (error ? reject(error) : resolve()),
+      );
+      send(request, true);
+    });
+    const [message] = messages;
+    if (!message || messages.length > 1)
       throw new Error(`${method.name} did not answer with exactly one message`);
-    }
-    return fromBinary(method.output, body.subarray(PREFIX_BYTES));
+    return fromBinary(method.output, message);
+  }
+
+  /** Opens a stream in both directions, and returns the function that sends on it. */
+  duplex<I extends DescMessage, O extends DescMessage>(
+    method: DescMethodBiDiStreaming<I, O>,
+    onMessage: (message: MessageShape<O>) => void,
+    onEnd: (error?: Error) => void,
+  ): (request: MessageInitShape<I>) => void {
+    const send = this.#open(method, (message) => onMessage(fromBinary(method.output, message)), onEnd);
+    return (request) => send(frame(method.input, request), false);
   }
 
   close(): void {
     this.#client.close();
+  }
+
+  #open(method: DescMethod, onMessage: (message: Buffer) => void, onEnd: (error?: Error) => void): Send {
+    let status = "none";
+    let explanation = "no message";
+    let unread: Buffer = Buffer.alloc(0);
+    const headers = [
+      { name: ":method", value: "POST" },
+      { name: ":scheme", value: "http" },
+      { name: ":authority", value: this.#address },
+      { name: ":path", value: `/${method.parent.typeName}/${method.name}` },
+      { name: "content-type", value: "application/grpc" },
+      { name: "te", value: "trailers" },
+    ];
+    return this.#client.open(headers, {
+      header({ name, value }) {
+        if (name === "grpc-status") status = value;
+        else if (name === "grpc-message") explanation = decodeURIComponent(value);
+      },
+      data(chunk) {
+        unread = unread.length === 0 ? chunk : Buffer.concat([unread, chunk]);
+        while (unread.length >= PREFIX_BYTES) {
+          const end = PREFIX_BYTES + unread.readUInt32BE(1);
+          if (end > unread.length) return;
+          onMessage(unread.subarray(PREFIX_BYTES, end));
+          unread = unread.subarray(end);
+        }
+      },
+      ended: () =>
+        onEnd(status === "0" ? undefined : new Error(`${method.name} got status ${status}: ${explanation}`)),
+      failed: onEnd,
+    });
   }
 }

@@ -1,4 +1,4 @@
-// The part of HTTP/2 (RFC 9113) that small unary calls need. A request through node:http2 costs more than
+// The part of HTTP/2 (RFC 9113) that calls with small requests need. A request through node:http2 costs more than
 // the no-op server's answer to it, so that client would cap the baseline and flatter every ratio.
 import { connect, type Socket } from "node:net";
 import hpack from "hpack.js";
@@ -25,27 +25,31 @@ export interface Header {
   readonly value: string;
 }
 
-export interface Response {
-  /** Headers, then trailers. */
-  readonly headers: Header[];
-  readonly chunks: Buffer[];
+/** Hears the server's side of one stream. Exactly one of `ended` and `failed` comes last. */
+export interface Listener {
+  /** Headers and trailers alike. */
+  header(header: Header): void;
+  data(chunk: Buffer): void;
+  ended(): void;
+  failed(error: Error): void;
 }
 
-interface Exchange {
-  readonly headers: readonly Header[];
-  readonly body: Buffer;
-  readonly response: Response;
-  readonly resolve: (response: Response) => void;
-  readonly reject: (error: Error) => void;
+/** Sends the next part of a stream's request. */
+export type Send = (body: Buffer, last: boolean) => void;
+
+interface Stream {
+  readonly id: number;
+  readonly listener: Listener;
+  sendWindowBytes: number;
 }
 
 export class Http2Client {
   readonly #socket: Socket;
   readonly #compressor = hpack.compressor.create(HEADER_TABLE);
   readonly #decompressor = hpack.decompressor.create(HEADER_TABLE);
-  /** Requests that wait for the server to open its window. */
-  readonly #waiting: Exchange[] = [];
-  readonly #open = new Map<number, Exchange>();
+  /** Parts of requests that wait for the server to open its window. */
+  readonly #waiting: { stream: Stream; body: Buffer; last: boolean }[] = [];
+  readonly #open = new Map<number, Stream>();
   #nextStream = 1;
   #sendWindowBytes = DEFAULT_WINDOW_BYTES;
   #unreturnedBytes = 0;
@@ -69,13 +73,18 @@ export class Http2Client {
     this.#write(Frame.windowUpdate, 0, 0, uint32(RECEIVE_WINDOW_BYTES));
   }
 
-  request(headers: readonly Header[], body: Buffer): Promise<Response> {
-    return new Promise((resolve, reject) => {
-      if (this.#failure) throw this.#failure;
+  open(headers: readonly Header[], listener: Listener): Send {
+    if (this.#failure) throw this.#failure;
+    const stream = { id: this.#nextStream, listener, sendWindowBytes: DEFAULT_WINDOW_BYTES };
+    this.#nextStream += 2;
+    this.#open.set(stream.id, stream);
+    this.#compressor.write(headers);
+    this.#write(Frame.headers, Flag.endHeaders, stream.id, this.#compressor.read() as Buffer);
+    return (body, last) => {
       if (body.length > FRAME_PAYLOAD_BYTES_MAX) throw new Error("a request must fit in one frame");
-      this.#waiting.push({ headers, body, response: { headers: [], chunks: [] }, resolve, reject });
+      this.#waiting.push({ stream, body, last });
       this.#sendWaiting();
-    });
+    };
   }
 
   close(): void {
@@ -83,18 +92,13 @@ export class Http2Client {
   }
 
   #sendWaiting(): void {
-    for (
-      let next = this.#waiting[0];
-      next && next.body.length <= this.#sendWindowBytes;
-      next = this.#waiting[0]
-    ) {
+    for (let next = this.#waiting[0]; next; next = this.#waiting[0]) {
+      const { stream, body, last } = next;
+      if (body.length > Math.min(this.#sendWindowBytes, stream.sendWindowBytes)) return;
       this.#waiting.shift();
-      this.#sendWindowBytes -= next.body.length;
-      this.#compressor.write(next.headers);
-      this.#write(Frame.headers, Flag.endHeaders, this.#nextStream, this.#compressor.read() as Buffer);
-      this.#write(Frame.data, Flag.endStream, this.#nextStream, next.body);
-      this.#open.set(this.#nextStream, next);
-      this.#nextStream += 2;
+      this.#sendWindowBytes -= body.length;
+      stream.sendWindowBytes -= body.length;
+      this.#write(Frame.data, last ? Flag.endStream : 0, stream.id, body);
     }
   }
 
@@ -143,8 +147,7 @@ export class Http2Client {
       case Frame.ping:
         return this.#write(type, Flag.acknowledge, 0, payload);
       case Frame.windowUpdate:
-        if (stream === 0) this.#sendWindowBytes += payload.readUInt32BE();
-        return this.#sendWaiting();
+        return this.#openWindow(stream, payload.readUInt32BE());
       case Frame.reset:
         if (this.#open.has(stream))
           this.#fail(new Error(`the server reset a call, code ${payload.readUInt32BE()}`));
@@ -154,24 +157,30 @@ export class Http2Client {
     }
   }
 
+  #openWindow(id: number, bytes: number): void {
+    const stream = this.#open.get(id);
+    if (stream) stream.sendWindowBytes += bytes;
+    else if (id === 0) this.#sendWindowBytes += bytes;
+    this.#sendWaiting();
+  }
+
   #receiveResponsePart(type: number, flags: number, stream: number, payload: Buffer): void {
-    const exchange = this.#open.get(stream);
+    const listener = this.#open.get(stream)?.listener;
     const continued = type === Frame.headers && !(flags & Flag.endHeaders);
-    if (!exchange || continued || flags & (Flag.padded | Flag.priority)) {
+    if (!listener || continued || flags & (Flag.padded | Flag.priority)) {
       return this.#fail(new Error("the server sent a frame that this client does not support"));
     }
     if (type === Frame.headers) {
       this.#decompressor.write(payload);
       this.#decompressor.execute();
-      for (let header; (header = this.#decompressor.read() as Header | null);)
-        exchange.response.headers.push(header);
+      for (let header; (header = this.#decompressor.read() as Header | null);) listener.header(header);
     } else {
-      exchange.response.chunks.push(payload);
+      listener.data(payload);
       this.#returnWindow(payload.length);
     }
     if (flags & Flag.endStream) {
       this.#open.delete(stream);
-      exchange.resolve(exchange.response);
+      listener.ended();
     }
   }
 
@@ -184,8 +193,8 @@ export class Http2Client {
 
   #fail(error: Error): void {
     this.#failure ??= error;
-    for (const exchange of [...this.#open.values(), ...this.#waiting.splice(0)])
-      exchange.reject(this.#failure);
+    for (const { listener } of this.#open.values()) listener.failed(this.#failure);
+    this.#waiting.length = 0;
     this.#open.clear();
     this.#socket.destroy();
   }

@@ -1,14 +1,13 @@
 import { availableParallelism, constants, cpus } from "node:os";
 import { Argument, Command, InvalidArgumentError } from "commander";
-import type { Case } from "./case.js";
+import type { Case, Schedule } from "./case.js";
+import { fleet } from "./cases/fleet.js";
 import { place } from "./cases/place.js";
+import { ready } from "./cases/ready.js";
 import { scale } from "./cases/scale.js";
-import { compare, type Schedule } from "./compare.js";
-import { TIMED_CALLS_IN_FLIGHT } from "./load.js";
-import { report } from "./report.js";
 import { berthNodeFlags } from "./servers.js";
 
-const CASES: readonly Case[] = [place, scale];
+const CASES: readonly Case[] = [place, scale, ready, fleet];
 
 interface Options extends Schedule {
   readonly nodeFlag?: string[];
@@ -25,12 +24,9 @@ async function run(names: string[], options: Options): Promise<void> {
   console.log(
     `Node ${process.versions.node} on ${availableParallelism()} cores of ${cpus()[0]?.model ?? "?"}`,
   );
-  console.log(
-    `${TIMED_CALLS_IN_FLIGHT} calls in flight; medians of ${options.rounds} x ${options.seconds} s`,
-  );
   for (const benchmark of CASES.filter(({ name }) => names.length === 0 || names.includes(name))) {
     console.log(`\n${benchmark.name}: ${benchmark.summary}`);
-    console.log(report(benchmark, await compare(benchmark, options)));
+    for (const line of await benchmark.run(options)) console.log(`  ${line}`);
   }
 }
 
@@ -41,11 +37,11 @@ for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
 
 try {
   await new Command("npm run bench --")
-    .description("Times Berth beside a baseline, checking every answer and the ledger.")
+    .description("Measures Berth, checking every answer and the ledger.")
     .addArgument(
       new Argument("[case...]", "the cases to run; all by default").choices(CASES.map(({ name }) => name)),
     )
-    .option("--rounds <n>", "turns that each side takes", wholeNumber, 5)
+    .option("--rounds <n>", "timed turns, for each side of a case", wholeNumber, 5)
     .option("--seconds <n>", "length of one turn", wholeNumber, 2)
     .option(
       "--node-flag <flag>",

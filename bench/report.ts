@@ -1,6 +1,6 @@
-import type { Case } from "./case.js";
-import type { Comparison, Result } from "./compare.js";
-import type { Round } from "./load.js";
+import type { Contest, Schedule } from "./case.js";
+import { compare, type Result } from "./compare.js";
+import { type Round, TIMED_CALLS_IN_FLIGHT } from "./load.js";
 import { median } from "./statistics.js";
 
 /** With less of its core to spare than this leaves, the generator may be what sets the rate. */
@@ -8,29 +8,32 @@ const GENERATOR_CPU_MAX = 0.9;
 
 const HEADINGS = ["", "calls/s (range)", "p50 ms", "p99 ms", "server CPU", "generator CPU", "peak MB"];
 
-/** A case's figures, and how they stand against its targets. */
-export function report(benchmark: Case, { subject, baseline }: Comparison): string {
+/** Runs a contest. Gives its figures, and how they stand against its targets. */
+export async function reportContest(benchmark: Contest, schedule: Schedule): Promise<string[]> {
+  const { subject, baseline } = await compare(benchmark, schedule);
   const ratios = subject.rounds.map(
     (round, index) => round.callsPerSecond / (baseline.rounds[index]?.callsPerSecond ?? NaN),
   );
   const { ratioMin, residentMegabytesMax } = benchmark;
   const lines = [
+    `${TIMED_CALLS_IN_FLIGHT} calls in flight; medians of ${schedule.rounds} x ${schedule.seconds} s`,
     ...table([HEADINGS, row(subject), row(baseline)]),
     `ratio ${withRange(ratios, 2)}, target at least ${ratioMin}: ${verdict(median(ratios) >= ratioMin)}`,
   ];
-  if (residentMegabytesMax !== undefined) {
-    const met = verdict(subject.residentMegabytes < residentMegabytesMax);
-    lines.push(
-      `memory ${figure(subject.residentMegabytes, 0)} MB, target under ${residentMegabytesMax}: ${met}`,
-    );
-  }
+  if (residentMegabytesMax !== undefined)
+    lines.push(under("memory", subject.residentMegabytes, residentMegabytesMax, "MB"));
   for (const result of [subject, baseline]) {
     if (result.audit !== undefined) lines.push(`ledger sound: ${result.audit}`);
     if (medianOf(result, "generatorCpu") > GENERATOR_CPU_MAX) {
       lines.push(`warning: the load generator may have been the limit for "${result.label}"`);
     }
   }
-  return lines.map((line) => `  ${line}`).join("\n");
+  return lines;
+}
+
+/** A figure beside the limit that it should stay under. */
+export function under(what: string, value: number, limit: number, unit: string): string {
+  return `${what} ${figure(value, value < 100 ? 1 : 0)} ${unit}, target under ${figure(limit, 0)}: ${verdict(value < limit)}`;
 }
 
 function row(result: Result): string[] {
@@ -66,7 +69,7 @@ function withRange(values: readonly number[], decimals: number): string {
   return `${figure(median(values), decimals)} (${range.join("-")})`;
 }
 
-function figure(value: number, decimals: number): string {
+export function figure(value: number, decimals: number): string {
   return value.toLocaleString("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
 }
 

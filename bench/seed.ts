@@ -11,7 +11,7 @@ const WORKERS_PER_NODE = 8;
 const POOLS = 4;
 
 /** One worker in ten is of a class that no actor wants, so that a misplacement has somewhere to happen. */
-function classOf(index: number): string {
+export function classOf(index: number): string {
   return index % 10 === 9 ? "microvm" : ACTOR_CLASS;
 }
 
@@ -34,21 +34,32 @@ function resources(cpu: string, memory: string): MessageInitShape<typeof Resourc
 /** Creates and registers placement-only workers, each with room for 32 of the seeded actors. */
 export function seedWorkers(connection: Connection, count: number): Promise<void> {
   return repeat(count, async (index) => {
-    const name = `${WORKER_PREFIX}${index}`;
-    await connection.call(Control.method.createWorker, {
-      worker: {
-        metadata: { name },
-        workerPool: `pool-${index % POOLS}`,
-        nodeName: `node-${Math.floor(index / WORKERS_PER_NODE)}`,
-        ips: [`10.${(index >> 16) & 255}.${(index >> 8) & 255}.${index & 255}`],
-        labels: { zone: `zone-${index % 3}` },
-      },
-    });
-    await connection.call(WorkerService.method.registerWorker, {
-      worker: { name },
-      capacity: { actors: 32, resources: resources("16", "64Gi") },
-      defaultRuntime: { sandboxClass: classOf(index) },
-    });
+    await createWorker(connection, index);
+    await registerWorker(connection, index);
+  });
+}
+
+export function workerName(index: number): string {
+  return `${WORKER_PREFIX}${index}`;
+}
+
+export async function createWorker(connection: Connection, index: number): Promise<void> {
+  await connection.call(Control.method.createWorker, {
+    worker: {
+      metadata: { name: workerName(index) },
+      workerPool: `pool-${index % POOLS}`,
+      nodeName: `node-${Math.floor(index / WORKERS_PER_NODE)}`,
+      ips: [`10.${(index >> 16) & 255}.${(index >> 8) & 255}.${index & 255}`],
+      labels: { zone: `zone-${index % 3}` },
+    },
+  });
+}
+
+export async function registerWorker(connection: Connection, index: number): Promise<void> {
+  await connection.call(WorkerService.method.registerWorker, {
+    worker: { name: workerName(index) },
+    capacity: { actors: 32, resources: resources("16", "64Gi") },
+    defaultRuntime: { sandboxClass: classOf(index) },
   });
 }
 
@@ -58,6 +69,7 @@ export async function seedActors(connection: Connection, count: number): Promise
   await connection.call(Control.method.createActorTemplate, {
     actorTemplate: {
       metadata: template,
+      containers: [{ name: "main", command: ["agent"] }],
       sandboxConfig: { sandboxClass: ACTOR_CLASS },
       resources: resources("500m", "1Gi"),
     },

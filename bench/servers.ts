@@ -15,7 +15,10 @@ const TMPFS_MAGIC = 0x01021994;
 
 export interface Server {
   readonly pid: number;
+  readonly address: string;
   readonly connection: Connection;
+  /** Ends the server with a signal, and starts another on its files and a new port. */
+  readonly restart: (signal: "SIGTERM" | "SIGKILL") => Promise<Server>;
   /** Asks the server to exit, and rejects unless it does so cleanly. */
   readonly stop: () => Promise<void>;
 }
@@ -54,8 +57,10 @@ export function startNoop(): Promise<Server> {
   return start(() => ["--import", "tsx", fileURLToPath(new URL("./noop-server.ts", import.meta.url))]);
 }
 
-async function start(nodeArguments: (directory: string) => string[]): Promise<Server> {
-  const directory = mkdtempSync(join(tmpdir(), "berth-bench-"));
+async function start(
+  nodeArguments: (directory: string) => string[],
+  directory = mkdtempSync(join(tmpdir(), "berth-bench-")),
+): Promise<Server> {
   directories.add(directory);
   // A file, because reading a pipe would charge the server's logging to the load generator.
   const log = join(directory, "server.log");
@@ -67,10 +72,11 @@ async function start(nodeArguments: (directory: string) => string[]): Promise<Se
   const { pid } = child;
   if (pid === undefined) throw new Error(`could not start ${process.execPath}`);
 
+  let killedOnPurpose = false;
   const exited = new Promise<number | null>((resolve) => {
     child.once("exit", (code, signal) => {
       children.delete(child);
-      if (code !== 0) {
+      if (code !== 0 && !killedOnPurpose) {
         const tail = readFileSync(log, "utf8").slice(-LOG_TAIL_CHARACTERS);
         console.error(
           `A server ended with ${signal ?? `code ${String(code)}`}. The end of its log:\n${tail}`,
@@ -79,19 +85,28 @@ async function start(nodeArguments: (directory: string) => string[]): Promise<Se
       resolve(code);
     });
   });
-  const connection = new Connection(await listeningAddress(child, log));
+  const address = await listeningAddress(child, log);
+  const connection = new Connection(address);
 
-  async function stop(): Promise<void> {
+  async function end(signal: NodeJS.Signals): Promise<void> {
     connection.close();
-    child.kill("SIGTERM");
+    killedOnPurpose = signal === "SIGKILL";
+    child.kill(signal);
     const deadline = setTimeout(() => child.kill("SIGKILL"), START_OR_STOP_MS_MAX);
     const code = await exited;
     clearTimeout(deadline);
+    if (code !== 0 && !killedOnPurpose) throw new Error("a server did not stop cleanly");
+  }
+  async function restart(signal: NodeJS.Signals): Promise<Server> {
+    await end(signal);
+    return start(nodeArguments, directory);
+  }
+  async function stop(): Promise<void> {
+    await end("SIGTERM");
     rmSync(directory, { recursive: true });
     directories.delete(directory);
-    if (code !== 0) throw new Error("a server did not stop cleanly");
   }
-  return { pid, connection, stop };
+  return { pid, address, connection, restart, stop };
 }
 
 async function listeningAddress(child: ChildProcess, log: string): Promise<string> {

@@ -1,0 +1,41 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { InstantAgent, SANDBOX_ADDRESS } from "./agent.js";
+import type { Connection } from "./connection.js";
+import { resumeActor } from "./lifecycle.js";
+import { repeat } from "./load.js";
+import { actorName } from "./names.js";
+import { createWorker } from "./seed.js";
+
+/** Several grace periods, so that a slow return is reported as a missed target and only a stuck one fails. */
+const ATTACH_MS_MAX = 120_000;
+const ATTACH_POLL_MS = 50;
+
+/** Creates workers and starts an agent for each. Resolves when all have attached and registered. */
+export async function startAgents(
+  connection: Connection,
+  count: number,
+  serverAddress: () => string | undefined,
+): Promise<InstantAgent[]> {
+  const agents: InstantAgent[] = [];
+  await repeat(count, async (index) => {
+    await createWorker(connection, index);
+    agents.push(new InstantAgent(index, serverAddress));
+  });
+  await allAttached(agents);
+  return agents;
+}
+
+export async function allAttached(agents: readonly InstantAgent[]): Promise<void> {
+  const deadline = performance.now() + ATTACH_MS_MAX;
+  for (let away; (away = agents.find(({ attached }) => !attached)); await sleep(ATTACH_POLL_MS)) {
+    if (performance.now() > deadline)
+      throw new Error(`an agent did not attach: ${away.lastError?.message ?? "it got no answer"}`);
+  }
+}
+
+/** Resumes an actor, and rejects unless the answer waited for its agent's report. */
+export async function resumeToReady(connection: Connection, index: number): Promise<void> {
+  const { address } = await resumeActor(connection, index);
+  if (address !== SANDBOX_ADDRESS)
+    throw new Error(`${actorName(index)} was RUNNING before its agent said so`);
+}
