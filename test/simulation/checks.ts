@@ -1,0 +1,86 @@
+import { ActorState } from "../../gen/ateapi/actor_pb.js";
+import { SandboxGoal } from "../../gen/berth/v1/agent_pb.js";
+import { checkLedger } from "../../src/store/check.js";
+import type { Reader } from "../../src/store/driver.js";
+import { AGENT_WORKERS } from "./settings.js";
+import type { World } from "./world.js";
+
+const SETTLED = [ActorState.RUNNING, ActorState.SUSPENDED, ActorState.CRASHED];
+/** How a `Drifted` condition begins. While a link stalls, drift is the truth and no flaw of the ledger. */
+const DRIFT = "its agent ";
+
+/** What must hold however the faults fall. */
+export async function* brokenRules(world: World) {
+  for (const contents of world.unchecked.splice(0)) {
+    for await (const discrepancy of discrepancies(contents))
+      if (!discrepancy.includes(DRIFT)) yield discrepancy;
+  }
+  for (const { metadata, status } of world.history.actors.values()) {
+    for (const { uuid, generation, locality, store } of status!.snapshots) {
+      const places = locality
+        ? world.machines.filter(({ plan }) => plan.name === locality).map(({ disk }) => disk)
+        : [world.snapshotStore(store)];
+      if (!places.some((files) => files.get(uuid)?.whole))
+        yield `snapshot ${generation} of ${metadata!.name} is in the ledger, but ${locality || store} does not have it`;
+    }
+  }
+}
+
+/** What must be gone some time after the last fault. */
+export async function* looseEnds(world: World) {
+  const { history, watcher } = world;
+  yield* discrepancies(world.store.contents);
+  for (const { name } of world.unanswered) yield `a call has had no answer: ${name}`;
+  for (const table of ["operations", "timers", "leftovers"] as const) {
+    if (history.fleet.count(table) > 0) yield `the ledger still has ${table}`;
+  }
+  for (const { worker, goal, booking } of history.fleet.all("assignments")) {
+    if (booking!.releasing || goal !== SandboxGoal.RUNNING)
+      yield `${booking!.sandboxId} is still leaving ${worker}`;
+  }
+  for (const { metadata, status } of history.actors.values()) {
+    if (!SETTLED.includes(status!.state)) yield `${metadata!.name} is still ${ActorState[status!.state]}`;
+  }
+  const versions = (actors: typeof history.actors) =>
+    [...actors].map(([uid, { metadata }]) => `${uid}@${metadata!.version}`);
+  yield* differences("the watcher has", versions(watcher.actors), versions(history.actors));
+  for (const { name } of AGENT_WORKERS) yield* workerLooseEnds(world, name);
+  for (const store of new Set(AGENT_WORKERS.map((plan) => plan.store)))
+    yield* outdatedSnapshots(world, store);
+}
+
+function* workerLooseEnds({ history, liveMachines }: World, name: string) {
+  const machines = liveMachines.filter(({ plan }) => plan.name === name);
+  if (machines.length !== 1) yield `${name} has ${machines.length} agents`;
+  if (!history.worker(name)?.status!.agent?.session) yield `${name} is not connected`;
+  for (const { workloads, disk } of machines) {
+    const present = [...workloads].map(([id, { state }]) => `${id} ${state}`);
+    const booked = history.fleet
+      .inScope("assignments", name)
+      .map(({ booking }) => `${booking!.sandboxId} running`);
+    yield* differences(`${name} has`, present, booked);
+    for (const uuid of disk.keys()) {
+      if (!history.fleet.get("holdings", { scope: name, name: uuid }))
+        yield `${name} keeps the unneeded snapshot ${uuid}`;
+    }
+  }
+}
+
+/** A late file may come after the last sweep for it, and Berth does not promise to find those. */
+function* outdatedSnapshots(world: World, store: string) {
+  for (const [uuid, { actorUid, generation, late }] of world.snapshotStore(store)) {
+    if (!late && world.history.isOutdated(actorUid, generation))
+      yield `${store} keeps the outdated snapshot ${uuid}, generation ${generation} of ${actorUid}`;
+  }
+}
+
+async function* discrepancies(contents: Reader) {
+  const report = await checkLedger(contents);
+  for (const { subject, message } of report.discrepancies)
+    yield `at revision ${report.revision}, ${subject}: ${message}`;
+}
+
+function* differences(subject: string, actual: string[], expected: string[]) {
+  const [has, should] = [actual, expected].map((items) => items.toSorted().join(", "));
+  if (has !== should) yield `${subject} [${has}], where the ledger has [${should}]`;
+}

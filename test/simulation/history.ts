@@ -1,0 +1,129 @@
+import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
+import type { Resources } from "../../gen/ateapi/common_pb.js";
+import { type Worker, WorkerState } from "../../gen/ateapi/worker_pb.js";
+import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
+import { FleetRecords } from "../../src/scheduler/fleet-records.js";
+import { decodeCommit } from "../../src/store/codec.js";
+import type { LogEntry } from "../../src/store/driver.js";
+import type { Journal } from "./journal.js";
+
+/**
+ * Replays every change that lands, and judges each against the state before it: the rules that no one state
+ * of the ledger can show. It does its own sums, so that it cannot share a mistake with the scheduler.
+ */
+export class History {
+  readonly fleet = new FleetRecords();
+  /** By uid. */
+  readonly actors = new Map<string, Actor>();
+  readonly #deleted = new Set<string>();
+  #revision = 0;
+
+  constructor(private readonly journal: Journal) {}
+
+  get workers() {
+    return this.fleet.all("workers");
+  }
+
+  worker(name: string) {
+    return this.fleet.get("workers", { scope: "", name });
+  }
+
+  actor(name: string) {
+    return [...this.actors.values()].find(({ metadata }) => metadata!.name === name);
+  }
+
+  /** Whether a sweep should take a snapshot. One above the actor's own, never recorded, waits for a later sweep. */
+  isOutdated(actorUid: string, generation: number) {
+    const actor = this.actors.get(actorUid);
+    return !actor || generation < (durableSnapshotOf(actor)?.generation ?? 0);
+  }
+
+  landed(entry: LogEntry) {
+    this.journal.absorb(entry.body);
+    const { revision, changes } = decodeCommit(entry);
+    this.#require(
+      revision === this.#revision + changes.length,
+      `revision ${revision} leaves a gap or repeats one`,
+    );
+    this.#revision = revision;
+    for (const { table, key, record, deleted } of changes) {
+      if (table === "actors") {
+        this.#actorChanged(record, deleted);
+        continue;
+      }
+      if (table === "workers") this.#workerChanged(record);
+      if (table === "assignments" && !deleted && !this.fleet.get(table, key)) this.#placed(record);
+      this.fleet.set(table, key, deleted ? undefined : record);
+    }
+  }
+
+  /** What a caller was told must have landed. From then on, the rules below keep its snapshot. */
+  acknowledged({ metadata }: Actor) {
+    const { uid, name, version } = metadata!;
+    const stored = this.actors.get(uid)?.metadata!.version ?? -1n;
+    this.#require(
+      this.#deleted.has(uid) || stored >= version,
+      `version ${version} of ${name} was acknowledged, but is not stored`,
+    );
+  }
+
+  #workerChanged(worker: Worker) {
+    const { name } = worker.metadata!;
+    const fixed = classOf(this.worker(name));
+    this.#require(!fixed || fixed === classOf(worker), `worker ${name} changed its class from ${fixed}`);
+  }
+
+  #placed(assignment: Assignment) {
+    const { worker: name, booking, restore } = assignment;
+    const what = `${booking!.actor!.name} was placed on ${name}`;
+    const { capacity, state, agent } = this.worker(name)!.status!;
+    const booked = [...this.fleet.inScope("assignments", name), assignment];
+    const cpus = booked.reduce((sum, each) => sum + cpusOf(each.booking!.resources), 0);
+    this.#require(
+      booked.length <= capacity!.actors && cpus <= cpusOf(capacity!.resources),
+      `${what}, past its capacity`,
+    );
+    this.#require(state === WorkerState.ACTIVE && agent?.session !== "", `${what}, which takes no actors`);
+    const latest = this.actors.get(booking!.actorUid)!.status!.snapshots.at(-1);
+    this.#require(restore?.uuid === latest?.uuid, `${what}, but not with its latest snapshot`);
+  }
+
+  #actorChanged(actor: Actor, deleted: boolean) {
+    const { uid, name } = actor.metadata!;
+    const before = this.actors.get(uid);
+    if (deleted) {
+      this.actors.delete(uid);
+      this.#deleted.add(uid);
+      return;
+    }
+    this.actors.set(uid, actor);
+    const [then, now] = [durableSnapshotOf(before), durableSnapshotOf(actor)];
+    const kept = !then || now?.uuid === then.uuid || (now?.generation ?? 0) > then.generation;
+    this.#require(kept, `${name} lost its durable snapshot of generation ${then?.generation}`);
+    if (now && now.uuid !== then?.uuid)
+      this.journal.note("snapshot made durable", `${name} ${now.generation} ${now.uuid}`);
+    const { state, workerAssignment } = actor.status!;
+    if (state !== before?.status!.state)
+      this.journal.note(
+        ActorState[state],
+        `${name} ${workerAssignment?.worker!.name ?? ""} ${workerAssignment?.sandboxId ?? uid}`,
+      );
+  }
+
+  #require(holds: boolean, otherwise: string) {
+    if (!holds) this.journal.violation(otherwise);
+  }
+}
+
+function durableSnapshotOf(actor: Actor | undefined) {
+  return actor?.status!.snapshots.find(({ durableSnapshot }) => durableSnapshot);
+}
+
+export function classOf(worker: Worker | undefined) {
+  return worker?.status!.defaultRuntime?.sandboxClass;
+}
+
+/** Every quantity in a run is a whole number of cpus. */
+function cpusOf(resources: Resources | undefined) {
+  return Number(resources?.limits[0]?.quantity ?? 0);
+}

@@ -1,0 +1,41 @@
+/** The server's other rhythms follow from it: a heartbeat each second, and a lease of three. */
+export const GRACE_MS = 6000;
+export const OPERATION_TIMEOUT_MS = 8000;
+/** A fault can outlast every lease, grace period and deadline. */
+export const FAULT_MS_MAX = 12_000;
+
+export const CLASSES = ["gvisor", "microvm"];
+export const ATESPACE = "default";
+/** Few, so that calls collide. */
+export const ACTORS = ["a1", "a2", "a3", "a4", "a5", "a6"];
+
+export interface WorkerPlan {
+  readonly name: string;
+  readonly sandboxClass: string;
+  readonly store: string;
+  /** Memory snapshots move only between workers with the same. */
+  readonly runtimeVersion: string;
+}
+
+export const AGENT_WORKERS: readonly WorkerPlan[] = [
+  { name: "w1", sandboxClass: "gvisor", store: "east", runtimeVersion: "1" },
+  { name: "w2", sandboxClass: "gvisor", store: "east", runtimeVersion: "1" },
+  { name: "w3", sandboxClass: "gvisor", store: "east", runtimeVersion: "2" },
+  { name: "w4", sandboxClass: "microvm", store: "west", runtimeVersion: "1" },
+];
+/** It never has an agent. */
+export const PLAIN_WORKER = "plain";
+export const WORKERS = [...AGENT_WORKERS.map(({ name }) => name), PLAIN_WORKER];
+
+/** Two small actors fill a worker's slots, and a large one leaves too little cpu for a second. */
+export const TEMPLATES = [
+  { name: "small", sandboxClass: "gvisor", cpus: 1 },
+  { name: "large", sandboxClass: "gvisor", cpus: 3 },
+  { name: "other", sandboxClass: "microvm", cpus: 1 },
+];
+export const WORKER_SLOTS = 2;
+export const WORKER_CPUS = 4;
+
+export function cpus(count: number) {
+  return { limits: [{ name: "cpu", quantity: String(count) }] };
+}

@@ -1,0 +1,135 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+import { vi } from "vitest";
+import { actorSpec, type Call, CALLS, templateSpec } from "./calls.js";
+import { odds, oneOf, pass, reseed, upTo, weighted } from "./chance.js";
+import { brokenRules, looseEnds } from "./checks.js";
+import { FAULTS } from "./faults.js";
+import { classOf } from "./history.js";
+import { Journal } from "./journal.js";
+import { Machine } from "./machine.js";
+import { ACTORS, AGENT_WORKERS, GRACE_MS, PLAIN_WORKER, TEMPLATES } from "./settings.js";
+import { World } from "./world.js";
+
+const START_MS = 1000;
+const STEP_MS_MAX = 600;
+const HANG_UP_MS_MAX = 300;
+/** The longest benching, of some ten grace periods, is the slowest thing to end. */
+const SETTLE_MS_MAX = 20 * GRACE_MS;
+const SETTLE_STEP_MS = 1000;
+
+/** Runs the world of one seed: `steps` random calls and faults, and then calm until all has settled. */
+export async function simulate(seed: number, steps: number): Promise<Journal> {
+  vi.useFakeTimers({ now: 0 });
+  reseed(seed);
+  const journal = new Journal();
+  try {
+    const world = new World(journal);
+    await populate(world);
+    await storm(world, steps);
+    await settle(world);
+  } finally {
+    // Every process of the run waits on a timer, so this ends them all.
+    vi.clearAllTimers();
+    vi.useRealTimers();
+  }
+  return journal;
+}
+
+async function populate(world: World) {
+  const { control } = world.callers.client;
+  await advance(world, START_MS);
+  async function create() {
+    await control.createWorker({ worker: { metadata: { name: PLAIN_WORKER } } });
+    for (const template of TEMPLATES)
+      await control.createActorTemplate({ actorTemplate: templateSpec(template) });
+    for (const name of ACTORS) await control.createActor({ actor: actorSpec(name) });
+  }
+  await Promise.all([create(), advance(world, START_MS)]);
+}
+
+/** Each seed has its own mix, since a rare path is likelier to be taken when other faults keep out of its way. */
+async function storm(world: World, steps: number) {
+  const faults = FAULTS.filter(() => odds(0.6));
+  const faultRate = faults.length > 0 ? oneOf([0.05, 0.15, 0.3]) : 0;
+  world.mishapRate = oneOf([0, 0.1, 0.3]);
+  world.store.failureRate = oneOf([0, 0.02, 0.1]);
+  for (let step = 0; step < steps && world.journal.violations.length === 0; step++) {
+    if (odds(faultRate)) {
+      const { name, strike } = weighted(faults);
+      const victim = strike(world);
+      if (victim) world.journal.note(name, victim);
+    } else {
+      void call(world, weighted(CALLS));
+    }
+    // Half the steps come so soon that they race with the one before.
+    await advance(world, upTo(odds(0.5) ? STEP_MS_MAX : STEP_MS_MAX / 20));
+  }
+  world.mishapRate = 0;
+  world.store.failureRate = 0;
+}
+
+async function call({ callers, history, journal, unanswered }: World, { name, make }: Omit<Call, "weight">) {
+  const hangUp = new AbortController();
+  if (odds(0.1)) void pass(upTo(HANG_UP_MS_MAX)).then(() => hangUp.abort());
+  const pending = { name };
+  unanswered.add(pending);
+  try {
+    const { actor } = await make({ ...callers.client, history, options: { signal: hangUp.signal } });
+    journal.note(`${name} succeeded`, actor?.metadata!.name);
+    if (actor) history.acknowledged(actor);
+  } catch (error) {
+    if (error instanceof ConnectError)
+      journal.note(`${name} failed`, `${Code[error.code]}: ${error.rawMessage}`);
+    else journal.bug(name, error);
+  }
+  unanswered.delete(pending);
+}
+
+/** Calm must last a grace period, so that a moment between two troubles does not pass for it. */
+async function settle(world: World) {
+  const { journal } = world;
+  if (journal.violations.length > 0) return;
+  journal.note("the faults stop");
+  for (
+    let waitedMs = 0, calmMs = 0;
+    calmMs < GRACE_MS && journal.violations.length === 0;
+    waitedMs += SETTLE_STEP_MS
+  ) {
+    restoreWorkers(world);
+    await advance(world, SETTLE_STEP_MS);
+    calmMs += SETTLE_STEP_MS;
+    for await (const looseEnd of looseEnds(world)) {
+      calmMs = 0;
+      if (waitedMs > SETTLE_MS_MAX) journal.violation(`never settled: ${looseEnd}`);
+    }
+  }
+}
+
+/** What only an operator can mend: a worker that was deleted, or registered so that its agent is refused. */
+function restoreWorkers(world: World) {
+  for (const plan of AGENT_WORKERS) {
+    const { name, sandboxClass } = plan;
+    const worker = world.history.worker(name);
+    if (!worker) {
+      void call(world, {
+        name: "restore worker",
+        make: ({ control }) => control.createWorker({ worker: { metadata: { name } } }),
+      });
+    } else if (
+      (classOf(worker) ?? sandboxClass) !== sandboxClass ||
+      (!worker.status!.agent && worker.status!.allocated)
+    ) {
+      void call(world, {
+        name: "clear worker",
+        make: ({ control }) => control.deleteWorker({ worker: { name } }),
+      });
+    } else if (!world.liveMachines.some((machine) => machine.plan === plan)) {
+      world.machines.push(new Machine(world, plan));
+    }
+  }
+}
+
+async function advance(world: World, milliseconds: number) {
+  await vi.advanceTimersByTimeAsync(milliseconds);
+  for await (const broken of brokenRules(world)) world.journal.violation(broken);
+}

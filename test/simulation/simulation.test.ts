@@ -1,0 +1,57 @@
+// SIMULATION_SEEDS=17 replays one seed, and SIMULATION_SEEDS=1-500 runs many. SIMULATION_STEPS sets the length
+// of each run, and SIMULATION_LINES how much of its journal a failure prints.
+import { expect, test, vi } from "vitest";
+import { simulate } from "./simulate.js";
+
+vi.mock("node:crypto", async (original) => ({
+  ...(await original<object>()),
+  randomUUID: (await import("./chance.js")).seededUuid,
+}));
+// Fake timers do not reach this module. The delay varies, so that batches fall differently.
+vi.mock("node:timers/promises", async () => {
+  const { pass, upTo } = await import("./chance.js");
+  return { setImmediate: () => pass(upTo(2)) };
+});
+
+const chosen = process.env.SIMULATION_SEEDS;
+const [first, last = first] = wholeNumbers("SIMULATION_SEEDS", "1-12");
+const [steps] = wholeNumbers("SIMULATION_STEPS", "200");
+const [linesShown] = wholeNumbers("SIMULATION_LINES", "60");
+const seeds = Array.from({ length: last - first + 1 }, (_, index) => first + index);
+const seen = new Set<string>();
+
+function wholeNumbers(variable: string, usual: string) {
+  const text = process.env[variable] ?? usual;
+  if (!/^\d+(-\d+)?$/.test(text)) throw new Error(`${variable} must look like ${usual}`);
+  return text.split("-").map(Number);
+}
+
+test.for(seeds)("seed %i keeps every rule under faults, and settles when they stop", async (seed) => {
+  const journal = await simulate(seed, steps);
+  for (const kind of journal.seen) seen.add(kind);
+  const replay = `SIMULATION_SEEDS=${seed} SIMULATION_STEPS=${steps} npx vitest run test/simulation`;
+  expect(journal.violations, `${journal.lines.slice(-linesShown).join("\n")}\n\nReplay: ${replay}\n`).toEqual(
+    [],
+  );
+});
+
+test.skipIf(chosen)("between them, the usual seeds reach the hard cases", () => {
+  expect([...seen]).toEqual(
+    expect.arrayContaining([
+      ...["RESUMING", "RUNNING", "SUSPENDING", "REVERTING", "DELETING", "CRASHED"],
+      ...["actor paused", "snapshot made durable", "worker lost", "worker benched"],
+      ...["link drops", "link stalls", "agent crashes", "server crashes"],
+      ...["start failed", "start hung", "save failed", "save hung"],
+      ...["commit failed", "commit landed unacknowledged"],
+    ]),
+  );
+});
+
+test("a seed replays the same run, byte for byte, and another seed does not", async () => {
+  const once = await simulate(first, steps);
+  const other = await simulate(first + 1, steps);
+  const again = await simulate(first, steps);
+  expect(again.lines).toEqual(once.lines);
+  expect(again.fingerprint()).toBe(once.fingerprint());
+  expect(other.fingerprint()).not.toBe(once.fingerprint());
+});

@@ -1,0 +1,55 @@
+import type { Reader } from "../../src/store/driver.js";
+import { oneOf } from "./chance.js";
+import { History } from "./history.js";
+import type { Journal } from "./journal.js";
+import { Machine } from "./machine.js";
+import { Route } from "./network.js";
+import { Replica } from "./replica.js";
+import type { Files } from "./sandbox-driver.js";
+import { AGENT_WORKERS } from "./settings.js";
+import { Store } from "./store.js";
+import { Watcher } from "./watcher.js";
+
+/** All that exists in one run. */
+export class World {
+  readonly history: History;
+  readonly store: Store;
+  readonly replicas: Replica[];
+  /** Those that are retired too, since their disks remain. */
+  readonly machines: Machine[];
+  /** The route of every call but the agents' and the watcher's. */
+  readonly callers: Route;
+  readonly watcher: Watcher;
+  /** The store as each commit left it, until it has been checked. */
+  readonly unchecked: Reader[] = [];
+  /** The calls that have had no answer yet. */
+  readonly unanswered = new Set<{ name: string }>();
+  /** The share of driver calls that go wrong. */
+  mishapRate = 0;
+  readonly #snapshotStores = new Map<string, Files>();
+
+  constructor(readonly journal: Journal) {
+    this.history = new History(journal);
+    this.store = new Store(journal, (entry) => {
+      this.history.landed(entry);
+      this.unchecked.push(this.store.contents);
+    });
+    const placement = oneOf(["spread", "pack"] as const);
+    this.replicas = oneOf([["r1"], ["r1", "r2"]]).map(
+      (name) => new Replica(name, this.store, journal, placement),
+    );
+    this.machines = AGENT_WORKERS.map((plan) => new Machine(this, plan));
+    this.callers = new Route(this.replicas, journal);
+    this.watcher = new Watcher(new Route(this.replicas, journal), journal);
+  }
+
+  get liveMachines() {
+    return this.machines.filter(({ retired }) => !retired);
+  }
+
+  snapshotStore(name: string): Files {
+    const files = this.#snapshotStores.get(name) ?? new Map();
+    this.#snapshotStores.set(name, files);
+    return files;
+  }
+}
