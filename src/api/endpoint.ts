@@ -10,28 +10,31 @@ import {
   type MessageShape,
 } from "@bufbuild/protobuf";
 import type { z } from "zod";
+import type { Caller } from "./caller.js";
 import { validator } from "./validation/validator.js";
 
 /** What a handler may know of a call, whichever port it came in on. */
 export interface Call {
   /** Aborted when the caller leaves. A stream's is also aborted when it ends for any other reason. */
   readonly signal: AbortSignal;
+  readonly caller: Caller;
 }
 
-export interface UnaryEndpoint {
+export interface UnaryEndpoint<Context = Call> {
   readonly kind: "unary";
   readonly method: DescMethod;
-  readonly handle: (request: Message, call: Call) => Promise<Message>;
+  readonly handle: (request: Message, call: Context) => Promise<Message>;
 }
 
-export interface StreamEndpoint {
+export interface StreamEndpoint<Context = Call> {
   readonly kind: "stream";
   readonly method: DescMethod;
-  readonly handle: (requests: AsyncIterable<Message>, call: Call) => AsyncIterable<Message>;
+  readonly handle: (requests: AsyncIterable<Message>, call: Context) => AsyncIterable<Message>;
 }
 
 /** One RPC, ready to be put behind any transport. */
-export type Endpoint = UnaryEndpoint | StreamEndpoint;
+export type Endpoint<Context = Call, StreamContext = Context> =
+  UnaryEndpoint<Context> | StreamEndpoint<StreamContext>;
 
 /** The request itself, typed with what its rules have shown to be there. */
 type Checked<Input extends DescMessage, Rules extends z.ZodType> = MessageShape<Input> & z.output<Rules>;

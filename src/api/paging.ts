@@ -13,19 +13,24 @@ const TOKEN = /^(\w+):([a-z0-9-]{0,63}):([a-z0-9-]{0,63}):([a-z0-9./-]{1,128})$/
 
 export const listOptions = z.object({ pageSize: z.number().min(0, "must not be negative") }).optional();
 
-/** One page of a table, or of one scope of it. */
+/** One page of a table, or of one scope of it. `only` names the atespaces that the caller may see, if not all. */
 export async function listPage<T extends Table>(
   queries: Queries,
   table: T,
   scope: string,
   options: ListOptions | undefined,
+  only?: readonly string[],
 ): Promise<{ records: Records[T][]; nextPageToken: string }> {
-  const { records, last } = await queries.list(table, {
-    scope: scope || undefined,
-    after: options?.pageToken ? readToken(options.pageToken, table, scope) : undefined,
-    rowsMax: Math.min(options?.pageSize || PAGE_ITEMS_MAX, PAGE_ITEMS_MAX),
-    bytesMax: PAGE_BYTES_MAX,
-  });
+  const { records, last } = await queries.list(
+    table,
+    {
+      scope: scope || undefined,
+      after: options?.pageToken ? readToken(options.pageToken, table, scope) : undefined,
+      rowsMax: Math.min(options?.pageSize || PAGE_ITEMS_MAX, PAGE_ITEMS_MAX),
+      bytesMax: PAGE_BYTES_MAX,
+    },
+    only,
+  );
   const nextPageToken = last
     ? Buffer.from([table, scope, last.scope, last.name].join(":")).toString("base64url")
     : "";

@@ -5,6 +5,10 @@ import { type Reason, Refusal } from "../domain/refusal.js";
 
 const CODES: Record<Reason, Code> = {
   INVALID_ARGUMENT: Code.InvalidArgument,
+  UNAUTHENTICATED: Code.Unauthenticated,
+  PERMISSION_DENIED: Code.PermissionDenied,
+  LIMIT_EXCEEDED: Code.ResourceExhausted,
+  ISSUER_UNAVAILABLE: Code.Unavailable,
   NOT_FOUND: Code.NotFound,
   ALREADY_EXISTS: Code.AlreadyExists,
   STALE_VERSION: Code.Aborted,

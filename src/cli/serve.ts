@@ -59,10 +59,11 @@ function serveOptions(): Option[] {
       "how long an agent has to start or save an actor, besides its probe",
       DEFAULT_CONFIG.operationTimeoutMs,
     ),
-    new Option(
-      "--insecure",
-      "allow addresses other than loopback, though anyone who reaches them is trusted",
-    ),
+    new Option("--tls-cert <file>", "the server's certificate chain, for TLS on both ports"),
+    new Option("--tls-key <file>", "its private key"),
+    new Option("--client-ca <file>", "the authorities whose client certificates identify callers"),
+    new Option("--policy <file>", "who may do what; with it, every caller must authenticate"),
+    new Option("--insecure", "allow addresses other than loopback without TLS and a policy"),
     new Option("--log-level <level>", "the least that is logged")
       .choices(["debug", "info", "warn", "error"])
       .default("info"),

@@ -1,7 +1,7 @@
 import type { Leftover } from "../../gen/berth/store/v1/store_pb.js";
 import type { AttachRequest, Hello } from "../../gen/berth/v1/agent_pb.js";
 import { attach, endSession, noteDrift, type SessionRef, sessionOver, whyEnded } from "../domain/agents.js";
-import type { Decision } from "../domain/ledger.js";
+import type { Decision, Ledger } from "../domain/ledger.js";
 import { invalid, Refusal } from "../domain/refusal.js";
 import { reportSandbox, reportSwept, reportUpload } from "../domain/reports.js";
 import { metadataOf } from "../domain/resources.js";
@@ -17,6 +17,9 @@ import { Gate } from "./gate.js";
 const AGENT_DECISIONS_AT_ONCE_MAX = 1024;
 /** For each snapshot store, in one round of asking again. */
 const LEFTOVERS_RESENT_MAX = 1000;
+
+/** Throws unless the caller may speak for the worker that its Hello names. */
+type Admit = (ledger: Ledger, hello: Hello) => void;
 
 /** The agent streams that this server holds. It turns their messages into decisions, and commits into theirs. */
 export class AgentSessions implements Follower {
@@ -42,13 +45,13 @@ export class AgentSessions implements Follower {
     return this.#byWorker.size;
   }
 
-  serve(requests: AsyncIterable<AttachRequest>, signal: AbortSignal): AsyncIterable<ToAgent> {
+  serve(requests: AsyncIterable<AttachRequest>, signal: AbortSignal, admit: Admit): AsyncIterable<ToAgent> {
     if (this.#closed) throw shuttingDown();
     const session = new AgentSession(this.#heartbeatMs, (ended, why) => this.#forget(ended, why));
     this.#all.add(session);
     const hungUp = (): void => session.end(new Refusal("SESSION_ENDED", "the agent's stream closed"));
     signal.addEventListener("abort", hungUp);
-    this.#listen(session, requests).then(hungUp, (error: unknown) => session.end(error as Error));
+    this.#listen(session, requests, admit).then(hungUp, (error: unknown) => session.end(error as Error));
     return session.outbox;
   }
 
@@ -94,7 +97,7 @@ export class AgentSessions implements Follower {
     for (const session of this.#all) session.end(shuttingDown());
   }
 
-  async #listen(session: AgentSession, requests: AsyncIterable<AttachRequest>): Promise<void> {
+  async #listen(session: AgentSession, requests: AsyncIterable<AttachRequest>, admit: Admit): Promise<void> {
     for await (const { message } of requests) {
       if (session.ended) return;
       session.heard();
@@ -104,15 +107,15 @@ export class AgentSessions implements Follower {
         ]);
       }
       session.throttled = true;
-      await this.#handle(session, message);
+      await (message.case === "hello"
+        ? this.#attach(session, message.value, admit)
+        : this.#handle(session, message));
       session.throttled = false;
     }
   }
 
   async #handle(session: AgentSession, { case: kind, value }: AttachRequest["message"]): Promise<void> {
-    if (kind === "hello") {
-      await this.#attach(session, value);
-    } else if (kind === "sandbox") {
+    if (kind === "sandbox") {
       await this.#report(
         session,
         (ledger) => reportSandbox(ledger, session, value),
@@ -129,10 +132,13 @@ export class AgentSessions implements Follower {
     }
   }
 
-  async #attach(session: AgentSession, hello: Hello): Promise<void> {
+  async #attach(session: AgentSession, hello: Hello, admit: Admit): Promise<void> {
     // From here on the session's end is recorded. The gate keeps that behind the attach.
     session.hello = hello;
-    await this.#decide((ledger) => attach(ledger, hello, session.id, this.#replica));
+    await this.#decide((ledger) => {
+      admit(ledger, hello);
+      attach(ledger, hello, session.id, this.#replica);
+    });
     await this.#writer.look((fleet) => {
       if (session.ended || !stillCurrent(session, fleet)) return;
       const worker = present(fleet.get("workers", unscoped(hello.worker)));

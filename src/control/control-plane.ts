@@ -17,6 +17,7 @@ export interface ControlObserver extends WriterObserver {
 
 /** All of a server that has no socket. */
 export interface ControlPlane {
+  readonly storeName: string;
   readonly writer: Writer;
   readonly queries: Queries;
   readonly sessions: AgentSessions;
@@ -58,7 +59,7 @@ export async function startControlPlane(
     await ticker.stop();
     await writer.close();
   }
-  return { writer, queries, sessions, waits, feed, hangUp, stop };
+  return { storeName: driver.name, writer, queries, sessions, waits, feed, hangUp, stop };
 }
 
 /** Gives a new store its first atespace. Deleting that later is final. */

@@ -5,6 +5,7 @@ import type { Key, Records } from "../domain/tables.js";
 import { decodeRecord } from "../store/codec.js";
 import type { Head, Page, Reader } from "../store/driver.js";
 import type { Queries } from "../store/queries.js";
+import { pageWithin } from "../store/scan.js";
 import { type ChangeFeed, expired, revisionBefore, WATCH_STRIDE } from "./change-feed.js";
 
 /** A small part of what the change log keeps, so that a quiet watch's bookmark never gets too old. */
@@ -15,6 +16,8 @@ type Watchable = "workers" | "actors";
 /** An empty scope or name matches every one. */
 export interface WatchFilter<T extends Watchable> extends Key {
   readonly table: T;
+  /** The atespaces that the watcher may see, in order, if not all. */
+  readonly only?: readonly string[];
 }
 
 export interface WatchMessage<T extends Watchable> {
@@ -82,9 +85,9 @@ export class Watch<T extends Watchable> {
   }
 
   async #page(reader: Reader, after: Key | undefined): Promise<Page> {
-    const { table, scope, name } = this.filter;
+    const { table, scope, name, only } = this.filter;
     if (name) return { rows: await reader.rows(table, [{ scope, name }]), more: false };
-    return reader.page(table, { ...WATCH_STRIDE, scope: scope || undefined, after });
+    return pageWithin(reader, table, { ...WATCH_STRIDE, scope: scope || undefined, after }, only);
   }
 
   async #resume(bookmark: string): Promise<number> {
@@ -104,7 +107,7 @@ export class Watch<T extends Watchable> {
     after: number,
     through: number,
   ): AsyncGenerator<{ revision: number; key?: Key; message?: WatchMessage<T> }> {
-    const { table, scope, name } = this.filter;
+    const { table, scope, name, only } = this.filter;
     for (let cursor = after; cursor < through;) {
       for (const commit of await this.feed.after({ storeId: this.#storeId, revision: cursor }, this.signal)) {
         if (cursor >= through) return;
@@ -113,6 +116,7 @@ export class Watch<T extends Watchable> {
           cursor++;
           if (change.table !== table || (scope && key.scope !== scope) || (name && key.name !== name))
             continue;
+          if (only && !only.includes(key.scope)) continue;
           const event = change.deleted ? WatchEvent.DELETED : WatchEvent.PUT;
           yield { revision: cursor, key, message: { event, record: change.record as Records[T] } };
         }

@@ -1,6 +1,10 @@
 /** Why a call was refused. These words are part of the API: clients read them from `ErrorInfo.reason`. */
 export type Reason =
   | "INVALID_ARGUMENT"
+  | "UNAUTHENTICATED"
+  | "PERMISSION_DENIED"
+  | "LIMIT_EXCEEDED"
+  | "ISSUER_UNAVAILABLE"
   | "NOT_FOUND"
   | "ALREADY_EXISTS"
   | "STALE_VERSION"

@@ -11,7 +11,6 @@ import type { Ledger } from "./ledger.js";
 import { Refusal } from "./refusal.js";
 import { findGuarded, type Guard, insert, metadataOf } from "./resources.js";
 import { keyOf, pathOf, present, type Ref } from "./tables.js";
-import { countActors } from "./usage.js";
 
 const PROBE_TIMEOUT_SECONDS_DEFAULT = 30;
 
@@ -22,11 +21,11 @@ export function createTemplate(ledger: Ledger, spec: ActorTemplate): ActorTempla
 
 export function deleteTemplate(ledger: Ledger, ref: Ref, guard: Guard | undefined): ActorTemplate {
   const template = findGuarded(ledger, "templates", ref, guard);
-  const actors = countActors(ledger.fleet.inScope("usage", pathOf(ref)));
-  if (actors > 0) {
+  // Not said how many or whose: some may be other tenants'.
+  if (ledger.fleet.inScope("usage", pathOf(ref)).length > 0) {
     throw new Refusal(
       "TEMPLATE_IN_USE",
-      `template ${pathOf(ref)} is used by ${actors} actor(s); delete them or move them to another template first`,
+      `template ${pathOf(ref)} is still used by actors; delete them or move them to another template first`,
     );
   }
   ledger.remove("templates", template);

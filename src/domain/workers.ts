@@ -12,8 +12,12 @@ import { announceWorker, cancelTimer, saveStatus } from "./worker-status.js";
 const { field } = WorkerSchema;
 const IMMUTABLE = ["workerNamespace", "workerPool", "nodeName", "workerPod", "workerPodUid", "ips"] as const;
 
-export function createWorker(ledger: Ledger, spec: Worker): Worker {
-  const status = create(WorkerStatusSchema, { state: WorkerState.ACTIVE, observedEpoch: spec.epoch });
+export function createWorker(ledger: Ledger, spec: Worker, createdBy = ""): Worker {
+  const status = create(WorkerStatusSchema, {
+    state: WorkerState.ACTIVE,
+    observedEpoch: spec.epoch,
+    createdBy,
+  });
   return announceWorker(
     ledger,
     "worker created",
@@ -64,7 +68,7 @@ export function deleteWorker(ledger: Ledger, ref: Ref, guard: Guard | undefined)
   return announceWorker(ledger, "worker deleted", worker);
 }
 
-function withDefaults(spec: Worker): Worker {
+export function withDefaults(spec: Worker): Worker {
   return {
     ...spec,
     workerNamespace: spec.workerNamespace || "default",

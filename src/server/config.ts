@@ -13,7 +13,13 @@ export interface ServerConfig extends Settings {
   readonly placement: Policy;
   /** The classes that workers and templates may name. Empty allows any. */
   readonly sandboxClasses: readonly string[];
-  /** Allows addresses other than loopback. */
+  /** Paths of PEM files. With the first two, both ports speak TLS. */
+  readonly tlsCert?: string;
+  readonly tlsKey?: string;
+  readonly clientCa?: string;
+  /** The path of the policy. With one, every caller must prove who they are. */
+  readonly policy?: string;
+  /** Allows addresses other than loopback without TLS and a policy. */
   readonly insecure: boolean;
   /** Writes that may wait for a commit before more are turned away. */
   readonly writeQueueMax: number;
@@ -35,5 +41,18 @@ export const DEFAULT_CONFIG: ServerConfig = {
   writeQueueMax: 20_000,
 };
 
-/** The largest message that either port takes, before or after decompression. */
-export const MESSAGE_BYTES_MAX = 4 * 1024 * 1024;
+/** What one caller or connection may take. Each is far above real use. The policy can change the last three. */
+export const LIMITS = {
+  /** Before and after decompression. */
+  messageBytes: 4 * 1024 * 1024,
+  handshakeMs: 10_000,
+  /** From the first byte of a request to its last. */
+  requestMs: 30_000,
+  /** For a connection with no call on it. */
+  idleMs: 5 * 60_000,
+  /** Calls of any kind on one gRPC connection. HTTP/2 makes a client queue the rest. */
+  callsPerConnection: 10_000,
+  callsPerSecond: 20_000,
+  streamsPerCaller: 4000,
+  streamsPerConnection: 2000,
+} as const;

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
+import { createServer as createTlsServer } from "node:tls";
 import { create, type DescMethod, fromBinary, type Message, toBinary } from "@bufbuild/protobuf";
 import { anyPack } from "@bufbuild/protobuf/wkt";
 import grpc from "@grpc/grpc-js";
@@ -9,31 +10,52 @@ import { statusOf } from "../api/status.js";
 import { Refusal } from "../domain/refusal.js";
 import { inGroups } from "./accept.js";
 import { listen } from "./address.js";
-import { MESSAGE_BYTES_MAX } from "./config.js";
-import type { Listener } from "./listener.js";
+import { LIMITS } from "./config.js";
+import type { Arrival, Listener, Peer, PortOptions } from "./listener.js";
+import { secureServer } from "./tls.js";
 
 type UnaryCall = grpc.ServerUnaryCall<Buffer, Message>;
 type Stream = grpc.ServerDuplexStream<Buffer, Message>;
 
+/** By the name that grpc-js gives their peers. */
+type Sockets = Map<string, Socket>;
+
 /** Pings find the connections of peers that vanished, which would otherwise keep their streams for ever. */
 const KEEPALIVE_MS = 60_000;
 
-export async function listenGrpc(address: string, endpoints: readonly Endpoint[]): Promise<Listener> {
+export async function listenGrpc({ address, endpoints, tls, guarded }: PortOptions): Promise<Listener> {
   const server = new grpc.Server({
-    "grpc.max_receive_message_length": MESSAGE_BYTES_MAX,
+    "grpc.max_receive_message_length": LIMITS.messageBytes,
+    "grpc.max_concurrent_streams": LIMITS.callsPerConnection,
+    "grpc.max_connection_idle_ms": LIMITS.idleMs,
     "grpc.enable_channelz": 0,
     "grpc.keepalive_time_ms": KEEPALIVE_MS,
+    interceptors: guarded ? [limitRequestTime] : [],
   });
-  for (const endpoint of endpoints) register(server, endpoint);
+  const sockets: Sockets = new Map();
+  for (const endpoint of endpoints) register(server, endpoint, sockets);
 
-  // A listener of our own gives the system's error codes, and every socket to cut at the end.
+  // A listener of our own shows each call's certificate, gives the system's error codes, and can cut every socket.
   const injector = server.createConnectionInjector(grpc.ServerCredentials.createInsecure());
-  const sockets = new Set<Socket>();
-  const admit = inGroups((socket) => injector.injectConnection(socket));
-  const acceptor = createServer({ noDelay: true }, (socket) => {
-    sockets.add(socket.once("close", () => sockets.delete(socket)));
-    admit(socket);
-  });
+  function accept(socket: Socket): void {
+    const peer = `${socket.remoteAddress ?? ""}:${socket.remotePort ?? ""}`;
+    // One remote port can reach two of this host's addresses, and its calls would then share a certificate.
+    if (sockets.has(peer)) {
+      socket.destroy();
+      return;
+    }
+    sockets.set(
+      peer,
+      socket.once("close", () => sockets.delete(peer)),
+    );
+    injector.injectConnection(socket);
+  }
+  const secure =
+    tls && secureServer(tls, (options) => createTlsServer({ ...options, ALPNProtocols: ["h2"] }, accept));
+  const acceptor = createServer(
+    { noDelay: true },
+    inGroups(secure ? (socket) => secure.emit("connection", socket) : accept),
+  );
   return {
     address: await listen(acceptor, address, "--listen"),
     async drain() {
@@ -42,12 +64,56 @@ export async function listenGrpc(address: string, endpoints: readonly Endpoint[]
     },
     destroy() {
       server.forceShutdown();
-      for (const socket of sockets) socket.destroy();
+      for (const socket of sockets.values()) socket.destroy();
     },
   };
 }
 
-function register(server: grpc.Server, endpoint: Endpoint): void {
+/** Makes its parts on demand, since most calls need neither and each is costly. */
+class GrpcArrival implements Arrival {
+  constructor(
+    private readonly call: UnaryCall | Stream,
+    private readonly sockets: Sockets,
+  ) {}
+
+  get signal(): AbortSignal {
+    if (this.call.cancelled) return AbortSignal.abort();
+    const hangUp = new AbortController();
+    this.call.once("cancelled", () => hangUp.abort());
+    return hangUp.signal;
+  }
+
+  get peer(): Peer {
+    const [authorization] = this.call.metadata.get("authorization");
+    return { socket: this.sockets.get(this.call.getPeer()), authorization: authorization?.toString() };
+  }
+}
+
+/** A unary handler is not called until its request is whole, so only an interceptor can see one that trickles. */
+function limitRequestTime(
+  method: { requestStream: boolean },
+  call: grpc.ServerInterceptingCallInterface,
+): grpc.ServerInterceptingCall {
+  const details = `the request took over ${LIMITS.requestMs / 1000} s to arrive, which is the limit`;
+  const timer = setTimeout(
+    () => call.sendStatus({ code: grpc.status.DEADLINE_EXCEEDED, details }),
+    LIMITS.requestMs,
+  );
+  const listener: grpc.ServerListener = {
+    onReceiveMessage(message: unknown, next) {
+      if (method.requestStream) clearTimeout(timer);
+      next(message);
+    },
+    onReceiveHalfClose(next) {
+      clearTimeout(timer);
+      next();
+    },
+    onCancel: () => clearTimeout(timer),
+  };
+  return new grpc.ServerInterceptingCall(call, { start: (next) => next(listener) });
+}
+
+function register(server: grpc.Server, endpoint: Endpoint<Arrival>, sockets: Sockets): void {
   const { method } = endpoint;
   const serialize = (response: Message): Buffer => asBuffer(toBinary(method.output, response));
   // Requests are decoded later, because grpc-js would call a malformed one an INTERNAL error.
@@ -55,18 +121,18 @@ function register(server: grpc.Server, endpoint: Endpoint): void {
   const path = `/${method.parent.typeName}/${method.name}`;
   // On the wire a server-streaming call is a bidirectional one with a single request.
   const [handler, type] =
-    endpoint.kind === "unary" ? [unaryHandler(endpoint), "unary"] : [streamHandler(endpoint), "bidi"];
+    endpoint.kind === "unary"
+      ? [unaryHandler(endpoint, sockets), "unary"]
+      : [streamHandler(endpoint, sockets), "bidi"];
   server.register(path, handler, serialize, deserialize, type);
 }
 
-function unaryHandler(endpoint: UnaryEndpoint): grpc.handleUnaryCall<Buffer, Message> {
+function unaryHandler(
+  endpoint: UnaryEndpoint<Arrival>,
+  sockets: Sockets,
+): grpc.handleUnaryCall<Buffer, Message> {
   const respond = async (call: UnaryCall): Promise<Message> =>
-    endpoint.handle(decode(endpoint.method, call.request), {
-      // Made on demand, since few calls wait and a signal is costly.
-      get signal() {
-        return hangUpOf(call);
-      },
-    });
+    endpoint.handle(decode(endpoint.method, call.request), new GrpcArrival(call, sockets));
   return (call, callback) => {
     respond(call).then(
       (response) => callback(null, response),
@@ -75,28 +141,27 @@ function unaryHandler(endpoint: UnaryEndpoint): grpc.handleUnaryCall<Buffer, Mes
   };
 }
 
-function streamHandler(endpoint: StreamEndpoint): grpc.handleBidiStreamingCall<Buffer, Message> {
+function streamHandler(
+  endpoint: StreamEndpoint<Arrival>,
+  sockets: Sockets,
+): grpc.handleBidiStreamingCall<Buffer, Message> {
   return (stream) => {
-    pump(endpoint, stream).then(
+    pump(endpoint, stream, new GrpcArrival(stream, sockets)).then(
       () => stream.end(),
       (error: unknown) => stream.emit("error", toGrpcStatus(error)),
     );
   };
 }
 
-async function pump(endpoint: StreamEndpoint, stream: Stream): Promise<void> {
-  const signal = hangUpOf(stream);
-  for await (const response of endpoint.handle(requestsOf(endpoint.method, stream), { signal })) {
+async function pump(
+  endpoint: StreamEndpoint<Arrival>,
+  stream: Stream,
+  { signal, peer }: Arrival,
+): Promise<void> {
+  for await (const response of endpoint.handle(requestsOf(endpoint.method, stream), { signal, peer })) {
     // Without this wait, grpc-js would buffer without limit for a caller that does not read.
     if (!stream.write(response)) await once(stream, "drain", { signal });
   }
-}
-
-function hangUpOf(call: UnaryCall | Stream): AbortSignal {
-  if (call.cancelled) return AbortSignal.abort();
-  const hangUp = new AbortController();
-  call.once("cancelled", () => hangUp.abort());
-  return hangUp.signal;
 }
 
 async function* requestsOf(method: DescMethod, stream: Stream): AsyncGenerator<Message> {

@@ -1,8 +1,13 @@
 import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from "node:http";
-import type { Endpoint } from "../api/endpoint.js";
+import { createServer as createSecureServer } from "node:https";
+import { codeToHttpStatus, codeToString } from "@connectrpc/connect/protocol-connect";
+import { statusOf } from "../api/status.js";
+import { Refusal } from "../domain/refusal.js";
 import { isLoopback, listen, parseAddress } from "./address.js";
-import { connectHandler } from "./connect-handler.js";
-import type { Listener } from "./listener.js";
+import { LIMITS } from "./config.js";
+import { connectHandler, peerOf } from "./connect-handler.js";
+import type { Listener, Peer, PortOptions } from "./listener.js";
+import { secureServer } from "./tls.js";
 
 export interface Reply {
   readonly status: number;
@@ -10,31 +15,46 @@ export interface Reply {
   readonly contentType?: string;
 }
 
-/** Plain GET routes by path. Probes and scrapers reach these under any host name. */
-export type Pages = ReadonlyMap<string, () => Reply | Promise<Reply>>;
+/** A plain GET route. It refuses by throwing a Refusal. */
+export interface Page {
+  /** Probes and scrapers reach a public page under any host name. */
+  readonly public: boolean;
+  readonly render: (peer: Peer) => Reply | Promise<Reply>;
+}
+
+export type Pages = ReadonlyMap<string, Page>;
+
+const TIMEOUT_CHECK_MS = 1000;
 
 /** How often a draining listener closes the connections that have gone idle since. */
 const IDLE_SWEEP_MS = 20;
 
 export async function listenHttp(
-  address: string,
-  endpoints: readonly Endpoint[],
+  { address, endpoints, tls, guarded }: PortOptions,
   pages: Pages,
 ): Promise<Listener> {
-  const loopback = isLoopback(parseAddress(address).host);
+  const hostMustBeLoopback = !guarded && isLoopback(parseAddress(address).host);
   const api = connectHandler(endpoints, (_, response) => {
     send(response, {
       status: 404,
       body: "not found; POST to /ateapi.Control/METHOD, or GET /metrics, /healthz or /readyz\n",
     });
   });
-  const server = createServer((request, response) => {
+  const handle: RequestListener = (request, response) => {
     const page = pages.get(request.url?.split("?")[0] ?? "");
-    const foreign = whyForeign(request, loopback);
-    if (page) void servePage(page, request, response);
-    else if (foreign) send(response, denial(foreign));
+    const foreign = page?.public ? undefined : whyForeign(request, hostMustBeLoopback);
+    if (foreign) send(response, failure(new Refusal("PERMISSION_DENIED", foreign)));
+    else if (page) void servePage(page, request, response);
     else callApi(api, request, response);
-  });
+  };
+  const timeouts = {
+    headersTimeout: LIMITS.requestMs,
+    requestTimeout: LIMITS.requestMs,
+    connectionsCheckingInterval: TIMEOUT_CHECK_MS,
+  };
+  const server = tls
+    ? secureServer(tls, (options) => createSecureServer({ ...options, ...timeouts }, handle))
+    : createServer(timeouts, handle);
   return {
     address: await listen(server, address, "--http-listen"),
     async drain() {
@@ -47,18 +67,19 @@ export async function listenHttp(
 }
 
 /**
- * With no authentication, any web page that the operator opens could call the API. Its requests give
- * it away by their Origin or, if it has pointed its own name at loopback, by their Host.
+ * Any web page that the operator opens could call the API: with no credentials where none are needed, or
+ * with the certificate that the browser holds. Its requests give it away by their Origin or, if it has
+ * pointed its own name at loopback, by their Host.
  */
 function whyForeign(
   { headers: { origin, host = "" } }: IncomingMessage,
-  loopback: boolean,
+  hostMustBeLoopback: boolean,
 ): string | undefined {
   if (origin !== undefined && origin !== `http://${host}` && origin !== `https://${host}`) {
     return "requests from a page of another Origin are refused";
   }
   const hostname = host.replace(/:\d+$/, "").replace(/^\[(.*)\]$/, "$1");
-  if (loopback && !isLoopback(hostname.toLowerCase()))
+  if (hostMustBeLoopback && !isLoopback(hostname.toLowerCase()))
     return "the Host header must be localhost or a loopback address";
   return undefined;
 }
@@ -73,27 +94,24 @@ function callApi(api: RequestListener, request: IncomingMessage, response: Serve
 }
 
 /** In the form of a Connect error, which that protocol's clients can show. */
-function denial(message: string): Reply {
+function failure(error: unknown): Reply {
+  const { code, message } = statusOf(error);
   return {
-    status: 403,
+    status: codeToHttpStatus(code),
     contentType: "application/json",
-    body: JSON.stringify({ code: "permission_denied", message }),
+    body: JSON.stringify({ code: codeToString(code), message }),
   };
 }
 
-async function servePage(
-  page: () => Reply | Promise<Reply>,
-  request: IncomingMessage,
-  response: ServerResponse,
-): Promise<void> {
+async function servePage(page: Page, request: IncomingMessage, response: ServerResponse): Promise<void> {
   if (request.method !== "GET" && request.method !== "HEAD") {
     send(response.setHeader("allow", "GET, HEAD"), { status: 405, body: "use GET\n" });
     return;
   }
   try {
-    send(response, await page());
+    send(response, await page.render(peerOf(request)));
   } catch (error) {
-    send(response, { status: 500, body: `${String(error)}\n` });
+    send(response, failure(error));
   }
 }
 

@@ -1,12 +1,16 @@
 import { Registry } from "prom-client";
 import type { ControlPlane } from "../control/control-plane.js";
-import type { Pages, Reply } from "./http-listener.js";
+import { MIGRATIONS } from "../store/migrations.js";
+import type { Guard } from "./auth/guard.js";
+import type { Page, Pages, Reply } from "./http-listener.js";
+import type { Peer } from "./listener.js";
 import type { Metrics, Readings } from "./metrics.js";
 
 /** The HTTP port's routes for probes and scrapers. */
 export function operatorPages(
   plane: ControlPlane,
   metrics: Metrics,
+  guard: Guard | undefined,
   whyUnready: () => string | undefined,
 ): Pages {
   function ready(): Reply {
@@ -17,10 +21,25 @@ export function operatorPages(
     const body = await metrics.render(await read(plane));
     return { status: 200, contentType: Registry.PROMETHEUS_CONTENT_TYPE, body };
   }
-  return new Map<string, () => Reply | Promise<Reply>>([
-    ["/healthz", () => ({ status: 200, body: "ok\n" })],
-    ["/readyz", ready],
-    ["/metrics", scrape],
+  async function detail(peer: Peer): Promise<Reply> {
+    await guard?.requireAdmin("GET /admin/healthz", peer);
+    const why = whyUnready();
+    const { writer, sessions } = plane;
+    const health = {
+      status: why ?? "ok",
+      store: plane.storeName,
+      format_version: MIGRATIONS.length,
+      revision: writer.revision,
+      lag_seconds: Math.round(writer.lagMs) / 1000,
+      agents_attached: sessions.attached,
+    };
+    return { status: why ? 503 : 200, contentType: "application/json", body: `${JSON.stringify(health)}\n` };
+  }
+  return new Map<string, Page>([
+    ["/healthz", { public: true, render: () => ({ status: 200, body: "ok\n" }) }],
+    ["/readyz", { public: true, render: ready }],
+    ["/metrics", { public: true, render: scrape }],
+    ["/admin/healthz", { public: false, render: detail }],
   ]);
 }
 

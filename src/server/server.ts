@@ -3,7 +3,7 @@ import { Health } from "../../gen/health/v1/health_pb.js";
 import { apiEndpoints } from "../api/api.js";
 import { type ControlPlane, startControlPlane } from "../control/control-plane.js";
 import { openStore } from "../store/open-store.js";
-import { isLoopback, parseAddress } from "./address.js";
+import { unguarded } from "./auth/guard.js";
 import { DEFAULT_CONFIG, type ServerConfig } from "./config.js";
 import { listenGrpc } from "./grpc-listener.js";
 import { healthEndpoints } from "./health.js";
@@ -11,6 +11,7 @@ import { listenHttp } from "./http-listener.js";
 import type { Listener } from "./listener.js";
 import { operatorPages } from "./pages.js";
 import { reflectionEndpoints } from "./reflection.js";
+import { openSecurity } from "./security.js";
 import { Supervisor } from "./supervision.js";
 import { Telemetry } from "./telemetry.js";
 
@@ -31,12 +32,16 @@ export interface RunningServer {
 
 export async function startServer(options: Partial<ServerConfig>, log: Logger): Promise<RunningServer> {
   const config = { ...DEFAULT_CONFIG, ...options };
-  checkExposure(config);
+  const security = openSecurity(config, log);
+  const { tls, guard } = security;
   const telemetry = new Telemetry(log);
   const supervisor = new Supervisor(telemetry);
   const driver = await openStore(config.db, {
     timeoutMs: config.dbTimeoutMs,
     onMigrated: (from, to) => log.info({ from, to }, "store migrated"),
+  }).catch((error: unknown) => {
+    security.stop();
+    throw error;
   });
   const listeners: Listener[] = [];
   let plane: ControlPlane | undefined;
@@ -50,6 +55,7 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
     for (const listener of listeners) listener.destroy();
     await plane?.stop();
     await driver.close();
+    security.stop();
   }
 
   function whyUnready(): string | undefined {
@@ -69,18 +75,25 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
         () => whyUnready() === undefined,
       ),
       ...reflectionEndpoints([...services, Health]),
-    ].map((endpoint) => supervisor.supervise(endpoint));
+    ].map((endpoint) => supervisor.supervise(guard?.protect(endpoint) ?? unguarded(endpoint)));
+    const port = { endpoints, tls, guarded: guard !== undefined };
 
-    const grpc = await listenGrpc(config.listen, endpoints);
+    const grpc = await listenGrpc({ ...port, address: config.listen });
     listeners.push(grpc);
     const http = await listenHttp(
-      config.httpListen,
-      endpoints,
-      operatorPages(plane, telemetry.metrics, whyUnready),
+      { ...port, address: config.httpListen },
+      operatorPages(plane, telemetry.metrics, guard, whyUnready),
     );
     listeners.push(http);
     log.info(
-      { grpc: grpc.address, http: http.address, db: driver.name, placement: config.placement },
+      {
+        grpc: grpc.address,
+        http: http.address,
+        db: driver.name,
+        placement: config.placement,
+        tls: tls !== undefined,
+        policy: config.policy,
+      },
       "listening",
     );
 
@@ -90,14 +103,6 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
     await stop();
     throw error;
   }
-}
-
-function checkExposure({ listen, httpListen, insecure }: ServerConfig): void {
-  const exposed = [listen, httpListen].find((address) => !isLoopback(parseAddress(address).host));
-  if (exposed === undefined || insecure) return;
-  throw new Error(
-    `${exposed} is not a loopback address, and anyone who reaches it could control the fleet; listen on 127.0.0.1, or accept that with --insecure (BERTH_INSECURE=1)`,
-  );
 }
 
 async function atMost(limitMs: number, work: Promise<unknown>): Promise<void> {

@@ -1,8 +1,9 @@
 import type { Message } from "@bufbuild/protobuf";
 import { Code } from "@connectrpc/connect";
-import type { Call, Endpoint, StreamEndpoint, UnaryEndpoint } from "../api/endpoint.js";
+import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../api/endpoint.js";
 import { codeOf } from "../api/status.js";
 import { shuttingDown } from "../store/writer.js";
+import type { Arrival, StreamArrival } from "./listener.js";
 import type { Telemetry } from "./telemetry.js";
 
 /** What every call gets on either port: it is measured, and if it is a stream, ended when the server stops. */
@@ -21,7 +22,7 @@ export class Supervisor {
     return this.#stopping;
   }
 
-  supervise(endpoint: Endpoint): Endpoint {
+  supervise(endpoint: Endpoint<Arrival, StreamArrival>): Endpoint<Arrival> {
     const name = `${endpoint.method.parent.typeName}/${endpoint.method.name}`;
     return endpoint.kind === "unary" ? this.#unary(endpoint, name) : this.#stream(endpoint, name);
   }
@@ -37,8 +38,8 @@ export class Supervisor {
     for (const stream of this.#streams) stream.abort(shuttingDown());
   }
 
-  #unary(endpoint: UnaryEndpoint, name: string): UnaryEndpoint {
-    const handle = async (request: Message, call: Call): Promise<Message> => {
+  #unary(endpoint: UnaryEndpoint<Arrival>, name: string): UnaryEndpoint<Arrival> {
+    const handle = async (request: Message, call: Arrival): Promise<Message> => {
       const start = performance.now();
       this.#calls++;
       try {
@@ -55,15 +56,15 @@ export class Supervisor {
     return { ...endpoint, handle };
   }
 
-  #stream(endpoint: StreamEndpoint, name: string): StreamEndpoint {
-    return { ...endpoint, handle: (requests, call) => this.#run(endpoint, name, requests, call.signal) };
+  #stream(endpoint: StreamEndpoint<StreamArrival>, name: string): StreamEndpoint<Arrival> {
+    return { ...endpoint, handle: (requests, call) => this.#run(endpoint, name, requests, call) };
   }
 
   async *#run(
-    endpoint: StreamEndpoint,
+    endpoint: StreamEndpoint<StreamArrival>,
     name: string,
     requests: AsyncIterable<Message>,
-    hangUp: AbortSignal,
+    { signal: hangUp, peer }: Arrival,
   ): AsyncGenerator<Message> {
     if (this.#stopping) throw shuttingDown();
     const start = performance.now();
@@ -76,7 +77,11 @@ export class Supervisor {
       ending.abort();
     });
     try {
-      yield* endpoint.handle(until(ending.signal, requests), { signal: ending.signal });
+      yield* endpoint.handle(until(ending.signal, requests), {
+        signal: ending.signal,
+        peer,
+        end: (reason) => ending.abort(reason),
+      });
       if (this.#streams.delete(ending)) this.#telemetry.called(name, start, undefined);
     } catch (error) {
       const cause: unknown = ending.signal.aborted ? ending.signal.reason : error;

@@ -3,6 +3,7 @@ import type { Key, Records, Table } from "../domain/tables.js";
 import { checkLedger, type LedgerReport } from "./check.js";
 import { decodeRecord } from "./codec.js";
 import type { Driver, Range } from "./driver.js";
+import { pageWithin } from "./scan.js";
 import { storeUnavailable } from "./writer.js";
 
 /** A check holds a second copy of the fleet and a connection for as long as it runs. */
@@ -32,9 +33,9 @@ export class Queries {
     });
   }
 
-  list<T extends Table>(table: T, range: Range): Promise<Listing<T>> {
+  list<T extends Table>(table: T, range: Range, only?: readonly string[]): Promise<Listing<T>> {
     return this.read(async () => {
-      const { rows, more } = await this.#driver.page(table, range);
+      const { rows, more } = await pageWithin(this.#driver, table, range, only);
       return {
         records: rows.map(({ body }) => decodeRecord(table, body)),
         last: more ? rows.at(-1) : undefined,

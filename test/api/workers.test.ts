@@ -47,6 +47,7 @@ test("a new worker is ACTIVE with defaults, and no class or capacity whatever it
     observedEpoch: 7n,
     restorableRuntimes: [],
     conditions: [],
+    createdBy: "",
   });
 });
 

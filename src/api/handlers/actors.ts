@@ -2,6 +2,7 @@ import { z } from "zod";
 import { Control } from "../../../gen/ateapi/service_pb.js";
 import { createActor, updateActor } from "../../domain/actors.js";
 import { keyOf } from "../../domain/tables.js";
+import { visibleAtespaces } from "../caller.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { listOptions, listPage } from "../paging.js";
@@ -26,8 +27,14 @@ export function actorEndpoints(context: ApiContext): Endpoint[] {
     unary(
       method.listActors,
       z.object({ atespace: optionalDnsLabel, options: listOptions }),
-      async ({ atespace, options }) => {
-        const { records, nextPageToken } = await listPage(queries, "actors", atespace, options);
+      async ({ atespace, options }, { caller }) => {
+        const { records, nextPageToken } = await listPage(
+          queries,
+          "actors",
+          atespace,
+          options,
+          visibleAtespaces(caller),
+        );
         return { actors: records, nextPageToken };
       },
     ),

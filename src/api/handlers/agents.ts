@@ -3,6 +3,7 @@ import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { AgentService, type AttachRequest, SandboxPhase } from "../../../gen/berth/v1/agent_pb.js";
 import type { ApiContext } from "../context.js";
 import { duplex, type Endpoint } from "../endpoint.js";
+import { requireOwnWorker } from "../own-node.js";
 import {
   dnsLabel,
   list,
@@ -65,8 +66,10 @@ const attachRequest = z.custom<AttachRequest>().superRefine(({ message }, contex
 
 export function agentEndpoints({ sessions }: ApiContext): Endpoint[] {
   return [
-    duplex(AgentService.method.attach, attachRequest, (requests, { signal }) =>
-      sessions.serve(requests, signal),
+    duplex(AgentService.method.attach, attachRequest, (requests, { signal, caller }) =>
+      sessions.serve(requests, signal, (ledger, hello) =>
+        requireOwnWorker(ledger, caller, hello.worker, hello.sandboxClass),
+      ),
     ),
   ];
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { Control } from "../../../gen/ateapi/service_pb.js";
 import { createAtespace, deleteAtespace } from "../../domain/atespaces.js";
+import { visibleAtespaces } from "../caller.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { listOptions, listPage } from "../paging.js";
@@ -15,8 +16,14 @@ export function atespaceEndpoints({ writer, queries }: ApiContext): Endpoint[] {
       writer.decide((ledger) => createAtespace(ledger, atespace.metadata.name)),
     ),
     unary(method.getAtespace, named, ({ atespace }) => lookUp(queries, "atespaces", atespace)),
-    unary(method.listAtespaces, z.object({ options: listOptions }), async ({ options }) => {
-      const { records, nextPageToken } = await listPage(queries, "atespaces", "", options);
+    unary(method.listAtespaces, z.object({ options: listOptions }), async ({ options }, { caller }) => {
+      const { records, nextPageToken } = await listPage(
+        queries,
+        "atespaces",
+        "",
+        options,
+        visibleAtespaces(caller),
+      );
       return { atespaces: records, nextPageToken };
     }),
     unary(method.deleteAtespace, named.extend({ options: deleteOptions }), ({ atespace, options }) =>

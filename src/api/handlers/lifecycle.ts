@@ -9,8 +9,10 @@ import { deleteActor, resumeActor, revertActor, suspendActor } from "../../domai
 import { Refusal } from "../../domain/refusal.js";
 import { findGuarded, metadataOf } from "../../domain/resources.js";
 import { keyOf, pathOf, type Ref } from "../../domain/tables.js";
+import type { Caller } from "../caller.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
+import { isOwnWorker } from "../own-node.js";
 import { deleteOptions, scopedRef, uid, unscopedRef } from "../validation/common.js";
 import { operate } from "./operate.js";
 
@@ -53,7 +55,8 @@ export function lifecycleEndpoints(context: ApiContext): Endpoint[] {
       WorkerService.method.requestActorSuspend,
       named.extend({ worker: unscopedRef, actorUid: uid }),
       async ({ worker, actor, actorUid }, call) => {
-        const locate = (ledger: Ledger): Actor => findHosted(ledger, worker.name, actor, actorUid);
+        const locate = (ledger: Ledger): Actor =>
+          findHosted(ledger, call.caller, worker.name, actor, actorUid);
         return { actor: await operate(context, call, { operation: "suspend", actor, locate, act: suspend }) };
       },
     ),
@@ -61,8 +64,8 @@ export function lifecycleEndpoints(context: ApiContext): Endpoint[] {
 }
 
 /** A worker learns nothing of an actor that it does not host, not even whether it exists. */
-function findHosted(ledger: Ledger, worker: string, ref: Ref, actorUid: string): Actor {
-  const actor = ledger.get("actors", keyOf(ref));
+function findHosted(ledger: Ledger, caller: Caller, worker: string, ref: Ref, actorUid: string): Actor {
+  const actor = isOwnWorker(ledger, caller, worker) ? ledger.get("actors", keyOf(ref)) : undefined;
   if (actor && hostOf(actor) === worker && metadataOf(actor).uid === actorUid) return actor;
   throw new Refusal(
     "NOT_FOUND",

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { Control } from "../../../gen/ateapi/service_pb.js";
 import { ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
 import { createTemplate, deleteTemplate } from "../../domain/templates.js";
+import { visibleAtespaces } from "../caller.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { listOptions, listPage } from "../paging.js";
@@ -28,8 +29,14 @@ export function templateEndpoints({ writer, queries, sandboxClasses }: ApiContex
     unary(
       method.listActorTemplates,
       z.object({ atespace: optionalDnsLabel, options: listOptions }),
-      async ({ atespace, options }) => {
-        const { records, nextPageToken } = await listPage(queries, "templates", atespace, options);
+      async ({ atespace, options }, { caller }) => {
+        const { records, nextPageToken } = await listPage(
+          queries,
+          "templates",
+          atespace,
+          options,
+          visibleAtespaces(caller),
+        );
         return { actorTemplates: records, nextPageToken };
       },
     ),

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { WatchService } from "../../../gen/berth/v1/watch_pb.js";
 import { Watch } from "../../control/watch.js";
+import { visibleAtespaces } from "../caller.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, streaming } from "../endpoint.js";
 import { optionalDnsLabel } from "../validation/common.js";
@@ -23,9 +24,18 @@ export function watchEndpoints({ feed, queries }: ApiContext): Endpoint[] {
         for await (const { record, ...rest } of watch.run(bookmark)) yield { ...rest, worker: record };
       },
     ),
-    streaming(method.watchActors, actorFilter, async function* ({ atespace, name, bookmark }, { signal }) {
-      const watch = new Watch(feed, queries, { table: "actors", scope: atespace, name }, signal);
-      for await (const { record, ...rest } of watch.run(bookmark)) yield { ...rest, actor: record };
-    }),
+    streaming(
+      method.watchActors,
+      actorFilter,
+      async function* ({ atespace, name, bookmark }, { signal, caller }) {
+        const watch = new Watch(
+          feed,
+          queries,
+          { table: "actors", scope: atespace, name, only: visibleAtespaces(caller) },
+          signal,
+        );
+        for await (const { record, ...rest } of watch.run(bookmark)) yield { ...rest, actor: record };
+      },
+    ),
   ];
 }

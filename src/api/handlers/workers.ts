@@ -3,10 +3,13 @@ import { Control, WorkerService } from "../../../gen/ateapi/service_pb.js";
 import { type Worker, WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import { Refusal } from "../../domain/refusal.js";
 import { registerWorker } from "../../domain/registration.js";
+import { notFound } from "../../domain/resources.js";
 import { present, type Ref } from "../../domain/tables.js";
 import { createWorker, deleteWorker, setWorkerState, updateWorker } from "../../domain/workers.js";
+import { type Caller, hasRole, seesWorker } from "../caller.js";
 import type { ApiContext, ApiObserver } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
+import { ownWorkerSpec, requireOwnWorker } from "../own-node.js";
 import { listOptions, listPage } from "../paging.js";
 import { deleteOptions, unscopedRef, updateGuard } from "../validation/common.js";
 import { registrationReport, workerSpec } from "../validation/worker.js";
@@ -20,12 +23,19 @@ export function workerEndpoints({ writer, queries, observer, sandboxClasses }: A
     async ({ worker }: { worker: Ref }): Promise<{ worker: Worker }> => ({
       worker: await writer.decide((ledger) => setWorkerState(ledger, worker, state)),
     });
+  async function visibleWorker(caller: Caller, ref: Ref): Promise<Worker> {
+    const worker = await lookUp(queries, "workers", ref);
+    if (!seesWorker(caller, worker)) throw notFound("workers", ref);
+    return worker;
+  }
 
   return [
-    unary(method.createWorker, z.object({ worker: workerSpec }), ({ worker }) =>
-      writer.decide((ledger) => createWorker(ledger, worker)),
-    ),
-    unary(method.getWorker, named, ({ worker }) => lookUp(queries, "workers", worker)),
+    unary(method.createWorker, z.object({ worker: workerSpec }), ({ worker }, { caller }) => {
+      if (hasRole(caller, "controller")) return writer.decide((ledger) => createWorker(ledger, worker));
+      const spec = ownWorkerSpec(caller, worker);
+      return writer.decide((ledger) => createWorker(ledger, spec, caller.subject));
+    }),
+    unary(method.getWorker, named, ({ worker }, { caller }) => visibleWorker(caller, worker)),
     unary(method.listWorkers, z.object({ options: listOptions }), async ({ options }) => {
       const { records, nextPageToken } = await listPage(queries, "workers", "", options);
       return { workers: records, nextPageToken };
@@ -44,22 +54,29 @@ export function workerEndpoints({ writer, queries, observer, sandboxClasses }: A
     unary(
       method.listWorkerActorAssignments,
       named.extend({ options: listOptions }),
-      async ({ worker, options }) => {
-        await lookUp(queries, "workers", worker);
+      async ({ worker, options }, { caller }) => {
+        await visibleWorker(caller, worker);
         const { records, nextPageToken } = await listPage(queries, "assignments", worker.name, options);
         return { actorAssignments: records.map(({ booking }) => present(booking)), nextPageToken };
       },
     ),
-    unary(WorkerService.method.registerWorker, registrationReport(sandboxClasses), async (report) => {
-      try {
-        const { worker, outcome } = await writer.decide((ledger) => registerWorker(ledger, report));
-        observer.registered(outcome);
-        return { worker };
-      } catch (error) {
-        observeRefusal(observer, report.worker.name, error);
-        throw error;
-      }
-    }),
+    unary(
+      WorkerService.method.registerWorker,
+      registrationReport(sandboxClasses),
+      async (report, { caller }) => {
+        try {
+          const { worker, outcome } = await writer.decide((ledger) => {
+            requireOwnWorker(ledger, caller, report.worker.name, present(report.defaultRuntime).sandboxClass);
+            return registerWorker(ledger, report);
+          });
+          observer.registered(outcome);
+          return { worker };
+        } catch (error) {
+          observeRefusal(observer, report.worker.name, error);
+          throw error;
+        }
+      },
+    ),
   ];
 }
 

@@ -1,0 +1,19 @@
+/** Reads a file's bytes as text with `\n` line ends, however an editor saved it. */
+export function decodeText(bytes: Uint8Array): string {
+  let text: string;
+  try {
+    text = new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
+  } catch {
+    text = "\0";
+  }
+  if (text.includes("\0")) throw new Error("it is not UTF-8 or UTF-16 text: save it as UTF-8");
+  // Files joined with `cat` bring their byte order marks along.
+  return text.replace(/\r\n?/g, "\n").replace(/^\uFEFF/gm, "");
+}
+
+/** By the byte order mark or, as YAML prescribes, by the zero byte in a first character that is ASCII. */
+function encodingOf([first, second]: Uint8Array): string {
+  if ((first === 0xfe && second === 0xff) || first === 0) return "utf-16be";
+  if ((first === 0xff && second === 0xfe) || second === 0) return "utf-16le";
+  return "utf-8";
+}

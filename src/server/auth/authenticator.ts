@@ -1,0 +1,109 @@
+import { createHash } from "node:crypto";
+import type { Socket } from "node:net";
+import { dirname, resolve } from "node:path";
+import { TLSSocket } from "node:tls";
+import type { Caller } from "../../api/caller.js";
+import type { Peer } from "../listener.js";
+import type { ReadFile } from "../reloading.js";
+import { certificateIdentity } from "./certificate.js";
+import { type Identity, unauthenticated } from "./identity.js";
+import { jwtIdentity, type TrustedIssuer } from "./jwt.js";
+import { keysOf } from "./key-source.js";
+import { parsePolicy, type Policy } from "./policy.js";
+
+/** Checking a signature costs as much as a whole call, so tokens that passed are remembered, within bounds. */
+const TOKENS_REMEMBERED_MAX = 20_000;
+/** So that a token stops working some minutes after its issuer withdraws the key. */
+const TOKEN_REMEMBERED_MS = 5 * 60_000;
+
+export type KnownCaller = Caller & Identity;
+
+/** Turns credentials into callers, under one version of the policy. A reload makes a new one. */
+export class Authenticator {
+  readonly policy: Policy;
+  readonly #issuers: TrustedIssuer[];
+  readonly #byToken = new Map<string, { caller: KnownCaller; untilMs: number }>();
+  readonly #bySocket = new WeakMap<Socket, KnownCaller>();
+
+  constructor(path: string, read: ReadFile) {
+    this.policy = parsePolicy(path, read(path));
+    const beside = (file: string | undefined): string | undefined => file && resolve(dirname(path), file);
+    this.#issuers = this.policy.issuers.map((each) => {
+      const issuer = {
+        ...each,
+        jwks_file: beside(each.jwks_file),
+        ca_file: beside(each.ca_file),
+        token_file: beside(each.token_file),
+      };
+      return { ...issuer, keys: keysOf(issuer, read) };
+    });
+  }
+
+  /** A token, if there is one, comes before the connection's certificate. */
+  async authenticate({ authorization, socket }: Peer): Promise<KnownCaller> {
+    const caller = await (authorization === undefined
+      ? this.#ofSocket(socket)
+      : this.#ofHeader(authorization));
+    if (caller.expiresAtMs <= Date.now()) throw expired(caller);
+    return caller;
+  }
+
+  async #ofSocket(socket: Socket | undefined): Promise<KnownCaller> {
+    const known = socket && this.#bySocket.get(socket);
+    if (known) return known;
+    const certificate = socket instanceof TLSSocket ? socket.getPeerX509Certificate() : undefined;
+    if (!certificate || !(socket instanceof TLSSocket)) {
+      throw unauthenticated("the call has no credentials; send a client certificate or a bearer token");
+    }
+    if (!socket.authorized) {
+      throw unauthenticated(
+        `the client certificate is not valid here (${String(socket.authorizationError)}); use a current one from the server's --client-ca`,
+      );
+    }
+    const caller = this.#withRoles(await certificateIdentity(certificate));
+    this.#bySocket.set(socket, caller);
+    return caller;
+  }
+
+  async #ofHeader(header: string): Promise<KnownCaller> {
+    const token = /^Bearer +(\S+)$/i.exec(header)?.[1];
+    if (!token) throw unauthenticated("the authorization header must be Bearer and a token");
+    // Only hashes are compared, so the time that a comparison takes says nothing about a token.
+    const hash = createHash("sha256").update(token).digest("hex");
+    const known = this.#byToken.get(hash);
+    if (known && performance.now() < known.untilMs) return known.caller;
+
+    const listed = this.policy.tokens.find(({ sha256 }) => sha256 === hash);
+    const expiresAtMs = listed?.expires ? Date.parse(listed.expires) : Infinity;
+    const caller = this.#withRoles(
+      listed ? { subject: `token:${listed.name}`, expiresAtMs } : await jwtIdentity(token, this.#issuers),
+    );
+    if (this.#byToken.size >= TOKENS_REMEMBERED_MAX) this.#byToken.clear();
+    this.#byToken.set(hash, { caller, untilMs: performance.now() + TOKEN_REMEMBERED_MS });
+    return caller;
+  }
+
+  #withRoles(identity: Identity): KnownCaller {
+    const bindings = this.policy.bindings.filter(({ subjects }) =>
+      subjects.some((pattern) => matches(pattern, identity.subject)),
+    );
+    return {
+      ...identity,
+      node: identity.node,
+      roles: new Set(
+        bindings.flatMap(
+          ({ role, atespaces }) => atespaces?.map((atespace) => `${role} ${atespace}`) ?? role,
+        ),
+      ),
+      createGrants: bindings.flatMap(({ create }) => create ?? []),
+    };
+  }
+}
+
+export function expired({ subject }: Identity): Error {
+  return unauthenticated(`the credential of ${subject} has expired; get a new one`);
+}
+
+function matches(pattern: string, subject: string): boolean {
+  return pattern.endsWith("*") ? subject.startsWith(pattern.slice(0, -1)) : subject === pattern;
+}

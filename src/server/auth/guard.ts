@@ -1,0 +1,221 @@
+import type { Message } from "@bufbuild/protobuf";
+import type { Logger } from "pino";
+import type { Call, Endpoint, StreamEndpoint, UnaryEndpoint } from "../../api/endpoint.js";
+import { ANYONE, type Caller } from "../../api/caller.js";
+import { Refusal } from "../../domain/refusal.js";
+import type { Arrival, Peer, StreamArrival } from "../listener.js";
+import { Reloading } from "../reloading.js";
+import { Authenticator, expired, type KnownCaller } from "./authenticator.js";
+import { Quotas } from "./quotas.js";
+import { authorize, isPublic, type Rule, ruleFor } from "./rules.js";
+
+const EXPIRY_CHECK_INTERVAL_MS = 500;
+/** The request has not been validated, so what it names may be any length. */
+const TARGET_CHARACTERS_MAX = 130;
+const DENIALS = new Set(["UNAUTHENTICATED", "PERMISSION_DENIED", "LIMIT_EXCEEDED", "ISSUER_UNAVAILABLE"]);
+
+/** One call, as far as it is known. */
+interface Attempt {
+  readonly action: string;
+  readonly rule: Rule;
+  readonly peer: Peer;
+  caller?: KnownCaller;
+  /** Of a stream, the first. */
+  request?: Message;
+}
+
+/** The one door for both ports: it authenticates, applies the limits and the rules, and writes the audit lines. */
+export class Guard {
+  readonly #log: Logger;
+  readonly #authenticator: Reloading<Authenticator>;
+  readonly #quotas = new Quotas();
+  readonly #streams = new Map<Attempt, StreamArrival["end"]>();
+  readonly #timer: NodeJS.Timeout;
+
+  constructor(policyPath: string, log: Logger) {
+    // Audit lines are kept at every log level.
+    this.#log = log.child({}, { level: "info" });
+    this.#authenticator = new Reloading("policy", (read) => new Authenticator(policyPath, read), log);
+    this.#authenticator.onChange(() =>
+      this.#streams.forEach((end, attempt) => void this.#recheck(attempt).catch(end)),
+    );
+    this.#timer = setInterval(() => this.#endExpired(), EXPIRY_CHECK_INTERVAL_MS).unref();
+  }
+
+  stop(): void {
+    clearInterval(this.#timer);
+    this.#authenticator.stop();
+  }
+
+  protect(endpoint: Endpoint): Endpoint<Arrival, StreamArrival> {
+    if (isPublic(endpoint.method)) return unguarded(endpoint);
+    const known = {
+      action: `${endpoint.method.parent.typeName}/${endpoint.method.name}`,
+      rule: ruleFor(endpoint.method),
+    };
+    return endpoint.kind === "unary"
+      ? {
+          ...endpoint,
+          handle: (request: Message, arrival: Arrival) =>
+            this.#call(endpoint, { ...known, peer: arrival.peer, request }, arrival),
+        }
+      : {
+          ...endpoint,
+          handle: (requests: AsyncIterable<Message>, arrival: StreamArrival) =>
+            this.#stream(endpoint, { ...known, peer: arrival.peer }, requests, arrival),
+        };
+  }
+
+  /** For a route that is no RPC. */
+  async requireAdmin(action: string, peer: Peer): Promise<void> {
+    const attempt: Attempt = { action, peer, rule: { roles: ["admin"], changes: false } };
+    await this.#admit(attempt).catch((error: unknown) => {
+      this.#audit(attempt, error);
+      throw error;
+    });
+  }
+
+  async #admit(attempt: Attempt): Promise<KnownCaller> {
+    const authenticator = this.#authenticator.value;
+    const caller = await authenticator.authenticate(attempt.peer);
+    // The policy changed while a key was being fetched.
+    if (authenticator !== this.#authenticator.value) return this.#admit(attempt);
+    attempt.caller = caller;
+    this.#quotas.countCall(caller, authenticator.policy.limits);
+    authorize(attempt.rule, caller, attempt.request);
+    return caller;
+  }
+
+  async #call(
+    endpoint: UnaryEndpoint,
+    attempt: Attempt & { request: Message },
+    arrival: Arrival,
+  ): Promise<Message> {
+    try {
+      const response = await endpoint.handle(
+        attempt.request,
+        new LazyCall(await this.#admit(attempt), arrival),
+      );
+      this.#audit(attempt, undefined);
+      return response;
+    } catch (error) {
+      this.#audit(attempt, error);
+      throw error;
+    }
+  }
+
+  async *#stream(
+    endpoint: StreamEndpoint,
+    attempt: Attempt,
+    requests: AsyncIterable<Message>,
+    arrival: StreamArrival,
+  ): AsyncGenerator<Message> {
+    const { signal } = arrival;
+    let answered = false;
+    try {
+      const caller = await this.#admit(attempt);
+      signal.throwIfAborted();
+      const giveBack = this.#quotas.countStream(
+        caller,
+        attempt.peer.socket,
+        this.#authenticator.value.policy.limits,
+      );
+      this.#streams.set(attempt, arrival.end);
+      signal.addEventListener("abort", () => {
+        this.#streams.delete(attempt);
+        giveBack();
+      });
+      for await (const response of endpoint.handle(authorized(attempt, caller, requests), {
+        signal,
+        caller,
+      })) {
+        signal.throwIfAborted();
+        if (!answered) this.#audit(attempt, undefined);
+        answered = true;
+        yield response;
+      }
+    } catch (error) {
+      const cause: unknown = signal.aborted ? signal.reason : error;
+      if (!answered || isDenial(cause)) this.#audit(attempt, cause);
+      throw error;
+    }
+  }
+
+  /** A stream keeps the roles that it opened with, so it must end when any of them goes. */
+  async #recheck({ rule, peer, request, caller: before }: Attempt): Promise<void> {
+    const caller = await this.#authenticator.value.authenticate(peer);
+    authorize(rule, caller, request);
+    if ([...(before?.roles ?? [])].some((role) => !caller.roles.has(role))) {
+      throw new Refusal(
+        "SESSION_ENDED",
+        `the roles of ${caller.subject} have changed; open the stream again`,
+      );
+    }
+  }
+
+  #endExpired(): void {
+    const now = Date.now();
+    for (const [{ caller }, end] of this.#streams)
+      if (caller && caller.expiresAtMs <= now) end(expired(caller));
+  }
+
+  #audit({ action, rule, peer, caller, request }: Attempt, error: unknown): void {
+    const denied = isDenial(error);
+    if (!denied && !rule.changes) return;
+    const { atespace = "", name = "" } = (request && rule.target?.(request)) ?? {};
+    const line = {
+      who: caller?.subject,
+      node: caller?.node?.name,
+      from: peer.socket?.remoteAddress,
+      action,
+      target: (atespace && name ? `${atespace}/${name}` : atespace || name).slice(0, TARGET_CHARACTERS_MAX),
+      outcome: error === undefined ? "OK" : error instanceof Refusal ? error.reason : "FAILED",
+      // Only a denial's message: any other may quote what the request or a workload said.
+      detail: denied ? (error.cause ?? error.message) : undefined,
+    };
+    this.#log[denied ? "warn" : "info"](line, "audit");
+  }
+}
+
+/** For a server with no policy, and for what needs no credentials. */
+export function unguarded(endpoint: Endpoint): Endpoint<Arrival, StreamArrival> {
+  return endpoint.kind === "unary"
+    ? {
+        ...endpoint,
+        handle: (request: Message, arrival: Arrival) =>
+          endpoint.handle(request, new LazyCall(ANYONE, arrival)),
+      }
+    : {
+        ...endpoint,
+        handle: (requests: AsyncIterable<Message>, arrival: StreamArrival) =>
+          endpoint.handle(requests, new LazyCall(ANYONE, arrival)),
+      };
+}
+
+/** Leaves the signal to be made on demand. */
+class LazyCall implements Call {
+  constructor(
+    readonly caller: Caller,
+    private readonly arrival: Arrival,
+  ) {}
+
+  get signal(): AbortSignal {
+    return this.arrival.signal;
+  }
+}
+
+async function* authorized(
+  attempt: Attempt,
+  caller: Caller,
+  requests: AsyncIterable<Message>,
+): AsyncGenerator<Message> {
+  for await (const request of requests) {
+    attempt.request ??= request;
+    authorize(attempt.rule, caller, request);
+    yield request;
+  }
+}
+
+function isDenial(error: unknown): error is Refusal {
+  return error instanceof Refusal && DENIALS.has(error.reason);
+}
