@@ -3,15 +3,17 @@ import { Control, WorkerService } from "../../gen/ateapi/service_pb.js";
 import { AgentService } from "../../gen/berth/v1/agent_pb.js";
 import { FleetService } from "../../gen/berth/v1/fleet_pb.js";
 import { WatchService } from "../../gen/berth/v1/watch_pb.js";
+import { isLoopback, parseAddress } from "../server/address.js";
 import { parseServerAddresses } from "./address.js";
 import { Connection } from "./connection.js";
+import { type CredentialOptions, Credentials } from "./credentials.js";
 import { Replicas } from "./replicas.js";
 import { createReplicaTransport } from "./transport.js";
 
 /** Far longer than a healthy call takes, so that only a server that has stopped answering meets it. */
 const CALL_TIMEOUT_MS_DEFAULT = 30_000;
 
-export interface BerthClientOptions {
+export interface BerthClientOptions extends CredentialOptions {
   /** The server's gRPC address as `HOST:PORT`, or those of its replicas: an array, or separated by commas. */
   readonly server: string | readonly string[];
   /** The deadline of a unary call that sets none of its own: 30 seconds by default. Streams have none. */
@@ -38,12 +40,26 @@ export interface BerthClient {
  * Makes a client that connects at its first call, and again after a lost connection. It stays with one
  * address while that works. A call that fails there goes to the next only if it is certain to have changed
  * nothing (see `outcomeUnknown`), and to no address twice.
+ *
+ * Credential files are read now, which throws if one is bad, and again when they change. A change ends open
+ * streams with UNAVAILABLE, so that they are opened again before the old credential expires.
  */
 export function createBerthClient(options: BerthClientOptions): BerthClient {
   const addresses = parseServerAddresses(options.server);
+  const credentials = new Credentials(options);
+  const exposed = addresses.find((address) => !isLoopback(parseAddress(address).host));
+  if (credentials.token !== undefined && !credentials.secure && exposed !== undefined) {
+    throw new TypeError(
+      `a token is not sent in the clear to ${exposed}, which is not loopback; turn TLS on with --ca or --tls`,
+    );
+  }
   const alone = addresses.length === 1;
-  const replicas = new Replicas(addresses.map((address) => new Connection(address, { alone })));
-  const transport = createReplicaTransport(replicas, options.timeoutMs ?? CALL_TIMEOUT_MS_DEFAULT);
+  const replicas = new Replicas(addresses.map((address) => new Connection(address, credentials, { alone })));
+  const transport = createReplicaTransport(
+    replicas,
+    credentials,
+    options.timeoutMs ?? CALL_TIMEOUT_MS_DEFAULT,
+  );
   return {
     control: createClient(Control, transport),
     workerService: createClient(WorkerService, transport),
@@ -53,6 +69,9 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     get closed() {
       return replicas.closed;
     },
-    close: () => replicas.close(),
+    close() {
+      replicas.close();
+      credentials.dropListeners();
+    },
   };
 }

@@ -1,6 +1,7 @@
 import { Code, ConnectError, createClient, type Transport } from "@connectrpc/connect";
 import { createGrpcTransport } from "@connectrpc/connect-node";
 import { Health, HealthCheckResponse_ServingStatus } from "../../gen/health/v1/health_pb.js";
+import type { Credentials } from "./credentials.js";
 import { SessionManager } from "./sessions.js";
 
 /** A quiet watch looks just like a frozen server. After this long a ping asks, and after as long again the calls fail. */
@@ -18,11 +19,11 @@ export class Connection {
   #trustedUntilMs = 0;
   #probe: Promise<boolean> | undefined;
 
-  constructor(address: string, { alone }: { readonly alone: boolean }) {
-    const baseUrl = `http://${address}`;
+  constructor(address: string, credentials: Credentials, { alone }: { readonly alone: boolean }) {
+    const baseUrl = `${credentials.secure ? "https" : "http"}://${address}`;
     const silenceMs = alone ? SILENCE_MS_MAX : REPLICA_SILENCE_MS_MAX;
     this.#address = address;
-    this.#sessions = new SessionManager(baseUrl, { pingIntervalMs: silenceMs, pingTimeoutMs: silenceMs });
+    this.#sessions = new SessionManager(baseUrl, silenceMs, credentials);
     this.transport = createGrpcTransport({ baseUrl, sessionManager: this.#sessions });
   }
 
@@ -46,6 +47,11 @@ export class Connection {
    */
   probe(): Promise<boolean> {
     return (this.#probe ??= this.#checkHealth().finally(() => (this.#probe = undefined)));
+  }
+
+  /** A server judges a certificate once for each connection, so only a new one can get another verdict. */
+  renew(): void {
+    this.#sessions.renew();
   }
 
   close(): void {

@@ -1,6 +1,7 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { isFromBerth, reasonOf, systemCodeOf } from "./errors.js";
+import { handshakeFault } from "./handshake.js";
 
 /** A method that is named otherwise is taken for a write, which is the safe mistake. */
 const READ = /^(?:Get|List|Watch|Explain|Check)[A-Z]/;
@@ -30,6 +31,7 @@ export function changedNothing(method: DescMethod, error: ConnectError): boolean
     READ.test(method.name) ||
     reason === "OVERLOADED" ||
     (reason === "SHUTTING_DOWN" && !WAITS.test(method.name)) ||
+    handshakeFault(error) !== undefined ||
     NEVER_CONNECTED.has(systemCodeOf(error) ?? "")
   );
 }

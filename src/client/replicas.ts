@@ -2,7 +2,7 @@ import { randomInt } from "node:crypto";
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import type { Connection } from "./connection.js";
-import { isFromBerth } from "./errors.js";
+import { isFromBerth, reasonOf } from "./errors.js";
 import { blamesReplica, changedNothing } from "./outcome.js";
 
 export interface Call<Result> {
@@ -55,6 +55,7 @@ export class Replicas {
     for (const connection of order) {
       const failed: Failed = (error) => {
         if (!abandoned() && blamesReplica(ConnectError.from(error))) this.#leave(connection);
+        if (reasonOf(error) === "UNAUTHENTICATED") connection.renew();
       };
       let sent = false;
       try {
