@@ -11,6 +11,7 @@ export {
 export type { AgentLog } from "./agent/messages.js";
 export { type BerthClient, type BerthClientOptions, createBerthClient } from "./client/client.js";
 export { reasonOf, type Violation, violationsOf } from "./client/errors.js";
+export { outcomeUnknown } from "./client/outcome.js";
 export { listPages } from "./client/pages.js";
 export { watchActors, type WatchOptions, type WatchUpdate, watchWorkers } from "./client/watch.js";
 

@@ -3,10 +3,11 @@ import { join } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { AgentLog } from "../agent/messages.js";
 import { DNS_LABEL } from "../domain/names.js";
-import { quantityOption, resourcesOf, type SizeFlags } from "./flags.js";
+import { parseSlots, quantityOption, resourcesOf, type SizeFlags } from "./flags.js";
 import { withSession } from "./session.js";
+import { addSettings, isSwitchedOn } from "./settings.js";
 import type { Terminal } from "./terminal.js";
-import { examples, UsageError } from "./usage.js";
+import { examples } from "./usage.js";
 
 /** Actors mostly wait, so several share a core. */
 const SLOTS_PER_CPU = 8;
@@ -14,7 +15,6 @@ const DATA_ROOT = "berth-data";
 
 interface Flags extends SizeFlags {
   readonly name: string;
-  readonly create?: boolean;
   readonly actors?: number;
   readonly dataDir?: string;
   readonly snapshotDir: string;
@@ -35,11 +35,9 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
         "berth agent --name w2 --driver process --actors 4 --snapshot-dir /mnt/snapshots",
       ),
     );
-  for (const option of agentOptions()) {
-    command.addOption(option.env(`BERTH_${option.name().toUpperCase().replaceAll("-", "_")}`));
-  }
+  addSettings(command, agentOptions());
   command.action((flags: Flags) => {
-    const create = command.getOptionValueSource("create") === "env" ? createFromVariable() : flags.create;
+    const create = isSwitchedOn(command, "create");
     return withSession(command, terminal, async ({ client }) => {
       const signal = stopSignal();
       const { runProcessAgent } = await import("../agent/process/process-agent.js");
@@ -106,19 +104,6 @@ function logTo(terminal: Terminal): AgentLog {
   const writer = (level: string) => (message: string) =>
     terminal.note(`${new Date().toISOString()} ${level} ${message}`);
   return { info: writer("INFO "), warn: writer("WARN ") };
-}
-
-/** Commander would take any value for "on", even 0. */
-function createFromVariable(): boolean {
-  const value = (process.env.BERTH_CREATE ?? "").toLowerCase();
-  if (["1", "true"].includes(value)) return true;
-  if (["0", "false", ""].includes(value)) return false;
-  throw new UsageError("BERTH_CREATE must be 1, true, 0 or false");
-}
-
-function parseSlots(text: string): number {
-  if (/^\d{1,6}$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("Write a whole number below a million.");
 }
 
 function workerName(text: string): string {

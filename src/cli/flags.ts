@@ -6,6 +6,9 @@ import { oneOf } from "./usage.js";
 
 export const ATESPACE_DEFAULT = "default";
 
+/** The field is an int32. */
+const SLOTS_MAX = 2 ** 31 - 1;
+
 const FORMATS = ["table", "wide", "json", "yaml"] as const;
 export type Format = (typeof FORMATS)[number];
 
@@ -70,6 +73,13 @@ export function quantityOption(resource: ResourceName, description: string): Opt
       throw new InvalidArgumentError(`Write a quantity above zero, such as ${samples}.`);
     return text;
   });
+}
+
+export function parseSlots(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > SLOTS_MAX) {
+    throw new InvalidArgumentError(`Write a whole number from 0 to ${SLOTS_MAX}.`);
+  }
+  return Number(text);
 }
 
 /** `--cpu` and `--memory` as the API's `Resources`. */

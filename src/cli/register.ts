@@ -1,14 +1,11 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { changeCommand, changeEach } from "./change.js";
-import { classOption, quantityOption, resourcesOf, type SizeFlags } from "./flags.js";
+import { classOption, parseSlots, quantityOption, resourcesOf, type SizeFlags } from "./flags.js";
 import { type Kind, refsTo } from "./kinds/kind.js";
 import { workers } from "./kinds/workers.js";
 import { countText } from "./output/cells.js";
 import type { Terminal } from "./terminal.js";
 import { examples } from "./usage.js";
-
-/** The field is an int32. */
-const SLOTS_MAX = 2 ** 31 - 1;
 
 interface Flags extends SizeFlags {
   readonly sandboxClass: string;
@@ -43,11 +40,4 @@ export function addRegisterCommand(program: Command, terminal: Terminal): void {
         return { object: worker, summary: `registered: class ${sandboxClass}, ${capacity}` };
       }),
     );
-}
-
-function parseSlots(text: string): number {
-  if (!/^\d+$/.test(text) || Number(text) > SLOTS_MAX) {
-    throw new InvalidArgumentError(`Write a whole number from 0 to ${SLOTS_MAX}.`);
-  }
-  return Number(text);
 }

@@ -86,7 +86,7 @@ function configure(command: Command, path: string, streams: Streams): void {
   command
     .exitOverride()
     .configureHelp({
-      showGlobalOptions: command.name() !== "serve",
+      showGlobalOptions: !["serve", "demo"].includes(command.name()),
       subcommandTerm: (subcommand) => subcommand.name(),
     })
     .configureOutput({

@@ -5,7 +5,7 @@ import { UNKNOWN_CLASS } from "../domain/sandbox-class.js";
 import { parseAddress } from "../server/address.js";
 import { DEFAULT_CONFIG, type ServerConfig } from "../server/config.js";
 import type { LogFormat } from "../server/log.js";
-import { addSettings, durationOption } from "./settings.js";
+import { addSettings, durationOption, isSwitchedOn } from "./settings.js";
 
 /** How long the last lines may wait for a reader that has stalled. */
 const LOG_FLUSH_MS_MAX = 1000;
@@ -99,15 +99,6 @@ async function serve({
   await server.stop();
   log.info("stopped");
   setTimeout(() => process.exit(), LOG_FLUSH_MS_MAX).unref();
-}
-
-/** Commander takes any value of a switch's variable for "on", even 0. */
-function isSwitchedOn(command: Command, name: string): boolean {
-  const variable = command.options.find((option) => option.attributeName() === name)?.envVar;
-  if (!variable || command.getOptionValueSource(name) !== "env") return command.getOptionValue(name) === true;
-  const value = process.env[variable] ?? "";
-  if (!/^(1|true|0|false|)$/i.test(value)) command.error(`error: ${variable} must be 1, true, 0 or false`);
-  return /^(1|true)$/i.test(value);
 }
 
 function address(text: string): string {

@@ -24,3 +24,12 @@ export function durationOption(flag: string, description: string, defaultMs: num
       );
     });
 }
+
+/** Commander takes any value of a switch's variable for "on", even 0. */
+export function isSwitchedOn(command: Command, name: string): boolean {
+  const variable = command.options.find((option) => option.attributeName() === name)?.envVar;
+  if (!variable || command.getOptionValueSource(name) !== "env") return command.getOptionValue(name) === true;
+  const value = process.env[variable] ?? "";
+  if (!/^(1|true|0|false|)$/i.test(value)) command.error(`error: ${variable} must be 1, true, 0 or false`);
+  return /^(1|true)$/i.test(value);
+}
