@@ -6,7 +6,6 @@ import type { Key } from "../domain/tables.js";
 import { type Commit, rowId } from "../store/codec.js";
 import type { Follower } from "../store/mirror.js";
 import type { Queries } from "../store/queries.js";
-import { shuttingDown } from "../store/writer.js";
 
 /** Each costs a few kilobytes, with its call. */
 const WAITS_MAX = 100_000;
@@ -116,7 +115,9 @@ export class ActorWaits implements Follower {
   }
 
   close(): void {
-    for (const wait of this.#each()) wait.fail(shuttingDown());
+    // Not SHUTTING_DOWN, which says that a call was turned away: these calls have been committed.
+    const message = "the server is shutting down, and the operation goes on; call again to join it";
+    for (const wait of this.#each()) wait.fail(new Refusal("STILL_IN_FLIGHT", message));
   }
 
   #each(): ActorWait[] {

@@ -83,10 +83,10 @@ export class AgentSessions implements Follower {
   }
 
   /** Hands out the sweeps whose first agent was away, or failed. */
-  resendLeftovers(fleet: Fleet): void {
-    for (const [store, sessions] of this.#byStore) {
+  resendLeftovers(fleet: Fleet, stores: Iterable<string> = this.#byStore.keys()): void {
+    for (const store of stores) {
       for (const leftover of fleet.inScope("leftovers", store).slice(0, LEFTOVERS_RESENT_MAX)) {
-        nextInTurn(sessions)?.sendLeftover(leftover);
+        this.#sweeperFor({ ...leftover, worker: "" })?.sendLeftover(leftover);
       }
     }
   }
@@ -148,6 +148,7 @@ export class AgentSessions implements Follower {
         (this.#byStore.get(session.store) ?? new Set<AgentSession>()).add(session),
       );
       session.open(metadataOf(worker).uid, present(worker.status?.agent).incarnation, fleet);
+      if (this.#byStore.get(session.store)?.size === 1) this.resendLeftovers(fleet, [session.store]);
     });
   }
 

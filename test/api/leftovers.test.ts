@@ -14,3 +14,15 @@ test("deleting an actor whose first save was cut short sweeps the store that it 
   await agent.caughtUp();
   expect(agent.sent("sweep")).toMatchObject([{ actorUid: metadata!.uid }]);
 });
+
+test("a sweep that found no agent goes to the first one that attaches", async ({ berth }) => {
+  const agent = await berth.agent("w1");
+  await berth.runnableTemplate();
+  await berth.runningActor("a1");
+  await berth.suspend("a1");
+  await berth.disconnect(agent);
+  await berth.deleteActor("a1");
+  await agent.attach();
+  await agent.caughtUp();
+  expect(agent.sent("sweep")).not.toEqual([]);
+});

@@ -10,6 +10,8 @@ import { timedOut } from "./unmet.js";
 
 /** The caller's time is up already, so the reading that explains why must be brief. */
 const LAST_LOOK_MS_MAX = 2000;
+/** The server may see the call's deadline pass a little before the caller does. */
+const DEADLINE_SKEW_MS = 100;
 
 /**
  * Makes a lifecycle call, showing the actor's progress while it lasts. Only the call gives the outcome:
@@ -25,11 +27,13 @@ export async function awaitOperation<Result>(
   const ended = new AbortController();
   // Trouble that stops the watch either fails the call too, or does not matter.
   if (wait) showProgress(client, terminal, ref, ended.signal).catch(() => undefined);
+  const dueMs = performance.now() + timeoutMs - DEADLINE_SKEW_MS;
   try {
     return await call({ timeoutMs });
   } catch (error) {
     const late = ConnectError.from(error).code === Code.DeadlineExceeded;
-    if (!late && reasonOf(error) !== "STILL_IN_FLIGHT") throw error;
+    const gaveUp = reasonOf(error) === "STILL_IN_FLIGHT" && performance.now() >= dueMs;
+    if (!late && !gaveUp) throw error;
     const actor = await client.control
       .getActor({ actor: ref }, { timeoutMs: LAST_LOOK_MS_MAX })
       .catch(() => undefined);
