@@ -47,10 +47,12 @@ export function finishDelete(ledger: Ledger, actor: Actor, stop: Stop): Actor {
   return actor;
 }
 
-/** Ends a run that saved nothing. That is what a revert or a delete wanted; for the rest it is a crash. */
+/** Ends a run that saved nothing. That is what a revert or a delete wanted; mostly it is a crash. */
 export function endRun(ledger: Ledger, actor: Actor, stop: Stop, cause: Cause): Actor {
   if (stateOf(actor) === ActorState.DELETING) return finishDelete(ledger, actor, stop);
   if (stateOf(actor) === ActorState.REVERTING) return finishRevert(ledger, actor, stop);
+  // The only way on from a crash is a revert, which would drop the local snapshot that is still whole.
+  if (stateOf(actor) === ActorState.RESUMING && localSnapshot(actor)) return rest(ledger, actor, stop, cause);
   announce(ledger, "actor crashed", actor, cause.reason);
   const crash = { $typeName: "ateapi.ActorCrash", message: cause.message, crashTime: ledger.time } as const;
   const crashed = withStatus(vacate(ledger, actor, stop), { crash });

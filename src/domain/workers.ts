@@ -60,8 +60,9 @@ export function setWorkerState(ledger: Ledger, ref: Ref, state: WorkerState): Wo
 export function deleteWorker(ledger: Ledger, ref: Ref, guard: Guard | undefined): Worker {
   const worker = findGuarded(ledger, "workers", ref, guard);
   const cause = { reason: "WorkerDeleted", message: `worker ${ref.name} was deleted` };
-  endSandboxes(ledger, ledger.fleet.inScope("assignments", ref.name), cause);
+  // In this order, or an actor that is resuming from a pause would settle as paused before it crashed.
   endPauses(ledger, ref.name, cause);
+  endSandboxes(ledger, ledger.fleet.inScope("assignments", ref.name), cause);
   cancelTimer(ledger, ref.name, TimerKind.LOSE);
   cancelTimer(ledger, ref.name, TimerKind.UNBENCH);
   ledger.remove("workers", find(ledger, "workers", ref));

@@ -22,3 +22,29 @@ test("a shutdown tells a waiting call that its operation goes on", async ({ bert
   await berth.stop();
   expect(await resume).toMatchObject({ code: 1, stderr: expect.stringContaining("the operation goes on") });
 });
+
+test("a failed resume leaves a paused actor paused, and the next one restores the same snapshot", async ({
+  berth,
+}) => {
+  const agent = await paused(berth);
+  const [{ uuid }] = (await berth.getActor("a1")).status!.snapshots;
+  agent.script.RUNNING = { phase: SandboxPhase.FAILED, reason: "ProbeFailed" };
+  expect((await refusal(berth.resume("a1"))).message).toContain("left it SUSPENDED. ProbeFailed");
+  expect(conditionsOf(await berth.getActor("a1"))).toEqual({
+    Ready: "FALSE Paused",
+    OperationFailed: "TRUE ProbeFailed",
+  });
+  agent.release();
+  expect(stateOf(await berth.resume("a1"))).toBe("RUNNING");
+  expect((await agent.sandboxOf("a1")).restore).toMatchObject({ uuid, local: true });
+});
+
+test("deleting the worker crashes an actor that is resuming from a pause there", async ({ berth }) => {
+  const agent = await paused(berth);
+  agent.hold();
+  const resume = refusal(berth.resume("a1"));
+  await agent.sandboxOf("a1");
+  await berth.control.deleteWorker({ worker: { name: "w1" } });
+  expect((await resume).message).toContain("left it CRASHED. WorkerDeleted");
+  expect((await berth.getActor("a1")).status!.snapshots).toEqual([]);
+});
