@@ -48,3 +48,14 @@ test("deleting the worker crashes an actor that is resuming from a pause there",
   expect((await resume).message).toContain("left it CRASHED. WorkerDeleted");
   expect((await berth.getActor("a1")).status!.snapshots).toEqual([]);
 });
+
+test("waiting for a paused actor to be suspended fails once its suspend has", async ({ berth }) => {
+  const agent = await paused(berth);
+  const wait = () => runCli("wait actor a1 --for suspended", { env: { BERTH_SERVER: berth.grpcAddress } });
+  agent.script.upload = { error: "bucket is gone" };
+  expect(await outcome(berth.suspend("a1"))).toBe("OPERATION_FAILED");
+  expect(await wait()).toMatchObject({ code: 1, stderr: expect.stringContaining("bucket is gone") });
+  agent.release();
+  await berth.suspend("a1");
+  expect((await wait()).code).toBe(0);
+});

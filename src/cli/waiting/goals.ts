@@ -32,7 +32,9 @@ const suspended: Goal<Actor> = {
   kind: actors,
   whenAbsent: "lost",
   judge(actor) {
-    if (actor.status?.state === ActorState.SUSPENDED) return "met";
+    // A suspend that fails leaves a paused actor SUSPENDED, with no durable snapshot of its latest state.
+    const stillPaused = readinessOf(actor)?.reason === "Paused" && hasFailed(actor);
+    if (actor.status?.state === ActorState.SUSPENDED && !stillPaused) return "met";
     return hasFailed(actor) ? "lost" : "pending";
   },
   standing: standingText,
