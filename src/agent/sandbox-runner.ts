@@ -195,7 +195,12 @@ export class SandboxRunner {
   }
 
   #progress(reason: string, message: string): void {
-    this.#report({ phase: SandboxPhase.WORKING, reason, message: shorten(message) });
+    this.#report({
+      phase: SandboxPhase.WORKING,
+      goal: this.#wanted?.goal,
+      reason,
+      message: shorten(message),
+    });
   }
 
   #report(report: Report): void {

@@ -74,6 +74,7 @@ function advance(
   const saving = assignment.save?.uuid === report.snapshotUuid ? assignment.save : undefined;
   switch (report.phase) {
     case SandboxPhase.WORKING:
+      if (assignment.goal === SandboxGoal.STOPPED && report.goal !== SandboxGoal.STOPPED) break;
       if (!isSettled(actor)) working(ledger, actor, cause);
       break;
     case SandboxPhase.READY:

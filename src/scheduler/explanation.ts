@@ -20,7 +20,10 @@ const WORDING: Record<Rule, { readonly failing: string; readonly advice: (demand
   [PlacementRule.CLASS]: { failing: "of another class", advice: registerOne },
   [PlacementRule.AVAILABLE]: {
     failing: "unavailable",
-    advice: ({ sandboxClass }) => `bring a worker of class ${sandboxClass} back into service, or add one`,
+    advice: ({ sandboxClass, holder }) =>
+      holder === undefined
+        ? `bring a worker of class ${sandboxClass} back into service, or add one`
+        : unpin(holder),
   },
   [PlacementRule.SELECTOR]: {
     failing: "not matching the selector",
@@ -29,9 +32,7 @@ const WORDING: Record<Rule, { readonly failing: string; readonly advice: (demand
   [PlacementRule.SNAPSHOT]: {
     failing: "unable to reach the snapshot",
     advice: ({ holder, store = "" }) =>
-      holder === undefined
-        ? `start an agent on the snapshot store ${store}`
-        : `the actor is paused on worker ${holder}, so bring that back into service, or suspend or revert the actor`,
+      holder === undefined ? `start an agent on the snapshot store ${store}` : unpin(holder),
   },
   [PlacementRule.RUNTIME]: {
     failing: "unable to restore the memory",
@@ -81,6 +82,11 @@ function describeTally(tally: Tally): string {
 
 function totalOf(tally: Tally): number {
   return tally.excluded.reduce((sum, [, workers]) => sum + workers, tally.eligible);
+}
+
+/** The holder may be draining, which is final, so waiting for it comes last. */
+function unpin(holder: string): string {
+  return `the actor is paused on worker ${holder} and resumes only there, so suspend or revert it first or, if that worker is only away, retry when it is back`;
 }
 
 function registerOne({ sandboxClass }: Demand): string {

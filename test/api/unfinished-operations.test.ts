@@ -59,3 +59,33 @@ test("waiting for a paused actor to be suspended fails once its suspend has", as
   await berth.suspend("a1");
   expect((await wait()).code).toBe(0);
 });
+
+test("an actor that is paused on a drained worker is told a way on that works", async ({ berth }) => {
+  await paused(berth);
+  await berth.control.drainWorker({ worker: { name: "w1" } });
+  expect((await refusal(berth.resume("a1"))).message).toContain("suspend or revert it first");
+  await berth.agent("w2");
+  expect((await refusal(berth.resume("a1"))).message).toContain("suspend or revert it first");
+  await berth.suspend("a1");
+  expect(stateOf(await berth.resume("a1"))).toBe("RUNNING");
+});
+
+test("during a forced delete, news of the stop shows and late news of the start does not", async ({
+  berth,
+}) => {
+  const agent = await paused(berth);
+  agent.hold();
+  const resume = outcome(berth.resume("a1"));
+  await agent.sandboxOf("a1");
+  const deletion = berth.deleteActor("a1", { anyState: true });
+  const sandbox = await agent.sandboxOf("a1", "STOPPED");
+  const readyAfter = async (reason: string, goal: SandboxGoal) => {
+    agent.answer(sandbox, { phase: SandboxPhase.WORKING, reason, goal });
+    await agent.caughtUp();
+    return conditionsOf(await berth.getActor("a1")).Ready;
+  };
+  expect(await readyAfter("ProbePending", SandboxGoal.RUNNING)).toBe("FALSE Stopping");
+  expect(await readyAfter("StopFailed", SandboxGoal.STOPPED)).toBe("FALSE StopFailed");
+  agent.release();
+  await Promise.all([resume, deletion]);
+});
