@@ -3,6 +3,7 @@ import { mkdtemp } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { type Command, Option } from "commander";
 import type { BerthClient } from "../client/client.js";
 import { DEFAULT_CONFIG } from "../server/config.js";
@@ -143,8 +144,15 @@ function welcome(server: string, directory: string, { worker, address }: Counter
     `Berth is serving on ${server}, with workers ${WORKERS.join(", ")}.`,
     `Actor ${ACTOR.name}, a counter, is running on ${worker}. Try these in another terminal:`,
     "",
+    `  ${berthFunction()}`,
     ...steps.map(([command, effect]) => `  ${command.padEnd(width)}  # ${effect}`),
     "",
     `Ctrl-C stops it all, and removes ${directory}.`,
   ];
+}
+
+/** From a checkout, or under npx, another terminal has no `berth` on its PATH, or has another version. */
+function berthFunction(): string {
+  const words = [process.execPath, fileURLToPath(new URL("main.js", import.meta.url))];
+  return `berth() { ${words.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" ")} "$@"; }`;
 }

@@ -1,6 +1,7 @@
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import { expect, onTestFinished } from "vitest";
 import { bootId, processRow } from "../../src/agent/process/process-table.js";
 import { runCli } from "../cli/run-cli.js";
@@ -111,16 +112,15 @@ test("a snapshot cut short by the agent's death never replaces the last good one
 test("the demo's steps work, and it leaves nothing behind", async ({ host }) => {
   const demo = host.spawn(["demo", "--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0"]);
   await expect.poll(demo.output).toContain("Ctrl-C");
-  const [, server] = /BERTH_SERVER=(\S+)/.exec(demo.output())!;
   const count = async (address: string) => (await fetch(`http://${address}/`)).text();
   expect(await count(/curl http:\/\/(\S+)\//.exec(demo.output())![1])).toBe("1\n");
 
-  let last = { code: -1, stdout: "" };
-  for (const [, line] of demo.output().matchAll(/^ {2}berth (.*?) +#/gm)) {
-    last = await runCli(line, { env: { BERTH_SERVER: server } });
-    expect(last, line).toMatchObject({ code: 0 });
-  }
-  const [address] = /127\.0\.0\.1:\d+/.exec(last.stdout)!;
+  const steps = demo
+    .output()
+    .match(/^ {2}(?!curl).*/gm)!
+    .join("\n");
+  const { stdout } = await promisify(execFile)("/bin/sh", ["-ec", steps], { env: { PATH: host.directory } });
+  const address = stdout.match(/127\.0\.0\.1:\d+/g)!.at(-1)!;
   expect(await count(address)).toBe("2\n");
 
   expect(await demo.kill("SIGINT")).toBe(0);
