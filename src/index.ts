@@ -1,6 +1,7 @@
 export { type AgentClient, type AgentOptions, runAgent } from "./agent/agent.js";
 export {
   type Driver,
+  type LedgerRecord,
   type RunningSandbox,
   type Runtime,
   SandboxFailure,

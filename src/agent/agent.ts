@@ -64,7 +64,10 @@ class Agent {
   readonly #log: AgentLog;
   readonly #reconciler: Reconciler;
   #identity = newIdentity();
+  #ledgerId: string;
   #mayCreate: boolean;
+  /** Whether the last attempt reached the right ledger, and found no worker in it. */
+  #absent = false;
   #registered = false;
   #backoffMs = BACKOFF_FIRST_MS;
   #backoffMsMax = BACKOFF_MS_MAX;
@@ -74,6 +77,7 @@ class Agent {
     this.#options = options;
     this.#log = log;
     this.#reconciler = reconciler;
+    this.#ledgerId = options.driver.ledger?.id ?? "";
     this.#mayCreate = options.create ?? false;
   }
 
@@ -105,7 +109,7 @@ class Agent {
   async #converse(link: Link): Promise<never> {
     const { client, worker, driver } = this.#options;
     const { signal } = link;
-    if (this.#mayCreate) await this.#createWorker(signal);
+    if (this.#mayCreate && (this.#absent || !this.#ledgerId)) await this.#createWorker(signal);
     signal.throwIfAborted();
 
     this.#identity.attempt++;
@@ -114,6 +118,7 @@ class Agent {
     const hello = {
       ...this.#identity,
       worker,
+      ledgerId: this.#ledgerId,
       sandboxClass,
       snapshotStore: driver.snapshots.store,
       sandboxIds,
@@ -122,7 +127,7 @@ class Agent {
     for await (const { message } of client.agent.attach(link.requests(), { signal })) {
       signal.throwIfAborted();
       link.heard();
-      if (message.case === "welcome") this.#welcome(link, message.value);
+      if (message.case === "welcome") await this.#welcome(link, message.value);
       else this.#reconciler.receive(message);
     }
     throw new Error("the server closed the stream");
@@ -139,8 +144,17 @@ class Agent {
     this.#mayCreate = false;
   }
 
-  #welcome(link: Link, { workerUid, incarnation, heartbeatIntervalMs }: Welcome): void {
+  async #welcome(
+    link: Link,
+    { workerUid, incarnation, ledgerId, heartbeatIntervalMs }: Welcome,
+  ): Promise<void> {
     this.#identity = { ...this.#identity, workerUid, incarnation };
+    this.#mayCreate = false;
+    if (ledgerId && !this.#ledgerId) {
+      await this.#options.driver.ledger?.save(ledgerId);
+      this.#ledgerId = ledgerId;
+      link.signal.throwIfAborted();
+    }
     this.#backoffMsMax = Math.min(BACKOFF_MS_MAX, heartbeatIntervalMs);
     link.startHeartbeats(heartbeatIntervalMs, () => this.#reconciler.sandboxIds);
     this.#reconciler.connect(link.send);
@@ -162,16 +176,22 @@ class Agent {
   }
 
   #recoverFrom(why: unknown): void {
-    const { client, worker } = this.#options;
+    const { client, worker, driver } = this.#options;
     const reason = reasonOf(why) ?? "";
     const misconfigured = !this.#registered && ConnectError.from(why).code === Code.InvalidArgument;
     if (FINAL_REASONS.has(reason) || misconfigured) throw why;
     // The next call would go down the same connection, and the kernel may take many minutes to give it up.
     if (why instanceof Silence) client.close();
-    if (reason === "NOT_FOUND") {
+    this.#absent = reason === "NOT_FOUND";
+    if (this.#absent) {
       this.#reconciler.dismissAll();
       this.#identity = newIdentity();
-      this.#complain(`waiting for worker ${worker} to be created`);
+      if (!this.#mayCreate) this.#complain(`waiting for worker ${worker} to be created`);
+    } else if (reason === "LEDGER_MISMATCH") {
+      const removal = driver.ledger ? `, remove ${driver.ledger.location}` : "";
+      this.#complain(
+        `${messageOf(why)}. Keeping every actor and file, and trying again. To start afresh, and lose the running and paused actors, stop this agent${removal} and start it again`,
+      );
     } else {
       this.#complain(`no stream to the server, and trying again: ${messageOf(why)}`);
     }

@@ -10,6 +10,8 @@ export interface Driver {
   readonly runtime: Runtime;
   readonly restorableRuntimes?: Runtime[];
   readonly snapshots: Snapshots;
+  /** Without it, only this agent process knows its ledger, and the next one obeys any server. */
+  readonly ledger?: LedgerRecord;
   /**
    * Called once, before anything else. Gives, by id, the sandboxes that an earlier agent process made
    * ready and that still run, and removes whatever else that process left.
@@ -20,6 +22,16 @@ export interface Driver {
    * If it rejects, best with a `SandboxFailure`, nothing of the sandbox is left.
    */
   start(sandbox: Sandbox, task: Task): Promise<RunningSandbox>;
+}
+
+/** Remembers which ledger the worker's files belong to, so that a server on another cannot have them removed. */
+export interface LedgerRecord {
+  /** What an earlier agent process saved, or empty. */
+  readonly id: string;
+  /** What someone must remove to start afresh, such as a directory's path. */
+  readonly location: string;
+  /** Resolves once the id would survive a crash. */
+  save(id: string): Promise<void>;
 }
 
 /** A sandbox that has turned ready. The agent makes one call on it at a time. */

@@ -147,7 +147,12 @@ export class SnapshotKeeper {
     for (const uuid of (await this.#snapshots.listLocal().catch(fail)) ?? []) {
       if (!this.#host.synced()) break;
       if (this.#kept.has(uuid) || this.#uploads.has(uuid) || this.#host.inUse(uuid)) continue;
-      await this.#snapshots.removeLocal(uuid).catch(fail);
+      await this.#snapshots
+        .removeLocal(uuid)
+        .then(
+          () => this.#host.log.info(`removed local snapshot ${uuid}, which the server no longer names`),
+          fail,
+        );
     }
     this.#collecting = false;
     if (failures.length === 0) {

@@ -26,6 +26,7 @@ const CODES: Record<Reason, Code> = {
   WORKER_DISCONNECTED: Code.FailedPrecondition,
   WORKER_HOSTS_ACTORS: Code.FailedPrecondition,
   AGENT_REPLACED: Code.FailedPrecondition,
+  LEDGER_MISMATCH: Code.FailedPrecondition,
   SESSION_ENDED: Code.Unavailable,
   BOOKMARK_EXPIRED: Code.OutOfRange,
   STILL_IN_FLIGHT: Code.Unavailable,

@@ -68,11 +68,11 @@ export class AgentSession implements SessionRef {
   }
 
   /** Sends the Welcome and all that the worker should have. */
-  open(workerUid: string, incarnation: bigint, fleet: FleetRecords): void {
+  open(workerUid: string, incarnation: bigint, ledgerId: string, fleet: FleetRecords): void {
     this.#welcomed = true;
     this.#send("welcome", {
       case: "welcome",
-      value: { workerUid, incarnation, heartbeatIntervalMs: this.heartbeatMs },
+      value: { workerUid, incarnation, ledgerId, heartbeatIntervalMs: this.heartbeatMs },
     });
     for (const holding of fleet.inScope("holdings", this.worker)) this.sendHolding(holding, false);
     for (const assignment of fleet.inScope("assignments", this.worker))

@@ -1,6 +1,14 @@
 import type { Leftover } from "../../gen/berth/store/v1/store_pb.js";
 import type { AttachRequest, Hello } from "../../gen/berth/v1/agent_pb.js";
-import { attach, endSession, noteDrift, type SessionRef, sessionOver, whyEnded } from "../domain/agents.js";
+import {
+  agreeOnLedger,
+  attach,
+  endSession,
+  noteDrift,
+  type SessionRef,
+  sessionOver,
+  whyEnded,
+} from "../domain/agents.js";
 import type { Decision, Ledger } from "../domain/ledger.js";
 import { invalid, Refusal } from "../domain/refusal.js";
 import { reportSandbox, reportSwept, reportUpload } from "../domain/reports.js";
@@ -135,9 +143,11 @@ export class AgentSessions implements Follower {
   async #attach(session: AgentSession, hello: Hello, admit: Admit): Promise<void> {
     // From here on the session's end is recorded. The gate keeps that behind the attach.
     session.hello = hello;
-    await this.#decide((ledger) => {
+    const ledgerId = await this.#decide((ledger) => {
+      const agreed = agreeOnLedger(ledger, hello);
       admit(ledger, hello);
       attach(ledger, hello, session.id, this.#replica);
+      return agreed;
     });
     await this.#writer.look((fleet) => {
       if (session.ended || !stillCurrent(session, fleet)) return;
@@ -147,7 +157,7 @@ export class AgentSessions implements Follower {
         session.store,
         (this.#byStore.get(session.store) ?? new Set<AgentSession>()).add(session),
       );
-      session.open(metadataOf(worker).uid, present(worker.status?.agent).incarnation, fleet);
+      session.open(metadataOf(worker).uid, present(worker.status?.agent).incarnation, ledgerId, fleet);
       if (this.#byStore.get(session.store)?.size === 1) this.resendLeftovers(fleet, [session.store]);
     });
   }
@@ -174,9 +184,9 @@ export class AgentSessions implements Follower {
       .finally(() => this.#gate.leave());
   }
 
-  async #decide(decision: Decision<unknown>): Promise<void> {
+  async #decide<Result>(decision: Decision<Result>): Promise<Result> {
     await this.#gate.enter();
-    await this.#writer.decide(decision).finally(() => this.#gate.leave());
+    return this.#writer.decide(decision).finally(() => this.#gate.leave());
   }
 
   #forget(session: AgentSession, why: Error): void {

@@ -19,6 +19,16 @@ export interface SessionRef {
   readonly worker: string;
 }
 
+/**
+ * Gives the ledger's id, and refuses the agent of another ledger. It comes before any search for the worker,
+ * since NOT_FOUND would have the agent stop its sandboxes.
+ */
+export function agreeOnLedger(ledger: Ledger, hello: Hello): string {
+  if (hello.ledgerId && hello.ledgerId !== ledger.clock.ledgerId) throw otherLedger(hello);
+  if (!ledger.clock.ledgerId) ledger.clock = { ...ledger.clock, ledgerId: ledger.newUid() };
+  return ledger.clock.ledgerId;
+}
+
 /** Makes a stream the worker's current one, and crashes the started actors that the agent no longer holds. */
 export function attach(ledger: Ledger, hello: Hello, session: string, replica: string): Worker {
   const worker = ledger.get("workers", unscoped(hello.worker));
@@ -147,6 +157,13 @@ function replaced(worker: string): Refusal {
   return new Refusal(
     "AGENT_REPLACED",
     `a newer agent process has attached to worker ${worker}; this one should exit`,
+  );
+}
+
+function otherLedger({ worker, ledgerId }: Hello): Refusal {
+  return new Refusal(
+    "LEDGER_MISMATCH",
+    `the agent of worker ${worker} belongs to ledger ${ledgerId}, which is not in this server's database; check the server's --db and the agent's --server`,
   );
 }
 

@@ -26,7 +26,7 @@ class Host {
   constructor(readonly berth: Berth) {}
 
   /** An agent in this process. Stopping it is what SIGTERM does. */
-  async agent(worker: string) {
+  async agent(worker: string, until = "registered") {
     const client = createBerthClient({ server: this.berth.grpcAddress });
     const abort = new AbortController();
     const lines: string[] = [];
@@ -41,9 +41,9 @@ class Host {
       signal: abort.signal,
     }).finally(() => client.close());
     const stop = () => (abort.abort(), done);
-    await Promise.race([done, expect.poll(() => lines.join()).toContain("registered")]);
+    await Promise.race([done, expect.poll(() => lines.join()).toContain(until)]);
     this.#stops.push(stop);
-    return { stop };
+    return { stop, log: () => lines.join("\n") };
   }
 
   /** The real command line, in a process of its own. */

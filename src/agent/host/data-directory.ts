@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
-import { mkdir, readFile, realpath } from "node:fs/promises";
+import { mkdir, readFile, realpath, rename } from "node:fs/promises";
 import { join } from "node:path";
 import Database from "better-sqlite3";
+import type { LedgerRecord } from "../driver.js";
 import { codeOf, ignoring, PRIVATE_DIRECTORY, syncDirectory, writeSynced } from "./files.js";
 
 /** Time for an agent that has just been killed to let go. */
@@ -13,6 +14,7 @@ export interface DataDirectory {
   readonly sandboxes: string;
   /** Holds the local snapshots. */
   readonly paused: string;
+  readonly ledger: LedgerRecord;
   release(): void;
 }
 
@@ -25,7 +27,7 @@ export async function openDataDirectory(path: string, worker: string): Promise<D
     await claim(root, worker, [sandboxes, paused]);
     for (const each of [sandboxes, paused]) await mkdir(each, { recursive: true, mode: PRIVATE_DIRECTORY });
     await syncDirectory(root);
-    return { sandboxes, paused, release };
+    return { sandboxes, paused, ledger: await ledgerRecord(root), release };
   } catch (error) {
     release();
     throw error;
@@ -57,4 +59,22 @@ async function claim(root: string, worker: string, emptied: string[]): Promise<v
   if (foreign)
     throw new Error(`no agent made ${foreign}, and this one would empty it; use another directory`);
   await writeSynced(record, `${worker}\n`);
+}
+
+async function ledgerRecord(root: string): Promise<LedgerRecord> {
+  const record = join(root, "ledger");
+  const id = (await readFile(record, "utf8").catch(ignoring("ENOENT")))?.trim();
+  if (id !== undefined && !/^[\da-f-]{36}$/.test(id))
+    throw new Error(
+      `${record} holds no ledger id; make sure that the server is the right one, and remove that file`,
+    );
+  return {
+    id: id ?? "",
+    location: root,
+    async save(newId) {
+      await writeSynced(`${record}.partial`, `${newId}\n`);
+      await rename(`${record}.partial`, record);
+      await syncDirectory(root);
+    },
+  };
 }

@@ -3,7 +3,7 @@ import { readdir } from "node:fs/promises";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import type { Sandbox } from "../../../gen/berth/v1/agent_pb.js";
-import { type Driver, type RunningSandbox, SandboxFailure, type Task } from "../driver.js";
+import { type Driver, type LedgerRecord, type RunningSandbox, SandboxFailure, type Task } from "../driver.js";
 import { type DataDirectory, openDataDirectory } from "../host/data-directory.js";
 import { fileName } from "../host/files.js";
 import { SnapshotStore } from "../host/snapshot-store.js";
@@ -23,6 +23,7 @@ export interface ProcessDriverOptions {
 export class ProcessDriver implements Driver {
   readonly runtime = { sandboxClass: "process" };
   readonly snapshots: SnapshotStore;
+  readonly ledger: LedgerRecord;
   readonly #data: DataDirectory;
   readonly #byPort = new Map<number, ProcessSandbox>();
   #closed: SandboxFailure | undefined;
@@ -30,6 +31,7 @@ export class ProcessDriver implements Driver {
   private constructor(data: DataDirectory, snapshots: SnapshotStore) {
     this.#data = data;
     this.snapshots = snapshots;
+    this.ledger = data.ledger;
   }
 
   static async open({ worker, dataDir, snapshotDir }: ProcessDriverOptions): Promise<ProcessDriver> {

@@ -32,6 +32,7 @@ const RULES = {
     snapshotStore: z.string().regex(/^[\w.:/-]{1,128}$/, "must be 1 to 128 letters, digits and - _ . : /"),
     sandboxIds,
     sandboxClass: optionalDnsLabel,
+    ledgerId: optionalUid,
   }),
   heartbeat: z.object({ sandboxIds }),
   sandbox: z
