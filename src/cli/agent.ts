@@ -26,7 +26,7 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
     .summary("Run a worker's agent, which starts its actors")
     .description(
       "Run a worker's agent, which starts, saves and stops the actors that are placed there.\n\n" +
-        "The process driver runs a container's command as a child of the agent, with the agent's privileges. It isolates nothing, uses no image and enforces no limit. Its actors end with the agent, and are then CRASHED with their last snapshot: suspend them first.",
+        "The process driver runs a container's command as a child of the agent, with the agent's privileges. It isolates nothing, uses no image and enforces no limit. Its actors end with the agent, and are then CRASHED with their last durable snapshot: suspend them first.",
     )
     .addHelpText(
       "after",
