@@ -8,10 +8,17 @@ import { type DataDirectory, openDataDirectory } from "../host/data-directory.js
 import { fileName } from "../host/files.js";
 import { SnapshotStore } from "../host/snapshot-store.js";
 import { messageOf } from "../messages.js";
-import { HOST, ProcessSandbox, removeAbandoned } from "./process-sandbox.js";
+import { VOLUMES_VARIABLE } from "./launch.js";
+import { HOST, ProcessSandbox, removeAbandoned, type Shared } from "./process-sandbox.js";
+import { ProcessScanner } from "./process-scanner.js";
+import { Turns } from "./turns.js";
 
 /** The kernel picks at random among thousands, so a few tries find one that no sandbox has been promised. */
 const PORT_TRIES_MAX = 20;
+/** More would only share the same disk, and keep each workload frozen for longer. */
+const SAVES_AT_ONCE_MAX = 16;
+/** Enough to share each scan of the process table, and few enough to get through one without stalling the agent. */
+const STOPS_AT_ONCE_MAX = 64;
 
 export interface ProcessDriverOptions {
   readonly worker: string;
@@ -26,6 +33,11 @@ export class ProcessDriver implements Driver {
   readonly ledger: LedgerRecord;
   readonly #data: DataDirectory;
   readonly #byPort = new Map<number, ProcessSandbox>();
+  readonly #shared: Shared = {
+    scanner: new ProcessScanner(VOLUMES_VARIABLE),
+    saves: new Turns(SAVES_AT_ONCE_MAX),
+    stops: new Turns(STOPS_AT_ONCE_MAX),
+  };
   #closed: SandboxFailure | undefined;
 
   private constructor(data: DataDirectory, snapshots: SnapshotStore) {
@@ -49,7 +61,9 @@ export class ProcessDriver implements Driver {
   /** Adopts nothing: a child's output and exit status went with the process that started it. */
   async recover(): Promise<ReadonlyMap<string, RunningSandbox>> {
     const { sandboxes } = this.#data;
-    for (const name of await readdir(sandboxes)) await removeAbandoned(join(sandboxes, name));
+    const { scanner, stops } = this.#shared;
+    const names = await readdir(sandboxes);
+    await allToTheEnd(names.map((name) => stops.take(() => removeAbandoned(join(sandboxes, name), scanner))));
     return new Map();
   }
 
@@ -58,7 +72,13 @@ export class ProcessDriver implements Driver {
     const directory = join(this.#data.sandboxes, fileName(id));
     const sandbox = await this.#withFreePort((port) => {
       const onStopped = (): void => void this.#byPort.delete(port);
-      return new ProcessSandbox(actorUid, { directory, port, snapshots: this.snapshots, onStopped });
+      return new ProcessSandbox(actorUid, {
+        ...this.#shared,
+        directory,
+        port,
+        snapshots: this.snapshots,
+        onStopped,
+      });
     });
     try {
       if (this.#closed) throw this.#closed;
@@ -75,9 +95,7 @@ export class ProcessDriver implements Driver {
     const message = "its worker's agent was stopped, and the process driver's actors end with their agent";
     // The worker's fault, so that an actor that has yet to turn ready is placed elsewhere.
     const failure = (this.#closed ??= new SandboxFailure("AgentStopped", message, { workerFault: true }));
-    const stops = [...this.#byPort.values()].map((sandbox) => sandbox.fail(failure));
-    await Promise.allSettled(stops);
-    await Promise.all(stops);
+    await allToTheEnd([...this.#byPort.values()].map((sandbox) => sandbox.fail(failure)));
   }
 
   async close(): Promise<void> {
@@ -96,6 +114,12 @@ export class ProcessDriver implements Driver {
     }
     throw new SandboxFailure("NoFreePort", `cannot find a free port: ${fault}`, { workerFault: true });
   }
+}
+
+/** Rejects only once all have settled, so that no process is left stopped and not killed. */
+async function allToTheEnd(work: Promise<void>[]): Promise<void> {
+  await Promise.allSettled(work);
+  await Promise.all(work);
 }
 
 async function unboundPort(): Promise<number> {

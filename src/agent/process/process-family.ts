@@ -4,15 +4,8 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignoring } from "../host/files.js";
-import {
-  bootId,
-  hasVariable,
-  isStill,
-  type ProcessRow,
-  processRow,
-  processTable,
-  sendSignal,
-} from "./process-table.js";
+import type { ProcessScanner } from "./process-scanner.js";
+import { bootId, isStill, type ProcessRow, processRow, sendSignal } from "./process-table.js";
 
 /** Signals take effect within milliseconds, but for a process that waits on a dead disk or mount. */
 const SIGNAL_TIMEOUT_MS = 5000;
@@ -27,15 +20,18 @@ const RECORD_FILE = "leader";
 export class ProcessFamily {
   readonly #record: string;
   readonly #marker: string;
+  readonly #scanner: ProcessScanner;
   /** Until the leader is known, the pid is 0 and the time is one before which no member can have started. */
   #leader: { pid: number; startTicks: number } | undefined;
   /** Members seen so far, with their start times. One stays a member when its parent dies. */
   readonly #known = new Map<number, number>();
+  #orphansNoted: Promise<unknown> = Promise.resolve();
 
-  /** `marker` is a `NAME=value` in the leader's environment that no other sandbox has. */
-  constructor(directory: string, marker: string) {
+  /** `marker` is the value of the scanner's variable in the leader's environment. No other sandbox has it. */
+  constructor(directory: string, marker: string, scanner: ProcessScanner) {
     this.#record = join(directory, RECORD_FILE);
     this.#marker = marker;
+    this.#scanner = scanner;
   }
 
   /** Takes up the family that an earlier agent process recorded, unless the host has restarted since. */
@@ -56,22 +52,27 @@ export class ProcessFamily {
 
   /** Says that the leader has only just ended, so that a session with its id can only be its own. */
   noteOrphans(): void {
-    this.#members(true);
+    // If /proc cannot be read, the kill that follows reports it.
+    this.#orphansNoted = this.#members(true).catch(() => undefined);
   }
 
   async freeze(): Promise<void> {
-    await this.#until("stop", () => this.#signalAll("SIGSTOP").filter((pid) => !isStill(pid)));
+    const moving = async (): Promise<number[]> =>
+      (await this.#signalAll("SIGSTOP")).filter((pid) => !isStill(pid));
+    await this.#until("stop", moving);
     // One may have forked between being listed and being stopped.
-    await this.#until("stop", () => this.#signalAll("SIGSTOP").filter((pid) => !isStill(pid)));
+    await this.#until("stop", moving);
   }
 
+  /** Needs no scan, since only known members have been stopped. */
   thaw(): void {
-    this.#signalAll("SIGCONT");
+    for (const [pid, startTicks] of this.#known) sendSignal(pid, startTicks, "SIGCONT");
   }
 
   async kill(): Promise<void> {
+    await this.#orphansNoted;
     // Stopped first, so that none can leave behind a child that has not been seen.
-    this.#signalAll("SIGSTOP");
+    await this.#signalAll("SIGSTOP");
     await this.#until("end", () => this.#signalAll("SIGKILL"));
   }
 
@@ -80,37 +81,37 @@ export class ProcessFamily {
     appendFileSync(this.#record, `${bootId()} ${pid} ${startTicks}\n`);
   }
 
-  async #until(verb: string, remaining: () => number[]): Promise<void> {
+  async #until(verb: string, remaining: () => Promise<number[]>): Promise<void> {
+    let pids = await remaining();
     const deadlineMs = performance.now() + SIGNAL_TIMEOUT_MS;
-    for (let pids = remaining(); pids.length > 0; pids = remaining()) {
+    for (; pids.length > 0; pids = await remaining()) {
       if (performance.now() > deadlineMs)
         throw new Error(`process ${pids.join(", ")} did not ${verb} within ${SIGNAL_TIMEOUT_MS / 1000} s`);
       await sleep(POLL_MS);
     }
   }
 
-  #signalAll(signal: NodeJS.Signals): number[] {
-    const pids = this.#members(false);
-    for (const pid of pids) sendSignal(pid, signal);
-    return pids;
+  async #signalAll(signal: NodeJS.Signals): Promise<number[]> {
+    const members = await this.#members(false);
+    for (const { pid, startTicks } of members) sendSignal(pid, startTicks, signal);
+    return members.map(({ pid }) => pid);
   }
 
-  #members(trustSession: boolean): number[] {
+  async #members(justEnded: boolean): Promise<ProcessRow[]> {
     const leader = this.#leader;
     if (!leader) return [];
     this.#known.set(leader.pid, leader.startTicks);
-    const rows = processTable().filter(
-      ({ pid, startTicks }) => startTicks >= leader.startTicks && pid !== process.pid,
-    );
+    const rows = await this.#scanner.scan(leader.startTicks);
     const isKnown = ({ pid, startTicks }: ProcessRow): boolean => this.#known.get(pid) === startTicks;
-    const members = new Set(rows.filter((row) => isKnown(row) || hasVariable(row.pid, this.#marker)));
+    const members = new Set(rows.filter((row) => isKnown(row) || row.markers.includes(this.#marker)));
     // The kernel does not reuse a session's id while it has a process, so one sure member vouches for all.
     const session = leader.pid === 0 ? [] : rows.filter((row) => row.session === leader.pid);
-    if (trustSession || session.some((row) => members.has(row))) for (const row of session) members.add(row);
+    const trusted = justEnded && !session.some(({ pid }) => pid === leader.pid);
+    if (trusted || session.some((row) => members.has(row))) for (const row of session) members.add(row);
     for (const { pid, startTicks } of members) {
       this.#known.set(pid, startTicks);
       for (const row of rows) if (row.parent === pid) members.add(row);
     }
-    return [...members].filter(({ dead }) => !dead).map(({ pid }) => pid);
+    return [...members].filter(({ dead }) => !dead);
   }
 }

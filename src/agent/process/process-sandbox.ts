@@ -14,8 +14,10 @@ import { OutputTail } from "../host/output-tail.js";
 import { probeFailure } from "../host/probe.js";
 import type { SnapshotStore } from "../host/snapshot-store.js";
 import { messageOf } from "../messages.js";
-import { containerOf, environmentOf, findProgram, VOLUMES_VARIABLE } from "./launch.js";
+import { containerOf, environmentOf, findProgram } from "./launch.js";
 import { ProcessFamily } from "./process-family.js";
+import type { ProcessScanner } from "./process-scanner.js";
+import type { Turns } from "./turns.js";
 
 export const HOST = "127.0.0.1";
 /** The last output is still in the pipes when a process ends, and its children may keep them open. */
@@ -25,7 +27,14 @@ const HOST_EXHAUSTED = new Set(["EAGAIN", "EMFILE", "ENFILE", "ENOMEM", "ENOSPC"
 
 type Child = ChildProcessByStdio<null, Readable, Readable>;
 
-export interface Placement {
+/** What the sandboxes of one driver share. Stops have turns of their own, so that none waits for a long save. */
+export interface Shared {
+  readonly scanner: ProcessScanner;
+  readonly saves: Turns;
+  readonly stops: Turns;
+}
+
+export interface Placement extends Shared {
   /** The sandbox's own, which does not exist yet. */
   readonly directory: string;
   readonly port: number;
@@ -34,8 +43,8 @@ export interface Placement {
 }
 
 /** Kills what an earlier agent process left running in a sandbox's directory, and removes that. */
-export async function removeAbandoned(directory: string): Promise<void> {
-  const family = familyIn(directory);
+export async function removeAbandoned(directory: string, scanner: ProcessScanner): Promise<void> {
+  const family = familyIn(directory, scanner);
   await family.recall();
   await family.kill();
   await removeTree(directory);
@@ -59,7 +68,7 @@ export class ProcessSandbox implements RunningSandbox {
   constructor(actorUid: string, placement: Placement) {
     this.#actorUid = actorUid;
     this.#placement = placement;
-    this.#family = familyIn(placement.directory);
+    this.#family = familyIn(placement.directory, placement.scanner);
     this.address = `${HOST}:${placement.port}`;
     this.ended = once(this.#end.signal, "abort").then(() => this.#end.signal.reason as SandboxFailure);
   }
@@ -77,11 +86,12 @@ export class ProcessSandbox implements RunningSandbox {
     }
   }
 
-  save(snapshot: SnapshotRef, { signal }: Task): Promise<SavedSnapshot> {
-    return (this.#work = this.#freezeAndSave(snapshot, signal));
+  async save(snapshot: SnapshotRef, { signal }: Task): Promise<SavedSnapshot> {
+    this.#end.signal.throwIfAborted();
+    return (this.#work = this.#placement.saves.take(() => this.#freezeAndSave(snapshot, signal), signal));
   }
 
-  /** Ends the run for a reason of the driver's own. A save that is under way finishes first. */
+  /** Ends the run for a reason of the driver's own. A save that has been asked for finishes first. */
   fail(failure: SandboxFailure): Promise<void> {
     this.#end.abort(failure);
     return this.stop();
@@ -150,7 +160,6 @@ export class ProcessSandbox implements RunningSandbox {
 
   /** Frozen and not ended, so that the workload can go on if the save fails. */
   async #freezeAndSave(snapshot: SnapshotRef, signal: AbortSignal): Promise<SavedSnapshot> {
-    this.#end.signal.throwIfAborted();
     try {
       await this.#family.freeze();
       const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes: this.#volumes } };
@@ -163,10 +172,12 @@ export class ProcessSandbox implements RunningSandbox {
 
   async #remove(): Promise<void> {
     await this.#work.catch(() => undefined);
-    await this.#family.kill();
-    this.#child?.stdout.destroy();
-    this.#child?.stderr.destroy();
-    await removeTree(this.#placement.directory);
+    await this.#placement.stops.take(async () => {
+      await this.#family.kill();
+      this.#child?.stdout.destroy();
+      this.#child?.stderr.destroy();
+      await removeTree(this.#placement.directory);
+    });
     this.#placement.onStopped();
   }
 }
@@ -175,8 +186,8 @@ function volumesIn(directory: string): string {
   return join(directory, "volumes");
 }
 
-function familyIn(directory: string): ProcessFamily {
-  return new ProcessFamily(directory, `${VOLUMES_VARIABLE}=${volumesIn(directory)}`);
+function familyIn(directory: string, scanner: ProcessScanner): ProcessFamily {
+  return new ProcessFamily(directory, volumesIn(directory), scanner);
 }
 
 function spawnFailure(name: string, error: unknown): SandboxFailure {

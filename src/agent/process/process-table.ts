@@ -26,15 +26,13 @@ export function processRow(pid: number): ProcessRow | undefined {
   return { pid, parent: Number(fields[1]), session: Number(fields[3]), startTicks: Number(fields[19]), dead };
 }
 
-export function processTable(): ProcessRow[] {
-  return numberedEntries("/proc").flatMap((pid) => processRow(pid) ?? []);
+export function processIds(): number[] {
+  return numberedEntries("/proc");
 }
 
-/** Whether a process was started with this `NAME=value`. */
-export function hasVariable(pid: number, variable: string): boolean {
-  return (
-    attempt(() => `\0${readFileSync(`/proc/${pid}/environ`, "utf8")}`.includes(`\0${variable}\0`)) ?? false
-  );
+/** The `NAME=value` entries that a process was started with. None can be read while it is inside an exec. */
+export function environmentEntries(pid: number): string[] {
+  return (attempt(() => readFileSync(`/proc/${pid}/environ`, "utf8")) ?? "").split("\0").filter(Boolean);
 }
 
 /** Whether every thread has stopped, and so none is in the middle of a write. */
@@ -43,8 +41,9 @@ export function isStill(pid: number): boolean {
   return threads.every((thread) => /[TtZX]/.test(statFields(`/proc/${pid}/task/${thread}`)?.[0] ?? "X"));
 }
 
-export function sendSignal(pid: number, signal: NodeJS.Signals): void {
-  attempt(() => process.kill(pid, signal));
+/** Spares a later process that has been given the same pid. */
+export function sendSignal(pid: number, startTicks: number, signal: NodeJS.Signals): void {
+  if (processRow(pid)?.startTicks === startTicks) attempt(() => process.kill(pid, signal));
 }
 
 /** From the state on. The name before it may itself hold spaces and brackets. */
