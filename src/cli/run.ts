@@ -15,7 +15,7 @@ import { addServeCommand } from "./serve.js";
 import { addConnectionOptions } from "./session.js";
 import { addStopCommands } from "./stop.js";
 import { addStoreCommand } from "./store.js";
-import { printable, type Streams, Terminal } from "./terminal.js";
+import { printable, type Streams, Terminal, withoutPasswords } from "./terminal.js";
 import { addTopCommand } from "./top.js";
 import { examples, UsageError } from "./usage.js";
 import { addWaitCommand } from "./wait.js";
@@ -93,7 +93,9 @@ function configure(command: Command, path: string, streams: Streams): void {
       writeOut: (text) => streams.stdout.write(text),
       writeErr: (text) => streams.stderr.write(text),
       outputError(text, write) {
-        const line = text.trim().replace(/\n\((Did you mean .*)\)$/, ". $1");
+        const line = withoutPasswords(text)
+          .trim()
+          .replace(/\n\((Did you mean .*)\)$/, ". $1");
         write(`${printable(line)}${/[.?]$/.test(line) ? "" : "."} See '${path} --help'.\n`);
       },
     });

@@ -1,11 +1,10 @@
-import { createReadStream, existsSync } from "node:fs";
-import { open, rename, rm } from "node:fs/promises";
-import { dirname } from "node:path";
+import { createReadStream } from "node:fs";
 import type { Command } from "commander";
 import type { LedgerReport } from "../store/check.js";
 import type { Driver } from "../store/driver.js";
 import type { OpenOptions } from "../store/migrations.js";
 import { scopeOf } from "./check.js";
+import { toNewFile, type Write } from "./new-file.js";
 import { storeOptions } from "./serve.js";
 import { addSettings } from "./settings.js";
 import type { Terminal } from "./terminal.js";
@@ -17,8 +16,6 @@ interface StoreFlags {
   readonly db: string;
   readonly dbTimeout: number;
 }
-
-type Write = (bytes: Uint8Array) => Promise<void>;
 
 export function addStoreCommand(program: Command, terminal: Terminal): void {
   const store = program
@@ -97,24 +94,6 @@ function writeOut(bytes: Uint8Array): Promise<void> {
       else resolve();
     });
   });
-}
-
-/** The file appears whole and on disk, or not at all, and never in place of another. It holds secrets. */
-async function toNewFile<Result>(file: string, fill: (write: Write) => Promise<Result>): Promise<Result> {
-  if (existsSync(file)) throw new Error(`${file} exists already; name a new file`);
-  const partial = `${file}.${process.pid}.partial`;
-  const handle = await open(partial, "wx", 0o600);
-  try {
-    const result = await fill((bytes) => handle.writeFile(bytes));
-    await handle.sync();
-    await rename(partial, file);
-    const directory = await open(dirname(file));
-    await directory.sync().finally(() => directory.close());
-    return result;
-  } finally {
-    await handle.close();
-    await rm(partial, { force: true });
-  }
 }
 
 function progressOn(terminal: Terminal, verb: string): (rows: number) => void {

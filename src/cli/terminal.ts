@@ -18,6 +18,11 @@ export function printable(text: string): string {
   );
 }
 
+/** An error often repeats an argument, and a database's URL is easily given in the wrong place. */
+export function withoutPasswords(text: string): string {
+  return text.replace(/(:\/\/?[^\s:/]*:)\S*@/g, "$1***@").replace(/\b(password=)[^\s&']+/g, "$1***");
+}
+
 /** The one way out for a command's text, so that nothing from a server or a file is printed raw. */
 export class Terminal {
   readonly streams: Streams;
@@ -47,6 +52,6 @@ export class Terminal {
 
   fail(message: string): void {
     this.failed = true;
-    this.note(`error: ${message}`);
+    this.note(`error: ${withoutPasswords(message)}`);
   }
 }

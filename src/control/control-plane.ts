@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout } from "node:timers/promises";
 import { createAtespace, DEFAULT_ATESPACE } from "../domain/atespaces.js";
-import { unscoped } from "../domain/tables.js";
 import type { Driver } from "../store/driver.js";
 import { Queries } from "../store/queries.js";
 import { Writer, type WriterObserver, type WriterOptions } from "../store/writer.js";
@@ -9,6 +9,8 @@ import { AgentSessions } from "./agent-sessions.js";
 import { ChangeFeed } from "./change-feed.js";
 import { Ticker } from "./ticker.js";
 import { timingFor } from "./timing.js";
+
+const SEED_RETRY_MS = 250;
 
 export interface ControlObserver extends WriterObserver {
   readFailed(error: unknown): void;
@@ -31,12 +33,12 @@ export interface ControlPlane {
 
 export async function startControlPlane(
   driver: Driver,
-  options: WriterOptions & { observer: ControlObserver },
+  options: WriterOptions & { observer: ControlObserver; dbTimeoutMs?: number },
 ): Promise<ControlPlane> {
   const { observer } = options;
   const writer = await Writer.start(driver, options);
   try {
-    await seed(writer);
+    await seed(writer, options.dbTimeoutMs ?? 0);
   } catch (error) {
     await writer.close();
     throw error;
@@ -62,11 +64,21 @@ export async function startControlPlane(
   return { storeName: driver.name, writer, queries, sessions, waits, feed, hangUp, stop };
 }
 
-/** Gives a new store its first atespace. Deleting that later is final. */
-async function seed(writer: Writer): Promise<void> {
-  if (writer.revision > 0) return;
-  await writer.decide(
-    (ledger) =>
-      ledger.get("atespaces", unscoped(DEFAULT_ATESPACE)) ?? createAtespace(ledger, DEFAULT_ATESPACE),
-  );
+/** Gives a new store its first atespace. Deleting that later is final. A restore may be holding the store. */
+async function seed(writer: Writer, timeoutMs: number): Promise<void> {
+  const deadline = performance.now() + timeoutMs;
+  while (writer.revision === 0) {
+    try {
+      await writer.decide((ledger) =>
+        writer.revision > 0 ? undefined : createAtespace(ledger, DEFAULT_ATESPACE),
+      );
+    } catch {
+      if (performance.now() >= deadline) {
+        throw new Error(
+          "cannot write to the new store: a restore may be holding it; see the log, or raise --db-timeout",
+        );
+      }
+      await setTimeout(SEED_RETRY_MS);
+    }
+  }
 }

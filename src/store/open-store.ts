@@ -7,7 +7,7 @@ export async function openStore(location: string, options: OpenOptions = {}): Pr
     return (await import("./postgres/postgres-driver.js")).openPostgres(location, options);
   }
   // Not echoed, and not taken for a file's name: it may hold a password.
-  if (location === "" || /:\/\/|^\W*postgres(ql)?:|\b(host|password|dbname)=/.test(location)) {
+  if (location === "" || /:\/\/|^[^/]*:.*@|^\W*postgres(ql)?:|\b(host|password|dbname)=/.test(location)) {
     throw new Error("--db must be the path of a SQLite file, or a URL that starts with postgres://");
   }
   return (await import("./sqlite/sqlite-driver.js")).openSqlite(location, options);

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect } from "vitest";
+import { toNewFile } from "../../src/cli/new-file.js";
 import { MIGRATIONS } from "../../src/store/migrations.js";
 import { anotherDatabase, contentsOf } from "../support/stored.js";
 import { printed, runCli, test } from "./run-cli.js";
@@ -42,4 +43,24 @@ test("a mistaken path is named, and nothing is created", async ({ database: { lo
   expect(await store("restore", absent, "--db", location)).toEqual(failure(absent));
   expect(await store("restore", notes, "--db", location)).toEqual(failure("not a Berth backup"));
   expect(readdirSync(dirname(location))).toEqual(["notes"]);
+});
+
+test.for([
+  ["store", "restore", "postgres://berth:S3CRET@127.0.0.1:1/a"],
+  ["serve", "--database=postgres://berth:S3CRET@127.0.0.1:1/a"],
+  ["get", "workers", "--server", "postgres://127.0.0.1:1/a?password=S3CRET"],
+  ["store", "migrate", "--db", "berth:S3CRET@127.0.0.1:1"],
+])("a URL in the wrong place is refused without its password: %s %s %s", async (args) => {
+  const { code, stdout, stderr } = await runCli(args);
+  expect(code).not.toBe(0);
+  expect(stdout + stderr).not.toContain("S3CRET");
+});
+
+test("a file that appears while a backup is being written is kept", async ({ database: { location } }) => {
+  const file = beside(location, "race.backup");
+  await expect(toNewFile(file, async () => writeFileSync(file, "precious"))).rejects.toThrow(
+    "exists already",
+  );
+  expect(readFileSync(file, "utf8")).toBe("precious");
+  expect(readdirSync(dirname(file))).toEqual(["race.backup"]);
 });

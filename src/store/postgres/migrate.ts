@@ -16,6 +16,8 @@ import type { Target } from "./settings.js";
 const RETRY_MS = 250;
 /** For one step of a migration, which may rewrite millions of rows. */
 const STEP_MS_MAX = 3_600_000;
+/** A migration is never idle for long, so one that is has frozen, and PostgreSQL ends it for the others. */
+const IDLE_MS_MAX = 5000;
 /** "Brth": with the schema, it names the advisory lock that lets one replica migrate at a time. */
 const LOCK_CLASS = 0x42727468;
 /** A wrong password, a missing privilege, or a certificate that fails its check. */
@@ -31,12 +33,13 @@ export async function migrate(
   const deadline = performance.now() + options.timeoutMs;
   // All are reported, since the last attempt may merely have run out of time.
   const causes = new Set<string>();
+  const progress = { commitSent: false };
   let { config } = target;
   for (let attempt = 1; ; attempt++) {
     const remainingMs = Math.max(RETRY_MS, Math.ceil(deadline - performance.now()));
     const links = new Links(config, "berth migration", 1, Math.min(remainingMs, QUERY_MS_MAX));
     try {
-      await migrateOnce(links, target.name, options, remainingMs);
+      await migrateOnce(links, target.name, options, remainingMs, progress);
       return config;
     } catch (error) {
       if (error instanceof StoreRefused) throw error;
@@ -48,7 +51,7 @@ export async function migrate(
       causes.add(cause);
       if (cause === NO_TLS || HOPELESS.test(sqlStateOf(error)) || performance.now() + RETRY_MS >= deadline) {
         throw new Error(
-          `cannot use ${target.name} after ${attempt} attempt(s) within ${options.timeoutMs / 1000} s (${[...causes].join("; ")}); check --db and the database, or raise --db-timeout. Nothing was changed`,
+          `cannot use ${target.name} after ${attempt} attempt(s) within ${options.timeoutMs / 1000} s (${[...causes].join("; ")}); check --db and the database, or raise --db-timeout. ${progress.commitSent ? "It may or may not have been migrated: run this again to find out" : "Nothing was changed"}`,
         );
       }
     } finally {
@@ -59,14 +62,25 @@ export async function migrate(
   }
 }
 
-async function migrateOnce(links: Links, name: string, options: OpenOptions, waitMs: number): Promise<void> {
+async function migrateOnce(
+  links: Links,
+  name: string,
+  options: OpenOptions,
+  waitMs: number,
+  progress: { commitSent: boolean },
+): Promise<void> {
   const link = await links.borrow(waitMs);
   if (pendingSteps(name, await versionOf(link), options).length === 0) return;
 
   await link.query(
-    `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = ${waitMs};
-    SELECT pg_advisory_xact_lock(${LOCK_CLASS}, hashtext(coalesce(current_schema(), '')))`,
+    `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = ${Math.ceil(waitMs / 2)};
+    SET LOCAL idle_in_transaction_session_timeout = ${IDLE_MS_MAX}`,
   );
+  await link
+    .query(`SELECT pg_advisory_xact_lock(${LOCK_CLASS}, hashtext(coalesce(current_schema(), '')))`)
+    .catch((error: unknown) => {
+      throw new Error(`another replica is migrating it: ${messageOf(error)}`);
+    });
   // Another replica may have done it meanwhile.
   const from = await versionOf(link);
   const steps = pendingSteps(name, from, options);
@@ -85,7 +99,10 @@ async function migrateOnce(links: Links, name: string, options: OpenOptions, wai
   } catch (error) {
     throw migrationFailed(name, from, to, error);
   }
-  await link.query(`UPDATE berth_head SET format = ${to}; COMMIT`);
+  link.timeoutMs = QUERY_MS_MAX;
+  await link.query(`UPDATE berth_head SET format = ${to}`);
+  progress.commitSent = true;
+  await link.query("COMMIT");
   options.onMigrated?.(from, to);
 }
 
