@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ateapi/template.proto.
  */
 export const file_ateapi_template: GenFile = /*@__PURE__*/
-  fileDesc("ChVhdGVhcGkvdGVtcGxhdGUucHJvdG8SBmF0ZWFwaSLhAgoNQWN0b3JUZW1wbGF0ZRIqCghtZXRhZGF0YRgBIAEoCzIYLmF0ZWFwaS5SZXNvdXJjZU1ldGFkYXRhEikKD3dvcmtlcl9zZWxlY3RvchgCIAEoCzIQLmF0ZWFwaS5TZWxlY3RvchIlCgpjb250YWluZXJzGAMgAygLMhEuYXRlYXBpLkNvbnRhaW5lchIfCgd2b2x1bWVzGAQgAygLMg4uYXRlYXBpLlZvbHVtZRIvCg9zbmFwc2hvdF9jb25maWcYBSABKAsyFi5hdGVhcGkuU25hcHNob3RDb25maWcSLQoOc2FuZGJveF9jb25maWcYBiABKAsyFS5hdGVhcGkuU2FuZGJveENvbmZpZxIkCglyZXNvdXJjZXMYByABKAsyES5hdGVhcGkuUmVzb3VyY2VzEisKBnN0YXR1cxgIIAEoCzIbLmF0ZWFwaS5BY3RvclRlbXBsYXRlU3RhdHVzIpQCCglDb250YWluZXISDAoEbmFtZRgBIAEoCRINCgVpbWFnZRgCIAEoCRIPCgdjb21tYW5kGAMgAygJEgwKBGFyZ3MYBCADKAkSGwoDZW52GAUgAygLMg4uYXRlYXBpLkVudlZhchIpCgx3YWtldXBfcHJvYmUYBiABKAsyEy5hdGVhcGkuV2FrZXVwUHJvYmUSKgoNdm9sdW1lX21vdW50cxgHIAMoCzITLmF0ZWFwaS5Wb2x1bWVNb3VudBIxChBzZWN1cml0eV9jb250ZXh0GAggASgLMhcuYXRlYXBpLlNlY3VyaXR5Q29udGV4dBIkCglyZXNvdXJjZXMYCSABKAsyES5hdGVhcGkuUmVzb3VyY2VzIiUKBkVudlZhchIMCgRuYW1lGAEgASgJEg0KBXZhbHVlGAIgASgJIk8KC1dha2V1cFByb2JlEicKCGh0dHBfZ2V0GAEgASgLMhUuYXRlYXBpLkh0dHBHZXRBY3Rpb24SFwoPdGltZW91dF9zZWNvbmRzGAIgASgFIisKDUh0dHBHZXRBY3Rpb24SDAoEcGF0aBgBIAEoCRIMCgRwb3J0GAIgASgFIi8KC1ZvbHVtZU1vdW50EgwKBG5hbWUYASABKAkSEgoKbW91bnRfcGF0aBgCIAEoCSI9Cg9TZWN1cml0eUNvbnRleHQSKgoMY2FwYWJpbGl0aWVzGAEgASgLMhQuYXRlYXBpLkNhcGFiaWxpdGllcyIpCgxDYXBhYmlsaXRpZXMSCwoDYWRkGAEgAygJEgwKBGRyb3AYAiADKAki7AEKBlZvbHVtZRIMCgRuYW1lGAEgASgJEjMKC2R1cmFibGVfZGlyGAIgASgLMh4uYXRlYXBpLkR1cmFibGVEaXJWb2x1bWVTb3VyY2USQAoYZXh0ZXJuYWxfdm9sdW1lX3RlbXBsYXRlGAMgASgLMh4uYXRlYXBpLkV4dGVybmFsVm9sdW1lVGVtcGxhdGUSMwoLc3lzdGVtX2luZm8YBSABKAsyHi5hdGVhcGkuU3lzdGVtSW5mb1ZvbHVtZVNvdXJjZRIoCgVpbWFnZRgGIAEoCzIZLmF0ZWFwaS5JbWFnZVZvbHVtZVNvdXJjZSIYChZEdXJhYmxlRGlyVm9sdW1lU291cmNlIkYKFkV4dGVybmFsVm9sdW1lVGVtcGxhdGUSEAoIY2FwYWNpdHkYASABKAkSGgoSc3RvcmFnZV9jbGFzc19uYW1lGAIgASgJIkwKFlN5c3RlbUluZm9Wb2x1bWVTb3VyY2USMgoMZGF0YV9zb3VyY2VzGAEgAygLMhwuYXRlYXBpLlN5c3RlbUluZm9EYXRhU291cmNlIoQBChRTeXN0ZW1JbmZvRGF0YVNvdXJjZRI3Cg5hY3Rvcl9tZXRhZGF0YRgBIAEoCzIfLmF0ZWFwaS5BY3Rvck1ldGFkYXRhRGF0YVNvdXJjZRIzCgx0cnVzdF9idW5kbGUYAiABKAsyHS5hdGVhcGkuVHJ1c3RCdW5kbGVEYXRhU291cmNlIkMKF0FjdG9yTWV0YWRhdGFEYXRhU291cmNlEigKBWl0ZW1zGAEgAygLMhkuYXRlYXBpLkFjdG9yTWV0YWRhdGFJdGVtIkwKEUFjdG9yTWV0YWRhdGFJdGVtEikKBWZpZWxkGAEgASgOMhouYXRlYXBpLkFjdG9yTWV0YWRhdGFGaWVsZBIMCgRwYXRoGAIgASgJIkAKFVRydXN0QnVuZGxlRGF0YVNvdXJjZRIMCgRwYXRoGAIgASgJEg0KBW5hbWVzGAMgAygJSgQIARACUgRuYW1lIiYKEUltYWdlVm9sdW1lU291cmNlEhEKCXJlZmVyZW5jZRgBIAEoCSKeAQoOU25hcHNob3RDb25maWcSGAoQc3RvcmFnZV9sb2NhdGlvbhgBIAEoCRI0ChJwcmVmZXJyZWRfZmlkZWxpdHkYAiABKA4yGC5hdGVhcGkuU25hcHNob3RGaWRlbGl0eRI8ChZnb2xkZW5fc25hcHNob3RfY29uZmlnGAUgASgLMhwuYXRlYXBpLkdvbGRlblNuYXBzaG90Q29uZmlnIkAKFEdvbGRlblNuYXBzaG90Q29uZmlnEigKBG1vZGUYASABKA4yGi5hdGVhcGkuR29sZGVuU25hcHNob3RNb2RlIjsKDVNhbmRib3hDb25maWcSFQoNc2FuZGJveF9jbGFzcxgBIAEoCRITCgtjb25maWdfbmFtZRgCIAEoCSJTChNBY3RvclRlbXBsYXRlU3RhdHVzEjwKFmdvbGRlbl9zbmFwc2hvdF9zdGF0dXMYASABKAsyHC5hdGVhcGkuR29sZGVuU25hcHNob3RTdGF0dXMihwEKFEdvbGRlblNuYXBzaG90U3RhdHVzEiUKCmdvbGRlbl90YWcYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEjEKDXNuYXBzaG90X3RpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhUKDWVycm9yX21lc3NhZ2UYAyABKAkiSwoaQ3JlYXRlQWN0b3JUZW1wbGF0ZVJlcXVlc3QSLQoOYWN0b3JfdGVtcGxhdGUYASABKAsyFS5hdGVhcGkuQWN0b3JUZW1wbGF0ZSJEChdHZXRBY3RvclRlbXBsYXRlUmVxdWVzdBIpCg5hY3Rvcl90ZW1wbGF0ZRgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiUwoZTGlzdEFjdG9yVGVtcGxhdGVzUmVxdWVzdBIQCghhdGVzcGFjZRgBIAEoCRIkCgdvcHRpb25zGAIgASgLMhMuYXRlYXBpLkxpc3RPcHRpb25zImUKGkxpc3RBY3RvclRlbXBsYXRlc1Jlc3BvbnNlEi4KD2FjdG9yX3RlbXBsYXRlcxgBIAMoCzIVLmF0ZWFwaS5BY3RvclRlbXBsYXRlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJvChpEZWxldGVBY3RvclRlbXBsYXRlUmVxdWVzdBIpCg5hY3Rvcl90ZW1wbGF0ZRgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSJgoHb3B0aW9ucxgCIAEoCzIVLmF0ZWFwaS5EZWxldGVPcHRpb25zKpoBChJBY3Rvck1ldGFkYXRhRmllbGQSJAogQUNUT1JfTUVUQURBVEFfRklFTERfVU5TUEVDSUZJRUQQABIdChlBQ1RPUl9NRVRBREFUQV9GSUVMRF9OQU1FEAESIQodQUNUT1JfTUVUQURBVEFfRklFTERfQVRFU1BBQ0UQAhIcChhBQ1RPUl9NRVRBREFUQV9GSUVMRF9VSUQQAyp/ChJHb2xkZW5TbmFwc2hvdE1vZGUSJAogR09MREVOX1NOQVBTSE9UX01PREVfVU5TUEVDSUZJRUQQABIgChxHT0xERU5fU05BUFNIT1RfTU9ERV9FTkFCTEVEEAESIQodR09MREVOX1NOQVBTSE9UX01PREVfRElTQUJMRUQQAmIGcHJvdG8z", [file_ateapi_common, file_google_protobuf_timestamp]);
+  fileDesc("ChVhdGVhcGkvdGVtcGxhdGUucHJvdG8SBmF0ZWFwaSKLAwoNQWN0b3JUZW1wbGF0ZRIqCghtZXRhZGF0YRgBIAEoCzIYLmF0ZWFwaS5SZXNvdXJjZU1ldGFkYXRhEikKD3dvcmtlcl9zZWxlY3RvchgCIAEoCzIQLmF0ZWFwaS5TZWxlY3RvchIlCgpjb250YWluZXJzGAMgAygLMhEuYXRlYXBpLkNvbnRhaW5lchIfCgd2b2x1bWVzGAQgAygLMg4uYXRlYXBpLlZvbHVtZRIvCg9zbmFwc2hvdF9jb25maWcYBSABKAsyFi5hdGVhcGkuU25hcHNob3RDb25maWcSLQoOc2FuZGJveF9jb25maWcYBiABKAsyFS5hdGVhcGkuU2FuZGJveENvbmZpZxIkCglyZXNvdXJjZXMYByABKAsyES5hdGVhcGkuUmVzb3VyY2VzEisKBnN0YXR1cxgIIAEoCzIbLmF0ZWFwaS5BY3RvclRlbXBsYXRlU3RhdHVzEigKC3RvbGVyYXRpb25zGOgHIAMoCzISLmF0ZWFwaS5Ub2xlcmF0aW9uIkoKClRvbGVyYXRpb24SCwoDa2V5GAEgASgJEhAKCG9wZXJhdG9yGAIgASgJEg0KBXZhbHVlGAMgASgJEg4KBmVmZmVjdBgEIAEoCSKUAgoJQ29udGFpbmVyEgwKBG5hbWUYASABKAkSDQoFaW1hZ2UYAiABKAkSDwoHY29tbWFuZBgDIAMoCRIMCgRhcmdzGAQgAygJEhsKA2VudhgFIAMoCzIOLmF0ZWFwaS5FbnZWYXISKQoMd2FrZXVwX3Byb2JlGAYgASgLMhMuYXRlYXBpLldha2V1cFByb2JlEioKDXZvbHVtZV9tb3VudHMYByADKAsyEy5hdGVhcGkuVm9sdW1lTW91bnQSMQoQc2VjdXJpdHlfY29udGV4dBgIIAEoCzIXLmF0ZWFwaS5TZWN1cml0eUNvbnRleHQSJAoJcmVzb3VyY2VzGAkgASgLMhEuYXRlYXBpLlJlc291cmNlcyIlCgZFbnZWYXISDAoEbmFtZRgBIAEoCRINCgV2YWx1ZRgCIAEoCSJPCgtXYWtldXBQcm9iZRInCghodHRwX2dldBgBIAEoCzIVLmF0ZWFwaS5IdHRwR2V0QWN0aW9uEhcKD3RpbWVvdXRfc2Vjb25kcxgCIAEoBSIrCg1IdHRwR2V0QWN0aW9uEgwKBHBhdGgYASABKAkSDAoEcG9ydBgCIAEoBSIvCgtWb2x1bWVNb3VudBIMCgRuYW1lGAEgASgJEhIKCm1vdW50X3BhdGgYAiABKAkiPQoPU2VjdXJpdHlDb250ZXh0EioKDGNhcGFiaWxpdGllcxgBIAEoCzIULmF0ZWFwaS5DYXBhYmlsaXRpZXMiKQoMQ2FwYWJpbGl0aWVzEgsKA2FkZBgBIAMoCRIMCgRkcm9wGAIgAygJIuwBCgZWb2x1bWUSDAoEbmFtZRgBIAEoCRIzCgtkdXJhYmxlX2RpchgCIAEoCzIeLmF0ZWFwaS5EdXJhYmxlRGlyVm9sdW1lU291cmNlEkAKGGV4dGVybmFsX3ZvbHVtZV90ZW1wbGF0ZRgDIAEoCzIeLmF0ZWFwaS5FeHRlcm5hbFZvbHVtZVRlbXBsYXRlEjMKC3N5c3RlbV9pbmZvGAUgASgLMh4uYXRlYXBpLlN5c3RlbUluZm9Wb2x1bWVTb3VyY2USKAoFaW1hZ2UYBiABKAsyGS5hdGVhcGkuSW1hZ2VWb2x1bWVTb3VyY2UiGAoWRHVyYWJsZURpclZvbHVtZVNvdXJjZSJGChZFeHRlcm5hbFZvbHVtZVRlbXBsYXRlEhAKCGNhcGFjaXR5GAEgASgJEhoKEnN0b3JhZ2VfY2xhc3NfbmFtZRgCIAEoCSJMChZTeXN0ZW1JbmZvVm9sdW1lU291cmNlEjIKDGRhdGFfc291cmNlcxgBIAMoCzIcLmF0ZWFwaS5TeXN0ZW1JbmZvRGF0YVNvdXJjZSKEAQoUU3lzdGVtSW5mb0RhdGFTb3VyY2USNwoOYWN0b3JfbWV0YWRhdGEYASABKAsyHy5hdGVhcGkuQWN0b3JNZXRhZGF0YURhdGFTb3VyY2USMwoMdHJ1c3RfYnVuZGxlGAIgASgLMh0uYXRlYXBpLlRydXN0QnVuZGxlRGF0YVNvdXJjZSJDChdBY3Rvck1ldGFkYXRhRGF0YVNvdXJjZRIoCgVpdGVtcxgBIAMoCzIZLmF0ZWFwaS5BY3Rvck1ldGFkYXRhSXRlbSJMChFBY3Rvck1ldGFkYXRhSXRlbRIpCgVmaWVsZBgBIAEoDjIaLmF0ZWFwaS5BY3Rvck1ldGFkYXRhRmllbGQSDAoEcGF0aBgCIAEoCSJAChVUcnVzdEJ1bmRsZURhdGFTb3VyY2USDAoEcGF0aBgCIAEoCRINCgVuYW1lcxgDIAMoCUoECAEQAlIEbmFtZSImChFJbWFnZVZvbHVtZVNvdXJjZRIRCglyZWZlcmVuY2UYASABKAkingEKDlNuYXBzaG90Q29uZmlnEhgKEHN0b3JhZ2VfbG9jYXRpb24YASABKAkSNAoScHJlZmVycmVkX2ZpZGVsaXR5GAIgASgOMhguYXRlYXBpLlNuYXBzaG90RmlkZWxpdHkSPAoWZ29sZGVuX3NuYXBzaG90X2NvbmZpZxgFIAEoCzIcLmF0ZWFwaS5Hb2xkZW5TbmFwc2hvdENvbmZpZyJAChRHb2xkZW5TbmFwc2hvdENvbmZpZxIoCgRtb2RlGAEgASgOMhouYXRlYXBpLkdvbGRlblNuYXBzaG90TW9kZSI7Cg1TYW5kYm94Q29uZmlnEhUKDXNhbmRib3hfY2xhc3MYASABKAkSEwoLY29uZmlnX25hbWUYAiABKAkiUwoTQWN0b3JUZW1wbGF0ZVN0YXR1cxI8ChZnb2xkZW5fc25hcHNob3Rfc3RhdHVzGAEgASgLMhwuYXRlYXBpLkdvbGRlblNuYXBzaG90U3RhdHVzIocBChRHb2xkZW5TbmFwc2hvdFN0YXR1cxIlCgpnb2xkZW5fdGFnGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIxCg1zbmFwc2hvdF90aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg1lcnJvcl9tZXNzYWdlGAMgASgJIksKGkNyZWF0ZUFjdG9yVGVtcGxhdGVSZXF1ZXN0Ei0KDmFjdG9yX3RlbXBsYXRlGAEgASgLMhUuYXRlYXBpLkFjdG9yVGVtcGxhdGUiRAoXR2V0QWN0b3JUZW1wbGF0ZVJlcXVlc3QSKQoOYWN0b3JfdGVtcGxhdGUYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmIlMKGUxpc3RBY3RvclRlbXBsYXRlc1JlcXVlc3QSEAoIYXRlc3BhY2UYASABKAkSJAoHb3B0aW9ucxgCIAEoCzITLmF0ZWFwaS5MaXN0T3B0aW9ucyJlChpMaXN0QWN0b3JUZW1wbGF0ZXNSZXNwb25zZRIuCg9hY3Rvcl90ZW1wbGF0ZXMYASADKAsyFS5hdGVhcGkuQWN0b3JUZW1wbGF0ZRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkibwoaRGVsZXRlQWN0b3JUZW1wbGF0ZVJlcXVlc3QSKQoOYWN0b3JfdGVtcGxhdGUYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiYKB29wdGlvbnMYAiABKAsyFS5hdGVhcGkuRGVsZXRlT3B0aW9ucyqaAQoSQWN0b3JNZXRhZGF0YUZpZWxkEiQKIEFDVE9SX01FVEFEQVRBX0ZJRUxEX1VOU1BFQ0lGSUVEEAASHQoZQUNUT1JfTUVUQURBVEFfRklFTERfTkFNRRABEiEKHUFDVE9SX01FVEFEQVRBX0ZJRUxEX0FURVNQQUNFEAISHAoYQUNUT1JfTUVUQURBVEFfRklFTERfVUlEEAMqfwoSR29sZGVuU25hcHNob3RNb2RlEiQKIEdPTERFTl9TTkFQU0hPVF9NT0RFX1VOU1BFQ0lGSUVEEAASIAocR09MREVOX1NOQVBTSE9UX01PREVfRU5BQkxFRBABEiEKHUdPTERFTl9TTkFQU0hPVF9NT0RFX0RJU0FCTEVEEAJiBnByb3RvMw", [file_ateapi_common, file_google_protobuf_timestamp]);
 
 /**
  * What actors are made from. It never changes, and needs only its name, atespace and class.
@@ -71,6 +71,13 @@ export type ActorTemplate = Message<"ateapi.ActorTemplate"> & {
    * @generated from field: ateapi.ActorTemplateStatus status = 8;
    */
   status?: ActorTemplateStatus | undefined;
+
+  /**
+   * The taints that its actors may be placed despite. At most 32.
+   *
+   * @generated from field: repeated ateapi.Toleration tolerations = 1000;
+   */
+  tolerations: Toleration[];
 };
 
 /**
@@ -79,6 +86,46 @@ export type ActorTemplate = Message<"ateapi.ActorTemplate"> & {
  */
 export const ActorTemplateSchema: GenMessage<ActorTemplate> = /*@__PURE__*/
   messageDesc(file_ateapi_template, 0);
+
+/**
+ * Matches taints as Kubernetes' tolerations do. Berth's addition.
+ *
+ * @generated from message ateapi.Toleration
+ */
+export type Toleration = Message<"ateapi.Toleration"> & {
+  /**
+   * Empty, with `Exists`, matches every taint.
+   *
+   * @generated from field: string key = 1;
+   */
+  key: string;
+
+  /**
+   * `Equal`, which is the default, or `Exists`, which matches any value.
+   *
+   * @generated from field: string operator = 2;
+   */
+  operator: string;
+
+  /**
+   * @generated from field: string value = 3;
+   */
+  value: string;
+
+  /**
+   * Empty or `NoSchedule`, the one effect that Berth's taints have.
+   *
+   * @generated from field: string effect = 4;
+   */
+  effect: string;
+};
+
+/**
+ * Describes the message ateapi.Toleration.
+ * Use `create(TolerationSchema)` to create a new message.
+ */
+export const TolerationSchema: GenMessage<Toleration> = /*@__PURE__*/
+  messageDesc(file_ateapi_template, 1);
 
 /**
  * One program of an actor.
@@ -145,7 +192,7 @@ export type Container = Message<"ateapi.Container"> & {
  * Use `create(ContainerSchema)` to create a new message.
  */
 export const ContainerSchema: GenMessage<Container> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 1);
+  messageDesc(file_ateapi_template, 2);
 
 /**
  * An environment variable.
@@ -169,7 +216,7 @@ export type EnvVar = Message<"ateapi.EnvVar"> & {
  * Use `create(EnvVarSchema)` to create a new message.
  */
 export const EnvVarSchema: GenMessage<EnvVar> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 2);
+  messageDesc(file_ateapi_template, 3);
 
 /**
  * How to tell that a container is ready.
@@ -195,7 +242,7 @@ export type WakeupProbe = Message<"ateapi.WakeupProbe"> & {
  * Use `create(WakeupProbeSchema)` to create a new message.
  */
 export const WakeupProbeSchema: GenMessage<WakeupProbe> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 3);
+  messageDesc(file_ateapi_template, 4);
 
 /**
  * The request that a probe sends.
@@ -221,7 +268,7 @@ export type HttpGetAction = Message<"ateapi.HttpGetAction"> & {
  * Use `create(HttpGetActionSchema)` to create a new message.
  */
 export const HttpGetActionSchema: GenMessage<HttpGetAction> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 4);
+  messageDesc(file_ateapi_template, 5);
 
 /**
  * Where a container sees a volume.
@@ -249,7 +296,7 @@ export type VolumeMount = Message<"ateapi.VolumeMount"> & {
  * Use `create(VolumeMountSchema)` to create a new message.
  */
 export const VolumeMountSchema: GenMessage<VolumeMount> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 5);
+  messageDesc(file_ateapi_template, 6);
 
 /**
  * A container's privileges.
@@ -268,7 +315,7 @@ export type SecurityContext = Message<"ateapi.SecurityContext"> & {
  * Use `create(SecurityContextSchema)` to create a new message.
  */
 export const SecurityContextSchema: GenMessage<SecurityContext> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 6);
+  messageDesc(file_ateapi_template, 7);
 
 /**
  * Linux capabilities to add to the default set, and to take from it.
@@ -292,7 +339,7 @@ export type Capabilities = Message<"ateapi.Capabilities"> & {
  * Use `create(CapabilitiesSchema)` to create a new message.
  */
 export const CapabilitiesSchema: GenMessage<Capabilities> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 7);
+  messageDesc(file_ateapi_template, 8);
 
 /**
  * A named volume with exactly one source.
@@ -331,7 +378,7 @@ export type Volume = Message<"ateapi.Volume"> & {
  * Use `create(VolumeSchema)` to create a new message.
  */
 export const VolumeSchema: GenMessage<Volume> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 8);
+  messageDesc(file_ateapi_template, 9);
 
 /**
  * A directory that starts empty and is saved in every snapshot.
@@ -346,7 +393,7 @@ export type DurableDirVolumeSource = Message<"ateapi.DurableDirVolumeSource"> & 
  * Use `create(DurableDirVolumeSourceSchema)` to create a new message.
  */
 export const DurableDirVolumeSourceSchema: GenMessage<DurableDirVolumeSource> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 9);
+  messageDesc(file_ateapi_template, 10);
 
 /**
  * Storage to provision for each actor.
@@ -372,7 +419,7 @@ export type ExternalVolumeTemplate = Message<"ateapi.ExternalVolumeTemplate"> & 
  * Use `create(ExternalVolumeTemplateSchema)` to create a new message.
  */
 export const ExternalVolumeTemplateSchema: GenMessage<ExternalVolumeTemplate> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 10);
+  messageDesc(file_ateapi_template, 11);
 
 /**
  * Files that tell an actor about itself.
@@ -391,7 +438,7 @@ export type SystemInfoVolumeSource = Message<"ateapi.SystemInfoVolumeSource"> & 
  * Use `create(SystemInfoVolumeSourceSchema)` to create a new message.
  */
 export const SystemInfoVolumeSourceSchema: GenMessage<SystemInfoVolumeSource> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 11);
+  messageDesc(file_ateapi_template, 12);
 
 /**
  * Exactly one kind of such files.
@@ -415,7 +462,7 @@ export type SystemInfoDataSource = Message<"ateapi.SystemInfoDataSource"> & {
  * Use `create(SystemInfoDataSourceSchema)` to create a new message.
  */
 export const SystemInfoDataSourceSchema: GenMessage<SystemInfoDataSource> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 12);
+  messageDesc(file_ateapi_template, 13);
 
 /**
  * Files that each hold one field of the actor's metadata.
@@ -434,7 +481,7 @@ export type ActorMetadataDataSource = Message<"ateapi.ActorMetadataDataSource"> 
  * Use `create(ActorMetadataDataSourceSchema)` to create a new message.
  */
 export const ActorMetadataDataSourceSchema: GenMessage<ActorMetadataDataSource> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 13);
+  messageDesc(file_ateapi_template, 14);
 
 /**
  * One such file.
@@ -460,7 +507,7 @@ export type ActorMetadataItem = Message<"ateapi.ActorMetadataItem"> & {
  * Use `create(ActorMetadataItemSchema)` to create a new message.
  */
 export const ActorMetadataItemSchema: GenMessage<ActorMetadataItem> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 14);
+  messageDesc(file_ateapi_template, 15);
 
 /**
  * A file of trusted certificates.
@@ -486,7 +533,7 @@ export type TrustBundleDataSource = Message<"ateapi.TrustBundleDataSource"> & {
  * Use `create(TrustBundleDataSourceSchema)` to create a new message.
  */
 export const TrustBundleDataSourceSchema: GenMessage<TrustBundleDataSource> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 15);
+  messageDesc(file_ateapi_template, 16);
 
 /**
  * The files of an image.
@@ -505,7 +552,7 @@ export type ImageVolumeSource = Message<"ateapi.ImageVolumeSource"> & {
  * Use `create(ImageVolumeSourceSchema)` to create a new message.
  */
 export const ImageVolumeSourceSchema: GenMessage<ImageVolumeSource> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 16);
+  messageDesc(file_ateapi_template, 17);
 
 /**
  * How a template's actors are saved.
@@ -536,7 +583,7 @@ export type SnapshotConfig = Message<"ateapi.SnapshotConfig"> & {
  * Use `create(SnapshotConfigSchema)` to create a new message.
  */
 export const SnapshotConfigSchema: GenMessage<SnapshotConfig> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 17);
+  messageDesc(file_ateapi_template, 18);
 
 /**
  * Stored, and not acted on.
@@ -555,7 +602,7 @@ export type GoldenSnapshotConfig = Message<"ateapi.GoldenSnapshotConfig"> & {
  * Use `create(GoldenSnapshotConfigSchema)` to create a new message.
  */
 export const GoldenSnapshotConfigSchema: GenMessage<GoldenSnapshotConfig> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 18);
+  messageDesc(file_ateapi_template, 19);
 
 /**
  * The sandbox that a template's actors need.
@@ -581,7 +628,7 @@ export type SandboxConfig = Message<"ateapi.SandboxConfig"> & {
  * Use `create(SandboxConfigSchema)` to create a new message.
  */
 export const SandboxConfigSchema: GenMessage<SandboxConfig> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 19);
+  messageDesc(file_ateapi_template, 20);
 
 /**
  * Declared for wire compatibility.
@@ -600,7 +647,7 @@ export type ActorTemplateStatus = Message<"ateapi.ActorTemplateStatus"> & {
  * Use `create(ActorTemplateStatusSchema)` to create a new message.
  */
 export const ActorTemplateStatusSchema: GenMessage<ActorTemplateStatus> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 20);
+  messageDesc(file_ateapi_template, 21);
 
 /**
  * Declared for wire compatibility.
@@ -629,7 +676,7 @@ export type GoldenSnapshotStatus = Message<"ateapi.GoldenSnapshotStatus"> & {
  * Use `create(GoldenSnapshotStatusSchema)` to create a new message.
  */
 export const GoldenSnapshotStatusSchema: GenMessage<GoldenSnapshotStatus> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 21);
+  messageDesc(file_ateapi_template, 22);
 
 /**
  * @generated from message ateapi.CreateActorTemplateRequest
@@ -646,7 +693,7 @@ export type CreateActorTemplateRequest = Message<"ateapi.CreateActorTemplateRequ
  * Use `create(CreateActorTemplateRequestSchema)` to create a new message.
  */
 export const CreateActorTemplateRequestSchema: GenMessage<CreateActorTemplateRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 22);
+  messageDesc(file_ateapi_template, 23);
 
 /**
  * @generated from message ateapi.GetActorTemplateRequest
@@ -663,7 +710,7 @@ export type GetActorTemplateRequest = Message<"ateapi.GetActorTemplateRequest"> 
  * Use `create(GetActorTemplateRequestSchema)` to create a new message.
  */
 export const GetActorTemplateRequestSchema: GenMessage<GetActorTemplateRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 23);
+  messageDesc(file_ateapi_template, 24);
 
 /**
  * @generated from message ateapi.ListActorTemplatesRequest
@@ -687,7 +734,7 @@ export type ListActorTemplatesRequest = Message<"ateapi.ListActorTemplatesReques
  * Use `create(ListActorTemplatesRequestSchema)` to create a new message.
  */
 export const ListActorTemplatesRequestSchema: GenMessage<ListActorTemplatesRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 24);
+  messageDesc(file_ateapi_template, 25);
 
 /**
  * @generated from message ateapi.ListActorTemplatesResponse
@@ -711,7 +758,7 @@ export type ListActorTemplatesResponse = Message<"ateapi.ListActorTemplatesRespo
  * Use `create(ListActorTemplatesResponseSchema)` to create a new message.
  */
 export const ListActorTemplatesResponseSchema: GenMessage<ListActorTemplatesResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 25);
+  messageDesc(file_ateapi_template, 26);
 
 /**
  * @generated from message ateapi.DeleteActorTemplateRequest
@@ -733,7 +780,7 @@ export type DeleteActorTemplateRequest = Message<"ateapi.DeleteActorTemplateRequ
  * Use `create(DeleteActorTemplateRequestSchema)` to create a new message.
  */
 export const DeleteActorTemplateRequestSchema: GenMessage<DeleteActorTemplateRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_template, 26);
+  messageDesc(file_ateapi_template, 27);
 
 /**
  * The fields that such a file can hold.

@@ -6,13 +6,15 @@ import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2"
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Condition, DeleteOptions, ListOptions, ObjectRef, ResourceMetadata, Resources, SandboxRuntime } from "./common_pb.js";
 import { file_ateapi_common } from "./common_pb.js";
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file ateapi/worker.proto.
  */
 export const file_ateapi_worker: GenFile = /*@__PURE__*/
-  fileDesc("ChNhdGVhcGkvd29ya2VyLnByb3RvEgZhdGVhcGki1AIKBldvcmtlchIqCghtZXRhZGF0YRgBIAEoCzIYLmF0ZWFwaS5SZXNvdXJjZU1ldGFkYXRhEhgKEHdvcmtlcl9uYW1lc3BhY2UYAiABKAkSEwoLd29ya2VyX3Bvb2wYAyABKAkSEgoKd29ya2VyX3BvZBgEIAEoCRIWCg53b3JrZXJfcG9kX3VpZBgFIAEoCRIRCglub2RlX25hbWUYBiABKAkSCwoDaXBzGAcgAygJEioKBmxhYmVscxgJIAMoCzIaLmF0ZWFwaS5Xb3JrZXIuTGFiZWxzRW50cnkSJAoGc3RhdHVzGAsgASgLMhQuYXRlYXBpLldvcmtlclN0YXR1cxINCgVlcG9jaBgMIAEoAxotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBSgQICBAJUg1zYW5kYm94X2NsYXNzIukCCgxXb3JrZXJTdGF0dXMSIgoFc3RhdGUYASABKA4yEy5hdGVhcGkuV29ya2VyU3RhdGUSKQoIY2FwYWNpdHkYAiABKAsyFy5hdGVhcGkuV29ya2VyUmVzb3VyY2VzEioKCWFsbG9jYXRlZBgDIAEoCzIXLmF0ZWFwaS5Xb3JrZXJSZXNvdXJjZXMSFgoOb2JzZXJ2ZWRfZXBvY2gYBCABKAMSLwoPZGVmYXVsdF9ydW50aW1lGAUgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEjMKE3Jlc3RvcmFibGVfcnVudGltZXMYBiADKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUSJgoKY29uZGl0aW9ucxjoByADKAsyES5hdGVhcGkuQ29uZGl0aW9uEiMKBWFnZW50GOkHIAEoCzITLmF0ZWFwaS5Xb3JrZXJBZ2VudBITCgpjcmVhdGVkX2J5GOoHIAEoCSKUAQoLV29ya2VyQWdlbnQSEwoLaW5jYXJuYXRpb24YASABKAMSEgoKcHJvY2Vzc19pZBgCIAEoCRIPCgdhdHRlbXB0GAMgASgDEg8KB3Nlc3Npb24YBCABKAkSDwoHcmVwbGljYRgFIAEoCRIWCg5zbmFwc2hvdF9zdG9yZRgGIAEoCRIRCgliZW5jaGluZ3MYByABKAUiRwoPV29ya2VyUmVzb3VyY2VzEiQKCXJlc291cmNlcxgBIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSDgoGYWN0b3JzGAIgASgFItcBCg9BY3RvckFzc2lnbm1lbnQSKgoIbWV0YWRhdGEYBiABKAsyGC5hdGVhcGkuUmVzb3VyY2VNZXRhZGF0YRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYWN0b3JfdWlkGAMgASgJEiQKCXJlc291cmNlcxgFIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSFAoMd29ya2VyX2Vwb2NoGAcgASgDEhMKCnNhbmRib3hfaWQY6AcgASgJEhIKCXJlbGVhc2luZxjpByABKAgiNQoTQ3JlYXRlV29ya2VyUmVxdWVzdBIeCgZ3b3JrZXIYASABKAsyDi5hdGVhcGkuV29ya2VyIjUKEEdldFdvcmtlclJlcXVlc3QSIQoGd29ya2VyGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiI6ChJMaXN0V29ya2Vyc1JlcXVlc3QSJAoHb3B0aW9ucxgBIAEoCzITLmF0ZWFwaS5MaXN0T3B0aW9ucyJPChNMaXN0V29ya2Vyc1Jlc3BvbnNlEh8KB3dvcmtlcnMYASADKAsyDi5hdGVhcGkuV29ya2VyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSI1ChNVcGRhdGVXb3JrZXJSZXF1ZXN0Eh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIiYAoTRGVsZXRlV29ya2VyUmVxdWVzdBIhCgZ3b3JrZXIYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiYKB29wdGlvbnMYAiABKAsyFS5hdGVhcGkuRGVsZXRlT3B0aW9ucyI3ChJEcmFpbldvcmtlclJlcXVlc3QSIQoGd29ya2VyGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiI1ChNEcmFpbldvcmtlclJlc3BvbnNlEh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIiPwoaTWFya1dvcmtlckF2YWlsYWJsZVJlcXVlc3QSIQoGd29ya2VyGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiI9ChtNYXJrV29ya2VyQXZhaWxhYmxlUmVzcG9uc2USHgoGd29ya2VyGAEgASgLMg4uYXRlYXBpLldvcmtlciJBChxNYXJrV29ya2VyVW5hdmFpbGFibGVSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiPwodTWFya1dvcmtlclVuYXZhaWxhYmxlUmVzcG9uc2USHgoGd29ya2VyGAEgASgLMg4uYXRlYXBpLldvcmtlciJsCiFMaXN0V29ya2VyQWN0b3JBc3NpZ25tZW50c1JlcXVlc3QSIQoGd29ya2VyGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIkCgdvcHRpb25zGAIgASgLMhMuYXRlYXBpLkxpc3RPcHRpb25zInEKIkxpc3RXb3JrZXJBY3RvckFzc2lnbm1lbnRzUmVzcG9uc2USMgoRYWN0b3JfYXNzaWdubWVudHMYASADKAsyFy5hdGVhcGkuQWN0b3JBc3NpZ25tZW50EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSLLAQoVUmVnaXN0ZXJXb3JrZXJSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSKQoIY2FwYWNpdHkYAiABKAsyFy5hdGVhcGkuV29ya2VyUmVzb3VyY2VzEi8KD2RlZmF1bHRfcnVudGltZRgDIAEoCzIWLmF0ZWFwaS5TYW5kYm94UnVudGltZRIzChNyZXN0b3JhYmxlX3J1bnRpbWVzGAQgAygLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lIjgKFlJlZ2lzdGVyV29ya2VyUmVzcG9uc2USHgoGd29ya2VyGAEgASgLMg4uYXRlYXBpLldvcmtlcip9CgtXb3JrZXJTdGF0ZRIcChhXT1JLRVJfU1RBVEVfVU5TUEVDSUZJRUQQABIXChNXT1JLRVJfU1RBVEVfQUNUSVZFEAESGQoVV09SS0VSX1NUQVRFX0RSQUlOSU5HEAISHAoYV09SS0VSX1NUQVRFX1VOQVZBSUxBQkxFEANiBnByb3RvMw", [file_ateapi_common]);
+  fileDesc("ChNhdGVhcGkvd29ya2VyLnByb3RvEgZhdGVhcGki9AIKBldvcmtlchIqCghtZXRhZGF0YRgBIAEoCzIYLmF0ZWFwaS5SZXNvdXJjZU1ldGFkYXRhEhgKEHdvcmtlcl9uYW1lc3BhY2UYAiABKAkSEwoLd29ya2VyX3Bvb2wYAyABKAkSEgoKd29ya2VyX3BvZBgEIAEoCRIWCg53b3JrZXJfcG9kX3VpZBgFIAEoCRIRCglub2RlX25hbWUYBiABKAkSCwoDaXBzGAcgAygJEioKBmxhYmVscxgJIAMoCzIaLmF0ZWFwaS5Xb3JrZXIuTGFiZWxzRW50cnkSJAoGc3RhdHVzGAsgASgLMhQuYXRlYXBpLldvcmtlclN0YXR1cxINCgVlcG9jaBgMIAEoAxIeCgZ0YWludHMY6AcgAygLMg0uYXRlYXBpLlRhaW50Gi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFKBAgIEAlSDXNhbmRib3hfY2xhc3MiIwoFVGFpbnQSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJIqUDCgxXb3JrZXJTdGF0dXMSIgoFc3RhdGUYASABKA4yEy5hdGVhcGkuV29ya2VyU3RhdGUSKQoIY2FwYWNpdHkYAiABKAsyFy5hdGVhcGkuV29ya2VyUmVzb3VyY2VzEioKCWFsbG9jYXRlZBgDIAEoCzIXLmF0ZWFwaS5Xb3JrZXJSZXNvdXJjZXMSFgoOb2JzZXJ2ZWRfZXBvY2gYBCABKAMSLwoPZGVmYXVsdF9ydW50aW1lGAUgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEjMKE3Jlc3RvcmFibGVfcnVudGltZXMYBiADKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUSJgoKY29uZGl0aW9ucxjoByADKAsyES5hdGVhcGkuQ29uZGl0aW9uEiMKBWFnZW50GOkHIAEoCzITLmF0ZWFwaS5Xb3JrZXJBZ2VudBITCgpjcmVhdGVkX2J5GOoHIAEoCRIRCghjb3Jkb25lZBjrByABKAgSJwoKZXZhY3VhdGlvbhjsByABKAsyEi5hdGVhcGkuRXZhY3VhdGlvbiK9AQoKRXZhY3VhdGlvbhImCgVzdGF0ZRgBIAEoDjIXLmF0ZWFwaS5FdmFjdWF0aW9uU3RhdGUSLgoKc3RhcnRfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGAoQYWxsb3dfY29sZF9zdGFydBgDIAEoCBINCgVtb3ZlZBgEIAEoBRIRCglyZW1haW5pbmcYBSABKAUSGwoFbW92ZXMYBiADKAsyDC5hdGVhcGkuTW92ZSJrCgRNb3ZlEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIgCgVzdGF0ZRgCIAEoDjIRLmF0ZWFwaS5Nb3ZlU3RhdGUSDgoGd29ya2VyGAMgASgJEg8KB21lc3NhZ2UYBCABKAkilAEKC1dvcmtlckFnZW50EhMKC2luY2FybmF0aW9uGAEgASgDEhIKCnByb2Nlc3NfaWQYAiABKAkSDwoHYXR0ZW1wdBgDIAEoAxIPCgdzZXNzaW9uGAQgASgJEg8KB3JlcGxpY2EYBSABKAkSFgoOc25hcHNob3Rfc3RvcmUYBiABKAkSEQoJYmVuY2hpbmdzGAcgASgFIkcKD1dvcmtlclJlc291cmNlcxIkCglyZXNvdXJjZXMYASABKAsyES5hdGVhcGkuUmVzb3VyY2VzEg4KBmFjdG9ycxgCIAEoBSLXAQoPQWN0b3JBc3NpZ25tZW50EioKCG1ldGFkYXRhGAYgASgLMhguYXRlYXBpLlJlc291cmNlTWV0YWRhdGESIAoFYWN0b3IYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhEKCWFjdG9yX3VpZBgDIAEoCRIkCglyZXNvdXJjZXMYBSABKAsyES5hdGVhcGkuUmVzb3VyY2VzEhQKDHdvcmtlcl9lcG9jaBgHIAEoAxITCgpzYW5kYm94X2lkGOgHIAEoCRISCglyZWxlYXNpbmcY6QcgASgIIjUKE0NyZWF0ZVdvcmtlclJlcXVlc3QSHgoGd29ya2VyGAEgASgLMg4uYXRlYXBpLldvcmtlciI1ChBHZXRXb3JrZXJSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiOgoSTGlzdFdvcmtlcnNSZXF1ZXN0EiQKB29wdGlvbnMYASABKAsyEy5hdGVhcGkuTGlzdE9wdGlvbnMiTwoTTGlzdFdvcmtlcnNSZXNwb25zZRIfCgd3b3JrZXJzGAEgAygLMg4uYXRlYXBpLldvcmtlchIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiNQoTVXBkYXRlV29ya2VyUmVxdWVzdBIeCgZ3b3JrZXIYASABKAsyDi5hdGVhcGkuV29ya2VyImAKE0RlbGV0ZVdvcmtlclJlcXVlc3QSIQoGd29ya2VyGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhImCgdvcHRpb25zGAIgASgLMhUuYXRlYXBpLkRlbGV0ZU9wdGlvbnMiNwoSRHJhaW5Xb3JrZXJSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiNQoTRHJhaW5Xb3JrZXJSZXNwb25zZRIeCgZ3b3JrZXIYASABKAsyDi5hdGVhcGkuV29ya2VyIj8KGk1hcmtXb3JrZXJBdmFpbGFibGVSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiPQobTWFya1dvcmtlckF2YWlsYWJsZVJlc3BvbnNlEh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIiQQocTWFya1dvcmtlclVuYXZhaWxhYmxlUmVxdWVzdBIhCgZ3b3JrZXIYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmIj8KHU1hcmtXb3JrZXJVbmF2YWlsYWJsZVJlc3BvbnNlEh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIibAohTGlzdFdvcmtlckFjdG9yQXNzaWdubWVudHNSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSJAoHb3B0aW9ucxgCIAEoCzITLmF0ZWFwaS5MaXN0T3B0aW9ucyJxCiJMaXN0V29ya2VyQWN0b3JBc3NpZ25tZW50c1Jlc3BvbnNlEjIKEWFjdG9yX2Fzc2lnbm1lbnRzGAEgAygLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiywEKFVJlZ2lzdGVyV29ya2VyUmVxdWVzdBIhCgZ3b3JrZXIYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEikKCGNhcGFjaXR5GAIgASgLMhcuYXRlYXBpLldvcmtlclJlc291cmNlcxIvCg9kZWZhdWx0X3J1bnRpbWUYAyABKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUSMwoTcmVzdG9yYWJsZV9ydW50aW1lcxgEIAMoCzIWLmF0ZWFwaS5TYW5kYm94UnVudGltZSI4ChZSZWdpc3RlcldvcmtlclJlc3BvbnNlEh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIqkQEKD0V2YWN1YXRpb25TdGF0ZRIgChxFVkFDVUFUSU9OX1NUQVRFX1VOU1BFQ0lGSUVEEAASHAoYRVZBQ1VBVElPTl9TVEFURV9SVU5OSU5HEAESHQoZRVZBQ1VBVElPTl9TVEFURV9DT01QTEVURRACEh8KG0VWQUNVQVRJT05fU1RBVEVfSU5DT01QTEVURRADKroBCglNb3ZlU3RhdGUSGgoWTU9WRV9TVEFURV9VTlNQRUNJRklFRBAAEhYKEk1PVkVfU1RBVEVfUExBTk5FRBABEhYKEk1PVkVfU1RBVEVfQkxPQ0tFRBACEhkKFU1PVkVfU1RBVEVfU1VTUEVORElORxADEhYKEk1PVkVfU1RBVEVfV0FJVElORxAEEhcKE01PVkVfU1RBVEVfUkVTVU1JTkcQBRIVChFNT1ZFX1NUQVRFX0ZBSUxFRBAGKn0KC1dvcmtlclN0YXRlEhwKGFdPUktFUl9TVEFURV9VTlNQRUNJRklFRBAAEhcKE1dPUktFUl9TVEFURV9BQ1RJVkUQARIZChVXT1JLRVJfU1RBVEVfRFJBSU5JTkcQAhIcChhXT1JLRVJfU1RBVEVfVU5BVkFJTEFCTEUQA2IGcHJvdG8z", [file_ateapi_common, file_google_protobuf_timestamp]);
 
 /**
  * A sandbox host with slots for actors. Only `labels` and `epoch` change after creation.
@@ -81,6 +83,13 @@ export type Worker = Message<"ateapi.Worker"> & {
    * @generated from field: int64 epoch = 12;
    */
   epoch: bigint;
+
+  /**
+   * Set at creation or by TaintWorker, and never by UpdateWorker. At most 32, with unique keys.
+   *
+   * @generated from field: repeated ateapi.Taint taints = 1000;
+   */
+  taints: Taint[];
 };
 
 /**
@@ -89,6 +98,32 @@ export type Worker = Message<"ateapi.Worker"> & {
  */
 export const WorkerSchema: GenMessage<Worker> = /*@__PURE__*/
   messageDesc(file_ateapi_worker, 0);
+
+/**
+ * Keeps away the actors whose templates do not tolerate it, as Kubernetes' NoSchedule does. Berth's addition.
+ *
+ * @generated from message ateapi.Taint
+ */
+export type Taint = Message<"ateapi.Taint"> & {
+  /**
+   * Both have the syntax of a label's.
+   *
+   * @generated from field: string key = 1;
+   */
+  key: string;
+
+  /**
+   * @generated from field: string value = 2;
+   */
+  value: string;
+};
+
+/**
+ * Describes the message ateapi.Taint.
+ * Use `create(TaintSchema)` to create a new message.
+ */
+export const TaintSchema: GenMessage<Taint> = /*@__PURE__*/
+  messageDesc(file_ateapi_worker, 1);
 
 /**
  * What the server knows of a worker. Ignored in requests.
@@ -158,6 +193,20 @@ export type WorkerStatus = Message<"ateapi.WorkerStatus"> & {
    * @generated from field: string created_by = 1002;
    */
   createdBy: string;
+
+  /**
+   * An operator has stopped placements here.
+   *
+   * @generated from field: bool cordoned = 1003;
+   */
+  cordoned: boolean;
+
+  /**
+   * The latest evacuation, if there has been one.
+   *
+   * @generated from field: ateapi.Evacuation evacuation = 1004;
+   */
+  evacuation?: Evacuation | undefined;
 };
 
 /**
@@ -165,7 +214,95 @@ export type WorkerStatus = Message<"ateapi.WorkerStatus"> & {
  * Use `create(WorkerStatusSchema)` to create a new message.
  */
 export const WorkerStatusSchema: GenMessage<WorkerStatus> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 1);
+  messageDesc(file_ateapi_worker, 2);
+
+/**
+ * The moving of a drained worker's actors to other workers. Berth's addition.
+ *
+ * @generated from message ateapi.Evacuation
+ */
+export type Evacuation = Message<"ateapi.Evacuation"> & {
+  /**
+   * @generated from field: ateapi.EvacuationState state = 1;
+   */
+  state: EvacuationState;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp start_time = 2;
+   */
+  startTime?: Timestamp | undefined;
+
+  /**
+   * @generated from field: bool allow_cold_start = 3;
+   */
+  allowColdStart: boolean;
+
+  /**
+   * Actors that now run elsewhere.
+   *
+   * @generated from field: int32 moved = 4;
+   */
+  moved: number;
+
+  /**
+   * Actors that are still running or paused here, or are on their way.
+   *
+   * @generated from field: int32 remaining = 5;
+   */
+  remaining: number;
+
+  /**
+   * The actors on their way, and the first 50 each of those that are blocked and those whose move failed.
+   *
+   * @generated from field: repeated ateapi.Move moves = 6;
+   */
+  moves: Move[];
+};
+
+/**
+ * Describes the message ateapi.Evacuation.
+ * Use `create(EvacuationSchema)` to create a new message.
+ */
+export const EvacuationSchema: GenMessage<Evacuation> = /*@__PURE__*/
+  messageDesc(file_ateapi_worker, 3);
+
+/**
+ * One actor's part in an evacuation.
+ *
+ * @generated from message ateapi.Move
+ */
+export type Move = Message<"ateapi.Move"> & {
+  /**
+   * @generated from field: ateapi.ObjectRef actor = 1;
+   */
+  actor?: ObjectRef | undefined;
+
+  /**
+   * @generated from field: ateapi.MoveState state = 2;
+   */
+  state: MoveState;
+
+  /**
+   * Where it is going, once that is known.
+   *
+   * @generated from field: string worker = 3;
+   */
+  worker: string;
+
+  /**
+   * Why it is blocked, waits or failed, or what is done with it if it goes to no worker.
+   *
+   * @generated from field: string message = 4;
+   */
+  message: string;
+};
+
+/**
+ * Describes the message ateapi.Move.
+ * Use `create(MoveSchema)` to create a new message.
+ */
+export const MoveSchema: GenMessage<Move> = /*@__PURE__*/
+  messageDesc(file_ateapi_worker, 4);
 
 /**
  * The agent process that last attached to a worker. Berth's addition.
@@ -224,7 +361,7 @@ export type WorkerAgent = Message<"ateapi.WorkerAgent"> & {
  * Use `create(WorkerAgentSchema)` to create a new message.
  */
 export const WorkerAgentSchema: GenMessage<WorkerAgent> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 2);
+  messageDesc(file_ateapi_worker, 5);
 
 /**
  * Slots, cpu and memory. What is left out counts as none.
@@ -250,7 +387,7 @@ export type WorkerResources = Message<"ateapi.WorkerResources"> & {
  * Use `create(WorkerResourcesSchema)` to create a new message.
  */
 export const WorkerResourcesSchema: GenMessage<WorkerResources> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 3);
+  messageDesc(file_ateapi_worker, 6);
 
 /**
  * The booking of one actor on one worker.
@@ -309,7 +446,7 @@ export type ActorAssignment = Message<"ateapi.ActorAssignment"> & {
  * Use `create(ActorAssignmentSchema)` to create a new message.
  */
 export const ActorAssignmentSchema: GenMessage<ActorAssignment> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 4);
+  messageDesc(file_ateapi_worker, 7);
 
 /**
  * @generated from message ateapi.CreateWorkerRequest
@@ -326,7 +463,7 @@ export type CreateWorkerRequest = Message<"ateapi.CreateWorkerRequest"> & {
  * Use `create(CreateWorkerRequestSchema)` to create a new message.
  */
 export const CreateWorkerRequestSchema: GenMessage<CreateWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 5);
+  messageDesc(file_ateapi_worker, 8);
 
 /**
  * @generated from message ateapi.GetWorkerRequest
@@ -343,7 +480,7 @@ export type GetWorkerRequest = Message<"ateapi.GetWorkerRequest"> & {
  * Use `create(GetWorkerRequestSchema)` to create a new message.
  */
 export const GetWorkerRequestSchema: GenMessage<GetWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 6);
+  messageDesc(file_ateapi_worker, 9);
 
 /**
  * @generated from message ateapi.ListWorkersRequest
@@ -360,7 +497,7 @@ export type ListWorkersRequest = Message<"ateapi.ListWorkersRequest"> & {
  * Use `create(ListWorkersRequestSchema)` to create a new message.
  */
 export const ListWorkersRequestSchema: GenMessage<ListWorkersRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 7);
+  messageDesc(file_ateapi_worker, 10);
 
 /**
  * @generated from message ateapi.ListWorkersResponse
@@ -384,7 +521,7 @@ export type ListWorkersResponse = Message<"ateapi.ListWorkersResponse"> & {
  * Use `create(ListWorkersResponseSchema)` to create a new message.
  */
 export const ListWorkersResponseSchema: GenMessage<ListWorkersResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 8);
+  messageDesc(file_ateapi_worker, 11);
 
 /**
  * @generated from message ateapi.UpdateWorkerRequest
@@ -403,7 +540,7 @@ export type UpdateWorkerRequest = Message<"ateapi.UpdateWorkerRequest"> & {
  * Use `create(UpdateWorkerRequestSchema)` to create a new message.
  */
 export const UpdateWorkerRequestSchema: GenMessage<UpdateWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 9);
+  messageDesc(file_ateapi_worker, 12);
 
 /**
  * @generated from message ateapi.DeleteWorkerRequest
@@ -425,7 +562,7 @@ export type DeleteWorkerRequest = Message<"ateapi.DeleteWorkerRequest"> & {
  * Use `create(DeleteWorkerRequestSchema)` to create a new message.
  */
 export const DeleteWorkerRequestSchema: GenMessage<DeleteWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 10);
+  messageDesc(file_ateapi_worker, 13);
 
 /**
  * @generated from message ateapi.DrainWorkerRequest
@@ -442,7 +579,7 @@ export type DrainWorkerRequest = Message<"ateapi.DrainWorkerRequest"> & {
  * Use `create(DrainWorkerRequestSchema)` to create a new message.
  */
 export const DrainWorkerRequestSchema: GenMessage<DrainWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 11);
+  messageDesc(file_ateapi_worker, 14);
 
 /**
  * @generated from message ateapi.DrainWorkerResponse
@@ -459,7 +596,7 @@ export type DrainWorkerResponse = Message<"ateapi.DrainWorkerResponse"> & {
  * Use `create(DrainWorkerResponseSchema)` to create a new message.
  */
 export const DrainWorkerResponseSchema: GenMessage<DrainWorkerResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 12);
+  messageDesc(file_ateapi_worker, 15);
 
 /**
  * @generated from message ateapi.MarkWorkerAvailableRequest
@@ -476,7 +613,7 @@ export type MarkWorkerAvailableRequest = Message<"ateapi.MarkWorkerAvailableRequ
  * Use `create(MarkWorkerAvailableRequestSchema)` to create a new message.
  */
 export const MarkWorkerAvailableRequestSchema: GenMessage<MarkWorkerAvailableRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 13);
+  messageDesc(file_ateapi_worker, 16);
 
 /**
  * @generated from message ateapi.MarkWorkerAvailableResponse
@@ -493,7 +630,7 @@ export type MarkWorkerAvailableResponse = Message<"ateapi.MarkWorkerAvailableRes
  * Use `create(MarkWorkerAvailableResponseSchema)` to create a new message.
  */
 export const MarkWorkerAvailableResponseSchema: GenMessage<MarkWorkerAvailableResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 14);
+  messageDesc(file_ateapi_worker, 17);
 
 /**
  * @generated from message ateapi.MarkWorkerUnavailableRequest
@@ -510,7 +647,7 @@ export type MarkWorkerUnavailableRequest = Message<"ateapi.MarkWorkerUnavailable
  * Use `create(MarkWorkerUnavailableRequestSchema)` to create a new message.
  */
 export const MarkWorkerUnavailableRequestSchema: GenMessage<MarkWorkerUnavailableRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 15);
+  messageDesc(file_ateapi_worker, 18);
 
 /**
  * @generated from message ateapi.MarkWorkerUnavailableResponse
@@ -527,7 +664,7 @@ export type MarkWorkerUnavailableResponse = Message<"ateapi.MarkWorkerUnavailabl
  * Use `create(MarkWorkerUnavailableResponseSchema)` to create a new message.
  */
 export const MarkWorkerUnavailableResponseSchema: GenMessage<MarkWorkerUnavailableResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 16);
+  messageDesc(file_ateapi_worker, 19);
 
 /**
  * @generated from message ateapi.ListWorkerActorAssignmentsRequest
@@ -549,7 +686,7 @@ export type ListWorkerActorAssignmentsRequest = Message<"ateapi.ListWorkerActorA
  * Use `create(ListWorkerActorAssignmentsRequestSchema)` to create a new message.
  */
 export const ListWorkerActorAssignmentsRequestSchema: GenMessage<ListWorkerActorAssignmentsRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 17);
+  messageDesc(file_ateapi_worker, 20);
 
 /**
  * @generated from message ateapi.ListWorkerActorAssignmentsResponse
@@ -573,7 +710,7 @@ export type ListWorkerActorAssignmentsResponse = Message<"ateapi.ListWorkerActor
  * Use `create(ListWorkerActorAssignmentsResponseSchema)` to create a new message.
  */
 export const ListWorkerActorAssignmentsResponseSchema: GenMessage<ListWorkerActorAssignmentsResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 18);
+  messageDesc(file_ateapi_worker, 21);
 
 /**
  * An agent's report. It replaces the worker's capacity and runtimes together.
@@ -612,7 +749,7 @@ export type RegisterWorkerRequest = Message<"ateapi.RegisterWorkerRequest"> & {
  * Use `create(RegisterWorkerRequestSchema)` to create a new message.
  */
 export const RegisterWorkerRequestSchema: GenMessage<RegisterWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 19);
+  messageDesc(file_ateapi_worker, 22);
 
 /**
  * @generated from message ateapi.RegisterWorkerResponse
@@ -629,7 +766,100 @@ export type RegisterWorkerResponse = Message<"ateapi.RegisterWorkerResponse"> & 
  * Use `create(RegisterWorkerResponseSchema)` to create a new message.
  */
 export const RegisterWorkerResponseSchema: GenMessage<RegisterWorkerResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_worker, 20);
+  messageDesc(file_ateapi_worker, 23);
+
+/**
+ * How far an evacuation has come.
+ *
+ * @generated from enum ateapi.EvacuationState
+ */
+export enum EvacuationState {
+  /**
+   * @generated from enum value: EVACUATION_STATE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: EVACUATION_STATE_RUNNING = 1;
+   */
+  RUNNING = 1,
+
+  /**
+   * Nothing is left on the worker, and no move failed.
+   *
+   * @generated from enum value: EVACUATION_STATE_COMPLETE = 2;
+   */
+  COMPLETE = 2,
+
+  /**
+   * It has ended, and `moves` names what stayed or failed.
+   *
+   * @generated from enum value: EVACUATION_STATE_INCOMPLETE = 3;
+   */
+  INCOMPLETE = 3,
+}
+
+/**
+ * Describes the enum ateapi.EvacuationState.
+ */
+export const EvacuationStateSchema: GenEnum<EvacuationState> = /*@__PURE__*/
+  enumDesc(file_ateapi_worker, 0);
+
+/**
+ * How far a move has come.
+ *
+ * @generated from enum ateapi.MoveState
+ */
+export enum MoveState {
+  /**
+   * @generated from enum value: MOVE_STATE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Only in a dry run.
+   *
+   * @generated from enum value: MOVE_STATE_PLANNED = 1;
+   */
+  PLANNED = 1,
+
+  /**
+   * It stays as it is for now.
+   *
+   * @generated from enum value: MOVE_STATE_BLOCKED = 2;
+   */
+  BLOCKED = 2,
+
+  /**
+   * @generated from enum value: MOVE_STATE_SUSPENDING = 3;
+   */
+  SUSPENDING = 3,
+
+  /**
+   * Its room went while it was being suspended, so it is at the head of the queue.
+   *
+   * @generated from enum value: MOVE_STATE_WAITING = 4;
+   */
+  WAITING = 4,
+
+  /**
+   * @generated from enum value: MOVE_STATE_RESUMING = 5;
+   */
+  RESUMING = 5,
+
+  /**
+   * It has left the worker, but does not run elsewhere.
+   *
+   * @generated from enum value: MOVE_STATE_FAILED = 6;
+   */
+  FAILED = 6,
+}
+
+/**
+ * Describes the enum ateapi.MoveState.
+ */
+export const MoveStateSchema: GenEnum<MoveState> = /*@__PURE__*/
+  enumDesc(file_ateapi_worker, 1);
 
 /**
  * Only an ACTIVE worker takes new actors. No change of state moves the actors that it has.
@@ -666,5 +896,5 @@ export enum WorkerState {
  * Describes the enum ateapi.WorkerState.
  */
 export const WorkerStateSchema: GenEnum<WorkerState> = /*@__PURE__*/
-  enumDesc(file_ateapi_worker, 0);
+  enumDesc(file_ateapi_worker, 2);
 

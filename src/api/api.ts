@@ -3,9 +3,12 @@ import type { Endpoint } from "./endpoint.js";
 import { actorEndpoints } from "./handlers/actors.js";
 import { agentEndpoints } from "./handlers/agents.js";
 import { atespaceEndpoints } from "./handlers/atespaces.js";
+import { capacityEndpoints } from "./handlers/capacity.js";
 import { fleetEndpoints } from "./handlers/fleet.js";
 import { lifecycleEndpoints } from "./handlers/lifecycle.js";
+import { resumeEndpoints } from "./handlers/resume.js";
 import { templateEndpoints } from "./handlers/templates.js";
+import { warmPoolEndpoints } from "./handlers/warm-pools.js";
 import { watchEndpoints } from "./handlers/watches.js";
 import { workerEndpoints } from "./handlers/workers.js";
 
@@ -16,7 +19,10 @@ export function apiEndpoints(context: ApiContext): Endpoint[] {
     atespaceEndpoints,
     templateEndpoints,
     actorEndpoints,
+    resumeEndpoints,
     lifecycleEndpoints,
+    capacityEndpoints,
+    warmPoolEndpoints,
     fleetEndpoints,
     agentEndpoints,
     watchEndpoints,

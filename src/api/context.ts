@@ -1,11 +1,13 @@
 import type { ControlPlane } from "../control/control-plane.js";
 import type { Registration } from "../domain/registration.js";
 
-export type Operation = "create" | "resume" | "suspend" | "pause" | "revert" | "delete";
+export type Operation = "create" | "resume" | "suspend" | "pause" | "revert" | "delete" | "resize";
+export type ClaimOutcome = "warm" | "cold" | "repeated";
 export type RegistrationOutcome = Registration["outcome"] | "class_mismatch" | "not_found" | "error";
 
 export interface ApiObserver {
   registered(outcome: RegistrationOutcome): void;
+  claimed(outcome: ClaimOutcome): void;
   classMismatch(worker: string, fixed: string, reported: string): void;
   /** `error` is undefined for a success, and the class for an actor that was never found. */
   operated(operation: Operation, sandboxClass: string | undefined, seconds: number, error: unknown): void;

@@ -30,6 +30,8 @@ const CODES: Record<Reason, Code> = {
   SESSION_ENDED: Code.Unavailable,
   BOOKMARK_EXPIRED: Code.OutOfRange,
   STILL_IN_FLIGHT: Code.Unavailable,
+  QUEUE_FULL: Code.ResourceExhausted,
+  RESIZE_DOES_NOT_FIT: Code.ResourceExhausted,
   FLEET_FULL: Code.ResourceExhausted,
   NO_MATCHING_WORKER: Code.ResourceExhausted,
   NOT_SERVED: Code.Unimplemented,

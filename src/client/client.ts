@@ -1,7 +1,9 @@
 import { type Client, createClient } from "@connectrpc/connect";
 import { Control, WorkerService } from "../../gen/ateapi/service_pb.js";
 import { AgentService } from "../../gen/berth/v1/agent_pb.js";
+import { CapacityService } from "../../gen/berth/v1/capacity_pb.js";
 import { FleetService } from "../../gen/berth/v1/fleet_pb.js";
+import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
 import { WatchService } from "../../gen/berth/v1/watch_pb.js";
 import { isLoopback, parseAddress } from "../server/address.js";
 import { parseServerAddresses } from "./address.js";
@@ -25,6 +27,8 @@ export interface BerthClient {
   readonly control: Client<typeof Control>;
   readonly workerService: Client<typeof WorkerService>;
   readonly fleet: Client<typeof FleetService>;
+  readonly capacity: Client<typeof CapacityService>;
+  readonly warmPools: Client<typeof WarmPoolService>;
   readonly watch: Client<typeof WatchService>;
   readonly agent: Client<typeof AgentService>;
   /** Aborted by the next `close`, so that what would reconnect knows not to. */
@@ -64,6 +68,8 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     control: createClient(Control, transport),
     workerService: createClient(WorkerService, transport),
     fleet: createClient(FleetService, transport),
+    capacity: createClient(CapacityService, transport),
+    warmPools: createClient(WarmPoolService, transport),
     watch: createClient(WatchService, transport),
     agent: createClient(AgentService, transport),
     get closed() {

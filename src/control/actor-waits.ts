@@ -1,5 +1,5 @@
 import type { Actor } from "../../gen/ateapi/actor_pb.js";
-import { stateOf } from "../domain/actor-status.js";
+import { phaseOf } from "../domain/actor-status.js";
 import { Refusal } from "../domain/refusal.js";
 import { metadataOf } from "../domain/resources.js";
 import type { Key } from "../domain/tables.js";
@@ -16,63 +16,62 @@ export interface Sighting {
   readonly deleted: boolean;
 }
 
-/** One call's wait for an actor to leave the state that the call found or put it in. */
+/** One call's view of an actor's changes, from before its decision until its answer. */
 export class ActorWait {
-  /** What was seen before `settled` said what to look for. */
-  readonly #early: Sighting[] = [];
-  #pending:
-    { from: Actor; resolve: (sighting: Sighting) => void; reject: (error: unknown) => void } | undefined;
+  readonly #unread: Sighting[] = [];
+  #wake: (() => void) | undefined;
+  #failure: Error | undefined;
   #skipped = false;
 
   constructor(
-    readonly key: Key,
-    readonly queries: Queries,
+    private readonly key: Key,
+    private readonly queries: Queries,
   ) {}
 
-  async settled(from: Actor, limitMs: number, signal: AbortSignal): Promise<Sighting> {
-    const giveUp = (): void =>
-      this.fail(
-        new Refusal(
-          "STILL_IN_FLIGHT",
-          "the wait ended before the operation, which goes on; call again to join it",
-        ),
-      );
-    const timer = setTimeout(giveUp, signal.aborted ? 0 : limitMs);
+  /** The first change that takes the actor out of the phase that it had in `from`. Undefined if none came in time. */
+  async movedOn(from: Actor, limitMs: number, signal: AbortSignal): Promise<Sighting | undefined> {
+    const patience = { over: signal.aborted };
+    const giveUp = (): void => {
+      patience.over = true;
+      this.#wake?.();
+    };
+    const timer = setTimeout(giveUp, limitMs);
     signal.addEventListener("abort", giveUp);
     try {
-      return await new Promise((resolve, reject) => {
-        this.#pending = { from, resolve, reject };
-        for (const sighting of this.#early) this.see(sighting);
-        if (this.#skipped) this.reread();
-      });
+      for (;;) {
+        if (this.#skipped) await this.#reread(from);
+        for (let next = this.#unread.shift(); next; next = this.#unread.shift())
+          if (hasMovedOn(from, next)) return next;
+        if (this.#failure) throw this.#failure;
+        if (patience.over) return undefined;
+        await new Promise<void>((resolve) => (this.#wake = resolve));
+      }
     } finally {
       clearTimeout(timer);
     }
   }
 
   see(sighting: Sighting): void {
-    if (!this.#pending) this.#early.push(sighting);
-    else if (hasMovedOn(this.#pending.from, sighting)) this.#pending.resolve(sighting);
+    this.#unread.push(sighting);
+    this.#wake?.();
   }
 
-  /** For when commits were skipped. */
-  reread(): void {
+  /** Says that commits were skipped, so that the actor must be read afresh. */
+  skipped(): void {
     this.#skipped = true;
-    const from = this.#pending?.from;
-    if (!from) return;
-    this.queries.get("actors", this.key).then(
-      (actor) =>
-        this.see(
-          actor && metadataOf(actor).uid === metadataOf(from).uid
-            ? { actor, deleted: false }
-            : { actor: from, deleted: true },
-        ),
-      (error: unknown) => this.fail(error),
-    );
+    this.#wake?.();
   }
 
-  fail(error: unknown): void {
-    this.#pending?.reject(error);
+  fail(error: Error): void {
+    this.#failure = error;
+    this.#wake?.();
+  }
+
+  async #reread(from: Actor): Promise<void> {
+    this.#skipped = false;
+    const actor = await this.queries.get("actors", this.key);
+    const same = actor && metadataOf(actor).uid === metadataOf(from).uid;
+    this.#unread.push(same ? { actor, deleted: false } : { actor: from, deleted: true });
   }
 }
 
@@ -111,7 +110,7 @@ export class ActorWaits implements Follower {
   }
 
   reloaded(): void {
-    for (const wait of this.#each()) wait.reread();
+    for (const wait of this.#each()) wait.skipped();
   }
 
   close(): void {
@@ -128,6 +127,6 @@ export class ActorWaits implements Follower {
 function hasMovedOn(from: Actor, { actor, deleted }: Sighting): boolean {
   const [then, now] = [metadataOf(from), metadataOf(actor)];
   return (
-    now.uid === then.uid && (deleted || (now.version > then.version && stateOf(actor) !== stateOf(from)))
+    now.uid === then.uid && (deleted || (now.version > then.version && phaseOf(actor) !== phaseOf(from)))
   );
 }

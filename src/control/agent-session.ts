@@ -87,13 +87,23 @@ export class AgentSession implements SessionRef {
       this.#sendEnding(id, { case: "sandboxEnded", value: id });
       return;
     }
-    const { goal, restore, save } = assignment;
+    const { goal, restore, save, resize } = assignment;
     const template =
       goal === SandboxGoal.STOPPED ? undefined : fleet.get("templates", keyOf(present(assignment.template)));
     this.#sent.set(id, assignment);
     this.#send(id, {
       case: "sandbox",
-      value: { id, actor, actorUid, goal, template, resources, restore, save },
+      value: {
+        id,
+        actor,
+        actorUid,
+        goal,
+        template,
+        resources: resize ? resize.resources : resources,
+        restore,
+        save,
+        resizeId: resize?.id,
+      },
     });
   }
 

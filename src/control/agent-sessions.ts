@@ -11,7 +11,7 @@ import {
 } from "../domain/agents.js";
 import type { Decision, Ledger } from "../domain/ledger.js";
 import { invalid, Refusal } from "../domain/refusal.js";
-import { reportSandbox, reportSwept, reportUpload } from "../domain/reports.js";
+import { reportResize, reportSandbox, reportSwept, reportUpload } from "../domain/reports.js";
 import { metadataOf } from "../domain/resources.js";
 import { type Key, present, unscoped } from "../domain/tables.js";
 import type { Fleet } from "../scheduler/fleet.js";
@@ -132,6 +132,13 @@ export class AgentSessions implements Follower {
       );
     } else if (kind === "upload") {
       await this.#report(session, (ledger) => reportUpload(ledger, session, value), value.snapshotUuid);
+    } else if (kind === "resize") {
+      await this.#report(
+        session,
+        (ledger) => reportResize(ledger, session, value),
+        value.sandboxId,
+        session.actorsOf(value.sandboxId),
+      );
     } else if (kind === "swept") {
       await this.#report(session, (ledger) => reportSwept(ledger, session, value));
     } else if (kind === "heartbeat") {

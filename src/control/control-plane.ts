@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
 import { createAtespace, DEFAULT_ATESPACE } from "../domain/atespaces.js";
+import { Refusal } from "../domain/refusal.js";
 import type { Driver } from "../store/driver.js";
 import { Queries } from "../store/queries.js";
 import { Writer, type WriterObserver, type WriterOptions } from "../store/writer.js";
@@ -9,17 +10,19 @@ import { AgentSessions } from "./agent-sessions.js";
 import { ChangeFeed } from "./change-feed.js";
 import { Ticker } from "./ticker.js";
 import { timingFor } from "./timing.js";
+import { Upkeep } from "./upkeep.js";
 
 const SEED_RETRY_MS = 250;
 
 export interface ControlObserver extends WriterObserver {
   readFailed(error: unknown): void;
-  bug(where: string, error: unknown): void;
 }
 
 /** All of a server that has no socket. */
 export interface ControlPlane {
   readonly storeName: string;
+  /** Names this server's lease. */
+  readonly replica: string;
   readonly writer: Writer;
   readonly queries: Queries;
   readonly sessions: AgentSessions;
@@ -49,8 +52,13 @@ export async function startControlPlane(
   const sessions = new AgentSessions(writer, replica, timing.heartbeatMs);
   const waits = new ActorWaits(queries);
   const feed = new ChangeFeed(writer, queries);
-  for (const follower of [sessions, waits, feed]) writer.addFollower(follower);
-  const ticker = new Ticker(writer, sessions, replica, timing, (error) => observer.bug("timed work", error));
+  // A refusal here is the store's trouble, which the writer reports. The next tick tries again.
+  const onError = (error: unknown): void => {
+    if (!(error instanceof Refusal)) observer.bug("timed work", error);
+  };
+  const upkeep = new Upkeep(writer, onError);
+  for (const follower of [sessions, waits, feed, upkeep]) writer.addFollower(follower);
+  const ticker = new Ticker(writer, sessions, upkeep, replica, timing, onError);
 
   function hangUp(): void {
     waits.close();
@@ -58,10 +66,11 @@ export async function startControlPlane(
   }
   async function stop(): Promise<void> {
     hangUp();
+    upkeep.stop();
     await ticker.stop();
     await writer.close();
   }
-  return { storeName: driver.name, writer, queries, sessions, waits, feed, hangUp, stop };
+  return { storeName: driver.name, replica, writer, queries, sessions, waits, feed, hangUp, stop };
 }
 
 /** Gives a new store its first atespace. Deleting that later is final. A restore may be holding the store. */

@@ -1,8 +1,15 @@
-import { Refusal } from "../domain/refusal.js";
-import { dueWork, endLease, expireOperation, fireTimer, renewLease } from "../domain/timed-work.js";
+import {
+  dueWork,
+  endLease,
+  expireOperation,
+  expireTickets,
+  fireTimer,
+  renewLease,
+} from "../domain/timed-work.js";
 import type { Writer } from "../store/writer.js";
 import type { AgentSessions } from "./agent-sessions.js";
 import type { Timing } from "./timing.js";
+import type { Upkeep } from "./upkeep.js";
 
 const TICKS_BETWEEN_SWEEPS = 10;
 
@@ -18,9 +25,10 @@ export class Ticker {
   constructor(
     private readonly writer: Writer,
     private readonly sessions: AgentSessions,
+    private readonly upkeep: Upkeep,
     private readonly replica: string,
     private readonly timing: Timing,
-    private readonly onBug: (error: unknown) => void,
+    private readonly onError: (error: unknown) => void,
   ) {
     this.#timer = setInterval(() => void this.#tick(), timing.tickMs);
   }
@@ -31,18 +39,18 @@ export class Ticker {
     if (!this.writer.healthy) return;
     await this.writer
       .decideFirst((ledger) => endLease(ledger, this.replica, "its server stopped"))
-      .catch(this.#report);
+      .catch(this.onError);
   }
 
   async #tick(): Promise<void> {
     if (this.#renewing) return;
     this.#renewing = true;
-    const renewed = await this.#renew().then(() => true, this.#report);
+    const renewed = await this.#renew().then(() => true, this.onError);
     this.#renewing = false;
     // Apart from the renewal, so that a pile of due work cannot make the lease lapse.
     if (!renewed || this.#working) return;
     this.#working = true;
-    await this.#work().catch(this.#report);
+    await this.#work().catch(this.onError);
     this.#working = false;
   }
 
@@ -67,19 +75,15 @@ export class Ticker {
     await sessions.retryDetaches();
     const due = await writer.look((fleet) => {
       if (++this.#ticks % TICKS_BETWEEN_SWEEPS === 0) sessions.resendLeftovers(fleet);
+      this.upkeep.tick(fleet);
       return dueWork(fleet, this.#last?.storedMs ?? 0);
     });
     // One decision each, so that one that fails holds up no other.
     const decisions = [
       ...due.timers.map((key) => writer.decide((ledger) => fireTimer(ledger, key))),
+      ...due.waiters.map((key) => writer.decide((ledger) => expireTickets(ledger, key), [key])),
       ...due.operations.map((key) => writer.decide((ledger) => expireOperation(ledger, key), [key])),
     ];
-    await Promise.all(decisions.map((decision) => decision.catch(this.#report)));
+    await Promise.all(decisions.map((decision) => decision.catch(this.onError)));
   }
-
-  /** A refusal here is the store's trouble, which the writer reports. The next tick tries again. */
-  readonly #report = (error: unknown): false => {
-    if (!(error instanceof Refusal)) this.onBug(error);
-    return false;
-  };
 }

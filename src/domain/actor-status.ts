@@ -1,8 +1,9 @@
 import { type Actor, ActorState, type ActorStatus } from "../../gen/ateapi/actor_pb.js";
-import { ConditionStatus } from "../../gen/ateapi/common_pb.js";
+import { ConditionStatus, type Resources } from "../../gen/ateapi/common_pb.js";
 import { hostOf } from "./bookings.js";
 import {
   type Cause,
+  conditionOf,
   falseBecause,
   type Observation,
   trueBecause,
@@ -10,10 +11,11 @@ import {
   without,
 } from "./conditions.js";
 import type { Ledger, LedgerEvent } from "./ledger.js";
+import { trackMember } from "./membership.js";
 import { Refusal } from "./refusal.js";
 import { metadataOf, save } from "./resources.js";
 import { templateClass } from "./sandbox-class.js";
-import { pathOf, present } from "./tables.js";
+import { keyOf, pathOf, present } from "./tables.js";
 import { templateOf } from "./templates.js";
 
 export const READY = trueBecause("Ready", { reason: "Ready", message: "" });
@@ -37,7 +39,28 @@ export function withStatus(actor: Actor, changes: Partial<ActorStatus>): Actor {
   return { ...actor, status: { ...present(actor.status), ...changes } };
 }
 
-/** Saves an actor in a new state. `failure` says why this is not the state that was asked for. */
+/** The `Ready` reason of an actor that is queued for room. */
+export const WAITING = "Waiting";
+
+export function isWaiting(actor: Actor): boolean {
+  return stateOf(actor) === ActorState.SUSPENDED && conditionOf(actor, "Ready")?.reason === WAITING;
+}
+
+/** The state, with the two waits that the API's states do not show. */
+export function phaseOf(actor: Actor): ActorState | "waiting" | "resizing" {
+  if (isWaiting(actor)) return "waiting";
+  return conditionOf(actor, "Resizing") ? "resizing" : stateOf(actor);
+}
+
+/** What the actor books: the size that a resize gave it, or else its template's. */
+export function resourcesOf(ledger: Ledger, actor: Actor): Resources | undefined {
+  return actor.status?.desiredResources ?? templateOf(ledger, actor).resources;
+}
+
+/**
+ * Saves an actor in a new state, which ends any wait for room. `failure` says why this is not the state
+ * that was asked for.
+ */
 export function transition(
   ledger: Ledger,
   actor: Actor,
@@ -45,11 +68,23 @@ export function transition(
   ready: Observation,
   failure?: Cause,
 ): Actor {
-  const seen = withCondition(present(actor.status).conditions, ready, ledger.time);
+  const seen = withCondition(
+    without(present(actor.status).conditions, "OperationFailed", "Resizing"),
+    ready,
+    ledger.time,
+  );
   const conditions = failure
     ? withCondition(seen, trueBecause("OperationFailed", failure), ledger.time)
-    : without(seen, "OperationFailed");
-  return save(ledger, "actors", withStatus(actor, { state, conditions }));
+    : seen;
+  const saved = save(ledger, "actors", withStatus(actor, { state, conditions }));
+  leaveQueue(ledger, saved);
+  trackMember(ledger, saved);
+  return saved;
+}
+
+export function leaveQueue(ledger: Ledger, actor: Actor): void {
+  const waiter = ledger.get("waiters", keyOf(metadataOf(actor)));
+  if (waiter) ledger.remove("waiters", waiter);
 }
 
 const WAYS_ON: Partial<Record<ActorState, string>> = {

@@ -6,6 +6,7 @@ import { requireAtespace } from "./atespaces.js";
 import { withCondition } from "./conditions.js";
 import { sameLabels } from "./labels.js";
 import type { Ledger } from "./ledger.js";
+import { requeue } from "./queue.js";
 import { Refusal } from "./refusal.js";
 import { findGuarded, insert, metadataOf, save } from "./resources.js";
 import { templateClass } from "./sandbox-class.js";
@@ -40,7 +41,7 @@ export function updateActor(ledger: Ledger, spec: Actor): Actor {
     return actor;
   }
   announce(ledger, "actor updated", updated);
-  return save(ledger, "actors", updated);
+  return requeue(ledger, save(ledger, "actors", updated));
 }
 
 function refuseTags(spec: Actor): void {

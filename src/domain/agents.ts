@@ -11,6 +11,7 @@ import { Refusal } from "./refusal.js";
 import { metadataOf, notFound } from "./resources.js";
 import { checkClass } from "./sandbox-class.js";
 import { keyOf, present, unscoped } from "./tables.js";
+import { keepLease } from "./timed-work.js";
 import { announceWorker, cancelTimer, isConnected, saveStatus, setTimer } from "./worker-status.js";
 
 /** One stream of one agent. */
@@ -58,13 +59,7 @@ export function attach(ledger: Ledger, hello: Hello, session: string, replica: s
     conditions: withCondition(without(conditions, "Drifted"), connected, ledger.time),
   });
   cancelTimer(ledger, hello.worker, TimerKind.LOSE);
-  // A worker must never be attached to a replica that has no lease to expire.
-  if (!(replica in ledger.clock.renewedMs)) {
-    ledger.clock = {
-      ...ledger.clock,
-      renewedMs: { ...ledger.clock.renewedMs, [replica]: ledger.clock.nowMs },
-    };
-  }
+  keepLease(ledger, replica);
   const message = `the agent of worker ${hello.worker} came back without the actor's sandbox`;
   endSandboxes(ledger, lostSandboxes(ledger, hello), { reason: "SandboxLost", message });
   return announceWorker(ledger, "agent attached", workerNamed(ledger, hello.worker));

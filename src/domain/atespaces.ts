@@ -16,10 +16,11 @@ export function deleteAtespace(ledger: Ledger, ref: Ref, guard: Guard | undefine
   const atespace = findGuarded(ledger, "atespaces", ref, guard);
   const templates = ledger.fleet.inScope("templates", ref.name).length;
   const actors = countActors(ledger.fleet.all("usage").filter((usage) => usage.atespace === ref.name));
-  if (templates + actors > 0) {
+  const pools = ledger.fleet.inScope("pools", ref.name).length;
+  if (templates + actors + pools > 0) {
     throw new Refusal(
       "ATESPACE_NOT_EMPTY",
-      `atespace ${ref.name} still holds ${actors} actor(s) and ${templates} template(s); delete them first`,
+      `atespace ${ref.name} still holds ${pools > 0 ? `${pools} warm pool(s), ` : ""}${actors} actor(s) and ${templates} template(s); delete them first`,
     );
   }
   ledger.remove("atespaces", atespace);

@@ -3,23 +3,29 @@ import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import {
   type Assignment,
   type Holding,
+  type Member,
   type Operation,
   TimerKind,
+  type Waiter,
 } from "../../gen/berth/store/v1/store_pb.js";
 import type { FleetRecords } from "../scheduler/fleet-records.js";
-import { stateOf } from "./actor-status.js";
+import { isWaiting, phaseOf, stateOf } from "./actor-status.js";
 import { assignmentKeyOf, bookedSize, hostOf } from "./bookings.js";
 import { conditionOf } from "./conditions.js";
+import { memberFor } from "./membership.js";
 import { isSettled } from "./operations.js";
 import { metadataOf } from "./resources.js";
 import { templateClass, workerClass } from "./sandbox-class.js";
-import { describeSize, NOTHING, plus, sameSize, workerSize } from "./size.js";
+import { actorSize, describeSize, fits, NOTHING, plus, sameSize, workerSize } from "./size.js";
 import { localSnapshot } from "./snapshots.js";
-import { keyOf, pathOf, present, timerKey, unscoped } from "./tables.js";
+import { keyOf, pathOf, present, TABLES, timerKey, unscoped } from "./tables.js";
 import { isConnected } from "./worker-status.js";
 
 /** Keeps the report of a badly damaged ledger within one message. */
 const DISCREPANCIES_LISTED_MAX = 1000;
+
+/** A record that stands for an actor. */
+type ActorsRecord = Assignment | Operation | Holding | Waiter | Member;
 
 export interface AuditReport {
   workers: bigint;
@@ -36,7 +42,7 @@ export interface AuditReport {
 export class Audit {
   readonly #fleet: FleetRecords;
   /** The records that stand for an actor, until that actor is seen to agree. */
-  readonly #unclaimed: Set<Assignment | Operation | Holding>;
+  readonly #unclaimed: Set<ActorsRecord>;
   /** Actors seen minus actors on record, for each template and atespace. */
   readonly #usageDrift = new Map<string, number>();
   readonly #report: AuditReport;
@@ -47,6 +53,8 @@ export class Audit {
       ...fleet.all("assignments").filter(({ booking }) => !booking?.releasing),
       ...fleet.all("operations"),
       ...fleet.all("holdings"),
+      ...fleet.all("waiters"),
+      ...fleet.all("members"),
     ]);
     this.#report = {
       workers: BigInt(fleet.count("workers")),
@@ -68,8 +76,21 @@ export class Audit {
     this.#count(pathOf(templateRef), metadata.atespace, 1);
 
     const state = ActorState[stateOf(actor)];
-    if (!isSettled(actor) && !this.#claim(this.#fleet.get("operations", keyOf(metadata))))
+    if (
+      (!isSettled(actor) || phaseOf(actor) === "resizing") &&
+      !this.#claim(this.#fleet.get("operations", keyOf(metadata)))
+    )
       flag(`is ${state} with no deadline`);
+    if (isWaiting(actor) && !this.#claim(this.#fleet.get("waiters", keyOf(metadata))))
+      flag("waits, but is not in the queue");
+    const member = memberFor(actor);
+    const listed = member && this.#fleet.get("members", TABLES.members.keyOf(member));
+    if (
+      member &&
+      !(this.#claim(listed) && listed?.state === member.state && listed.worker === member.worker)
+    ) {
+      flag(`is not as its warm pool ${member.pool} has it`);
+    }
     const local = localSnapshot(actor);
     if (local && !this.#claim(this.#fleet.get("holdings", { scope: local.locality, name: local.uuid }))) {
       flag(`worker ${local.locality} does not hold its local snapshot`);
@@ -79,8 +100,11 @@ export class Audit {
     if ((host !== undefined) !== needsWorker(actor))
       flag(`is ${state} with ${host === undefined ? "no worker" : `worker ${host}`}`);
     if (host === undefined) return;
-    if (!this.#claim(this.#fleet.get("assignments", present(assignmentKeyOf(actor)))))
-      flag(`worker ${host} has no assignment for it`);
+    const assignment = this.#fleet.get("assignments", present(assignmentKeyOf(actor)));
+    const size = actorSize(actor.status?.desiredResources ?? template?.resources);
+    if (assignment && template && !fits(size, bookedSize(assignment)))
+      flag(`needs ${describeSize(size)}, and less is booked`);
+    if (!this.#claim(assignment)) flag(`worker ${host} has no assignment for it`);
     const worker = this.#fleet.get("workers", unscoped(host));
     if (worker && template && workerClass(worker) !== templateClass(template)) {
       flag(`needs class ${templateClass(template)} but is on worker ${host}, which is not of that class`);
@@ -135,7 +159,7 @@ export class Audit {
     if (drift) this.#flag(`worker ${name}`, drift.message);
   }
 
-  #claim(record: Assignment | Operation | Holding | undefined): boolean {
+  #claim(record: ActorsRecord | undefined): boolean {
     return record !== undefined && this.#unclaimed.delete(record);
   }
 
@@ -158,7 +182,7 @@ function needsWorker(actor: Actor): boolean {
   return state !== ActorState.SUSPENDED && state !== ActorState.CRASHED;
 }
 
-function unclaimed(record: Assignment | Operation | Holding): [subject: string, message: string] {
+function unclaimed(record: ActorsRecord): [subject: string, message: string] {
   switch (record.$typeName) {
     case "berth.store.v1.Assignment":
       return [
@@ -169,6 +193,13 @@ function unclaimed(record: Assignment | Operation | Holding): [subject: string, 
       return [
         `worker ${record.worker}`,
         `holds a snapshot that ${pathOf(present(record.actor))} does not have`,
+      ];
+    case "berth.store.v1.Waiter":
+      return [`actor ${pathOf(present(record.actor))}`, "is in the queue, but does not wait"];
+    case "berth.store.v1.Member":
+      return [
+        `actor ${pathOf(present(record.actor))}`,
+        `is listed by warm pool ${record.pool}, but is no member`,
       ];
     case "berth.store.v1.Operation":
       return [`actor ${pathOf(present(record.actor))}`, "has a deadline, but nothing in flight"];

@@ -68,6 +68,14 @@ export function setGoal(
   ledger.put("assignments", { ...assignment, goal, restore: undefined, save: snapshot });
 }
 
+/** Changes what an assignment books. `assignment` may carry other changes, to be stored with that. */
+export function rebook(ledger: Ledger, assignment: Assignment, resources: Resources | undefined): void {
+  const rebooked = { ...assignment, booking: { ...present(assignment.booking), resources } };
+  ledger.put("assignments", rebooked);
+  reallocate(ledger, assignment, minus);
+  reallocate(ledger, rebooked, plus);
+}
+
 export function release(ledger: Ledger, assignment: Assignment): void {
   ledger.remove("assignments", assignment);
   reallocate(ledger, assignment, minus);

@@ -1,7 +1,8 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { type Condition, ConditionStatus } from "../../gen/ateapi/common_pb.js";
 
-export type ConditionType = "Ready" | "OperationFailed" | "Connected" | "Benched" | "Drifted";
+export type ConditionType =
+  "Ready" | "OperationFailed" | "Resizing" | "Filled" | "Connected" | "Benched" | "Drifted";
 
 /** Why something is so: a stable word, and a sentence. */
 export interface Cause {
@@ -41,6 +42,6 @@ export function withCondition(
   return before ? conditions.map((each) => (each === before ? condition : each)) : [...conditions, condition];
 }
 
-export function without(conditions: readonly Condition[], type: ConditionType): Condition[] {
-  return conditions.filter((condition) => condition.type !== type);
+export function without(conditions: readonly Condition[], ...types: ConditionType[]): Condition[] {
+  return conditions.filter(({ type }) => !(types as string[]).includes(type));
 }

@@ -1,10 +1,11 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
-import { announce, notReady, stateOf, withStatus } from "./actor-status.js";
+import { announce, leaveQueue, notReady, stateOf, withStatus } from "./actor-status.js";
 import { assignmentOf, beginRelease, release } from "./bookings.js";
-import type { Cause } from "./conditions.js";
+import { type Cause, conditionOf } from "./conditions.js";
 import type { Ledger } from "./ledger.js";
-import { endOperation, isSettled, settle } from "./operations.js";
+import { dropMembership } from "./membership.js";
+import { endOperation, operationOf, settle } from "./operations.js";
 import { save } from "./resources.js";
 import { dropAllSnapshots, dropLocalSnapshot, holdingOf, localSnapshot, setUpload } from "./snapshots.js";
 import { keyOf, present } from "./tables.js";
@@ -20,7 +21,15 @@ export function vacate(ledger: Ledger, actor: Actor, stop: Stop): Actor {
   const assignment = assignmentOf(ledger, actor);
   if (assignment) (stop === "confirmed" ? release : beginRelease)(ledger, assignment);
   const assignedNode = localSnapshot(actor) ? present(actor.status).assignedNode : "";
-  return withStatus(actor, { workerAssignment: undefined, assignedNode });
+  // A resize that was not confirmed does not hold.
+  const desiredResources =
+    actor.status?.[conditionOf(actor, "Resizing") ? "appliedResources" : "desiredResources"];
+  return withStatus(actor, {
+    workerAssignment: undefined,
+    assignedNode,
+    desiredResources,
+    appliedResources: undefined,
+  });
 }
 
 /** Settles an actor as SUSPENDED, with the snapshots that it has. */
@@ -42,6 +51,8 @@ export function finishDelete(ledger: Ledger, actor: Actor, stop: Stop): Actor {
   dropAllSnapshots(ledger, actor);
   vacate(ledger, actor, stop);
   endOperation(ledger, actor);
+  leaveQueue(ledger, actor);
+  dropMembership(ledger, actor);
   countUse(ledger, actor, -1);
   ledger.remove("actors", actor);
   return actor;
@@ -56,7 +67,7 @@ export function endRun(ledger: Ledger, actor: Actor, stop: Stop, cause: Cause): 
   announce(ledger, "actor crashed", actor, cause.reason);
   const crash = { $typeName: "ateapi.ActorCrash", message: cause.message, crashTime: ledger.time } as const;
   const crashed = withStatus(vacate(ledger, actor, stop), { crash });
-  const failure = isSettled(actor) ? undefined : cause;
+  const failure = operationOf(ledger, actor) && cause;
   return settle(ledger, crashed, ActorState.CRASHED, notReady(cause.reason, cause.message), failure);
 }
 

@@ -29,6 +29,8 @@ export interface LedgerEvent {
     | "operation failed"
     | "actor created"
     | "actor updated"
+    | "actor resized"
+    | "actor claimed"
     | "actor paused"
     | "actor resumed"
     | "actor suspended"
@@ -51,11 +53,13 @@ export interface Ledger {
   /** The stored clock, which deadlines run on, with the servers' leases. */
   clock: Clock;
   readonly settings: Settings;
-  readonly fleet: Pick<Fleet, "inScope" | "all" | "choose" | "tally">;
+  readonly fleet: Omit<Fleet, "get" | "set" | "census">;
   newUid(): string;
   get<T extends Table>(table: T, key: Key): Records[T] | undefined;
-  /** Says that these actors are about to be read, so that they can be fetched together. */
-  needActors(keys: readonly Key[]): void;
+  /** Says that these actors are about to be read, so that they can be fetched together, with those `ahead`. */
+  needActors(keys: readonly Key[], ahead?: () => Key[]): void;
+  /** Runs a decision to learn its result, and undoes all that it wrote. */
+  rehearse<Result>(decision: Decision<Result>): Result;
   put<T extends Table>(table: T, record: Records[T]): void;
   remove<T extends Table>(table: T, record: Records[T]): void;
   /** The fleet's `choose`, timed and counted as a placement. */

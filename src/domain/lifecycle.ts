@@ -1,7 +1,15 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import { type Assignment, type Holding, Verb } from "../../gen/berth/store/v1/store_pb.js";
 import { SandboxGoal } from "../../gen/berth/v1/agent_pb.js";
-import { announce, notReady, stateOf, transition, withStatus, wrongState } from "./actor-status.js";
+import {
+  announce,
+  isWaiting,
+  notReady,
+  stateOf,
+  transition,
+  withStatus,
+  wrongState,
+} from "./actor-status.js";
 import { assignmentOf, setGoal, workerNamed } from "./bookings.js";
 import { finishDelete, finishRevert, rest } from "./endings.js";
 import type { Ledger } from "./ledger.js";
@@ -31,7 +39,8 @@ export function resumeActor(ledger: Ledger, actor: Actor, allowColdStart = false
 /** What refuses a resume before any worker is considered. */
 export function obstacleToResume(ledger: Ledger, actor: Actor): Refusal | undefined {
   const operation = operationOf(ledger, actor);
-  if (operation && operation.verb !== Verb.RESUME) return inFlight(actor, operation);
+  if (operation && operation.verb !== Verb.RESUME && operation.verb !== Verb.RESIZE)
+    return inFlight(actor, operation);
   return stateOf(actor) === ActorState.CRASHED ? wrongState(actor, "be resumed") : undefined;
 }
 
@@ -39,7 +48,8 @@ export function suspendActor(ledger: Ledger, actor: Actor, verb: Verb.SUSPEND | 
   if (joins(ledger, actor, verb)) return actor;
   if (stateOf(actor) === ActorState.SUSPENDED) {
     const holding = verb === Verb.SUSPEND ? holdingOf(ledger, actor) : undefined;
-    return holding ? beginUpload(ledger, actor, holding) : actor;
+    if (holding) return beginUpload(ledger, actor, holding);
+    return isWaiting(actor) ? rest(ledger, actor, "confirmed") : actor;
   }
   if (stateOf(actor) !== ActorState.RUNNING)
     throw wrongState(actor, `be ${verb === Verb.PAUSE ? "paused" : "suspended"}`);

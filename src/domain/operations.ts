@@ -8,7 +8,7 @@ import { metadataOf, refTo } from "./resources.js";
 import { keyOf, pathOf } from "./tables.js";
 import { templateOf } from "./templates.js";
 
-/** A stop saves nothing, so it gets less time, and a forced delete ends within a client's usual deadline. */
+/** A stop or a resize saves nothing, so it gets less time, and a forced delete ends within a client's usual deadline. */
 const STOP_MS_MAX = 20_000;
 
 const SETTLED = new Set([ActorState.RUNNING, ActorState.SUSPENDED, ActorState.CRASHED]);
@@ -67,7 +67,8 @@ export function settle(
 
 export function allowanceMs(ledger: Ledger, actor: Actor, verb: Verb): number {
   const { operationTimeoutMs } = ledger.settings;
-  if (verb === Verb.REVERT || verb === Verb.DELETE) return Math.min(operationTimeoutMs, STOP_MS_MAX);
+  if (verb === Verb.REVERT || verb === Verb.DELETE || verb === Verb.RESIZE)
+    return Math.min(operationTimeoutMs, STOP_MS_MAX);
   if (verb !== Verb.RESUME) return operationTimeoutMs;
   const probeSeconds = templateOf(ledger, actor).containers.map(
     ({ wakeupProbe }) => wakeupProbe?.timeoutSeconds ?? 0,

@@ -1,10 +1,10 @@
-import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
+import { type Actor, ActorState, type Snapshot } from "../../gen/ateapi/actor_pb.js";
 import { SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
 import type { ActorTemplate } from "../../gen/ateapi/template_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Demand } from "../scheduler/eligibility.js";
 import { noPlacement } from "../scheduler/explanation.js";
-import { announce, NO_AGENT, notReady, transition, withStatus } from "./actor-status.js";
+import { announce, NO_AGENT, notReady, resourcesOf, transition, withStatus } from "./actor-status.js";
 import { book } from "./bookings.js";
 import type { Ledger } from "./ledger.js";
 import { Refusal } from "./refusal.js";
@@ -21,15 +21,19 @@ export interface Plan {
   readonly target: Worker | Refusal;
 }
 
+/** What placement asks of a snapshot. */
+export type Saved = Pick<Snapshot, "store" | "locality" | "fidelity" | "actorTemplateUid" | "sandboxRuntime">;
+
 /** Decides a placement without making it. `choose` is the scheduler, which a resume also times. */
 export function plan(
   ledger: Ledger,
   actor: Actor,
   allowColdStart: boolean,
   choose: (demand: Demand) => Worker | undefined,
+  snapshot: Saved | undefined = latestSnapshot(actor),
 ): Plan {
   const template = templateOf(ledger, actor);
-  let demand = demandOf(actor, template);
+  let demand = demandOf(ledger, actor, snapshot);
   if (allowColdStart && demand.memoryOf && !ledger.fleet.choose(demand))
     demand = { ...demand, memoryOf: undefined };
 
@@ -52,8 +56,12 @@ export function place(ledger: Ledger, actor: Actor, worker: Worker, demand: Dema
       snapshot.locality !== "",
       cold ? SnapshotFidelity.VOLUMES : snapshot.fidelity,
     );
-  const workerAssignment = book(ledger, actor, worker, templateOf(ledger, actor).resources, restore);
-  const placed = withStatus(actor, { workerAssignment, assignedNode: worker.nodeName });
+  const workerAssignment = book(ledger, actor, worker, resourcesOf(ledger, actor), restore);
+  const placed = withStatus(actor, {
+    workerAssignment,
+    assignedNode: worker.nodeName,
+    appliedResources: actor.status?.desiredResources,
+  });
   if (worker.status?.agent) {
     const message = `placed on worker ${metadataOf(worker).name}${cold ? ", without the snapshot's memory" : ""}`;
     return transition(ledger, placed, ActorState.RESUMING, notReady("Starting", message));
@@ -62,8 +70,15 @@ export function place(ledger: Ledger, actor: Actor, worker: Worker, demand: Dema
   return transition(ledger, placed, ActorState.RUNNING, NO_AGENT);
 }
 
-function demandOf(actor: Actor, template: ActorTemplate): Demand {
-  const snapshot = latestSnapshot(actor);
+/** The least that `plan` will settle for: it finds a worker exactly if one meets this. */
+export function loosestDemand(ledger: Ledger, actor: Actor, allowColdStart: boolean): Demand {
+  const demand = demandOf(ledger, actor, latestSnapshot(actor));
+  const placementOnly = templateOf(ledger, actor).containers.length === 0 || undefined;
+  return { ...demand, memoryOf: allowColdStart ? undefined : demand.memoryOf, placementOnly };
+}
+
+function demandOf(ledger: Ledger, actor: Actor, snapshot: Saved | undefined): Demand {
+  const template = templateOf(ledger, actor);
   // Memory from another template would bring the old program back, so a change of template starts cold.
   const warm =
     snapshot?.fidelity === SnapshotFidelity.MEMORY && snapshot.actorTemplateUid === metadataOf(template).uid;
@@ -73,7 +88,8 @@ function demandOf(actor: Actor, template: ActorTemplate): Demand {
       ...Object.entries(template.workerSelector?.matchLabels ?? {}),
       ...Object.entries(actor.workerSelector?.matchLabels ?? {}),
     ],
-    size: actorSize(template.resources),
+    tolerations: template.tolerations,
+    size: actorSize(resourcesOf(ledger, actor)),
     holder: snapshot?.locality || undefined,
     store: snapshot?.store || undefined,
     memoryOf: warm ? present(snapshot.sandboxRuntime) : undefined,

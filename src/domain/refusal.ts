@@ -26,6 +26,8 @@ export type Reason =
   | "SESSION_ENDED"
   | "BOOKMARK_EXPIRED"
   | "STILL_IN_FLIGHT"
+  | "QUEUE_FULL"
+  | "RESIZE_DOES_NOT_FIT"
   | "FLEET_FULL"
   | "NO_MATCHING_WORKER"
   | "NOT_SERVED"

@@ -2,6 +2,7 @@ import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
 import {
+  type ResizeReport,
   SandboxGoal,
   SandboxPhase,
   type SandboxReport,
@@ -14,10 +15,12 @@ import { bench, forgive } from "./bench.js";
 import { release, setGoal } from "./bookings.js";
 import { type Cause, conditionOf } from "./conditions.js";
 import { endRun, rest, vacate } from "./endings.js";
+import { resumeEvacuee } from "./evacuation.js";
 import type { Ledger } from "./ledger.js";
 import { endOperation, isSettled, operationOf, settle } from "./operations.js";
 import { place, plan } from "./placement.js";
 import { Refusal } from "./refusal.js";
+import { finishResize } from "./resize.js";
 import { metadataOf, save } from "./resources.js";
 import { addSnapshot, dropLocalSnapshot, localSnapshot, makeDurable } from "./snapshots.js";
 import { keyOf, present } from "./tables.js";
@@ -56,6 +59,21 @@ export function reportUpload(ledger: Ledger, session: SessionRef, report: Upload
   return true;
 }
 
+export function reportResize(ledger: Ledger, session: SessionRef, report: ResizeReport): boolean {
+  attachedWorker(ledger, session);
+  const assignment = ledger.get("assignments", { scope: session.worker, name: report.sandboxId });
+  if (!assignment) return false;
+  if (assignment.resize?.id === report.resizeId && !assignment.booking?.releasing) {
+    finishResize(
+      ledger,
+      present(ledger.get("actors", keyOf(present(assignment.booking?.actor)))),
+      assignment,
+      clip(report.error),
+    );
+  }
+  return true;
+}
+
 export function reportSwept(ledger: Ledger, session: SessionRef, sweep: Sweep): void {
   const scope = present(attachedWorker(ledger, session).status?.agent).snapshotStore;
   const leftover = ledger.get("leftovers", { scope, name: sweep.actorUid });
@@ -88,11 +106,13 @@ function advance(
     case SandboxPhase.SAVED:
       if (saving) {
         announce(ledger, saving.local ? "actor paused" : "actor suspended", actor);
-        rest(
+        const saved = addSnapshot(
           ledger,
-          addSnapshot(ledger, actor, { ...saving, fidelity: report.fidelity }, report.snapshotUri),
-          "confirmed",
+          actor,
+          { ...saving, fidelity: report.fidelity },
+          report.snapshotUri,
         );
+        resumeEvacuee(ledger, worker, rest(ledger, saved, "confirmed"));
       } else if (assignment.goal === SandboxGoal.STOPPED) {
         endRun(ledger, actor, "confirmed", cause);
       }

@@ -3,7 +3,13 @@ import type { Ledger } from "./ledger.js";
 import { Refusal } from "./refusal.js";
 import { keyOf, pathOf, present, type Records, type Ref } from "./tables.js";
 
-const NOUNS = { atespaces: "atespace", templates: "template", workers: "worker", actors: "actor" } as const;
+const NOUNS = {
+  atespaces: "atespace",
+  templates: "template",
+  workers: "worker",
+  actors: "actor",
+  pools: "warm pool",
+} as const;
 
 /** The tables whose records the API names and versions. */
 export type ResourceTable = keyof typeof NOUNS;

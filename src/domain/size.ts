@@ -29,6 +29,14 @@ export function minus(a: Size, b: Size): Size {
   return { slots: a.slots - b.slots, cpu: a.cpu - b.cpu, memory: a.memory - b.memory };
 }
 
+export function larger(a: Size, b: Size): Size {
+  return {
+    slots: Math.max(a.slots, b.slots),
+    cpu: a.cpu > b.cpu ? a.cpu : b.cpu,
+    memory: a.memory > b.memory ? a.memory : b.memory,
+  };
+}
+
 export function sameSize(a: Size, b: Size): boolean {
   return a.slots === b.slots && a.cpu === b.cpu && a.memory === b.memory;
 }
@@ -52,7 +60,7 @@ export function describeSize(size: Size): string {
   return `${size.slots} slots, ${formatQuantity("cpu", size.cpu)} cpu, ${formatQuantity("memory", size.memory)} memory`;
 }
 
-function toResources(size: Size): Resources | undefined {
+export function toResources(size: Size): Resources | undefined {
   const limits = RESOURCE_NAMES.filter((name) => size[name] > 0n).map((name): Limits => ({
     $typeName: "ateapi.Limits",
     name,

@@ -7,10 +7,14 @@ import { type Worker, WorkerSchema } from "../../gen/ateapi/worker_pb.js";
 import {
   type Assignment,
   AssignmentSchema,
+  type Claim,
+  ClaimSchema,
   type Holding,
   HoldingSchema,
   type Leftover,
   LeftoverSchema,
+  type Member,
+  MemberSchema,
   type Operation,
   OperationSchema,
   type Timer,
@@ -18,7 +22,10 @@ import {
   TimerSchema,
   type Usage,
   UsageSchema,
+  type Waiter,
+  WaiterSchema,
 } from "../../gen/berth/store/v1/store_pb.js";
+import { type WarmPool, WarmPoolSchema } from "../../gen/berth/v1/warm_pool_pb.js";
 
 /** What each table of the ledger holds. Records are never changed in place. */
 export interface Records {
@@ -31,12 +38,18 @@ export interface Records {
   timers: Timer;
   holdings: Holding;
   leftovers: Leftover;
+  waiters: Waiter;
+  pools: WarmPool;
+  members: Member;
+  claims: Claim;
   actors: Actor;
 }
 
 export type Table = keyof Records;
-/** The tables that are held in memory. Actors are too many, and are loaded by key. */
-export type FleetTable = Exclude<Table, "actors">;
+/** The tables that grow with the actors, whose rows are loaded by key. */
+export type LoadedTable = "actors" | "claims";
+/** The rest, which are held in memory. */
+export type FleetTable = Exclude<Table, LoadedTable>;
 
 /** Rows are ordered by scope, then name. For the API's resources the scope is the atespace. */
 export interface Key {
@@ -73,11 +86,22 @@ export const TABLES: { readonly [T in Table]: TableDefinition<T> } = {
     schema: LeftoverSchema,
     keyOf: ({ store, sweep }) => ({ scope: store, name: present(sweep).actorUid }),
   },
+  waiters: { schema: WaiterSchema, keyOf: ({ actor }) => keyOf(present(actor)) },
+  pools: { schema: WarmPoolSchema, keyOf: resourceKey },
+  members: {
+    schema: MemberSchema,
+    keyOf: ({ actor, pool }) => ({ scope: `${present(actor).atespace}/${pool}`, name: present(actor).name }),
+  },
+  claims: { schema: ClaimSchema, keyOf: ({ pool, id }) => claimKey(present(pool), id) },
   actors: { schema: ActorSchema, keyOf: resourceKey },
 };
 
 export const TABLE_NAMES = Object.keys(TABLES) as Table[];
-export const FLEET_TABLES = TABLE_NAMES.filter((table) => table !== "actors");
+export const FLEET_TABLES = TABLE_NAMES.filter(isFleetTable);
+
+export function isFleetTable(table: Table): table is FleetTable {
+  return table !== "actors" && table !== "claims";
+}
 
 export function keyOf(ref: Ref): Key {
   return { scope: ref.atespace, name: ref.name };
@@ -90,6 +114,10 @@ export function unscoped(name: string): Key {
 
 export function usageKey(template: Ref, atespace: string): Key {
   return { scope: pathOf(template), name: atespace };
+}
+
+export function claimKey(pool: Ref, id: string): Key {
+  return { scope: pathOf(pool), name: id };
 }
 
 export function timerKey(worker: string, kind: TimerKind): Key {

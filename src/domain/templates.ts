@@ -22,18 +22,21 @@ export function createTemplate(ledger: Ledger, spec: ActorTemplate): ActorTempla
 export function deleteTemplate(ledger: Ledger, ref: Ref, guard: Guard | undefined): ActorTemplate {
   const template = findGuarded(ledger, "templates", ref, guard);
   // Not said how many or whose: some may be other tenants'.
-  if (ledger.fleet.inScope("usage", pathOf(ref)).length > 0) {
+  const pooled = ledger.fleet
+    .all("pools")
+    .some(({ actorTemplate }) => pathOf(present(actorTemplate)) === pathOf(ref));
+  if (pooled || ledger.fleet.inScope("usage", pathOf(ref)).length > 0) {
     throw new Refusal(
       "TEMPLATE_IN_USE",
-      `template ${pathOf(ref)} is still used by actors; delete them or move them to another template first`,
+      `template ${pathOf(ref)} is still used by ${pooled ? "warm pools" : "actors"}; delete them or move them to another template first`,
     );
   }
   ledger.remove("templates", template);
   return template;
 }
 
-export function templateOf(ledger: Ledger, actor: Actor): ActorTemplate {
-  const ref = present(actor.actorTemplate);
+export function templateOf(ledger: Ledger, user: Pick<Actor, "actorTemplate">): ActorTemplate {
+  const ref = present(user.actorTemplate);
   const template = ledger.get("templates", keyOf(ref));
   if (!template)
     throw new Refusal("TEMPLATE_MISSING", `template ${pathOf(ref)} does not exist; create it first`);

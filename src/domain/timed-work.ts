@@ -1,5 +1,5 @@
 import { ActorState } from "../../gen/ateapi/actor_pb.js";
-import { TimerKind } from "../../gen/berth/store/v1/store_pb.js";
+import { TimerKind, Verb } from "../../gen/berth/store/v1/store_pb.js";
 import type { FleetRecords } from "../scheduler/fleet-records.js";
 import { stateOf } from "./actor-status.js";
 import { detach, loseWorker } from "./agents.js";
@@ -9,7 +9,9 @@ import { conditionOf } from "./conditions.js";
 import { endRun, rest } from "./endings.js";
 import type { Ledger } from "./ledger.js";
 import { allowanceMs, verbName } from "./operations.js";
-import { type Key, present, TABLES } from "./tables.js";
+import { withdraw, withdrawReplica } from "./queue.js";
+import { abandonResize } from "./resize.js";
+import { type Key, present, type Records, TABLES } from "./tables.js";
 
 // There is no leader: every server runs all of this, and whichever comes second finds nothing to do.
 
@@ -19,6 +21,7 @@ const DUE_AT_ONCE_MAX = 2000;
 export interface Due {
   readonly operations: readonly Key[];
   readonly timers: readonly Key[];
+  readonly waiters: readonly Key[];
 }
 
 /** Moves the clock up to `nowMs`, renews a replica's lease, and ends the leases that have run out. */
@@ -31,23 +34,36 @@ export function renewLease(ledger: Ledger, replica: string, nowMs: number, lease
   }
 }
 
-/** Detaches a replica's workers. Their grace runs from its last sign of life. */
+/** For a decision that ties something to a replica, which must then have a lease that can expire. */
+export function keepLease(ledger: Ledger, replica: string): void {
+  if (replica in ledger.clock.renewedMs) return;
+  ledger.clock = { ...ledger.clock, renewedMs: { ...ledger.clock.renewedMs, [replica]: ledger.clock.nowMs } };
+}
+
+/** Ends a replica's waits for room, and detaches its workers. Their grace runs from its last sign of life. */
 export function endLease(ledger: Ledger, replica: string, why: string): void {
   const { [replica]: sinceMs = ledger.clock.nowMs, ...renewedMs } = ledger.clock.renewedMs;
   ledger.clock = { ...ledger.clock, renewedMs };
+  withdrawReplica(ledger, replica);
   for (const worker of ledger.fleet.all("workers")) {
     if (worker.status?.agent?.replica === replica) detach(ledger, worker, why, sinceMs);
   }
 }
 
 export function dueWork(fleet: FleetRecords, nowMs: number): Due {
-  const due = <T extends "operations" | "timers">(table: T): Key[] =>
-    fleet
-      .all(table)
-      .filter(({ dueMs }) => dueMs <= nowMs)
-      .slice(0, DUE_AT_ONCE_MAX)
-      .map(TABLES[table].keyOf);
-  return { operations: due("operations"), timers: due("timers") };
+  const due = <T extends keyof Due>(table: T, isDue: (record: Records[T]) => boolean): Key[] =>
+    fleet.all(table).filter(isDue).slice(0, DUE_AT_ONCE_MAX).map(TABLES[table].keyOf);
+  const passed = ({ dueMs }: { dueMs: number }): boolean => dueMs <= nowMs;
+  return {
+    operations: due("operations", passed),
+    // An evacuation reads its own timer.
+    timers: due("timers", (timer) => passed(timer) && timer.kind !== TimerKind.EVACUATE),
+    waiters: due("waiters", ({ tickets }) => tickets.some(passed)),
+  };
+}
+
+export function expireTickets(ledger: Ledger, key: Key): void {
+  withdraw(ledger, key, ({ dueMs }) => dueMs <= ledger.clock.nowMs);
 }
 
 /** Settles an actor whose deadline has passed. */
@@ -55,12 +71,13 @@ export function expireOperation(ledger: Ledger, key: Key): void {
   const operation = ledger.get("operations", key);
   if (!operation || operation.dueMs > ledger.clock.nowMs) return;
   const actor = present(ledger.get("actors", key));
-  const last = present(conditionOf(actor, "Ready"));
+  const last = present(conditionOf(actor, "Resizing") ?? conditionOf(actor, "Ready"));
   const seconds = allowanceMs(ledger, actor, operation.verb) / 1000;
   const message = `the ${verbName(operation.verb)} did not end within ${seconds} s; last seen ${last.reason}: ${last.message}`;
   const cause = { reason: "DeadlineExceeded", message };
+  if (operation.verb === Verb.RESIZE) abandonResize(ledger, actor, cause);
   // Only the upload of a paused actor has no worker, and its local snapshot is still whole.
-  if (stateOf(actor) === ActorState.SUSPENDING && hostOf(actor) === undefined)
+  else if (stateOf(actor) === ActorState.SUSPENDING && hostOf(actor) === undefined)
     rest(ledger, actor, "confirmed", cause);
   else endRun(ledger, actor, "unconfirmed", cause);
 }

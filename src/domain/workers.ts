@@ -63,8 +63,8 @@ export function deleteWorker(ledger: Ledger, ref: Ref, guard: Guard | undefined)
   // In this order, or an actor that is resuming from a pause would settle as paused before it crashed.
   endPauses(ledger, ref.name, cause);
   endSandboxes(ledger, ledger.fleet.inScope("assignments", ref.name), cause);
-  cancelTimer(ledger, ref.name, TimerKind.LOSE);
-  cancelTimer(ledger, ref.name, TimerKind.UNBENCH);
+  for (const kind of [TimerKind.LOSE, TimerKind.UNBENCH, TimerKind.EVACUATE])
+    cancelTimer(ledger, ref.name, kind);
   ledger.remove("workers", find(ledger, "workers", ref));
   return announceWorker(ledger, "worker deleted", worker);
 }

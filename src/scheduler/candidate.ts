@@ -36,7 +36,7 @@ export function candidateOf(worker: Worker): Candidate {
 }
 
 function isAvailable(worker: Worker): boolean {
-  if (worker.status?.state !== WorkerState.ACTIVE) return false;
+  if (worker.status?.state !== WorkerState.ACTIVE || worker.status.cordoned) return false;
   return !worker.status.agent || (isConnected(worker) && !conditionOf(worker, "Benched"));
 }
 

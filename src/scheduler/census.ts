@@ -10,6 +10,7 @@ export interface PoolCensus {
   readonly pool: string;
   readonly sandboxClass: string;
   readonly workers: Record<Occupancy, number>;
+  readonly restricted: Record<"cordon" | "taint", number>;
   capacity: Size;
   booked: Size;
   /** The room that a placement could take now. */
@@ -31,12 +32,23 @@ export class Census {
     let sums = this.#pools.get(key);
     if (!sums) {
       const workers = { unschedulable: 0, idle: 0, partial: 0, at_capacity: 0 };
-      sums = { namespace, pool, sandboxClass, workers, capacity: NOTHING, booked: NOTHING, free: NOTHING };
+      sums = {
+        namespace,
+        pool,
+        sandboxClass,
+        workers,
+        restricted: { cordon: 0, taint: 0 },
+        capacity: NOTHING,
+        booked: NOTHING,
+        free: NOTHING,
+      };
       this.#pools.set(key, sums);
     }
     const occupancy = occupancyOf(candidate);
     const combine = change > 0 ? plus : minus;
     sums.workers[occupancy] += change;
+    if (candidate.worker.status?.cordoned) sums.restricted.cordon += change;
+    if (candidate.worker.taints.length > 0) sums.restricted.taint += change;
     sums.capacity = combine(sums.capacity, candidate.capacity);
     sums.booked = combine(sums.booked, candidate.booked);
     if (occupancy === "idle" || occupancy === "partial")

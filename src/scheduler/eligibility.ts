@@ -1,14 +1,17 @@
 import type { SandboxRuntime } from "../../gen/ateapi/common_pb.js";
+import type { Toleration } from "../../gen/ateapi/template_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import { PlacementRule } from "../../gen/berth/v1/fleet_pb.js";
 import { fits, type Size } from "../domain/size.js";
 import type { Candidate } from "./candidate.js";
+import { tolerates } from "./taints.js";
 
 /** What an actor asks of a worker. Actors with equal demands have the same *shape*. */
 export interface Demand {
   readonly sandboxClass: string;
   /** Pairs rather than a map: the template and the actor may ask for different values of one key. */
   readonly labels: readonly (readonly [key: string, value: string])[];
+  readonly tolerations: readonly Toleration[];
   readonly size: Size;
   /** The worker that holds the actor's local snapshot. */
   readonly holder?: string;
@@ -29,16 +32,26 @@ export const RULES = Object.values(PlacementRule).filter(
 export function shapeKey({
   sandboxClass,
   labels,
+  tolerations,
   size,
   holder,
   store,
   memoryOf,
   placementOnly,
 }: Demand): string {
+  const tolerated = tolerations.map(({ key, operator, value }) => `${key},${operator},${value}`).join(" ");
   const runtime = memoryOf && JSON.stringify(memoryOf.version ?? null);
-  return [sandboxClass, size.cpu, size.memory, holder, store, placementOnly, labels.join(" "), runtime].join(
-    "\n",
-  );
+  return [
+    sandboxClass,
+    size.cpu,
+    size.memory,
+    holder,
+    store,
+    placementOnly,
+    labels.join(" "),
+    tolerated,
+    runtime,
+  ].join("\n");
 }
 
 /** The one statement of who may host whom. Placement, explanations and refusals all come from here. */
@@ -50,6 +63,7 @@ export function firstFailedRule(candidate: Candidate, demand: Demand): Rule | un
   for (const [key, value] of demand.labels) {
     if (worker.labels[key] !== value) return PlacementRule.SELECTOR;
   }
+  for (const taint of worker.taints) if (!tolerates(demand.tolerations, taint)) return PlacementRule.TAINT;
   if (demand.holder !== undefined && demand.holder !== worker.metadata?.name) return PlacementRule.SNAPSHOT;
   if (demand.store !== undefined && demand.store !== worker.status?.agent?.snapshotStore)
     return PlacementRule.SNAPSHOT;

@@ -5,14 +5,18 @@ import {
   ExplainPlacementResponseSchema,
   PlacementRule,
 } from "../../gen/berth/v1/fleet_pb.js";
+import type { Ledger } from "../domain/ledger.js";
 import type { Plan } from "../domain/placement.js";
 import { formatQuantity } from "../domain/quantity.js";
 import { Refusal } from "../domain/refusal.js";
 import { metadataOf } from "../domain/resources.js";
 import { RESOURCE_NAMES, type Size } from "../domain/size.js";
 import { present } from "../domain/tables.js";
-import type { Demand, Rule } from "./eligibility.js";
+import { type Demand, firstFailedRule, type Rule } from "./eligibility.js";
 import type { Tally } from "./shape.js";
+import { describeTaint, tolerates } from "./taints.js";
+
+const TAINTS_NAMED_MAX = 5;
 
 /** For each rule: what the workers that fail it are, and what to do when they are the closest to fitting. */
 const WORDING: Record<Rule, { readonly failing: string; readonly advice: (demand: Demand) => string }> = {
@@ -28,6 +32,10 @@ const WORDING: Record<Rule, { readonly failing: string; readonly advice: (demand
   [PlacementRule.SELECTOR]: {
     failing: "not matching the selector",
     advice: () => "check the selectors of the actor and its template against the workers' labels",
+  },
+  [PlacementRule.TAINT]: {
+    failing: "with a taint that is not tolerated",
+    advice: () => "add a toleration to the template or remove the taint, which explain names",
   },
   [PlacementRule.SNAPSHOT]: {
     failing: "unable to reach the snapshot",
@@ -54,7 +62,14 @@ export function noPlacement(demand: Demand, tally: Tally): Refusal {
   );
 }
 
-export function explain(actor: Actor, { demand, target }: Plan, tally: Tally): ExplainPlacementResponse {
+export function explain(
+  actor: Actor,
+  { demand, target }: Plan,
+  fleet: Ledger["fleet"],
+): ExplainPlacementResponse {
+  const tally = fleet.tally(demand);
+  const describe = (rule: Rule): string =>
+    WORDING[rule].failing + (rule === PlacementRule.TAINT ? ` (${taintsAgainst(demand, fleet)})` : "");
   const explanation = create(ExplainPlacementResponseSchema, {
     sandboxClass: demand.sandboxClass,
     totalWorkers: totalOf(tally),
@@ -62,7 +77,7 @@ export function explain(actor: Actor, { demand, target }: Plan, tally: Tally): E
     exclusions: tally.excluded.map(([rule, workers]) => ({
       rule,
       workers,
-      description: WORDING[rule].failing,
+      description: describe(rule),
     })),
   });
   const { state, workerAssignment } = present(actor.status);
@@ -73,6 +88,23 @@ export function explain(actor: Actor, { demand, target }: Plan, tally: Tally): E
     return { ...explanation, refusalReason: target.reason, summary: target.message };
   const worker = metadataOf(target).name;
   return { ...explanation, worker, summary: `would go to worker ${worker}; ${describeTally(tally)}` };
+}
+
+/** This visits the workers, which an explanation can afford and a refusal cannot. */
+function taintsAgainst(demand: Demand, fleet: Ledger["fleet"]): string {
+  const names = new Set<string>();
+  for (const worker of fleet.each("workers", "")) {
+    if (
+      worker.taints.length === 0 ||
+      firstFailedRule(present(fleet.candidate(metadataOf(worker).name)), demand) !== PlacementRule.TAINT
+    )
+      continue;
+    for (const taint of worker.taints)
+      if (!tolerates(demand.tolerations, taint)) names.add(describeTaint(taint));
+    if (names.size > TAINTS_NAMED_MAX)
+      return `${[...names].slice(0, TAINTS_NAMED_MAX).join(", ")} and others`;
+  }
+  return [...names].join(", ");
 }
 
 function describeTally(tally: Tally): string {

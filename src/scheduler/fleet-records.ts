@@ -14,6 +14,9 @@ export class FleetRecords {
     timers: new Map(),
     holdings: new Map(),
     leftovers: new Map(),
+    waiters: new Map(),
+    pools: new Map(),
+    members: new Map(),
   };
 
   get<T extends FleetTable>(table: T, key: Key): Records[T] | undefined {
@@ -21,7 +24,12 @@ export class FleetRecords {
   }
 
   inScope<T extends FleetTable>(table: T, scope: string): Records[T][] {
-    return [...(this.#tables[table].get(scope)?.values() ?? [])];
+    return [...this.each(table, scope)];
+  }
+
+  /** Without a copy, for a reader that stops early and writes nothing meanwhile. */
+  each<T extends FleetTable>(table: T, scope: string): Iterable<Records[T]> {
+    return this.#tables[table].get(scope)?.values() ?? [];
   }
 
   all<T extends FleetTable>(table: T): Records[T][] {

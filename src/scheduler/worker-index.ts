@@ -39,7 +39,7 @@ export class WorkerIndex {
 
   choose(demand: Demand): Worker | undefined {
     if (demand.holder !== undefined) {
-      const holder = this.#named(demand.holder);
+      const holder = this.named(demand.holder);
       return holder && firstFailedRule(holder, demand) === undefined ? holder.worker : undefined;
     }
     const direction = this.#policy === "spread" ? 1 : -1;
@@ -57,11 +57,11 @@ export class WorkerIndex {
     // only the holder is judged apart.
     const unheld = { ...demand, holder: NO_WORKER };
     const tally = this.#shapeOf(unheld).tally();
-    const holder = this.#named(demand.holder);
+    const holder = this.named(demand.holder);
     return holder ? recount(tally, firstFailedRule(holder, unheld), firstFailedRule(holder, demand)) : tally;
   }
 
-  #named(name: string): Candidate | undefined {
+  named(name: string): Candidate | undefined {
     return this.#seats[this.#seatsByName.get(name) ?? -1];
   }
 

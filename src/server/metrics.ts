@@ -13,12 +13,15 @@ const LEVELS = {
   berth_write_queue_length: "Decisions that wait for a commit.",
   berth_agents_attached: "Agent streams that this server holds.",
   berth_watches_open: "Watches that this server holds.",
+  berth_evacuations_running: "Workers that are being evacuated.",
   berth_operations_in_flight: "Actors in a state in between.",
 };
 
 /** What is read afresh for each scrape. */
 export interface Readings {
   readonly pools: readonly PoolCensus[];
+  readonly waiting: readonly { sandboxClass: string; reason: string; actors: number }[];
+  readonly warmPools: readonly { sandboxClass: string; size: number; ready: number }[];
   readonly levels: Record<keyof typeof LEVELS, number>;
 }
 
@@ -52,6 +55,9 @@ export class Metrics {
   readonly registrations = this.#counter("berth_registrations_total", "Valid RegisterWorker calls.", [
     "outcome",
   ]);
+  readonly claims = this.#counter("berth_claims_total", "Claims on warm pools that got an actor.", [
+    "outcome",
+  ]);
   readonly commits = this.#histogram(
     "berth_commit_duration_seconds",
     "Time from asking for the write lock to a durable commit.",
@@ -77,13 +83,41 @@ export class Metrics {
     "ate_sandbox_class",
     "state",
   ]);
+  readonly #restricted = this.#gauge(
+    "berth_workers_restricted",
+    "Workers that are cordoned, or have a taint.",
+    ["ate_sandbox_class", "by"],
+  );
+  readonly #waiting = this.#gauge("berth_waiting_actors", "Actors that are queued for room.", [
+    "ate_sandbox_class",
+    "reason",
+  ]);
+  readonly #warm = this.#gauge("berth_warm_pool_actors", "Members that warm pools want, and have ready.", [
+    "ate_sandbox_class",
+    "state",
+  ]);
   readonly #levels = Object.entries(LEVELS).map(
     ([name, help]) => [name as keyof typeof LEVELS, this.#gauge(name, help, [])] as const,
   );
 
-  async render({ pools, levels }: Readings): Promise<string> {
-    for (const gauge of [this.#workers, this.#slots, this.#cpu, this.#memory]) gauge.reset();
+  async render({ pools, waiting, warmPools, levels }: Readings): Promise<string> {
+    for (const gauge of [
+      this.#workers,
+      this.#slots,
+      this.#cpu,
+      this.#memory,
+      this.#restricted,
+      this.#waiting,
+      this.#warm,
+    ])
+      gauge.reset();
     for (const pool of pools) this.#addPool(pool);
+    for (const { sandboxClass, reason, actors } of waiting)
+      this.#waiting.labels(sandboxClass, reason).inc(actors);
+    for (const { sandboxClass, size, ready } of warmPools) {
+      this.#warm.labels(sandboxClass, "wanted").inc(size);
+      this.#warm.labels(sandboxClass, "ready").inc(ready);
+    }
     for (const [name, gauge] of this.#levels) gauge.set(levels[name]);
     return (await Promise.all([this.#registry.metrics(), processMetrics().metrics()])).join("\n");
   }
@@ -92,6 +126,11 @@ export class Metrics {
     for (const [state, workers] of Object.entries(sums.workers)) {
       this.#workers.labels(sums.namespace, sums.pool, state, sums.sandboxClass).set(workers);
     }
+    for (const [by, workers] of Object.entries(sums.restricted))
+      this.#restricted.labels(sums.sandboxClass, by).inc(workers);
+    // An autoscaler needs to see the demand fall to zero, not vanish.
+    for (const reason of ["FLEET_FULL", "NO_MATCHING_WORKER"])
+      this.#waiting.labels(sums.sandboxClass, reason).inc(0);
     for (const state of ["booked", "free"] as const) {
       this.#slots.labels(sums.sandboxClass, state).inc(sums[state].slots);
       this.#cpu.labels(sums.sandboxClass, state).inc(toUnits(sums[state].cpu));

@@ -1,5 +1,8 @@
 import { Registry } from "prom-client";
+import { TimerKind } from "../../gen/berth/store/v1/store_pb.js";
 import type { ControlPlane } from "../control/control-plane.js";
+import { templateClass } from "../domain/sandbox-class.js";
+import { keyOf, present } from "../domain/tables.js";
 import { MIGRATIONS } from "../store/migrations.js";
 import type { Guard } from "./auth/guard.js";
 import type { Page, Pages, Reply } from "./http-listener.js";
@@ -46,7 +49,20 @@ export function operatorPages(
 function read({ writer, sessions, feed }: ControlPlane): Promise<Readings> {
   return writer.look((fleet) => ({
     pools: fleet.census.pools(),
+    waiting: fleet.line.lanes().flatMap(({ demand: { sandboxClass }, waiters }) => {
+      const full = waiters.filter(({ reason }) => reason === "FLEET_FULL").length;
+      return [
+        { sandboxClass, reason: "FLEET_FULL", actors: full },
+        { sandboxClass, reason: "NO_MATCHING_WORKER", actors: waiters.length - full },
+      ];
+    }),
+    warmPools: fleet.all("pools").map(({ actorTemplate, size, status }) => ({
+      sandboxClass: templateClass(present(fleet.get("templates", keyOf(present(actorTemplate))))),
+      size,
+      ready: status?.ready ?? 0,
+    })),
     levels: {
+      berth_evacuations_running: fleet.inScope("timers", String(TimerKind.EVACUATE)).length,
       berth_store_revision: writer.revision,
       berth_store_lag_seconds: writer.lagMs / 1000,
       berth_write_queue_length: writer.queued,

@@ -1,6 +1,6 @@
 import type { Code } from "@connectrpc/connect";
 import type { Logger } from "pino";
-import type { ApiObserver, Operation, RegistrationOutcome } from "../api/context.js";
+import type { ApiObserver, ClaimOutcome, Operation, RegistrationOutcome } from "../api/context.js";
 import { codeName, codeOf } from "../api/status.js";
 import type { ControlObserver } from "../control/control-plane.js";
 import type { LedgerEvent } from "../domain/ledger.js";
@@ -80,6 +80,10 @@ export class Telemetry implements ControlObserver, ApiObserver {
 
   registered(outcome: RegistrationOutcome): void {
     this.metrics.registrations.inc({ outcome });
+  }
+
+  claimed(outcome: ClaimOutcome): void {
+    this.metrics.claims.inc({ outcome });
   }
 
   classMismatch(worker: string, fixed: string, reported: string): void {

@@ -1,15 +1,15 @@
 import type { Row } from "../../gen/berth/store/v1/store_pb.js";
 import type { Decision, LedgerEvent } from "../domain/ledger.js";
-import type { Key } from "../domain/tables.js";
+import { serveWaiters } from "../domain/queue.js";
 import { type Change, encodeChange, rowId } from "./codec.js";
 import type { Reader } from "./driver.js";
 import { type Placement, Transaction } from "./transaction.js";
-import { ActorsNeeded, type Workspace } from "./workspace.js";
+import { RowsNeeded, type Wanted, type Workspace } from "./workspace.js";
 
 /** A decision in the queue, with the caller that waits for it. */
 export interface Submission {
   readonly decision: Decision<unknown>;
-  readonly actors: readonly Key[];
+  readonly wanted: readonly Wanted[];
   readonly resolve: (result: unknown) => void;
   readonly reject: (error: unknown) => void;
 }
@@ -25,6 +25,8 @@ export class OpenBatch {
   readonly rows: Row[] = [];
   readonly events: LedgerEvent[] = [];
   readonly placements: Placement[] = [];
+  /** What went wrong in work that has no caller to tell. */
+  readonly bugs: unknown[] = [];
   readonly #answers: { submission: Submission; deliver: () => void }[] = [];
   readonly #workspace: Workspace;
   #bytes = 0;
@@ -43,13 +45,13 @@ export class OpenBatch {
     try {
       await this.#workspace.load(
         reader,
-        front.flatMap(({ actors }) => actors),
+        front.flatMap(({ wanted }) => wanted),
       );
       for (const submission of front) {
-        // Each round loads an actor that the last one lacked, so this ends.
-        for (let needed = this.#run(submission); needed; needed = this.#run(submission)) {
-          await this.#workspace.load(reader, needed.keys);
-        }
+        const first = this.changes.length;
+        this.#answers.push({ submission, deliver: await this.#decide(submission, reader) });
+        if (this.#workspace.fleet.line.shapes > 0)
+          await this.#serveWaiters(this.changes.slice(first), reader);
         if (this.#bytes >= BATCH_BYTES_MAX) break;
       }
     } finally {
@@ -72,20 +74,44 @@ export class OpenBatch {
     for (const { submission } of this.#answers) submission.reject(error);
   }
 
-  #run(submission: Submission): ActorsNeeded | undefined {
-    const mark = this.#workspace.mark;
-    const transaction = new Transaction(this.#workspace);
-    try {
-      const result = submission.decision(transaction);
-      this.#keep(transaction);
-      this.#answers.push({ submission, deliver: () => submission.resolve(result) });
-    } catch (error) {
-      this.#workspace.undo(mark);
-      if (error instanceof ActorsNeeded) return error;
-      this.#answers.push({ submission, deliver: () => submission.reject(error) });
+  /** Returns the function that answers the caller. */
+  async #decide(
+    { decision, resolve, reject }: Omit<Submission, "wanted">,
+    reader: Reader,
+  ): Promise<() => void> {
+    // Each round loads a row that the last one lacked, so this ends.
+    for (;;) {
+      const mark = this.#workspace.mark;
+      const transaction = new Transaction(this.#workspace);
+      let deliver: () => void;
+      try {
+        const result = decision(transaction);
+        this.#keep(transaction);
+        deliver = () => resolve(result);
+      } catch (error) {
+        this.#workspace.undo(mark);
+        if (error instanceof RowsNeeded) {
+          await this.#workspace.load(reader, error.wanted);
+          continue;
+        }
+        deliver = () => reject(error);
+      }
+      for (const placement of transaction.placements) this.placements.push(placement);
+      return deliver;
     }
-    for (const placement of transaction.placements) this.placements.push(placement);
-    return undefined;
+  }
+
+  /** Straight after the decision that may have made room, so that no later one can take that room first. */
+  async #serveWaiters(changes: readonly Change[], reader: Reader): Promise<void> {
+    const workers = changes.flatMap(({ table, key }) => (table === "workers" ? key.name : []));
+    if (workers.length === 0) return;
+    const reject = (error: unknown): void => void this.bugs.push(error);
+    (
+      await this.#decide(
+        { decision: (ledger) => serveWaiters(ledger, workers), resolve: () => undefined, reject },
+        reader,
+      )
+    )();
   }
 
   #keep(transaction: Transaction): void {

@@ -12,7 +12,9 @@ export interface Migration {
 }
 
 const FIRST_TABLES =
-  "atespaces templates workers assignments usage operations timers holdings leftovers actors".split(" ");
+  "atespaces templates workers assignments usage operations timers holdings leftovers waiters pools members claims actors".split(
+    " ",
+  );
 
 /** Step N, counting from 1, makes format version N. */
 export const MIGRATIONS: readonly Migration[] = [

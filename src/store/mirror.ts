@@ -1,3 +1,4 @@
+import { type FleetTable, isFleetTable, type Records } from "../domain/tables.js";
 import { Fleet } from "../scheduler/fleet.js";
 import type { Policy } from "../scheduler/shape.js";
 import { type Commit, decodeCommit } from "./codec.js";
@@ -35,7 +36,8 @@ export class Mirror {
       for (const commit of entries.map(decodeCommit)) {
         if (commit.revision - commit.changes.length !== this.head.revision) return false;
         for (const { table, key, record, deleted } of commit.changes) {
-          if (table !== "actors") this.fleet.set(table, key, deleted ? undefined : record);
+          if (isFleetTable(table))
+            this.fleet.set(table, key, deleted ? undefined : (record as Records[FleetTable]));
         }
         this.advance(commit);
       }

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
-import type { Ledger, LedgerEvent, Settings } from "../domain/ledger.js";
+import type { Decision, Ledger, LedgerEvent, Settings } from "../domain/ledger.js";
 import { type Key, type Records, type Table, TABLES } from "../domain/tables.js";
 import type { Demand } from "../scheduler/eligibility.js";
 import type { Fleet } from "../scheduler/fleet.js";
@@ -43,8 +43,17 @@ export class Transaction implements Ledger {
     return this.#workspace.get(table, key);
   }
 
-  needActors(keys: readonly Key[]): void {
-    this.#workspace.need(keys);
+  needActors(keys: readonly Key[], ahead?: () => Key[]): void {
+    this.#workspace.need(keys, ahead);
+  }
+
+  rehearse<Result>(decision: Decision<Result>): Result {
+    const { mark } = this.#workspace;
+    try {
+      return decision(new Transaction(this.#workspace));
+    } finally {
+      this.#workspace.undo(mark);
+    }
   }
 
   put<T extends Table>(table: T, record: Records[T]): void {

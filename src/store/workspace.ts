@@ -1,21 +1,30 @@
-import type { Actor } from "../../gen/ateapi/actor_pb.js";
 import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
 import type { Settings } from "../domain/ledger.js";
-import type { FleetTable, Key, Records, Table } from "../domain/tables.js";
+import {
+  type FleetTable,
+  isFleetTable,
+  type Key,
+  type LoadedTable,
+  type Records,
+  type Table,
+} from "../domain/tables.js";
 import type { Fleet } from "../scheduler/fleet.js";
 import { decodeRecord, rowId } from "./codec.js";
 import type { Reader } from "./driver.js";
 
-/** Interrupts a decision that wants actors which the batch has not loaded. It is run again with them. */
-export class ActorsNeeded extends Error {
-  constructor(readonly keys: readonly Key[]) {
-    super("a decision needs more actors loaded");
+/** A row that is not held in memory: an actor, unless it names another table. */
+export type Wanted = Key & { readonly table?: LoadedTable };
+
+/** Interrupts a decision that wants rows which the batch has not loaded. It is run again with them. */
+export class RowsNeeded extends Error {
+  constructor(readonly wanted: readonly Wanted[]) {
+    super("a decision needs more rows loaded");
   }
 }
 
-/** The state that one batch decides on: the fleet, and the actors loaded for it. Every write can be undone. */
+/** The state that one batch decides on: the fleet, and the rows loaded for it. Every write can be undone. */
 export class Workspace {
-  readonly #actors = new Map<string, Actor | undefined>();
+  readonly #loaded = new Map<string, Records[Table] | undefined>();
   readonly #journal: { table: Table; key: Key; before: Records[Table] | undefined }[] = [];
 
   constructor(
@@ -29,24 +38,27 @@ export class Workspace {
     return this.#journal.length;
   }
 
-  async load(reader: Reader, keys: readonly Key[]): Promise<void> {
-    const missing = this.#missing(keys);
-    if (missing.length === 0) return;
-    const rows = await reader.rows("actors", missing);
-    for (const key of missing) this.#set("actors", key, undefined);
-    for (const row of rows) this.#set("actors", row, decodeRecord("actors", row.body));
+  async load(reader: Reader, wanted: readonly Wanted[]): Promise<void> {
+    const missing = this.#missing(wanted);
+    for (const table of ["actors", "claims"] as const) {
+      const keys = missing.filter((each) => (each.table ?? "actors") === table);
+      if (keys.length === 0) continue;
+      const rows = await reader.rows(table, keys);
+      for (const key of keys) this.#set(table, key, undefined);
+      for (const row of rows) this.#set(table, row, decodeRecord(table, row.body));
+    }
   }
 
-  need(keys: readonly Key[]): void {
-    const missing = this.#missing(keys);
-    if (missing.length > 0) throw new ActorsNeeded(missing);
+  need(wanted: readonly Wanted[], ahead?: () => Wanted[]): void {
+    const missing = this.#missing(wanted);
+    if (missing.length > 0) throw new RowsNeeded([...missing, ...(ahead?.() ?? [])]);
   }
 
   get<T extends Table>(table: T, key: Key): Records[T] | undefined {
-    if (table !== "actors") return this.fleet.get(table, key) as Records[T] | undefined;
-    const actor = this.#actors.get(rowId(table, key));
-    if (!actor) this.need([key]);
-    return actor as Records[T] | undefined;
+    if (isFleetTable(table)) return this.fleet.get(table, key);
+    const record = this.#loaded.get(rowId(table, key));
+    if (!record) this.need([{ scope: key.scope, name: key.name, table: table as LoadedTable }]);
+    return record as Records[T] | undefined;
   }
 
   write<T extends Table>(table: T, key: Key, record: Records[T] | undefined): void {
@@ -59,11 +71,11 @@ export class Workspace {
   }
 
   #set(table: Table, key: Key, record: Records[Table] | undefined): void {
-    if (table === "actors") this.#actors.set(rowId(table, key), record as Actor | undefined);
-    else this.fleet.set(table, key, record as Records[FleetTable] | undefined);
+    if (isFleetTable(table)) this.fleet.set(table, key, record as Records[FleetTable] | undefined);
+    else this.#loaded.set(rowId(table, key), record);
   }
 
-  #missing(keys: readonly Key[]): Key[] {
-    return keys.filter((key) => !this.#actors.has(rowId("actors", key)));
+  #missing(wanted: readonly Wanted[]): Wanted[] {
+    return wanted.filter((each) => !this.#loaded.has(rowId(each.table ?? "actors", each)));
   }
 }

@@ -3,7 +3,6 @@ import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { type Clock, ClockSchema } from "../../gen/berth/store/v1/store_pb.js";
 import type { Decision, LedgerEvent, Settings } from "../domain/ledger.js";
 import { Refusal } from "../domain/refusal.js";
-import type { Key } from "../domain/tables.js";
 import type { Fleet } from "../scheduler/fleet.js";
 import type { Policy } from "../scheduler/shape.js";
 import { OpenBatch, type Submission } from "./batch.js";
@@ -12,7 +11,7 @@ import type { Driver, Head, Lock } from "./driver.js";
 import { LogTrimmer } from "./log-trimmer.js";
 import { type Follower, Mirror } from "./mirror.js";
 import type { Placement } from "./transaction.js";
-import { Workspace } from "./workspace.js";
+import { type Wanted, Workspace } from "./workspace.js";
 
 /** The calls in the queue are counted too, but a few large ones could fill the memory first. */
 const QUEUED_BYTES_MAX = 64 * 1024 * 1024;
@@ -23,6 +22,7 @@ export interface WriterObserver {
   committed(decisions: number, seconds: number): void;
   placed(placement: Placement, committed: boolean): void;
   happened(event: LedgerEvent): void;
+  bug(where: string, error: unknown): void;
   /** Called when the store begins to fail, and with undefined when it has recovered. */
   storeTrouble(error: unknown): void;
 }
@@ -94,15 +94,15 @@ export class Writer {
   }
 
   /**
-   * Resolves once the decision's writes are on disk. Naming the `actors` that it reads saves a query.
+   * Resolves once the decision's writes are on disk. Naming the rows that it reads, as `wanted`, saves a query.
    * `bytes` is the size of its request, where that can be large.
    */
-  decide<Result>(decision: Decision<Result>, actors: readonly Key[] = [], bytes = 0): Promise<Result> {
+  decide<Result>(decision: Decision<Result>, wanted: readonly Wanted[] = [], bytes = 0): Promise<Result> {
     if (this.#queue.length >= this.#options.writeQueueMax || this.#queuedBytes + bytes > QUEUED_BYTES_MAX) {
       const message = `the write queue is full (${this.#queue.length} calls) and nothing was changed; retry with backoff`;
       return Promise.reject(new Refusal("OVERLOADED", message));
     }
-    const decided = this.#submit(this.#queue, decision, actors);
+    const decided = this.#submit(this.#queue, decision, wanted);
     this.#queuedBytes += bytes;
     return bytes > 0 ? decided.finally(() => (this.#queuedBytes -= bytes)) : decided;
   }
@@ -129,10 +129,14 @@ export class Writer {
     await this.#loop;
   }
 
-  #submit<Result>(queue: Submission[], decision: Decision<Result>, actors: readonly Key[]): Promise<Result> {
+  #submit<Result>(
+    queue: Submission[],
+    decision: Decision<Result>,
+    wanted: readonly Wanted[],
+  ): Promise<Result> {
     if (this.#closed) return Promise.reject(shuttingDown());
     return new Promise((resolve, reject) => {
-      queue.push({ decision, actors, resolve: resolve as (result: unknown) => void, reject });
+      queue.push({ decision, wanted, resolve: resolve as (result: unknown) => void, reject });
       this.#wake();
     });
   }
@@ -213,6 +217,7 @@ export class Writer {
     }
     for (const placement of batch.placements) observer.placed(placement, true);
     for (const event of batch.events) observer.happened(event);
+    for (const error of batch.bugs) observer.bug("serving waiters", error);
   }
 
   async #commit(lock: Lock, batch: OpenBatch, clock: Clock): Promise<void> {

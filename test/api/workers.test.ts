@@ -48,6 +48,7 @@ test("a new worker is ACTIVE with defaults, and no class or capacity whatever it
     restorableRuntimes: [],
     conditions: [],
     createdBy: "",
+    cordoned: false,
   });
 });
 

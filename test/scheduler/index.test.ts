@@ -58,6 +58,7 @@ function toDemand({ sandboxClass, labels, cpu, memory, holder, store, schema }) 
   return {
     sandboxClass,
     labels: Object.entries<string>(labels),
+    tolerations: [],
     size,
     holder,
     store,

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/agent.proto.
  */
 export const file_berth_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChRiZXJ0aC92MS9hZ2VudC5wcm90bxIIYmVydGgudjEi3gEKDUF0dGFjaFJlcXVlc3QSIAoFaGVsbG8YASABKAsyDy5iZXJ0aC52MS5IZWxsb0gAEigKCWhlYXJ0YmVhdBgCIAEoCzITLmJlcnRoLnYxLkhlYXJ0YmVhdEgAEioKB3NhbmRib3gYAyABKAsyFy5iZXJ0aC52MS5TYW5kYm94UmVwb3J0SAASKAoGdXBsb2FkGAQgASgLMhYuYmVydGgudjEuVXBsb2FkUmVwb3J0SAASIAoFc3dlcHQYBSABKAsyDy5iZXJ0aC52MS5Td2VlcEgAQgkKB21lc3NhZ2Ui7wIKDkF0dGFjaFJlc3BvbnNlEiQKB3dlbGNvbWUYASABKAsyES5iZXJ0aC52MS5XZWxjb21lSAASKAoJaGVhcnRiZWF0GAIgASgLMhMuYmVydGgudjEuSGVhcnRiZWF0SAASJAoHc2FuZGJveBgDIAEoCzIRLmJlcnRoLnYxLlNhbmRib3hIABIXCg1zYW5kYm94X2VuZGVkGAQgASgJSAASMQoObG9jYWxfc25hcHNob3QYBSABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90SAASHgoUbG9jYWxfc25hcHNob3RfZW5kZWQYBiABKAlIABIiCgZzeW5jZWQYByABKAsyEC5iZXJ0aC52MS5TeW5jZWRIABIgCgVzd2VlcBgIIAEoCzIPLmJlcnRoLnYxLlN3ZWVwSAASKgoHcmVmdXNlZBgJIAEoCzIXLmJlcnRoLnYxLlJlcG9ydFJlZnVzZWRIAEIJCgdtZXNzYWdlIrwBCgVIZWxsbxIOCgZ3b3JrZXIYASABKAkSEgoKd29ya2VyX3VpZBgCIAEoCRITCgtpbmNhcm5hdGlvbhgDIAEoAxISCgpwcm9jZXNzX2lkGAQgASgJEg8KB2F0dGVtcHQYBSABKAMSFgoOc25hcHNob3Rfc3RvcmUYBiABKAkSEwoLc2FuZGJveF9pZHMYByADKAkSFQoNc2FuZGJveF9jbGFzcxgIIAEoCRIRCglsZWRnZXJfaWQYCSABKAkiZAoHV2VsY29tZRISCgp3b3JrZXJfdWlkGAEgASgJEhMKC2luY2FybmF0aW9uGAIgASgDEh0KFWhlYXJ0YmVhdF9pbnRlcnZhbF9tcxgDIAEoBRIRCglsZWRnZXJfaWQYBCABKAkiCAoGU3luY2VkIiAKCUhlYXJ0YmVhdBITCgtzYW5kYm94X2lkcxgBIAMoCSKLAgoHU2FuZGJveBIKCgJpZBgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYWN0b3JfdWlkGAMgASgJEiMKBGdvYWwYBCABKA4yFS5iZXJ0aC52MS5TYW5kYm94R29hbBInCgh0ZW1wbGF0ZRgFIAEoCzIVLmF0ZWFwaS5BY3RvclRlbXBsYXRlEiQKCXJlc291cmNlcxgGIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSJgoHcmVzdG9yZRgHIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEiMKBHNhdmUYCCABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZiJqCgtTbmFwc2hvdFJlZhIMCgR1dWlkGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAUSDQoFbG9jYWwYAyABKAgSKgoIZmlkZWxpdHkYBCABKA4yGC5hdGVhcGkuU25hcHNob3RGaWRlbGl0eSKIAgoNU2FuZGJveFJlcG9ydBIKCgJpZBgBIAEoCRIlCgVwaGFzZRgCIAEoDjIWLmJlcnRoLnYxLlNhbmRib3hQaGFzZRIOCgZyZWFzb24YAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIPCgdhZGRyZXNzGAUgASgJEhQKDHdvcmtlcl9mYXVsdBgGIAEoCBIVCg1zbmFwc2hvdF91dWlkGAcgASgJEioKCGZpZGVsaXR5GAggASgOMhguYXRlYXBpLlNuYXBzaG90RmlkZWxpdHkSFAoMc25hcHNob3RfdXJpGAkgASgJEiMKBGdvYWwYCiABKA4yFS5iZXJ0aC52MS5TYW5kYm94R29hbCJeCg1Mb2NhbFNuYXBzaG90EhEKCWFjdG9yX3VpZBgBIAEoCRInCghzbmFwc2hvdBgCIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEhEKCXVwbG9hZF9pZBgDIAEoCSJdCgxVcGxvYWRSZXBvcnQSFQoNc25hcHNob3RfdXVpZBgBIAEoCRIRCgl1cGxvYWRfaWQYAiABKAkSFAoMc25hcHNob3RfdXJpGAMgASgJEg0KBWVycm9yGAQgASgJIjgKBVN3ZWVwEhEKCWFjdG9yX3VpZBgBIAEoCRIcChRrZWVwX2Zyb21fZ2VuZXJhdGlvbhgCIAEoBSIxCg1SZXBvcnRSZWZ1c2VkEg8KB3N1YmplY3QYASABKAkSDwoHbWVzc2FnZRgCIAEoCSp3CgtTYW5kYm94R29hbBIcChhTQU5EQk9YX0dPQUxfVU5TUEVDSUZJRUQQABIYChRTQU5EQk9YX0dPQUxfUlVOTklORxABEhYKElNBTkRCT1hfR09BTF9TQVZFRBACEhgKFFNBTkRCT1hfR09BTF9TVE9QUEVEEAMqzgEKDFNhbmRib3hQaGFzZRIdChlTQU5EQk9YX1BIQVNFX1VOU1BFQ0lGSUVEEAASGQoVU0FOREJPWF9QSEFTRV9XT1JLSU5HEAESFwoTU0FOREJPWF9QSEFTRV9SRUFEWRACEhgKFFNBTkRCT1hfUEhBU0VfRkFJTEVEEAMSFwoTU0FOREJPWF9QSEFTRV9TQVZFRBAEEh0KGVNBTkRCT1hfUEhBU0VfU0FWRV9GQUlMRUQQBRIZChVTQU5EQk9YX1BIQVNFX1NUT1BQRUQQBjJPCgxBZ2VudFNlcnZpY2USPwoGQXR0YWNoEhcuYmVydGgudjEuQXR0YWNoUmVxdWVzdBoYLmJlcnRoLnYxLkF0dGFjaFJlc3BvbnNlKAEwAWIGcHJvdG8z", [file_ateapi_common, file_ateapi_template]);
+  fileDesc("ChRiZXJ0aC92MS9hZ2VudC5wcm90bxIIYmVydGgudjEiiAIKDUF0dGFjaFJlcXVlc3QSIAoFaGVsbG8YASABKAsyDy5iZXJ0aC52MS5IZWxsb0gAEigKCWhlYXJ0YmVhdBgCIAEoCzITLmJlcnRoLnYxLkhlYXJ0YmVhdEgAEioKB3NhbmRib3gYAyABKAsyFy5iZXJ0aC52MS5TYW5kYm94UmVwb3J0SAASKAoGdXBsb2FkGAQgASgLMhYuYmVydGgudjEuVXBsb2FkUmVwb3J0SAASIAoFc3dlcHQYBSABKAsyDy5iZXJ0aC52MS5Td2VlcEgAEigKBnJlc2l6ZRgGIAEoCzIWLmJlcnRoLnYxLlJlc2l6ZVJlcG9ydEgAQgkKB21lc3NhZ2Ui7wIKDkF0dGFjaFJlc3BvbnNlEiQKB3dlbGNvbWUYASABKAsyES5iZXJ0aC52MS5XZWxjb21lSAASKAoJaGVhcnRiZWF0GAIgASgLMhMuYmVydGgudjEuSGVhcnRiZWF0SAASJAoHc2FuZGJveBgDIAEoCzIRLmJlcnRoLnYxLlNhbmRib3hIABIXCg1zYW5kYm94X2VuZGVkGAQgASgJSAASMQoObG9jYWxfc25hcHNob3QYBSABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90SAASHgoUbG9jYWxfc25hcHNob3RfZW5kZWQYBiABKAlIABIiCgZzeW5jZWQYByABKAsyEC5iZXJ0aC52MS5TeW5jZWRIABIgCgVzd2VlcBgIIAEoCzIPLmJlcnRoLnYxLlN3ZWVwSAASKgoHcmVmdXNlZBgJIAEoCzIXLmJlcnRoLnYxLlJlcG9ydFJlZnVzZWRIAEIJCgdtZXNzYWdlIrwBCgVIZWxsbxIOCgZ3b3JrZXIYASABKAkSEgoKd29ya2VyX3VpZBgCIAEoCRITCgtpbmNhcm5hdGlvbhgDIAEoAxISCgpwcm9jZXNzX2lkGAQgASgJEg8KB2F0dGVtcHQYBSABKAMSFgoOc25hcHNob3Rfc3RvcmUYBiABKAkSEwoLc2FuZGJveF9pZHMYByADKAkSFQoNc2FuZGJveF9jbGFzcxgIIAEoCRIRCglsZWRnZXJfaWQYCSABKAkiZAoHV2VsY29tZRISCgp3b3JrZXJfdWlkGAEgASgJEhMKC2luY2FybmF0aW9uGAIgASgDEh0KFWhlYXJ0YmVhdF9pbnRlcnZhbF9tcxgDIAEoBRIRCglsZWRnZXJfaWQYBCABKAkiCAoGU3luY2VkIiAKCUhlYXJ0YmVhdBITCgtzYW5kYm94X2lkcxgBIAMoCSKeAgoHU2FuZGJveBIKCgJpZBgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYWN0b3JfdWlkGAMgASgJEiMKBGdvYWwYBCABKA4yFS5iZXJ0aC52MS5TYW5kYm94R29hbBInCgh0ZW1wbGF0ZRgFIAEoCzIVLmF0ZWFwaS5BY3RvclRlbXBsYXRlEiQKCXJlc291cmNlcxgGIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSJgoHcmVzdG9yZRgHIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEiMKBHNhdmUYCCABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIRCglyZXNpemVfaWQYCSABKAkiRAoMUmVzaXplUmVwb3J0EhIKCnNhbmRib3hfaWQYASABKAkSEQoJcmVzaXplX2lkGAIgASgJEg0KBWVycm9yGAMgASgJImoKC1NuYXBzaG90UmVmEgwKBHV1aWQYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoBRINCgVsb2NhbBgDIAEoCBIqCghmaWRlbGl0eRgEIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5IogCCg1TYW5kYm94UmVwb3J0EgoKAmlkGAEgASgJEiUKBXBoYXNlGAIgASgOMhYuYmVydGgudjEuU2FuZGJveFBoYXNlEg4KBnJlYXNvbhgDIAEoCRIPCgdtZXNzYWdlGAQgASgJEg8KB2FkZHJlc3MYBSABKAkSFAoMd29ya2VyX2ZhdWx0GAYgASgIEhUKDXNuYXBzaG90X3V1aWQYByABKAkSKgoIZmlkZWxpdHkYCCABKA4yGC5hdGVhcGkuU25hcHNob3RGaWRlbGl0eRIUCgxzbmFwc2hvdF91cmkYCSABKAkSIwoEZ29hbBgKIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsIl4KDUxvY2FsU25hcHNob3QSEQoJYWN0b3JfdWlkGAEgASgJEicKCHNuYXBzaG90GAIgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSEQoJdXBsb2FkX2lkGAMgASgJIl0KDFVwbG9hZFJlcG9ydBIVCg1zbmFwc2hvdF91dWlkGAEgASgJEhEKCXVwbG9hZF9pZBgCIAEoCRIUCgxzbmFwc2hvdF91cmkYAyABKAkSDQoFZXJyb3IYBCABKAkiOAoFU3dlZXASEQoJYWN0b3JfdWlkGAEgASgJEhwKFGtlZXBfZnJvbV9nZW5lcmF0aW9uGAIgASgFIjEKDVJlcG9ydFJlZnVzZWQSDwoHc3ViamVjdBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJKncKC1NhbmRib3hHb2FsEhwKGFNBTkRCT1hfR09BTF9VTlNQRUNJRklFRBAAEhgKFFNBTkRCT1hfR09BTF9SVU5OSU5HEAESFgoSU0FOREJPWF9HT0FMX1NBVkVEEAISGAoUU0FOREJPWF9HT0FMX1NUT1BQRUQQAyrOAQoMU2FuZGJveFBoYXNlEh0KGVNBTkRCT1hfUEhBU0VfVU5TUEVDSUZJRUQQABIZChVTQU5EQk9YX1BIQVNFX1dPUktJTkcQARIXChNTQU5EQk9YX1BIQVNFX1JFQURZEAISGAoUU0FOREJPWF9QSEFTRV9GQUlMRUQQAxIXChNTQU5EQk9YX1BIQVNFX1NBVkVEEAQSHQoZU0FOREJPWF9QSEFTRV9TQVZFX0ZBSUxFRBAFEhkKFVNBTkRCT1hfUEhBU0VfU1RPUFBFRBAGMk8KDEFnZW50U2VydmljZRI/CgZBdHRhY2gSFy5iZXJ0aC52MS5BdHRhY2hSZXF1ZXN0GhguYmVydGgudjEuQXR0YWNoUmVzcG9uc2UoATABYgZwcm90bzM", [file_ateapi_common, file_ateapi_template]);
 
 /**
  * @generated from message berth.v1.AttachRequest
@@ -57,6 +57,12 @@ export type AttachRequest = Message<"berth.v1.AttachRequest"> & {
      */
     value: Sweep;
     case: "swept";
+  } | {
+    /**
+     * @generated from field: berth.v1.ResizeReport resize = 6;
+     */
+    value: ResizeReport;
+    case: "resize";
   } | { case: undefined; value?: undefined };
 };
 
@@ -334,7 +340,7 @@ export type Sandbox = Message<"berth.v1.Sandbox"> & {
   template?: ActorTemplate | undefined;
 
   /**
-   * The cpu and memory that are booked for it.
+   * The cpu and memory that it should have. At least this much is booked for it.
    *
    * @generated from field: ateapi.Resources resources = 6;
    */
@@ -353,6 +359,13 @@ export type Sandbox = Message<"berth.v1.Sandbox"> & {
    * @generated from field: berth.v1.SnapshotRef save = 8;
    */
   save?: SnapshotRef | undefined;
+
+  /**
+   * If not empty: give the running sandbox `resources`, and send a ResizeReport with this id.
+   *
+   * @generated from field: string resize_id = 9;
+   */
+  resizeId: string;
 };
 
 /**
@@ -361,6 +374,37 @@ export type Sandbox = Message<"berth.v1.Sandbox"> & {
  */
 export const SandboxSchema: GenMessage<Sandbox> = /*@__PURE__*/
   messageDesc(file_berth_v1_agent, 6);
+
+/**
+ * The outcome of changing a running sandbox's size.
+ *
+ * @generated from message berth.v1.ResizeReport
+ */
+export type ResizeReport = Message<"berth.v1.ResizeReport"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+
+  /**
+   * @generated from field: string resize_id = 2;
+   */
+  resizeId: string;
+
+  /**
+   * Why it was not done, in which case the sandbox must have the size that it had. Empty on success.
+   *
+   * @generated from field: string error = 3;
+   */
+  error: string;
+};
+
+/**
+ * Describes the message berth.v1.ResizeReport.
+ * Use `create(ResizeReportSchema)` to create a new message.
+ */
+export const ResizeReportSchema: GenMessage<ResizeReport> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 7);
 
 /**
  * Names one snapshot of an actor.
@@ -398,7 +442,7 @@ export type SnapshotRef = Message<"berth.v1.SnapshotRef"> & {
  * Use `create(SnapshotRefSchema)` to create a new message.
  */
 export const SnapshotRefSchema: GenMessage<SnapshotRef> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 7);
+  messageDesc(file_berth_v1_agent, 8);
 
 /**
  * What the agent sees of a sandbox.
@@ -480,7 +524,7 @@ export type SandboxReport = Message<"berth.v1.SandboxReport"> & {
  * Use `create(SandboxReportSchema)` to create a new message.
  */
 export const SandboxReportSchema: GenMessage<SandboxReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 8);
+  messageDesc(file_berth_v1_agent, 9);
 
 /**
  * A paused actor's snapshot, which the worker is to keep.
@@ -511,7 +555,7 @@ export type LocalSnapshot = Message<"berth.v1.LocalSnapshot"> & {
  * Use `create(LocalSnapshotSchema)` to create a new message.
  */
 export const LocalSnapshotSchema: GenMessage<LocalSnapshot> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 9);
+  messageDesc(file_berth_v1_agent, 10);
 
 /**
  * The outcome of copying a local snapshot to the snapshot store.
@@ -549,7 +593,7 @@ export type UploadReport = Message<"berth.v1.UploadReport"> & {
  * Use `create(UploadReportSchema)` to create a new message.
  */
 export const UploadReportSchema: GenMessage<UploadReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 10);
+  messageDesc(file_berth_v1_agent, 11);
 
 /**
  * Asks for an actor's outdated snapshots, whole or partial, to be removed from the snapshot store. It may go
@@ -576,7 +620,7 @@ export type Sweep = Message<"berth.v1.Sweep"> & {
  * Use `create(SweepSchema)` to create a new message.
  */
 export const SweepSchema: GenMessage<Sweep> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 11);
+  messageDesc(file_berth_v1_agent, 12);
 
 /**
  * Says that a report changed nothing because what it speaks of has ended.
@@ -602,7 +646,7 @@ export type ReportRefused = Message<"berth.v1.ReportRefused"> & {
  * Use `create(ReportRefusedSchema)` to create a new message.
  */
 export const ReportRefusedSchema: GenMessage<ReportRefused> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 12);
+  messageDesc(file_berth_v1_agent, 13);
 
 /**
  * What a sandbox should come to.

@@ -54,6 +54,7 @@ const RULES = {
       },
     ),
   upload: z.object({ snapshotUuid: uid, uploadId: uid, snapshotUri }),
+  resize: z.object({ sandboxId, resizeId: uid }),
   swept: z.object({ actorUid: uid }),
 };
 

@@ -24,9 +24,5 @@ export function fleetEndpoints({ writer, queries }: ApiContext): Endpoint[] {
 function explainPlacement(ledger: Ledger, ref: Ref, allowColdStart: boolean): ExplainPlacementResponse {
   const actor = find(ledger, "actors", ref);
   const { demand, target } = plan(ledger, actor, allowColdStart, (each) => ledger.fleet.choose(each));
-  return explain(
-    actor,
-    { demand, target: obstacleToResume(ledger, actor) ?? target },
-    ledger.fleet.tally(demand),
-  );
+  return explain(actor, { demand, target: obstacleToResume(ledger, actor) ?? target }, ledger.fleet);
 }

@@ -1,11 +1,10 @@
 import { z } from "zod";
-import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import type { Actor } from "../../../gen/ateapi/actor_pb.js";
 import { Control, WorkerService } from "../../../gen/ateapi/service_pb.js";
 import { Verb } from "../../../gen/berth/store/v1/store_pb.js";
-import { stateOf } from "../../domain/actor-status.js";
 import { hostOf } from "../../domain/bookings.js";
 import type { Ledger } from "../../domain/ledger.js";
-import { deleteActor, resumeActor, revertActor, suspendActor } from "../../domain/lifecycle.js";
+import { deleteActor, revertActor, suspendActor } from "../../domain/lifecycle.js";
 import { Refusal } from "../../domain/refusal.js";
 import { findGuarded, metadataOf } from "../../domain/resources.js";
 import { keyOf, pathOf, type Ref } from "../../domain/tables.js";
@@ -23,14 +22,6 @@ export function lifecycleEndpoints(context: ApiContext): Endpoint[] {
   const { method } = Control;
   const named = z.object({ actor: scopedRef });
   return [
-    unary(method.resumeActor, named, async ({ actor, noWait, allowColdStart }, call) => {
-      let resumed = false;
-      const act = (ledger: Ledger, found: Actor): Actor => {
-        resumed = stateOf(found) !== ActorState.RUNNING;
-        return resumeActor(ledger, found, allowColdStart);
-      };
-      return { actor: await operate(context, call, { operation: "resume", actor, noWait, act }), resumed };
-    }),
     unary(method.suspendActor, named, async ({ actor, noWait }, call) => ({
       actor: await operate(context, call, { operation: "suspend", actor, noWait, act: suspend }),
     })),

@@ -1,11 +1,12 @@
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
-import type { Sighting } from "../../control/actor-waits.js";
-import { stateOf } from "../../domain/actor-status.js";
+import { Verb } from "../../../gen/berth/store/v1/store_pb.js";
+import type { ActorWait, Sighting } from "../../control/actor-waits.js";
+import { isWaiting, stateOf } from "../../domain/actor-status.js";
 import { conditionOf } from "../../domain/conditions.js";
 import type { Ledger } from "../../domain/ledger.js";
-import { operationOf } from "../../domain/operations.js";
+import { allowanceMs, isSettled, operationOf } from "../../domain/operations.js";
 import { Refusal } from "../../domain/refusal.js";
-import { find } from "../../domain/resources.js";
+import { find, metadataOf } from "../../domain/resources.js";
 import { templateClass } from "../../domain/sandbox-class.js";
 import { keyOf, pathOf, type Ref } from "../../domain/tables.js";
 import { templateOf } from "../../domain/templates.js";
@@ -15,6 +16,12 @@ import type { Call } from "../endpoint.js";
 /** The stored clock stands still while the store is down, so a wait needs a limit of its own past the deadline. */
 const WAIT_SLACK_MS = 60_000;
 
+const END_STATES: Partial<Record<Operation, string>> = {
+  resume: "RUNNING",
+  resize: "RUNNING",
+  delete: "deleted",
+};
+
 export interface LifecycleCall {
   readonly operation: Operation;
   readonly actor: Ref;
@@ -22,6 +29,8 @@ export interface LifecycleCall {
   /** Finds the actor, if that takes more than its name. */
   readonly locate?: (ledger: Ledger) => Actor;
   readonly act: (ledger: Ledger, actor: Actor) => Actor;
+  /** If `act` may leave the actor in the queue: waits until it has left that. */
+  readonly queued?: (wait: ActorWait, actor: Actor) => Promise<Sighting>;
 }
 
 /** Runs a lifecycle decision, waits for the operation that it began or joined, and times both. */
@@ -35,20 +44,42 @@ export async function operate(
   let sandboxClass: string | undefined;
   let failure: unknown;
 
-  function decision(ledger: Ledger): { actor: Actor; remainingMs: number | undefined } {
+  function decision(ledger: Ledger): { actor: Actor; pending: boolean; allowanceMs: number } {
     const found = request.locate?.(ledger) ?? find(ledger, "actors", request.actor);
     sandboxClass = templateClass(templateOf(ledger, found));
     const actor = request.act(ledger, found);
-    const pending = operationOf(ledger, actor);
-    return { actor, remainingMs: pending && pending.dueMs - ledger.clock.nowMs };
+    const operation = operationOf(ledger, actor);
+    // A resume of a RUNNING actor has nothing to wait for, though a resize may be in flight.
+    const pending = operation !== undefined && (request.operation === "resize" || !isSettled(actor));
+    return {
+      actor,
+      pending,
+      allowanceMs: pending || request.queued ? allowanceMs(ledger, actor, operation?.verb ?? Verb.RESUME) : 0,
+    };
+  }
+
+  async function run(wait: ActorWait): Promise<Actor> {
+    const decided = await writer.decide(decision, [key]);
+    let { actor } = decided;
+    if (request.queued && isWaiting(actor)) {
+      const sighting = await request.queued(wait, actor);
+      if (sighting.deleted || stateOf(sighting.actor) !== ActorState.RESUMING)
+        return outcome(request.operation, sighting);
+      actor = sighting.actor;
+    } else if (!decided.pending) {
+      return actor;
+    }
+    if (request.noWait) return actor;
+    const sighting = await wait.movedOn(actor, decided.allowanceMs + WAIT_SLACK_MS, call.signal);
+    if (sighting) return outcome(request.operation, sighting);
+    throw new Refusal(
+      "STILL_IN_FLIGHT",
+      "the wait ended before the operation, which goes on; call again to join it",
+    );
   }
 
   try {
-    return await waits.watching(key, async (wait) => {
-      const { actor, remainingMs } = await writer.decide(decision, [key]);
-      if (remainingMs === undefined || request.noWait) return actor;
-      return outcome(request, await wait.settled(actor, remainingMs + WAIT_SLACK_MS, call.signal));
-    });
+    return await waits.watching(key, run);
   } catch (error) {
     failure = error;
     throw error;
@@ -57,21 +88,23 @@ export async function operate(
   }
 }
 
-function outcome({ operation, actor: ref }: LifecycleCall, { actor, deleted }: Sighting): Actor {
-  const state = deleted ? "deleted" : ActorState[stateOf(actor)];
-  const failure = deleted ? undefined : conditionOf(actor, "OperationFailed");
-  if (failure) {
-    throw new Refusal(
-      "OPERATION_FAILED",
-      `the ${operation} of actor ${pathOf(ref)} failed and left it ${state}. ${failure.reason}: ${failure.message}`,
-      { metadata: { state, cause: failure.reason } },
-    );
-  }
-  if (state === (END_STATES[operation] ?? "SUSPENDED")) return actor;
+/** The actor, unless it says that the operation failed. */
+export function requireSuccess(operation: Operation, actor: Actor): Actor {
+  const failure = conditionOf(actor, "OperationFailed");
+  if (!failure) return actor;
+  const state = ActorState[stateOf(actor)];
   throw new Refusal(
-    "OPERATION_IN_FLIGHT",
-    `another call overtook the ${operation}, and actor ${pathOf(ref)} is ${state}; read it again`,
+    "OPERATION_FAILED",
+    `the ${operation} of actor ${pathOf(metadataOf(actor))} failed and left it ${state}. ${failure.reason}: ${failure.message}`,
+    { metadata: { state, cause: failure.reason } },
   );
 }
 
-const END_STATES: Partial<Record<Operation, string>> = { resume: "RUNNING", delete: "deleted" };
+function outcome(operation: Operation, { actor, deleted }: Sighting): Actor {
+  const state = deleted ? "deleted" : ActorState[stateOf(requireSuccess(operation, actor))];
+  if (state === (END_STATES[operation] ?? "SUSPENDED")) return actor;
+  throw new Refusal(
+    "OPERATION_IN_FLIGHT",
+    `another call overtook the ${operation}, and actor ${pathOf(metadataOf(actor))} is ${state}; read it again`,
+  );
+}

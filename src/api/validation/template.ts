@@ -7,6 +7,7 @@ import {
   ActorTemplateSchema,
   GoldenSnapshotModeSchema,
 } from "../../../gen/ateapi/template_pb.js";
+import { tolerations } from "./capacity.js";
 import {
   dnsLabel,
   knownValue,
@@ -129,6 +130,7 @@ export function templateSpec(allowedClasses: readonly string[]): z.ZodType<objec
   const fields = z.object({
     metadata: scopedRef,
     workerSelector: selector,
+    tolerations,
     containers: uniqueList(container, CONTAINERS_MAX, "name"),
     volumes: uniqueList(volume, ITEMS_MAX, "name"),
     snapshotConfig: snapshotConfig.optional(),

@@ -1,5 +1,6 @@
 import { isIP } from "node:net";
 import { z } from "zod";
+import { taints } from "./capacity.js";
 import {
   labels,
   list,
@@ -35,6 +36,7 @@ export const workerSpec = z.object({
   ),
   labels,
   epoch: notNegative,
+  taints,
 });
 
 export function registrationReport(

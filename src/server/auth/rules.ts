@@ -2,7 +2,9 @@ import type { DescMessage, DescMethod, Message, MessageShape } from "@bufbuild/p
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
 import { Control, WorkerService } from "../../../gen/ateapi/service_pb.js";
 import { AgentService } from "../../../gen/berth/v1/agent_pb.js";
+import { CapacityService } from "../../../gen/berth/v1/capacity_pb.js";
 import { FleetService } from "../../../gen/berth/v1/fleet_pb.js";
+import { WarmPoolService } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { WatchService } from "../../../gen/berth/v1/watch_pb.js";
 import { Health } from "../../../gen/health/v1/health_pb.js";
 import { type Caller, hasRole, type Role } from "../../api/caller.js";
@@ -35,7 +37,8 @@ function ruling(changes: boolean) {
 }
 
 const [read, change] = [ruling(false), ruling(true)];
-const control = Control.method;
+const [control, capacity, pools] = [Control.method, CapacityService.method, WarmPoolService.method];
+const pool = (request: { warmPool?: Ref }): Ref | undefined => request.warmPool;
 const worker = (request: { worker?: Ref }): Ref | undefined => request.worker;
 const actor = (request: { actor?: Ref }): Ref | undefined => request.actor;
 const template = (request: { actorTemplate?: Ref }): Ref | undefined => request.actorTemplate;
@@ -82,6 +85,24 @@ const RULES = new Map([
   change(control.deleteActor, ["editor"], actor),
   read(WatchService.method.watchActors, ["viewer"], atespace),
   read(FleetService.method.explainPlacement, ["viewer"], actor),
+
+  change(capacity.resizeActor, ["editor"], actor),
+  change(capacity.taintWorker, ["admin"], worker),
+  change(capacity.cordonWorker, ["admin"], worker),
+  change(capacity.uncordonWorker, ["admin"], worker),
+  change(capacity.evacuateWorker, ["admin"], worker),
+
+  change(
+    pools.createWarmPool,
+    ["editor"],
+    (request) => request.warmPool?.metadata,
+    (request) => request.warmPool?.actorTemplate,
+  ),
+  read(pools.getWarmPool, ["viewer"], pool),
+  read(pools.listWarmPools, ["viewer"], atespace),
+  change(pools.scaleWarmPool, ["editor"], pool),
+  change(pools.deleteWarmPool, ["editor"], pool),
+  change(pools.claimActor, ["editor"], pool),
 
   read(FleetService.method.checkLedger, ["admin"]),
 ]);

@@ -6,8 +6,12 @@
 
 import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
-import type { ObjectRef } from "../../../ateapi/common_pb.js";
+import type { ActorState } from "../../../ateapi/actor_pb.js";
+import { file_ateapi_actor } from "../../../ateapi/actor_pb.js";
+import type { AttributeEntry, ObjectRef, Resources, SandboxRuntime } from "../../../ateapi/common_pb.js";
 import { file_ateapi_common } from "../../../ateapi/common_pb.js";
+import type { Toleration } from "../../../ateapi/template_pb.js";
+import { file_ateapi_template } from "../../../ateapi/template_pb.js";
 import type { ActorAssignment } from "../../../ateapi/worker_pb.js";
 import { file_ateapi_worker } from "../../../ateapi/worker_pb.js";
 import type { LocalSnapshot, SandboxGoal, SnapshotRef, Sweep } from "../../v1/agent_pb.js";
@@ -18,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/store/v1/store.proto.
  */
 export const file_berth_store_v1_store: GenFile = /*@__PURE__*/
-  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIt0BCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYiewoJT3BlcmF0aW9uEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIiCgR2ZXJiGAIgASgOMhQuYmVydGguc3RvcmUudjEuVmVyYhIOCgZkdWVfbXMYAyABKAESGAoQYWxsb3dfY29sZF9zdGFydBgEIAEoCCJQCgVUaW1lchIOCgZ3b3JrZXIYASABKAkSJwoEa2luZBgCIAEoDjIZLmJlcnRoLnN0b3JlLnYxLlRpbWVyS2luZBIOCgZkdWVfbXMYAyABKAEiYwoHSG9sZGluZxIOCgZ3b3JrZXIYASABKAkSIAoFYWN0b3IYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiYKBWxvY2FsGAMgASgLMhcuYmVydGgudjEuTG9jYWxTbmFwc2hvdCJJCghMZWZ0b3ZlchINCgVzdG9yZRgBIAEoCRIeCgVzd2VlcBgCIAEoCzIPLmJlcnRoLnYxLlN3ZWVwEg4KBndvcmtlchgDIAEoCSKWAQoFQ2xvY2sSDgoGbm93X21zGAEgASgBEjgKCnJlbmV3ZWRfbXMYAiADKAsyJC5iZXJ0aC5zdG9yZS52MS5DbG9jay5SZW5ld2VkTXNFbnRyeRIRCglsZWRnZXJfaWQYAyABKAkaMAoOUmVuZXdlZE1zRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgBOgI4ASJOCgVVc2FnZRIQCghhdGVzcGFjZRgBIAEoCRIjCgh0ZW1wbGF0ZRgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDgoGYWN0b3JzGAMgASgFKnEKBFZlcmISFAoQVkVSQl9VTlNQRUNJRklFRBAAEg8KC1ZFUkJfUkVTVU1FEAESEAoMVkVSQl9TVVNQRU5EEAISDgoKVkVSQl9QQVVTRRADEg8KC1ZFUkJfUkVWRVJUEAQSDwoLVkVSQl9ERUxFVEUQBSpUCglUaW1lcktpbmQSGgoWVElNRVJfS0lORF9VTlNQRUNJRklFRBAAEhMKD1RJTUVSX0tJTkRfTE9TRRABEhYKElRJTUVSX0tJTkRfVU5CRU5DSBACYgZwcm90bzM", [file_ateapi_common, file_ateapi_worker, file_berth_v1_agent]);
+  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIoUCCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplImQKBlJlc2l6ZRIKCgJpZBgBIAEoCRIkCglyZXNvdXJjZXMYAiABKAsyES5hdGVhcGkuUmVzb3VyY2VzEigKDWJvb2tlZF9iZWZvcmUYAyABKAsyES5hdGVhcGkuUmVzb3VyY2VzIroBCgZXYWl0ZXISIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg0KBXBsYWNlGAIgASgBEicKB3RpY2tldHMYAyADKAsyFi5iZXJ0aC5zdG9yZS52MS5UaWNrZXQSGAoQYWxsb3dfY29sZF9zdGFydBgEIAEoCBIOCgZyZWFzb24YBSABKAkSLAoGZGVtYW5kGAYgASgLMhwuYmVydGguc3RvcmUudjEuU3RvcmVkRGVtYW5kIjUKBlRpY2tldBIKCgJpZBgBIAEoCRIPCgdyZXBsaWNhGAIgASgJEg4KBmR1ZV9tcxgDIAEoASL+AQoMU3RvcmVkRGVtYW5kEhUKDXNhbmRib3hfY2xhc3MYASABKAkSJgoGbGFiZWxzGAIgAygLMhYuYXRlYXBpLkF0dHJpYnV0ZUVudHJ5EicKC3RvbGVyYXRpb25zGAMgAygLMhIuYXRlYXBpLlRvbGVyYXRpb24SJAoJcmVzb3VyY2VzGAQgASgLMhEuYXRlYXBpLlJlc291cmNlcxIOCgZob2xkZXIYBSABKAkSDQoFc3RvcmUYBiABKAkSKQoJbWVtb3J5X29mGAcgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEhYKDnBsYWNlbWVudF9vbmx5GAggASgIInsKBk1lbWJlchIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEcG9vbBgCIAEoCRIhCgVzdGF0ZRgDIAEoDjISLmF0ZWFwaS5BY3RvclN0YXRlEg4KBndvcmtlchgEIAEoCRIOCgZkZXRhaWwYBSABKAkiUQoFQ2xhaW0SHwoEcG9vbBgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSCgoCaWQYAiABKAkSDQoFYWN0b3IYAyABKAkSDAoEY29sZBgEIAEoCCJ7CglPcGVyYXRpb24SIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiIKBHZlcmIYAiABKA4yFC5iZXJ0aC5zdG9yZS52MS5WZXJiEg4KBmR1ZV9tcxgDIAEoARIYChBhbGxvd19jb2xkX3N0YXJ0GAQgASgIIlAKBVRpbWVyEg4KBndvcmtlchgBIAEoCRInCgRraW5kGAIgASgOMhkuYmVydGguc3RvcmUudjEuVGltZXJLaW5kEg4KBmR1ZV9tcxgDIAEoASJjCgdIb2xkaW5nEg4KBndvcmtlchgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSJgoFbG9jYWwYAyABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90IkkKCExlZnRvdmVyEg0KBXN0b3JlGAEgASgJEh4KBXN3ZWVwGAIgASgLMg8uYmVydGgudjEuU3dlZXASDgoGd29ya2VyGAMgASgJIpYBCgVDbG9jaxIOCgZub3dfbXMYASABKAESOAoKcmVuZXdlZF9tcxgCIAMoCzIkLmJlcnRoLnN0b3JlLnYxLkNsb2NrLlJlbmV3ZWRNc0VudHJ5EhEKCWxlZGdlcl9pZBgDIAEoCRowCg5SZW5ld2VkTXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBIk4KBVVzYWdlEhAKCGF0ZXNwYWNlGAEgASgJEiMKCHRlbXBsYXRlGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZhY3RvcnMYAyABKAUqggEKBFZlcmISFAoQVkVSQl9VTlNQRUNJRklFRBAAEg8KC1ZFUkJfUkVTVU1FEAESEAoMVkVSQl9TVVNQRU5EEAISDgoKVkVSQl9QQVVTRRADEg8KC1ZFUkJfUkVWRVJUEAQSDwoLVkVSQl9ERUxFVEUQBRIPCgtWRVJCX1JFU0laRRAGKm0KCVRpbWVyS2luZBIaChZUSU1FUl9LSU5EX1VOU1BFQ0lGSUVEEAASEwoPVElNRVJfS0lORF9MT1NFEAESFgoSVElNRVJfS0lORF9VTkJFTkNIEAISFwoTVElNRVJfS0lORF9FVkFDVUFURRADYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
 
 /**
  * One entry of the change log: the changes of one commit, in order, each with a revision of its own.
@@ -119,6 +123,13 @@ export type Assignment = Message<"berth.store.v1.Assignment"> & {
    * @generated from field: berth.v1.SnapshotRef save = 6;
    */
   save?: SnapshotRef | undefined;
+
+  /**
+   * Present from a resize until the agent has confirmed the sandbox's size.
+   *
+   * @generated from field: berth.store.v1.Resize resize = 7;
+   */
+  resize?: Resize | undefined;
 };
 
 /**
@@ -127,6 +138,243 @@ export type Assignment = Message<"berth.store.v1.Assignment"> & {
  */
 export const AssignmentSchema: GenMessage<Assignment> = /*@__PURE__*/
   messageDesc(file_berth_store_v1_store, 2);
+
+/**
+ * A size that an agent has been told, while the booking covers both that and the one before.
+ *
+ * @generated from message berth.store.v1.Resize
+ */
+export type Resize = Message<"berth.store.v1.Resize"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: ateapi.Resources resources = 2;
+   */
+  resources?: Resources | undefined;
+
+  /**
+   * @generated from field: ateapi.Resources booked_before = 3;
+   */
+  bookedBefore?: Resources | undefined;
+};
+
+/**
+ * Describes the message berth.store.v1.Resize.
+ * Use `create(ResizeSchema)` to create a new message.
+ */
+export const ResizeSchema: GenMessage<Resize> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 3);
+
+/**
+ * An actor that is queued for room. It carries what it asks of a worker, so that it is found without loading it.
+ *
+ * @generated from message berth.store.v1.Waiter
+ */
+export type Waiter = Message<"berth.store.v1.Waiter"> & {
+  /**
+   * @generated from field: ateapi.ObjectRef actor = 1;
+   */
+  actor?: ObjectRef | undefined;
+
+  /**
+   * The lowest is served first.
+   *
+   * @generated from field: double place = 2;
+   */
+  place: number;
+
+  /**
+   * It goes with the last of these.
+   *
+   * @generated from field: repeated berth.store.v1.Ticket tickets = 3;
+   */
+  tickets: Ticket[];
+
+  /**
+   * @generated from field: bool allow_cold_start = 4;
+   */
+  allowColdStart: boolean;
+
+  /**
+   * FLEET_FULL or NO_MATCHING_WORKER.
+   *
+   * @generated from field: string reason = 5;
+   */
+  reason: string;
+
+  /**
+   * @generated from field: berth.store.v1.StoredDemand demand = 6;
+   */
+  demand?: StoredDemand | undefined;
+};
+
+/**
+ * Describes the message berth.store.v1.Waiter.
+ * Use `create(WaiterSchema)` to create a new message.
+ */
+export const WaiterSchema: GenMessage<Waiter> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 4);
+
+/**
+ * One call's part in a wait, or an evacuation's, which has no replica.
+ *
+ * @generated from message berth.store.v1.Ticket
+ */
+export type Ticket = Message<"berth.store.v1.Ticket"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string replica = 2;
+   */
+  replica: string;
+
+  /**
+   * On the stored clock.
+   *
+   * @generated from field: double due_ms = 3;
+   */
+  dueMs: number;
+};
+
+/**
+ * Describes the message berth.store.v1.Ticket.
+ * Use `create(TicketSchema)` to create a new message.
+ */
+export const TicketSchema: GenMessage<Ticket> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 5);
+
+/**
+ * @generated from message berth.store.v1.StoredDemand
+ */
+export type StoredDemand = Message<"berth.store.v1.StoredDemand"> & {
+  /**
+   * @generated from field: string sandbox_class = 1;
+   */
+  sandboxClass: string;
+
+  /**
+   * @generated from field: repeated ateapi.AttributeEntry labels = 2;
+   */
+  labels: AttributeEntry[];
+
+  /**
+   * @generated from field: repeated ateapi.Toleration tolerations = 3;
+   */
+  tolerations: Toleration[];
+
+  /**
+   * @generated from field: ateapi.Resources resources = 4;
+   */
+  resources?: Resources | undefined;
+
+  /**
+   * @generated from field: string holder = 5;
+   */
+  holder: string;
+
+  /**
+   * @generated from field: string store = 6;
+   */
+  store: string;
+
+  /**
+   * @generated from field: ateapi.SandboxRuntime memory_of = 7;
+   */
+  memoryOf?: SandboxRuntime | undefined;
+
+  /**
+   * @generated from field: bool placement_only = 8;
+   */
+  placementOnly: boolean;
+};
+
+/**
+ * Describes the message berth.store.v1.StoredDemand.
+ * Use `create(StoredDemandSchema)` to create a new message.
+ */
+export const StoredDemandSchema: GenMessage<StoredDemand> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 6);
+
+/**
+ * What a warm pool needs to know of an actor that nobody has claimed, kept in step with the actor.
+ *
+ * @generated from message berth.store.v1.Member
+ */
+export type Member = Message<"berth.store.v1.Member"> & {
+  /**
+   * @generated from field: ateapi.ObjectRef actor = 1;
+   */
+  actor?: ObjectRef | undefined;
+
+  /**
+   * @generated from field: string pool = 2;
+   */
+  pool: string;
+
+  /**
+   * @generated from field: ateapi.ActorState state = 3;
+   */
+  state: ActorState;
+
+  /**
+   * @generated from field: string worker = 4;
+   */
+  worker: string;
+
+  /**
+   * Why it is not running.
+   *
+   * @generated from field: string detail = 5;
+   */
+  detail: string;
+};
+
+/**
+ * Describes the message berth.store.v1.Member.
+ * Use `create(MemberSchema)` to create a new message.
+ */
+export const MemberSchema: GenMessage<Member> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 7);
+
+/**
+ * Which actor a claim got. It lasts as long as the actor.
+ *
+ * @generated from message berth.store.v1.Claim
+ */
+export type Claim = Message<"berth.store.v1.Claim"> & {
+  /**
+   * @generated from field: ateapi.ObjectRef pool = 1;
+   */
+  pool?: ObjectRef | undefined;
+
+  /**
+   * @generated from field: string id = 2;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string actor = 3;
+   */
+  actor: string;
+
+  /**
+   * @generated from field: bool cold = 4;
+   */
+  cold: boolean;
+};
+
+/**
+ * Describes the message berth.store.v1.Claim.
+ * Use `create(ClaimSchema)` to create a new message.
+ */
+export const ClaimSchema: GenMessage<Claim> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 8);
 
 /**
  * What an actor in a state in between is waiting for, and until when.
@@ -162,7 +410,7 @@ export type Operation = Message<"berth.store.v1.Operation"> & {
  * Use `create(OperationSchema)` to create a new message.
  */
 export const OperationSchema: GenMessage<Operation> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 3);
+  messageDesc(file_berth_store_v1_store, 9);
 
 /**
  * Something that is to happen to a worker unless it is called off.
@@ -193,7 +441,7 @@ export type Timer = Message<"berth.store.v1.Timer"> & {
  * Use `create(TimerSchema)` to create a new message.
  */
 export const TimerSchema: GenMessage<Timer> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 4);
+  messageDesc(file_berth_store_v1_store, 10);
 
 /**
  * A paused actor's snapshot, on the worker that holds it.
@@ -222,7 +470,7 @@ export type Holding = Message<"berth.store.v1.Holding"> & {
  * Use `create(HoldingSchema)` to create a new message.
  */
 export const HoldingSchema: GenMessage<Holding> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 5);
+  messageDesc(file_berth_store_v1_store, 11);
 
 /**
  * Outdated snapshots that no agent has yet confirmed removing.
@@ -253,7 +501,7 @@ export type Leftover = Message<"berth.store.v1.Leftover"> & {
  * Use `create(LeftoverSchema)` to create a new message.
  */
 export const LeftoverSchema: GenMessage<Leftover> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 6);
+  messageDesc(file_berth_store_v1_store, 12);
 
 /**
  * Time that passes only while some server can commit. It is kept beside the revision, outside the change log.
@@ -286,7 +534,7 @@ export type Clock = Message<"berth.store.v1.Clock"> & {
  * Use `create(ClockSchema)` to create a new message.
  */
 export const ClockSchema: GenMessage<Clock> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 7);
+  messageDesc(file_berth_store_v1_store, 13);
 
 /**
  * How many actors of one atespace use one template, so that nothing has to count the actors.
@@ -315,7 +563,7 @@ export type Usage = Message<"berth.store.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 8);
+  messageDesc(file_berth_store_v1_store, 14);
 
 /**
  * @generated from enum berth.store.v1.Verb
@@ -350,6 +598,11 @@ export enum Verb {
    * @generated from enum value: VERB_DELETE = 5;
    */
   DELETE = 5,
+
+  /**
+   * @generated from enum value: VERB_RESIZE = 6;
+   */
+  RESIZE = 6,
 }
 
 /**
@@ -380,6 +633,13 @@ export enum TimerKind {
    * @generated from enum value: TIMER_KIND_UNBENCH = 2;
    */
   UNBENCH = 2,
+
+  /**
+   * Its evacuation begins no more moves. It stays until the evacuation has ended.
+   *
+   * @generated from enum value: TIMER_KIND_EVACUATE = 3;
+   */
+  EVACUATE = 3,
 }
 
 /**

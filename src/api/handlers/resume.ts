@@ -1,0 +1,94 @@
+import { randomUUID } from "node:crypto";
+import { z } from "zod";
+import { type Actor, ActorState, type ResumeActorRequest } from "../../../gen/ateapi/actor_pb.js";
+import { Control } from "../../../gen/ateapi/service_pb.js";
+import type { ActorWait, Sighting } from "../../control/actor-waits.js";
+import { stateOf } from "../../domain/actor-status.js";
+import type { Ledger } from "../../domain/ledger.js";
+import { resumeActor } from "../../domain/lifecycle.js";
+import { plan } from "../../domain/placement.js";
+import { QUEUE_SECONDS_MAX, resumeOrQueue, withdraw } from "../../domain/queue.js";
+import { Refusal } from "../../domain/refusal.js";
+import { find } from "../../domain/resources.js";
+import { keyOf, type Ref } from "../../domain/tables.js";
+import { keepLease } from "../../domain/timed-work.js";
+import type { ApiContext } from "../context.js";
+import { type Call, type Endpoint, unary } from "../endpoint.js";
+import { within } from "../validation/capacity.js";
+import { scopedRef } from "../validation/common.js";
+import { type LifecycleCall, operate } from "./operate.js";
+
+/** A call takes its own ticket back on time. The stored deadline, a little later, is for when it cannot. */
+const TICKET_SLACK_MS = 2000;
+
+type Request = ResumeActorRequest & { actor: Ref };
+
+export function resumeEndpoints(context: ApiContext): Endpoint[] {
+  const rules = z.object({ actor: scopedRef, queueSeconds: within(0, QUEUE_SECONDS_MAX) });
+  return [
+    unary(Control.method.resumeActor, rules, async (request, call) => {
+      const { actor, noWait, allowColdStart } = request;
+      const queueing = request.queueSeconds > 0 ? withQueue(context, request, call) : undefined;
+      let resumed = false;
+      const act = (ledger: Ledger, found: Actor): Actor => {
+        resumed = stateOf(found) !== ActorState.RUNNING;
+        return queueing ? queueing.act(ledger, found) : resumeActor(ledger, found, allowColdStart);
+      };
+      return {
+        actor: await operate(context, call, {
+          operation: "resume",
+          actor,
+          noWait,
+          act,
+          queued: queueing?.queued,
+        }),
+        resumed,
+      };
+    }),
+  ];
+}
+
+/** One call's ticket in the queue: taken with the resume, and given back when the call's time is up or it hangs up. */
+function withQueue(
+  { writer, replica }: ApiContext,
+  request: Request,
+  call: Call,
+): Required<Pick<LifecycleCall, "act" | "queued">> {
+  const id = randomUUID();
+  const key = keyOf(request.actor);
+  const queueMs = request.queueSeconds * 1000;
+
+  function act(ledger: Ledger, actor: Actor): Actor {
+    keepLease(ledger, replica);
+    return resumeOrQueue(ledger, actor, request.allowColdStart, {
+      id,
+      replica,
+      dueMs: ledger.clock.nowMs + queueMs + TICKET_SLACK_MS,
+    });
+  }
+
+  function giveBack(ledger: Ledger): Refusal | undefined {
+    if (!withdraw(ledger, key, (ticket) => ticket.id === id)) return undefined;
+    const { target } = plan(ledger, find(ledger, "actors", request.actor), request.allowColdStart, (demand) =>
+      ledger.fleet.choose(demand),
+    );
+    const why = target instanceof Refusal ? target : new Refusal("FLEET_FULL", "retry");
+    return new Refusal(
+      why.reason,
+      `after ${request.queueSeconds} s in the queue, ${why.message}`,
+      why.details,
+    );
+  }
+
+  async function queued(wait: ActorWait, actor: Actor): Promise<Sighting> {
+    const sighting = await wait.movedOn(actor, queueMs, call.signal);
+    if (sighting) return sighting;
+    const refusal = await writer.decide(giveBack, [key]);
+    if (refusal) throw refusal;
+    // It left the queue just before the ticket came back, or the ticket went with this server's lease.
+    const late = await wait.movedOn(actor, 0, call.signal);
+    if (late) return late;
+    throw new Refusal("STILL_IN_FLIGHT", "this call lost its place in the queue; call again");
+  }
+  return { act, queued };
+}

@@ -1,0 +1,44 @@
+import { z } from "zod";
+import { isLabelKey, isLabelValue } from "../../domain/names.js";
+import { TAINTS_MAX } from "../../domain/restrictions.js";
+import { POOL_SIZE_MAX } from "../../domain/warm-pools.js";
+import { list, scopedRef, uniqueList } from "./common.js";
+
+const KEY_RULE = "must be a label's key, such as gpu or example.com/gpu";
+const labelValue = z
+  .string()
+  .refine(isLabelValue, "must be at most 63 letters and digits, with - _ . between them");
+
+export const taintKey = z.string().refine(isLabelKey, KEY_RULE);
+export const taints = uniqueList(z.object({ key: taintKey, value: labelValue }), TAINTS_MAX, "key");
+
+const toleration = z
+  .object({
+    key: z.string().refine((key) => key === "" || isLabelKey(key), KEY_RULE),
+    operator: z.string().regex(/^(Equal|Exists)?$/, "must be Equal or Exists"),
+    value: labelValue,
+    effect: z
+      .string()
+      .regex(/^(NoSchedule)?$/, "must be NoSchedule or empty: Berth's taints have no other effect"),
+  })
+  .refine(({ key, operator }) => key !== "" || operator === "Exists", {
+    path: ["key"],
+    error: "is required, unless the operator is Exists",
+  })
+  .refine(({ value, operator }) => value === "" || operator !== "Exists", {
+    path: ["value"],
+    error: "must be empty with the operator Exists",
+  });
+
+export const tolerations = list(toleration, TAINTS_MAX);
+
+export function within(least: number, most: number): z.ZodNumber {
+  return z.number().refine((value) => value >= least && value <= most, `must be from ${least} to ${most}`);
+}
+
+/** A new pool of no actors is most likely a size that was left out. One can be scaled down to none. */
+export const poolSpec = z.object({
+  metadata: scopedRef,
+  actorTemplate: scopedRef,
+  size: within(1, POOL_SIZE_MAX),
+});

@@ -1,0 +1,157 @@
+import { create, equals } from "@bufbuild/protobuf";
+import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
+import {
+  type Evacuation,
+  EvacuationSchema,
+  EvacuationState,
+  type Move,
+  MoveState,
+  type Worker,
+  WorkerState,
+} from "../../gen/ateapi/worker_pb.js";
+import { TimerKind, Verb } from "../../gen/berth/store/v1/store_pb.js";
+import { isWaiting, stateOf } from "./actor-status.js";
+import { hostOf, workerNamed } from "./bookings.js";
+import { conditionOf } from "./conditions.js";
+import { moveOf, planEvacuation, type Step } from "./evacuation-plan.js";
+import type { Ledger } from "./ledger.js";
+import { suspendActor } from "./lifecycle.js";
+import { QUEUE_SECONDS_MAX, resumeOrQueue } from "./queue.js";
+import { metadataOf } from "./resources.js";
+import { keyOf, pathOf, present, type Ref, timerKey } from "./tables.js";
+import { announceWorker, cancelTimer, saveStatus, setTimer } from "./worker-status.js";
+import { setWorkerState } from "./workers.js";
+
+/** Saving is heavy on a worker's disk, and each of these is an actor that is not serving. */
+const MOVES_AT_ONCE_MAX = 16;
+/** The worker's record is written whole at each of its changes, so it must stay small. */
+const NAMED_MAX = 50;
+const PLAN_MOVES_MAX = 5000;
+
+const UNDER_WAY = new Set([MoveState.SUSPENDING, MoveState.WAITING, MoveState.RESUMING]);
+
+export function beginEvacuation(
+  ledger: Ledger,
+  ref: Ref,
+  timeoutMs: number,
+  allowColdStart: boolean,
+): Worker {
+  const worker = setWorkerState(ledger, ref, WorkerState.DRAINING);
+  const before = worker.status?.evacuation;
+  const evacuation = create(EvacuationSchema, {
+    state: EvacuationState.RUNNING,
+    startTime: ledger.time,
+    allowColdStart,
+    moved: before?.state === EvacuationState.RUNNING ? before.moved : 0,
+    moves: before?.moves.filter(({ state }) => UNDER_WAY.has(state)),
+  });
+  setTimer(ledger, ref.name, TimerKind.EVACUATE, ledger.clock.nowMs + timeoutMs);
+  saveStatus(ledger, announceWorker(ledger, "worker updated", worker, "evacuating"), { evacuation });
+  tendEvacuation(ledger, ref.name);
+  return workerNamed(ledger, ref.name);
+}
+
+export function previewEvacuation(ledger: Ledger, ref: Ref, allowColdStart: boolean): Move[] {
+  const steps = ledger.rehearse((draft) =>
+    planEvacuation(draft, setWorkerState(draft, ref, WorkerState.DRAINING), { allowColdStart }),
+  );
+  return steps.slice(0, PLAN_MOVES_MAX).map(({ move }) => move);
+}
+
+/** Takes stock of the moves under way, and begins those that can begin. Each step that writes brings on the next. */
+export function tendEvacuation(ledger: Ledger, name: string): void {
+  const timer = ledger.get("timers", timerKey(name, TimerKind.EVACUATE));
+  if (!timer) return;
+  const overdue = timer.dueMs <= ledger.clock.nowMs;
+  const stock = takeStock(ledger, name);
+  const steps = planEvacuation(ledger, workerNamed(ledger, name), stock);
+
+  const busy = stock.moves.filter(
+    ({ state }) => state === MoveState.SUSPENDING || state === MoveState.RESUMING,
+  ).length;
+  const uploading = ledger.fleet.inScope("holdings", name).filter(({ local }) => local?.uploadId).length;
+  const starting = steps
+    .filter(({ action }) => action !== "leave")
+    .slice(0, overdue ? 0 : Math.max(0, MOVES_AT_ONCE_MAX - busy - uploading));
+  const moves = [...stock.moves, ...starting.flatMap((step) => carryOut(ledger, step, stock))];
+  const underWay = moves.filter(({ state }) => UNDER_WAY.has(state));
+  const staying = steps.filter((step) => !starting.includes(step) || step.action === "make durable");
+
+  // Past the deadline only a save is waited for, since its report must find the evacuation and resume the actor.
+  const going = overdue
+    ? underWay.some(({ state }) => state === MoveState.SUSPENDING)
+    : underWay.length > 0 || staying.some(({ hopeless }) => !hopeless);
+  const blocked = staying.flatMap(({ actor, move }) => {
+    if (move.state === MoveState.BLOCKED) return move;
+    return overdue ? moveOf(actor, MoveState.BLOCKED, "", "the time ran out before its turn") : [];
+  });
+  const named = [...moves, ...blocked.slice(0, NAMED_MAX)];
+  const ended = named.length === 0 ? EvacuationState.COMPLETE : EvacuationState.INCOMPLETE;
+  const remaining = underWay.length + staying.length;
+  record(ledger, name, { ...stock, state: going ? EvacuationState.RUNNING : ended, remaining, moves: named });
+}
+
+/** Resumes an actor that has just been saved, if an evacuation was what suspended it. */
+export function resumeEvacuee(ledger: Ledger, source: Worker, actor: Actor): void {
+  const evacuation = source.status?.evacuation;
+  const path = pathOf(metadataOf(actor));
+  if (
+    evacuation?.moves.some(
+      (move) => move.state === MoveState.SUSPENDING && pathOf(present(move.actor)) === path,
+    )
+  ) {
+    resume(ledger, actor, evacuation);
+  }
+}
+
+/** The evacuation with its moves as their actors now stand, less the blocked ones, which are worked out afresh. */
+function takeStock(ledger: Ledger, name: string): Evacuation {
+  const evacuation = present(workerNamed(ledger, name).status?.evacuation);
+  const open = evacuation.moves
+    .filter(({ state }) => UNDER_WAY.has(state))
+    .map((move) => ({ move, key: keyOf(present(move.actor)) }));
+  ledger.needActors(open.map(({ key }) => key));
+  const moves = evacuation.moves.filter(({ state }) => state === MoveState.FAILED);
+  let { moved } = evacuation;
+  let failures = moves.length;
+  for (const { move, key } of open) {
+    const actor = ledger.get("actors", key);
+    const now = actor && progressOf(actor, move, name);
+    if (now === "arrived") moved++;
+    else if (now && (now.state !== MoveState.FAILED || failures++ < NAMED_MAX)) moves.push(now);
+  }
+  return { ...evacuation, moved, moves };
+}
+
+/** Undefined if the actor has stayed, or if somebody else has taken it in hand. */
+function progressOf(actor: Actor, move: Move, source: string): Move | "arrived" | undefined {
+  const [state, host = ""] = [stateOf(actor), hostOf(actor)];
+  if (host === source) return state === ActorState.SUSPENDING ? move : undefined;
+  if (state === ActorState.RUNNING) return "arrived";
+  if (state === ActorState.RESUMING) return moveOf(actor, MoveState.RESUMING, host);
+  if (isWaiting(actor)) return moveOf(actor, MoveState.WAITING, "", conditionOf(actor, "Ready")?.message);
+  const failure = conditionOf(actor, state === ActorState.CRASHED ? "Ready" : "OperationFailed");
+  return failure && moveOf(actor, MoveState.FAILED, "", `${failure.reason}: ${failure.message}`);
+}
+
+function carryOut(ledger: Ledger, { actor, action, move }: Step, evacuation: Evacuation): Move[] {
+  const suspended = suspendActor(ledger, actor, Verb.SUSPEND);
+  if (action !== "move") return [];
+  if (stateOf(suspended) === ActorState.SUSPENDING) return [{ ...move, state: MoveState.SUSPENDING }];
+  // With no agent there is nothing to save, and the move is made in this commit.
+  return [moveOf(actor, MoveState.RESUMING, hostOf(resume(ledger, suspended, evacuation)) ?? "")];
+}
+
+function resume(ledger: Ledger, actor: Actor, { allowColdStart }: Evacuation): Actor {
+  const ticket = { id: "evacuation", replica: "", dueMs: ledger.clock.nowMs + QUEUE_SECONDS_MAX * 1000 };
+  return resumeOrQueue(ledger, actor, allowColdStart, ticket);
+}
+
+function record(ledger: Ledger, name: string, evacuation: Evacuation): void {
+  const worker = workerNamed(ledger, name);
+  if (equals(EvacuationSchema, present(worker.status?.evacuation), evacuation)) return;
+  saveStatus(ledger, worker, { evacuation });
+  if (evacuation.state === EvacuationState.RUNNING) return;
+  cancelTimer(ledger, name, TimerKind.EVACUATE);
+  announceWorker(ledger, "worker updated", worker, `evacuation ${EvacuationState[evacuation.state]}`);
+}

@@ -1,0 +1,85 @@
+import { create } from "@bufbuild/protobuf";
+import { type StoredDemand, StoredDemandSchema, type Waiter } from "../../gen/berth/store/v1/store_pb.js";
+import { actorSize, toResources } from "../domain/size.js";
+import { present } from "../domain/tables.js";
+import type { Candidate } from "./candidate.js";
+import { type Demand, firstFailedRule, shapeKey } from "./eligibility.js";
+
+/** The waiters of one shape, first come first. */
+export interface Lane {
+  readonly demand: Demand;
+  readonly waiters: Waiter[];
+}
+
+/** The queue for room, in lanes, so that only one waiter of each shape need ever be tried. */
+export class WaitingLine {
+  readonly #lanes = new Map<string, Lane>();
+  /** Above that of every waiter so far. */
+  nextPlace = 1;
+
+  get shapes(): number {
+    return this.#lanes.size;
+  }
+
+  lanes(): Lane[] {
+    return [...this.#lanes.values()];
+  }
+
+  has(demand: Demand): boolean {
+    return this.#lanes.has(shapeKey(demand));
+  }
+
+  add(waiter: Waiter): void {
+    const demand = fromStored(present(waiter.demand));
+    const key = shapeKey(demand);
+    const lane = this.#lanes.get(key) ?? { demand, waiters: [] };
+    lane.waiters.splice(lane.waiters.findLastIndex(({ place }) => place <= waiter.place) + 1, 0, waiter);
+    this.#lanes.set(key, lane);
+    this.nextPlace = Math.max(this.nextPlace, Math.abs(waiter.place) + 1);
+  }
+
+  remove(waiter: Waiter): void {
+    const key = shapeKey(fromStored(present(waiter.demand)));
+    const { waiters } = present(this.#lanes.get(key));
+    waiters.splice(waiters.indexOf(waiter), 1);
+    if (waiters.length === 0) this.#lanes.delete(key);
+  }
+
+  /** Of the lanes that one of these workers could serve, the one whose first waiter came first. */
+  firstFitting(candidates: readonly Candidate[]): Lane | undefined {
+    let best: Lane | undefined;
+    for (const lane of this.#lanes.values()) {
+      if (best && placeOf(best) < placeOf(lane)) continue;
+      for (const candidate of candidates)
+        if (firstFailedRule(candidate, lane.demand) === undefined) best = lane;
+    }
+    return best;
+  }
+}
+
+export function toStored({ labels, size, tolerations, ...rest }: Demand): StoredDemand {
+  const pairs = labels.map(([key, value]) => ({ key, value }));
+  return create(StoredDemandSchema, {
+    ...rest,
+    labels: pairs,
+    tolerations: [...tolerations],
+    resources: toResources(size),
+  });
+}
+
+function fromStored(stored: StoredDemand): Demand {
+  return {
+    sandboxClass: stored.sandboxClass,
+    labels: stored.labels.map(({ key, value }) => [key, value]),
+    tolerations: stored.tolerations,
+    size: actorSize(stored.resources),
+    holder: stored.holder || undefined,
+    store: stored.store || undefined,
+    memoryOf: stored.memoryOf,
+    placementOnly: stored.placementOnly || undefined,
+  };
+}
+
+function placeOf({ waiters: [first] }: Lane): number {
+  return first?.place ?? Infinity;
+}
