@@ -21,6 +21,7 @@ type Goal = "RUNNING" | "SAVED" | "STOPPED";
 /** For each goal: no answer, or the fields in which the answer differs from a prompt success. */
 export type Script = Partial<Record<Goal, "hold" | Report | ((sandbox: Sandbox) => "hold" | Report)>> & {
   upload?: "hold" | { error: string };
+  resize?: "hold" | { error: string };
   sweep?: "hold";
 };
 
@@ -123,9 +124,14 @@ export class ScriptedAgent {
     this.send({ case: "sandbox", value: { id: sandbox.id, ...successOf(sandbox), ...changes } });
   }
 
-  /** Leaves every sandbox and upload unanswered from now on. */
+  /** Reports that the resize which a sandbox asks for is done, or why it is not. */
+  answerResize({ id, resizeId }: Sandbox, error = "") {
+    this.send({ case: "resize", value: { sandboxId: id, resizeId, error } });
+  }
+
+  /** Leaves every sandbox, upload and resize unanswered from now on. */
   hold() {
-    this.script = { RUNNING: "hold", SAVED: "hold", STOPPED: "hold", upload: "hold" };
+    this.script = { RUNNING: "hold", SAVED: "hold", STOPPED: "hold", upload: "hold", resize: "hold" };
   }
 
   /** Forgets the script, and answers all that is open with success. */
@@ -137,6 +143,12 @@ export class ScriptedAgent {
   /** Waits until it has been given a sandbox of this actor with this goal. */
   sandboxOf(actor: string, goal: Goal = "RUNNING") {
     const matches = (each: Sandbox) => each.actor?.name === actor && each.goal === SandboxGoal[goal];
+    return vi.waitUntil(() => [...this.sandboxes.values()].findLast(matches), POLL);
+  }
+
+  /** Waits until it has been asked to resize this actor's sandbox. */
+  resizeOf(actor: string) {
+    const matches = (each: Sandbox) => each.actor?.name === actor && each.resizeId !== "";
     return vi.waitUntil(() => [...this.sandboxes.values()].findLast(matches), POLL);
   }
 
@@ -199,6 +211,8 @@ export class ScriptedAgent {
       const step = this.script[SandboxGoal[value.goal] as Goal];
       const changes = typeof step === "function" ? step(value) : step;
       if (changes !== "hold") this.answer(value, changes);
+      if (value.resizeId && this.script.resize !== "hold")
+        this.answerResize(value, this.script.resize?.error);
     } else if (kind === "localSnapshot" && value.uploadId && this.script.upload !== "hold") {
       const { uuid } = value.snapshot!;
       const report = { snapshotUuid: uuid, uploadId: value.uploadId, snapshotUri: `test://${uuid}` };
