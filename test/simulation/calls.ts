@@ -14,7 +14,7 @@ import {
   WORKERS,
 } from "./settings.js";
 
-export interface CallContext extends Client {
+interface CallContext extends Client {
   /** The ledger as it stands, for aiming calls where they can succeed. */
   readonly history: History;
   /** Now and then the caller hangs up. */

@@ -2,6 +2,7 @@ import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import type { Resources } from "../../gen/ateapi/common_pb.js";
 import { type Worker, WorkerState } from "../../gen/ateapi/worker_pb.js";
 import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
+import { type FleetTable, isFleetTable, type Records } from "../../src/domain/tables.js";
 import { FleetRecords } from "../../src/scheduler/fleet-records.js";
 import { decodeCommit } from "../../src/store/codec.js";
 import type { LogEntry } from "../../src/store/driver.js";
@@ -53,7 +54,8 @@ export class History {
       }
       if (table === "workers") this.#workerChanged(record);
       if (table === "assignments" && !deleted && !this.fleet.get(table, key)) this.#placed(record);
-      this.fleet.set(table, key, deleted ? undefined : record);
+      if (isFleetTable(table))
+        this.fleet.set(table, key, deleted ? undefined : (record as Records[FleetTable]));
     }
   }
 

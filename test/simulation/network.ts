@@ -4,6 +4,7 @@ import { Control, WorkerService } from "../../gen/ateapi/service_pb.js";
 import { AgentService } from "../../gen/berth/v1/agent_pb.js";
 import { FleetService } from "../../gen/berth/v1/fleet_pb.js";
 import { WatchService } from "../../gen/berth/v1/watch_pb.js";
+import { ANYONE } from "../../src/api/caller.js";
 import type { StreamEndpoint, UnaryEndpoint } from "../../src/api/endpoint.js";
 import { statusOf } from "../../src/api/status.js";
 import type { BerthClient } from "../../src/client/client.js";
@@ -83,7 +84,7 @@ export class Route {
     const { wire, endpoint, forget } = this.#dial<UnaryEndpoint>(method, signal);
     const exchange = async () => {
       await wire.travel("up");
-      const call = { signal: wire.serverEnd.signal };
+      const call = { signal: wire.serverEnd.signal, caller: ANYONE };
       return this.#answer(wire, method, endpoint.handle(create(method.input, request), call));
     };
     return unlessAborted(wire.clientEnd.signal, exchange()).finally(forget);
@@ -99,7 +100,9 @@ export class Route {
       }
       await wire.travel("up");
     }
-    const responses = endpoint.handle(arriving(), { signal: wire.serverEnd.signal })[Symbol.asyncIterator]();
+    const responses = endpoint
+      .handle(arriving(), { signal: wire.serverEnd.signal, caller: ANYONE })
+      [Symbol.asyncIterator]();
     try {
       for (;;) {
         const next = await unlessAborted(wire.clientEnd.signal, this.#answer(wire, method, responses.next()));

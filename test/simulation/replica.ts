@@ -65,7 +65,7 @@ export class Replica {
           bug: (where, error) => journal.bug(where, error),
         },
       });
-      const observer = { registered: ignore, classMismatch: ignore, operated: ignore };
+      const observer = { registered: ignore, claimed: ignore, classMismatch: ignore, operated: ignore };
       this.#stopPlane = plane.stop;
       this.endpoints = apiEndpoints({ ...plane, observer, sandboxClasses: [] });
       journal.note("server started", name);

@@ -10,7 +10,7 @@ vi.mock("node:crypto", async (original) => ({
 // Fake timers do not reach this module. The delay varies, so that batches fall differently.
 vi.mock("node:timers/promises", async () => {
   const { pass, upTo } = await import("./chance.js");
-  return { setImmediate: () => pass(upTo(2)) };
+  return { setImmediate: () => pass(upTo(2)), setTimeout: pass };
 });
 
 const chosen = process.env.SIMULATION_SEEDS;
