@@ -2,6 +2,8 @@ import { defineConfig } from "vitest/config";
 import { findPostgres } from "./test/support/postgres.js";
 
 const BOTH_STORES = "test/{api,store,scenarios}/**/*.test.ts";
+/** It mocks modules, so it cannot share them with other files. */
+const SIMULATION = "test/simulation/*.test.ts";
 const POSTGRES_ONLY = ["test/store/postgres/**", "test/scenarios/replicas.test.ts"];
 const NOT_ON_POSTGRES = ["test/store/sqlite-*.test.ts", "test/api/wire-table.test.ts"];
 /** Without PostgreSQL this file stands for the whole half, as one skipped test. */
@@ -14,8 +16,6 @@ const onPostgres = (name: string, include: string[]) => ({
     include,
     exclude: NOT_ON_POSTGRES,
     globalSetup: "test/support/postgres-setup.ts",
-    // Loading the server afresh for each file would cost more than most files' tests.
-    isolate: false,
   },
 });
 
@@ -27,14 +27,21 @@ export default defineConfig(({ mode }) => ({
         : [
             {
               extends: true,
-              test: { name: "sqlite", include: ["test/**/*.test.ts"], exclude: POSTGRES_ONLY },
+              test: {
+                name: "sqlite",
+                include: ["test/**/*.test.ts"],
+                exclude: [...POSTGRES_ONLY, SIMULATION],
+              },
             },
+            { extends: true, test: { name: "simulation", include: [SIMULATION], isolate: true } },
             onPostgres("postgres", [findPostgres() ? BOTH_STORES : POSTGRES_STAND_IN]),
           ],
     // Generous, since a timeout here only catches a hang: no test measures speed.
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { poll: { timeout: 20_000, interval: 20 } },
+    // Loading the server afresh for each file would cost more than most files' tests.
+    isolate: false,
     unstubEnvs: true,
     // Tests spend much of their time waiting on other processes.
     maxWorkers: 3,

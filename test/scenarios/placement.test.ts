@@ -1,5 +1,6 @@
 import { expect } from "vitest";
 import { test } from "../support/berth.js";
+import { STORE } from "../support/database.js";
 import { hostOf, names, ref } from "../support/driver.js";
 import { outcome, tally } from "../support/refusals.js";
 
@@ -66,5 +67,6 @@ test("the number of series does not grow as workers, pools and actors come and g
   }
 
   const baseline = await churn("first", 2);
-  expect(await churn("many", 1000)).toBe(baseline);
+  // No series depends on the store, so one run at full size is enough.
+  expect(await churn("many", STORE === "sqlite" ? 1000 : 50)).toBe(baseline);
 });
