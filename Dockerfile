@@ -20,13 +20,14 @@ RUN ln -s /app/dist/src/cli/main.js /usr/local/bin/berth && install -d -o 1000 -
 # The image's `node` user, by number, since Kubernetes' runAsNonRoot cannot verify a name.
 USER 1000:1000
 VOLUME /data
-# A published port cannot reach loopback. Berth refuses these addresses until you set BERTH_INSECURE=1.
+# A published port cannot reach loopback. Berth refuses these addresses without TLS and a policy, or BERTH_INSECURE=1.
 ENV NODE_ENV=production \
     BERTH_LISTEN=0.0.0.0:7480 \
     BERTH_HTTP_LISTEN=0.0.0.0:7481 \
     BERTH_DB=/data/berth.db
 EXPOSE 7480 7481
+# Tries TLS, then plain HTTP. It sends no secret, and the certificate need not name loopback, so that is not verified.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
-    CMD ["node", "-e", "fetch(`http://127.0.0.1:${process.env.BERTH_HTTP_LISTEN.split(':').pop()}/readyz`).then((r) => process.exit(r.ok ? 0 : 1), () => process.exit(1))"]
+    CMD ["node", "-e", "const ask = (scheme, otherwise) => require(scheme).get({ host: '127.0.0.1', port: process.env.BERTH_HTTP_LISTEN.split(':').pop(), path: '/readyz', rejectUnauthorized: false }, (r) => process.exit(r.statusCode === 200 ? 0 : 1)).on('error', otherwise); ask('https', () => ask('http', () => process.exit(1)))"]
 ENTRYPOINT ["berth"]
 CMD ["serve"]

@@ -4,7 +4,12 @@ import { availableParallelism } from "node:os";
 import { ConnectError, createBerthClient } from "berth";
 
 const [name, sandboxClass] = process.argv.slice(2);
-const { workerService } = createBerthClient({ server: process.env.BERTH_SERVER || "127.0.0.1:7480" });
+const { workerService } = createBerthClient({
+  server: process.env.BERTH_SERVER || "127.0.0.1:7480",
+  ca: process.env.BERTH_CA,
+  cert: process.env.BERTH_CERT,
+  key: process.env.BERTH_KEY,
+});
 
 try {
   const { worker } = await workerService.registerWorker({

@@ -2,7 +2,12 @@
 //   node examples/controller.mjs WORKER...
 import { createBerthClient, reasonOf } from "berth";
 
-const { control } = createBerthClient({ server: process.env.BERTH_SERVER || "127.0.0.1:7480" });
+const { control } = createBerthClient({
+  server: process.env.BERTH_SERVER || "127.0.0.1:7480",
+  ca: process.env.BERTH_CA,
+  cert: process.env.BERTH_CERT,
+  key: process.env.BERTH_KEY,
+});
 
 for (const name of process.argv.slice(2)) {
   try {

@@ -5,6 +5,7 @@ import type { WorkerResourcesSchema } from "../../gen/ateapi/worker_pb.js";
 import type { Welcome } from "../../gen/berth/v1/agent_pb.js";
 import type { BerthClient } from "../client/client.js";
 import { reasonOf } from "../client/errors.js";
+import { handshakeFault } from "../client/handshake.js";
 import { delay } from "./delay.js";
 import type { Driver } from "./driver.js";
 import { Link, Silence } from "./link.js";
@@ -16,6 +17,7 @@ const BACKOFF_FIRST_MS = 200;
 const BACKOFF_MS_MAX = 3000;
 /** Refusals that no retry would change. */
 const FINAL_REASONS = new Set(["SANDBOX_CLASS_MISMATCH", "AGENT_REPLACED", "WORKER_HOSTS_ACTORS"]);
+const HUNG_UP = new Set([Code.Canceled, Code.Aborted, Code.Internal]);
 const NO_LOG: AgentLog = { info: () => undefined, warn: () => undefined };
 
 /** The part of a `BerthClient` that an agent uses. It calls `close` to be rid of a silent connection. */
@@ -192,8 +194,16 @@ class Agent {
       this.#complain(
         `${messageOf(why)}. Keeping every actor and file, and trying again. To start afresh, and lose the running and paused actors, stop this agent${removal} and start it again`,
       );
+    } else if (reason === "UNAUTHENTICATED" || reason === "PERMISSION_DENIED") {
+      this.#complain(`refused by the server; keeping the actors, and trying again: ${messageOf(why)}`);
     } else {
-      this.#complain(`no stream to the server, and trying again: ${messageOf(why)}`);
+      const error = ConnectError.from(why);
+      // This is all that a server which speaks TLS shows to a client which does not.
+      const hint =
+        !this.#registered && !reason && HUNG_UP.has(error.code) ? "; if it speaks TLS, give --ca" : "";
+      this.#complain(
+        `no stream to the server, and trying again: ${handshakeFault(error) ?? messageOf(why) + hint}`,
+      );
     }
   }
 

@@ -1,5 +1,6 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { isFromBerth, systemCodeOf, violationsOf } from "../client/errors.js";
+import { handshakeFault } from "../client/handshake.js";
 import { inFlags } from "./usage.js";
 import { Unmet } from "./waiting/unmet.js";
 
@@ -15,7 +16,8 @@ const UNREACHABLE: Readonly<Record<string, string>> = {
 /** Whether Berth itself answered "no" to this one request, or a wait for this one object came to nothing. */
 export function isRefusal(error: unknown): boolean {
   if (error instanceof Unmet) return true;
-  return isFromBerth(error) && ConnectError.from(error).code !== Code.Unavailable;
+  const { code } = ConnectError.from(error);
+  return isFromBerth(error) && code !== Code.Unavailable && code !== Code.Unauthenticated;
 }
 
 /** Whether a refusal is of a request's fields. Any other names its object. */
@@ -24,9 +26,16 @@ export function isInvalid(error: unknown): boolean {
 }
 
 /** One line that says what went wrong and what to do about it. */
-export function describeFailure(error: unknown, server: string): string {
+export function describeFailure(error: unknown, server: string, secure: boolean): string {
   if (!(error instanceof ConnectError)) return error instanceof Error ? error.message : String(error);
-  if (isFromBerth(error)) return inFlags(error.rawMessage);
+  if (isFromBerth(error)) {
+    return error.code === Code.Unauthenticated
+      ? `not authenticated: ${error.rawMessage}. Credentials come from --token-file, or else --cert and --key.`
+      : inFlags(error.rawMessage);
+  }
+
+  const fault = handshakeFault(error);
+  if (fault) return `cannot reach ${server} over TLS: ${fault}.`;
 
   const unreachable = UNREACHABLE[systemCodeOf(error) ?? ""];
   if (unreachable) {
@@ -40,6 +49,6 @@ export function describeFailure(error: unknown, server: string): string {
     case Code.Unimplemented:
       return `${server} does not serve this call (${error.rawMessage}). Check that it is Berth, and as new as this command.`;
     default:
-      return `no answer from Berth at ${server} (${error.rawMessage}). Check that it is running, and that this is its gRPC port, not its HTTP port.`;
+      return `no answer from Berth at ${server} (${error.rawMessage}). Check that it is running, ${secure ? "that it speaks TLS" : "that you give --ca if it speaks TLS"}, and that this is its gRPC port, not its HTTP port.`;
   }
 }

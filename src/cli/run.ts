@@ -9,6 +9,7 @@ import { addDescribeCommand } from "./describe.js";
 import { addDrainCommand } from "./drain.js";
 import { addExplainCommand } from "./explain.js";
 import { addGetCommand } from "./get.js";
+import { addPkiCommand } from "./pki.js";
 import { addRegisterCommand } from "./register.js";
 import { addResumeCommand } from "./resume.js";
 import { addServeCommand } from "./serve.js";
@@ -16,6 +17,7 @@ import { addConnectionOptions } from "./session.js";
 import { addStopCommands } from "./stop.js";
 import { addStoreCommand } from "./store.js";
 import { printable, type Streams, Terminal, withoutPasswords } from "./terminal.js";
+import { addTokenCommand } from "./token.js";
 import { addTopCommand } from "./top.js";
 import { examples, UsageError } from "./usage.js";
 import { addWaitCommand } from "./wait.js";
@@ -74,6 +76,8 @@ function buildProgram(terminal: Terminal): Command {
     addExplainCommand,
     addCheckCommand,
     addStoreCommand,
+    addPkiCommand,
+    addTokenCommand,
   ]) {
     addCommand(program, terminal);
   }

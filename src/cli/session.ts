@@ -1,10 +1,18 @@
 import type { Command } from "commander";
 import { parseServerAddresses } from "../client/address.js";
 import type { BerthClient } from "../client/client.js";
+import type { CredentialOptions } from "../client/credentials.js";
 import type { Terminal } from "./terminal.js";
 import { UsageError } from "./usage.js";
 
 const SERVER_DEFAULT = "127.0.0.1:7480";
+
+const CREDENTIAL_FILES = [
+  ["ca", "--ca", "BERTH_CA", "the authority of the server's certificate; turns TLS on"],
+  ["cert", "--cert", "BERTH_CERT", "the client's certificate; turns TLS on"],
+  ["key", "--key", "BERTH_KEY", "its private key"],
+  ["tokenFile", "--token-file", "BERTH_TOKEN_FILE", "a bearer token, which goes before a certificate"],
+] as const;
 
 /** A command's connection to the server. */
 export interface Session {
@@ -21,6 +29,18 @@ export function addConnectionOptions(program: Command): void {
     "--server <host:port>",
     `the server's gRPC address, or its replicas' with commas between (default: BERTH_SERVER, or ${SERVER_DEFAULT})`,
   );
+  for (const [, flag, variable, meaning] of CREDENTIAL_FILES)
+    program.option(`${flag} <file>`, `${meaning} (default: ${variable})`);
+  program.option("--tls", "use TLS, trusting public authorities unless --ca is given (default: BERTH_TLS)");
+  // Commander would accept these for any command, and a server would then listen in the clear.
+  program.hook("preAction", (_, command) => {
+    const given = Object.keys(program.opts()).some((name) => name !== "server");
+    if (given && ["serve", "demo"].includes(command.name())) {
+      throw new UsageError(
+        "--ca, --cert, --key, --token-file and --tls are a client's; 'berth serve' takes --tls-cert, --tls-key and --client-ca",
+      );
+    }
+  });
 }
 
 /** Connects as the command line and the environment say, for as long as `work` takes. */
@@ -30,19 +50,23 @@ export async function withSession(
   work: (session: Session) => Promise<void>,
 ): Promise<void> {
   const server = serverOf(command, terminal);
+  const credentials = credentialsOf(command, terminal);
+  const secure = Boolean(credentials.tls || credentials.ca || credentials.cert);
   // Loaded here, so that help, usage errors and `serve` do not wait for the HTTP/2 client.
   const [{ createBerthClient }, { describeFailure, isInvalid, isRefusal }] = await Promise.all([
     import("../client/client.js"),
     import("./failure.js"),
   ]);
-  const client = createBerthClient({ server });
+  const client = createBerthClient({ server, ...credentials });
 
   async function attempt<T>(call: () => Promise<T>, subject?: string): Promise<T | undefined> {
     try {
       return await call();
     } catch (error) {
       if (!isRefusal(error)) throw error;
-      terminal.fail((subject && isInvalid(error) ? `${subject}: ` : "") + describeFailure(error, server));
+      terminal.fail(
+        (subject && isInvalid(error) ? `${subject}: ` : "") + describeFailure(error, server, secure),
+      );
       return undefined;
     }
   }
@@ -50,10 +74,23 @@ export async function withSession(
   try {
     await work({ client, attempt });
   } catch (error) {
-    terminal.fail(describeFailure(error, server));
+    terminal.fail(describeFailure(error, server, secure));
   } finally {
     client.close();
   }
+}
+
+function credentialsOf(command: Command, { streams: { env } }: Terminal): CredentialOptions {
+  const flags = command.optsWithGlobals<CredentialOptions>();
+  const [ca, cert, key, tokenFile] = CREDENTIAL_FILES.map(([name, flag, variable]) => {
+    if (flags[name] === "") throw new UsageError(`${flag} must not be empty`);
+    return flags[name] ?? (env[variable] || undefined);
+  });
+  if (!cert !== !key)
+    throw new UsageError("--cert and --key (BERTH_CERT and BERTH_KEY) go together; give both");
+  const tls = env.BERTH_TLS ?? "";
+  if (!/^(1|true|0|false|)$/i.test(tls)) throw new UsageError("BERTH_TLS must be 1, true, 0 or false");
+  return { ca, cert, key, tokenFile, tls: flags.tls ?? /^(1|true)$/i.test(tls) };
 }
 
 function serverOf(command: Command, terminal: Terminal): string {

@@ -1,0 +1,56 @@
+import { createHash, randomBytes } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import { parseDocument, stringify } from "yaml";
+import type { Role } from "../api/caller.js";
+import { decodeText } from "../domain/text.js";
+import { parsePolicy } from "../server/auth/policy.js";
+import { replaceFile } from "./files.js";
+
+/** Far too many to guess, so a fast hash is enough to store. */
+const TOKEN_BYTES = 32;
+
+export interface Grant {
+  readonly name: string;
+  readonly expires?: Date;
+  readonly role?: Role;
+  readonly atespaces?: readonly string[];
+}
+
+/** The prefix lets a scanner for leaked secrets know one. */
+export function newToken(): string {
+  return `berth_${randomBytes(TOKEN_BYTES).toString("base64url")}`;
+}
+
+/** What a policy needs in order to accept the token, as YAML. */
+export function policyLines(token: string, grant: Grant): string[] {
+  const lists = entriesOf(token, grant).map(([list, entry]) => [list, [entry]]);
+  return stringify(Object.fromEntries(lists)).trimEnd().split("\n");
+}
+
+/** Keeps the file's comments. Returns whether a token of that name was there, whose roles the new one shares. */
+export async function addToPolicy(path: string, token: string, grant: Grant): Promise<boolean> {
+  let nameTaken = false;
+  await replaceFile(path, async () => {
+    const bytes = await readFile(path);
+    const source = decodeText(bytes);
+    nameTaken = parsePolicy(path, source).tokens.some(({ name }) => name === grant.name);
+    const document = parseDocument(source, { schema: "failsafe" });
+    for (const [list, entry] of entriesOf(token, grant)) {
+      if (document.has(list)) document.addIn([list], document.createNode(entry));
+      else document.set(list, document.createNode([entry]));
+    }
+    const text = document.toString({ lineWidth: 0, flowCollectionPadding: false });
+    parsePolicy(path, text);
+    return bytes.includes("\r") ? text.replaceAll("\n", "\r\n") : text;
+  });
+  return nameTaken;
+}
+
+function entriesOf(
+  token: string,
+  { name, expires, role, atespaces }: Grant,
+): [list: string, entry: object][] {
+  const sha256 = createHash("sha256").update(token).digest("hex");
+  const listed: [string, object] = ["tokens", { name, sha256, expires: expires?.toISOString() }];
+  return role ? [listed, ["bindings", { role, subjects: [`token:${name}`], atespaces }]] : [listed];
+}
