@@ -90,7 +90,7 @@ function configure(command: Command, path: string, streams: Streams): void {
   command
     .exitOverride()
     .configureHelp({
-      showGlobalOptions: !["serve", "demo"].includes(command.name()),
+      showGlobalOptions: !/^berth (serve|demo|pki|token)\b/.test(path),
       subcommandTerm: (subcommand) => subcommand.name(),
     })
     .configureOutput({

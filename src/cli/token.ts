@@ -1,15 +1,18 @@
 import { rm } from "node:fs/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { ANY, type Role, ROLES } from "../api/caller.js";
 import { DNS_LABEL } from "../domain/names.js";
 import { createFile, SECRET_MODE } from "../pki/files.js";
 import { daysFromNow, daysOption } from "./pki.js";
 import type { Terminal } from "./terminal.js";
 import { examples, UsageError } from "./usage.js";
 
+/** Not agent: a static token names no node, so it could do nothing as one. */
+const ROLES = ["admin", "controller", "editor", "viewer"] as const;
+const ANY = "*";
+
 interface Flags {
   readonly policy?: string;
-  readonly role?: Role;
+  readonly role?: (typeof ROLES)[number];
   readonly atespace?: string[];
   readonly days?: number;
   readonly out?: string;
@@ -25,12 +28,7 @@ export function addTokenCommand(program: Command, terminal: Terminal): void {
     )
     .argument("<name>", "the policy knows its holder as token:NAME", tokenName)
     .option("--policy <file>", "the policy to add it to; without one, the lines to add are shown")
-    .addOption(
-      // A static token names no node, so it could do nothing as an agent.
-      new Option("--role <role>", "also bind this role to it").choices(
-        ROLES.filter((role) => role !== "agent"),
-      ),
-    )
+    .addOption(new Option("--role <role>", "also bind this role to it").choices(ROLES))
     .option(
       "-a, --atespace <name>",
       `of an editor or viewer, or '${ANY}'; repeats, or takes commas`,

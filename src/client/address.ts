@@ -11,6 +11,11 @@ export function parseServerAddresses(server: string | readonly string[]): string
   return [...new Set(addresses)];
 }
 
+/** Judged as a URL spells it, since that is what gets dialled. No name but `localhost` counts. */
+export function isLoopbackAddress(address: string): boolean {
+  return /^(?:localhost|\[::1\]|127(?:\.\d+){3})$/.test(new URL(`http://${address}`).hostname);
+}
+
 function isAddress(text: string): boolean {
   return ADDRESS.test(text) && URL.canParse(`http://${text}`);
 }

@@ -5,8 +5,7 @@ import { CapacityService } from "../../gen/berth/v1/capacity_pb.js";
 import { FleetService } from "../../gen/berth/v1/fleet_pb.js";
 import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
 import { WatchService } from "../../gen/berth/v1/watch_pb.js";
-import { isLoopback, parseAddress } from "../server/address.js";
-import { parseServerAddresses } from "./address.js";
+import { isLoopbackAddress, parseServerAddresses } from "./address.js";
 import { Connection } from "./connection.js";
 import { type CredentialOptions, Credentials } from "./credentials.js";
 import { Replicas } from "./replicas.js";
@@ -51,7 +50,7 @@ export interface BerthClient {
 export function createBerthClient(options: BerthClientOptions): BerthClient {
   const addresses = parseServerAddresses(options.server);
   const credentials = new Credentials(options);
-  const exposed = addresses.find((address) => !isLoopback(parseAddress(address).host));
+  const exposed = addresses.find((address) => !isLoopbackAddress(address));
   if (credentials.token !== undefined && !credentials.secure && exposed !== undefined) {
     throw new TypeError(
       `a token is not sent in the clear to ${exposed}, which is not loopback; turn TLS on with --ca or --tls`,

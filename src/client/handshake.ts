@@ -17,6 +17,8 @@ const FAULTS: Readonly<Record<string, string>> = {
   INVALID_PURPOSE: "the server presents a client's certificate; give it one from 'berth pki issue server'",
   ERR_TLS_CERT_ALTNAME_INVALID:
     "the server's certificate is not for this host name; use a name that it lists, or issue it again with --host",
+  ERR_SSL_TLSV1_ALERT_NO_APPLICATION_PROTOCOL:
+    "the port does not speak HTTP/2; use the gRPC port, not the HTTP port",
   ERR_SSL_WRONG_VERSION_NUMBER: NOT_TLS,
   ERR_SSL_PACKET_LENGTH_TOO_LONG: NOT_TLS,
 };

@@ -96,6 +96,7 @@ test("each usual mistake gets one line", async () => {
     ["", "give --ca if it speaks TLS"],
     [`--ca @ca.crt --server ${plain.grpcAddress}`, "the server does not speak TLS"],
     ["--ca @foreign.crt", "unknown authority"],
+    [`--ca @ca.crt --server ${secure.httpAddress}`, "not the HTTP port"],
     ["--tls", "unknown authority"],
     [`--ca @ca.crt --server ${misnamed.grpcAddress}`, "not for this host name"],
     ["--ca @absent", "absent (no such file or directory)"],
