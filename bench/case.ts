@@ -16,6 +16,8 @@ export interface Case {
 export interface Contender {
   readonly label: string;
   readonly server: Server;
+  /** Further servers on the same database, which share the work. */
+  readonly replicas?: readonly Server[];
   /** Makes one call, and rejects unless the answer is the right one. */
   readonly call: () => Promise<void>;
   /** Rejects unless the server's state is what the answers promised; says what it found. */

@@ -1,4 +1,5 @@
 import type { Contender } from "./case.js";
+import type { Connection } from "./connection.js";
 import { auditLedger } from "./ledger.js";
 import { resumeActor, suspendActor } from "./lifecycle.js";
 import { repeat } from "./load.js";
@@ -12,26 +13,40 @@ interface Population {
   readonly running: number;
 }
 
+interface Setup {
+  readonly label?: string;
+  /** An empty PostgreSQL database, in place of a SQLite file. */
+  readonly db?: string;
+  /** How many servers share it. Each call goes to a random one. */
+  readonly servers?: number;
+}
+
 /**
  * Berth under a standing load: calls take turns to resume a random suspended actor and to suspend a random
  * running one. An actor with a call in flight is in neither list, so every call must change the ledger.
  */
-export async function churn(population: Population): Promise<Contender> {
-  const server = await startBerth();
+export async function churn(
+  population: Population,
+  { label = `${population.workers.toLocaleString("en")} workers`, db, servers = 1 }: Setup = {},
+): Promise<Contender> {
+  const server = await startBerth(db);
+  const replicas = await Promise.all(Array.from({ length: servers - 1 }, () => startBerth(db)));
   const { connection } = server;
+  const anyConnection = (): Connection =>
+    (replicas[Math.floor(Math.random() * servers)] ?? server).connection;
   const suspended = Array.from({ length: population.actors }, (_, index) => index);
   const running: number[] = [];
   let calls = 0;
 
   async function resume(): Promise<void> {
     const index = takeAny(suspended);
-    await resumeActor(connection, index);
+    await resumeActor(anyConnection(), index);
     running.push(index);
   }
 
   async function suspend(): Promise<void> {
     const index = takeAny(running);
-    await suspendActor(connection, index);
+    await suspendActor(anyConnection(), index);
     suspended.push(index);
   }
 
@@ -39,8 +54,9 @@ export async function churn(population: Population): Promise<Contender> {
   await seedActors(connection, population.actors);
   await repeat(population.running, resume);
   return {
-    label: `${population.workers.toLocaleString("en")} workers`,
+    label,
     server,
+    replicas,
     call: () => (calls++ % 2 === 0 ? resume() : suspend()),
     audit: () => auditLedger(connection, { ...population, assignments: running.length }),
   };

@@ -32,10 +32,14 @@ export async function compare(benchmark: Contest, { rounds, seconds }: Schedule)
   return { subject: await finish(subject, subjectRounds), baseline: await finish(baseline, baselineRounds) };
 }
 
-async function finish({ label, server, audit }: Contender, rounds: readonly Round[]): Promise<Result> {
+async function finish(
+  { label, server, replicas = [], audit }: Contender,
+  rounds: readonly Round[],
+): Promise<Result> {
+  const servers = [server, ...replicas];
   // Read before the audit, which is no part of the workload.
-  const residentMegabytes = peakResidentMegabytes(server.pid);
+  const residentMegabytes = Math.max(...servers.map(({ pid }) => peakResidentMegabytes(pid)));
   const result = { label, rounds, residentMegabytes, audit: await audit?.() };
-  await server.stop();
+  await Promise.all(servers.map(({ stop }) => stop()));
   return result;
 }

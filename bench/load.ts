@@ -29,9 +29,10 @@ export function repeat(count: number, task: (index: number) => Promise<void>): P
 }
 
 /** A closed loop: each answer is followed at once by a new call, until the time is up. */
-export async function measure({ server, call }: Contender, seconds: number): Promise<Round> {
+export async function measure({ server, replicas = [], call }: Contender, seconds: number): Promise<Round> {
   const latenciesMs: number[] = [];
-  const serverCpuBefore = cpuSeconds(server.pid);
+  const serverCpu = (): number => [server, ...replicas].reduce((sum, { pid }) => sum + cpuSeconds(pid), 0);
+  const serverCpuBefore = serverCpu();
   const generatorCpuBefore = cpuSeconds(process.pid);
   const start = performance.now();
   const end = start + seconds * 1000;
@@ -45,7 +46,7 @@ export async function measure({ server, call }: Contender, seconds: number): Pro
   });
   const elapsedSeconds = (performance.now() - start) / 1000;
   return {
-    serverCpu: (cpuSeconds(server.pid) - serverCpuBefore) / elapsedSeconds,
+    serverCpu: (serverCpu() - serverCpuBefore) / elapsedSeconds,
     generatorCpu: (cpuSeconds(process.pid) - generatorCpuBefore) / elapsedSeconds,
     callsPerSecond: latenciesMs.length / elapsedSeconds,
     p50Ms: quantile(latenciesMs, 0.5),

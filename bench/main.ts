@@ -3,11 +3,12 @@ import { Argument, Command, InvalidArgumentError } from "commander";
 import type { Case, Schedule } from "./case.js";
 import { fleet } from "./cases/fleet.js";
 import { place } from "./cases/place.js";
+import { postgres, replicas } from "./cases/postgres.js";
 import { ready } from "./cases/ready.js";
 import { scale } from "./cases/scale.js";
 import { berthNodeFlags } from "./servers.js";
 
-const CASES: readonly Case[] = [place, scale, ready, fleet];
+const CASES: readonly Case[] = [place, scale, postgres, replicas, ready, fleet];
 
 interface Options extends Schedule {
   readonly nodeFlag?: string[];

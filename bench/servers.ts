@@ -34,8 +34,8 @@ process.on("exit", () => {
   for (const directory of directories) rmSync(directory, { recursive: true, force: true, maxRetries: 3 });
 });
 
-/** Starts the built `berth serve` on an empty database, with every other setting at its default. */
-export function startBerth(): Promise<Server> {
+/** Starts the built `berth serve` on `db`, or else on an empty SQLite file, with every other setting at its default. */
+export function startBerth(db?: string): Promise<Server> {
   if (statfsSync(tmpdir()).type === TMPFS_MAGIC) {
     throw new Error(
       `${tmpdir()} is in memory, where a commit costs nothing: set TMPDIR to a place on a disk`,
@@ -49,7 +49,7 @@ export function startBerth(): Promise<Server> {
     "serve",
     ...listen,
     "--db",
-    join(directory, "berth.db"),
+    db ?? join(directory, "berth.db"),
   ]);
 }
 
@@ -65,7 +65,7 @@ async function start(
   // A file, because reading a pipe would charge the server's logging to the load generator.
   const log = join(directory, "server.log");
   const output = openSync(log, "w");
-  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("BERTH_")));
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(BERTH_|PG)/.test(name)));
   const child = spawn(process.execPath, nodeArguments(directory), { env, stdio: ["ignore", output, output] });
   closeSync(output);
   children.add(child);
