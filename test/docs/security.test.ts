@@ -4,6 +4,8 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { CapacityService } from "../../gen/berth/v1/capacity_pb.js";
+import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
 import { AgentService, Control, FleetService, WatchService, WorkerService } from "../../src/index.js";
 import { parsePolicy } from "../../src/server/auth/policy.js";
 import { ruleFor } from "../../src/server/auth/rules.js";
@@ -75,7 +77,15 @@ test("the page's policy is valid", () => {
 
 test("the page lists each RPC under exactly the roles of its rule", () => {
   const rows = [...read(PAGE).matchAll(/^\| (viewer|editor|controller|agent|admin)\b.*/gm)];
-  for (const { methods } of [Control, WorkerService, FleetService, AgentService, WatchService]) {
+  for (const { methods } of [
+    Control,
+    WorkerService,
+    FleetService,
+    AgentService,
+    WatchService,
+    CapacityService,
+    WarmPoolService,
+  ]) {
     for (const method of methods) {
       const listed = rows.filter(([row]) => row.includes(`\`${method.name}\``)).map(([, role]) => role);
       expect(listed, method.name).toEqual(ruleFor(method).roles);
