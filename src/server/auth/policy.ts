@@ -1,4 +1,13 @@
-import { isNode, LineCounter, parseDocument } from "yaml";
+import {
+  type Document,
+  type ErrorCode,
+  isMap,
+  isNode,
+  isScalar,
+  LineCounter,
+  parseDocument,
+  visit,
+} from "yaml";
 import { z } from "zod";
 import { ANY, ROLES } from "../../api/caller.js";
 import { dnsLabel, sandboxClass } from "../../api/validation/common.js";
@@ -20,9 +29,20 @@ const ALGORITHMS = [
   "EdDSA",
 ] as const;
 
+/** For those that the parser words for programmers. */
+const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
+  MULTIPLE_DOCS: "a policy is one YAML document",
+  NON_STRING_KEY: "a key must be plain text",
+};
+
 const text = z.string().min(1, "must not be empty");
+const NOT_A_COUNT = "must be a whole number from 1 to 999999999";
 const count = (fallback: number): z.ZodDefault<z.ZodType<number>> =>
-  z.coerce.number().int().min(1).default(fallback);
+  z
+    .string(NOT_A_COUNT)
+    .regex(/^[1-9]\d{0,8}$/, NOT_A_COUNT)
+    .transform(Number)
+    .default(fallback);
 
 /** One item may be written without its brackets. */
 function some<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
@@ -145,21 +165,28 @@ export type Issuer = z.output<typeof issuer>;
 export function parsePolicy(path: string, source: string): Policy {
   const lineCounter = new LineCounter();
   // Every value is read as text, so that a label such as 1.10 or a name such as 007 stays as written.
-  const document = parseDocument(source, { lineCounter, prettyErrors: false, schema: "failsafe" });
+  const document = parseDocument(source, {
+    lineCounter,
+    prettyErrors: false,
+    schema: "failsafe",
+    stringKeys: true,
+  });
   const fault = (offset: number, message: string): Error =>
     new Error(`${path}:${lineCounter.linePos(offset).line}: ${message}`);
+  visit(document, {
+    Alias(_, alias) {
+      if (!alias.resolve(document))
+        throw fault(alias.range?.[0] ?? 0, 'a value that starts with * must be in quotes, as in "*"');
+    },
+  });
   const [syntax] = document.errors;
-  if (syntax)
-    throw fault(
-      syntax.pos[0],
-      syntax.code === "MULTIPLE_DOCS" ? "a policy is one YAML document" : syntax.message,
-    );
+  if (syntax) throw fault(syntax.pos[0], SYNTAX_FAULTS[syntax.code] ?? syntax.message);
 
   let value: unknown;
   try {
     value = document.toJS();
   } catch (error) {
-    throw fault(0, `${(error as Error).message}; quote a value that starts with *`);
+    throw fault(0, (error as Error).message);
   }
   const result = policy.safeParse(value ?? {}, {
     error: ({ input }) => (input === undefined ? "is required" : undefined),
@@ -172,9 +199,19 @@ export function parsePolicy(path: string, source: string): Policy {
     (result.error.issues[0] as z.core.$ZodIssue);
   const unknown = issue.code === "unrecognized_keys";
   const steps = unknown ? [...issue.path, ...issue.keys.slice(0, 1)] : issue.path;
-  const nearest = steps.map((_, depth) => document.getIn(steps.slice(0, depth + 1), true)).findLast(isNode);
   throw fault(
-    nearest?.range?.[0] ?? 0,
+    offsetOf(document, steps),
     `${z.core.toDotPath(steps) || "the policy"}: ${unknown ? "unknown key" : issue.message}`,
   );
+}
+
+/** Where the deepest of these steps that the file has is written: a key, or an item of a list. */
+function offsetOf(document: Document, steps: PropertyKey[]): number {
+  const nodes = steps.map((step, depth) => {
+    const parent: unknown = document.getIn(steps.slice(0, depth), true);
+    return isMap(parent)
+      ? parent.items.find(({ key }) => isScalar(key) && key.value === step)?.key
+      : document.getIn(steps.slice(0, depth + 1), true);
+  });
+  return nodes.findLast(isNode)?.range?.[0] ?? 0;
 }
