@@ -20,7 +20,7 @@ export class Reloading<Value> {
   /** Throws if the first load fails. */
   constructor(
     private readonly what: string,
-    private readonly load: (read: ReadFile) => Value,
+    private readonly load: (read: ReadFile, previous?: Value) => Value,
     private readonly log: Logger,
   ) {
     this.#value = this.#attempt();
@@ -39,14 +39,14 @@ export class Reloading<Value> {
     clearInterval(this.#timer);
   }
 
-  #attempt(): Value {
+  #attempt(previous?: Value): Value {
     this.#read = new Map();
     return this.load((path) => {
       const content = contentOf(path);
       this.#read.set(path, content);
       if (content instanceof Error) throw content;
       return content;
-    });
+    }, previous);
   }
 
   #poll(): void {
@@ -56,7 +56,7 @@ export class Reloading<Value> {
     this.#lastSeen = seen;
     if (!settled || seen === [...this.#read.values()].join("\0")) return;
     try {
-      this.#value = this.#attempt();
+      this.#value = this.#attempt(this.#value);
     } catch (error) {
       this.log.error(
         { fault: messageOf(error) },

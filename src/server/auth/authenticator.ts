@@ -21,11 +21,14 @@ export type KnownCaller = Caller & Identity;
 /** Turns credentials into callers, under one version of the policy. A reload makes a new one. */
 export class Authenticator {
   readonly policy: Policy;
-  readonly #issuers: TrustedIssuer[];
+  /** `origin` is all that the keys depend on. */
+  readonly #issuers: (TrustedIssuer & { origin: string })[];
   readonly #byToken = new Map<string, { caller: KnownCaller; untilMs: number }>();
   readonly #bySocket = new WeakMap<Socket, KnownCaller>();
 
-  constructor(path: string, read: ReadFile) {
+  /** Keys are taken over from `previous`, so that a reload does not depend on an issuer being up. */
+  constructor(path: string, read: ReadFile, previous?: Authenticator) {
+    const known = previous ? previous.#issuers : [];
     this.policy = parsePolicy(path, read(path));
     const beside = (file: string | undefined): string | undefined => file && resolve(dirname(path), file);
     this.#issuers = this.policy.issuers.map((each) => {
@@ -35,7 +38,11 @@ export class Authenticator {
         ca_file: beside(each.ca_file),
         token_file: beside(each.token_file),
       };
-      return { ...issuer, keys: keysOf(issuer, read) };
+      const origin = JSON.stringify([
+        issuer,
+        [issuer.jwks_file, issuer.ca_file].map((file) => file && read(file)),
+      ]);
+      return known.find((old) => old.origin === origin) ?? { ...issuer, origin, keys: keysOf(issuer, read) };
     });
   }
 

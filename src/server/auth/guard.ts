@@ -35,7 +35,11 @@ export class Guard {
   constructor(policyPath: string, log: Logger) {
     // Audit lines are kept at every log level.
     this.#log = log.child({}, { level: "info" });
-    this.#authenticator = new Reloading("policy", (read) => new Authenticator(policyPath, read), log);
+    this.#authenticator = new Reloading<Authenticator>(
+      "policy",
+      (read, previous) => new Authenticator(policyPath, read, previous),
+      log,
+    );
     this.#authenticator.onChange(() =>
       this.#streams.forEach((end, attempt) => void this.#recheck(attempt).catch(end)),
     );

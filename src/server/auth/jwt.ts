@@ -31,8 +31,11 @@ export async function jwtIdentity(token: string, issuers: readonly TrustedIssuer
       clockTolerance: CLOCK_TOLERANCE_SECONDS,
     };
     const { payload } = await jwtVerify(token, trusted.keys, options);
+    // jose checks that the claim is there, but not its type.
+    if (typeof payload.sub !== "string" || payload.sub === "")
+      throw new errors.JWTInvalid('"sub" claim must be text');
     return {
-      subject: `jwt:${trusted.name}:${payload.sub ?? ""}`,
+      subject: `jwt:${trusted.name}:${payload.sub}`,
       node: nodeOf(payload),
       expiresAtMs: (payload.exp ?? 0) * 1000,
     };

@@ -19,6 +19,8 @@ const DOCUMENT_BYTES_MAX = 1024 * 1024;
 /** The least time between fetches that callers can cause, by a token of an unknown key or while the issuer is down. */
 const COOLDOWN_MS = 2000;
 
+const keySet = z.object({ keys: z.array(z.looseObject({})) });
+
 /** The issuer could not be asked, which says nothing about the token. */
 export class KeysUnavailable extends Error {}
 
@@ -40,7 +42,10 @@ export function keysOf(issuer: Issuer, read: ReadFile): JWTVerifyGetKey {
     if (failure && performance.now() < failure.untilMs) throw failure.error;
     try {
       const get = (url: string): Promise<unknown> => getJson(url, ca, issuer.token_file);
-      return Response.json(await get(issuer.jwks_uri ?? (await discover(issuer.issuer, get))));
+      const url = issuer.jwks_uri ?? (await discover(issuer.issuer, get));
+      const { data } = keySet.safeParse(await get(url));
+      if (!data) throw new Error(`${url} is not a JSON Web Key Set`);
+      return Response.json(data);
     } catch (cause) {
       const error = new KeysUnavailable(
         `cannot fetch the keys of issuer ${issuer.name}: ${messageOf(cause)}`,
