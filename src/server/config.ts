@@ -25,7 +25,11 @@ export interface ServerConfig extends Settings {
   readonly writeQueueMax: number;
   /** How many revisions back a watch can resume. */
   readonly logRevisionsKept?: number;
+  /** In place of those in `LIMITS`. */
+  readonly timeLimits?: Partial<TimeLimits>;
 }
+
+export type TimeLimits = Readonly<Record<"handshakeMs" | "requestMs" | "idleMs", number>>;
 
 export const DEFAULT_CONFIG: ServerConfig = {
   listen: "127.0.0.1:7480",

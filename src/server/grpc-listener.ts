@@ -23,14 +23,20 @@ type Sockets = Map<string, Socket>;
 /** Pings find the connections of peers that vanished, which would otherwise keep their streams for ever. */
 const KEEPALIVE_MS = 60_000;
 
-export async function listenGrpc({ address, endpoints, tls, guarded }: PortOptions): Promise<Listener> {
+export async function listenGrpc({
+  address,
+  endpoints,
+  tls,
+  guarded,
+  timeLimits,
+}: PortOptions): Promise<Listener> {
   const server = new grpc.Server({
     "grpc.max_receive_message_length": LIMITS.messageBytes,
     "grpc.max_concurrent_streams": LIMITS.callsPerConnection,
-    "grpc.max_connection_idle_ms": LIMITS.idleMs,
+    "grpc.max_connection_idle_ms": timeLimits.idleMs,
     "grpc.enable_channelz": 0,
     "grpc.keepalive_time_ms": KEEPALIVE_MS,
-    interceptors: guarded ? [limitRequestTime] : [],
+    interceptors: guarded ? [limitRequestTime.bind(undefined, timeLimits.requestMs)] : [],
   });
   const sockets: Sockets = new Map();
   for (const endpoint of endpoints) register(server, endpoint, sockets);
@@ -51,7 +57,10 @@ export async function listenGrpc({ address, endpoints, tls, guarded }: PortOptio
     injector.injectConnection(socket);
   }
   const secure =
-    tls && secureServer(tls, (options) => createTlsServer({ ...options, ALPNProtocols: ["h2"] }, accept));
+    tls &&
+    secureServer(tls, timeLimits.handshakeMs, (options) =>
+      createTlsServer({ ...options, ALPNProtocols: ["h2"] }, accept),
+    );
   const acceptor = createServer(
     { noDelay: true },
     inGroups(secure ? (socket) => secure.emit("connection", socket) : accept),
@@ -91,13 +100,14 @@ class GrpcArrival implements Arrival {
 
 /** A unary handler is not called until its request is whole, so only an interceptor can see one that trickles. */
 function limitRequestTime(
+  requestMs: number,
   method: { requestStream: boolean },
   call: grpc.ServerInterceptingCallInterface,
 ): grpc.ServerInterceptingCall {
-  const details = `the request took over ${LIMITS.requestMs / 1000} s to arrive, which is the limit`;
+  const details = `the request took over ${requestMs / 1000} s to arrive, which is the limit`;
   const timer = setTimeout(
     () => call.sendStatus({ code: grpc.status.DEADLINE_EXCEEDED, details }),
-    LIMITS.requestMs,
+    requestMs,
   );
   const listener: grpc.ServerListener = {
     onReceiveMessage(message: unknown, next) {

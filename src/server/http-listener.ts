@@ -4,7 +4,6 @@ import { codeToHttpStatus, codeToString } from "@connectrpc/connect/protocol-con
 import { statusOf } from "../api/status.js";
 import { Refusal } from "../domain/refusal.js";
 import { isLoopback, listen, parseAddress } from "./address.js";
-import { LIMITS } from "./config.js";
 import { connectHandler, peerOf } from "./connect-handler.js";
 import type { Listener, Peer, PortOptions } from "./listener.js";
 import { secureServer } from "./tls.js";
@@ -30,7 +29,7 @@ const TIMEOUT_CHECK_MS = 1000;
 const IDLE_SWEEP_MS = 20;
 
 export async function listenHttp(
-  { address, endpoints, tls, guarded }: PortOptions,
+  { address, endpoints, tls, guarded, timeLimits }: PortOptions,
   pages: Pages,
 ): Promise<Listener> {
   const hostMustBeLoopback = !guarded && isLoopback(parseAddress(address).host);
@@ -48,12 +47,14 @@ export async function listenHttp(
     else callApi(api, request, response);
   };
   const timeouts = {
-    headersTimeout: LIMITS.requestMs,
-    requestTimeout: LIMITS.requestMs,
+    headersTimeout: timeLimits.requestMs,
+    requestTimeout: timeLimits.requestMs,
     connectionsCheckingInterval: TIMEOUT_CHECK_MS,
   };
   const server = tls
-    ? secureServer(tls, (options) => createSecureServer({ ...options, ...timeouts }, handle))
+    ? secureServer(tls, timeLimits.handshakeMs, (options) =>
+        createSecureServer({ ...options, ...timeouts }, handle),
+      )
     : createServer(timeouts, handle);
   return {
     address: await listen(server, address, "--http-listen"),

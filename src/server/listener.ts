@@ -1,6 +1,7 @@
 import type { Socket } from "node:net";
 import type { SecureContextOptions } from "node:tls";
 import type { Endpoint } from "../api/endpoint.js";
+import type { TimeLimits } from "./config.js";
 import type { Reloading } from "./reloading.js";
 
 /** One of the server's two ports. */
@@ -37,4 +38,5 @@ export interface PortOptions {
   readonly tls: Reloading<SecureContextOptions> | undefined;
   /** Whether callers must prove who they are, and so whether strangers are expected. */
   readonly guarded: boolean;
+  readonly timeLimits: TimeLimits;
 }

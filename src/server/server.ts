@@ -4,7 +4,7 @@ import { apiEndpoints } from "../api/api.js";
 import { type ControlPlane, startControlPlane } from "../control/control-plane.js";
 import { openStore } from "../store/open-store.js";
 import { unguarded } from "./auth/guard.js";
-import { DEFAULT_CONFIG, type ServerConfig } from "./config.js";
+import { DEFAULT_CONFIG, LIMITS, type ServerConfig } from "./config.js";
 import { listenGrpc } from "./grpc-listener.js";
 import { healthEndpoints } from "./health.js";
 import { listenHttp } from "./http-listener.js";
@@ -76,7 +76,12 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
       ),
       ...reflectionEndpoints([...services, Health]),
     ].map((endpoint) => supervisor.supervise(guard?.protect(endpoint) ?? unguarded(endpoint)));
-    const port = { endpoints, tls, guarded: guard !== undefined };
+    const port = {
+      endpoints,
+      tls,
+      guarded: guard !== undefined,
+      timeLimits: { ...LIMITS, ...config.timeLimits },
+    };
 
     const grpc = await listenGrpc({ ...port, address: config.listen });
     listeners.push(grpc);

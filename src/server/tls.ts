@@ -1,7 +1,6 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { createSecureContext, type SecureContextOptions, type Server, type TlsOptions } from "node:tls";
 import { messageOf } from "../store/migrations.js";
-import { LIMITS } from "./config.js";
 import type { ReadFile, Reloading } from "./reloading.js";
 
 export interface TlsFiles {
@@ -34,6 +33,7 @@ export function certificatesIn(path: string, text: string): [X509Certificate, ..
  */
 export function secureServer<S extends Server>(
   tls: Reloading<SecureContextOptions>,
+  handshakeMs: number,
   make: (options: TlsOptions) => S,
 ): S {
   const requestCert = typeof tls.value.ca === "string";
@@ -42,9 +42,14 @@ export function secureServer<S extends Server>(
     requestCert,
     rejectUnauthorized: false,
     noDelay: true,
-    handshakeTimeout: LIMITS.handshakeMs,
+    handshakeTimeout: handshakeMs,
   });
   tls.onChange((options) => server.setSecureContext(options));
+  // A bad signature on a certificate leaves an error in OpenSSL's queue, which Node would take for a failed
+  // read, and hang up before the caller is told why. Reading the certificate empties the queue.
+  server.prependListener("secureConnection", (socket) => {
+    if (!socket.authorized) socket.getPeerX509Certificate();
+  });
   // Node reports a handshake that has timed out, and leaves its socket open.
   return server.on("tlsClientError", (_, socket) => socket.destroy());
 }
