@@ -1,0 +1,121 @@
+import { randomUUID } from "node:crypto";
+import { Readable } from "node:stream";
+import { createClient } from "@connectrpc/connect";
+import { expect } from "vitest";
+import { ROLES } from "../../src/api/caller.js";
+import { Code, ConnectError, Control, reasonOf } from "../../src/index.js";
+import { ruleFor } from "../../src/server/auth/rules.js";
+import { PORTS, test } from "../support/secure-berth.js";
+
+const CALLERS = ["stranger", "nobody", "admin", "controller", "agent", "editor", "viewer", "rival"];
+const EVERYONE = CALLERS.join(" ");
+const KNOWN = CALLERS.slice(1).join(" ");
+
+// The editor and the viewer are of team-a, and the rival is an editor of team-b. The stranger has no credentials.
+const worker = { name: "absent" };
+const actor = { atespace: "team-a", name: "absent" };
+const atespace = { name: "team-a" };
+const hello = { worker: "absent", processId: randomUUID(), attempt: 1n };
+
+/** Who gets past the door with this request, and whether the call is audited as a change. */
+// prettier-ignore
+const TABLE: Record<string, [allowed: string, kind: "read" | "change", request: object]> = {
+  "Control/CreateWorker": ["admin controller agent", "change", { worker: { metadata: { name: "Not a name" } } }],
+  "Control/GetWorker": ["admin controller agent", "read", { worker }],
+  "Control/ListWorkers": ["admin controller", "read", {}],
+  "Control/UpdateWorker": ["admin controller", "change", { worker: { metadata: worker } }],
+  "Control/DeleteWorker": ["admin controller", "change", { worker }],
+  "Control/DrainWorker": ["admin controller", "change", { worker }],
+  "Control/MarkWorkerAvailable": ["admin controller", "change", { worker }],
+  "Control/MarkWorkerUnavailable": ["admin controller", "change", { worker }],
+  "Control/ListWorkerActorAssignments": ["admin controller agent", "read", { worker }],
+  "Control/CreateAtespace": ["admin", "change", { atespace: { metadata: atespace } }],
+  "Control/GetAtespace": ["admin editor viewer", "read", { atespace }],
+  "Control/ListAtespaces": ["admin editor viewer rival", "read", {}],
+  "Control/DeleteAtespace": ["admin", "change", { atespace }],
+  "Control/CreateActorTemplate": ["admin editor", "change", { actorTemplate: { metadata: actor } }],
+  "Control/GetActorTemplate": ["admin editor viewer", "read", { actorTemplate: actor }],
+  "Control/ListActorTemplates": ["admin editor viewer", "read", { atespace: "team-a" }],
+  "Control/DeleteActorTemplate": ["admin editor", "change", { actorTemplate: actor }],
+  "Control/CreateActor": ["admin editor", "change", { actor: { metadata: actor } }],
+  "Control/GetActor": ["admin editor viewer", "read", { actor }],
+  "Control/ListActors": ["admin editor viewer", "read", { atespace: "team-a" }],
+  "Control/UpdateActor": ["admin editor", "change", { actor: { metadata: actor } }],
+  "Control/ResumeActor": ["admin editor", "change", { actor }],
+  "Control/SuspendActor": ["admin editor", "change", { actor }],
+  "Control/PauseActor": ["admin editor", "change", { actor }],
+  "Control/RevertActor": ["admin editor", "change", { actor }],
+  "Control/DeleteActor": ["admin editor", "change", { actor }],
+  "WorkerService/RegisterWorker": ["agent", "change", { worker }],
+  "WorkerService/RequestActorSuspend": ["agent", "change", { worker, actor }],
+  "AgentService/Attach": ["agent", "change", { message: { case: "hello", value: hello } }],
+  "WatchService/WatchWorkers": ["admin controller", "read", {}],
+  "WatchService/WatchActors": ["admin editor viewer", "read", { atespace: "team-a" }],
+  "FleetService/ExplainPlacement": ["admin editor viewer", "read", { actor }],
+  "FleetService/CheckLedger": ["admin", "read", {}],
+  "Health/Check": [EVERYONE, "read", {}],
+  "Health/List": [EVERYONE, "read", {}],
+  "Health/Watch": [EVERYONE, "read", {}],
+  "ServerReflection/ServerReflectionInfo": [KNOWN, "read", { messageRequest: { case: "listServices", value: "" } }],
+};
+
+/** Every RPC that a proto declares. */
+const METHODS = Object.values(import.meta.glob("../../gen/**/*_pb.ts", { eager: true }))
+  .flatMap((module) => Object.values(module))
+  .flatMap((each) => (each?.kind === "service" ? each.methods : []));
+
+const rowName = (method) => `${method.parent.name}/${method.name}`;
+
+/** Makes the call, or reads a stream's first message. Any answer from the handler counts as admitted. */
+async function attempt({ transport }, method, request) {
+  const hangUp = new AbortController();
+  const input = method.methodKind === "bidi_streaming" ? Readable.from([request]) : request;
+  const answer = createClient(method.parent, transport)[method.localName](input, { signal: hangUp.signal });
+  try {
+    await (method.methodKind === "unary" ? answer : answer[Symbol.asyncIterator]().next());
+  } catch (error) {
+    const { code } = ConnectError.from(error);
+    if (code === Code.Unauthenticated || code === Code.PermissionDenied) return Code[code];
+    if (code === Code.Internal || (code !== Code.InvalidArgument && !reasonOf(error))) throw error;
+  } finally {
+    hangUp.abort();
+  }
+  return "admitted";
+}
+
+test("the table has a row for every RPC, and a column for every role", () => {
+  expect(Object.keys(TABLE).sort()).toEqual([...new Set(METHODS.map(rowName))].sort());
+  expect(CALLERS).toEqual(expect.arrayContaining([...ROLES]));
+});
+
+test("an RPC with no rule is refused a place on the server", () => {
+  expect(() => ruleFor({ ...Control.method.getActor, name: "Novel" })).toThrow(
+    "Control/Novel has no access rule",
+  );
+});
+
+test.for(PORTS.flatMap((port) => CALLERS.map((name) => [name, port] as const)))(
+  "%s on the %s port is admitted to its rows and no others, and each change and denial is audited",
+  async ([name, port], { secure }) => {
+    const caller =
+      name === "stranger"
+        ? secure.connect({}, port)
+        : await secure.as(name === "agent" ? "node/a" : name, port);
+    const denial = name === "stranger" ? "Unauthenticated" : "PermissionDenied";
+    // HTTP/1.1 cannot carry a stream in both directions.
+    for (const method of METHODS.filter((each) => port === "grpc" || each.methodKind !== "bidi_streaming")) {
+      const [allowed, kind, request] = TABLE[rowName(method)];
+      const admitted = allowed.split(" ").includes(name);
+      const start = secure.logs.length;
+      expect
+        .soft(await attempt(caller, method, request), rowName(method))
+        .toBe(admitted ? "admitted" : denial);
+      const audited = secure.logs
+        .slice(start)
+        .flatMap(({ msg, action }) => (msg === "audit" ? [action] : []));
+      expect
+        .soft(audited, `the audit of ${rowName(method)}`)
+        .toEqual(admitted && kind === "read" ? [] : [`${method.parent.typeName}/${method.name}`]);
+    }
+  },
+);
