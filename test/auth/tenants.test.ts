@@ -1,4 +1,6 @@
+import { createClient } from "@connectrpc/connect";
 import { expect } from "vitest";
+import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
 import { ref } from "../support/driver.js";
 import { invalidFields, outcome, refusal } from "../support/refusals.js";
 import { BINDINGS, PORTS, test as base, user } from "../support/secure-berth.js";
@@ -134,4 +136,17 @@ test("a fleet that another tenant has filled is explained without naming it", as
   const answers = [await editor.explain("team-a/a1"), await refusal(editor.resume("team-a/a1"))];
   expect(answers).toMatchObject([{ refusalReason: "FLEET_FULL" }, { reason: "FLEET_FULL" }]);
   expect(JSON.stringify(answers)).not.toMatch(/team-b|a2/);
+});
+
+test("a warm pool needs viewer on its template, and is listed to its own tenant alone", async ({
+  tenants,
+}) => {
+  const poolsOf = async (name) => createClient(WarmPoolService, (await tenants.as(name)).transport);
+  const [editor, rival] = [await poolsOf("editor"), await poolsOf("rival")];
+  const create = (client, path, template) =>
+    outcome(client.createWarmPool({ warmPool: { metadata: ref(path), actorTemplate: ref(template), size: 1 } }));
+  expect(await create(rival, "team-b/pool", "library/web")).toBe("PERMISSION_DENIED");
+  expect(await create(rival, "team-b/pool", "team-b/web")).toBe("OK");
+  expect(await create(editor, "team-a/pool", "library/web")).toBe("OK");
+  expect((await editor.listWarmPools({})).warmPools.map(pathOf)).toEqual(["team-a/pool"]);
 });
