@@ -38,7 +38,9 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
   const supervisor = new Supervisor(telemetry);
   const driver = await openStore(config.db, {
     timeoutMs: config.dbTimeoutMs,
-    onMigrated: (from, to) => log.info({ from, to }, "store migrated"),
+    onMigrated: (from, to) => {
+      if (from > 0) log.info({ from, to }, "store migrated");
+    },
   }).catch((error: unknown) => {
     security.stop();
     throw error;
