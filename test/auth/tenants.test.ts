@@ -144,7 +144,9 @@ test("a warm pool needs viewer on its template, and is listed to its own tenant 
   const poolsOf = async (name) => createClient(WarmPoolService, (await tenants.as(name)).transport);
   const [editor, rival] = [await poolsOf("editor"), await poolsOf("rival")];
   const create = (client, path, template) =>
-    outcome(client.createWarmPool({ warmPool: { metadata: ref(path), actorTemplate: ref(template), size: 1 } }));
+    outcome(
+      client.createWarmPool({ warmPool: { metadata: ref(path), actorTemplate: ref(template), size: 1 } }),
+    );
   expect(await create(rival, "team-b/pool", "library/web")).toBe("PERMISSION_DENIED");
   expect(await create(rival, "team-b/pool", "team-b/web")).toBe("OK");
   expect(await create(editor, "team-a/pool", "library/web")).toBe("OK");

@@ -195,8 +195,7 @@ export function parsePolicy(path: string, source: string): Policy {
 
   // A misspelt key also shows as a missing one, and is the better thing to name.
   const issue =
-    result.error.issues.find(({ code }) => code === "unrecognized_keys") ??
-    (result.error.issues[0] as z.core.$ZodIssue);
+    result.error.issues.find(({ code }) => code === "unrecognized_keys") ?? result.error.issues[0];
   const unknown = issue.code === "unrecognized_keys";
   const steps = unknown ? [...issue.path, ...issue.keys.slice(0, 1)] : issue.path;
   throw fault(
