@@ -1,5 +1,5 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { SandboxRuntimeSchema, SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
+import type { Resources, SandboxRuntimeSchema, SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
 import type { Sandbox, SnapshotRef } from "../../gen/berth/v1/agent_pb.js";
 
 export type Runtime = MessageInitShape<typeof SandboxRuntimeSchema>;
@@ -45,6 +45,11 @@ export interface RunningSandbox {
    * If it rejects, the workload runs on, unless `ended` has resolved.
    */
   save(snapshot: SnapshotRef, task: Task): Promise<SavedSnapshot>;
+  /**
+   * Gives the running workload another size. A resource that is left out has no limit. If it rejects, the
+   * size is as it was. After an agent's restart it may be asked for the size that it has, and must succeed.
+   */
+  resize(resources: Resources, task: Pick<Task, "signal">): Promise<void>;
   /** Removes all of the sandbox but its snapshots, also after it has ended. It is called until it succeeds. */
   stop(): Promise<void>;
 }

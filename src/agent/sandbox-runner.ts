@@ -1,4 +1,5 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { ResourcesSchema } from "../../gen/ateapi/common_pb.js";
 import {
   type Sandbox,
   SandboxGoal,
@@ -39,6 +40,8 @@ export class SandboxRunner {
   #outcome: Report | undefined;
   #failedSave: Report | undefined;
   #reported: Report | undefined;
+  /** The last resize that the driver has answered. */
+  #resized: { readonly resizeId: string; readonly error: string } | undefined;
   #call: { readonly sandbox: Sandbox; readonly abort: AbortController } | undefined;
   #busy = false;
   #usedLocalSnapshot = false;
@@ -70,6 +73,9 @@ export class SandboxRunner {
   }
 
   want(sandbox: Sandbox): void {
+    // Only a resize is in flight for a running sandbox whose goal was RUNNING.
+    const call = this.#running ? this.#call?.sandbox : undefined;
+    if (call?.goal === SandboxGoal.RUNNING && call.resizeId !== sandbox.resizeId) this.interrupt();
     this.#wanted = sandbox;
     this.#dismissed = false;
     if (sandbox.restore?.local || sandbox.save?.local) this.#usedLocalSnapshot = true;
@@ -122,9 +128,18 @@ export class SandboxRunner {
   }
 
   #towardsRunning(sandbox: Sandbox): Promise<void> | undefined {
-    if (this.#running) this.#report({ phase: SandboxPhase.READY, address: this.#running.address });
-    else if (this.#host.mayStart()) return this.#start(sandbox);
-    else this.#progress("MakingRoom", "the agent is stopping sandboxes that no longer belong on the worker");
+    if (this.#running) {
+      this.#report({ phase: SandboxPhase.READY, address: this.#running.address });
+      return sandbox.resizeId ? this.#towardsResized(this.#running, sandbox) : undefined;
+    }
+    if (this.#host.mayStart()) return this.#start(sandbox);
+    this.#progress("MakingRoom", "the agent is stopping sandboxes that no longer belong on the worker");
+    return undefined;
+  }
+
+  #towardsResized(running: RunningSandbox, sandbox: Sandbox): Promise<void> | undefined {
+    if (this.#resized?.resizeId !== sandbox.resizeId) return this.#resize(running, sandbox);
+    this.#host.send(`resize ${this.id}`, { case: "resize", value: { ...this.#resized, sandboxId: this.id } });
     return undefined;
   }
 
@@ -149,6 +164,18 @@ export class SandboxRunner {
     } catch (error) {
       const report = failure(SandboxPhase.SAVE_FAILED, error, "SaveFailed");
       this.#failedSave = { ...report, snapshotUuid: snapshot.uuid };
+    }
+  }
+
+  async #resize(running: RunningSandbox, sandbox: Sandbox): Promise<void> {
+    const { resizeId, resources = create(ResourcesSchema) } = sandbox;
+    try {
+      await running.resize(resources, { signal: this.#task(sandbox).signal });
+      this.#resized = { resizeId, error: "" };
+    } catch (error) {
+      // An empty error would be read as success.
+      this.#resized = { resizeId, error: shorten(messageOf(error)) || "the driver gave no reason" };
+      this.#host.log.warn(`cannot resize ${this.#name()}: ${this.#resized.error}`);
     }
   }
 

@@ -11,6 +11,7 @@ function memoryAgent(server: string, { sandboxClass = "gvisor", running = new Se
     address: "",
     ended: new Promise<never>(() => undefined),
     save: () => Promise.reject(new Error("not used")),
+    resize: () => Promise.reject(new Error("not used")),
     stop: async () => void running.delete(id),
   });
   const driver: Driver = {

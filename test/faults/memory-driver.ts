@@ -31,6 +31,7 @@ export function memoryDriver(worker: string, sandboxClass: string, durable: Shel
       return {
         address: "",
         ended: new Promise(() => undefined),
+        resize: async () => undefined,
         save: (snapshot) => sleep(STEP_MS).then(() => keep(shelfOf(snapshot), actorUid, snapshot)),
         stop: async () => void (run.stopMs ??= performance.now()),
       };

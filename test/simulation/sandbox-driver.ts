@@ -106,6 +106,7 @@ export class SandboxDriver implements Driver {
     return {
       address: "127.0.0.1:1",
       ended: new Promise((resolve) => (workload.onExit = resolve)),
+      resize: async () => undefined,
       save: async (snapshot, { signal }) => {
         await this.#write("save", actorUid, snapshot, signal);
         if (workload.state === "exited") throw new Error("the workload ended during the save");

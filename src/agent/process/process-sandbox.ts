@@ -91,6 +91,11 @@ export class ProcessSandbox implements RunningSandbox {
     return (this.#work = this.#placement.saves.take(() => this.#freezeAndSave(snapshot, signal), signal));
   }
 
+  /** The driver enforces no limit, so there is none to change. */
+  resize(): Promise<void> {
+    return Promise.resolve();
+  }
+
   /** Ends the run for a reason of the driver's own. A save that has been asked for finishes first. */
   fail(failure: SandboxFailure): Promise<void> {
     this.#end.abort(failure);
