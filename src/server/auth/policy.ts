@@ -12,6 +12,7 @@ import { z } from "zod";
 import { ANY, ROLES } from "../../api/caller.js";
 import { dnsLabel, sandboxClass } from "../../api/validation/common.js";
 import { DNS_LABEL, isDnsSubdomain, isLabelKey } from "../../domain/names.js";
+import { present } from "../../domain/tables.js";
 import { isLoopback } from "../address.js";
 import { LIMITS } from "../config.js";
 
@@ -194,8 +195,9 @@ export function parsePolicy(path: string, source: string): Policy {
   if (result.success) return result.data;
 
   // A misspelt key also shows as a missing one, and is the better thing to name.
-  const issue =
-    result.error.issues.find(({ code }) => code === "unrecognized_keys") ?? result.error.issues[0];
+  const issue = present(
+    result.error.issues.find(({ code }) => code === "unrecognized_keys") ?? result.error.issues[0],
+  );
   const unknown = issue.code === "unrecognized_keys";
   const steps = unknown ? [...issue.path, ...issue.keys.slice(0, 1)] : issue.path;
   throw fault(
