@@ -22,6 +22,8 @@ export interface Driver {
    * If it rejects, best with a `SandboxFailure`, nothing of the sandbox is left.
    */
   start(sandbox: Sandbox, task: Task): Promise<RunningSandbox>;
+  /** The end of what a sandbox has written, also while it is starting. Undefined if the driver has no such sandbox. */
+  output?(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined>;
 }
 
 /** Remembers which ledger the worker's files belong to, so that a server on another cannot have them removed. */

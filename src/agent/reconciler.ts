@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
-import type { AttachResponse, LocalSnapshot, Sandbox } from "../../gen/berth/v1/agent_pb.js";
+import type { AttachResponse, LocalSnapshot, OutputRequest, Sandbox } from "../../gen/berth/v1/agent_pb.js";
 import type { Driver, RunningSandbox } from "./driver.js";
-import type { AgentLog, Send } from "./messages.js";
+import { type AgentLog, messageOf, type Send, shorten } from "./messages.js";
 import { type RunnerHost, SandboxRunner } from "./sandbox-runner.js";
 import { SnapshotKeeper } from "./snapshot-keeper.js";
 
@@ -61,6 +61,7 @@ export class Reconciler {
   receive(message: AttachResponse["message"]): void {
     if (this.#halt.signal.aborted) return;
     if (message.case === "sweep") this.#keeper.sweep(message.value);
+    else if (message.case === "output") void this.#answer(message.value);
     else if (this.#opening) this.#gather(this.#opening, message);
     else if (message.case === "sandbox") this.#want(message.value);
     else if (message.case === "sandboxEnded") this.#runners.get(message.value)?.dismiss();
@@ -81,6 +82,17 @@ export class Reconciler {
     this.#halt.abort();
     this.#keeper.halt();
     for (const runner of this.#runners.values()) runner.interrupt();
+  }
+
+  async #answer({ id, sandboxId, maxBytes }: OutputRequest): Promise<void> {
+    const { driver, send } = this.#host;
+    try {
+      const output = await driver.output?.(sandboxId, maxBytes);
+      const error = driver.output ? "it has no sandbox for the actor just now" : "its driver keeps none";
+      send(id, { case: "output", value: output ? { id, output } : { id, error } });
+    } catch (error) {
+      send(id, { case: "output", value: { id, error: shorten(messageOf(error)) } });
+    }
   }
 
   #gather({ sandboxes, snapshots }: Opening, { case: kind, value }: AttachResponse["message"]): void {

@@ -6,6 +6,7 @@ import { atespaceEndpoints } from "./handlers/atespaces.js";
 import { capacityEndpoints } from "./handlers/capacity.js";
 import { fleetEndpoints } from "./handlers/fleet.js";
 import { lifecycleEndpoints } from "./handlers/lifecycle.js";
+import { logEndpoints } from "./handlers/logs.js";
 import { resumeEndpoints } from "./handlers/resume.js";
 import { templateEndpoints } from "./handlers/templates.js";
 import { warmPoolEndpoints } from "./handlers/warm-pools.js";
@@ -23,6 +24,7 @@ export function apiEndpoints(context: ApiContext): Endpoint[] {
     lifecycleEndpoints,
     capacityEndpoints,
     warmPoolEndpoints,
+    logEndpoints,
     fleetEndpoints,
     agentEndpoints,
     watchEndpoints,

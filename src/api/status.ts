@@ -30,6 +30,7 @@ const CODES: Record<Reason, Code> = {
   SESSION_ENDED: Code.Unavailable,
   BOOKMARK_EXPIRED: Code.OutOfRange,
   STILL_IN_FLIGHT: Code.Unavailable,
+  NO_OUTPUT: Code.FailedPrecondition,
   QUEUE_FULL: Code.ResourceExhausted,
   RESIZE_DOES_NOT_FIT: Code.ResourceExhausted,
   FLEET_FULL: Code.ResourceExhausted,

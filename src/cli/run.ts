@@ -9,6 +9,7 @@ import { addDescribeCommand } from "./describe.js";
 import { addDrainCommand } from "./drain.js";
 import { addExplainCommand } from "./explain.js";
 import { addGetCommand } from "./get.js";
+import { addLogsCommand } from "./logs.js";
 import { addPkiCommand } from "./pki.js";
 import { addRegisterCommand } from "./register.js";
 import { addResumeCommand } from "./resume.js";
@@ -73,6 +74,7 @@ function buildProgram(terminal: Terminal): Command {
     addWaitCommand,
     addDrainCommand,
     addDeleteCommand,
+    addLogsCommand,
     addExplainCommand,
     addCheckCommand,
     addStoreCommand,

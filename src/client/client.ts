@@ -3,6 +3,7 @@ import { Control, WorkerService } from "../../gen/ateapi/service_pb.js";
 import { AgentService } from "../../gen/berth/v1/agent_pb.js";
 import { CapacityService } from "../../gen/berth/v1/capacity_pb.js";
 import { FleetService } from "../../gen/berth/v1/fleet_pb.js";
+import { LogService } from "../../gen/berth/v1/log_pb.js";
 import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
 import { WatchService } from "../../gen/berth/v1/watch_pb.js";
 import { isLoopbackAddress, parseServerAddresses } from "./address.js";
@@ -28,6 +29,7 @@ export interface BerthClient {
   readonly fleet: Client<typeof FleetService>;
   readonly capacity: Client<typeof CapacityService>;
   readonly warmPools: Client<typeof WarmPoolService>;
+  readonly logs: Client<typeof LogService>;
   readonly watch: Client<typeof WatchService>;
   readonly agent: Client<typeof AgentService>;
   /** Aborted by the next `close`, so that what would reconnect knows not to. */
@@ -69,6 +71,7 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     fleet: createClient(FleetService, transport),
     capacity: createClient(CapacityService, transport),
     warmPools: createClient(WarmPoolService, transport),
+    logs: createClient(LogService, transport),
     watch: createClient(WatchService, transport),
     agent: createClient(AgentService, transport),
     get closed() {

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Assignment, Holding, Leftover } from "../../gen/berth/store/v1/store_pb.js";
+import type { Assignment, Holding, Leftover, Question } from "../../gen/berth/store/v1/store_pb.js";
 import { type AttachResponseSchema, type Hello, SandboxGoal } from "../../gen/berth/v1/agent_pb.js";
 import type { SessionRef } from "../domain/agents.js";
 import { Refusal } from "../domain/refusal.js";
@@ -121,6 +121,10 @@ export class AgentSession implements SessionRef {
 
   sendLeftover({ sweep }: Leftover): void {
     this.#send(`sweep ${present(sweep).actorUid}`, { case: "sweep", value: present(sweep) });
+  }
+
+  sendQuestion({ request }: Question): void {
+    this.#send(present(request).id, { case: "output", value: present(request) });
   }
 
   sendRefusal(subject: string): void {

@@ -10,6 +10,7 @@ import {
   whyEnded,
 } from "../domain/agents.js";
 import type { Decision, Ledger } from "../domain/ledger.js";
+import { reportOutput } from "../domain/questions.js";
 import { invalid, Refusal } from "../domain/refusal.js";
 import { reportResize, reportSandbox, reportSwept, reportUpload } from "../domain/reports.js";
 import { metadataOf } from "../domain/resources.js";
@@ -68,6 +69,7 @@ export class AgentSessions implements Follower {
     for (const { table, key, record, deleted } of changes) {
       if (table === "assignments") this.#byWorker.get(key.scope)?.sendAssignment(record, deleted, fleet);
       else if (table === "holdings") this.#byWorker.get(key.scope)?.sendHolding(record, deleted);
+      else if (table === "questions" && !deleted) this.#byWorker.get(key.scope)?.sendQuestion(record);
       else if (table === "leftovers" && !deleted) this.#sweeperFor(record)?.sendLeftover(record);
       else if (table === "workers") stillCurrent(this.#byWorker.get(key.name), fleet);
     }
@@ -139,6 +141,8 @@ export class AgentSessions implements Follower {
         value.sandboxId,
         session.actorsOf(value.sandboxId),
       );
+    } else if (kind === "output") {
+      await this.#report(session, (ledger) => reportOutput(ledger, session, value));
     } else if (kind === "swept") {
       await this.#report(session, (ledger) => reportSwept(ledger, session, value));
     } else if (kind === "heartbeat") {

@@ -7,6 +7,7 @@ import { Queries } from "../store/queries.js";
 import { Writer, type WriterObserver, type WriterOptions } from "../store/writer.js";
 import { ActorWaits } from "./actor-waits.js";
 import { AgentSessions } from "./agent-sessions.js";
+import { Answers } from "./answers.js";
 import { ChangeFeed } from "./change-feed.js";
 import { Ticker } from "./ticker.js";
 import { timingFor } from "./timing.js";
@@ -27,6 +28,7 @@ export interface ControlPlane {
   readonly queries: Queries;
   readonly sessions: AgentSessions;
   readonly waits: ActorWaits;
+  readonly answers: Answers;
   readonly feed: ChangeFeed;
   /** Ends the waits and the agent streams, telling their callers to retry. */
   hangUp(): void;
@@ -51,17 +53,19 @@ export async function startControlPlane(
   const queries = new Queries(driver, (error) => observer.readFailed(error));
   const sessions = new AgentSessions(writer, replica, timing.heartbeatMs);
   const waits = new ActorWaits(queries);
+  const answers = new Answers();
   const feed = new ChangeFeed(writer, queries);
   // A refusal here is the store's trouble, which the writer reports. The next tick tries again.
   const onError = (error: unknown): void => {
     if (!(error instanceof Refusal)) observer.bug("timed work", error);
   };
   const upkeep = new Upkeep(writer, onError);
-  for (const follower of [sessions, waits, feed, upkeep]) writer.addFollower(follower);
+  for (const follower of [sessions, waits, answers, feed, upkeep]) writer.addFollower(follower);
   const ticker = new Ticker(writer, sessions, upkeep, replica, timing, onError);
 
   function hangUp(): void {
     waits.close();
+    answers.close();
     sessions.close();
   }
   async function stop(): Promise<void> {
@@ -70,7 +74,7 @@ export async function startControlPlane(
     await ticker.stop();
     await writer.close();
   }
-  return { storeName: driver.name, replica, writer, queries, sessions, waits, feed, hangUp, stop };
+  return { storeName: driver.name, replica, writer, queries, sessions, waits, answers, feed, hangUp, stop };
 }
 
 /** Gives a new store its first atespace. Deleting that later is final. A restore may be holding the store. */

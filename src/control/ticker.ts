@@ -1,3 +1,4 @@
+import { dropQuestion } from "../domain/questions.js";
 import {
   dueWork,
   endLease,
@@ -81,6 +82,7 @@ export class Ticker {
     // One decision each, so that one that fails holds up no other.
     const decisions = [
       ...due.timers.map((key) => writer.decide((ledger) => fireTimer(ledger, key))),
+      ...due.questions.map((key) => writer.decide((ledger) => dropQuestion(ledger, key))),
       ...due.waiters.map((key) => writer.decide((ledger) => expireTickets(ledger, key), [key])),
       ...due.operations.map((key) => writer.decide((ledger) => expireOperation(ledger, key), [key])),
     ];

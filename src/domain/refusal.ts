@@ -26,6 +26,7 @@ export type Reason =
   | "SESSION_ENDED"
   | "BOOKMARK_EXPIRED"
   | "STILL_IN_FLIGHT"
+  | "NO_OUTPUT"
   | "QUEUE_FULL"
   | "RESIZE_DOES_NOT_FIT"
   | "FLEET_FULL"

@@ -17,6 +17,8 @@ import {
   MemberSchema,
   type Operation,
   OperationSchema,
+  type Question,
+  QuestionSchema,
   type Timer,
   type TimerKind,
   TimerSchema,
@@ -41,6 +43,7 @@ export interface Records {
   waiters: Waiter;
   pools: WarmPool;
   members: Member;
+  questions: Question;
   claims: Claim;
   actors: Actor;
 }
@@ -91,6 +94,10 @@ export const TABLES: { readonly [T in Table]: TableDefinition<T> } = {
   members: {
     schema: MemberSchema,
     keyOf: ({ actor, pool }) => ({ scope: `${present(actor).atespace}/${pool}`, name: present(actor).name }),
+  },
+  questions: {
+    schema: QuestionSchema,
+    keyOf: ({ worker, request }) => ({ scope: worker, name: present(request).id }),
   },
   claims: { schema: ClaimSchema, keyOf: ({ pool, id }) => claimKey(present(pool), id) },
   actors: { schema: ActorSchema, keyOf: resourceKey },

@@ -22,6 +22,7 @@ export interface Due {
   readonly operations: readonly Key[];
   readonly timers: readonly Key[];
   readonly waiters: readonly Key[];
+  readonly questions: readonly Key[];
 }
 
 /** Moves the clock up to `nowMs`, renews a replica's lease, and ends the leases that have run out. */
@@ -55,6 +56,7 @@ export function dueWork(fleet: FleetRecords, nowMs: number): Due {
     fleet.all(table).filter(isDue).slice(0, DUE_AT_ONCE_MAX).map(TABLES[table].keyOf);
   const passed = ({ dueMs }: { dueMs: number }): boolean => dueMs <= nowMs;
   return {
+    questions: due("questions", passed),
     operations: due("operations", passed),
     // An evacuation reads its own timer.
     timers: due("timers", (timer) => passed(timer) && timer.kind !== TimerKind.EVACUATE),

@@ -17,6 +17,7 @@ export class FleetRecords {
     waiters: new Map(),
     pools: new Map(),
     members: new Map(),
+    questions: new Map(),
   };
 
   get<T extends FleetTable>(table: T, key: Key): Records[T] | undefined {

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/agent.proto.
  */
 export const file_berth_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChRiZXJ0aC92MS9hZ2VudC5wcm90bxIIYmVydGgudjEiiAIKDUF0dGFjaFJlcXVlc3QSIAoFaGVsbG8YASABKAsyDy5iZXJ0aC52MS5IZWxsb0gAEigKCWhlYXJ0YmVhdBgCIAEoCzITLmJlcnRoLnYxLkhlYXJ0YmVhdEgAEioKB3NhbmRib3gYAyABKAsyFy5iZXJ0aC52MS5TYW5kYm94UmVwb3J0SAASKAoGdXBsb2FkGAQgASgLMhYuYmVydGgudjEuVXBsb2FkUmVwb3J0SAASIAoFc3dlcHQYBSABKAsyDy5iZXJ0aC52MS5Td2VlcEgAEigKBnJlc2l6ZRgGIAEoCzIWLmJlcnRoLnYxLlJlc2l6ZVJlcG9ydEgAQgkKB21lc3NhZ2Ui7wIKDkF0dGFjaFJlc3BvbnNlEiQKB3dlbGNvbWUYASABKAsyES5iZXJ0aC52MS5XZWxjb21lSAASKAoJaGVhcnRiZWF0GAIgASgLMhMuYmVydGgudjEuSGVhcnRiZWF0SAASJAoHc2FuZGJveBgDIAEoCzIRLmJlcnRoLnYxLlNhbmRib3hIABIXCg1zYW5kYm94X2VuZGVkGAQgASgJSAASMQoObG9jYWxfc25hcHNob3QYBSABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90SAASHgoUbG9jYWxfc25hcHNob3RfZW5kZWQYBiABKAlIABIiCgZzeW5jZWQYByABKAsyEC5iZXJ0aC52MS5TeW5jZWRIABIgCgVzd2VlcBgIIAEoCzIPLmJlcnRoLnYxLlN3ZWVwSAASKgoHcmVmdXNlZBgJIAEoCzIXLmJlcnRoLnYxLlJlcG9ydFJlZnVzZWRIAEIJCgdtZXNzYWdlIrwBCgVIZWxsbxIOCgZ3b3JrZXIYASABKAkSEgoKd29ya2VyX3VpZBgCIAEoCRITCgtpbmNhcm5hdGlvbhgDIAEoAxISCgpwcm9jZXNzX2lkGAQgASgJEg8KB2F0dGVtcHQYBSABKAMSFgoOc25hcHNob3Rfc3RvcmUYBiABKAkSEwoLc2FuZGJveF9pZHMYByADKAkSFQoNc2FuZGJveF9jbGFzcxgIIAEoCRIRCglsZWRnZXJfaWQYCSABKAkiZAoHV2VsY29tZRISCgp3b3JrZXJfdWlkGAEgASgJEhMKC2luY2FybmF0aW9uGAIgASgDEh0KFWhlYXJ0YmVhdF9pbnRlcnZhbF9tcxgDIAEoBRIRCglsZWRnZXJfaWQYBCABKAkiCAoGU3luY2VkIiAKCUhlYXJ0YmVhdBITCgtzYW5kYm94X2lkcxgBIAMoCSKeAgoHU2FuZGJveBIKCgJpZBgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYWN0b3JfdWlkGAMgASgJEiMKBGdvYWwYBCABKA4yFS5iZXJ0aC52MS5TYW5kYm94R29hbBInCgh0ZW1wbGF0ZRgFIAEoCzIVLmF0ZWFwaS5BY3RvclRlbXBsYXRlEiQKCXJlc291cmNlcxgGIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSJgoHcmVzdG9yZRgHIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEiMKBHNhdmUYCCABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIRCglyZXNpemVfaWQYCSABKAkiRAoMUmVzaXplUmVwb3J0EhIKCnNhbmRib3hfaWQYASABKAkSEQoJcmVzaXplX2lkGAIgASgJEg0KBWVycm9yGAMgASgJImoKC1NuYXBzaG90UmVmEgwKBHV1aWQYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoBRINCgVsb2NhbBgDIAEoCBIqCghmaWRlbGl0eRgEIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5IogCCg1TYW5kYm94UmVwb3J0EgoKAmlkGAEgASgJEiUKBXBoYXNlGAIgASgOMhYuYmVydGgudjEuU2FuZGJveFBoYXNlEg4KBnJlYXNvbhgDIAEoCRIPCgdtZXNzYWdlGAQgASgJEg8KB2FkZHJlc3MYBSABKAkSFAoMd29ya2VyX2ZhdWx0GAYgASgIEhUKDXNuYXBzaG90X3V1aWQYByABKAkSKgoIZmlkZWxpdHkYCCABKA4yGC5hdGVhcGkuU25hcHNob3RGaWRlbGl0eRIUCgxzbmFwc2hvdF91cmkYCSABKAkSIwoEZ29hbBgKIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsIl4KDUxvY2FsU25hcHNob3QSEQoJYWN0b3JfdWlkGAEgASgJEicKCHNuYXBzaG90GAIgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSEQoJdXBsb2FkX2lkGAMgASgJIl0KDFVwbG9hZFJlcG9ydBIVCg1zbmFwc2hvdF91dWlkGAEgASgJEhEKCXVwbG9hZF9pZBgCIAEoCRIUCgxzbmFwc2hvdF91cmkYAyABKAkSDQoFZXJyb3IYBCABKAkiOAoFU3dlZXASEQoJYWN0b3JfdWlkGAEgASgJEhwKFGtlZXBfZnJvbV9nZW5lcmF0aW9uGAIgASgFIjEKDVJlcG9ydFJlZnVzZWQSDwoHc3ViamVjdBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJKncKC1NhbmRib3hHb2FsEhwKGFNBTkRCT1hfR09BTF9VTlNQRUNJRklFRBAAEhgKFFNBTkRCT1hfR09BTF9SVU5OSU5HEAESFgoSU0FOREJPWF9HT0FMX1NBVkVEEAISGAoUU0FOREJPWF9HT0FMX1NUT1BQRUQQAyrOAQoMU2FuZGJveFBoYXNlEh0KGVNBTkRCT1hfUEhBU0VfVU5TUEVDSUZJRUQQABIZChVTQU5EQk9YX1BIQVNFX1dPUktJTkcQARIXChNTQU5EQk9YX1BIQVNFX1JFQURZEAISGAoUU0FOREJPWF9QSEFTRV9GQUlMRUQQAxIXChNTQU5EQk9YX1BIQVNFX1NBVkVEEAQSHQoZU0FOREJPWF9QSEFTRV9TQVZFX0ZBSUxFRBAFEhkKFVNBTkRCT1hfUEhBU0VfU1RPUFBFRBAGMk8KDEFnZW50U2VydmljZRI/CgZBdHRhY2gSFy5iZXJ0aC52MS5BdHRhY2hSZXF1ZXN0GhguYmVydGgudjEuQXR0YWNoUmVzcG9uc2UoATABYgZwcm90bzM", [file_ateapi_common, file_ateapi_template]);
+  fileDesc("ChRiZXJ0aC92MS9hZ2VudC5wcm90bxIIYmVydGgudjEisgIKDUF0dGFjaFJlcXVlc3QSIAoFaGVsbG8YASABKAsyDy5iZXJ0aC52MS5IZWxsb0gAEigKCWhlYXJ0YmVhdBgCIAEoCzITLmJlcnRoLnYxLkhlYXJ0YmVhdEgAEioKB3NhbmRib3gYAyABKAsyFy5iZXJ0aC52MS5TYW5kYm94UmVwb3J0SAASKAoGdXBsb2FkGAQgASgLMhYuYmVydGgudjEuVXBsb2FkUmVwb3J0SAASIAoFc3dlcHQYBSABKAsyDy5iZXJ0aC52MS5Td2VlcEgAEigKBnJlc2l6ZRgGIAEoCzIWLmJlcnRoLnYxLlJlc2l6ZVJlcG9ydEgAEigKBm91dHB1dBgHIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydEgAQgkKB21lc3NhZ2UimgMKDkF0dGFjaFJlc3BvbnNlEiQKB3dlbGNvbWUYASABKAsyES5iZXJ0aC52MS5XZWxjb21lSAASKAoJaGVhcnRiZWF0GAIgASgLMhMuYmVydGgudjEuSGVhcnRiZWF0SAASJAoHc2FuZGJveBgDIAEoCzIRLmJlcnRoLnYxLlNhbmRib3hIABIXCg1zYW5kYm94X2VuZGVkGAQgASgJSAASMQoObG9jYWxfc25hcHNob3QYBSABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90SAASHgoUbG9jYWxfc25hcHNob3RfZW5kZWQYBiABKAlIABIiCgZzeW5jZWQYByABKAsyEC5iZXJ0aC52MS5TeW5jZWRIABIgCgVzd2VlcBgIIAEoCzIPLmJlcnRoLnYxLlN3ZWVwSAASKgoHcmVmdXNlZBgJIAEoCzIXLmJlcnRoLnYxLlJlcG9ydFJlZnVzZWRIABIpCgZvdXRwdXQYCiABKAsyFy5iZXJ0aC52MS5PdXRwdXRSZXF1ZXN0SABCCQoHbWVzc2FnZSK8AQoFSGVsbG8SDgoGd29ya2VyGAEgASgJEhIKCndvcmtlcl91aWQYAiABKAkSEwoLaW5jYXJuYXRpb24YAyABKAMSEgoKcHJvY2Vzc19pZBgEIAEoCRIPCgdhdHRlbXB0GAUgASgDEhYKDnNuYXBzaG90X3N0b3JlGAYgASgJEhMKC3NhbmRib3hfaWRzGAcgAygJEhUKDXNhbmRib3hfY2xhc3MYCCABKAkSEQoJbGVkZ2VyX2lkGAkgASgJImQKB1dlbGNvbWUSEgoKd29ya2VyX3VpZBgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoAxIdChVoZWFydGJlYXRfaW50ZXJ2YWxfbXMYAyABKAUSEQoJbGVkZ2VyX2lkGAQgASgJIggKBlN5bmNlZCIgCglIZWFydGJlYXQSEwoLc2FuZGJveF9pZHMYASADKAkingIKB1NhbmRib3gSCgoCaWQYASABKAkSIAoFYWN0b3IYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhEKCWFjdG9yX3VpZBgDIAEoCRIjCgRnb2FsGAQgASgOMhUuYmVydGgudjEuU2FuZGJveEdvYWwSJwoIdGVtcGxhdGUYBSABKAsyFS5hdGVhcGkuQWN0b3JUZW1wbGF0ZRIkCglyZXNvdXJjZXMYBiABKAsyES5hdGVhcGkuUmVzb3VyY2VzEiYKB3Jlc3RvcmUYByABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAggASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSEQoJcmVzaXplX2lkGAkgASgJIkQKDFJlc2l6ZVJlcG9ydBISCgpzYW5kYm94X2lkGAEgASgJEhEKCXJlc2l6ZV9pZBgCIAEoCRINCgVlcnJvchgDIAEoCSJqCgtTbmFwc2hvdFJlZhIMCgR1dWlkGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAUSDQoFbG9jYWwYAyABKAgSKgoIZmlkZWxpdHkYBCABKA4yGC5hdGVhcGkuU25hcHNob3RGaWRlbGl0eSKIAgoNU2FuZGJveFJlcG9ydBIKCgJpZBgBIAEoCRIlCgVwaGFzZRgCIAEoDjIWLmJlcnRoLnYxLlNhbmRib3hQaGFzZRIOCgZyZWFzb24YAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIPCgdhZGRyZXNzGAUgASgJEhQKDHdvcmtlcl9mYXVsdBgGIAEoCBIVCg1zbmFwc2hvdF91dWlkGAcgASgJEioKCGZpZGVsaXR5GAggASgOMhguYXRlYXBpLlNuYXBzaG90RmlkZWxpdHkSFAoMc25hcHNob3RfdXJpGAkgASgJEiMKBGdvYWwYCiABKA4yFS5iZXJ0aC52MS5TYW5kYm94R29hbCJeCg1Mb2NhbFNuYXBzaG90EhEKCWFjdG9yX3VpZBgBIAEoCRInCghzbmFwc2hvdBgCIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEhEKCXVwbG9hZF9pZBgDIAEoCSJdCgxVcGxvYWRSZXBvcnQSFQoNc25hcHNob3RfdXVpZBgBIAEoCRIRCgl1cGxvYWRfaWQYAiABKAkSFAoMc25hcHNob3RfdXJpGAMgASgJEg0KBWVycm9yGAQgASgJIjgKBVN3ZWVwEhEKCWFjdG9yX3VpZBgBIAEoCRIcChRrZWVwX2Zyb21fZ2VuZXJhdGlvbhgCIAEoBSIxCg1SZXBvcnRSZWZ1c2VkEg8KB3N1YmplY3QYASABKAkSDwoHbWVzc2FnZRgCIAEoCSJCCg1PdXRwdXRSZXF1ZXN0EgoKAmlkGAEgASgJEhIKCnNhbmRib3hfaWQYAiABKAkSEQoJbWF4X2J5dGVzGAMgASgFIjkKDE91dHB1dFJlcG9ydBIKCgJpZBgBIAEoCRIOCgZvdXRwdXQYAiABKAwSDQoFZXJyb3IYAyABKAkqdwoLU2FuZGJveEdvYWwSHAoYU0FOREJPWF9HT0FMX1VOU1BFQ0lGSUVEEAASGAoUU0FOREJPWF9HT0FMX1JVTk5JTkcQARIWChJTQU5EQk9YX0dPQUxfU0FWRUQQAhIYChRTQU5EQk9YX0dPQUxfU1RPUFBFRBADKs4BCgxTYW5kYm94UGhhc2USHQoZU0FOREJPWF9QSEFTRV9VTlNQRUNJRklFRBAAEhkKFVNBTkRCT1hfUEhBU0VfV09SS0lORxABEhcKE1NBTkRCT1hfUEhBU0VfUkVBRFkQAhIYChRTQU5EQk9YX1BIQVNFX0ZBSUxFRBADEhcKE1NBTkRCT1hfUEhBU0VfU0FWRUQQBBIdChlTQU5EQk9YX1BIQVNFX1NBVkVfRkFJTEVEEAUSGQoVU0FOREJPWF9QSEFTRV9TVE9QUEVEEAYyTwoMQWdlbnRTZXJ2aWNlEj8KBkF0dGFjaBIXLmJlcnRoLnYxLkF0dGFjaFJlcXVlc3QaGC5iZXJ0aC52MS5BdHRhY2hSZXNwb25zZSgBMAFiBnByb3RvMw", [file_ateapi_common, file_ateapi_template]);
 
 /**
  * @generated from message berth.v1.AttachRequest
@@ -63,6 +63,12 @@ export type AttachRequest = Message<"berth.v1.AttachRequest"> & {
      */
     value: ResizeReport;
     case: "resize";
+  } | {
+    /**
+     * @generated from field: berth.v1.OutputReport output = 7;
+     */
+    value: OutputReport;
+    case: "output";
   } | { case: undefined; value?: undefined };
 };
 
@@ -142,6 +148,12 @@ export type AttachResponse = Message<"berth.v1.AttachResponse"> & {
      */
     value: ReportRefused;
     case: "refused";
+  } | {
+    /**
+     * @generated from field: berth.v1.OutputRequest output = 10;
+     */
+    value: OutputRequest;
+    case: "output";
   } | { case: undefined; value?: undefined };
 };
 
@@ -647,6 +659,66 @@ export type ReportRefused = Message<"berth.v1.ReportRefused"> & {
  */
 export const ReportRefusedSchema: GenMessage<ReportRefused> = /*@__PURE__*/
   messageDesc(file_berth_v1_agent, 13);
+
+/**
+ * Asks for the end of a sandbox's output. Unlike the rest it is sent once: if it is lost, the caller asks again.
+ *
+ * @generated from message berth.v1.OutputRequest
+ */
+export type OutputRequest = Message<"berth.v1.OutputRequest"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string sandbox_id = 2;
+   */
+  sandboxId: string;
+
+  /**
+   * @generated from field: int32 max_bytes = 3;
+   */
+  maxBytes: number;
+};
+
+/**
+ * Describes the message berth.v1.OutputRequest.
+ * Use `create(OutputRequestSchema)` to create a new message.
+ */
+export const OutputRequestSchema: GenMessage<OutputRequest> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 14);
+
+/**
+ * The answer to an OutputRequest.
+ *
+ * @generated from message berth.v1.OutputReport
+ */
+export type OutputReport = Message<"berth.v1.OutputReport"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: bytes output = 2;
+   */
+  output: Uint8Array;
+
+  /**
+   * Why there is none, in at most 1,000 characters. Empty on success.
+   *
+   * @generated from field: string error = 3;
+   */
+  error: string;
+};
+
+/**
+ * Describes the message berth.v1.OutputReport.
+ * Use `create(OutputReportSchema)` to create a new message.
+ */
+export const OutputReportSchema: GenMessage<OutputReport> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 15);
 
 /**
  * What a sandbox should come to.

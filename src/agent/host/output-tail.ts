@@ -1,5 +1,5 @@
 /** Enough to see why a workload ended, and little for each of a few thousand sandboxes. */
-const OUTPUT_BYTES_MAX = 16 * 1024;
+const OUTPUT_BYTES_MAX = 64 * 1024;
 
 /** The end of what a workload has written. */
 export class OutputTail {
@@ -7,6 +7,10 @@ export class OutputTail {
 
   append(chunk: Buffer): void {
     this.#bytes = Buffer.concat([this.#bytes, chunk.subarray(-OUTPUT_BYTES_MAX)]).subarray(-OUTPUT_BYTES_MAX);
+  }
+
+  last(bytesMax: number): Uint8Array {
+    return this.#bytes.subarray(-bytesMax);
   }
 
   /** Says what happened, and then what the workload last said. */

@@ -33,6 +33,7 @@ export class ProcessDriver implements Driver {
   readonly ledger: LedgerRecord;
   readonly #data: DataDirectory;
   readonly #byPort = new Map<number, ProcessSandbox>();
+  readonly #byId = new Map<string, ProcessSandbox>();
   readonly #shared: Shared = {
     scanner: new ProcessScanner(VOLUMES_VARIABLE),
     saves: new Turns(SAVES_AT_ONCE_MAX),
@@ -71,7 +72,10 @@ export class ProcessDriver implements Driver {
     if (!template) throw new Error("the server sent no template");
     const directory = join(this.#data.sandboxes, fileName(id));
     const sandbox = await this.#withFreePort((port) => {
-      const onStopped = (): void => void this.#byPort.delete(port);
+      const onStopped = (): void => {
+        this.#byPort.delete(port);
+        this.#byId.delete(id);
+      };
       return new ProcessSandbox(actorUid, {
         ...this.#shared,
         directory,
@@ -80,6 +84,7 @@ export class ProcessDriver implements Driver {
         onStopped,
       });
     });
+    this.#byId.set(id, sandbox);
     try {
       if (this.#closed) throw this.#closed;
       await sandbox.start(template, restore, task);
@@ -88,6 +93,10 @@ export class ProcessDriver implements Driver {
       await sandbox.stop();
       throw error;
     }
+  }
+
+  output(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined> {
+    return Promise.resolve(this.#byId.get(sandboxId)?.output.last(bytesMax));
   }
 
   /** Ends every sandbox, each with a failure that says why, and refuses to start more. */

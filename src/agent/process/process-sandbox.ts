@@ -57,7 +57,7 @@ export class ProcessSandbox implements RunningSandbox {
   readonly #actorUid: string;
   readonly #placement: Placement;
   readonly #family: ProcessFamily;
-  readonly #output = new OutputTail();
+  readonly output = new OutputTail();
   /** Aborts with the failure that `ended` gives. */
   readonly #end = new AbortController();
   #child: Child | undefined;
@@ -126,7 +126,7 @@ export class ProcessSandbox implements RunningSandbox {
       throw spawnFailure(name, error);
     }
     const fault = wakeupProbe && (await probeFailure(wakeupProbe, { host: HOST, port: env.PORT }, task));
-    if (fault) throw new SandboxFailure("ProbeFailed", this.#output.explain(fault));
+    if (fault) throw new SandboxFailure("ProbeFailed", this.output.explain(fault));
   }
 
   async #prepareVolumes(template: ActorTemplate, restore: Sandbox["restore"], task: Task): Promise<void> {
@@ -151,14 +151,14 @@ export class ProcessSandbox implements RunningSandbox {
     this.#child = child;
     const drained = new AbortController();
     for (const stream of [child.stdout, child.stderr]) {
-      stream.on("data", (chunk: Buffer) => this.#output.append(chunk)).on("error", () => undefined);
+      stream.on("data", (chunk: Buffer) => this.output.append(chunk)).on("error", () => undefined);
     }
     child.once("close", () => drained.abort());
     child.once("exit", (status, signal) => {
       if (!this.#stopping) this.#family.noteOrphans();
       const event = `${name} ${signal ? `was killed by ${signal}` : `exited with status ${status ?? 0}`}`;
       void delay(OUTPUT_DRAIN_MS, drained.signal).then(() =>
-        this.#end.abort(new SandboxFailure("Exited", this.#output.explain(event))),
+        this.#end.abort(new SandboxFailure("Exited", this.output.explain(event))),
       );
     });
   }

@@ -55,6 +55,7 @@ const RULES = {
     ),
   upload: z.object({ snapshotUuid: uid, uploadId: uid, snapshotUri }),
   resize: z.object({ sandboxId, resizeId: uid }),
+  output: z.object({ id: uid, error: text(1000) }),
   swept: z.object({ actorUid: uid }),
 };
 

@@ -4,6 +4,7 @@ import { Control, WorkerService } from "../../../gen/ateapi/service_pb.js";
 import { AgentService } from "../../../gen/berth/v1/agent_pb.js";
 import { CapacityService } from "../../../gen/berth/v1/capacity_pb.js";
 import { FleetService } from "../../../gen/berth/v1/fleet_pb.js";
+import { LogService } from "../../../gen/berth/v1/log_pb.js";
 import { WarmPoolService } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { WatchService } from "../../../gen/berth/v1/watch_pb.js";
 import { Health } from "../../../gen/health/v1/health_pb.js";
@@ -84,6 +85,7 @@ const RULES = new Map([
   change(control.revertActor, ["editor"], actor),
   change(control.deleteActor, ["editor"], actor),
   read(WatchService.method.watchActors, ["viewer"], atespace),
+  read(LogService.method.getActorLogs, ["viewer"], actor),
   read(FleetService.method.explainPlacement, ["viewer"], actor),
 
   change(capacity.resizeActor, ["editor"], actor),

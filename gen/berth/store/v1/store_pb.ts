@@ -14,7 +14,7 @@ import type { Toleration } from "../../../ateapi/template_pb.js";
 import { file_ateapi_template } from "../../../ateapi/template_pb.js";
 import type { ActorAssignment } from "../../../ateapi/worker_pb.js";
 import { file_ateapi_worker } from "../../../ateapi/worker_pb.js";
-import type { LocalSnapshot, SandboxGoal, SnapshotRef, Sweep } from "../../v1/agent_pb.js";
+import type { LocalSnapshot, OutputReport, OutputRequest, SandboxGoal, SnapshotRef, Sweep } from "../../v1/agent_pb.js";
 import { file_berth_v1_agent } from "../../v1/agent_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -22,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/store/v1/store.proto.
  */
 export const file_berth_store_v1_store: GenFile = /*@__PURE__*/
-  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIoUCCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplImQKBlJlc2l6ZRIKCgJpZBgBIAEoCRIkCglyZXNvdXJjZXMYAiABKAsyES5hdGVhcGkuUmVzb3VyY2VzEigKDWJvb2tlZF9iZWZvcmUYAyABKAsyES5hdGVhcGkuUmVzb3VyY2VzIroBCgZXYWl0ZXISIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg0KBXBsYWNlGAIgASgBEicKB3RpY2tldHMYAyADKAsyFi5iZXJ0aC5zdG9yZS52MS5UaWNrZXQSGAoQYWxsb3dfY29sZF9zdGFydBgEIAEoCBIOCgZyZWFzb24YBSABKAkSLAoGZGVtYW5kGAYgASgLMhwuYmVydGguc3RvcmUudjEuU3RvcmVkRGVtYW5kIjUKBlRpY2tldBIKCgJpZBgBIAEoCRIPCgdyZXBsaWNhGAIgASgJEg4KBmR1ZV9tcxgDIAEoASL+AQoMU3RvcmVkRGVtYW5kEhUKDXNhbmRib3hfY2xhc3MYASABKAkSJgoGbGFiZWxzGAIgAygLMhYuYXRlYXBpLkF0dHJpYnV0ZUVudHJ5EicKC3RvbGVyYXRpb25zGAMgAygLMhIuYXRlYXBpLlRvbGVyYXRpb24SJAoJcmVzb3VyY2VzGAQgASgLMhEuYXRlYXBpLlJlc291cmNlcxIOCgZob2xkZXIYBSABKAkSDQoFc3RvcmUYBiABKAkSKQoJbWVtb3J5X29mGAcgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEhYKDnBsYWNlbWVudF9vbmx5GAggASgIInsKBk1lbWJlchIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEcG9vbBgCIAEoCRIhCgVzdGF0ZRgDIAEoDjISLmF0ZWFwaS5BY3RvclN0YXRlEg4KBndvcmtlchgEIAEoCRIOCgZkZXRhaWwYBSABKAkiUQoFQ2xhaW0SHwoEcG9vbBgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSCgoCaWQYAiABKAkSDQoFYWN0b3IYAyABKAkSDAoEY29sZBgEIAEoCCJ7CglPcGVyYXRpb24SIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiIKBHZlcmIYAiABKA4yFC5iZXJ0aC5zdG9yZS52MS5WZXJiEg4KBmR1ZV9tcxgDIAEoARIYChBhbGxvd19jb2xkX3N0YXJ0GAQgASgIIlAKBVRpbWVyEg4KBndvcmtlchgBIAEoCRInCgRraW5kGAIgASgOMhkuYmVydGguc3RvcmUudjEuVGltZXJLaW5kEg4KBmR1ZV9tcxgDIAEoASJjCgdIb2xkaW5nEg4KBndvcmtlchgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSJgoFbG9jYWwYAyABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90IkkKCExlZnRvdmVyEg0KBXN0b3JlGAEgASgJEh4KBXN3ZWVwGAIgASgLMg8uYmVydGgudjEuU3dlZXASDgoGd29ya2VyGAMgASgJIpYBCgVDbG9jaxIOCgZub3dfbXMYASABKAESOAoKcmVuZXdlZF9tcxgCIAMoCzIkLmJlcnRoLnN0b3JlLnYxLkNsb2NrLlJlbmV3ZWRNc0VudHJ5EhEKCWxlZGdlcl9pZBgDIAEoCRowCg5SZW5ld2VkTXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBIk4KBVVzYWdlEhAKCGF0ZXNwYWNlGAEgASgJEiMKCHRlbXBsYXRlGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZhY3RvcnMYAyABKAUqggEKBFZlcmISFAoQVkVSQl9VTlNQRUNJRklFRBAAEg8KC1ZFUkJfUkVTVU1FEAESEAoMVkVSQl9TVVNQRU5EEAISDgoKVkVSQl9QQVVTRRADEg8KC1ZFUkJfUkVWRVJUEAQSDwoLVkVSQl9ERUxFVEUQBRIPCgtWRVJCX1JFU0laRRAGKm0KCVRpbWVyS2luZBIaChZUSU1FUl9LSU5EX1VOU1BFQ0lGSUVEEAASEwoPVElNRVJfS0lORF9MT1NFEAESFgoSVElNRVJfS0lORF9VTkJFTkNIEAISFwoTVElNRVJfS0lORF9FVkFDVUFURRADYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
+  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIoUCCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplImQKBlJlc2l6ZRIKCgJpZBgBIAEoCRIkCglyZXNvdXJjZXMYAiABKAsyES5hdGVhcGkuUmVzb3VyY2VzEigKDWJvb2tlZF9iZWZvcmUYAyABKAsyES5hdGVhcGkuUmVzb3VyY2VzIroBCgZXYWl0ZXISIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg0KBXBsYWNlGAIgASgBEicKB3RpY2tldHMYAyADKAsyFi5iZXJ0aC5zdG9yZS52MS5UaWNrZXQSGAoQYWxsb3dfY29sZF9zdGFydBgEIAEoCBIOCgZyZWFzb24YBSABKAkSLAoGZGVtYW5kGAYgASgLMhwuYmVydGguc3RvcmUudjEuU3RvcmVkRGVtYW5kIjUKBlRpY2tldBIKCgJpZBgBIAEoCRIPCgdyZXBsaWNhGAIgASgJEg4KBmR1ZV9tcxgDIAEoASL+AQoMU3RvcmVkRGVtYW5kEhUKDXNhbmRib3hfY2xhc3MYASABKAkSJgoGbGFiZWxzGAIgAygLMhYuYXRlYXBpLkF0dHJpYnV0ZUVudHJ5EicKC3RvbGVyYXRpb25zGAMgAygLMhIuYXRlYXBpLlRvbGVyYXRpb24SJAoJcmVzb3VyY2VzGAQgASgLMhEuYXRlYXBpLlJlc291cmNlcxIOCgZob2xkZXIYBSABKAkSDQoFc3RvcmUYBiABKAkSKQoJbWVtb3J5X29mGAcgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEhYKDnBsYWNlbWVudF9vbmx5GAggASgIInsKBk1lbWJlchIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEcG9vbBgCIAEoCRIhCgVzdGF0ZRgDIAEoDjISLmF0ZWFwaS5BY3RvclN0YXRlEg4KBndvcmtlchgEIAEoCRIOCgZkZXRhaWwYBSABKAkiUQoFQ2xhaW0SHwoEcG9vbBgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSCgoCaWQYAiABKAkSDQoFYWN0b3IYAyABKAkSDAoEY29sZBgEIAEoCCJ7CglPcGVyYXRpb24SIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiIKBHZlcmIYAiABKA4yFC5iZXJ0aC5zdG9yZS52MS5WZXJiEg4KBmR1ZV9tcxgDIAEoARIYChBhbGxvd19jb2xkX3N0YXJ0GAQgASgIIlAKBVRpbWVyEg4KBndvcmtlchgBIAEoCRInCgRraW5kGAIgASgOMhkuYmVydGguc3RvcmUudjEuVGltZXJLaW5kEg4KBmR1ZV9tcxgDIAEoASJjCgdIb2xkaW5nEg4KBndvcmtlchgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSJgoFbG9jYWwYAyABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90IkkKCExlZnRvdmVyEg0KBXN0b3JlGAEgASgJEh4KBXN3ZWVwGAIgASgLMg8uYmVydGgudjEuU3dlZXASDgoGd29ya2VyGAMgASgJInwKCFF1ZXN0aW9uEg4KBndvcmtlchgBIAEoCRIoCgdyZXF1ZXN0GAIgASgLMhcuYmVydGgudjEuT3V0cHV0UmVxdWVzdBIOCgZkdWVfbXMYAyABKAESJgoGYW5zd2VyGAQgASgLMhYuYmVydGgudjEuT3V0cHV0UmVwb3J0IpYBCgVDbG9jaxIOCgZub3dfbXMYASABKAESOAoKcmVuZXdlZF9tcxgCIAMoCzIkLmJlcnRoLnN0b3JlLnYxLkNsb2NrLlJlbmV3ZWRNc0VudHJ5EhEKCWxlZGdlcl9pZBgDIAEoCRowCg5SZW5ld2VkTXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBIk4KBVVzYWdlEhAKCGF0ZXNwYWNlGAEgASgJEiMKCHRlbXBsYXRlGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZhY3RvcnMYAyABKAUqggEKBFZlcmISFAoQVkVSQl9VTlNQRUNJRklFRBAAEg8KC1ZFUkJfUkVTVU1FEAESEAoMVkVSQl9TVVNQRU5EEAISDgoKVkVSQl9QQVVTRRADEg8KC1ZFUkJfUkVWRVJUEAQSDwoLVkVSQl9ERUxFVEUQBRIPCgtWRVJCX1JFU0laRRAGKm0KCVRpbWVyS2luZBIaChZUSU1FUl9LSU5EX1VOU1BFQ0lGSUVEEAASEwoPVElNRVJfS0lORF9MT1NFEAESFgoSVElNRVJfS0lORF9VTkJFTkNIEAISFwoTVElNRVJfS0lORF9FVkFDVUFURRADYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
 
 /**
  * One entry of the change log: the changes of one commit, in order, each with a revision of its own.
@@ -504,6 +504,44 @@ export const LeftoverSchema: GenMessage<Leftover> = /*@__PURE__*/
   messageDesc(file_berth_store_v1_store, 12);
 
 /**
+ * A request on its way to an agent, which may be attached to another replica.
+ *
+ * @generated from message berth.store.v1.Question
+ */
+export type Question = Message<"berth.store.v1.Question"> & {
+  /**
+   * @generated from field: string worker = 1;
+   */
+  worker: string;
+
+  /**
+   * @generated from field: berth.v1.OutputRequest request = 2;
+   */
+  request?: OutputRequest | undefined;
+
+  /**
+   * On the stored clock.
+   *
+   * @generated from field: double due_ms = 3;
+   */
+  dueMs: number;
+
+  /**
+   * Set only in the change that deletes the row.
+   *
+   * @generated from field: berth.v1.OutputReport answer = 4;
+   */
+  answer?: OutputReport | undefined;
+};
+
+/**
+ * Describes the message berth.store.v1.Question.
+ * Use `create(QuestionSchema)` to create a new message.
+ */
+export const QuestionSchema: GenMessage<Question> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 13);
+
+/**
  * Time that passes only while some server can commit. It is kept beside the revision, outside the change log.
  *
  * @generated from message berth.store.v1.Clock
@@ -534,7 +572,7 @@ export type Clock = Message<"berth.store.v1.Clock"> & {
  * Use `create(ClockSchema)` to create a new message.
  */
 export const ClockSchema: GenMessage<Clock> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 13);
+  messageDesc(file_berth_store_v1_store, 14);
 
 /**
  * How many actors of one atespace use one template, so that nothing has to count the actors.
@@ -563,7 +601,7 @@ export type Usage = Message<"berth.store.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 14);
+  messageDesc(file_berth_store_v1_store, 15);
 
 /**
  * @generated from enum berth.store.v1.Verb
