@@ -4,6 +4,7 @@ import { ActorSchema } from "../../gen/ateapi/actor_pb.js";
 import { AtespaceSchema } from "../../gen/ateapi/atespace_pb.js";
 import { ActorTemplateSchema } from "../../gen/ateapi/template_pb.js";
 import { WorkerSchema } from "../../gen/ateapi/worker_pb.js";
+import { WarmPoolSchema } from "../../gen/berth/v1/warm_pool_pb.js";
 import type { Labels } from "../domain/labels.js";
 import { changeEach } from "./change.js";
 import {
@@ -12,6 +13,7 @@ import {
   type CommonFlags,
   labelsOption,
   outputOption,
+  poolSizeOption,
   quantityOption,
   resourcesOf,
   type SizeFlags,
@@ -20,7 +22,9 @@ import { actors } from "./kinds/actors.js";
 import { atespaces } from "./kinds/atespaces.js";
 import { type Kind, type Ref, refTo, type Resource } from "./kinds/kind.js";
 import { templates } from "./kinds/templates.js";
+import { warmPools } from "./kinds/warm-pools.js";
 import { workers } from "./kinds/workers.js";
+import { taintOption, type TaintTerm, tolerationOption, type TolerationTerm } from "./taints.js";
 import type { Terminal } from "./terminal.js";
 import { examples, oneOf, UsageError } from "./usage.js";
 
@@ -30,6 +34,9 @@ interface Flags extends CommonFlags, SizeFlags {
   readonly node?: string;
   readonly label?: Labels;
   readonly selector?: Labels;
+  readonly taint?: TaintTerm[];
+  readonly toleration?: TolerationTerm[];
+  readonly size?: number;
   readonly sandboxClass?: string;
   readonly template?: { readonly atespace?: string; readonly name: string };
 }
@@ -52,9 +59,10 @@ const RECIPES: readonly Recipe[] = [
       new Option("--pool <name>", "its pool (default: default)"),
       new Option("--node <name>", "its node (default: the worker's name)"),
       labelsOption("--label", "a label for selectors to match"),
+      taintOption(),
     ],
-    build: (metadata, { pool, node, label }) =>
-      create(WorkerSchema, { metadata, workerPool: pool, nodeName: node, labels: label }),
+    build: (metadata, { pool, node, label, taint }) =>
+      create(WorkerSchema, { metadata, workerPool: pool, nodeName: node, labels: label, taints: taint }),
   },
   {
     kind: templates,
@@ -65,6 +73,7 @@ const RECIPES: readonly Recipe[] = [
       quantityOption("cpu", "the cpu that each actor books"),
       quantityOption("memory", "the memory that each actor books"),
       workerSelectorOption(),
+      tolerationOption(),
     ],
     build: (metadata, flags) =>
       create(ActorTemplateSchema, {
@@ -72,21 +81,31 @@ const RECIPES: readonly Recipe[] = [
         sandboxConfig: { sandboxClass: flags.sandboxClass ?? missing("--sandbox-class CLASS") },
         resources: resourcesOf(flags),
         workerSelector: flags.selector && { matchLabels: flags.selector },
+        tolerations: flags.toleration,
       }),
   },
   {
     kind: actors,
     description: "Add an actor, which starts SUSPENDED",
     example: "a1 --template web --selector zone=a",
-    options: () => [
-      new Option("--template <name>", "NAME or ATESPACE/NAME (required without -f)").argParser(parseTemplate),
-      workerSelectorOption(),
-    ],
+    options: () => [templateOption(), workerSelectorOption()],
     build: (metadata, { template, selector }) =>
       create(ActorSchema, {
         metadata,
-        actorTemplate: { atespace: metadata.atespace, ...(template ?? missing("--template NAME")) },
+        actorTemplate: templateRef(metadata, template),
         workerSelector: selector && { matchLabels: selector },
+      }),
+  },
+  {
+    kind: warmPools,
+    description: "Add a warm pool, which keeps actors running for claims",
+    example: "web --template web --size 10",
+    options: () => [templateOption(), poolSizeOption("how many actors to keep ready (required without -f)")],
+    build: (metadata, { template, size }) =>
+      create(WarmPoolSchema, {
+        metadata,
+        actorTemplate: templateRef(metadata, template),
+        size: size ?? missing("--size COUNT"),
       }),
   },
   {
@@ -102,7 +121,7 @@ export function addCreateCommand(program: Command, terminal: Terminal): void {
   const parent = program
     .command("create")
     .usage("<kind> <name> [options]\n       berth create <kind> -f <file>")
-    .description("Create workers, templates, actors or atespaces")
+    .description("Create workers, templates, actors, warm pools or atespaces")
     .addHelpText(
       "after",
       examples(...RECIPES.map(({ kind, example }) => `berth create ${kind.name} ${example}`)) +
@@ -170,6 +189,16 @@ async function objectsOf(
 
 function workerSelectorOption(): Option {
   return labelsOption("--selector", "a label that the worker must have");
+}
+
+function templateOption(): Option {
+  return new Option("--template <name>", "NAME or ATESPACE/NAME (required without -f)").argParser(
+    parseTemplate,
+  );
+}
+
+function templateRef({ atespace }: Ref, template: Flags["template"]): Ref {
+  return { atespace, ...(template ?? missing("--template NAME")) };
 }
 
 function addFile(file: string, earlier: string[] = []): string[] {

@@ -4,16 +4,17 @@ import { actors } from "./kinds/actors.js";
 import { atespaces } from "./kinds/atespaces.js";
 import { type Kind, refsTo, type Resource } from "./kinds/kind.js";
 import { templates } from "./kinds/templates.js";
+import { warmPools } from "./kinds/warm-pools.js";
 import { workers } from "./kinds/workers.js";
 import type { Terminal } from "./terminal.js";
 import { examples, UsageError } from "./usage.js";
 import { timeoutOption, type WaitFlags } from "./waiting/flags.js";
 
 export function addDeleteCommand(program: Command, terminal: Terminal): void {
-  changeCommand(program, "delete", workers, actors, templates, atespaces)
-    .summary("Delete workers, actors, templates or atespaces")
+  changeCommand(program, "delete", workers, actors, templates, warmPools, atespaces)
+    .summary("Delete workers, actors, templates, warm pools or atespaces")
     .description(
-      "Delete objects. A worker's actors become CRASHED. An actor must be SUSPENDED or CRASHED, a template unused and an atespace empty. It waits until an actor is gone.",
+      "Delete objects. A worker's actors become CRASHED. A warm pool's members go with it, and the actors claimed from it stay. An actor must be SUSPENDED or CRASHED, a template unused and an atespace empty. It waits until an actor is gone.",
     )
     .option("--any-state", "delete an actor even if it is running")
     .addOption(timeoutOption())

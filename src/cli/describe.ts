@@ -7,32 +7,36 @@ import {
   type SandboxRuntime,
   SnapshotFidelity,
 } from "../../gen/ateapi/common_pb.js";
+import { EvacuationState, type Worker } from "../../gen/ateapi/worker_pb.js";
 import type { BerthClient } from "../client/client.js";
 import { listPages } from "../client/pages.js";
 import { atespaceOption, type CommonFlags, kindArgument } from "./flags.js";
 import { actors, addressOf, hostOf, templateText } from "./kinds/actors.js";
 import { type Kind, type Ref, refTo, type Resource } from "./kinds/kind.js";
+import { warmPools } from "./kinds/warm-pools.js";
 import { agentText, classOfWorker, stateColumn, usageText, workers } from "./kinds/workers.js";
-import { ageText, enumText, labelsText, orNone, quantityText } from "./output/cells.js";
+import { ageText, enumText, labelsText, orNone, quantityText, sizeText } from "./output/cells.js";
+import { MOVE_TITLES, moveRow, tallyText } from "./output/moves.js";
 import { align } from "./output/table.js";
 import { withSession } from "./session.js";
+import { taintsText, tolerationsText } from "./taints.js";
 import type { Terminal } from "./terminal.js";
 import { examples } from "./usage.js";
 
 export function addDescribeCommand(program: Command, terminal: Terminal): void {
   program
     .command("describe")
-    .summary("Show a worker or an actor in full")
+    .summary("Show a worker, an actor or a warm pool in full")
     .description(
-      "Show a worker with its conditions and the actors that it hosts, or an actor with its conditions and snapshots.",
+      "Show a worker with its conditions, its evacuation and the actors that it hosts, an actor with its conditions and snapshots, or a warm pool with why it is short.",
     )
-    .addArgument(kindArgument(workers, actors))
+    .addArgument(kindArgument(workers, actors, warmPools))
     .argument("<name>", "its name")
     .addOption(atespaceOption())
     .addHelpText("after", examples("berth describe worker w1", "berth describe actor a1 -a team-a"))
     .action((kind: Kind, name: string, flags: CommonFlags, command: Command) =>
       withSession(command, terminal, async ({ client }) => {
-        const describe = kind === workers ? describeWorker : describeActor;
+        const describe = kind === workers ? describeWorker : kind === actors ? describeActor : describePool;
         terminal.print(await describe(client, refTo(kind, name, flags.atespace)));
       }),
     );
@@ -52,12 +56,14 @@ async function describeWorker(client: BerthClient, ref: Ref): Promise<string[]> 
       Name: ref.name,
       Class: classOfWorker(worker) ?? "none: it has not registered, so it takes no actors",
       State: stateColumn.cell(worker),
+      ...evacuationFields(worker),
       Agent: agentText(worker) || "none: actors are placed here, not started",
       "Snapshot store": worker.status?.agent?.snapshotStore,
       Slots: usageText(worker, "actors"),
       CPU: usageText(worker, "cpu"),
       Memory: usageText(worker, "memory"),
       Labels: labelsText(worker.labels),
+      Taints: taintsText(worker.taints),
       Pool: worker.workerPool,
       Namespace: worker.workerNamespace,
       Node: worker.nodeName,
@@ -69,6 +75,7 @@ async function describeWorker(client: BerthClient, ref: Ref): Promise<string[]> 
       ...metadataFields(worker),
     }),
     ...conditionsSection(worker.status?.conditions),
+    ...section("Moves", MOVE_TITLES, worker.status?.evacuation?.moves.map(moveRow) ?? []),
     ...section("Actors", ["ATESPACE", "NAME", "CPU", "MEMORY", "SLOT"], hosted.sort()),
   ];
 }
@@ -77,6 +84,7 @@ async function describeActor(client: BerthClient, ref: Ref): Promise<string[]> {
   const actor = await actors.get(client, ref);
   const template = await client.control.getActorTemplate({ actorTemplate: actor.actorTemplate });
   const { state, crash, workerAssignment, conditions, snapshots = [] } = actor.status ?? {};
+  const { desiredResources, appliedResources, warmPool, claimId } = actor.status ?? {};
   const holder = snapshots.at(-1)?.locality;
   return [
     ...fields({
@@ -90,10 +98,20 @@ async function describeActor(client: BerthClient, ref: Ref): Promise<string[]> {
       Node: workerAssignment?.nodeName,
       Template: templateText(actor),
       Class: template.sandboxConfig?.sandboxClass,
-      CPU: quantityText(template.resources, "cpu"),
-      Memory: quantityText(template.resources, "memory"),
+      ...(warmPool && { "Warm pool": warmPool, Claim: claimId || "none: it is still a member" }),
+      ...(desiredResources
+        ? {
+            "Desired size": sizeText(desiredResources),
+            "Applied size": sizeText(appliedResources),
+            "Template size": sizeText(template.resources),
+          }
+        : {
+            CPU: quantityText(template.resources, "cpu"),
+            Memory: quantityText(template.resources, "memory"),
+          }),
       Selector: labelsText(actor.workerSelector?.matchLabels),
       "Template selector": labelsText(template.workerSelector?.matchLabels),
+      Tolerations: tolerationsText(template.tolerations),
       ...metadataFields(actor),
     }),
     ...conditionsSection(conditions),
@@ -107,6 +125,33 @@ async function describeActor(client: BerthClient, ref: Ref): Promise<string[]> {
       ]),
     ),
   ];
+}
+
+async function describePool(client: BerthClient, ref: Ref): Promise<string[]> {
+  const pool = await warmPools.get(client, ref);
+  const { ready = 0, starting = 0, failures = 0, conditions } = pool.status ?? {};
+  return [
+    ...fields({
+      Name: ref.name,
+      Atespace: ref.atespace,
+      Template: templateText(pool),
+      Size: String(pool.size),
+      Ready: String(ready),
+      Starting: String(starting),
+      "Failed rounds": String(failures),
+      ...metadataFields(pool),
+    }),
+    ...conditionsSection(conditions),
+  ];
+}
+
+function evacuationFields(worker: Worker): Record<string, string | undefined> {
+  const evacuation = worker.status?.evacuation;
+  if (!evacuation) return {};
+  return {
+    Evacuation: `${enumText(EvacuationState, evacuation.state)}: ${tallyText(worker)}`,
+    "Evacuation began": timeText(evacuation.startTime),
+  };
 }
 
 function conditionsSection(conditions: readonly Condition[] = []): string[] {

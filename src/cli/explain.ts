@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
-import { ExplainPlacementResponseSchema } from "../../gen/berth/v1/fleet_pb.js";
+import { ExplainPlacementResponseSchema, PlacementRule } from "../../gen/berth/v1/fleet_pb.js";
 import { atespaceOption, coldStartOption, type CommonFlags, kindArgument, outputOption } from "./flags.js";
-import { actors, addressOf, snapshotText, standingText } from "./kinds/actors.js";
+import { actors, addressOf, isQueued, snapshotText, standingText } from "./kinds/actors.js";
 import { type Kind, refTo } from "./kinds/kind.js";
+import { countText, sizeText } from "./output/cells.js";
 import { isDocumentFormat, printDocument } from "./output/document.js";
 import { withSession } from "./session.js";
 import type { Terminal } from "./terminal.js";
@@ -30,6 +31,8 @@ export function addExplainCommand(program: Command, terminal: Terminal): void {
           await printDocument(terminal, flags.output, ExplainPlacementResponseSchema, answer);
         } else {
           terminal.print(`actor ${name} (class ${answer.sandboxClass}): ${inFlags(answer.summary)}`);
+          const tainted = answer.exclusions.find(({ rule }) => rule === PlacementRule.TAINT);
+          if (tainted) terminal.print(`${countText(tainted.workers, "worker")} ${tainted.description}`);
           terminal.print(circumstances(await actors.get(client, actor)));
         }
       }),
@@ -39,8 +42,15 @@ export function addExplainCommand(program: Command, terminal: Terminal): void {
 /** What the count of workers leaves unsaid. */
 function circumstances(actor: Actor): string[] {
   const [address, snapshot] = [addressOf(actor), actor.status?.snapshots.at(-1)];
+  const { state, desiredResources, appliedResources, warmPool, claimId } = actor.status ?? {};
+  const applied = appliedResources ? `, and its applied size ${sizeText(appliedResources)}` : "";
   return [
-    ...(actor.status?.state === ActorState.SUSPENDED ? [] : [standingText(actor)]),
+    ...(state === ActorState.SUSPENDED ? [] : [standingText(actor)]),
+    ...(isQueued(actor) ? ["it is waiting in the queue for room"] : []),
+    ...(desiredResources ? [`its desired size is ${sizeText(desiredResources)}${applied}`] : []),
+    ...(warmPool
+      ? [`it ${claimId ? `was claimed as ${claimId} from` : "is a member of"} warm pool ${warmPool}`]
+      : []),
     ...(address ? [`it listens at ${address}`] : []),
     ...(snapshot ? [`its latest snapshot is ${snapshotText(snapshot)}`] : []),
   ];

@@ -75,6 +75,14 @@ export function quantityOption(resource: ResourceName, description: string): Opt
   });
 }
 
+/** The server holds the size to its limit, and names that. */
+export function poolSizeOption(description: string): Option {
+  return new Option("--size <count>", description).argParser((text) => {
+    if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError("Write a whole number, such as 10.");
+    return Number(text);
+  });
+}
+
 export function parseSlots(text: string): number {
   if (!/^\d+$/.test(text) || Number(text) > SLOTS_MAX) {
     throw new InvalidArgumentError(`Write a whole number from 0 to ${SLOTS_MAX}.`);

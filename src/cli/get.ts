@@ -4,6 +4,7 @@ import { actors } from "./kinds/actors.js";
 import { atespaces } from "./kinds/atespaces.js";
 import type { Kind } from "./kinds/kind.js";
 import { templates } from "./kinds/templates.js";
+import { warmPools } from "./kinds/warm-pools.js";
 import { workers } from "./kinds/workers.js";
 import { checkListing, layoutOf, type ListingFlags, pagesOf } from "./listing.js";
 import { printResources } from "./output/resources.js";
@@ -15,11 +16,11 @@ import { examples } from "./usage.js";
 export function addGetCommand(program: Command, terminal: Terminal): void {
   program
     .command("get")
-    .summary("List workers, actors, templates or atespaces")
+    .summary("List workers, actors, templates, warm pools or atespaces")
     .description(
       "List objects, or print the ones named. A worker that has not registered has an empty CLASS.",
     )
-    .addArgument(kindArgument(workers, actors, templates, atespaces))
+    .addArgument(kindArgument(workers, actors, templates, warmPools, atespaces))
     .argument("[name...]", "only these")
     .addOption(atespaceOption())
     .addOption(new Option("-A, --all-atespaces", "list every atespace").conflicts("atespace"))

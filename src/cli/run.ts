@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { addAgentCommand } from "./agent.js";
 import { addCheckCommand } from "./check.js";
+import { addClaimCommand } from "./claim.js";
 import { addCreateCommand } from "./create.js";
 import { addDeleteCommand } from "./delete.js";
 import { addDemoCommand } from "./demo.js";
@@ -12,7 +13,10 @@ import { addGetCommand } from "./get.js";
 import { addLogsCommand } from "./logs.js";
 import { addPkiCommand } from "./pki.js";
 import { addRegisterCommand } from "./register.js";
+import { addResizeCommand } from "./resize.js";
+import { addRestrictCommands } from "./restrict.js";
 import { addResumeCommand } from "./resume.js";
+import { addScaleCommand } from "./scale.js";
 import { addServeCommand } from "./serve.js";
 import { addConnectionOptions } from "./session.js";
 import { addStopCommands } from "./stop.js";
@@ -71,7 +75,11 @@ function buildProgram(terminal: Terminal): Command {
     addTopCommand,
     addResumeCommand,
     addStopCommands,
+    addResizeCommand,
     addWaitCommand,
+    addClaimCommand,
+    addScaleCommand,
+    addRestrictCommands,
     addDrainCommand,
     addDeleteCommand,
     addLogsCommand,

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import { classOption, kindArgument, outputOption } from "./flags.js";
 import type { Kind } from "./kinds/kind.js";
-import { classColumn, stateColumn, usageText, workers } from "./kinds/workers.js";
+import { classColumn, stateColumn, taintsColumn, usageText, workers } from "./kinds/workers.js";
 import { layoutOf, type ListingFlags, pagesOf } from "./listing.js";
 import { printResources } from "./output/resources.js";
 import type { Column } from "./output/table.js";
@@ -19,6 +19,7 @@ const columns: Column<Worker>[] = [
   { title: "MEMORY", cell: (worker) => usageText(worker, "memory") },
   { title: "POOL", wide: true, cell: (worker) => worker.workerPool },
   { title: "NODE", wide: true, cell: (worker) => worker.nodeName },
+  taintsColumn,
 ];
 
 export function addTopCommand(program: Command, terminal: Terminal): void {

@@ -2,7 +2,7 @@ import { type Actor, ActorSchema, ActorState, type Snapshot } from "../../../gen
 import { type Condition, ConditionStatus, SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { listPages } from "../../client/pages.js";
 import { conditionOf } from "../../domain/conditions.js";
-import { enumText, labelsText, orNone } from "../output/cells.js";
+import { enumText, labelsText, orNone, sizeText } from "../output/cells.js";
 import type { Kind } from "./kind.js";
 
 const UNDER_WAY = new Set([
@@ -16,15 +16,34 @@ export function isUnderWay({ status }: Actor): boolean {
   return status !== undefined && UNDER_WAY.has(status.state);
 }
 
+/** Under way, queued for room or being resized. */
+export function isPending(actor: Actor): boolean {
+  return isUnderWay(actor) || isQueued(actor) || conditionOf(actor, "Resizing") !== undefined;
+}
+
+export function isQueued(actor: Actor): boolean {
+  return readinessOf(actor)?.reason === "Waiting";
+}
+
 export function readinessOf(actor: Actor): Condition | undefined {
   return conditionOf(actor, "Ready");
 }
 
 /** An actor's state, and the condition that says most about it. */
 export function standingText(actor: Actor): string {
-  const { reason, message } = conditionOf(actor, "OperationFailed") ?? readinessOf(actor) ?? {};
+  const { reason, message } =
+    conditionOf(actor, "OperationFailed") ?? conditionOf(actor, "Resizing") ?? readinessOf(actor) ?? {};
   const why = [reason, message].filter(Boolean).join(": ");
   return `actor ${actor.metadata?.name ?? ""} is ${enumText(ActorState, actor.status?.state)} (${why})`;
+}
+
+/** Where a placed actor is, and whether it runs. */
+export function placementText(actor: Actor): string {
+  const [worker, address] = [orNone(hostOf(actor)), addressOf(actor)];
+  if (isUnderWay(actor)) return `placed on worker ${worker}, not ready yet`;
+  return readinessOf(actor)?.reason === "NoAgent"
+    ? `placed on worker ${worker}, not started: the worker has no agent`
+    : `running on worker ${worker}${address ? `, at ${address}` : ""}`;
 }
 
 /** `3 (VOLUMES, durable)`, or where a local one is. */
@@ -42,8 +61,8 @@ export function hostOf({ status }: Actor): string | undefined {
   return status?.workerAssignment?.worker?.name;
 }
 
-/** The template's name, with its atespace if that is not the actor's. */
-export function templateText({ metadata, actorTemplate }: Actor): string {
+/** The template's name, with its atespace if that is not its user's. */
+export function templateText({ metadata, actorTemplate }: Pick<Actor, "metadata" | "actorTemplate">): string {
   const { atespace = "", name = "" } = actorTemplate ?? {};
   return atespace === metadata?.atespace ? name : `${atespace}/${name}`;
 }
@@ -57,13 +76,20 @@ export const actors: Kind<Actor> = {
   columns: [
     { title: "STATE", cell: ({ status }) => enumText(ActorState, status?.state) },
     { title: "READY", cell: (actor) => enumText(ConditionStatus, readinessOf(actor)?.status) },
-    { title: "REASON", cell: (actor) => orNone(readinessOf(actor)?.reason) },
+    {
+      title: "REASON",
+      cell: (actor) => conditionOf(actor, "Resizing")?.type ?? orNone(readinessOf(actor)?.reason),
+    },
     { title: "TEMPLATE", cell: templateText },
     { title: "WORKER", cell: (actor) => orNone(hostOf(actor)) },
     { title: "ADDRESS", cell: (actor) => orNone(addressOf(actor)) },
     { title: "SNAPSHOT", wide: true, cell: ({ status }) => snapshotText(status?.snapshots.at(-1)) },
     { title: "NODE", wide: true, cell: ({ status }) => orNone(status?.workerAssignment?.nodeName) },
     { title: "SELECTOR", wide: true, cell: (actor) => labelsText(actor.workerSelector?.matchLabels) },
+    { title: "DESIRED", wide: true, cell: ({ status }) => sizeText(status?.desiredResources) },
+    { title: "APPLIED", wide: true, cell: ({ status }) => sizeText(status?.appliedResources) },
+    { title: "WARMPOOL", wide: true, cell: ({ status }) => orNone(status?.warmPool) },
+    { title: "CLAIM", wide: true, cell: ({ status }) => orNone(status?.claimId) },
   ],
   get: ({ control }, actor) => control.getActor({ actor }),
   async *list({ control }, atespace) {

@@ -1,6 +1,7 @@
 import { type ActorTemplate, ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
 import { listPages } from "../../client/pages.js";
 import { labelsText, orNone, quantityText } from "../output/cells.js";
+import { tolerationsText } from "../taints.js";
 import type { Kind } from "./kind.js";
 
 export const templates: Kind<ActorTemplate> = {
@@ -19,6 +20,7 @@ export const templates: Kind<ActorTemplate> = {
       cell: ({ containers }) => orNone(containers.flatMap(({ image }) => image || []).join(",")),
     },
     { title: "SELECTOR", wide: true, cell: ({ workerSelector }) => labelsText(workerSelector?.matchLabels) },
+    { title: "TOLERATIONS", wide: true, cell: ({ tolerations }) => tolerationsText(tolerations) },
   ],
   get: ({ control }, actorTemplate) => control.getActorTemplate({ actorTemplate }),
   async *list({ control }, atespace) {

@@ -1,9 +1,10 @@
 import { ConditionStatus } from "../../../gen/ateapi/common_pb.js";
-import { type Worker, WorkerSchema, WorkerState } from "../../../gen/ateapi/worker_pb.js";
+import { EvacuationState, type Worker, WorkerSchema, WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import { listPages } from "../../client/pages.js";
 import { formatQuantity, type ResourceName } from "../../domain/quantity.js";
-import { amountOf, enumText, labelsText, orNone } from "../output/cells.js";
+import { amountOf, countText, enumText, labelsText, orNone } from "../output/cells.js";
 import type { Column } from "../output/table.js";
+import { taintsText } from "../taints.js";
 import type { Kind } from "./kind.js";
 
 export function classOfWorker({ status }: Worker): string | undefined {
@@ -12,10 +13,29 @@ export function classOfWorker({ status }: Worker): string | undefined {
 
 export const classColumn: Column<Worker> = { title: "CLASS", cell: (worker) => classOfWorker(worker) ?? "" };
 
+/** Such as `ACTIVE,Cordoned`, since the state alone would suggest that such a worker takes any actor. */
 export const stateColumn: Column<Worker> = {
   title: "STATE",
-  cell: ({ status }) => enumText(WorkerState, status?.state),
+  cell: ({ status, taints }) =>
+    [
+      enumText(WorkerState, status?.state),
+      status?.evacuation?.state === EvacuationState.RUNNING && "Evacuating",
+      status?.cordoned && "Cordoned",
+      taints.length > 0 && "Tainted",
+    ]
+      .filter(Boolean)
+      .join(","),
 };
+
+export const taintsColumn: Column<Worker> = {
+  title: "TAINTS",
+  wide: true,
+  cell: ({ taints }) => taintsText(taints),
+};
+
+export function hostedText(worker: Worker | undefined): string {
+  return `hosts ${countText(worker?.status?.allocated?.actors ?? 0, "actor")}`;
+}
 
 /** Such as `Connected,Benched` or `Lost`. Empty on a placement-only worker. */
 export function agentText({ status }: Worker): string {
@@ -55,6 +75,7 @@ export const workers: Kind<Worker> = {
     { title: "NODE", wide: true, cell: (worker) => worker.nodeName },
     { title: "IPS", wide: true, cell: (worker) => orNone(worker.ips.join(",")) },
     { title: "LABELS", wide: true, cell: (worker) => labelsText(worker.labels) },
+    taintsColumn,
   ],
   get: ({ control }, worker) => control.getWorker({ worker }),
   async *list({ control }) {

@@ -1,5 +1,6 @@
 import { fromJson, isMessage } from "@bufbuild/protobuf";
 import { ActorSchema } from "../../../gen/ateapi/actor_pb.js";
+import { WarmPoolSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { ATESPACE_DEFAULT } from "../flags.js";
 import type { Kind, Resource } from "../kinds/kind.js";
 import type { Terminal } from "../terminal.js";
@@ -92,7 +93,7 @@ function fillAtespace(object: Resource, flag: string | undefined, complain: Comp
   if (flag !== undefined && metadata.atespace !== flag) {
     complain(["metadata", "atespace"], `is ${metadata.atespace}, but -a says ${flag}: leave one of them out`);
   }
-  if (isMessage(object, ActorSchema) && object.actorTemplate)
+  if ((isMessage(object, ActorSchema) || isMessage(object, WarmPoolSchema)) && object.actorTemplate)
     object.actorTemplate.atespace ||= metadata.atespace;
 }
 

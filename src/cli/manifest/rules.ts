@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { actorSpec } from "../../api/validation/actor.js";
+import { poolSpec } from "../../api/validation/capacity.js";
 import { atespaceSpec } from "../../api/validation/common.js";
 import { templateSpec } from "../../api/validation/template.js";
 import { validator } from "../../api/validation/validator.js";
@@ -12,6 +13,7 @@ const RULES: Readonly<Record<string, z.ZodType>> = {
   worker: workerSpec,
   template: templateSpec([]),
   actor: actorSpec,
+  warmpool: poolSpec,
   atespace: atespaceSpec,
 };
 

@@ -30,6 +30,12 @@ export function quantityText(resources: Resources | undefined, resource: Resourc
   return amount > 0n ? formatQuantity(resource, amount) : orNone("");
 }
 
+/** `cpu=2,memory=1Gi`. */
+export function sizeText(resources: Resources | undefined): string {
+  const given = (["cpu", "memory"] as const).filter((name) => amountOf(resources, name) > 0n);
+  return orNone(given.map((name) => `${name}=${quantityText(resources, name)}`).join(","));
+}
+
 /** The time since then, in the largest unit of which two have passed. */
 export function ageText(time: Timestamp | undefined): string {
   if (!time) return orNone("");

@@ -2,7 +2,7 @@ import { type CallOptions, Code, ConnectError } from "@connectrpc/connect";
 import type { BerthClient } from "../../client/client.js";
 import { reasonOf } from "../../client/errors.js";
 import { watchActors } from "../../client/watch.js";
-import { isUnderWay, standingText } from "../kinds/actors.js";
+import { isPending, standingText } from "../kinds/actors.js";
 import type { Ref } from "../kinds/kind.js";
 import type { Terminal } from "../terminal.js";
 import type { WaitFlags } from "./flags.js";
@@ -27,13 +27,11 @@ export async function awaitOperation<Result>(
   const ended = new AbortController();
   // Trouble that stops the watch either fails the call too, or does not matter.
   if (wait) showProgress(client, terminal, ref, ended.signal).catch(() => undefined);
-  const dueMs = performance.now() + timeoutMs - DEADLINE_SKEW_MS;
+  const dueMs = performance.now() + timeoutMs;
   try {
     return await call({ timeoutMs });
   } catch (error) {
-    const late = ConnectError.from(error).code === Code.DeadlineExceeded;
-    const gaveUp = reasonOf(error) === "STILL_IN_FLIGHT" && performance.now() >= dueMs;
-    if (!late && !gaveUp) throw error;
+    if (!isLate(error, dueMs)) throw error;
     const actor = await client.control
       .getActor({ actor: ref }, { timeoutMs: LAST_LOOK_MS_MAX })
       .catch(() => undefined);
@@ -44,6 +42,12 @@ export async function awaitOperation<Result>(
   }
 }
 
+/** Whether a call failed because its time was up, whichever side saw that first. */
+export function isLate(error: unknown, dueMs: number): boolean {
+  if (ConnectError.from(error).code === Code.DeadlineExceeded) return true;
+  return reasonOf(error) === "STILL_IN_FLIGHT" && performance.now() >= dueMs - DEADLINE_SKEW_MS;
+}
+
 async function showProgress(
   client: BerthClient,
   terminal: Terminal,
@@ -51,7 +55,7 @@ async function showProgress(
   signal: AbortSignal,
 ): Promise<void> {
   for await (const update of watchActors(client, { ...ref, signal })) {
-    if (update.type === "put" && isUnderWay(update.object) && !signal.aborted)
+    if (update.type === "put" && isPending(update.object) && !signal.aborted)
       terminal.progress(standingText(update.object));
   }
 }
