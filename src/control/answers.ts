@@ -7,10 +7,12 @@ import type { Follower } from "../store/mirror.js";
 export class Answers implements Follower {
   readonly #waiting = new Map<string, (answer: OutputReport | undefined) => void>();
 
-  /** Listens before it asks. Undefined if no answer came in time, or if `ask` found that it need not ask. */
-  async to(id: string, ask: () => Promise<boolean>): Promise<OutputReport | undefined> {
+  /** Listens before it asks. Undefined if no answer came in time, if the caller has hung up, or if `ask` found that it need not ask. */
+  async to(id: string, signal: AbortSignal, ask: () => Promise<boolean>): Promise<OutputReport | undefined> {
     const answer = new Promise<OutputReport | undefined>((resolve) => this.#waiting.set(id, resolve));
-    const timer = setTimeout(() => this.#waiting.get(id)?.(undefined), ANSWER_MS_MAX);
+    const giveUp = (): void => this.#waiting.get(id)?.(undefined);
+    const timer = setTimeout(giveUp, ANSWER_MS_MAX);
+    signal.addEventListener("abort", giveUp);
     try {
       return (await ask()) ? await answer : undefined;
     } finally {

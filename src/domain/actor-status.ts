@@ -15,6 +15,7 @@ import { trackMember } from "./membership.js";
 import { Refusal } from "./refusal.js";
 import { metadataOf, save } from "./resources.js";
 import { templateClass } from "./sandbox-class.js";
+import { actorSize, sameSize } from "./size.js";
 import { keyOf, pathOf, present } from "./tables.js";
 import { templateOf } from "./templates.js";
 
@@ -55,6 +56,15 @@ export function phaseOf(actor: Actor): ActorState | "waiting" | "resizing" {
 /** What the actor books: the size that a resize gave it, or else its template's. */
 export function resourcesOf(ledger: Ledger, actor: Actor): Resources | undefined {
   return actor.status?.desiredResources ?? templateOf(ledger, actor).resources;
+}
+
+/** An actor without the resize that it has in flight. If it had its template's size, it follows that again. */
+export function withoutResize(ledger: Ledger, actor: Actor): Actor {
+  const applied = actor.status?.appliedResources;
+  const own = sameSize(actorSize(applied), actorSize(templateOf(ledger, actor).resources))
+    ? undefined
+    : applied;
+  return withStatus(actor, { desiredResources: own, appliedResources: own });
 }
 
 /**

@@ -1,5 +1,5 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
-import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import { EvacuationState, type Worker } from "../../gen/ateapi/worker_pb.js";
 import {
   type Assignment,
   type Holding,
@@ -91,6 +91,9 @@ export class Audit {
     ) {
       flag(`is not as its warm pool ${member.pool} has it`);
     }
+    const pool = member && this.#fleet.get("pools", { scope: metadata.atespace, name: member.pool });
+    if (member && !pool && stateOf(actor) !== ActorState.DELETING)
+      flag(`its warm pool ${member.pool} does not exist`);
     const local = localSnapshot(actor);
     if (local && !this.#claim(this.#fleet.get("holdings", { scope: local.locality, name: local.uuid }))) {
       flag(`worker ${local.locality} does not hold its local snapshot`);
@@ -126,6 +129,14 @@ export class Audit {
         this.#flag(`template ${pathOf(metadata)}`, "its atespace does not exist");
       }
     }
+    for (const pool of this.#fleet.all("pools")) {
+      const template = present(pool.actorTemplate);
+      if (!this.#fleet.get("templates", keyOf(template)))
+        this.#flag(
+          `warm pool ${pathOf(metadataOf(pool))}`,
+          `its template ${pathOf(template)} does not exist`,
+        );
+    }
     for (const { template, atespace, actors } of this.#fleet.all("usage")) {
       this.#count(pathOf(present(template)), atespace, -actors);
     }
@@ -155,6 +166,8 @@ export class Audit {
     }
     if (conditionOf(worker, "Benched") && !hasTimer(TimerKind.UNBENCH))
       this.#flag(`worker ${name}`, "is benched with no end");
+    if (worker.status?.evacuation?.state === EvacuationState.RUNNING && !hasTimer(TimerKind.EVACUATE))
+      this.#flag(`worker ${name}`, "is being evacuated with no deadline");
     const drift = conditionOf(worker, "Drifted");
     if (drift) this.#flag(`worker ${name}`, drift.message);
   }

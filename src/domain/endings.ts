@@ -1,6 +1,6 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
-import { announce, leaveQueue, notReady, stateOf, withStatus } from "./actor-status.js";
+import { announce, leaveQueue, notReady, stateOf, withoutResize, withStatus } from "./actor-status.js";
 import { assignmentOf, beginRelease, release } from "./bookings.js";
 import { type Cause, conditionOf } from "./conditions.js";
 import type { Ledger } from "./ledger.js";
@@ -22,14 +22,8 @@ export function vacate(ledger: Ledger, actor: Actor, stop: Stop): Actor {
   if (assignment) (stop === "confirmed" ? release : beginRelease)(ledger, assignment);
   const assignedNode = localSnapshot(actor) ? present(actor.status).assignedNode : "";
   // A resize that was not confirmed does not hold.
-  const desiredResources =
-    actor.status?.[conditionOf(actor, "Resizing") ? "appliedResources" : "desiredResources"];
-  return withStatus(actor, {
-    workerAssignment: undefined,
-    assignedNode,
-    desiredResources,
-    appliedResources: undefined,
-  });
+  const sized = conditionOf(actor, "Resizing") ? withoutResize(ledger, actor) : actor;
+  return withStatus(sized, { workerAssignment: undefined, assignedNode, appliedResources: undefined });
 }
 
 /** Settles an actor as SUSPENDED, with the snapshots that it has. */

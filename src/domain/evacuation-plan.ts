@@ -38,7 +38,7 @@ export function planEvacuation(ledger: Ledger, worker: Worker, terms: Terms): St
     const { moves, allowColdStart } = present(workerNamed(ledger, timer.worker).status?.evacuation);
     return moves
       .filter(({ state }) => state === MoveState.SUSPENDING)
-      .map(({ actor }) => ({ ref: present(actor), allowColdStart }));
+      .map(({ actor, worker: target }) => ({ ref: present(actor), target, allowColdStart }));
   });
   const residents = [
     ...ledger.fleet
@@ -47,14 +47,15 @@ export function planEvacuation(ledger: Ledger, worker: Worker, terms: Terms): St
     ...ledger.fleet.inScope("holdings", name).map(({ actor }) => present(actor)),
   ];
   const keys = new Map(residents.map((ref) => [pathOf(ref), keyOf(ref)]));
-  for (const { ref } of suspending) keys.delete(pathOf(ref));
   ledger.needActors([...keys.values(), ...suspending.map(({ ref }) => keyOf(ref))]);
 
   return ledger.rehearse((draft) => {
-    for (const { ref, allowColdStart } of suspending) {
+    for (const { ref, target, allowColdStart } of suspending) {
       const actor = draft.get("actors", keyOf(ref));
-      if (actor && stateOf(actor) === ActorState.SUSPENDING && hostOf(actor))
-        reserve(draft, actor, allowColdStart);
+      // The stored move may be out of date: an actor whose save has failed is a resident again.
+      if (!actor || stateOf(actor) !== ActorState.SUSPENDING || !hostOf(actor)) continue;
+      keys.delete(pathOf(ref));
+      reserve(draft, actor, allowColdStart, target);
     }
     return [...keys]
       .sort(([a], [b]) => (a < b ? -1 : 1))
@@ -96,12 +97,12 @@ function stepFor(draft: Ledger, worker: Worker, actor: Actor, terms: Terms): Ste
 }
 
 /** Books the room that a running actor would take once it has been saved. */
-function reserve(draft: Ledger, actor: Actor, allowColdStart: boolean): Worker | Refusal {
+function reserve(draft: Ledger, actor: Actor, allowColdStart: boolean, preferred?: string): Worker | Refusal {
   const { target } = plan(
     draft,
     actor,
     allowColdStart,
-    (demand) => draft.fleet.choose(demand),
+    (demand) => draft.fleet.choose(demand, preferred),
     comingSnapshot(draft, actor),
   );
   if (!(target instanceof Refusal)) book(draft, actor, target, resourcesOf(draft, actor), undefined);

@@ -77,9 +77,9 @@ export function tendEvacuation(ledger: Ledger, name: string): void {
   const underWay = moves.filter(({ state }) => UNDER_WAY.has(state));
   const staying = steps.filter((step) => !starting.includes(step) || step.action === "make durable");
 
-  // Past the deadline only a save is waited for, since its report must find the evacuation and resume the actor.
+  // Past the deadline only what has a deadline of its own is waited for, so that the record ends true.
   const going = overdue
-    ? underWay.some(({ state }) => state === MoveState.SUSPENDING)
+    ? busy + uploading > 0
     : underWay.length > 0 || staying.some(({ hopeless }) => !hopeless);
   const blocked = staying.flatMap(({ actor, move }) => {
     if (move.state === MoveState.BLOCKED) return move;
@@ -95,13 +95,10 @@ export function tendEvacuation(ledger: Ledger, name: string): void {
 export function resumeEvacuee(ledger: Ledger, source: Worker, actor: Actor): void {
   const evacuation = source.status?.evacuation;
   const path = pathOf(metadataOf(actor));
-  if (
-    evacuation?.moves.some(
-      (move) => move.state === MoveState.SUSPENDING && pathOf(present(move.actor)) === path,
-    )
-  ) {
-    resume(ledger, actor, evacuation);
-  }
+  const move = evacuation?.moves.find(
+    (each) => each.state === MoveState.SUSPENDING && pathOf(present(each.actor)) === path,
+  );
+  if (evacuation && move) resume(ledger, actor, move, evacuation);
 }
 
 /** The evacuation with its moves as their actors now stand, less the blocked ones, which are worked out afresh. */
@@ -139,12 +136,13 @@ function carryOut(ledger: Ledger, { actor, action, move }: Step, evacuation: Eva
   if (action !== "move") return [];
   if (stateOf(suspended) === ActorState.SUSPENDING) return [{ ...move, state: MoveState.SUSPENDING }];
   // With no agent there is nothing to save, and the move is made in this commit.
-  return [moveOf(actor, MoveState.RESUMING, hostOf(resume(ledger, suspended, evacuation)) ?? "")];
+  return [moveOf(actor, MoveState.RESUMING, hostOf(resume(ledger, suspended, move, evacuation)) ?? "")];
 }
 
-function resume(ledger: Ledger, actor: Actor, { allowColdStart }: Evacuation): Actor {
+/** On the planned worker if that still fits: the policy's choice might be the room that another move counts on. */
+function resume(ledger: Ledger, actor: Actor, move: Move, { allowColdStart }: Evacuation): Actor {
   const ticket = { id: "evacuation", replica: "", dueMs: ledger.clock.nowMs + QUEUE_SECONDS_MAX * 1000 };
-  return resumeOrQueue(ledger, actor, allowColdStart, ticket);
+  return resumeOrQueue(ledger, actor, allowColdStart, ticket, move.worker);
 }
 
 function record(ledger: Ledger, name: string, evacuation: Evacuation): void {

@@ -63,7 +63,7 @@ export interface Ledger {
   put<T extends Table>(table: T, record: Records[T]): void;
   remove<T extends Table>(table: T, record: Records[T]): void;
   /** The fleet's `choose`, timed and counted as a placement. */
-  choose(demand: Demand): Worker | undefined;
+  choose(demand: Demand, preferred?: string): Worker | undefined;
   announce(event: LedgerEvent): void;
 }
 

@@ -24,12 +24,12 @@ import { isConnected } from "./worker-status.js";
 // What each lifecycle call does. On a worker with an agent it only begins: the agent's report, or the
 // deadline, ends it.
 
-export function resumeActor(ledger: Ledger, actor: Actor, allowColdStart = false): Actor {
+export function resumeActor(ledger: Ledger, actor: Actor, allowColdStart = false, preferred?: string): Actor {
   const obstacle = obstacleToResume(ledger, actor);
   if (obstacle) throw obstacle;
   if (stateOf(actor) !== ActorState.SUSPENDED) return actor;
 
-  const { demand, target } = plan(ledger, actor, allowColdStart, (each) => ledger.choose(each));
+  const { demand, target } = plan(ledger, actor, allowColdStart, (each) => ledger.choose(each, preferred));
   if (target instanceof Refusal) throw target;
   const placed = place(ledger, actor, target, demand);
   if (!isSettled(placed)) beginOperation(ledger, placed, Verb.RESUME, allowColdStart);

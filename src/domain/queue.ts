@@ -3,6 +3,7 @@ import type { Ticket, Waiter } from "../../gen/berth/store/v1/store_pb.js";
 import { noPlacement } from "../scheduler/explanation.js";
 import { type Lane, toStored } from "../scheduler/waiting-line.js";
 import { notReady, transition, WAITING } from "./actor-status.js";
+import type { Cause } from "./conditions.js";
 import { rest } from "./endings.js";
 import type { Ledger } from "./ledger.js";
 import { resumeActor } from "./lifecycle.js";
@@ -30,8 +31,9 @@ export function resumeOrQueue(
   actor: Actor,
   allowColdStart: boolean,
   ticket: NewTicket,
+  preferred?: string,
 ): Actor {
-  const refusal = attemptResume(ledger, actor, allowColdStart);
+  const refusal = attemptResume(ledger, actor, allowColdStart, preferred);
   if (!(refusal instanceof Refusal)) return refusal;
   if (!lacksRoom(refusal)) throw refusal;
 
@@ -51,7 +53,7 @@ export function resumeOrQueue(
       `the queue is full (${WAITERS_MAX} actors of ${SHAPES_WAITING_MAX} shapes, and ${TICKETS_PER_WAITER_MAX} calls for one actor), and ${refusal.message}`,
     );
   }
-  const place = before?.place ?? (evacuee ? -line.nextPlace : line.nextPlace);
+  const place = before?.place ?? line.nextPlace(evacuee);
   return wait(ledger, actor, { place, tickets, allowColdStart: coldAllowed }, refusal);
 }
 
@@ -65,12 +67,17 @@ export function requeue(ledger: Ledger, actor: Actor): Actor {
 }
 
 /** Takes tickets back, and with the last of them the actor out of the queue. False if it held none of them. */
-export function withdraw(ledger: Ledger, key: Key, ends: (ticket: Ticket) => boolean): boolean {
+export function withdraw(
+  ledger: Ledger,
+  key: Key,
+  ends: (ticket: Ticket) => boolean,
+  failure?: Cause,
+): boolean {
   const waiter = ledger.get("waiters", key);
   if (!waiter?.tickets.some(ends)) return false;
   const tickets = waiter.tickets.filter((ticket) => !ends(ticket));
   if (tickets.length > 0) ledger.put("waiters", { ...waiter, tickets });
-  else rest(ledger, present(ledger.get("actors", key)), "confirmed");
+  else rest(ledger, present(ledger.get("actors", key)), "confirmed", failure);
   return true;
 }
 
@@ -132,9 +139,14 @@ function wait(
 }
 
 /** A refused resume has written nothing. */
-function attemptResume(ledger: Ledger, actor: Actor, allowColdStart: boolean): Actor | Refusal {
+function attemptResume(
+  ledger: Ledger,
+  actor: Actor,
+  allowColdStart: boolean,
+  preferred?: string,
+): Actor | Refusal {
   try {
-    return resumeActor(ledger, actor, allowColdStart);
+    return resumeActor(ledger, actor, allowColdStart, preferred);
   } catch (error) {
     if (error instanceof Refusal) return error;
     throw error;

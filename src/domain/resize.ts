@@ -1,7 +1,15 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import type { Resources } from "../../gen/ateapi/common_pb.js";
 import { type Assignment, Verb } from "../../gen/berth/store/v1/store_pb.js";
-import { announce, READY, resourcesOf, stateOf, withStatus, wrongState } from "./actor-status.js";
+import {
+  announce,
+  READY,
+  resourcesOf,
+  stateOf,
+  withoutResize,
+  withStatus,
+  wrongState,
+} from "./actor-status.js";
 import { assignmentOf, bookedSize, rebook, workerNamed } from "./bookings.js";
 import { type Cause, conditionOf, trueBecause, withCondition, without } from "./conditions.js";
 import type { Ledger } from "./ledger.js";
@@ -94,13 +102,7 @@ export function abandonResize(ledger: Ledger, actor: Actor, cause: Cause): void 
 
 function rollBack(ledger: Ledger, actor: Actor, cause: Cause): void {
   announce(ledger, "operation failed", actor, cause.reason);
-  settle(
-    ledger,
-    withStatus(actor, { desiredResources: actor.status?.appliedResources }),
-    ActorState.RUNNING,
-    READY,
-    cause,
-  );
+  settle(ledger, withoutResize(ledger, actor), ActorState.RUNNING, READY, cause);
 }
 
 function tell(ledger: Ledger, assignment: Assignment, resources: Resources | undefined): Assignment {

@@ -65,7 +65,9 @@ export function dueWork(fleet: FleetRecords, nowMs: number): Due {
 }
 
 export function expireTickets(ledger: Ledger, key: Key): void {
-  withdraw(ledger, key, ({ dueMs }) => dueMs <= ledger.clock.nowMs);
+  // Nobody is left to be told, so the actor says why it does not run, and an evacuation names it.
+  const cause = { reason: "DeadlineExceeded", message: "no room came while it waited in the queue" };
+  withdraw(ledger, key, ({ dueMs }) => dueMs <= ledger.clock.nowMs, cause);
 }
 
 /** Settles an actor whose deadline has passed. */

@@ -10,6 +10,7 @@ import type { Plan } from "../domain/placement.js";
 import { formatQuantity } from "../domain/quantity.js";
 import { Refusal } from "../domain/refusal.js";
 import { metadataOf } from "../domain/resources.js";
+import { workerClass } from "../domain/sandbox-class.js";
 import { RESOURCE_NAMES, type Size } from "../domain/size.js";
 import { present } from "../domain/tables.js";
 import { type Demand, firstFailedRule, type Rule } from "./eligibility.js";
@@ -68,8 +69,11 @@ export function explain(
   fleet: Ledger["fleet"],
 ): ExplainPlacementResponse {
   const tally = fleet.tally(demand);
-  const describe = (rule: Rule): string =>
-    WORDING[rule].failing + (rule === PlacementRule.TAINT ? ` (${taintsAgainst(demand, fleet)})` : "");
+  const describe = (rule: Rule): string => {
+    if (rule === PlacementRule.TAINT) return `${WORDING[rule].failing} (${taintsAgainst(demand, fleet)})`;
+    const cordoned = rule === PlacementRule.AVAILABLE ? countCordoned(demand, fleet) : 0;
+    return WORDING[rule].failing + (cordoned > 0 ? ` (${cordoned} cordoned)` : "");
+  };
   const explanation = create(ExplainPlacementResponseSchema, {
     sandboxClass: demand.sandboxClass,
     totalWorkers: totalOf(tally),
@@ -105,6 +109,12 @@ function taintsAgainst(demand: Demand, fleet: Ledger["fleet"]): string {
       return `${[...names].slice(0, TAINTS_NAMED_MAX).join(", ")} and others`;
   }
   return [...names].join(", ");
+}
+
+function countCordoned({ sandboxClass }: Demand, fleet: Ledger["fleet"]): number {
+  return fleet
+    .all("workers")
+    .filter((worker) => worker.status?.cordoned && workerClass(worker) === sandboxClass).length;
 }
 
 function describeTally(tally: Tally): string {

@@ -2,7 +2,7 @@ import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { FleetTable, Key, Records } from "../domain/tables.js";
 import { type Candidate, candidateOf } from "./candidate.js";
 import { Census } from "./census.js";
-import type { Demand } from "./eligibility.js";
+import { type Demand, firstFailedRule } from "./eligibility.js";
 import { FleetRecords } from "./fleet-records.js";
 import type { Policy, Tally } from "./shape.js";
 import { WaitingLine } from "./waiting-line.js";
@@ -37,7 +37,10 @@ export class Fleet extends FleetRecords {
     return this.#index.named(worker);
   }
 
-  choose(demand: Demand): Worker | undefined {
+  /** The `preferred` worker if that is eligible, and otherwise the policy's choice. */
+  choose(demand: Demand, preferred?: string): Worker | undefined {
+    const candidate = preferred === undefined ? undefined : this.candidate(preferred);
+    if (candidate && firstFailedRule(candidate, demand) === undefined) return candidate.worker;
     return this.#index.choose(demand);
   }
 

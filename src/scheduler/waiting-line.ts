@@ -5,6 +5,9 @@ import { present } from "../domain/tables.js";
 import type { Candidate } from "./candidate.js";
 import { type Demand, firstFailedRule, shapeKey } from "./eligibility.js";
 
+/** More than there will ever be waiters, so those who get it come before all others, and in their own order. */
+const HEAD_START = 2 ** 50;
+
 /** The waiters of one shape, first come first. */
 export interface Lane {
   readonly demand: Demand;
@@ -14,8 +17,8 @@ export interface Lane {
 /** The queue for room, in lanes, so that only one waiter of each shape need ever be tried. */
 export class WaitingLine {
   readonly #lanes = new Map<string, Lane>();
-  /** Above that of every waiter so far. */
-  nextPlace = 1;
+  /** The last place given, not counting a head start. */
+  #lastPlace = 0;
 
   get shapes(): number {
     return this.#lanes.size;
@@ -23,6 +26,10 @@ export class WaitingLine {
 
   lanes(): Lane[] {
     return [...this.#lanes.values()];
+  }
+
+  nextPlace(atHead: boolean): number {
+    return this.#lastPlace + 1 - (atHead ? HEAD_START : 0);
   }
 
   has(demand: Demand): boolean {
@@ -35,7 +42,7 @@ export class WaitingLine {
     const lane = this.#lanes.get(key) ?? { demand, waiters: [] };
     lane.waiters.splice(lane.waiters.findLastIndex(({ place }) => place <= waiter.place) + 1, 0, waiter);
     this.#lanes.set(key, lane);
-    this.nextPlace = Math.max(this.nextPlace, Math.abs(waiter.place) + 1);
+    this.#lastPlace = Math.max(this.#lastPlace, waiter.place + (waiter.place < 0 ? HEAD_START : 0));
   }
 
   remove(waiter: Waiter): void {

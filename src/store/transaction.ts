@@ -64,9 +64,9 @@ export class Transaction implements Ledger {
     this.#change(table, record, true);
   }
 
-  choose(demand: Demand): Worker | undefined {
+  choose(demand: Demand, preferred?: string): Worker | undefined {
     const start = performance.now();
-    const worker = this.fleet.choose(demand);
+    const worker = this.fleet.choose(demand, preferred);
     const seconds = (performance.now() - start) / 1000;
     this.placements.push({ sandboxClass: demand.sandboxClass, found: worker !== undefined, seconds });
     return worker;

@@ -12,7 +12,14 @@ const labels = fc.dictionary(fc.constantFrom("zone", "gpu", "constructor"), fc.c
 });
 const classes = fc.constantFrom("gvisor", "gvisor", "microvm");
 const sometimes = (...values) => fc.constantFrom(undefined, undefined, undefined, undefined, ...values);
+const taints = fc.dictionary(fc.constantFrom("gpu", "spot"), fc.constantFrom("", "a"), {
+  noNullPrototype: true,
+});
+/** As `key=value`, `key` for any value of it, or the empty text for any taint. */
+const tolerations = fc.subarray(["gpu=", "gpu=a", "spot=a", "spot", ""], { maxLength: 2 });
 const workers = fc.record({
+  taints: fc.oneof(fc.constant({}), fc.constant({}), taints),
+  cordoned: sometimes(true),
   sandboxClass: fc.option(classes, { nil: undefined }),
   state: fc.constantFrom(WorkerState.ACTIVE, WorkerState.ACTIVE, WorkerState.ACTIVE, WorkerState.DRAINING),
   labels,
@@ -24,6 +31,7 @@ const workers = fc.record({
 const demands = fc.record({
   sandboxClass: classes,
   labels,
+  tolerations,
   cpu: fc.nat(2),
   memory: fc.nat(2),
   holder: sometimes("w0", "w1"),
@@ -35,7 +43,10 @@ const steps = fc.array(fc.tuple(fc.nat(30), fc.option(workers, { nil: undefined 
   maxLength: 120,
 });
 
-function toWorker(name, { sandboxClass, state, labels, store, schema, capacity, booked }) {
+function toWorker(
+  name,
+  { sandboxClass, state, cordoned, labels, taints = {}, store, schema, capacity, booked },
+) {
   const resources = ({ slots, ...size }) => ({
     actors: slots,
     resources: { limits: Object.entries(size).map(([name, amount]) => ({ name, quantity: String(amount) })) },
@@ -43,8 +54,10 @@ function toWorker(name, { sandboxClass, state, labels, store, schema, capacity, 
   return create(WorkerSchema, {
     metadata: { name },
     labels: { ...labels },
+    taints: Object.entries<string>(taints).map(([key, value]) => ({ key, value })),
     status: {
       state,
+      cordoned,
       defaultRuntime: sandboxClass && { sandboxClass, version: { schemaVersion: schema } },
       agent: { session: "open", snapshotStore: store },
       capacity: resources(capacity),
@@ -53,12 +66,18 @@ function toWorker(name, { sandboxClass, state, labels, store, schema, capacity, 
   });
 }
 
-function toDemand({ sandboxClass, labels, cpu, memory, holder, store, schema }) {
+function toDemand({ sandboxClass, labels, tolerations = [], cpu, memory, holder, store, schema }) {
   const size = { slots: 1, cpu: BigInt(cpu * 1e9), memory: BigInt(memory * 1e9) };
   return {
     sandboxClass,
     labels: Object.entries<string>(labels),
-    tolerations: [],
+    tolerations: tolerations
+      .map((text) => text.split("="))
+      .map(([key, value]) => ({
+        key,
+        operator: value === undefined ? "Exists" : "Equal",
+        value: value ?? "",
+      })),
     size,
     holder,
     store,
@@ -71,9 +90,12 @@ function failedRule(worker, demand) {
   const short = (resource, need) => need > 0 && worker.booked[resource] + need > worker.capacity[resource];
   if (!worker.sandboxClass) return PlacementRule.REGISTERED;
   if (worker.sandboxClass !== demand.sandboxClass) return PlacementRule.CLASS;
-  if (worker.state !== WorkerState.ACTIVE) return PlacementRule.AVAILABLE;
+  if (worker.state !== WorkerState.ACTIVE || worker.cordoned) return PlacementRule.AVAILABLE;
   if (Object.keys(demand.labels).some((key) => worker.labels[key] !== demand.labels[key]))
     return PlacementRule.SELECTOR;
+  const tolerated = ([key, value]) =>
+    ["", key, `${key}=${value}`].some((each) => demand.tolerations.includes(each));
+  if (!Object.entries(worker.taints).every(tolerated)) return PlacementRule.TAINT;
   if (demand.holder && demand.holder !== worker.name) return PlacementRule.SNAPSHOT;
   if (demand.store && demand.store !== worker.store) return PlacementRule.SNAPSHOT;
   if (demand.schema && demand.schema !== worker.schema) return PlacementRule.RUNTIME;
@@ -92,7 +114,7 @@ function loadOf({ booked, capacity }) {
 test.each(["spread", "pack"] as const)(
   "under %s the index agrees with a scan as workers change",
   (policy) => {
-    let placements = 0;
+    let [placements, despiteTaints] = [0, 0];
     const property = fc.property(
       steps,
       fc.array(demands, { minLength: 1, maxLength: 5 }),
@@ -119,6 +141,7 @@ test.each(["spread", "pack"] as const)(
           placements++;
           const chosen = model.get(best.metadata!.name);
           expect(eligible).toContain(chosen);
+          if (best.taints.length > 0) despiteTaints++;
           const ideal = (policy === "spread" ? Math.min : Math.max)(...eligible.map(loadOf));
           expect(Math.abs(loadOf(chosen) - ideal)).toBeLessThanOrEqual(1 / 32);
         }
@@ -126,8 +149,9 @@ test.each(["spread", "pack"] as const)(
         expect(counted.reduce((sum, count) => sum + count, 0)).toBe(model.size);
       },
     );
-    fc.assert(property, { seed: 1207, numRuns: 150 });
+    fc.assert(property, { seed: 1207, numRuns: 200 });
     expect(placements).toBeGreaterThan(300);
+    expect(despiteTaints).toBeGreaterThan(10);
   },
 );
 

@@ -1,5 +1,13 @@
+import { create } from "@bufbuild/protobuf";
 import { expect } from "vitest";
-import { ActorState } from "../../gen/ateapi/actor_pb.js";
+import { ActorState, ActorStatusSchema } from "../../gen/ateapi/actor_pb.js";
+import { WarmPoolSchema } from "../../gen/berth/v1/warm_pool_pb.js";
+import { beginEvacuation } from "../../src/domain/evacuation.js";
+import { resumeOrQueue } from "../../src/domain/queue.js";
+import { find } from "../../src/domain/resources.js";
+import { expireTickets } from "../../src/domain/timed-work.js";
+import { createPool, startActor } from "../../src/domain/warm-pools.js";
+import { conditionsOf, ref, resources } from "../support/driver.js";
 import { populate, resume, test } from "./support.js";
 
 const the = (ledger, table) =>
@@ -44,4 +52,69 @@ test.for([
 
   await writer.decide(damage);
   expect((await discrepancies()).map((each) => each.message).join("\n")).toContain(message);
+});
+
+/** A member that runs on w1, which is being evacuated, and a0 in the queue. */
+function addCapacityRecords(ledger) {
+  const spec = create(WarmPoolSchema, { metadata: ref("p"), actorTemplate: ref("web"), size: 1 });
+  startActor(ledger, createPool(ledger, spec));
+  resumeOrQueue(ledger, the(ledger, "actors"), false, { id: "t", replica: "", dueMs: 0 });
+  beginEvacuation(ledger, { atespace: "", name: "w1" }, 1000, false);
+}
+
+const alterMember = (status) => (ledger) => {
+  const actor = find(ledger, "actors", the(ledger, "members").actor);
+  ledger.put("actors", {
+    ...actor,
+    status: create(ActorStatusSchema, { ...actor.status, ...status, $typeName: undefined }),
+  });
+};
+
+test.for([
+  ["a lost waiter", lose("waiters"), "waits, but is not in the queue"],
+  ["a waiter that does not wait", alter("actors", { conditions: [] }), "is in the queue, but does not wait"],
+  ["a lost member", lose("members"), "is not as its warm pool p has it"],
+  [
+    "a member in another state",
+    alterMember({ state: ActorState.CRASHED }),
+    "is not as its warm pool p has it",
+  ],
+  ["a claimed actor that is still listed", alterMember({ claimId: "c1" }), "but is no member"],
+  ["a lost pool", lose("pools"), "its warm pool p does not exist"],
+  [
+    "a pool's lost template",
+    lose("templates"),
+    "warm pool default/p: its template default/web does not exist",
+  ],
+  ["a size that is not booked", alterMember({ desiredResources: resources({ cpu: "1" }) }), "less is booked"],
+  [
+    "a resize with no deadline",
+    alterMember({ conditions: [{ type: "Resizing" }] }),
+    "is RUNNING with no deadline",
+  ],
+  ["an evacuation with no deadline", lose("timers"), "is being evacuated with no deadline"],
+])("the check finds %s", async ([, damage, message], { open }) => {
+  const { writer, discrepancies } = await open();
+  await writer.decide(populate());
+  await writer.decide(addCapacityRecords);
+  expect(await discrepancies()).toEqual([]);
+
+  await writer.decide(damage);
+  expect((await discrepancies()).map((each) => `${each.subject}: ${each.message}`).join("\n")).toContain(
+    message,
+  );
+});
+
+test("a ticket that runs out leaves a sound ledger, and an actor that says why it does not run", async ({
+  open,
+}) => {
+  const { writer, discrepancies } = await open();
+  await writer.decide(populate());
+  await writer.decide(addCapacityRecords);
+  await writer.decide((ledger) => expireTickets(ledger, { scope: "default", name: "a0" }));
+  expect(conditionsOf(await writer.decide((ledger) => the(ledger, "actors")))).toEqual({
+    Ready: "FALSE Suspended",
+    OperationFailed: "TRUE DeadlineExceeded",
+  });
+  expect(await discrepancies()).toEqual([]);
 });

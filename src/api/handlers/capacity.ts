@@ -4,7 +4,6 @@ import { beginEvacuation, previewEvacuation } from "../../domain/evacuation.js";
 import { resizeActor } from "../../domain/resize.js";
 import { find } from "../../domain/resources.js";
 import { setCordon, TAINTS_MAX, taintWorker } from "../../domain/restrictions.js";
-import { present } from "../../domain/tables.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { taintKey, taints, within } from "../validation/capacity.js";
@@ -18,13 +17,13 @@ export function capacityEndpoints(context: ApiContext): Endpoint[] {
   const { writer } = context;
   const { method } = CapacityService;
   const named = z.object({ worker: unscopedRef });
-  const newSize = resources.refine((given) => given?.limits.length, "must name cpu, memory or both");
+  const newSize = resources.unwrap().refine(({ limits }) => limits.length, "must name cpu, memory or both");
   return [
     unary(method.resizeActor, z.object({ actor: scopedRef, resources: newSize }), async (request, call) => ({
       actor: await operate(context, call, {
         operation: "resize",
         actor: request.actor,
-        act: (ledger, actor) => resizeActor(ledger, actor, present(request.resources)),
+        act: (ledger, actor) => resizeActor(ledger, actor, request.resources),
       }),
     })),
     unary(

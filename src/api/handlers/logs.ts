@@ -14,7 +14,7 @@ import { scopedRef } from "../validation/common.js";
 export function logEndpoints({ writer, answers }: ApiContext): Endpoint[] {
   const rules = z.object({ actor: scopedRef, maxBytes: within(0, OUTPUT_BYTES_MAX) });
   return [
-    unary(LogService.method.getActorLogs, rules, async ({ actor: ref, maxBytes }) => {
+    unary(LogService.method.getActorLogs, rules, async ({ actor: ref, maxBytes }, call) => {
       const id = randomUUID();
       const found: { crashMessage?: string } = {};
       function ask(ledger: Ledger): boolean {
@@ -23,7 +23,7 @@ export function logEndpoints({ writer, answers }: ApiContext): Endpoint[] {
         if (found.crashMessage === undefined) askForOutput(ledger, actor, id, maxBytes || OUTPUT_BYTES_MAX);
         return found.crashMessage === undefined;
       }
-      const answer = await answers.to(id, () => writer.decide(ask, [keyOf(ref)]));
+      const answer = await answers.to(id, call.signal, () => writer.decide(ask, [keyOf(ref)]));
       if (found.crashMessage !== undefined) return found;
       if (answer && !answer.error) return { output: answer.output };
       throw new Refusal(

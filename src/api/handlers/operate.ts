@@ -49,8 +49,11 @@ export async function operate(
     sandboxClass = templateClass(templateOf(ledger, found));
     const actor = request.act(ledger, found);
     const operation = operationOf(ledger, actor);
-    // A resume of a RUNNING actor has nothing to wait for, though a resize may be in flight.
-    const pending = operation !== undefined && (request.operation === "resize" || !isSettled(actor));
+    // A resize waits for no start that it has brought about, and a resume of a RUNNING actor for no resize.
+    const pending =
+      request.operation === "resize"
+        ? operation?.verb === Verb.RESIZE
+        : operation !== undefined && !isSettled(actor);
     return {
       actor,
       pending,

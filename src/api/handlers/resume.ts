@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { setTimeout } from "node:timers/promises";
 import { z } from "zod";
 import { type Actor, ActorState, type ResumeActorRequest } from "../../../gen/ateapi/actor_pb.js";
 import { Control } from "../../../gen/ateapi/service_pb.js";
@@ -20,6 +21,8 @@ import { type LifecycleCall, operate } from "./operate.js";
 
 /** A call takes its own ticket back on time. The stored deadline, a little later, is for when it cannot. */
 const TICKET_SLACK_MS = 2000;
+/** Until a hang-up is recorded its actor may be placed, so the pause between tries is short. */
+const GIVE_BACK_RETRY_MS = 250;
 
 type Request = ResumeActorRequest & { actor: Ref };
 
@@ -80,10 +83,25 @@ function withQueue(
     );
   }
 
+  /** Outlasts a full write queue or a failing store, for as long as the ticket would stand. */
+  async function keepGivingBack(untilMs: number): Promise<Refusal | undefined> {
+    for (;;) {
+      try {
+        return await writer.decide(giveBack, [key]);
+      } catch (error) {
+        const passing =
+          error instanceof Refusal && ["OVERLOADED", "STORE_UNAVAILABLE"].includes(error.reason);
+        if (!passing || performance.now() >= untilMs) throw error;
+        await setTimeout(GIVE_BACK_RETRY_MS, undefined, { ref: false });
+      }
+    }
+  }
+
   async function queued(wait: ActorWait, actor: Actor): Promise<Sighting> {
+    const untilMs = performance.now() + queueMs + TICKET_SLACK_MS;
     const sighting = await wait.movedOn(actor, queueMs, call.signal);
     if (sighting) return sighting;
-    const refusal = await writer.decide(giveBack, [key]);
+    const refusal = await keepGivingBack(untilMs);
     if (refusal) throw refusal;
     // It left the queue just before the ticket came back, or the ticket went with this server's lease.
     const late = await wait.movedOn(actor, 0, call.signal);

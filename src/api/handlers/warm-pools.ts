@@ -2,6 +2,7 @@ import { z } from "zod";
 import { ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { WarmPoolService } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { stateOf } from "../../domain/actor-status.js";
+import { Refusal } from "../../domain/refusal.js";
 import { metadataOf } from "../../domain/resources.js";
 import { claimKey } from "../../domain/tables.js";
 import { claimActor, createPool, deletePool, POOL_SIZE_MAX, scalePool } from "../../domain/warm-pools.js";
@@ -54,13 +55,26 @@ export function warmPoolEndpoints(context: ApiContext): Endpoint[] {
         wanted,
       );
       observer.claimed(repeated ? "repeated" : cold ? "cold" : "warm");
+      // A repeat hears of a failed start too. An actor that has been saved since did start.
+      if (cold && stateOf(actor) !== ActorState.RUNNING && actor.status?.lastAssignedGeneration === 0)
+        requireSuccess("resume", actor);
       if (stateOf(actor) !== ActorState.RESUMING) return { actor, cold };
       const started = await operate(context, call, {
         operation: "resume",
         actor: metadataOf(actor),
         act: (_, found) => found,
-      });
+      }).catch(afterCommit);
       return { actor: requireSuccess("resume", started), cold };
     }),
   ];
+}
+
+/** These two tell a client that its call changed nothing, which is untrue once the claim has been made. */
+function afterCommit(error: unknown): never {
+  if (!(error instanceof Refusal) || (error.reason !== "OVERLOADED" && error.reason !== "SHUTTING_DOWN"))
+    throw error;
+  throw new Refusal(
+    "STILL_IN_FLIGHT",
+    "the claim is made and its actor is starting; claim with the same id to wait for it",
+  );
 }

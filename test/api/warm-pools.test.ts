@@ -1,0 +1,124 @@
+import { expect, onTestFinished, vi } from "vitest";
+import { Refusal } from "../../src/domain/refusal.js";
+import { SandboxPhase } from "../../src/index.js";
+import { Writer } from "../../src/store/writer.js";
+import { test } from "../support/berth.js";
+import { BRISK, claim, createPool, members, messageOf, poolWith } from "../support/capacity.js";
+import { hostOf, ref, stateOf } from "../support/driver.js";
+import { outcome, refusal } from "../support/refusals.js";
+
+test.override({ config: BRISK });
+
+const FAILED = { phase: SandboxPhase.FAILED, reason: "Exited", message: "status 3" };
+
+async function filled(berth, size) {
+  const [agent] = await Promise.all([berth.agent("w1", { actors: 8 }), berth.runnableTemplate()]);
+  await createPool(berth, size);
+  await poolWith(berth, { ready: size, Filled: "TRUE Filled" });
+  return agent;
+}
+
+const scale = (berth, size) => berth.client.warmPools.scaleWarmPool({ warmPool: ref("p"), size });
+const uids = async (berth) => (await members(berth)).map(({ metadata }) => metadata!.uid);
+
+test("a claim takes a member for good, its id finds it again, and the pool refills", async ({ berth }) => {
+  await filled(berth, 2);
+  const before = await uids(berth);
+  const first = await claim(berth, "job/1");
+  expect([stateOf(first.actor), first.cold]).toEqual(["RUNNING", false]);
+  expect(before).toContain(first.uid);
+  await expect.poll(async () => (await members(berth)).map(stateOf)).toEqual(["RUNNING", "RUNNING"]);
+  expect(await uids(berth)).not.toContain(first.uid);
+
+  await berth.suspend(first.name);
+  await poolWith(berth, { ready: 2, failures: 0 });
+  expect((await claim(berth, "job/1")).uid).toBe(first.uid);
+  const scrape = await berth.metrics();
+  const claims = ["warm", "repeated"].map((outcome) => scrape.value("berth_claims_total", { outcome }));
+  const levels = ["wanted", "ready"].map((state) => scrape.value("berth_warm_pool_actors", { state }));
+  expect({ claims, levels }).toEqual({ claims: [1, 1], levels: [2, 2] });
+
+  await berth.deleteActor(first.name);
+  expect((await claim(berth, "job/1")).uid).not.toBe(first.uid);
+});
+
+test("a pool scales both ways, and an empty one starts a cold actor", async ({ berth }) => {
+  const agent = await filled(berth, 1);
+  await scale(berth, 3);
+  await poolWith(berth, { ready: 3 });
+  await scale(berth, 0);
+  await expect.poll(() => agent.sandboxes.size).toBe(0);
+
+  const cold = await claim(berth, "c1");
+  expect([stateOf(cold.actor), cold.cold]).toEqual(["RUNNING", true]);
+  expect(await claim(berth, "c1")).toEqual(cold);
+  expect((await berth.metrics()).value("berth_claims_total", { outcome: "cold" })).toBe(1);
+  agent.script.RUNNING = FAILED;
+  const failed = await refusal(claim(berth, "c2"));
+  expect(failed.message).toContain("Exited: status 3");
+  expect(await refusal(claim(berth, "c2"))).toEqual(failed);
+});
+
+test("a cold claim that cannot go on to wait does not say that nothing was changed", async ({ berth }) => {
+  await filled(berth, 1);
+  await scale(berth, 0);
+  await expect.poll(() => members(berth)).toEqual([]);
+  // The write queue fills between the claim's commit and the call's second turn, which names an actor.
+  const decide = Reflect.get(Writer.prototype, "decide");
+  const full = vi.spyOn(Writer.prototype, "decide").mockImplementation(function (...call) {
+    return call[1]?.[0]?.name.startsWith("p-")
+      ? Promise.reject(new Refusal("OVERLOADED", "full"))
+      : decide.apply(this, call);
+  });
+  onTestFinished(() => full.mockRestore());
+  expect(await outcome(claim(berth, "c1"))).toBe("STILL_IN_FLIGHT");
+});
+
+test("deleting a pool stops its members and spares the claimed", async ({ berth }) => {
+  const agent = await filled(berth, 2);
+  const { name } = await claim(berth, "c1");
+  expect((await berth.client.warmPools.listWarmPools({})).warmPools).toMatchObject([{ size: 2 }]);
+  await berth.client.warmPools.deleteWarmPool({ warmPool: ref("p") });
+  await expect.poll(() => members(berth)).toEqual([]);
+  await expect.poll(() => [...agent.sandboxes.values()].map(({ actor }) => actor.name)).toEqual([name]);
+  expect(stateOf(await berth.getActor(name))).toBe("RUNNING");
+  expect(await outcome(claim(berth, "c2"))).toBe("NOT_FOUND");
+});
+
+test("a member that crashes or is deleted is replaced", async ({ berth }) => {
+  const agent = await filled(berth, 2);
+  const [crashed, deleted] = (await members(berth)).map(({ metadata }) => metadata!);
+  agent.answer(await agent.sandboxOf(crashed.name), FAILED);
+  await berth.deleteActor(deleted.name, { anyState: true });
+  await expect.poll(async () => (await members(berth)).map(stateOf)).toEqual(["RUNNING", "RUNNING"]);
+  await poolWith(berth, { ready: 2, namesUsed: 4n, failures: 0 });
+});
+
+test("while starts fail a pool tries one at a time, ever more slowly, and says why", async ({ berth }) => {
+  const agent = await berth.agent("w1", { actors: 8, script: { RUNNING: FAILED } });
+  await berth.runnableTemplate();
+  await createPool(berth, 4);
+  await expect.poll(() => poolWith(berth, {}).then(({ status }) => status!.failures)).toBeGreaterThan(2);
+  const pool = await poolWith(berth, { ready: 0, Filled: "FALSE StartsFailing" });
+  expect(messageOf(pool, "Filled")).toContain("Exited: status 3");
+  expect(pool.status!.namesUsed).toBeLessThanOrEqual(4 + pool.status!.failures);
+  agent.release();
+  await poolWith(berth, { ready: 4, failures: 0, Filled: "TRUE Filled" });
+});
+
+test("a short pool says why, keeps to its class, and holds its template and atespace", async ({ berth }) => {
+  await berth.template();
+  await berth.registeredWorker("other", { sandboxClass: "microvm" });
+  await createPool(berth, 3);
+  await poolWith(berth, { ready: 0, Filled: "FALSE NoMatchingWorker" });
+  await berth.withoutWrites(async () => {
+    expect(await outcome(claim(berth, "c1"))).toBe("NO_MATCHING_WORKER");
+    const template = berth.control.deleteActorTemplate({ actorTemplate: ref("web") });
+    expect((await refusal(template)).message).toContain("used by warm pools");
+    const atespace = berth.control.deleteAtespace({ atespace: { name: "default" } });
+    expect((await refusal(atespace)).message).toContain("1 warm pool(s)");
+  });
+  await berth.registeredWorker("w1", { actors: 2 });
+  await poolWith(berth, { ready: 2, Filled: "FALSE FleetFull" });
+  expect((await members(berth)).map(hostOf)).toEqual(["w1", "w1"]);
+});
