@@ -75,7 +75,7 @@ test("a destination that holds data is refused, and goes on serving", async ({ b
 test("a bad backup is refused for its fault, and leaves the destination fit for a good one", async ({
   database: { location },
 }) => {
-  const unknownField = Buffer.from([0xc0, 0x3e, 1]);
+  const unknownField = Buffer.from([0xf8, 0x7c, 1]);
   for (const [message, backup] of [
     ["not a Berth backup", Buffer.alloc(0)],
     ["not a Berth backup", Buffer.from("SQLite format 3\0")],
@@ -88,7 +88,7 @@ test("a bad backup is refused for its fault, and leaves the destination fit for 
     ["the table future", await rewritten(({ page }) => (page("timers").table = "future"))],
     ["but the backup counts", await rewritten(({ page }) => page("actors").rows.pop())],
     [
-      "w1 in workers holds the field 1000",
+      "w1 in workers holds the field 1999",
       await rewritten(({ page }) => {
         const row = page("workers").rows.find(({ name }) => name === "w1");
         row.body = Buffer.concat([row.body, unknownField]);

@@ -45,8 +45,8 @@ test("a migration that fails says so, and leaves the old version whole", async (
 
 test("a field that the new version cannot represent stops it by name", async ({ berth, database }) => {
   await filled(berth, database);
-  // Field 1000 with the value 1, as a version that knew it would have stored it.
-  const field = Buffer.from([0xc0, 0x3e, 1]);
+  // Field 1999 with the value 1, as a version that knew it would have stored it.
+  const field = Buffer.from([0xf8, 0x7c, 1]);
   await withStore(database.location, async (driver) => {
     const [row] = await driver.rows("workers", [{ scope: "", name: "w1" }]);
     const lock = await driver.lock();
@@ -56,8 +56,8 @@ test("a field that the new version cannot represent stops it by name", async ({ 
   });
   const before = await contentsOf(database.location);
 
-  await expect(migrate(database.location, next(FUTURE, { "workers 1000": "rack" }))).rejects.toThrow(
-    /^w1 in workers holds the field rack \(1000\).*Nothing was changed/,
+  await expect(migrate(database.location, next(FUTURE, { "workers 1999": "rack" }))).rejects.toThrow(
+    /^w1 in workers holds the field rack \(1999\).*Nothing was changed/,
   );
   expect(await contentsOf(database.location)).toEqual(before);
 });

@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
 import { toJson } from "@bufbuild/protobuf";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { TABLE_NAMES, TABLES } from "../../src/domain/tables.js";
 import { backUp } from "../../src/store/backup/backup.js";
 import { restore } from "../../src/store/backup/restore.js";
@@ -10,6 +10,7 @@ import type { OpenOptions } from "../../src/store/migrations.js";
 import { openStore } from "../../src/store/open-store.js";
 import { scan } from "../../src/store/scan.js";
 import type { Berth } from "./berth.js";
+import { claim, createPool, evacuate, evacuationWith, poolWith, resize } from "./capacity.js";
 import { createDatabase, type STORE } from "./database.js";
 import { ref } from "./driver.js";
 
@@ -71,23 +72,46 @@ export function restoreInto(location: string, backup: Uint8Array | AsyncIterable
 /** Puts a record in every table, through the API alone. A new table needs a step here. */
 export async function fillEveryTable(berth: Berth) {
   await berth.atespace("team");
+  await berth.runnableTemplate("web", {
+    resources: { limits: [{ name: "cpu", quantity: "500m" }] },
+    tolerations: [{ key: "spot", operator: "Exists" }],
+  });
+  const leaving = await berth.agent("w0", { cpu: "1", labels: { zone: "b" }, script: { SAVED: "hold" } });
+  await berth.runningActor("evacuee", { selector: { zone: "b" } });
   const agent = await berth.agent("w1", {
     pool: "general",
-    labels: { zone: "a" },
+    labels: { zone: "b" },
     cpu: "8",
     memory: "16Gi",
+    actors: 8,
     script: { sweep: "hold" },
   });
-  await berth.runnableTemplate("web", { resources: { limits: [{ name: "cpu", quantity: "500m" }] } });
+  // An evacuee whose room has vanished is the only waiter that outlasts its server.
+  await evacuate(berth, "w0");
+  await berth.updateWorker("w1", { labels: { zone: "a" } });
+  leaving.release();
+  await evacuationWith(berth, "w0", { moves: ["evacuee WAITING"] });
+  leaving.script.sweep = "hold";
+  await berth.client.capacity.taintWorker({ worker: { name: "w1" }, add: [{ key: "spot", value: "yes" }] });
   for (const path of ["team/running", "paused", "suspended", "deleted"]) await berth.runningActor(path);
   await Promise.all([berth.pause("paused"), berth.suspend("suspended"), berth.suspend("deleted")]);
-  // Leaves a leftover, since the agent never sweeps.
+  // Leaves a leftover, since no agent sweeps.
   await berth.deleteActor("deleted");
+  await resize(berth, "team/running", { cpu: "1" });
+  // A claim, and the member that takes its place.
+  await createPool(berth, 1);
+  await poolWith(berth, { ready: 1 });
+  await claim(berth, "c1");
+  await poolWith(berth, { ready: 1, namesUsed: 2n });
+  // A question, which the agent never answers.
+  berth.client.logs.getActorLogs({ actor: ref("team/running") }).catch(() => {});
+  await expect.poll(() => agent.sent("output")).toHaveLength(1);
   // An operation, and then a timer.
   agent.hold();
   await berth.actor("resuming");
   await berth.control.resumeActor({ actor: ref("resuming"), noWait: true });
   await berth.disconnect(agent);
+  await poolWith(berth, { ready: 0 });
 }
 
 function hex(bytes: Uint8Array) {
