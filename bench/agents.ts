@@ -1,13 +1,11 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { InstantAgent, SANDBOX_ADDRESS } from "./agent.js";
 import type { Connection } from "./connection.js";
 import { resumeActor } from "./lifecycle.js";
 import { repeat } from "./load.js";
 import { actorName } from "./names.js";
 import { createWorker } from "./seed.js";
+import { untilClear } from "./until.js";
 
-/** Several grace periods, so that a slow return is reported as a missed target and only a stuck one fails. */
-const ATTACH_MS_MAX = 120_000;
 const ATTACH_POLL_MS = 50;
 
 /** Creates workers and starts an agent for each. Resolves when all have attached and registered. */
@@ -25,12 +23,11 @@ export async function startAgents(
   return agents;
 }
 
-export async function allAttached(agents: readonly InstantAgent[]): Promise<void> {
-  const deadline = performance.now() + ATTACH_MS_MAX;
-  for (let away; (away = agents.find(({ attached }) => !attached)); await sleep(ATTACH_POLL_MS)) {
-    if (performance.now() > deadline)
-      throw new Error(`an agent did not attach: ${away.lastError?.message ?? "it got no answer"}`);
-  }
+export function allAttached(agents: readonly InstantAgent[]): Promise<void> {
+  return untilClear(ATTACH_POLL_MS, () => {
+    const away = agents.find(({ attached }) => !attached);
+    return away && `an agent did not attach: ${away.lastError?.message ?? "it got no answer"}`;
+  });
 }
 
 /** Resumes an actor, and rejects unless the answer waited for its agent's report. */

@@ -21,44 +21,61 @@ interface Setup {
   readonly servers?: number;
 }
 
-/**
- * Berth under a standing load: calls take turns to resume a random suspended actor and to suspend a random
- * running one. An actor with a call in flight is in neither list, so every call must change the ledger.
- */
+interface Churn {
+  readonly call: (connection: Connection) => Promise<void>;
+  /** How many times `call` was made. */
+  readonly calls: () => number;
+  /** `otherActors` is how many the ledger should hold besides the population, none of them running. */
+  readonly audit: (connection: Connection, otherActors?: number) => Promise<string>;
+}
+
+/** A new Berth under the load of `seedChurn`. */
 export async function churn(
   population: Population,
   { label = `${population.workers.toLocaleString("en")} workers`, db, servers = 1 }: Setup = {},
 ): Promise<Contender> {
   const server = await startBerth(db);
   const replicas = await Promise.all(Array.from({ length: servers - 1 }, () => startBerth(db)));
-  const { connection } = server;
-  const anyConnection = (): Connection =>
-    (replicas[Math.floor(Math.random() * servers)] ?? server).connection;
-  const suspended = Array.from({ length: population.actors }, (_, index) => index);
-  const running: number[] = [];
-  let calls = 0;
-
-  async function resume(): Promise<void> {
-    const index = takeAny(suspended);
-    await resumeActor(anyConnection(), index);
-    running.push(index);
-  }
-
-  async function suspend(): Promise<void> {
-    const index = takeAny(running);
-    await suspendActor(anyConnection(), index);
-    suspended.push(index);
-  }
-
-  await seedWorkers(connection, population.workers);
-  await seedActors(connection, population.actors);
-  await repeat(population.running, resume);
+  const load = await seedChurn(server.connection, population);
   return {
     label,
     server,
     replicas,
-    call: () => (calls++ % 2 === 0 ? resume() : suspend()),
-    audit: () => auditLedger(connection, { ...population, assignments: running.length }),
+    call: () => load.call((replicas[Math.floor(Math.random() * servers)] ?? server).connection),
+    audit: () => load.audit(server.connection),
+  };
+}
+
+/**
+ * Seeds a standing load: calls take turns to resume a random suspended actor and to suspend a random
+ * running one. An actor with a call in flight is in neither list, so every call must change the ledger.
+ */
+export async function seedChurn(seeder: Connection, population: Population): Promise<Churn> {
+  const { workers, actors } = population;
+  const suspended = Array.from({ length: actors }, (_, index) => index);
+  const running: number[] = [];
+  let calls = 0;
+
+  async function resume(connection: Connection): Promise<void> {
+    const index = takeAny(suspended);
+    await resumeActor(connection, index);
+    running.push(index);
+  }
+
+  async function suspend(connection: Connection): Promise<void> {
+    const index = takeAny(running);
+    await suspendActor(connection, index);
+    suspended.push(index);
+  }
+
+  await seedWorkers(seeder, workers);
+  await seedActors(seeder, actors);
+  await repeat(population.running, () => resume(seeder));
+  return {
+    call: (connection) => (calls++ % 2 === 0 ? resume(connection) : suspend(connection)),
+    calls: () => calls,
+    audit: (connection, otherActors = 0) =>
+      auditLedger(connection, { workers, actors: actors + otherActors, assignments: running.length }),
   };
 }
 

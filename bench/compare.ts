@@ -9,7 +9,7 @@ export interface Result {
   readonly label: string;
   readonly rounds: readonly Round[];
   readonly residentMegabytes: number;
-  readonly audit: string | undefined;
+  readonly audit?: string;
 }
 
 export interface Comparison {
@@ -17,10 +17,9 @@ export interface Comparison {
   readonly baseline: Result;
 }
 
-/** Seeds both sides of a contest, times them in turn, audits them and stops them. */
+/** Seeds both sides of a contest at once, times them in turn, audits them and stops them. */
 export async function compare(benchmark: Contest, { rounds, seconds }: Schedule): Promise<Comparison> {
-  const subject = await benchmark.subject();
-  const baseline = await benchmark.baseline();
+  const [subject, baseline] = await Promise.all([benchmark.subject(), benchmark.baseline()]);
   await measure(baseline, WARM_UP_SECONDS);
   await measure(subject, WARM_UP_SECONDS);
   const subjectRounds: Round[] = [];

@@ -9,7 +9,7 @@ import {
   type MessageInitShape,
   type MessageShape,
 } from "@bufbuild/protobuf";
-import { Http2Client, type Send } from "./http2-client.js";
+import { type ConnectOptions, Http2Client, type Send } from "./http2-client.js";
 
 /** A gRPC message follows one byte of flags and four of length. */
 const PREFIX_BYTES = 5;
@@ -24,12 +24,14 @@ export function frame<I extends DescMessage>(schema: I, request: MessageInitShap
 
 /** gRPC calls to one server, at a fraction of a full client's cost. */
 export class Connection {
+  readonly #scheme: string;
   readonly #address: string;
   readonly #client: Http2Client;
 
-  constructor(address: string) {
+  constructor(address: string, options: ConnectOptions = {}) {
+    this.#scheme = options.credentials ? "https" : "http";
     this.#address = address;
-    this.#client = new Http2Client(address);
+    this.#client = new Http2Client(address, options);
   }
 
   call<I extends DescMessage, O extends DescMessage>(
@@ -79,7 +81,7 @@ export class Connection {
     let unread: Buffer = Buffer.alloc(0);
     const headers = [
       { name: ":method", value: "POST" },
-      { name: ":scheme", value: "http" },
+      { name: ":scheme", value: this.#scheme },
       { name: ":authority", value: this.#address },
       { name: ":path", value: `/${method.parent.typeName}/${method.name}` },
       { name: "content-type", value: "application/grpc" },

@@ -1,6 +1,7 @@
 // The part of HTTP/2 (RFC 9113) that calls with small requests need. A request through node:http2 costs more than
 // the no-op server's answer to it, so that client would cap the baseline and flatter every ratio.
 import { connect, type Socket } from "node:net";
+import { connect as connectTls } from "node:tls";
 import hpack from "hpack.js";
 
 const PREFACE = Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
@@ -19,6 +20,20 @@ const RECEIVE_WINDOW_BYTES = 2 ** 30;
 
 /** Longer than an audit of the largest ledger, so silence for this long means that the server is stuck. */
 const SILENCE_MS_MAX = 120_000;
+
+/** What mutual TLS needs, as PEM. */
+export interface Credentials {
+  readonly ca: string;
+  readonly cert: string;
+  readonly key: string;
+}
+
+export interface ConnectOptions {
+  /** Without them the connection is plaintext. */
+  readonly credentials?: Credentials;
+  /** For calls that are meant to go unanswered for long. */
+  readonly silenceMsMax?: number;
+}
 
 export interface Header {
   readonly name: string;
@@ -57,14 +72,18 @@ export class Http2Client {
   #output: Buffer[] = [];
   #failure: Error | undefined;
 
-  constructor(address: string) {
+  constructor(address: string, { credentials, silenceMsMax = SILENCE_MS_MAX }: ConnectOptions) {
     const { hostname, port } = new URL(`http://${address}`);
-    this.#socket = connect({ host: hostname, port: Number(port), noDelay: true, timeout: SILENCE_MS_MAX });
-    this.#socket.on("data", (chunk) => this.#read(chunk));
+    const target = { host: hostname, port: Number(port) };
+    this.#socket = credentials
+      ? connectTls({ ...target, ...credentials, ALPNProtocols: ["h2"] })
+      : connect(target);
+    this.#socket.setNoDelay().setTimeout(silenceMsMax);
+    this.#socket.on("data", (chunk: Buffer) => this.#read(chunk));
     this.#socket.on("error", (error) => this.#fail(error));
     this.#socket.on("close", () => this.#fail(new Error("the server closed the connection")));
     this.#socket.on("timeout", () => {
-      if (this.#open.size > 0) this.#fail(new Error(`no answer in ${SILENCE_MS_MAX} ms`));
+      if (this.#open.size > 0) this.#fail(new Error(`no answer in ${silenceMsMax} ms`));
     });
     this.#decompressor.on("error", (error) => this.#fail(error));
     this.#socket.write(PREFACE);

@@ -1,7 +1,22 @@
+import type { Actor } from "../gen/ateapi/actor_pb.js";
+import { Control } from "../gen/ateapi/service_pb.js";
 import { FleetService } from "../gen/berth/v1/fleet_pb.js";
 import type { Connection } from "./connection.js";
 
 const COUNTS = ["workers", "actors", "assignments"] as const;
+
+export async function eachActor(
+  connection: Connection,
+  atespace: string,
+  visit: (actor: Actor) => void,
+): Promise<void> {
+  let pageToken = "";
+  do {
+    const page = await connection.call(Control.method.listActors, { atespace, options: { pageToken } });
+    page.actors.forEach(visit);
+    pageToken = page.nextPageToken;
+  } while (pageToken);
+}
 
 /** Rejects unless the ledger is sound and holds exactly what the load generator was told that it holds. */
 export async function auditLedger(

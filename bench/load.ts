@@ -28,16 +28,21 @@ export function repeat(count: number, task: (index: number) => Promise<void>): P
   });
 }
 
-/** A closed loop: each answer is followed at once by a new call, until the time is up. */
-export async function measure({ server, replicas = [], call }: Contender, seconds: number): Promise<Round> {
+/** A closed loop: each answer is followed at once by a new call, until the time or the calls are used up. */
+export async function measure(
+  { server, replicas = [], call }: Omit<Contender, "label">,
+  seconds: number,
+  callsMax = Infinity,
+): Promise<Round> {
   const latenciesMs: number[] = [];
   const serverCpu = (): number => [server, ...replicas].reduce((sum, { pid }) => sum + cpuSeconds(pid), 0);
   const serverCpuBefore = serverCpu();
   const generatorCpuBefore = cpuSeconds(process.pid);
   const start = performance.now();
   const end = start + seconds * 1000;
+  let calls = 0;
   await inLanes(TIMED_CALLS_IN_FLIGHT, async () => {
-    for (let sent = performance.now(); sent < end;) {
+    for (let sent = performance.now(); sent < end && calls++ < callsMax;) {
       await call();
       const answered = performance.now();
       latenciesMs.push(answered - sent);

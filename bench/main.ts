@@ -1,14 +1,18 @@
 import { availableParallelism, constants, cpus } from "node:os";
 import { Argument, Command, InvalidArgumentError } from "commander";
 import type { Case, Schedule } from "./case.js";
+import { claim } from "./cases/claim.js";
 import { fleet } from "./cases/fleet.js";
 import { place } from "./cases/place.js";
 import { postgres, replicas } from "./cases/postgres.js";
 import { ready } from "./cases/ready.js";
 import { scale } from "./cases/scale.js";
+import { secure } from "./cases/secure.js";
+import { waiters } from "./cases/waiters.js";
+import { enterScratch } from "./scratch.js";
 import { berthNodeFlags } from "./servers.js";
 
-const CASES: readonly Case[] = [place, scale, postgres, replicas, ready, fleet];
+const CASES: readonly Case[] = [place, scale, postgres, replicas, secure, claim, waiters, ready, fleet];
 
 interface Options extends Schedule {
   readonly nodeFlag?: string[];
@@ -21,6 +25,7 @@ function wholeNumber(text: string): number {
 
 async function run(names: string[], options: Options): Promise<void> {
   if (process.platform !== "linux") throw new Error("it needs Linux, to read CPU and memory use from /proc");
+  enterScratch();
   berthNodeFlags.push(...(options.nodeFlag ?? []));
   console.log(
     `Node ${process.versions.node} on ${availableParallelism()} cores of ${cpus()[0]?.model ?? "?"}`,
@@ -31,7 +36,7 @@ async function run(names: string[], options: Options): Promise<void> {
   }
 }
 
-// Dying of a signal would skip the exit handler, which ends the servers and removes their files.
+// Dying of a signal would skip the exit handlers, which end the servers and remove their files.
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
   process.on(signal, () => process.exit(128 + constants.signals[signal]));
 }

@@ -17,7 +17,7 @@ export async function reportContest(benchmark: Contest, schedule: Schedule): Pro
   const { ratioMin, residentMegabytesMax } = benchmark;
   const lines = [
     `${TIMED_CALLS_IN_FLIGHT} calls in flight; medians of ${schedule.rounds} x ${schedule.seconds} s`,
-    ...table([HEADINGS, row(subject), row(baseline)]),
+    ...ratesTable([subject, baseline]),
     `ratio ${withRange(ratios, 2)}, target at least ${ratioMin}: ${verdict(median(ratios) >= ratioMin)}`,
   ];
   if (residentMegabytesMax !== undefined)
@@ -34,6 +34,10 @@ export async function reportContest(benchmark: Contest, schedule: Schedule): Pro
 /** A figure beside the limit that it should stay under. */
 export function under(what: string, value: number, limit: number, unit: string): string {
   return `${what} ${figure(value, value < 100 ? 1 : 0)} ${unit}, target under ${figure(limit, 0)}: ${verdict(value < limit)}`;
+}
+
+export function ratesTable(results: readonly Result[]): string[] {
+  return table([HEADINGS, ...results.map(row)]);
 }
 
 function row(result: Result): string[] {
@@ -64,7 +68,7 @@ function medianOf({ rounds }: Result, key: keyof Round): number {
   return median(rounds.map((round) => round[key]));
 }
 
-function withRange(values: readonly number[], decimals: number): string {
+export function withRange(values: readonly number[], decimals: number): string {
   const range = [Math.min(...values), Math.max(...values)].map((value) => figure(value, decimals));
   return `${figure(median(values), decimals)} (${range.join("-")})`;
 }
@@ -73,6 +77,6 @@ export function figure(value: number, decimals: number): string {
   return value.toLocaleString("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
 }
 
-function verdict(met: boolean): string {
+export function verdict(met: boolean): string {
   return met ? "met" : "MISSED";
 }

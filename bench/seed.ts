@@ -9,6 +9,8 @@ const ACTOR_CLASS = "gvisor";
 const WORKER_PREFIX = "worker-";
 const WORKERS_PER_NODE = 8;
 const POOLS = 4;
+export const WORKER_CPUS = 16;
+export const TEMPLATE = { atespace: ATESPACE, name: "agent" };
 
 /** One worker in ten is of a class that no actor wants, so that a misplacement has somewhere to happen. */
 export function classOf(index: number): string {
@@ -58,25 +60,32 @@ export async function createWorker(connection: Connection, index: number): Promi
 export async function registerWorker(connection: Connection, index: number): Promise<void> {
   await connection.call(WorkerService.method.registerWorker, {
     worker: { name: workerName(index) },
-    capacity: { actors: 32, resources: resources("16", "64Gi") },
+    capacity: { actors: 32, resources: resources(String(WORKER_CPUS), "64Gi") },
     defaultRuntime: { sandboxClass: classOf(index) },
   });
 }
 
-/** Creates one template that books cpu and memory, and suspended actors of it. */
-export async function seedActors(connection: Connection, count: number): Promise<void> {
-  const template = { atespace: ATESPACE, name: "agent" };
+export async function createTemplate(
+  connection: Connection,
+  template: typeof TEMPLATE,
+  cpu: string,
+): Promise<void> {
   await connection.call(Control.method.createActorTemplate, {
     actorTemplate: {
       metadata: template,
       containers: [{ name: "main", command: ["agent"] }],
       sandboxConfig: { sandboxClass: ACTOR_CLASS },
-      resources: resources("500m", "1Gi"),
+      resources: resources(cpu, "1Gi"),
     },
   });
+}
+
+/** Creates one template that books cpu and memory, and suspended actors of it. */
+export async function seedActors(connection: Connection, count: number): Promise<void> {
+  await createTemplate(connection, TEMPLATE, "500m");
   await repeat(count, async (index) => {
     await connection.call(Control.method.createActor, {
-      actor: { metadata: { atespace: ATESPACE, name: actorName(index) }, actorTemplate: template },
+      actor: { metadata: { atespace: ATESPACE, name: actorName(index) }, actorTemplate: TEMPLATE },
     });
   });
 }

@@ -1,24 +1,32 @@
 import { spawn, type ChildProcess } from "node:child_process";
-import { closeSync, mkdtempSync, openSync, readFileSync, rmSync, statfsSync } from "node:fs";
+import { closeSync, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Connection } from "./connection.js";
+import type { Credentials } from "./http2-client.js";
 
 /** Starting and stopping take about a second; writing a profile on the way out takes several. */
 const START_OR_STOP_MS_MAX = 30_000;
 const LOG_POLL_MS = 50;
 /** Enough to hold a stack trace. */
 const LOG_TAIL_CHARACTERS = 2_000;
-const TMPFS_MAGIC = 0x01021994;
+
+/** Flags of `berth serve` that turn on TLS and a policy, and an admin's way in. */
+export interface Security {
+  readonly flags: readonly string[];
+  readonly credentials: Credentials;
+}
 
 export interface Server {
   readonly pid: number;
   readonly address: string;
   readonly connection: Connection;
+  /** The file that holds its output. */
+  readonly log: string;
   /** Ends the server with a signal, and starts another on its files and a new port. */
-  readonly restart: (signal: "SIGTERM" | "SIGKILL") => Promise<Server>;
+  readonly restart: (signal: "SIGTERM" | "SIGKILL", security?: Security) => Promise<Server>;
   /** Asks the server to exit, and rejects unless it does so cleanly. */
   readonly stop: () => Promise<void>;
 }
@@ -27,20 +35,13 @@ export interface Server {
 export const berthNodeFlags: string[] = [];
 
 const children = new Set<ChildProcess>();
-const directories = new Set<string>();
 
 process.on("exit", () => {
   for (const child of children) child.kill("SIGKILL");
-  for (const directory of directories) rmSync(directory, { recursive: true, force: true, maxRetries: 3 });
 });
 
 /** Starts the built `berth serve` on `db`, or else on an empty SQLite file, with every other setting at its default. */
 export function startBerth(db?: string): Promise<Server> {
-  if (statfsSync(tmpdir()).type === TMPFS_MAGIC) {
-    throw new Error(
-      `${tmpdir()} is in memory, where a commit costs nothing: set TMPDIR to a place on a disk`,
-    );
-  }
   const main = fileURLToPath(new URL("../dist/src/cli/main.js", import.meta.url));
   const listen = ["--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0"];
   return start((directory) => [
@@ -59,14 +60,15 @@ export function startNoop(): Promise<Server> {
 
 async function start(
   nodeArguments: (directory: string) => string[],
-  directory = mkdtempSync(join(tmpdir(), "berth-bench-")),
+  directory = mkdtempSync(join(tmpdir(), "server-")),
+  security?: Security,
 ): Promise<Server> {
-  directories.add(directory);
   // A file, because reading a pipe would charge the server's logging to the load generator.
   const log = join(directory, "server.log");
   const output = openSync(log, "w");
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(BERTH_|PG)/.test(name)));
-  const child = spawn(process.execPath, nodeArguments(directory), { env, stdio: ["ignore", output, output] });
+  const command = [...nodeArguments(directory), ...(security?.flags ?? [])];
+  const child = spawn(process.execPath, command, { env, stdio: ["ignore", output, output] });
   closeSync(output);
   children.add(child);
   const { pid } = child;
@@ -86,7 +88,7 @@ async function start(
     });
   });
   const address = await listeningAddress(child, log);
-  const connection = new Connection(address);
+  const connection = new Connection(address, { credentials: security?.credentials });
 
   async function end(signal: NodeJS.Signals): Promise<void> {
     connection.close();
@@ -97,16 +99,15 @@ async function start(
     clearTimeout(deadline);
     if (code !== 0 && !killedOnPurpose) throw new Error("a server did not stop cleanly");
   }
-  async function restart(signal: NodeJS.Signals): Promise<Server> {
+  async function restart(signal: NodeJS.Signals, next = security): Promise<Server> {
     await end(signal);
-    return start(nodeArguments, directory);
+    return start(nodeArguments, directory, next);
   }
   async function stop(): Promise<void> {
     await end("SIGTERM");
     rmSync(directory, { recursive: true });
-    directories.delete(directory);
   }
-  return { pid, address, connection, restart, stop };
+  return { pid, address, connection, log, restart, stop };
 }
 
 async function listeningAddress(child: ChildProcess, log: string): Promise<string> {

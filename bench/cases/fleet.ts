@@ -1,10 +1,10 @@
 import { ActorState } from "../../gen/ateapi/actor_pb.js";
-import { Control } from "../../gen/ateapi/service_pb.js";
 import { allAttached, resumeToReady, startAgents } from "../agents.js";
 import type { Case } from "../case.js";
 import type { Connection } from "../connection.js";
-import { auditLedger } from "../ledger.js";
+import { auditLedger, eachActor } from "../ledger.js";
 import { repeat } from "../load.js";
+import { ATESPACE } from "../names.js";
 import { figure, under } from "../report.js";
 import { seedActors } from "../seed.js";
 import { startBerth } from "../servers.js";
@@ -60,13 +60,9 @@ async function run(): Promise<string[]> {
 
 async function checkAllRunning(connection: Connection): Promise<void> {
   let running = 0;
-  let pageToken = "";
-  do {
-    const page = await connection.call(Control.method.listActors, { options: { pageToken } });
-    const crash = page.actors.find(({ status }) => status?.crash)?.status?.crash;
-    if (crash) throw new Error(`an actor crashed: ${crash.message}`);
-    running += page.actors.filter(({ status }) => status?.state === ActorState.RUNNING).length;
-    pageToken = page.nextPageToken;
-  } while (pageToken);
+  await eachActor(connection, ATESPACE, ({ status }) => {
+    if (status?.crash) throw new Error(`an actor crashed: ${status.crash.message}`);
+    if (status?.state === ActorState.RUNNING) running++;
+  });
   if (running !== ACTORS) throw new Error(`only ${running} of ${ACTORS} actors outlived the restart`);
 }

@@ -2,6 +2,7 @@ import { sql, startPostgres } from "../../test/support/postgres.js";
 import type { Case, Contender, Contest, Schedule } from "../case.js";
 import { churn } from "../churn.js";
 import { reportContest } from "../report.js";
+import { removeScratchLast } from "../scratch.js";
 
 const population = { workers: 10_000, actors: 20_000, running: 10_000 };
 
@@ -35,6 +36,7 @@ async function withCluster(
   contest: (onPostgres: OnPostgres) => Contest,
 ): Promise<string[]> {
   const cluster = await startPostgres({ durable: true });
+  removeScratchLast();
   let databases = 0;
   const onPostgres: OnPostgres = async (servers, label) => {
     const name = `bench${++databases}`;
