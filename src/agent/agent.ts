@@ -70,6 +70,7 @@ class Agent {
   #mayCreate: boolean;
   /** Whether the last attempt reached the right ledger, and found no worker in it. */
   #absent = false;
+  #nameTaken = false;
   #registered = false;
   #backoffMs = BACKOFF_FIRST_MS;
   #backoffMsMax = BACKOFF_MS_MAX;
@@ -111,7 +112,8 @@ class Agent {
   async #converse(link: Link): Promise<never> {
     const { client, worker, driver } = this.#options;
     const { signal } = link;
-    if (this.#mayCreate && (this.#absent || !this.#ledgerId)) await this.#createWorker(signal);
+    // Only after an attach has found it absent, so that a wrong credential or ledger creates nothing.
+    if (this.#mayCreate && this.#absent) await this.#createWorker(signal);
     signal.throwIfAborted();
 
     this.#identity.attempt++;
@@ -142,6 +144,7 @@ class Agent {
       this.#log.info(`created worker ${name}`);
     } catch (error) {
       if (reasonOf(error) !== "ALREADY_EXISTS") throw error;
+      this.#nameTaken = true;
     }
     this.#mayCreate = false;
   }
@@ -151,7 +154,7 @@ class Agent {
     { workerUid, incarnation, ledgerId, heartbeatIntervalMs }: Welcome,
   ): Promise<void> {
     this.#identity = { ...this.#identity, workerUid, incarnation };
-    this.#mayCreate = false;
+    this.#mayCreate = this.#nameTaken = false;
     if (ledgerId && !this.#ledgerId) {
       await this.#options.driver.ledger?.save(ledgerId);
       this.#ledgerId = ledgerId;
@@ -188,7 +191,11 @@ class Agent {
     if (this.#absent) {
       this.#reconciler.dismissAll();
       this.#identity = newIdentity();
-      if (!this.#mayCreate) this.#complain(`waiting for worker ${worker} to be created`);
+      if (this.#nameTaken)
+        this.#complain(
+          `worker ${worker} exists for another node; choose another name, or create it again with this node's --node`,
+        );
+      else if (!this.#mayCreate) this.#complain(`waiting for worker ${worker} to be created`);
     } else if (reason === "LEDGER_MISMATCH") {
       const removal = driver.ledger ? `, remove ${driver.ledger.location}` : "";
       this.#complain(

@@ -234,7 +234,9 @@ export class SandboxRunner {
     if (this.#dismissed || !this.#wanted || report === this.#reported) return;
     this.#reported = report;
     this.#send(report);
-    const { phase = SandboxPhase.UNSPECIFIED, message } = report;
+    const { phase = SandboxPhase.UNSPECIFIED, reason, workerFault } = report;
+    // A workload's failure quotes its output, which may hold its secrets. That is for its tenant, not for this log.
+    const message = phase === SandboxPhase.FAILED && !workerFault ? reason : report.message;
     const line = `${this.#name()} is ${SandboxPhase[phase]}${message ? `: ${message}` : ""}`;
     if (phase === SandboxPhase.FAILED || phase === SandboxPhase.SAVE_FAILED) this.#host.log.warn(line);
     else if (phase !== SandboxPhase.WORKING) this.#host.log.info(line);

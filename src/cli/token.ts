@@ -55,11 +55,13 @@ async function createToken(name: string, flags: Flags, terminal: Terminal): Prom
   // The file comes first, so that the policy never accepts a token that nobody has.
   if (out) await createFile(out, `${token}\n`, SECRET_MODE);
   if (policy) {
-    const nameTaken = await addToPolicy(policy, token, grant).catch(async (error: unknown) => {
+    const { nameTaken, roles } = await addToPolicy(policy, token, grant).catch(async (error: unknown) => {
       if (out) await rm(out);
       throw error;
     });
-    terminal.note(`token:${name} added to ${policy}${role ? ` as ${role}` : ""}`);
+    terminal.note(
+      `token:${name} added to ${policy}${roles.length > 0 ? ` as ${roles.join(", ")}` : ", with no role"}`,
+    );
     if (nameTaken)
       terminal.note("an earlier token has this name: both work, with the same roles, until you remove one");
   } else {

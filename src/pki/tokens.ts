@@ -1,9 +1,9 @@
 import { createHash, randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import { parseDocument, stringify } from "yaml";
+import { isSeq, parseDocument, stringify } from "yaml";
 import type { Role } from "../api/caller.js";
 import { decodeText } from "../domain/text.js";
-import { parsePolicy } from "../server/auth/policy.js";
+import { bindingsOf, parsePolicy } from "../server/auth/policy.js";
 import { replaceFile } from "./files.js";
 
 /** Far too many to guess, so a fast hash is enough to store. */
@@ -27,23 +27,46 @@ export function policyLines(token: string, grant: Grant): string[] {
   return stringify(Object.fromEntries(lists)).trimEnd().split("\n");
 }
 
-/** Keeps the file's comments. Returns whether a token of that name was there, whose roles the new one shares. */
-export async function addToPolicy(path: string, token: string, grant: Grant): Promise<boolean> {
+/**
+ * Keeps the file's comments. Returns whether a token of that name was there, and every role that the new one has.
+ * Roles go with a name, so a grant is refused for a name that has others: the token would get more than was asked.
+ */
+export async function addToPolicy(
+  path: string,
+  token: string,
+  grant: Grant,
+): Promise<{ nameTaken: boolean; roles: string[] }> {
   let nameTaken = false;
+  let roles: string[] = [];
   await replaceFile(path, async () => {
     const bytes = await readFile(path);
     const source = decodeText(bytes);
-    nameTaken = parsePolicy(path, source).tokens.some(({ name }) => name === grant.name);
+    const before = parsePolicy(path, source);
+    nameTaken = before.tokens.some(({ name }) => name === grant.name);
+    const asked = rolesIn(grant);
+    const others = bindingsOf(before, `token:${grant.name}`)
+      .flatMap(rolesIn)
+      .filter((role) => !asked.includes(role));
+    if (grant.role && others.length > 0) {
+      throw new Error(
+        `${path} already binds token:${grant.name} as ${others.join(", ")}; choose another name, remove that binding, or leave out --role to take it`,
+      );
+    }
+    roles = [...asked, ...others];
     const document = parseDocument(source, { schema: "failsafe" });
     for (const [list, entry] of entriesOf(token, grant)) {
-      if (document.has(list)) document.addIn([list], document.createNode(entry));
+      if (isSeq(document.get(list))) document.addIn([list], document.createNode(entry));
       else document.set(list, document.createNode([entry]));
     }
     const text = document.toString({ lineWidth: 0, flowCollectionPadding: false });
     parsePolicy(path, text);
     return bytes.includes("\r") ? text.replaceAll("\n", "\r\n") : text;
   });
-  return nameTaken;
+  return { nameTaken, roles };
+}
+
+function rolesIn({ role, atespaces }: Pick<Grant, "role" | "atespaces">): string[] {
+  return role ? (atespaces?.map((atespace) => `${role} of ${atespace}`) ?? [role]) : [];
 }
 
 function entriesOf(

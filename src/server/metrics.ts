@@ -12,6 +12,7 @@ const LEVELS = {
   berth_store_lag_seconds: "Time since this server last knew that it had seen every commit.",
   berth_write_queue_length: "Decisions that wait for a commit.",
   berth_agents_attached: "Agent streams that this server holds.",
+  berth_reload_faults: "Of the TLS files and the policy, how many have changed and were refused.",
   berth_watches_open: "Watches that this server holds.",
   berth_evacuations_running: "Workers that are being evacuated.",
   berth_operations_in_flight: "Actors in a state in between.",

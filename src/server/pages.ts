@@ -4,24 +4,25 @@ import type { ControlPlane } from "../control/control-plane.js";
 import { templateClass } from "../domain/sandbox-class.js";
 import { keyOf, present } from "../domain/tables.js";
 import { MIGRATIONS } from "../store/migrations.js";
-import type { Guard } from "./auth/guard.js";
 import type { Page, Pages, Reply } from "./http-listener.js";
 import type { Peer } from "./listener.js";
 import type { Metrics, Readings } from "./metrics.js";
+import type { Security } from "./security.js";
 
 /** The HTTP port's routes for probes and scrapers. */
 export function operatorPages(
   plane: ControlPlane,
   metrics: Metrics,
-  guard: Guard | undefined,
+  { guard, tls }: Security,
   whyUnready: () => string | undefined,
 ): Pages {
+  const reloadFaults = (): string[] => [tls?.fault ?? [], guard?.policyFault ?? []].flat();
   function ready(): Reply {
     const why = whyUnready();
     return { status: why ? 503 : 200, body: `${why ?? "ok"}\n` };
   }
   async function scrape(): Promise<Reply> {
-    const body = await metrics.render(await read(plane));
+    const body = await metrics.render(await read(plane, reloadFaults().length));
     return { status: 200, contentType: Registry.PROMETHEUS_CONTENT_TYPE, body };
   }
   async function detail(peer: Peer): Promise<Reply> {
@@ -35,6 +36,7 @@ export function operatorPages(
       revision: writer.revision,
       lag_seconds: Math.round(writer.lagMs) / 1000,
       agents_attached: sessions.attached,
+      reload_faults: reloadFaults(),
     };
     return { status: why ? 503 : 200, contentType: "application/json", body: `${JSON.stringify(health)}\n` };
   }
@@ -46,7 +48,7 @@ export function operatorPages(
   ]);
 }
 
-function read({ writer, sessions, feed }: ControlPlane): Promise<Readings> {
+function read({ writer, sessions, feed }: ControlPlane, reloadFaults: number): Promise<Readings> {
   return writer.look((fleet) => ({
     pools: fleet.census.pools(),
     waiting: fleet.line.lanes().flatMap(({ demand: { sandboxClass }, waiters }) => {
@@ -62,6 +64,7 @@ function read({ writer, sessions, feed }: ControlPlane): Promise<Readings> {
       ready: status?.ready ?? 0,
     })),
     levels: {
+      berth_reload_faults: reloadFaults,
       berth_evacuations_running: fleet.inScope("timers", String(TimerKind.EVACUATE)).length,
       berth_store_revision: writer.revision,
       berth_store_lag_seconds: writer.lagMs / 1000,

@@ -10,6 +10,8 @@ export type ReadFile = (path: string) => string;
 
 /** A value made from files, and made again when any of them changes. A bad change leaves the last good value. */
 export class Reloading<Value> {
+  /** Why the files as they now stand are not in force. */
+  fault: string | undefined;
   #value: Value;
   /** Each file that the last attempt read, with what it held or why it could not be read. */
   #read = new Map<string, string | Error>();
@@ -57,11 +59,10 @@ export class Reloading<Value> {
     if (!settled || seen === [...this.#read.values()].join("\0")) return;
     try {
       this.#value = this.#attempt(this.#value);
+      this.fault = undefined;
     } catch (error) {
-      this.log.error(
-        { fault: messageOf(error) },
-        `${this.what} not reloaded; the last good one stays in force`,
-      );
+      this.fault = messageOf(error);
+      this.log.error({ fault: this.fault }, `${this.what} not reloaded; the last good one stays in force`);
       return;
     }
     for (const listener of this.#listeners) listener(this.#value);

@@ -89,7 +89,7 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
     listeners.push(grpc);
     const http = await listenHttp(
       { ...port, address: config.httpListen },
-      operatorPages(plane, telemetry.metrics, guard, whyUnready),
+      operatorPages(plane, telemetry.metrics, security, whyUnready),
     );
     listeners.push(http);
     log.info(

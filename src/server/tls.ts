@@ -3,6 +3,8 @@ import { createSecureContext, type SecureContextOptions, type Server, type TlsOp
 import { messageOf } from "../store/migrations.js";
 import type { ReadFile, Reloading } from "./reloading.js";
 
+const SERVER_AUTH = "1.3.6.1.5.5.7.3.1";
+
 export interface TlsFiles {
   readonly tlsCert: string;
   readonly tlsKey: string;
@@ -16,6 +18,14 @@ export function loadTls({ tlsCert, tlsKey, clientCa }: TlsFiles, read: ReadFile)
   const [privateKey] = parseBlocks(tlsKey, key, "PRIVATE KEY", createPrivateKey);
   if (!leaf.checkPrivateKey(privateKey))
     throw new Error(`${tlsKey}:1: this is not the key of the certificate in ${tlsCert}`);
+  if (Date.parse(leaf.validTo) < Date.now())
+    throw new Error(`${tlsCert}:1: this certificate expired on ${leaf.validTo}`);
+  // Node's `keyUsage` is the extended key usage, and is absent when the certificate allows any.
+  if ((leaf.keyUsage as string[] | undefined)?.includes(SERVER_AUTH) === false) {
+    throw new Error(
+      `${tlsCert}:1: this certificate is not for a server; make one with berth pki issue server`,
+    );
+  }
   if (clientCa !== undefined) certificatesIn(clientCa, ca ?? "");
   // An empty list, since none would mean trusting every public authority's clients.
   const options = { cert, key, ca: ca ?? [] };

@@ -46,3 +46,12 @@ test("an actor that no agent started has no output to ask for", async ({ berth }
     "WORKER_DISCONNECTED",
   );
 });
+
+test("what a workload said as it failed stays out of the agent's log", async ({ berth, host }) => {
+  const agent = await host.agent("w1");
+  await host.actor("a", shell("echo hunter2; exit 1"));
+  await berth.resume("a").catch(() => undefined);
+  expect((await berth.actorIn("a", "CRASHED")).status.crash.message).toContain("hunter2");
+  expect(agent.log()).toContain("is FAILED: Exited");
+  expect(agent.log()).not.toContain("hunter2");
+});

@@ -1,4 +1,7 @@
+import { once } from "node:events";
 import { existsSync, rmSync } from "node:fs";
+import { get } from "node:https";
+import { text } from "node:stream/consumers";
 import { pino } from "pino";
 import { describe, expect } from "vitest";
 import { DEFAULT_CONFIG } from "../../src/server/config.js";
@@ -18,6 +21,14 @@ import {
 const check = (caller) => outcome(caller.control.listAtespaces({}));
 const DAMAGED = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
 const BOUND = "bindings:\n  - role: admin\n    subjects: token:a\n";
+
+async function reloadFaults(berth) {
+  const [response] = await once(
+    get(`https://${berth.httpAddress}/metrics`, { ca: authority.cert, agent: false }),
+    "response",
+  );
+  return Number(/^berth_reload_faults (\d+)/m.exec(await text(response))?.[1]);
+}
 
 /** Shows that each watch is still open, by a change that it must see. */
 async function expectOpen({ admin }, watches) {
@@ -95,11 +106,29 @@ test("a policy that breaks or vanishes leaves the last good one in force, until 
   const watch = await viewer.watchActors();
   const { level, fault } = await berth.reload({ "policy.yaml": `${BOUND}    colour: red\n` });
   expect([level, fault]).toEqual([50, `${berth.path("policy.yaml")}:4: bindings[0].colour: unknown key`]);
+  expect(await reloadFaults(berth)).toBe(1);
   rmSync(berth.path("policy.yaml"));
   expect((await berth.reload({})).fault).toContain("cannot be read");
   await expectOpen(berth, [watch]);
   await berth.setPolicy({ bindings: BINDINGS.slice(0, 1) });
   expect(await check(viewer)).toBe("PERMISSION_DENIED");
+  expect(await reloadFaults(berth)).toBe(0);
+});
+
+test("revoking the last token or subject, which leaves a bare key, takes effect", async () => {
+  const berth = await startSecure();
+  const holder = await berth.connect({ token: "secret-viewer" }, PORTS[0]);
+  expect(await check(holder)).toBe("OK");
+  const bare = `tokens:\n${BOUND}  - role: viewer\n    subjects:\n    atespaces:\n`;
+  expect((await berth.reload({ "policy.yaml": bare })).msg).toBe("policy reloaded");
+  expect(await check(holder)).toBe("UNAUTHENTICATED");
+});
+
+test("an expired certificate does not replace a good one", async () => {
+  const berth = await startSecure();
+  const { cert, key } = await authority.client(user("old"), { from: -2, until: -1 });
+  expect((await berth.reload({ "server.crt": cert, "server.key": key })).fault).toContain("expired on");
+  expect(await check(await berth.as("admin"))).toBe("OK");
 });
 
 const issuer = (fields) => `${BOUND}issuers:\n  - name: k\n    audience: berth\n    ${fields}\n`;

@@ -196,3 +196,19 @@ test("an agent takes up each new certificate at once, and keeps its actor while 
   });
   expect((await admin.fleet.checkLedger({})).discrepancies).toEqual([]);
 });
+
+test("a new token is not given the roles that its name still has, unless it asks for none", async () => {
+  const { cli } = await directory();
+  const create = "token create ci --policy @policy.yaml";
+  await cli(`${create} --role editor -a team-a`);
+  expect(await cli(`${create} --role viewer -a team-b`)).toMatchObject({
+    code: 1,
+    stdout: "",
+    stderr: expect.stringContaining("already binds token:ci as editor of team-a"),
+  });
+  expect((await cli(create)).stderr).toContain("as editor of team-a");
+});
+
+test("a client's certificate cannot serve", async () => {
+  await expect((await directory()).serve("node-n1")).rejects.toThrow("not for a server");
+});

@@ -9,7 +9,7 @@ import { certificateIdentity } from "./certificate.js";
 import { type Identity, unauthenticated } from "./identity.js";
 import { jwtIdentity, type TrustedIssuer } from "./jwt.js";
 import { keysOf } from "./key-source.js";
-import { parsePolicy, type Policy } from "./policy.js";
+import { bindingsOf, parsePolicy, type Policy } from "./policy.js";
 
 /** Checking a signature costs as much as a whole call, so tokens that passed are remembered, within bounds. */
 const TOKENS_REMEMBERED_MAX = 20_000;
@@ -91,9 +91,7 @@ export class Authenticator {
   }
 
   #withRoles(identity: Identity): KnownCaller {
-    const bindings = this.policy.bindings.filter(({ subjects }) =>
-      subjects.some((pattern) => matches(pattern, identity.subject)),
-    );
+    const bindings = bindingsOf(this.policy, identity.subject);
     return {
       ...identity,
       node: identity.node,
@@ -109,8 +107,4 @@ export class Authenticator {
 
 export function expired({ subject }: Identity): Error {
   return unauthenticated(`the credential of ${subject} has expired; get a new one`);
-}
-
-function matches(pattern: string, subject: string): boolean {
-  return pattern.endsWith("*") ? subject.startsWith(pattern.slice(0, -1)) : subject === pattern;
 }

@@ -46,6 +46,10 @@ export class Guard {
     this.#timer = setInterval(() => this.#endExpired(), EXPIRY_CHECK_INTERVAL_MS).unref();
   }
 
+  get policyFault(): string | undefined {
+    return this.#authenticator.fault;
+  }
+
   stop(): void {
     clearInterval(this.#timer);
     this.#authenticator.stop();

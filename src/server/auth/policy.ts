@@ -96,6 +96,12 @@ const createGrant = z.strictObject({
   labels: z.record(z.string().refine(isLabelKey, "must be a label's key"), some(z.string())).default({}),
 });
 
+/** Revoking the last entry of a list leaves a bare key, and refusing that would keep the entry in force. */
+function maybeNone<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
+  const asList = (value: unknown): unknown => (typeof value === "string" ? [value].filter(Boolean) : value);
+  return z.preprocess(asList, z.array(item));
+}
+
 const subject = z
   .string()
   .regex(
@@ -106,8 +112,8 @@ const subject = z
 const binding = z
   .strictObject({
     role: z.enum(ROLES),
-    subjects: some(subject),
-    atespaces: some(
+    subjects: maybeNone(subject),
+    atespaces: maybeNone(
       z
         .string()
         .refine((name) => name === ANY || DNS_LABEL.test(name), `must be an atespace's name or "${ANY}"`),
@@ -131,10 +137,10 @@ const limits = z.strictObject({
 
 const policy = z
   .strictObject({
-    tokens: z.array(token).default([]),
-    issuers: z.array(issuer).default([]),
+    tokens: maybeNone(token).default([]),
+    issuers: maybeNone(issuer).default([]),
     bindings: z.array(binding).min(1, "must not be empty"),
-    limits: limits.prefault({}),
+    limits: z.preprocess((value) => (value === "" ? {} : value), limits).prefault({}),
   })
   .superRefine(({ tokens, issuers }, context) => {
     const unique = (list: string, field: string, values: string[]): void => {
@@ -215,4 +221,10 @@ function offsetOf(document: Document, steps: PropertyKey[]): number {
       : document.getIn(steps.slice(0, depth + 1), true);
   });
   return nodes.findLast(isNode)?.range?.[0] ?? 0;
+}
+
+export function bindingsOf({ bindings }: Policy, subject: string): Policy["bindings"] {
+  const matches = (pattern: string): boolean =>
+    pattern.endsWith("*") ? subject.startsWith(pattern.slice(0, -1)) : subject === pattern;
+  return bindings.filter(({ subjects }) => subjects.some(matches));
 }
