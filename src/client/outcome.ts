@@ -7,8 +7,6 @@ import { handshakeFault } from "./handshake.js";
 const READ = /^(?:Get|List|Watch|Explain|Check)[A-Z]/;
 /** Only the making of a connection fails with these. */
 const NEVER_CONNECTED = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN"]);
-/** These commit and then wait for an agent. A shutdown ends that wait with the words that it has for a new call. */
-const WAITS = /^(?:(?:Resume|Suspend|Pause|Revert|Delete)Actor|RequestActorSuspend)$/;
 
 const unknownOutcomes = new WeakSet<Error>();
 
@@ -30,7 +28,7 @@ export function changedNothing(method: DescMethod, error: ConnectError): boolean
   return (
     READ.test(method.name) ||
     reason === "OVERLOADED" ||
-    (reason === "SHUTTING_DOWN" && !WAITS.test(method.name)) ||
+    reason === "SHUTTING_DOWN" ||
     handshakeFault(error) !== undefined ||
     NEVER_CONNECTED.has(systemCodeOf(error) ?? "")
   );

@@ -20,7 +20,9 @@ const FIRST_BAND = 16;
 
 /** Where every worker stands for one shape of actor. Workers are known by their seats in the index. */
 export class Shape {
-  readonly #demand: Demand;
+  readonly demand: Demand;
+  /** Changes of workers since it was last asked for. */
+  idleChanges = 0;
   readonly #failures = new Array<number>(FIRST_BAND).fill(0);
   /** The seats of the eligible workers, idle ones first. */
   readonly #bands = Array.from({ length: LOAD_BANDS + 1 }, (): number[] => []);
@@ -28,7 +30,7 @@ export class Shape {
   #standings: Uint32Array;
 
   constructor(demand: Demand, seats: readonly (Candidate | undefined)[]) {
-    this.#demand = demand;
+    this.demand = demand;
     this.#standings = new Uint32Array(seats.length);
     seats.forEach((candidate, seat) => this.update(seat, candidate));
   }
@@ -40,7 +42,7 @@ export class Shape {
       this.#standings = grown;
     }
     const verdict = candidate
-      ? (firstFailedRule(candidate, this.#demand) ?? FIRST_BAND + Math.ceil(candidate.load * LOAD_BANDS))
+      ? (firstFailedRule(candidate, this.demand) ?? FIRST_BAND + Math.ceil(candidate.load * LOAD_BANDS))
       : 0;
     const standing = this.#standings[seat] ?? 0;
     if (verdict === (standing & 0xff)) return;

@@ -6,6 +6,9 @@ import { type Policy, Shape, type Tally } from "./shape.js";
 /** Every change of a worker visits every cached shape, and each shape takes 4 to 12 bytes a worker. */
 const SHAPES_CACHED_MAX = 256;
 
+/** So that a small fleet, too, keeps the shapes that it uses now and then. */
+const IDLE_CHANGES_MIN = 500;
+
 /** Not a DNS label, so no worker has this name. */
 const NO_WORKER = "-";
 
@@ -33,7 +36,12 @@ export class WorkerIndex {
       this.#seatsByName.delete(name);
       this.#vacantSeats.push(seat);
     }
-    for (const shape of this.#shapes.values()) shape.update(seat, candidate);
+    for (const shape of this.#shapes.values()) {
+      // Once keeping a shape up has cost about what a new scan would, it goes until it is asked for again.
+      if (++shape.idleChanges > this.#seats.length / 4 + IDLE_CHANGES_MIN)
+        this.#shapes.delete(shapeKey(shape.demand));
+      else shape.update(seat, candidate);
+    }
     return before;
   }
 
@@ -68,6 +76,7 @@ export class WorkerIndex {
   #shapeOf(demand: Demand): Shape {
     const key = shapeKey(demand);
     const shape = this.#shapes.get(key) ?? new Shape(demand, this.#seats);
+    shape.idleChanges = 0;
     this.#shapes.delete(key);
     this.#shapes.set(key, shape);
     if (this.#shapes.size > SHAPES_CACHED_MAX) {

@@ -1,7 +1,4 @@
-import { once } from "node:events";
 import { existsSync, rmSync } from "node:fs";
-import { get } from "node:https";
-import { text } from "node:stream/consumers";
 import { pino } from "pino";
 import { describe, expect } from "vitest";
 import { DEFAULT_CONFIG } from "../../src/server/config.js";
@@ -23,11 +20,7 @@ const DAMAGED = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
 const BOUND = "bindings:\n  - role: admin\n    subjects: token:a\n";
 
 async function reloadFaults(berth) {
-  const [response] = await once(
-    get(`https://${berth.httpAddress}/metrics`, { ca: authority.cert, agent: false }),
-    "response",
-  );
-  return Number(/^berth_reload_faults (\d+)/m.exec(await text(response))?.[1]);
+  return Number(/^berth_reload_faults (\d+)/m.exec((await berth.get("/metrics")).body)?.[1]);
 }
 
 /** Shows that each watch is still open, by a change that it must see. */

@@ -133,10 +133,10 @@ test.for([
   expect([called.length, new Set(called).size]).toEqual([times, times]);
 });
 
-test("a resume that meets SHUTTING_DOWN may have begun, and is not repeated", async () => {
-  const { client, called } = await refusing("SHUTTING_DOWN");
+test("a resume that meets STILL_IN_FLIGHT has begun, and is not repeated", async () => {
+  const { client, called } = await refusing("STILL_IN_FLIGHT");
   const error = await client.control.resumeActor({}).catch((error) => error);
-  expect([outcomeUnknown(error), called.length]).toEqual([true, 1]);
+  expect([outcomeUnknown(error), called.length]).toEqual([false, 1]);
 });
 
 test("the call after UNAVAILABLE starts at the next address", async () => {

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { codeName, codeOf } from "../../src/api/status.js";
 import { type Reason, Refusal } from "../../src/domain/refusal.js";
-import { AgentService, Control, FleetService, WatchService, WorkerService } from "../../src/index.js";
+import * as exports from "../../src/index.js";
 import { test } from "../support/berth.js";
 import { read } from "./pages.js";
 
@@ -17,9 +17,8 @@ function absentFrom(page: string, names: string[]) {
 }
 
 test("the API page names every RPC", () => {
-  const methods = [Control, WorkerService, FleetService, AgentService, WatchService].flatMap(
-    (service) => service.methods,
-  );
+  const methods = Object.values(exports).flatMap((exported) => exported.methods ?? []);
+  expect(methods.length).toBeGreaterThan(40);
   const names = methods.map(({ name }) => name);
   expect(absentFrom("docs/api.md", names)).toEqual([]);
 });

@@ -184,3 +184,22 @@ test("a placement looks at no worker once its shape is known, and an evicted sha
   expect(fleet.tally(inZone("a")).eligible).toBe(101);
   expect(looks).toBe(101);
 });
+
+test("a shape that nobody asks for stops costing anything", () => {
+  const fleet = new Fleet("spread");
+  const size = { slots: 1, cpu: 0, memory: 0 };
+  const worker = toWorker("w0", {
+    sandboxClass: "gvisor",
+    state: WorkerState.ACTIVE,
+    capacity: size,
+    booked: { ...size, slots: 0 },
+    labels: {},
+  });
+  let looks = 0;
+  worker.labels = new Proxy({ zone: "a" }, { get: (target, key) => (looks++, target[key]) });
+  const demand = toDemand({ sandboxClass: "gvisor", labels: { zone: "a" }, cpu: 0, memory: 0 });
+  fleet.tally(demand);
+  for (let change = 0; change < 5000; change++) fleet.set("workers", unscoped("w0"), worker);
+  expect(looks).toBeLessThan(1000);
+  expect(fleet.tally(demand).eligible).toBe(1);
+});
