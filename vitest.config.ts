@@ -30,7 +30,7 @@ export default defineConfig(({ mode }) => ({
               test: {
                 name: "sqlite",
                 include: ["test/**/*.test.ts"],
-                exclude: [...POSTGRES_ONLY, SIMULATION],
+                exclude: [...POSTGRES_ONLY, SIMULATION, "test/kubernetes/**"],
               },
             },
             { extends: true, test: { name: "simulation", include: [SIMULATION], isolate: true } },
