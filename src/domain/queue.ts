@@ -115,7 +115,7 @@ export function refreshReasons(ledger: Ledger, { demand, waiters }: Lane): void 
   for (const waiter of stale) wait(ledger, present(ledger.get("actors", actorKey(waiter))), waiter, refusal);
 }
 
-export function waiterOf(ledger: Ledger, actor: Actor): Waiter | undefined {
+function waiterOf(ledger: Ledger, actor: Actor): Waiter | undefined {
   return ledger.get("waiters", keyOf(metadataOf(actor)));
 }
 

@@ -57,7 +57,7 @@ export class Workspace {
   get<T extends Table>(table: T, key: Key): Records[T] | undefined {
     if (isFleetTable(table)) return this.fleet.get(table, key);
     const record = this.#loaded.get(rowId(table, key));
-    if (!record) this.need([{ scope: key.scope, name: key.name, table: table as LoadedTable }]);
+    if (!record) this.need([{ scope: key.scope, name: key.name, table }]);
     return record as Records[T] | undefined;
   }
 

@@ -37,16 +37,14 @@ export function resumeEndpoints(context: ApiContext): Endpoint[] {
         resumed = stateOf(found) !== ActorState.RUNNING;
         return queueing ? queueing.act(ledger, found) : resumeActor(ledger, found, allowColdStart);
       };
-      return {
-        actor: await operate(context, call, {
-          operation: "resume",
-          actor,
-          noWait,
-          act,
-          queued: queueing?.queued,
-        }),
-        resumed,
-      };
+      try {
+        const lifecycle = { operation: "resume", actor, noWait, act, queued: queueing?.queued } as const;
+        return { actor: await operate(context, call, lifecycle), resumed };
+      } catch (error) {
+        // The commit that took the ticket may have landed all the same.
+        if (error instanceof Refusal && error.reason === "STORE_UNAVAILABLE") queueing?.abandon();
+        throw error;
+      }
     }),
   ];
 }
@@ -56,7 +54,7 @@ function withQueue(
   { writer, replica }: ApiContext,
   request: Request,
   call: Call,
-): Required<Pick<LifecycleCall, "act" | "queued">> {
+): Required<Pick<LifecycleCall, "act" | "queued">> & { abandon: () => void } {
   const id = randomUUID();
   const key = keyOf(request.actor);
   const queueMs = request.queueSeconds * 1000;
@@ -108,5 +106,10 @@ function withQueue(
     if (late) return late;
     throw new Refusal("STILL_IN_FLIGHT", "this call lost its place in the queue; call again");
   }
-  return { act, queued };
+
+  function abandon(): void {
+    // Nobody waits for this, and if it fails the ticket still ends with its deadline or this server's lease.
+    keepGivingBack(performance.now() + queueMs + TICKET_SLACK_MS).catch(() => undefined);
+  }
+  return { act, queued, abandon };
 }
