@@ -45,6 +45,9 @@ export function beginEvacuation(
     moved: before?.state === EvacuationState.RUNNING ? before.moved : 0,
     moves: before?.moves.filter(({ state }) => UNDER_WAY.has(state)),
   });
+  const failed = before?.moves.filter(({ state }) => state === MoveState.FAILED) ?? [];
+  ledger.needActors(failed.map(({ actor }) => keyOf(present(actor))));
+  evacuation.moves.push(...failed.map((move) => retry(ledger, move, evacuation)));
   setTimer(ledger, ref.name, TimerKind.EVACUATE, ledger.clock.nowMs + timeoutMs);
   saveStatus(ledger, announceWorker(ledger, "worker updated", worker, "evacuating"), { evacuation });
   tendEvacuation(ledger, ref.name);
@@ -129,6 +132,14 @@ function progressOf(actor: Actor, move: Move, source: string): Move | "arrived" 
   if (isWaiting(actor)) return moveOf(actor, MoveState.WAITING, "", conditionOf(actor, "Ready")?.message);
   const failure = conditionOf(actor, state === ActorState.CRASHED ? "Ready" : "OperationFailed");
   return failure && moveOf(actor, MoveState.FAILED, "", `${failure.reason}: ${failure.message}`);
+}
+
+/** Reopens a failed move, so that its actor is looked at again. One that has crashed must be reverted by its owner. */
+function retry(ledger: Ledger, move: Move, evacuation: Evacuation): Move {
+  const actor = ledger.get("actors", keyOf(present(move.actor)));
+  if (actor && stateOf(actor) === ActorState.SUSPENDED && conditionOf(actor, "OperationFailed"))
+    resume(ledger, actor, move, evacuation);
+  return { ...move, state: MoveState.RESUMING };
 }
 
 function carryOut(ledger: Ledger, { actor, action, move }: Step, evacuation: Evacuation): Move[] {

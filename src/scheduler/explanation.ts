@@ -27,7 +27,7 @@ const WORDING: Record<Rule, { readonly failing: string; readonly advice: (demand
     failing: "unavailable",
     advice: ({ sandboxClass, holder }) =>
       holder === undefined
-        ? `bring a worker of class ${sandboxClass} back into service, or add one`
+        ? `bring a worker of class ${sandboxClass} back into service, or add one (explain says if any is cordoned)`
         : unpin(holder),
   },
   [PlacementRule.SELECTOR]: {

@@ -113,12 +113,32 @@ test("an actor whose save fails is named and runs on, and a second call retries 
   await evacuationWith(berth, "w1", { state: "COMPLETE", moved: 1 });
 });
 
-test("an actor that does not start on its target is named", async ({ berth }) => {
+test("an actor that crashes on its target is named, by a second call too, until it is dealt with", async ({
+  berth,
+}) => {
   await source(berth, "a");
   await berth.agent("w2", { script: { RUNNING: { phase: SandboxPhase.FAILED, reason: "Exited" } } });
   await evacuate(berth, "w1");
   const ended = { state: "INCOMPLETE", moved: 0, moves: ["a FAILED"] };
   expect((await evacuationWith(berth, "w1", ended)).a).toContain("Exited");
+  await evacuate(berth, "w1");
+  await evacuationWith(berth, "w1", ended);
+  await berth.revert("a");
+  await evacuate(berth, "w1");
+  await evacuationWith(berth, "w1", { state: "COMPLETE" });
+});
+
+test("a second call resumes an actor that its target could not start", async ({ berth }) => {
+  await source(berth, "a");
+  const RUNNING = { phase: SandboxPhase.FAILED, reason: "NoDisk", workerFault: true };
+  await berth.agent("w2", { script: { RUNNING } });
+  await evacuate(berth, "w1");
+  await evacuationWith(berth, "w1", { state: "INCOMPLETE", moves: ["a FAILED"] });
+  await berth.client.capacity.cordonWorker({ worker: { name: "w2" } });
+  await berth.agent("w3");
+  await evacuate(berth, "w1");
+  await evacuationWith(berth, "w1", { state: "COMPLETE", moved: 1 });
+  expect(await hosts(berth, "a")).toEqual(["w3"]);
 });
 
 test("a move that has begun is followed to its end, past the deadline", async ({ berth }) => {

@@ -2,7 +2,7 @@ import { expect } from "vitest";
 import { test } from "../support/berth.js";
 import { createPool, enqueue, evacuate, resize } from "../support/capacity.js";
 import { hostOf, names, ref } from "../support/driver.js";
-import { invalidFields, outcome } from "../support/refusals.js";
+import { invalidFields, outcome, refusal } from "../support/refusals.js";
 
 const GPU = { key: "gpu", value: "a100" };
 const taint = (berth, changes) => berth.client.capacity.taintWorker({ worker: { name: "w1" }, ...changes });
@@ -45,6 +45,7 @@ test("a taint moves nobody, is named by explain, and goes only when it is remove
   ]);
   await berth.client.capacity.cordonWorker({ worker: { name: "w1" } });
   expect((await berth.explain("a1")).exclusions).toMatchObject([{ description: "unavailable (1 cordoned)" }]);
+  expect((await refusal(berth.resume("a1"))).message).toContain("explain says if any is cordoned");
   const scrape = await berth.metrics();
   expect(scrape.series("berth_workers_restricted").map(({ value }) => value)).toEqual([1, 1]);
   await berth.client.capacity.uncordonWorker({ worker: { name: "w1" } });
