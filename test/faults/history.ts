@@ -2,9 +2,10 @@
 
 export type Kind = "worker" | "actor";
 
-/** One version of a worker or an actor, cut down to what the judge needs. */
+/** One version of a worker, an actor or a warm pool, cut down to what the judge needs. */
 export interface Version {
-  readonly kind: Kind;
+  /** Pools cannot be watched, so they are known only from answers. */
+  readonly kind: Kind | "pool";
   readonly name: string;
   readonly uid: string;
   readonly version: number;
@@ -19,6 +20,9 @@ export interface Version {
   readonly connected?: boolean;
   readonly host?: string;
   readonly sandboxId?: string;
+  /** The warm pool that made an actor, and the claim that has taken it. */
+  readonly pool?: string;
+  readonly claimId?: string;
   /** Of an actor's `Ready` condition. */
   readonly reason?: string;
 }
@@ -27,8 +31,9 @@ export interface Version {
 export interface Intent {
   readonly verb: string;
   readonly subject: string;
-  /** Both `stops` and `deletes` may take an actor off its worker. */
-  readonly effect?: "stops" | "deletes";
+  /** `stops` and `deletes` may take an actor, or a pool's members, off a worker; `evacuates`, a worker's actors. */
+  readonly effect?: "stops" | "deletes" | "evacuates";
+  readonly claimId?: string;
   /** The class that a registration reports. */
   readonly sandboxClass?: string;
 }

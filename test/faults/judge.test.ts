@@ -88,6 +88,7 @@ const answer = (result: Version, fields = {}): Call => ({
   result,
   ...fields,
 });
+const claimedBy = (claimId?: string) => ({ pool: "p", claimId });
 const secondWatch = ({ watches }: History) => watches[3]!.changes;
 
 const PLANTS: Record<RuleName, Record<string, Plant>> = {
@@ -155,6 +156,27 @@ const PLANTS: Record<RuleName, Record<string, Plant>> = {
       says: /b2 started while its actor ran in another/,
     },
   },
+  "a claim has one actor": {
+    "two actors for one id": {
+      before: ({ log }) => log.push(...["c", "d"].map((name) => actor(name, 1, "SUSPENDED", claimedBy("x")))),
+      says: /claim x got actor d .* while it had actor c/,
+    },
+    "one actor for two ids": {
+      before: ({ log }) =>
+        log.push(actor("c", 1, "SUSPENDED", claimedBy("x")), actor("c", 2, "SUSPENDED", claimedBy("y"))),
+      says: /passed from claim x to y/,
+    },
+    "a claimed actor that goes back": {
+      before: ({ log }) =>
+        log.push(actor("c", 1, "SUSPENDED", claimedBy("x")), actor("c", 2, "SUSPENDED", claimedBy())),
+      says: /passed from claim x to its pool/,
+    },
+    "an answer with an actor that is still the pool's": {
+      before: ({ calls }) =>
+        calls.push(answer(actor("c", 1, "RUNNING", claimedBy()), { subject: "p", claimId: "x" })),
+      says: /claim x was answered with actor c/,
+    },
+  },
   "every watcher sees the same order": {
     "two changes swapped": {
       after: (history) => secondWatch(history).unshift(...secondWatch(history).splice(1, 1)),
@@ -177,6 +199,17 @@ const PLANTS: Record<RuleName, Record<string, Plant>> = {
       says: /crashed: WorkerDeleted/,
     },
     "a stop that nobody asked for": { before: ({ calls }) => calls.splice(2, 1), says: /nobody had asked/ },
+    "a stop during the evacuation of another worker": {
+      before: ({ calls }) => (calls[2] = { ...calls[2]!, subject: "other", effect: "evacuates" }),
+      says: /nobody had asked/,
+    },
+    "a claimed actor that goes with its pool": {
+      before({ calls, log }) {
+        calls[2] = { ...calls[2]!, subject: "p", effect: "deletes" };
+        log[7] = actor("a", 3, "SUSPENDED", claimedBy("x"));
+      },
+      says: /nobody had asked/,
+    },
   },
   "a full disk refuses writes": {
     "a success": {
@@ -231,6 +264,16 @@ test("a crash passes if the worker's deletion was asked for", () => {
   const happened = story();
   happened.log[7] = actor("a", 3, "CRASHED", { reason: "WorkerDeleted" });
   happened.calls[2] = { ...happened.calls[2]!, subject: "w", effect: "deletes" };
+  expect(judge(tell(happened))).toEqual([]);
+});
+
+test.for([
+  { why: "its worker was evacuated", asked: { subject: "w", effect: "evacuates" }, fields: {} },
+  { why: "its pool was scaled", asked: { subject: "p", effect: "stops" }, fields: claimedBy() },
+] as const)("a stop passes if $why", ({ asked, fields }) => {
+  const happened = story();
+  happened.log[7] = actor("a", 3, "SUSPENDED", fields);
+  happened.calls[2] = { ...happened.calls[2]!, ...asked };
   expect(judge(tell(happened))).toEqual([]);
 });
 

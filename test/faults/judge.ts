@@ -11,6 +11,7 @@ const RULES = {
   "no answer is older than an earlier one": staleAnswers,
   "no class changes": classChanges,
   "no slot is sold twice": oversoldSlots,
+  "a claim has one actor": brokenClaims,
   "every watcher sees the same order": disorder,
   "no fault evicts an actor": evictions,
   "a full disk refuses writes": fullDiskAnswers,
@@ -36,7 +37,7 @@ function firstWatch({ watches }: History, kind: Kind): Change[] {
 function* lostWrites({ calls, ending }: History, log: Change[]) {
   const logged = new Set(log.map(({ object, deleted }) => fingerprint(object, deleted)));
   for (const { verb, effect, result } of calls) {
-    if (result && !logged.has(fingerprint(result, effect === "deletes")))
+    if (result && result.kind !== "pool" && !logged.has(fingerprint(result, effect === "deletes")))
       yield `${verb} was answered with ${describe(result)}, which is not in the log`;
   }
 
@@ -106,7 +107,8 @@ function* oversoldSlots({ runs }: History, log: Change[]) {
     if (kind === "worker") {
       if (allocated > slots && allocated > (workers.get(name)?.allocated ?? 0))
         yield `${describe(object)} has booked ${allocated} of ${slots} slots`;
-      workers.set(name, object);
+      // The last word on a name is kept, for the runs below, while a new worker of that name has yet to register.
+      workers.set(name, { ...object, slots: object.slots ?? slotsOf(name) });
     } else if (deleted || !host) {
       hosts.delete(uid);
     } else if (hosts.get(uid) !== host) {
@@ -128,6 +130,28 @@ function* oversoldSlots({ runs }: History, log: Change[]) {
   }
 }
 
+/** An id may get another actor only once its first has been deleted. */
+function* brokenClaims({ calls }: History, log: Change[]) {
+  const claimed = new Map<string, Version>();
+  for (const { object, deleted } of log) {
+    const { uid, pool, claimId } = object;
+    const owner = claimed.get(uid)?.claimId;
+    if (owner && claimId !== owner)
+      yield `${describe(object)} passed from claim ${owner} to ${claimId ?? "its pool"}`;
+    const rival =
+      !owner &&
+      claimId &&
+      [...claimed.values()].find((each) => each.pool === pool && each.claimId === claimId);
+    if (rival) yield `claim ${claimId} got ${describe(object)}, while it had ${describe(rival)}`;
+    if (claimId && !deleted) claimed.set(uid, object);
+    else claimed.delete(uid);
+  }
+  for (const { subject, claimId, result } of calls) {
+    if (claimId && result && (result.pool !== subject || result.claimId !== claimId))
+      yield `claim ${claimId} was answered with ${describe(result)}, which is not its own`;
+  }
+}
+
 function* disorder(history: History) {
   const show = (change?: Change) =>
     change ? `${fingerprint(change.object, change.deleted)} at revision ${change.revision}` : "nothing";
@@ -141,11 +165,13 @@ function* disorder(history: History) {
   }
 }
 
-/** An actor leaves its sandbox only because a client asked, or deleted its worker. */
+/** An actor leaves its sandbox only because a client asked that of it or of its pool, or evacuated or deleted its worker. */
 function* evictions({ calls }: History, log: Change[]) {
   const firstAskedMs = new Map<string, number>();
-  for (const { subject, effect, startMs } of calls)
-    if (effect) firstAskedMs.set(subject, Math.min(startMs, firstAskedMs.get(subject) ?? Infinity));
+  for (const { subject, effect, startMs } of calls) {
+    const key = effect === "evacuates" ? `evacuation of ${subject}` : subject;
+    if (effect) firstAskedMs.set(key, Math.min(startMs, firstAskedMs.get(key) ?? Infinity));
+  }
 
   const actors = new Map<string, Version>();
   for (const { object, deleted, seenMs } of log.filter(({ object }) => object.kind === "actor")) {
@@ -156,7 +182,10 @@ function* evictions({ calls }: History, log: Change[]) {
       if (before?.state !== "CRASHED" && !(object.reason === "WorkerDeleted" && asked(before?.host)))
         yield `${describe(object)} crashed: ${object.reason}`;
     } else if (before?.sandboxId && (deleted || object.sandboxId !== before.sandboxId)) {
-      if (!asked(object.name)) yield `${describe(object)} left ${before.host}, and nobody had asked`;
+      const dismissed = !object.claimId && asked(object.pool);
+      const evacuated = !deleted && asked(`evacuation of ${before.host}`);
+      if (!asked(object.name) && !dismissed && !evacuated)
+        yield `${describe(object)} left ${before.host}, and nobody had asked`;
     }
   }
 }

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Driver, SandboxFailure, type SavedSnapshot, type SnapshotRef } from "../../src/index.js";
 import type { Run } from "./history.js";
 
-/** How long a start or a save takes, so that faults find actors in the states in between. */
+/** How long a start, a save or a resize takes, so that faults find actors in the states in between. */
 const STEP_MS = 40;
 
 /** Snapshots by uuid. */
@@ -31,7 +31,7 @@ export function memoryDriver(worker: string, sandboxClass: string, durable: Shel
       return {
         address: "",
         ended: new Promise(() => undefined),
-        resize: async () => undefined,
+        resize: () => sleep(STEP_MS),
         save: (snapshot) => sleep(STEP_MS).then(() => keep(shelfOf(snapshot), actorUid, snapshot)),
         stop: async () => void (run.stopMs ??= performance.now()),
       };

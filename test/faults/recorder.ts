@@ -8,6 +8,8 @@ import {
   Code,
   ConnectError,
   reasonOf,
+  type WarmPool,
+  WarmPoolSchema,
   watchActors,
   watchWorkers,
   type Worker,
@@ -16,9 +18,11 @@ import {
 } from "../../src/index.js";
 import type { Change, History, Intent, Kind, Version } from "./history.js";
 
-export function versionOf(object: Worker | Actor): Version {
+export function versionOf(object: Worker | Actor | WarmPool): Version {
   const { name, uid, version } = object.metadata!;
   const identity = { name, uid, version: Number(version) };
+  if (object.$typeName === "berth.v1.WarmPool")
+    return { kind: "pool", ...identity, digest: digestOf(toBinary(WarmPoolSchema, object)), state: "" };
   if (object.$typeName === "ateapi.Worker") {
     const { state, defaultRuntime, capacity, allocated, agent } = object.status!;
     return {
@@ -32,7 +36,7 @@ export function versionOf(object: Worker | Actor): Version {
       connected: agent && agent.session !== "",
     };
   }
-  const { state, workerAssignment, conditions } = object.status!;
+  const { state, workerAssignment, conditions, warmPool, claimId } = object.status!;
   return {
     kind: "actor",
     ...identity,
@@ -42,12 +46,14 @@ export function versionOf(object: Worker | Actor): Version {
     sandboxClass: object.actorTemplate?.name,
     host: workerAssignment?.worker?.name,
     sandboxId: workerAssignment?.sandboxId,
+    pool: warmPool || undefined,
+    claimId: claimId || undefined,
     reason: conditions.find(({ type }) => type === "Ready")?.reason,
   };
 }
 
 /** Makes a call and records it. Gives the object that it was answered with, or undefined if it failed. */
-export async function recordCall<T extends Worker | Actor>(
+export async function recordCall<T extends Worker | Actor | WarmPool>(
   history: History,
   intent: Intent & { replica?: number },
   send: () => Promise<T | undefined>,

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type BerthClient, createBerthClient, runAgent } from "../../src/index.js";
+import { CAPACITY_MOVES } from "./capacity-moves.js";
 import { type Ending, type History, PROBE } from "./history.js";
 import { memoryDriver, type Shelf } from "./memory-driver.js";
 import { Random } from "./random.js";
 import { recordCall, recordWatch, versionOf } from "./recorder.js";
 import { until } from "./until.js";
-import { AGENTS, MOVES, populate, SLOTS, type Turn, workerIn } from "./workload.js";
+import { AGENTS, CPUS, MOVES, populate, SLOTS, SPARE, type Turn, workerIn } from "./workload.js";
 
 /** Moves begin on a timer and not one after another, so that a frozen replica does not quieten the rest. */
 const MOVE_INTERVAL_MS = 40;
@@ -88,13 +89,13 @@ export class Traffic {
     const { addresses, history } = this;
     const durable: Shelf = new Map();
     const registered = new Set<string>();
-    for (const [worker, sandboxClass] of Object.entries(AGENTS)) {
+    for (const [worker, sandboxClass] of Object.entries({ ...AGENTS, [SPARE.name]: SPARE.sandboxClass })) {
       runAgent({
         client: this.#connect(addresses.join()),
         worker,
-        create: true,
+        create: worker !== SPARE.name,
         driver: memoryDriver(worker, sandboxClass, durable, history.runs),
-        capacity: { actors: SLOTS },
+        capacity: { actors: SLOTS, resources: { limits: [{ name: "cpu", quantity: String(CPUS) }] } },
         signal: this.#closing.signal,
         random: new Random(`${this.seed} ${worker}`).next,
       }).catch((error) => history.incidents.push(`the agent of ${worker} ended: ${error}`));
@@ -106,7 +107,7 @@ export class Traffic {
   }
 
   async #move() {
-    const moves = new Random(`${this.seed} moves`).deal(MOVES);
+    const moves = new Random(`${this.seed} moves`).deal({ ...MOVES, ...CAPACITY_MOVES });
     for (let count = 0; this.#calling; count++) {
       const [, { play }] = moves.next().value;
       if (this.#work.size < MOVES_IN_FLIGHT_MAX) this.#track(play(this.#turn(`move ${count}`)));

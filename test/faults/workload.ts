@@ -1,17 +1,21 @@
-import type { Actor, BerthClient, Worker } from "../../src/index.js";
+import type { Actor, BerthClient, WarmPool, Worker } from "../../src/index.js";
 import type { Intent } from "./history.js";
 import type { Random } from "./random.js";
 
 /** Few, so that the fleet is often full and resumes compete for the last slot. */
 export const SLOTS = 3;
+/** Too few for every slot to hold an actor that has been resized. */
+export const CPUS = 4;
 /** The workers that have agents, and their classes. */
 export const AGENTS = { g0: "gvisor", g1: "gvisor", m0: "microvm", m1: "microvm" };
+/** It has an agent too, but is created only after the residents have started, since it gets evacuated. */
+export const SPARE = { name: "spare", sandboxClass: "gvisor" };
 /** Workers without agents, which come and go, and whose class is that of whichever report wins. */
 const SCRATCH_WORKERS = ["s0", "s1"];
 const RIVAL_CLASSES = ["red", "blue"];
 const CLASSES = ["gvisor", "microvm", ...RIVAL_CLASSES];
 /** Named `CLASS-N`, and few, so that calls meet on one actor. */
-const ACTORS = CLASSES.flatMap((name) =>
+export const ACTORS = CLASSES.flatMap((name) =>
   Array.from({ length: RIVAL_CLASSES.includes(name) ? 3 : 8 }, (_, index) => `${name}-${index}`),
 );
 
@@ -19,17 +23,18 @@ const ACTORS = CLASSES.flatMap((name) =>
 export interface Turn {
   readonly random: Random;
   /** Sends one call to any replica and records it. Gives undefined if it failed. */
-  call<T extends Worker | Actor>(
+  call<T extends Worker | Actor | WarmPool>(
     intent: Intent,
     send: (client: BerthClient) => Promise<T | undefined>,
   ): Promise<T | undefined>;
 }
 
 type Play = (turn: Turn) => Promise<unknown>;
+export type Move = { weight: number; play: Play };
 type Ref = ReturnType<typeof ref>;
 
 /** What clients do. A new kind of call is a new row, and whatever it promises is a new rule in judge.ts. */
-export const MOVES: Record<string, { weight: number; play: Play }> = {
+export const MOVES: Record<string, Move> = {
   create: { weight: 6, play: (turn) => createActor(turn, turn.random.pick(ACTORS)) },
   get: { weight: 3, play: onActor("GetActor", ({ control }, actor) => control.getActor({ actor })) },
   resume: {
@@ -172,11 +177,11 @@ function register({ call }: Turn, subject: string, sandboxClass: string) {
   );
 }
 
-function ref(name: string) {
+export function ref(name: string) {
   return { atespace: "default", name };
 }
 
-function actorIn({ actor }: { actor?: Actor }) {
+export function actorIn({ actor }: { actor?: Actor }) {
   return actor;
 }
 
