@@ -1,6 +1,7 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import { odds, oneOf, upTo } from "./chance.js";
-import { classOf, type History } from "./history.js";
+import { classOf } from "./fit.js";
+import type { History } from "./history.js";
 import type { Client } from "./network.js";
 import {
   ACTORS,
@@ -29,19 +30,27 @@ export interface Call {
 }
 
 const { CRASHED, RUNNING, SUSPENDED } = ActorState;
-const scoped = (name: string) => ({ atespace: ATESPACE, name });
-const anyWorker = () => ({ name: oneOf(WORKERS) });
+export const scoped = (name: string) => ({ atespace: ATESPACE, name });
+export const anyWorker = () => ({ name: oneOf(WORKERS) });
 const anyTemplate = () => scoped(oneOf(TEMPLATES).name);
 
 /** Mostly one in a state that suits the call, and otherwise any. */
-function actorIn(history: History, ...states: (ActorState | undefined)[]) {
-  const suited = ACTORS.filter((name) => states.includes(history.actor(name)?.status!.state));
+export function actorIn(history: History, ...states: (ActorState | undefined)[]) {
+  const pooled = [...history.actors.values()].filter(({ status }) => status!.warmPool);
+  const names = odds(0.3) ? [...ACTORS, ...pooled.map(({ metadata }) => metadata!.name)] : ACTORS;
+  const suited = names.filter((name) => states.includes(history.actor(name)?.status!.state));
   return scoped(oneOf(suited.length > 0 && odds(0.75) ? suited : ACTORS));
 }
 
-export function templateSpec({ name, sandboxClass, cpus: count }: (typeof TEMPLATES)[number]) {
+export function templateSpec({ name, sandboxClass, cpus: count, tolerations }: (typeof TEMPLATES)[number]) {
   const containers = [{ name: "main", command: ["work"] }];
-  return { metadata: scoped(name), containers, sandboxConfig: { sandboxClass }, resources: cpus(count) };
+  return {
+    metadata: scoped(name),
+    containers,
+    sandboxConfig: { sandboxClass },
+    resources: cpus(count),
+    tolerations,
+  };
 }
 
 export function actorSpec(name: string) {
@@ -99,8 +108,11 @@ export const CALLS: readonly Call[] = [
   {
     name: "delete actor",
     weight: 4,
-    make: ({ control, history, options }) =>
-      control.deleteActor({ actor: actorIn(history), anyState: odds(0.7) }, options),
+    make({ control, history, options }) {
+      const actor = odds(0.3) ? actorIn(history, RUNNING) : actorIn(history);
+      history.capacity.deletionsAsked.add(actor.name);
+      return control.deleteActor({ actor, anyState: odds(0.7) }, options);
+    },
   },
   {
     name: "create actor",

@@ -1,7 +1,10 @@
 import { ActorState } from "../../gen/ateapi/actor_pb.js";
+import { EvacuationState } from "../../gen/ateapi/worker_pb.js";
 import { SandboxGoal } from "../../gen/berth/v1/agent_pb.js";
 import { checkLedger } from "../../src/store/check.js";
 import type { Reader } from "../../src/store/driver.js";
+import { isWaiting } from "./capacity-rules.js";
+import { cpusOf, desiredCpus } from "./fit.js";
 import { AGENT_WORKERS } from "./settings.js";
 import type { World } from "./world.js";
 
@@ -31,7 +34,7 @@ export async function* looseEnds(world: World) {
   const { history, watcher } = world;
   yield* discrepancies(world.store.contents);
   for (const { name } of world.unanswered) yield `a call has had no answer: ${name}`;
-  for (const table of ["operations", "timers", "leftovers"] as const) {
+  for (const table of ["operations", "timers", "leftovers", "waiters"] as const) {
     if (history.fleet.count(table) > 0) yield `the ledger still has ${table}`;
   }
   for (const { worker, goal, booking } of history.fleet.all("assignments")) {
@@ -44,9 +47,45 @@ export async function* looseEnds(world: World) {
   const versions = (actors: typeof history.actors) =>
     [...actors].map(([uid, { metadata }]) => `${uid}@${metadata!.version}`);
   yield* differences("the watcher has", versions(watcher.actors), versions(history.actors));
+  yield* capacityLooseEnds(world);
   for (const { name } of AGENT_WORKERS) yield* workerLooseEnds(world, name);
   for (const store of new Set(AGENT_WORKERS.map((plan) => plan.store)))
     yield* outdatedSnapshots(world, store);
+}
+
+function* capacityLooseEnds({ history, liveMachines }: World) {
+  const { fleet, capacity } = history;
+  for (const { metadata, size, status } of fleet.all("pools")) {
+    const states = capacity.membersOf(metadata!.name).map((member) => member.status!.state);
+    if (
+      states.length !== size ||
+      status!.ready !== size ||
+      states.some((state) => state !== ActorState.RUNNING)
+    )
+      yield `pool ${metadata!.name} of size ${size} says ${status!.ready} ready, and has [${states.map((state) => ActorState[state])}]`;
+  }
+  for (const { metadata, status } of history.workers) {
+    if (status!.evacuation?.state === EvacuationState.RUNNING)
+      yield `${metadata!.name} is still being evacuated`;
+  }
+  for (const actor of history.actors.values()) {
+    const { name } = actor.metadata!;
+    const { warmPool, claimId, workerAssignment } = actor.status!;
+    if (isWaiting(actor)) yield `${name} still says that it waits`;
+    if (warmPool && !claimId && !fleet.all("pools").some(({ metadata }) => metadata!.name === warmPool))
+      yield `${name} has outlived its pool`;
+    if (!workerAssignment) continue;
+    const { worker, sandboxId } = workerAssignment;
+    const workload = liveMachines.map(({ workloads }) => workloads.get(sandboxId)).find(Boolean);
+    // After a rollback that failed, nobody knows the size, and the larger booking is right to stand.
+    if (workload?.lastResizeFailed && capacity.rolledBack.has(sandboxId)) continue;
+    const booked = cpusOf(
+      fleet.get("assignments", { scope: worker!.name, name: sandboxId })!.booking!.resources,
+    );
+    const desired = desiredCpus(fleet, actor);
+    if (booked !== desired || (workload && workload.cpus !== desired))
+      yield `${name} should have ${desired} cpus, but has ${workload?.cpus}, with ${booked} booked`;
+  }
 }
 
 function* workerLooseEnds({ history, liveMachines }: World, name: string) {

@@ -1,11 +1,12 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
-import type { Resources } from "../../gen/ateapi/common_pb.js";
-import { type Worker, WorkerState } from "../../gen/ateapi/worker_pb.js";
+import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
 import { type FleetTable, isFleetTable, type Records } from "../../src/domain/tables.js";
 import { FleetRecords } from "../../src/scheduler/fleet-records.js";
 import { decodeCommit } from "../../src/store/codec.js";
 import type { LogEntry } from "../../src/store/driver.js";
+import { CapacityRules } from "./capacity-rules.js";
+import { classOf, cpusOf, isOpenTo, templateAt } from "./fit.js";
 import type { Journal } from "./journal.js";
 
 /**
@@ -16,10 +17,13 @@ export class History {
   readonly fleet = new FleetRecords();
   /** By uid. */
   readonly actors = new Map<string, Actor>();
+  readonly capacity: CapacityRules;
   readonly #deleted = new Set<string>();
   #revision = 0;
 
-  constructor(private readonly journal: Journal) {}
+  constructor(private readonly journal: Journal) {
+    this.capacity = new CapacityRules(this, journal);
+  }
 
   get workers() {
     return this.fleet.all("workers");
@@ -42,7 +46,7 @@ export class History {
   landed(entry: LogEntry) {
     this.journal.absorb(entry.body);
     const { revision, changes } = decodeCommit(entry);
-    this.#require(
+    this.journal.require(
       revision === this.#revision + changes.length,
       `revision ${revision} leaves a gap or repeats one`,
     );
@@ -53,17 +57,22 @@ export class History {
         continue;
       }
       if (table === "workers") this.#workerChanged(record);
-      if (table === "assignments" && !deleted && !this.fleet.get(table, key)) this.#placed(record);
+      if (table === "assignments" && !deleted) {
+        const before = this.fleet.get(table, key);
+        if (before) this.capacity.rebooked(before, record);
+        else this.#placed(record);
+      }
       if (isFleetTable(table))
         this.fleet.set(table, key, deleted ? undefined : (record as Records[FleetTable]));
     }
+    this.capacity.committed();
   }
 
   /** What a caller was told must have landed. From then on, the rules below keep its snapshot. */
   acknowledged({ metadata }: Actor) {
     const { uid, name, version } = metadata!;
     const stored = this.actors.get(uid)?.metadata!.version ?? -1n;
-    this.#require(
+    this.journal.require(
       this.#deleted.has(uid) || stored >= version,
       `version ${version} of ${name} was acknowledged, but is not stored`,
     );
@@ -72,22 +81,31 @@ export class History {
   #workerChanged(worker: Worker) {
     const { name } = worker.metadata!;
     const fixed = classOf(this.worker(name));
-    this.#require(!fixed || fixed === classOf(worker), `worker ${name} changed its class from ${fixed}`);
+    this.journal.require(
+      !fixed || fixed === classOf(worker),
+      `worker ${name} changed its class from ${fixed}`,
+    );
+    if ((worker.status!.evacuation?.moved ?? 0) > (this.worker(name)?.status!.evacuation?.moved ?? 0))
+      this.journal.note("evacuee arrived", `from ${name}`);
   }
 
   #placed(assignment: Assignment) {
     const { worker: name, booking, restore } = assignment;
     const what = `${booking!.actor!.name} was placed on ${name}`;
-    const { capacity, state, agent } = this.worker(name)!.status!;
+    const worker = this.worker(name)!;
+    const { capacity } = worker.status!;
     const booked = [...this.fleet.inScope("assignments", name), assignment];
     const cpus = booked.reduce((sum, each) => sum + cpusOf(each.booking!.resources), 0);
-    this.#require(
+    this.journal.require(
       booked.length <= capacity!.actors && cpus <= cpusOf(capacity!.resources),
       `${what}, past its capacity`,
     );
-    this.#require(state === WorkerState.ACTIVE && agent?.session !== "", `${what}, which takes no actors`);
-    const latest = this.actors.get(booking!.actorUid)!.status!.snapshots.at(-1);
-    this.#require(restore?.uuid === latest?.uuid, `${what}, but not with its latest snapshot`);
+    this.journal.require(
+      isOpenTo(worker, templateAt(this.fleet, assignment.template)),
+      `${what}, which is out of service, cordoned or tainted`,
+    );
+    const latest = this.actors.get(booking!.actorUid)?.status!.snapshots.at(-1);
+    this.journal.require(restore?.uuid === latest?.uuid, `${what}, but not with its latest snapshot`);
   }
 
   #actorChanged(actor: Actor, deleted: boolean) {
@@ -96,12 +114,14 @@ export class History {
     if (deleted) {
       this.actors.delete(uid);
       this.#deleted.add(uid);
+      if (before) this.capacity.actorChanged(before, undefined);
       return;
     }
     this.actors.set(uid, actor);
+    this.capacity.actorChanged(before, actor);
     const [then, now] = [durableSnapshotOf(before), durableSnapshotOf(actor)];
     const kept = !then || now?.uuid === then.uuid || (now?.generation ?? 0) > then.generation;
-    this.#require(kept, `${name} lost its durable snapshot of generation ${then?.generation}`);
+    this.journal.require(kept, `${name} lost its durable snapshot of generation ${then?.generation}`);
     if (now && now.uuid !== then?.uuid)
       this.journal.note("snapshot made durable", `${name} ${now.generation} ${now.uuid}`);
     const { state, workerAssignment } = actor.status!;
@@ -111,21 +131,8 @@ export class History {
         `${name} ${workerAssignment?.worker!.name ?? ""} ${workerAssignment?.sandboxId ?? uid}`,
       );
   }
-
-  #require(holds: boolean, otherwise: string) {
-    if (!holds) this.journal.violation(otherwise);
-  }
 }
 
 function durableSnapshotOf(actor: Actor | undefined) {
   return actor?.status!.snapshots.find(({ durableSnapshot }) => durableSnapshot);
-}
-
-export function classOf(worker: Worker | undefined) {
-  return worker?.status!.defaultRuntime?.sandboxClass;
-}
-
-/** Every quantity in a run is a whole number of cpus. */
-function cpusOf(resources: Resources | undefined) {
-  return Number(resources?.limits[0]?.quantity ?? 0);
 }

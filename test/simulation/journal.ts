@@ -25,6 +25,10 @@ export class Journal {
     this.violations.push(message);
   }
 
+  require(holds: boolean, otherwise: string) {
+    if (!holds) this.violation(otherwise);
+  }
+
   bug(where: string, error: unknown) {
     this.violation(`${where} threw ${error instanceof Error ? error.stack : String(error)}`);
   }

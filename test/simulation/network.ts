@@ -2,7 +2,9 @@ import { create, type DescMethod, type Message, type MessageInitShape } from "@b
 import { Code, ConnectError, createClient, type Transport } from "@connectrpc/connect";
 import { Control, WorkerService } from "../../gen/ateapi/service_pb.js";
 import { AgentService } from "../../gen/berth/v1/agent_pb.js";
+import { CapacityService } from "../../gen/berth/v1/capacity_pb.js";
 import { FleetService } from "../../gen/berth/v1/fleet_pb.js";
+import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
 import { WatchService } from "../../gen/berth/v1/watch_pb.js";
 import { ANYONE } from "../../src/api/caller.js";
 import type { StreamEndpoint, UnaryEndpoint } from "../../src/api/endpoint.js";
@@ -15,7 +17,10 @@ import type { Replica } from "./replica.js";
 
 const LATENCY_MS_MAX = 15;
 
-export type Client = Pick<BerthClient, "control" | "workerService" | "fleet" | "watch" | "agent" | "close">;
+export type Client = Pick<
+  BerthClient,
+  "control" | "workerService" | "fleet" | "capacity" | "warmPools" | "watch" | "agent" | "close"
+>;
 type Direction = "up" | "down";
 type Request = MessageInitShape<DescMethod["input"]>;
 /** Which ends learn that a link has broken. The others are left to find out from its silence. */
@@ -70,6 +75,8 @@ export class Route {
       control: createClient(Control, transport),
       workerService: createClient(WorkerService, transport),
       fleet: createClient(FleetService, transport),
+      capacity: createClient(CapacityService, transport),
+      warmPools: createClient(WarmPoolService, transport),
       watch: createClient(WatchService, transport),
       agent: createClient(AgentService, transport),
       close: () => this.#wires.forEach((wire) => wire.clientEnd.abort(unavailable())),

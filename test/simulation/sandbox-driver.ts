@@ -9,11 +9,15 @@ import {
   type Task,
 } from "../../src/agent/driver.js";
 import { never, odds, oneOf, pass, unlessAborted, upTo } from "./chance.js";
+import { cpusOf } from "./fit.js";
 import type { Machine } from "./machine.js";
 import { FAULT_MS_MAX } from "./settings.js";
 import type { World } from "./world.js";
 
 const WORK_MS_MAX = 150;
+const MISHAPS = ["failed", "failed", "hung", "was slow"];
+/** Few resizes reach a driver, and a rollback needs one that hangs, so they go wrong more often. */
+const RESIZE_TROUBLE = { factor: 3, mishaps: ["failed", "hung", "hung", "was slow"] };
 
 /** Snapshots by uuid. A `late` one was outdated before its agent, which had not heard, began to write it. */
 export type Files = Map<string, { actorUid: string; generation: number; whole: boolean; late: boolean }>;
@@ -22,8 +26,13 @@ export type Files = Map<string, { actorUid: string; generation: number; whole: b
 export class Workload {
   state: "running" | "saved" | "exited" = "running";
   onExit: (failure: SandboxFailure) => void = () => undefined;
+  /** What the driver has applied. */
+  cpus: number;
+  lastResizeFailed = false;
 
-  constructor(readonly sandbox: Sandbox) {}
+  constructor(readonly sandbox: Sandbox) {
+    this.cpus = cpusOf(sandbox.resources);
+  }
 
   exit() {
     if (this.state !== "running") return;
@@ -89,6 +98,7 @@ export class SandboxDriver implements Driver {
       this.world.journal.violation(`sandbox ${sandbox.id} was started twice`);
     const workload = new Workload(sandbox);
     this.machine.workloads.set(sandbox.id, workload);
+    this.world.checkBookings();
     return this.#handle(workload);
   }
 
@@ -106,7 +116,15 @@ export class SandboxDriver implements Driver {
     return {
       address: "127.0.0.1:1",
       ended: new Promise((resolve) => (workload.onExit = resolve)),
-      resize: async () => undefined,
+      resize: async (resources, { signal }) => {
+        const cpus = cpusOf(resources);
+        workload.lastResizeFailed = true;
+        if (cpus !== workload.cpus) await this.#work("resize", signal, RESIZE_TROUBLE);
+        workload.lastResizeFailed = false;
+        workload.cpus = cpus;
+        this.world.journal.note("driver resized", `${id} ${cpus}`);
+        this.world.checkBookings();
+      },
       save: async (snapshot, { signal }) => {
         await this.#write("save", actorUid, snapshot, signal);
         if (workload.state === "exited") throw new Error("the workload ended during the save");
@@ -148,8 +166,8 @@ export class SandboxDriver implements Driver {
   }
 
   /** Only a call that can be called off may hang for good. A slow one is deaf to that. */
-  async #work(what: string, signal?: AbortSignal) {
-    const mishap = odds(this.world.mishapRate) ? oneOf(["failed", "failed", "hung", "was slow"]) : undefined;
+  async #work(what: string, signal?: AbortSignal, { factor, mishaps } = { factor: 1, mishaps: MISHAPS }) {
+    const mishap = odds(this.world.mishapRate * factor) ? oneOf(mishaps) : undefined;
     if (mishap) this.world.journal.note(`${what} ${mishap}`, this.machine.plan.name);
     if (mishap === "hung" && signal) await unlessAborted(signal, never()).catch(() => undefined);
     await pass(upTo(mishap === "was slow" ? FAULT_MS_MAX : WORK_MS_MAX));

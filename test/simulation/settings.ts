@@ -29,12 +29,21 @@ export const WORKERS = [...AGENT_WORKERS.map(({ name }) => name), PLAIN_WORKER];
 
 /** Two small actors fill a worker's slots, and a large one leaves too little cpu for a second. */
 export const TEMPLATES = [
-  { name: "small", sandboxClass: "gvisor", cpus: 1 },
-  { name: "large", sandboxClass: "gvisor", cpus: 3 },
-  { name: "other", sandboxClass: "microvm", cpus: 1 },
+  { name: "small", sandboxClass: "gvisor", cpus: 1, tolerations: [{ key: "team", value: "red" }] },
+  { name: "large", sandboxClass: "gvisor", cpus: 3, tolerations: [{ key: "team", operator: "Exists" }] },
+  { name: "other", sandboxClass: "microvm", cpus: 1, tolerations: [] },
 ];
 export const WORKER_SLOTS = 2;
 export const WORKER_CPUS = 4;
+
+export const TAINTS = ["red", "blue"].map((value) => ({ key: "team", value }));
+/** Each fits the fleet at its largest, if nothing else runs. */
+export const POOLS = [
+  { name: "p1", template: "small", sizeMax: 3 },
+  { name: "p2", template: "other", sizeMax: 2 },
+];
+/** Few, so that claims are repeated. */
+export const CLAIM_IDS = ["c1", "c2", "c3"];
 
 export function cpus(count: number) {
   return { limits: [{ name: "cpu", quantity: String(count) }] };

@@ -1,20 +1,20 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { vi } from "vitest";
 import { actorSpec, type Call, CALLS, templateSpec } from "./calls.js";
+import { CAPACITY_CALLS, poolSpec } from "./capacity-calls.js";
 import { odds, oneOf, pass, reseed, upTo, weighted } from "./chance.js";
 import { brokenRules, looseEnds } from "./checks.js";
 import { FAULTS } from "./faults.js";
-import { classOf } from "./history.js";
 import { Journal } from "./journal.js";
-import { Machine } from "./machine.js";
-import { ACTORS, AGENT_WORKERS, GRACE_MS, PLAIN_WORKER, TEMPLATES } from "./settings.js";
+import { makeRoom, restoreWorkers } from "./operator.js";
+import { ACTORS, GRACE_MS, PLAIN_WORKER, POOLS, TEMPLATES } from "./settings.js";
 import { World } from "./world.js";
 
 const START_MS = 1000;
 const STEP_MS_MAX = 600;
 const HANG_UP_MS_MAX = 300;
-/** The longest benching, of some ten grace periods, is the slowest thing to end. */
-const SETTLE_MS_MAX = 20 * GRACE_MS;
+/** The longest benching, of some ten grace periods, is the slowest thing to end, and pools refill after it. */
+const SETTLE_MS_MAX = 30 * GRACE_MS;
 const SETTLE_STEP_MS = 1000;
 
 /** Runs the world of one seed: `steps` random calls and faults, and then calm until all has settled. */
@@ -36,13 +36,14 @@ export async function simulate(seed: number, steps: number): Promise<Journal> {
 }
 
 async function populate(world: World) {
-  const { control } = world.callers.client;
+  const { control, warmPools } = world.callers.client;
   await advance(world, START_MS);
   async function create() {
     await control.createWorker({ worker: { metadata: { name: PLAIN_WORKER } } });
     for (const template of TEMPLATES)
       await control.createActorTemplate({ actorTemplate: templateSpec(template) });
     for (const name of ACTORS) await control.createActor({ actor: actorSpec(name) });
+    for (const pool of POOLS) if (odds(0.6)) await warmPools.createWarmPool({ warmPool: poolSpec(pool) });
   }
   await Promise.all([create(), advance(world, START_MS)]);
 }
@@ -50,6 +51,7 @@ async function populate(world: World) {
 /** Each seed has its own mix, since a rare path is likelier to be taken when other faults keep out of its way. */
 async function storm(world: World, steps: number) {
   const faults = FAULTS.filter(() => odds(0.6));
+  const calls = odds(0.75) ? [...CALLS, ...CAPACITY_CALLS.filter(() => odds(0.8))] : CALLS;
   const faultRate = faults.length > 0 ? oneOf([0.05, 0.15, 0.3]) : 0;
   world.mishapRate = oneOf([0, 0.1, 0.3]);
   world.store.failureRate = oneOf([0, 0.02, 0.1]);
@@ -59,7 +61,7 @@ async function storm(world: World, steps: number) {
       const victim = strike(world);
       if (victim) world.journal.note(name, victim);
     } else {
-      void call(world, weighted(CALLS));
+      void call(world, weighted(calls));
     }
     // Half the steps come so soon that they race with the one before.
     await advance(world, upTo(odds(0.5) ? STEP_MS_MAX : STEP_MS_MAX / 20));
@@ -95,36 +97,12 @@ async function settle(world: World) {
     calmMs < GRACE_MS && journal.violations.length === 0;
     waitedMs += SETTLE_STEP_MS
   ) {
-    restoreWorkers(world);
+    for (const remedy of [...restoreWorkers(world), ...makeRoom(world)]) void call(world, remedy);
     await advance(world, SETTLE_STEP_MS);
     calmMs += SETTLE_STEP_MS;
     for await (const looseEnd of looseEnds(world)) {
       calmMs = 0;
       if (waitedMs > SETTLE_MS_MAX) journal.violation(`never settled: ${looseEnd}`);
-    }
-  }
-}
-
-/** What only an operator can mend: a worker that was deleted, or registered so that its agent is refused. */
-function restoreWorkers(world: World) {
-  for (const plan of AGENT_WORKERS) {
-    const { name, sandboxClass } = plan;
-    const worker = world.history.worker(name);
-    if (!worker) {
-      void call(world, {
-        name: "restore worker",
-        make: ({ control }) => control.createWorker({ worker: { metadata: { name } } }),
-      });
-    } else if (
-      (classOf(worker) ?? sandboxClass) !== sandboxClass ||
-      (!worker.status!.agent && worker.status!.allocated)
-    ) {
-      void call(world, {
-        name: "clear worker",
-        make: ({ control }) => control.deleteWorker({ worker: { name } }),
-      });
-    } else if (!world.liveMachines.some((machine) => machine.plan === plan)) {
-      world.machines.push(new Machine(world, plan));
     }
   }
 }

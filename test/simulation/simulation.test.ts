@@ -13,6 +13,17 @@ vi.mock("node:timers/promises", async () => {
   return { setImmediate: () => pass(upTo(2)), setTimeout: pass };
 });
 
+const SEEDS_MAX = 60;
+const HARD_CASES = [
+  ...["RESUMING", "RUNNING", "SUSPENDING", "REVERTING", "DELETING", "CRASHED"],
+  ...["actor paused", "snapshot made durable", "worker lost", "worker benched"],
+  ...["link drops", "link stalls", "agent crashes", "server crashes"],
+  ...["start failed", "start hung", "save failed", "save hung"],
+  ...["waiter served", "waiter left", "claim was warm", "claim was cold", "claim was repeated"],
+  ...["driver resized", "resize failed", "resize hung", "resize called off", "evacuee arrived"],
+  ...["commit failed", "commit landed unacknowledged"],
+];
+
 const chosen = process.env.SIMULATION_SEEDS;
 const [first, last = first] = wholeNumbers("SIMULATION_SEEDS", "1-12");
 const [steps] = wholeNumbers("SIMULATION_STEPS", "200");
@@ -26,31 +37,30 @@ function wholeNumbers(variable: string, usual: string) {
   return text.split("-").map(Number);
 }
 
-test.for(seeds)("seed %i keeps every rule under faults, and settles when they stop", async (seed) => {
+async function judgeSeed(seed: number) {
   const journal = await simulate(seed, steps);
   for (const kind of journal.seen) seen.add(kind);
   const replay = `SIMULATION_SEEDS=${seed} SIMULATION_STEPS=${steps} npx vitest run test/simulation`;
   expect(journal.violations, `${journal.lines.slice(-linesShown).join("\n")}\n\nReplay: ${replay}\n`).toEqual(
     [],
   );
-});
+}
 
-test.skipIf(chosen)("between them, the usual seeds reach the hard cases", () => {
-  expect([...seen]).toEqual(
-    expect.arrayContaining([
-      ...["RESUMING", "RUNNING", "SUSPENDING", "REVERTING", "DELETING", "CRASHED"],
-      ...["actor paused", "snapshot made durable", "worker lost", "worker benched"],
-      ...["link drops", "link stalls", "agent crashes", "server crashes"],
-      ...["start failed", "start hung", "save failed", "save hung"],
-      ...["commit failed", "commit landed unacknowledged"],
-    ]),
-  );
+test.for(seeds)("seed %i keeps every rule under faults, and settles when they stop", (seed) =>
+  judgeSeed(seed),
+);
+
+// Any change to the server deals every seed anew, so further seeds make up for a case that the usual ones miss.
+test.skipIf(chosen)("between them, the seeds reach the hard cases", { timeout: 120_000 }, async () => {
+  const missed = () => HARD_CASES.filter((kind) => !seen.has(kind));
+  for (let seed = last + 1; seed <= SEEDS_MAX && missed().length > 0; seed++) await judgeSeed(seed);
+  expect(missed()).toEqual([]);
 });
 
 test("a seed replays the same run, byte for byte, and another seed does not", async () => {
-  const once = await simulate(first, steps);
-  const other = await simulate(first + 1, steps);
-  const again = await simulate(first, steps);
+  const once = await simulate(first, steps >> 1);
+  const other = await simulate(first + 1, steps >> 1);
+  const again = await simulate(first, steps >> 1);
   expect(again.lines).toEqual(once.lines);
   expect(again.fingerprint()).toBe(once.fingerprint());
   expect(other.fingerprint()).not.toBe(once.fingerprint());

@@ -1,5 +1,6 @@
 import type { Reader } from "../../src/store/driver.js";
 import { oneOf } from "./chance.js";
+import { cpusOf } from "./fit.js";
 import { History } from "./history.js";
 import type { Journal } from "./journal.js";
 import { Machine } from "./machine.js";
@@ -16,7 +17,7 @@ export class World {
   readonly store: Store;
   readonly replicas: Replica[];
   /** Those that are retired too, since their disks remain. */
-  readonly machines: Machine[];
+  readonly machines: Machine[] = [];
   /** The route of every call but the agents' and the watcher's. */
   readonly callers: Route;
   readonly watcher: Watcher;
@@ -32,19 +33,33 @@ export class World {
     this.history = new History(journal);
     this.store = new Store(journal, (entry) => {
       this.history.landed(entry);
+      this.checkBookings();
       this.unchecked.push(this.store.contents);
     });
     const placement = oneOf(["spread", "pack"] as const);
     this.replicas = oneOf([["r1"], ["r1", "r2"]]).map(
       (name) => new Replica(name, this.store, journal, placement),
     );
-    this.machines = AGENT_WORKERS.map((plan) => new Machine(this, plan));
+    for (const plan of AGENT_WORKERS) this.machines.push(new Machine(this, plan));
     this.callers = new Route(this.replicas, journal);
     this.watcher = new Watcher(new Route(this.replicas, journal), journal);
   }
 
   get liveMachines() {
     return this.machines.filter(({ retired }) => !retired);
+  }
+
+  /** No sandbox has more than is booked for it. A replaced agent hears no news, and is let off. */
+  checkBookings() {
+    const { liveMachines } = this;
+    for (const { plan, workloads } of liveMachines) {
+      if (liveMachines.filter((each) => each.plan === plan).length > 1) continue;
+      for (const [id, { state, cpus }] of workloads) {
+        const booking = this.history.fleet.get("assignments", { scope: plan.name, name: id })?.booking;
+        if (booking && state === "running" && cpus > cpusOf(booking.resources))
+          this.journal.violation(`${id} has ${cpus} cpus, and ${cpusOf(booking.resources)} are booked`);
+      }
+    }
   }
 
   snapshotStore(name: string): Files {
