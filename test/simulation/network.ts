@@ -107,9 +107,8 @@ export class Route {
       }
       await wire.travel("up");
     }
-    const responses = endpoint
-      .handle(arriving(), { signal: wire.serverEnd.signal, caller: ANYONE })
-      [Symbol.asyncIterator]();
+    const call = { signal: wire.serverEnd.signal, caller: ANYONE };
+    const responses = endpoint.handle(arriving(), call)[Symbol.asyncIterator]();
     try {
       for (;;) {
         const next = await unlessAborted(wire.clientEnd.signal, this.#answer(wire, method, responses.next()));

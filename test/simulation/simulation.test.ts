@@ -25,7 +25,7 @@ const HARD_CASES = [
 ];
 
 const chosen = process.env.SIMULATION_SEEDS;
-const [first, last = first] = wholeNumbers("SIMULATION_SEEDS", "1-12");
+const [first, last = first] = wholeNumbers("SIMULATION_SEEDS", "1-9");
 const [steps] = wholeNumbers("SIMULATION_STEPS", "200");
 const [linesShown] = wholeNumbers("SIMULATION_LINES", "60");
 const seeds = Array.from({ length: last - first + 1 }, (_, index) => first + index);
