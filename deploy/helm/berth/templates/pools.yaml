@@ -1,0 +1,90 @@
+{{- $name := include "berth.name" . }}
+{{- $part := list . "worker" }}
+{{- if .Values.pools }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}-worker
+  {{- include "berth.metadata" $part | nindent 2 }}
+{{- end }}
+{{- range include "berth.pools" . | fromJsonArray }}
+{{- $pool := printf "%s-pool-%s" $name .name }}
+{{- $sandboxed := ne .driver "process" }}
+{{- $compute := $.Values.placement.compute }}
+{{- $placement := dict "nodeSelector" (merge dict .nodeSelector $compute.nodeSelector) "tolerations" (concat $compute.tolerations .tolerations) }}
+{{- include "berth.claim" (list $ "worker" $pool .snapshots) }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $pool }}
+  {{- include "berth.metadata" $part | nindent 2 }}
+spec:
+  replicas: {{ int .replicas }}
+  selector:
+    matchLabels:
+      {{- include "berth.selector" $part | nindent 6 }}
+      ate.dev/worker-pool: {{ quote .name }}
+  template:
+    metadata:
+      labels:
+        {{- include "berth.selector" $part | nindent 8 }}
+        ate.dev/worker-pool: {{ quote .name }}
+        {{- with .labels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}-worker
+      # Tenants' code runs here, so the pod has no credential for the API server.
+      automountServiceAccountToken: false
+      # The pause process then reaps the orphans that actors leave.
+      shareProcessNamespace: true
+      # The default --operation-timeout, since a stopping agent finishes its saves.
+      terminationGracePeriodSeconds: 120
+      {{- include "berth.pod" (list $ $placement) | nindent 6 }}
+      {{- if not $sandboxed }}
+      {{- include "berth.restrictedPod" $ | nindent 6 }}
+      {{- end }}
+      containers:
+        - name: agent
+          {{- if $sandboxed }}
+          {{- include "berth.image" (list $ $.Values.image.sandboxRepository) | nindent 10 }}
+          # A sandbox is made of namespaces, mounts and cgroups.
+          securityContext: { privileged: true, runAsUser: 0 }
+          {{- else }}
+          {{- include "berth.image" (list $ $.Values.image.repository) | nindent 10 }}
+          {{- include "berth.restrictedContainer" $ | nindent 10 }}
+          {{- end }}
+          args:
+            - agent
+            - --driver={{ .driver }}
+            - {{ printf "--cpu=%v" .resources.limits.cpu | quote }}
+            - {{ printf "--memory=%s" .resources.limits.memory | quote }}
+            {{- with .actors }}
+            - --actors={{ int . }}
+            {{- end }}
+            - --data-dir=/data/worker
+            - --snapshot-dir=/snapshots/store
+            {{- include "berth.identityArgs" $ | nindent 12 }}
+          env:
+            - name: BERTH_NAME
+              valueFrom: { fieldRef: { fieldPath: metadata.uid } }
+            {{- if $sandboxed }}
+            - name: BERTH_RELAY_HOST
+              valueFrom: { fieldRef: { fieldPath: status.podIP } }
+            {{- end }}
+          resources: {{- toYaml .resources | nindent 12 }}
+          volumeMounts:
+            {{- include "berth.identityMounts" $ | nindent 12 }}
+            - { name: data, mountPath: /data }
+            - { name: snapshots, mountPath: /snapshots }
+            - { name: tmp, mountPath: /tmp }
+      volumes:
+        {{- include "berth.secretVolume" (list $ "ca.crt") | nindent 8 }}
+        {{- include "berth.identityVolume" $ | nindent 8 }}
+        - { name: data, emptyDir: {} }
+        - name: snapshots
+          persistentVolumeClaim:
+            claimName: {{ .snapshots.existingClaim | default $pool | quote }}
+        - { name: tmp, emptyDir: {} }
+{{- end }}

@@ -1,0 +1,124 @@
+image:
+  # Built from the Dockerfile's default target.
+  repository: berth
+  # Built from its target sandbox-worker, for pools of gvisor and runc.
+  sandboxRepository: berth-sandbox-worker
+  # By default the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# The controller and the test pod go with the server, or with the workers if the server is external.
+placement:
+  control:
+    nodeSelector: {}
+    tolerations: []
+  compute:
+    nodeSelector: {}
+    tolerations: []
+
+credentials:
+  # A Secret with ca.crt, tls.crt, tls.key, admin.token and probe.token. Without one, the chart makes its own.
+  existingSecret: ""
+  # The SHA-256 in hex of an existing Secret's tokens, as `admin` and `probe`, for when Helm cannot read the cluster.
+  tokenHashes: {}
+  # More DNS names for the certificate that the chart makes.
+  extraNames: []
+
+# How the server verifies the tokens of this cluster's pods.
+cluster:
+  # The `issuer` in: kubectl get --raw /.well-known/openid-configuration
+  issuer: https://kubernetes.default.svc.cluster.local
+  # Where the server asks for the issuer's keys, with its service account's token.
+  apiServer: https://kubernetes.default.svc
+  # Must be one that the API server does not accept.
+  audience: berth
+
+# Added to the policy that the chart writes.
+policy:
+  tokens: []
+  issuers: []
+  bindings: []
+  limits: {}
+  # Files beside the policy, by name, for an issuer's jwks_file or ca_file. They go in a ConfigMap: no secrets.
+  files: {}
+  # In PEM, the authorities whose client certificates identify callers.
+  clientCa: ""
+
+server:
+  enabled: true
+  # More than one needs PostgreSQL.
+  replicas: 1
+  sqlite:
+    existingClaim: ""
+    storageClassName: ""
+    accessMode: ReadWriteOnce
+    size: 10Gi
+  postgres:
+    # A Secret that holds a postgres:// URL under urlKey. It takes the place of SQLite.
+    urlSecret: ""
+    urlKey: url
+    # A Secret to mount at /etc/berth/postgres, for the URL's sslrootcert, sslcert and sslkey.
+    tlsSecret: ""
+  # Flags of `berth serve`: placement, sandbox-classes, worker-grace, operation-timeout, db-timeout and log-level.
+  flags: {}
+  service:
+    type: ClusterIP
+    annotations: {}
+  resources:
+    requests: { cpu: 500m, memory: 512Mi }
+    limits: { memory: 2Gi }
+
+# The control plane to use when server.enabled is false.
+external:
+  # HOST:PORT of gRPC.
+  server: ""
+  # https://HOST:PORT of the HTTP port, for `helm test`.
+  url: ""
+
+controller:
+  enabled: true
+  replicas: 1
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+    limits: { memory: 1Gi }
+
+# Each has a name, and may override any of poolDefaults.
+pools:
+  - name: default
+
+poolDefaults:
+  # process isolates nothing. gvisor and runc need a privileged pod.
+  driver: process
+  replicas: 2
+  # A worker's slots. 0 leaves the agent's default.
+  actors: 0
+  # The limits are also the cpu and memory that a worker offers.
+  resources:
+    limits: { cpu: "2", memory: 4Gi }
+  # On the pods, and so on their workers.
+  labels: {}
+  # Added to placement.compute.
+  nodeSelector: {}
+  tolerations: []
+  # One claim for all the pool's workers, so that each can resume the actors of the others.
+  snapshots:
+    existingClaim: ""
+    storageClassName: ""
+    accessMode: ReadWriteMany
+    size: 50Gi
+
+serviceMonitor:
+  # Needs the Prometheus Operator.
+  enabled: false
+  interval: 30s
+  labels: {}
+
+test:
+  enabled: true
+  # How long the probe retries lookups and connections.
+  timeout: 60s
+  resources:
+    requests: { cpu: 100m, memory: 128Mi }
+    limits: { memory: 256Mi }
