@@ -3,6 +3,7 @@ import { Command, CommanderError } from "commander";
 import { addAgentCommand } from "./agent.js";
 import { addCheckCommand } from "./check.js";
 import { addClaimCommand } from "./claim.js";
+import { addControllerCommand } from "./controller.js";
 import { addCreateCommand } from "./create.js";
 import { addDeleteCommand } from "./delete.js";
 import { addDemoCommand } from "./demo.js";
@@ -12,6 +13,7 @@ import { addExplainCommand } from "./explain.js";
 import { addGetCommand } from "./get.js";
 import { addLogsCommand } from "./logs.js";
 import { addPkiCommand } from "./pki.js";
+import { addProbeCommand } from "./probe.js";
 import { addRegisterCommand } from "./register.js";
 import { addResizeCommand } from "./resize.js";
 import { addRestrictCommands } from "./restrict.js";
@@ -67,6 +69,7 @@ function buildProgram(terminal: Terminal): Command {
   addServeCommand(program);
   for (const addCommand of [
     addAgentCommand,
+    addControllerCommand,
     addDemoCommand,
     addCreateCommand,
     addRegisterCommand,
@@ -85,6 +88,7 @@ function buildProgram(terminal: Terminal): Command {
     addLogsCommand,
     addExplainCommand,
     addCheckCommand,
+    addProbeCommand,
     addStoreCommand,
     addPkiCommand,
     addTokenCommand,

@@ -1,0 +1,121 @@
+import { setMaxListeners } from "node:events";
+import { Code, ConnectError } from "@connectrpc/connect";
+import type { V1Pod } from "@kubernetes/client-node";
+import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import { delay } from "../agent/delay.js";
+import { messageOf } from "../agent/messages.js";
+import { reasonOf } from "../client/errors.js";
+import { handshakeFault } from "../client/handshake.js";
+import { listPages } from "../client/pages.js";
+import { backoffMs, PodQueue } from "./pod-queue.js";
+import { isOwn, nextStep, type PodRef, refOfPod, refOfWorker } from "./pod-rules.js";
+import { describePod, type SyncContext, syncPod } from "./sync-pod.js";
+
+/** A watch that dies without a word is noticed only when it should have ended, so each is kept short. */
+const WATCH_SECONDS_MAX = 30;
+/** Keeps an API server that ends every watch at once from being asked in a tight loop. */
+const WATCH_INTERVAL_MS_MIN = 500;
+/** What a call is told when the other copy, or the worker's agent, got there first. */
+const LOST_RACES = new Set(["ALREADY_EXISTS", "NOT_FOUND", "STALE_VERSION", "WORKER_DRAINING"]);
+
+/** Keeps one worker for each worker pod. It remembers nothing that a restart could lose. */
+export class PodController {
+  /** Undefined while it has compared both lists and is watching. */
+  whyUnready: string | undefined = "starting";
+  readonly #context: SyncContext;
+  readonly #resyncMs: number;
+  readonly #queue = new PodQueue((pod, failures) => this.#sync(pod, failures));
+
+  constructor(context: SyncContext, resyncMs: number) {
+    this.#context = context;
+    this.#resyncMs = resyncMs;
+  }
+
+  /** Runs until the context's signal aborts, through any outage. */
+  async run(): Promise<void> {
+    const { pods, signal } = this.#context;
+    // Each call in flight listens.
+    setMaxListeners(0, signal);
+    for (let failures = 0; !signal.aborted;) {
+      try {
+        await this.#watchUntilResync(await this.#compareLists(), () => (failures = 0));
+      } catch (error) {
+        this.#noteFailure(error);
+        await delay(backoffMs(failures++), signal);
+      }
+    }
+    this.#queue.stop();
+    pods.dropConnections();
+  }
+
+  /** Queues every pod and worker that differ, and gives the version of the pods' list. */
+  async #compareLists(): Promise<string> {
+    const { client, pods, scope, signal } = this.#context;
+    const unmatched = new Map<string, Worker>();
+    for await (const page of listPages((request) => client.control.listWorkers(request, { signal }), {})) {
+      for (const worker of page.workers) if (isOwn(worker, scope)) unmatched.set(worker.workerPodUid, worker);
+    }
+    const version = await pods.list((pod) => {
+      const ref = refOfPod(pod);
+      if (nextStep(pod, unmatched.get(ref.uid), scope)) this.#queue.add(ref);
+      unmatched.delete(ref.uid);
+    }, signal);
+    for (const worker of unmatched.values()) this.#queue.add(refOfWorker(worker));
+    return version;
+  }
+
+  async #watchUntilResync(listed: string, onWatched: () => void): Promise<void> {
+    const { pods, scope, log, signal } = this.#context;
+    const on = {
+      open: (): void => {
+        if (this.whyUnready)
+          log.info(`watching pods in ${scope.namespace ?? "all namespaces"} at ${pods.server}`);
+        this.whyUnready = undefined;
+      },
+      change: (pod: V1Pod): void => this.#queue.add(refOfPod(pod)),
+    };
+    const resyncAtMs = performance.now() + this.#resyncMs;
+    for (let version = listed, leftMs = this.#resyncMs; leftMs > 0; leftMs = resyncAtMs - performance.now()) {
+      const seconds = Math.min(WATCH_SECONDS_MAX, Math.ceil(leftMs / 1000));
+      [version] = await Promise.all([
+        pods.watch(version, seconds, on, signal),
+        delay(WATCH_INTERVAL_MS_MIN, signal),
+      ]);
+      onWatched();
+    }
+  }
+
+  #noteFailure(error: unknown): void {
+    const { client, pods, log, signal } = this.#context;
+    if (signal.aborted) return;
+    // Whatever silenced one connection has most likely silenced the idle ones too.
+    if (!(error instanceof ConnectError)) pods.dropConnections();
+    else if (error.code === Code.DeadlineExceeded) client.close();
+    const why = describeError(error);
+    if (why !== this.whyUnready) log.warn(`trying again: ${why}`);
+    this.whyUnready = why;
+  }
+
+  async #sync(pod: PodRef, failures: number): Promise<boolean> {
+    const { log, signal } = this.#context;
+    try {
+      await syncPod(pod, this.#context);
+      return true;
+    } catch (error) {
+      if (error instanceof ConnectError && error.code === Code.InvalidArgument) {
+        log.warn(`${describePod(pod)}: refused: ${error.rawMessage}`);
+        return true;
+      }
+      // Once for each pod, or an outage would fill the log.
+      if (failures === 0 && !signal.aborted && !LOST_RACES.has(reasonOf(error) ?? ""))
+        log.warn(`${describePod(pod)}: trying again: ${describeError(error)}`);
+      return false;
+    }
+  }
+}
+
+function describeError(error: unknown): string {
+  return error instanceof ConnectError
+    ? `Berth: ${handshakeFault(error) ?? messageOf(error)}`
+    : messageOf(error);
+}

@@ -1,0 +1,63 @@
+import type { PodRef } from "./pod-rules.js";
+
+/** Enough to fill the server's batches, and few enough to be a small share of an API server. */
+const PODS_AT_ONCE_MAX = 16;
+const BACKOFF_MS_FIRST = 100;
+/** How long a pod may still wait once an outage is over. */
+const BACKOFF_MS_MAX = 10_000;
+
+/** With jitter, so that what failed together does not come back together. */
+export function backoffMs(failures: number): number {
+  return Math.min(BACKOFF_MS_MAX, BACKOFF_MS_FIRST * 2 ** failures) * (0.5 + Math.random() / 2);
+}
+
+/** Resolves to false if the pod is to be tried again. It never rejects. */
+type Work = (pod: PodRef, failures: number) => Promise<boolean>;
+
+/** The pods that need a look. It holds each once, and never works on one twice at a time. */
+export class PodQueue {
+  readonly #work: Work;
+  readonly #waiting = new Map<string, PodRef>();
+  readonly #running = new Set<string>();
+  readonly #retries = new Map<string, { failures: number; timer: NodeJS.Timeout }>();
+  #stopped = false;
+
+  constructor(work: Work) {
+    this.#work = work;
+  }
+
+  add(pod: PodRef): void {
+    if (this.#stopped) return;
+    this.#waiting.set(pod.uid, pod);
+    this.#fill();
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#waiting.clear();
+    for (const { timer } of this.#retries.values()) clearTimeout(timer);
+  }
+
+  #fill(): void {
+    for (const [uid, pod] of this.#waiting) {
+      if (this.#running.size >= PODS_AT_ONCE_MAX) return;
+      if (this.#running.has(uid)) continue;
+      this.#waiting.delete(uid);
+      void this.#run(pod);
+    }
+  }
+
+  async #run(pod: PodRef): Promise<void> {
+    const { failures = 0, timer } = this.#retries.get(pod.uid) ?? {};
+    clearTimeout(timer);
+    this.#retries.delete(pod.uid);
+    this.#running.add(pod.uid);
+    const done = await this.#work(pod, failures);
+    this.#running.delete(pod.uid);
+    if (!done && !this.#stopped) {
+      const retry = setTimeout(() => this.add(pod), backoffMs(failures));
+      this.#retries.set(pod.uid, { failures: failures + 1, timer: retry });
+    }
+    this.#fill();
+  }
+}
