@@ -1,0 +1,170 @@
+import { createHash, X509Certificate } from "node:crypto";
+import type { V1ConfigMap, V1Deployment, V1Pod, V1PodSpec, V1Role } from "@kubernetes/client-node";
+import { beforeAll, describe, expect, test } from "vitest";
+import { parse } from "yaml";
+import { createSecret, documents, list, readSecret, release } from "./chart.js";
+import { cluster } from "./cluster.js";
+
+const sha256 = (text: string) => createHash("sha256").update(text).digest("hex");
+const render = (values: object = {}) => cluster.helm("template", ...release("values", values));
+const policyIn = (maps: V1ConfigMap[]) =>
+  parse(maps.find((map) => map.metadata!.name === "berth-policy")!.data!["policy.yaml"]!);
+
+function podsIn(manifest: string): Record<string, V1PodSpec> {
+  const specs = [
+    ...documents<V1Deployment>(manifest, "Deployment").map((each) => each.spec!.template.spec!),
+    ...documents<V1Pod>(manifest, "Pod").map((each) => each.spec!),
+  ];
+  return Object.fromEntries(specs.map((spec) => [spec.containers[0]!.name, spec]));
+}
+
+describe("by default", () => {
+  let manifest: string;
+  beforeAll(async () => void (manifest = await render()));
+
+  test.for([
+    ["server", ["tls.crt", "tls.key"], true],
+    ["controller", ["ca.crt"], true],
+    ["agent", ["ca.crt"], false],
+    ["probe", ["ca.crt", "probe.token"], false],
+  ] as const)("the %s is confined, and mounts only %s", ([name, keys, callsKubernetes]) => {
+    const spec = podsIn(manifest)[name]!;
+    expect(spec.enableServiceLinks).toBe(false);
+    expect(spec.automountServiceAccountToken ?? true).toBe(callsKubernetes);
+    expect(spec.securityContext).toMatchObject({
+      runAsNonRoot: true,
+      runAsUser: 1000,
+      seccompProfile: { type: "RuntimeDefault" },
+    });
+    expect(spec.containers[0]!.securityContext).toEqual({
+      allowPrivilegeEscalation: false,
+      readOnlyRootFilesystem: true,
+      capabilities: { drop: ["ALL"] },
+    });
+    const secrets = spec.volumes!.flatMap(({ secret }) =>
+      secret ? [secret.items?.map(({ key }) => key)] : [],
+    );
+    expect(secrets).toEqual([keys]);
+  });
+
+  test.for(["agent", "controller"])("the %s has an hour's token for Berth alone", (name) => {
+    const sources = podsIn(manifest)[name]!.volumes!.flatMap(({ projected }) => projected?.sources ?? []);
+    expect(sources).toEqual([
+      { serviceAccountToken: { path: "token", audience: "berth", expirationSeconds: 3600 } },
+    ]);
+  });
+
+  test("the only Kubernetes right is the controller's, to read its namespace's pods", () => {
+    expect(documents<V1Role>(manifest, "Role").map(({ rules }) => rules)).toEqual([
+      [{ apiGroups: [""], resources: ["pods"], verbs: ["get", "list", "watch"] }],
+    ]);
+    expect(documents(manifest, "RoleBinding")).toMatchObject([{ subjects: [{ name: "berth-controller" }] }]);
+    expect(manifest).not.toContain("ClusterRole");
+  });
+
+  test("each caller has one role, and no agent creates a worker", () => {
+    const account = "jwt:cluster:system:serviceaccount:values:berth";
+    expect(policyIn(documents(manifest, "ConfigMap")).bindings).toEqual([
+      { role: "admin", subjects: ["token:admin", "token:probe"] },
+      { role: "controller", subjects: [`${account}-controller`] },
+      { role: "agent", subjects: [`${account}-worker`] },
+    ]);
+    expect(manifest).not.toMatch(/--create|BERTH_CREATE|insecure/i);
+  });
+});
+
+test("an upgrade keeps the Secret, and a new name changes only the server's pair", async () => {
+  await cluster.createNamespace("upgrade");
+  const apply = async (values: object) => {
+    await cluster.helm("upgrade", "--install", ...release("upgrade", values, "control-only"));
+    return readSecret("upgrade", "berth-credentials");
+  };
+  const first = await apply({});
+  expect(first["admin.token"]).not.toBe(first["probe.token"]);
+  expect(await apply({ server: { postgres: { urlSecret: "database" }, replicas: 2 } })).toEqual(first);
+
+  const renamed = await apply({ credentials: { extraNames: ["berth.example"] } });
+  expect(renamed).toEqual({ ...first, "tls.crt": expect.any(String), "tls.key": expect.any(String) });
+  const certificate = new X509Certificate(renamed["tls.crt"]!);
+  for (const name of ["berth.example", "berth.upgrade.svc"]) expect(certificate.checkHost(name)).toBe(name);
+  expect(certificate.verify(new X509Certificate(first["ca.crt"]!).publicKey)).toBe(true);
+  expect(policyIn(await list("upgrade", "configmaps")).tokens).toEqual([
+    { name: "admin", sha256: sha256(first["admin.token"]!) },
+    { name: "probe", sha256: sha256(first["probe.token"]!) },
+  ]);
+});
+
+test("an existing Secret's tokens are hashed, and one that lacks a key is refused", async () => {
+  await cluster.createNamespace("existing");
+  const install = (existingSecret: string) =>
+    cluster.helm("install", ...release("existing", { credentials: { existingSecret } }, "control-only"));
+  const keys = { "ca.crt": "ca", "tls.crt": "crt", "admin.token": "one\n", "probe.token": "two" };
+  await createSecret("existing", "partial", keys);
+  await createSecret("existing", "whole", { ...keys, "tls.key": "key" });
+
+  await expect(install("partial")).rejects.toThrow("the Secret partial has no key tls.key");
+  await install("whole");
+  expect(policyIn(await list("existing", "configmaps")).tokens).toEqual([
+    { name: "admin", sha256: sha256("one") },
+    { name: "probe", sha256: sha256("two") },
+  ]);
+  await expect(readSecret("existing", "berth-credentials")).rejects.toThrow("404");
+});
+
+test("values stay text, and a pool overrides only what it names", async () => {
+  const odd = 'a: "b"\n# {{ c }}';
+  const manifest = await render({
+    credentials: { existingSecret: "123", tokenHashes: { admin: sha256("a"), probe: sha256("b") } },
+    cluster: { audience: odd },
+    pools: [{ name: "007", labels: { on: "no" }, resources: { limits: { cpu: 0.5 } }, actors: 3 }],
+    serviceMonitor: { enabled: true, labels: { release: "true" } },
+  });
+  const agent = podsIn(manifest).agent!;
+  expect(agent.containers[0]!.args).toEqual(
+    expect.arrayContaining(["--cpu=0.5", "--memory=4Gi", "--actors=3"]),
+  );
+  expect(agent.volumes!.slice(0, 2)).toMatchObject([
+    { secret: { secretName: "123" } },
+    { projected: { sources: [{ serviceAccountToken: { audience: odd } }] } },
+  ]);
+  expect(
+    documents<V1Deployment>(manifest, "Deployment").map((each) => each.spec!.template.metadata!.labels),
+  ).toContainEqual(expect.objectContaining({ "ate.dev/worker-pool": "007", on: "no" }));
+  expect(policyIn(documents(manifest, "ConfigMap"))).toMatchObject({
+    issuers: [{ audience: odd }],
+    tokens: [{ sha256: sha256("a") }, { sha256: sha256("b") }],
+  });
+  expect(documents(manifest, "ServiceMonitor")).toMatchObject([
+    {
+      metadata: { labels: { release: "true" } },
+      spec: {
+        endpoints: [{ scheme: "https", tlsConfig: { ca: { secret: { name: "123", key: "ca.crt" } } } }],
+      },
+    },
+  ]);
+});
+
+const external = {
+  server: { enabled: false },
+  external: { server: "berth.example:7480", url: "https://berth.example:7481" },
+  credentials: { existingSecret: "external" },
+};
+
+test.for([
+  ["SQLite serves one replica", { server: { replicas: 2 } }],
+  ["needs external.server", { server: { enabled: false } }],
+  ["set external.url", { ...external, external: { server: "berth.example:7480" } }],
+  ["policy.limits would have no effect", { ...external, policy: { limits: { calls_per_second: 1 } } }],
+  ["names another control plane", { external: external.external }],
+  ["cannot read admin.token from the Secret absent", { credentials: { existingSecret: "absent" } }],
+  ["must be Berth's own", { cluster: { audience: "https://kubernetes.default.svc" } }],
+  ["pools need controller.enabled", { controller: { enabled: false } }],
+  ["pool a is given twice", { pools: [{ name: "a" }, { name: "a" }] }],
+  ["would offer its whole node", { poolDefaults: { resources: { limits: { cpu: null } } } }],
+  ["sandbox-classes leaves out", { server: { flags: { "sandbox-classes": "gvisor" } } }],
+  ["cannot set the label", { pools: [{ name: "a", labels: { "ate.dev/worker-pool": "b" } }] }],
+  ["/pools/0/driver", { pools: [{ name: "a", driver: "docker" }] }],
+  ["'insecure' not allowed", { server: { flags: { insecure: "1" } } }],
+] as const)("refuses with: %s", async ([message, values]) => {
+  await expect(render(values)).rejects.toThrow(message);
+});
