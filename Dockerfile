@@ -11,7 +11,7 @@ COPY gen gen
 COPY src src
 RUN npm run build && chmod +x dist/src/cli/main.js && npm prune --omit=dev --ignore-scripts
 
-FROM node:${NODE_VERSION}-bookworm-slim
+FROM node:${NODE_VERSION}-bookworm-slim AS base
 COPY LICENSE package.json /app/
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
@@ -31,3 +31,17 @@ HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
     CMD ["node", "-e", "const ask = (scheme, otherwise) => require(scheme).get({ host: '127.0.0.1', port: process.env.BERTH_HTTP_LISTEN.split(':').pop(), path: '/readyz', rejectUnauthorized: false }, (r) => process.exit(r.statusCode === 200 ? 0 : 1)).on('error', otherwise); ask('https', () => ask('http', () => process.exit(1)))"]
 ENTRYPOINT ["berth"]
 CMD ["serve"]
+
+# A worker for the gvisor and runc drivers. Run it privileged, since it makes namespaces, mounts and cgroups.
+FROM base AS sandbox-worker
+USER 0:0
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends busybox-static ca-certificates runc runsc skopeo socat umoci \
+    && rm -rf /var/lib/apt/lists/*
+WORKDIR /data
+# An agent has no health port.
+HEALTHCHECK NONE
+CMD ["agent"]
+
+# The last stage is the default target.
+FROM base
