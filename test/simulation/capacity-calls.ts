@@ -1,6 +1,7 @@
 import { ActorState } from "../../gen/ateapi/actor_pb.js";
 import { actorIn, anyWorker, type Call, scoped } from "./calls.js";
 import { odds, oneOf, pass, upTo } from "./chance.js";
+import { roomFor, templateAt } from "./fit.js";
 import type { History } from "./history.js";
 import { CLAIM_IDS, cpus, POOLS, TAINTS, WORKER_CPUS } from "./settings.js";
 
@@ -13,6 +14,16 @@ const ENDLESS_SECONDS = 3600;
 function anyPool(history: History) {
   const existing = oneOf(history.fleet.all("pools"))?.metadata!.name;
   return scoped(existing && odds(0.8) ? existing : oneOf(POOLS).name);
+}
+
+/** The workers of actors that have room elsewhere. Draining is final, so evacuations are mostly kept for these. */
+function movableFrom({ actors, fleet }: History) {
+  return [...actors.values()].flatMap(({ status, actorTemplate }) => {
+    const host = status!.workerAssignment?.worker!.name;
+    if (!host || (status!.warmPool && !status!.claimId)) return [];
+    const room = roomFor(fleet, templateAt(fleet, actorTemplate));
+    return room.some(({ metadata }) => metadata!.name !== host) ? host : [];
+  });
 }
 
 export function poolSpec({ name, template, sizeMax }: (typeof POOLS)[number]) {
@@ -109,10 +120,10 @@ export const CAPACITY_CALLS: readonly Call[] = [
   },
   {
     name: "evacuate",
-    weight: 3,
+    weight: 8,
     make: ({ capacity, history }) =>
       capacity.evacuateWorker({
-        worker: { name: oneOf(history.fleet.all("assignments"))?.worker ?? anyWorker().name },
+        worker: { name: oneOf(movableFrom(history)) ?? (odds(0.2) ? anyWorker().name : "nowhere") },
         timeoutSeconds: 1 + upTo(PATIENCE_SECONDS_MAX),
         dryRun: odds(0.2),
         allowColdStart: odds(0.5),

@@ -17,7 +17,7 @@ import type { World } from "./world.js";
 const WORK_MS_MAX = 150;
 const MISHAPS = ["failed", "failed", "hung", "was slow"];
 /** Few resizes reach a driver, and a rollback needs one that hangs, so they go wrong more often. */
-const RESIZE_TROUBLE = { factor: 3, mishaps: ["failed", "hung", "hung", "was slow"] };
+const RESIZE_TROUBLE = { factor: 5, mishaps: ["failed", "failed", "hung", "hung", "was slow"] };
 
 /** Snapshots by uuid. A `late` one was outdated before its agent, which had not heard, began to write it. */
 export type Files = Map<string, { actorUid: string; generation: number; whole: boolean; late: boolean }>;
