@@ -1,7 +1,9 @@
+import { isIP } from "node:net";
 import { availableParallelism, totalmem } from "node:os";
 import { join } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { AgentLog } from "../agent/messages.js";
+import { REGISTRY } from "../agent/oci/image-reference.js";
 import { DNS_LABEL } from "../domain/names.js";
 import { parseSlots, quantityOption, resourcesOf, type SizeFlags } from "./flags.js";
 import { withSession } from "./session.js";
@@ -18,6 +20,10 @@ interface Flags extends SizeFlags {
   readonly actors?: number;
   readonly dataDir?: string;
   readonly snapshotDir: string;
+  readonly driver: "process" | "gvisor" | "runc";
+  readonly imageDir?: string;
+  readonly insecureRegistry?: string[];
+  readonly relayHost?: string;
 }
 
 export function addAgentCommand(program: Command, terminal: Terminal): void {
@@ -26,6 +32,7 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
     .summary("Run a worker's agent, which starts its actors")
     .description(
       "Run a worker's agent, which starts, saves and stops the actors that are placed there.\n\n" +
+        "The gvisor and runc drivers run a container's image in a sandbox, and need root. Their actors outlive the agent, and the next one adopts them.\n\n" +
         "The process driver runs a container's command as a child of the agent, with the agent's privileges. It isolates nothing, uses no image and enforces no limit. Its actors end with the agent, and are then CRASHED with their last durable snapshot: suspend them first.",
     )
     .addHelpText(
@@ -33,18 +40,28 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
       examples(
         "berth agent --name w1 --driver process --create",
         "berth agent --name w2 --driver process --actors 4 --snapshot-dir /mnt/snapshots",
+        "berth agent --name w3 --driver gvisor --create --image-dir /srv/images",
       ),
     );
   addSettings(command, agentOptions());
   command.action((flags: Flags) => {
     const create = isSwitchedOn(command, "create");
+    const { driver, imageDir, insecureRegistry: insecureRegistries, relayHost } = flags;
+    if (driver === "process" && (imageDir ?? insecureRegistries ?? relayHost))
+      command.error("error: --image-dir, --insecure-registry and --relay-host are for gvisor and runc");
     return withSession(command, terminal, async ({ client }) => {
       const signal = stopSignal();
-      const { runProcessAgent } = await import("../agent/process/process-agent.js");
       const { name: worker, dataDir = join(DATA_ROOT, "workers", worker), snapshotDir } = flags;
       const log = logTo(terminal);
       const capacity = capacityOf(flags);
-      await runProcessAgent({ client, worker, capacity, create, dataDir, snapshotDir, log, signal });
+      const options = { client, worker, capacity, create, dataDir, snapshotDir, log, signal };
+      if (driver === "process") {
+        const { runProcessAgent } = await import("../agent/process/process-agent.js");
+        await runProcessAgent(options);
+      } else {
+        const { runOciAgent } = await import("../agent/oci/oci-agent.js");
+        await runOciAgent({ ...options, sandboxClass: driver, imageDir, insecureRegistries, relayHost });
+      }
       log.info("stopped");
     });
   });
@@ -78,7 +95,7 @@ function agentOptions(): Option[] {
       .argParser(workerName)
       .makeOptionMandatory(),
     new Option("--driver <driver>", "what runs the actors, which is also the worker's class (required)")
-      .choices(["process"])
+      .choices(["process", "gvisor", "runc"])
       .makeOptionMandatory(),
     new Option("--create", "create the worker if it is absent at start-up, rather than wait for it"),
     new Option(
@@ -97,6 +114,18 @@ function agentOptions(): Option[] {
     )
       .argParser(directory)
       .default(`${DATA_ROOT}/snapshots`),
+    new Option(
+      "--image-dir <directory>",
+      "where the OCI layouts are that templates may name as oci:PATH",
+    ).argParser(directory),
+    new Option(
+      "--insecure-registry <hosts>",
+      "registries, as HOST:PORT with commas between, that need no TLS",
+    ).argParser(registries),
+    new Option(
+      "--relay-host <ip>",
+      "this host's address at which callers reach sandboxes; by default 127.0.0.1",
+    ).argParser(ownAddress),
   ];
 }
 
@@ -114,4 +143,17 @@ function workerName(text: string): string {
 function directory(text: string): string {
   if (text === "") throw new InvalidArgumentError("Give a directory.");
   return text;
+}
+
+function registries(text: string, earlier: string[] = []): string[] {
+  const hosts = text.split(",").map((host) => host.trim());
+  if (hosts.every((host) => REGISTRY.test(host))) return [...earlier, ...hosts];
+  throw new InvalidArgumentError("Give hosts as images name them, with no scheme, such as 127.0.0.1:5000.");
+}
+
+function ownAddress(text: string): string {
+  if (isIP(text) && /[1-9a-f]/i.test(text)) return text;
+  throw new InvalidArgumentError(
+    "Give one IP address of this host, since callers are told to connect to it.",
+  );
 }

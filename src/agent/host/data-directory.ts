@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { mkdir, readFile, realpath, rename } from "node:fs/promises";
+import { mkdir, readdir, readFile, realpath, rename } from "node:fs/promises";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import type { LedgerRecord } from "../driver.js";
@@ -18,7 +18,11 @@ export interface DataDirectory {
   release(): void;
 }
 
-export async function openDataDirectory(path: string, worker: string): Promise<DataDirectory> {
+export async function openDataDirectory(
+  path: string,
+  worker: string,
+  driver = "process",
+): Promise<DataDirectory> {
   await mkdir(path, { recursive: true, mode: PRIVATE_DIRECTORY });
   const root = await realpath(path);
   const [sandboxes, paused] = [join(root, "sandboxes"), join(root, "paused")];
@@ -26,6 +30,7 @@ export async function openDataDirectory(path: string, worker: string): Promise<D
   try {
     await claim(root, worker, [sandboxes, paused]);
     for (const each of [sandboxes, paused]) await mkdir(each, { recursive: true, mode: PRIVATE_DIRECTORY });
+    await claimForDriver(root, driver, sandboxes);
     await syncDirectory(root);
     return { sandboxes, paused, ledger: await ledgerRecord(root), release };
   } catch (error) {
@@ -59,6 +64,16 @@ async function claim(root: string, worker: string, emptied: string[]): Promise<v
   if (foreign)
     throw new Error(`no agent made ${foreign}, and this one would empty it; use another directory`);
   await writeSynced(record, `${worker}\n`);
+}
+
+/** A driver would take another's sandboxes for leftovers, and remove their files while they run. */
+async function claimForDriver(root: string, driver: string, sandboxes: string): Promise<void> {
+  const record = join(root, "driver");
+  const last = (await readFile(record, "utf8").catch(ignoring("ENOENT")))?.trim() || "process";
+  if (last === driver) return;
+  if ((await readdir(sandboxes)).length > 0)
+    throw new Error(`it holds sandboxes of the ${last} driver; use that driver, or another directory`);
+  await writeSynced(record, `${driver}\n`);
 }
 
 async function ledgerRecord(root: string): Promise<LedgerRecord> {

@@ -1,0 +1,107 @@
+import { renameSync, writeFileSync } from "node:fs";
+import { chown, lstat, mkdir, readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import type { Container, Volume } from "../../../gen/ateapi/template_pb.js";
+import { SandboxFailure } from "../driver.js";
+import { fileName, ignoring, PRIVATE_DIRECTORY, removeTree } from "../host/files.js";
+import { placeSchema } from "./cgroup.js";
+import { monitorSchema } from "./container.js";
+import type { Image } from "./image-cache.js";
+import { DIGEST } from "./image-reference.js";
+import { mountRoot, unmountBelow } from "./mounts.js";
+import { ociSpec, RELAY_USER } from "./oci-spec.js";
+
+const recordSchema = z.object({
+  actorUid: z.string(),
+  cgroup: placeSchema,
+  digest: z.string().optional(),
+  monitor: monitorSchema.optional(),
+  ports: z.object({ inner: z.int(), host: z.int() }).optional(),
+  /** Whether another agent may take the sandbox over: it has turned ready, and is not on its way out. */
+  adoptable: z.boolean(),
+});
+
+/** What the next agent process needs in order to adopt a sandbox, or to remove all of it. */
+export type SandboxRecord = z.infer<typeof recordSchema>;
+
+/** A sandbox's directory. */
+export class Bundle {
+  readonly directory: string;
+  readonly volumes: string;
+  readonly sockets: string;
+  /** A checkpoint on its way to or from a snapshot. */
+  readonly memory: string;
+  readonly #record: string;
+
+  constructor(directory: string) {
+    this.directory = directory;
+    this.volumes = join(directory, "volumes");
+    this.sockets = join(directory, "sockets");
+    this.memory = join(directory, "memory");
+    this.#record = join(directory, "sandbox.json");
+  }
+
+  /** Not synced, since no sandbox outlives a power cut. */
+  writeRecord(record: SandboxRecord): void {
+    writeFileSync(`${this.#record}.partial`, JSON.stringify(record));
+    renameSync(`${this.#record}.partial`, this.#record);
+  }
+
+  readRecord(): Promise<SandboxRecord | undefined> {
+    return readFile(this.#record, "utf8")
+      .then((text) => recordSchema.parse(JSON.parse(text)))
+      .catch((error: unknown) =>
+        error instanceof SyntaxError || error instanceof z.ZodError
+          ? undefined
+          : ignoring("ENOENT", "ENOTDIR")(error),
+      );
+  }
+
+  /** Makes all that the runtime reads, around any volumes that were restored. */
+  async assemble(
+    { container, volumes, image }: { container: Container; volumes: readonly Volume[]; image: Image },
+    host: { tools: string; cgroup: string },
+  ): Promise<void> {
+    const spec = ociSpec(container, image.settings, {
+      ...host,
+      volumes: this.volumes,
+      sockets: this.sockets,
+    });
+    await writeFile(join(this.directory, "config.json"), JSON.stringify(spec));
+    await mkdir(this.volumes, { recursive: true, mode: PRIVATE_DIRECTORY });
+    for (const { name } of volumes) {
+      const path = join(this.volumes, fileName(name));
+      const restored = await lstat(path).catch(ignoring("ENOENT"));
+      if (!restored) await makeOwned(path, image.settings.user, 0o755);
+      // The runtime would follow a link, and mount whatever part of the host it names.
+      else if (!restored.isDirectory())
+        throw new SandboxFailure("SnapshotDamaged", `the snapshot's volume ${name} is not a directory`);
+    }
+    await makeOwned(this.sockets, { uid: RELAY_USER, gid: RELAY_USER }, PRIVATE_DIRECTORY);
+    await mountRoot(this.directory, image.rootfs);
+  }
+
+  /** Memory refers to the image's files, so a checkpoint says which image that was, wherever its tag goes. */
+  async prepareCheckpoint(digest: string): Promise<void> {
+    await removeTree(this.memory);
+    await mkdir(this.memory, PRIVATE_DIRECTORY);
+    await writeFile(join(this.memory, "image"), digest);
+  }
+
+  async imageOfCheckpoint(): Promise<string> {
+    const digest = await readFile(join(this.memory, "image"), "utf8").catch(ignoring("ENOENT"));
+    if (digest && DIGEST.test(digest)) return digest;
+    throw new SandboxFailure("SnapshotDamaged", "the snapshot does not say which image it was taken of");
+  }
+
+  async remove(): Promise<void> {
+    await unmountBelow(this.directory);
+    await removeTree(this.directory);
+  }
+}
+
+async function makeOwned(path: string, owner: { uid: number; gid: number }, mode: number): Promise<void> {
+  await mkdir(path, mode);
+  await chown(path, owner.uid, owner.gid);
+}

@@ -1,0 +1,143 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, existsSync, openSync, rmSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { z } from "zod";
+import { bootId, processRow, sendSignal } from "../process/process-table.js";
+import { runTool, toolEnvironment, waitFor } from "./host-tool.js";
+import { relayProcess } from "./oci-spec.js";
+import type { OciRuntime } from "./runtimes.js";
+
+/** Time to write many gigabytes of memory. */
+export const CHECKPOINT_TIMEOUT_MS = 10 * 60_000;
+/** A process that another agent started sends this one no signal when it ends. */
+const ADOPTED_POLL_MS = 250;
+
+export const monitorSchema = z.object({ boot: z.string(), pid: z.int(), startTicks: z.number() });
+
+/** The runtime's own process, which lives as long as the workload and ends with its status. */
+export type Monitor = z.infer<typeof monitorSchema>;
+
+export function isAlive(monitor: Monitor | undefined): boolean {
+  const row = monitor?.boot === bootId() ? processRow(monitor.pid) : undefined;
+  return row !== undefined && row.startTicks === monitor?.startTicks && !row.dead;
+}
+
+export function killMonitor(monitor: Monitor | undefined): void {
+  if (monitor?.boot === bootId()) sendSignal(monitor.pid, monitor.startTicks, "SIGKILL");
+}
+
+/** A bundle as its runtime sees it. The runtime keeps its state in the bundle, and so leaves none behind. */
+export class Container {
+  readonly #runtime: OciRuntime;
+  readonly #directory: string;
+  readonly #id: string;
+  #unwatch: (() => void) | undefined;
+
+  constructor(runtime: OciRuntime, directory: string) {
+    this.#runtime = runtime;
+    this.#directory = directory;
+    this.#id = `berth-${basename(directory)}`;
+  }
+
+  /** Starts the monitor in a session of its own, where it outlives the agent. */
+  async launch(
+    { output, checkpoint }: { output: string; checkpoint?: string },
+    onEnd: (how: string, clean: boolean) => void,
+  ): Promise<Monitor> {
+    const { program, runFlags } = this.#runtime;
+    const verb = checkpoint ? ["restore", "--image-path", checkpoint] : ["run", ...runFlags];
+    const args = this.#args(...verb, "--bundle", this.#directory, "--pid-file", this.#pidFile, this.#id);
+    rmSync(this.#pidFile, { force: true });
+    const fd = openSync(output, "r+");
+    let child: ChildProcess;
+    try {
+      child = spawn(program, args, {
+        cwd: "/",
+        env: toolEnvironment(),
+        detached: true,
+        stdio: ["ignore", fd, fd],
+      });
+    } finally {
+      closeSync(fd);
+    }
+    const row = child.pid === undefined ? undefined : processRow(child.pid);
+    await once(child, "spawn");
+    if (!row) throw new Error(`${program} is not in the process table`);
+    const ended = (status: number | null, signal: string | null): void =>
+      onEnd(signal ? `was killed by ${signal}` : `exited with status ${status ?? 0}`, status === 0);
+    child.once("exit", ended).unref();
+    this.#unwatch = () => child.off("exit", ended);
+    return { boot: bootId(), pid: row.pid, startTicks: row.startTicks };
+  }
+
+  watch(monitor: Monitor, onEnd: (how: string, clean: boolean) => void): void {
+    const timer = setInterval(() => {
+      if (isAlive(monitor)) return;
+      clearInterval(timer);
+      onEnd("ended, with a status that only the agent that started it could have seen", false);
+    }, ADOPTED_POLL_MS);
+    this.#unwatch = () => clearInterval(timer);
+  }
+
+  unwatch(): void {
+    this.#unwatch?.();
+  }
+
+  async started(signal: AbortSignal): Promise<void> {
+    const { program, earlyPidFile } = this.#runtime;
+    const isRunning = async (): Promise<boolean> =>
+      existsSync(this.#pidFile) && (!earlyPidFile || (await this.status()) === "running");
+    await waitFor(`${program} to start the sandbox`, isRunning, signal);
+  }
+
+  /** Such as `running` or `paused`. Undefined if the runtime cannot say. */
+  status(): Promise<string | undefined> {
+    return runTool(this.#runtime.program, this.#args("state", this.#id))
+      .then((json) => z.object({ status: z.string() }).parse(JSON.parse(json.toString())).status)
+      .catch(() => undefined);
+  }
+
+  async pause(): Promise<void> {
+    await runTool(this.#runtime.program, this.#args("pause", this.#id));
+  }
+
+  async resume(): Promise<void> {
+    await runTool(this.#runtime.program, this.#args("resume", this.#id));
+  }
+
+  /** Ends the sandbox, and may do so even if it fails. */
+  async checkpoint(directory: string): Promise<void> {
+    const args = this.#args("checkpoint", "--image-path", directory, this.#id);
+    await runTool(this.#runtime.program, args, { timeoutMs: CHECKPOINT_TIMEOUT_MS });
+  }
+
+  async runAsRelay(command: string[]): Promise<void> {
+    await runTool(this.#runtime.program, await this.#execArgs(command));
+  }
+
+  /** In a session of its own, since runc would pass a terminal's signals on. */
+  async spawnAsRelay(command: string[]): Promise<ChildProcess> {
+    return spawn(this.#runtime.program, await this.#execArgs(command), {
+      env: toolEnvironment(),
+      detached: true,
+      stdio: ["ignore", "ignore", "pipe"],
+    });
+  }
+
+  get #pidFile(): string {
+    return join(this.#directory, "pid");
+  }
+
+  /** From a file, since with flags the process would inherit the workload's capabilities and environment. */
+  async #execArgs(command: string[]): Promise<string[]> {
+    const file = join(this.#directory, "exec.json");
+    await writeFile(file, JSON.stringify(relayProcess(command)));
+    return this.#args("exec", "--process", file, this.#id);
+  }
+
+  #args(...words: string[]): string[] {
+    return ["--root", join(this.#directory, "state"), ...this.#runtime.flags, ...words];
+  }
+}

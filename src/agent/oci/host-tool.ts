@@ -1,0 +1,68 @@
+import { execFile } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** The tools take milliseconds, so this only catches one that hangs. */
+export const TOOL_TIMEOUT_MS = 30_000;
+/** Registries take manifests of up to 4 MiB, the most that a tool has reason to print. */
+const TOOL_OUTPUT_BYTES_MAX = 4 * 2 ** 20;
+/** The pause between looks is a tenth of the time waited so far, within these bounds. */
+const PAUSE_MS_MIN = 2;
+const PAUSE_MS_MAX = 100;
+
+/** The agent's own variables would change what a runtime does: `NOTIFY_SOCKET` has runc mount that socket. */
+export function toolEnvironment(): NodeJS.ProcessEnv {
+  return { PATH: process.env.PATH };
+}
+
+export interface ToolOptions {
+  readonly cwd?: string;
+  readonly env?: NodeJS.ProcessEnv;
+  readonly signal?: AbortSignal;
+  readonly timeoutMs?: number;
+}
+
+/** Runs a program with no shell, and gives its output. It settles only once the program has ended. */
+export function runTool(
+  program: string,
+  args: readonly string[],
+  options: ToolOptions = {},
+): Promise<Buffer> {
+  const { cwd, env = toolEnvironment(), signal, timeoutMs = TOOL_TIMEOUT_MS } = options;
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const bounds = { timeout: timeoutMs, killSignal: "SIGKILL", maxBuffer: TOOL_OUTPUT_BYTES_MAX } as const;
+    const kill = (): void => void child.kill("SIGKILL");
+    const child = execFile(program, args, { cwd, env, encoding: "buffer", ...bounds }, (error, out, said) => {
+      signal?.removeEventListener("abort", kill);
+      if (!error) return resolve(out);
+      if (signal?.aborted) return reject(signal.reason as Error);
+      const fault = error.killed ? `no result within ${timeoutMs / 1000} s` : plainly(said.toString());
+      reject(
+        new Error(`${program}: ${fault || `it ended with ${error.signal ?? error.code ?? "an error"}`}`),
+      );
+    });
+    signal?.addEventListener("abort", kill);
+  });
+}
+
+/** Looks until `look` gives something. For what the kernel and the runtimes announce in no other way. */
+export async function waitFor<Found>(
+  what: string,
+  look: () => Promise<Found | false | undefined> | Found | false | undefined,
+  signal?: AbortSignal,
+): Promise<Found> {
+  const startMs = performance.now();
+  for (;;) {
+    signal?.throwIfAborted();
+    const found = await look();
+    if (found) return found;
+    const waitedMs = performance.now() - startMs;
+    if (waitedMs > TOOL_TIMEOUT_MS) throw new Error(`waited ${TOOL_TIMEOUT_MS / 1000} s for ${what}`);
+    await sleep(Math.min(Math.max(waitedMs / 10, PAUSE_MS_MIN), PAUSE_MS_MAX));
+  }
+}
+
+/** skopeo and runc wrap their message in a log line. */
+function plainly(text: string): string {
+  return (/level=(?:fatal|error) msg="(.*)"\s*$/.exec(text)?.[1]?.replaceAll('\\"', '"') ?? text).trim();
+}

@@ -1,0 +1,98 @@
+import { join } from "node:path";
+import type { Container } from "../../../gen/ateapi/template_pb.js";
+import { SandboxFailure } from "../driver.js";
+import { fileName } from "../host/files.js";
+import { capabilitiesOf } from "./capabilities.js";
+import type { ImageSettings } from "./image-source.js";
+import { HOSTNAME, SOCKETS_MOUNT, TOOLS_MOUNT } from "./relay-tools.js";
+
+/** Far above the ids that images use, so that "every process of this user" means the relay alone. */
+export const RELAY_USER = 2_000_000_001;
+/** For each of /tmp and /dev/shm, which are memory, in a sandbox that may have no memory limit. */
+const SCRATCH_BYTES_MAX = 256 * 2 ** 20;
+/** What the kernel says of the host, and takes orders through. */
+const MASKED =
+  `/proc/acpi /proc/asound /proc/kcore /proc/keys /proc/latency_stats /proc/sched_debug /proc/scsi
+  /proc/timer_list /proc/timer_stats /sys/devices/virtual/powercap /sys/firmware`.split(/\s+/);
+const READ_ONLY = ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
+
+export interface HostPaths {
+  readonly volumes: string;
+  readonly sockets: string;
+  readonly tools: string;
+  readonly cgroup: string;
+}
+
+/** A bundle's config.json. The limits are not in it, since the agent sets them on the cgroup. */
+export function ociSpec(container: Container, image: ImageSettings, paths: HostPaths): object {
+  const inert = ["nosuid", "nodev"];
+  const special = (destination: string, type: string, ...options: string[]): object => ({
+    destination,
+    type,
+    source: type,
+    options,
+  });
+  const bind = (destination: string, source: string, access: "ro" | "rw"): object => ({
+    destination,
+    type: "bind",
+    source,
+    options: ["bind", access, ...inert],
+  });
+  const scratch = [...inert, "mode=1777", `size=${SCRATCH_BYTES_MAX}`];
+  const volumes = container.volumeMounts.toSorted((a, b) => a.mountPath.length - b.mountPath.length);
+  const isVolume = (path: string): boolean => volumes.some(({ mountPath }) => mountPath === path);
+  return {
+    ociVersion: "1.0.2",
+    hostname: HOSTNAME,
+    root: { path: "rootfs", readonly: true },
+    process: workloadProcess(container, image),
+    mounts: [
+      special("/proc", "proc", ...inert, "noexec"),
+      special("/sys", "sysfs", ...inert, "noexec", "ro"),
+      special("/dev", "tmpfs", "nosuid", "mode=755", "size=65536"),
+      special("/dev/pts", "devpts", "nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620"),
+      special("/dev/shm", "tmpfs", ...scratch),
+      ...(isVolume("/tmp") ? [] : [special("/tmp", "tmpfs", ...scratch)]),
+      bind(TOOLS_MOUNT, paths.tools, "ro"),
+      bind(SOCKETS_MOUNT, paths.sockets, "rw"),
+      ...(isVolume("/etc") ? [] : [bind("/etc/hosts", join(paths.tools, "hosts"), "ro")]),
+      ...volumes.map(({ name, mountPath }) => bind(mountPath, join(paths.volumes, fileName(name)), "rw")),
+    ],
+    linux: {
+      cgroupsPath: paths.cgroup,
+      namespaces: ["pid", "network", "ipc", "uts", "mount"].map((type) => ({ type })),
+      // The runtime adds /dev/null and its like.
+      resources: { devices: [{ allow: false, access: "rwm" }] },
+      maskedPaths: MASKED,
+      readonlyPaths: READ_ONLY,
+    },
+  };
+}
+
+export function relayProcess(args: string[]): object {
+  const user = { uid: RELAY_USER, gid: RELAY_USER };
+  return { args, user, cwd: "/", env: [`PATH=${TOOLS_MOUNT}`], capabilities: {}, noNewPrivileges: true };
+}
+
+/** As in Kubernetes, a `command` replaces the entrypoint and its arguments, and `args` only the arguments. */
+function workloadProcess(container: Container, { entrypoint, cmd, env, cwd, user }: ImageSettings): object {
+  const { command, args: given, securityContext } = container;
+  const args =
+    command.length > 0 ? [...command, ...given] : [...entrypoint, ...(given.length > 0 ? given : cmd)];
+  if (!args[0])
+    throw new SandboxFailure("CommandNotFound", "neither the image nor the template has a command");
+  if (user.uid === RELAY_USER)
+    throw new SandboxFailure("ImageInvalid", `the image's user, ${RELAY_USER}, is kept for the relay`);
+  const isReplaced = (entry: string): boolean =>
+    container.env.some(({ name }) => entry.startsWith(`${name}=`));
+  const bounding = capabilitiesOf(securityContext?.capabilities);
+  const held = user.uid === 0 ? bounding : [];
+  return {
+    args,
+    user,
+    cwd,
+    env: [...env.filter((entry) => !isReplaced(entry)), ...container.env.map((e) => `${e.name}=${e.value}`)],
+    capabilities: { bounding, permitted: held, effective: held },
+    noNewPrivileges: true,
+  };
+}
