@@ -29,7 +29,9 @@ export function mountTable(): Mount[] {
 export async function mountRoot(directory: string, image: string): Promise<void> {
   const names = ["rootfs", "work", ...MOUNT_POINTS.map((name) => `upper/${name}`)];
   await Promise.all(names.map((name) => mkdir(join(directory, name), { recursive: true })));
-  for (const name of ["upper", "upper/.berth"]) await chmod(join(directory, name), 0o755);
+  for (const name of ["upper", "upper/.berth", "upper/dev"]) await chmod(join(directory, name), 0o755);
+  // runc gives a tmpfs the mode of its mount point, whatever the mount's options say.
+  await chmod(join(directory, "upper/tmp"), 0o1777);
   // Relative, since a comma or a colon in the data directory's path would be read as a separator.
   const options = `nodev,nosuid,lowerdir=${relative(directory, image)},upperdir=upper,workdir=work`;
   await runTool("mount", ["--no-mtab", "-t", "overlay", "-o", options, "berth", "rootfs"], {

@@ -78,7 +78,7 @@ export class Relay {
   }
 
   async ready(signal?: AbortSignal): Promise<void> {
-    if (!this.#starting && this.#inside?.socket && this.#inside.child.exitCode === null) return;
+    if (!this.#starting && this.#inside?.socket && !hasExited(this.#inside)) return;
     await (this.#starting ??= this.#start(signal).finally(() => (this.#starting = undefined)));
   }
 
@@ -104,20 +104,30 @@ export class Relay {
   async #serve(caller: Socket): Promise<void> {
     this.#callers.add(caller);
     caller.on("error", () => undefined).once("close", () => this.#callers.delete(caller));
-    const inside = this.#inside;
-    const tooSoon =
-      inside && inside.child.exitCode !== null && Date.now() - inside.sinceMs < RESTART_PAUSE_MS;
-    if (!this.#open || (tooSoon && !this.#starting)) return void caller.destroy();
-    await this.ready().catch(() => caller.destroy());
-    const socket = this.#inside?.socket;
-    if (!socket || caller.destroyed) return void caller.destroy();
-
-    // Through the handle, so that it no longer matters what the workload puts at the socket's path.
-    const inner = connect({ path: `/proc/self/fd/${socket.fd}`, allowHalfOpen: true });
+    const inner = await this.#connect(caller).catch(() => undefined);
+    if (!inner || caller.destroyed) {
+      inner?.destroy();
+      return void caller.destroy();
+    }
     inner.on("error", () => caller.destroy()).once("close", () => caller.destroySoon());
     // After an orderly end, the last of what the caller sent may still be on its way in.
     caller.once("close", () => (caller.readableEnded ? inner.destroySoon() : inner.destroy()));
     caller.pipe(inner).pipe(caller);
+  }
+
+  async #connect(caller: Socket): Promise<Socket> {
+    const last = this.#inside;
+    const tooSoon = last && hasExited(last) && performance.now() - last.sinceMs < RESTART_PAUSE_MS;
+    if (!this.#open || (tooSoon && !this.#starting)) throw new Error("the relay is not running");
+    await this.ready();
+    // The socket exists a moment before it listens, and refuses callers until then.
+    return waitFor("the relay to accept", async () => {
+      const inside = this.#inside;
+      if (!inside?.socket || hasExited(inside) || caller.destroyed) throw new Error("the call is over");
+      // Through the handle, so that it no longer matters what the workload puts at the socket's path.
+      const inner = connect({ path: `/proc/self/fd/${inside.socket.fd}`, allowHalfOpen: true });
+      return once(inner, "connect").then(() => inner, ignoring("ECONNREFUSED", "EAGAIN"));
+    });
   }
 
   async #start(signal: AbortSignal | undefined): Promise<void> {
@@ -130,7 +140,12 @@ export class Relay {
     const child = await this.#container.spawnAsRelay(
       toolCommand("socat", `-t${HALF_CLOSED_SECONDS_MAX}`, listen, target),
     );
-    const inside: Inside = { child, path: join(this.#sockets, name), sinceMs: Date.now(), over: false };
+    const inside: Inside = {
+      child,
+      path: join(this.#sockets, name),
+      sinceMs: performance.now(),
+      over: false,
+    };
     this.#inside = inside;
     const said = new OutputTail();
     child.stderr?.on("data", (chunk: Buffer) => inside.socket ?? said.append(chunk));
@@ -163,6 +178,10 @@ export class Relay {
     await inside.socket?.close();
     await unlink(inside.path).catch(ignoring("ENOENT", "EISDIR"));
   }
+}
+
+function hasExited({ child }: Inside): boolean {
+  return child.exitCode !== null || child.signalCode !== null;
 }
 
 /** The workload can write to the socket's directory, and a link there could name any socket of the host. */
