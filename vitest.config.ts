@@ -4,6 +4,8 @@ import { findPostgres } from "./test/support/postgres.js";
 const BOTH_STORES = "test/{api,store,scenarios}/**/*.test.ts";
 /** It mocks modules, so it cannot share them with other files. */
 const SIMULATION = "test/simulation/*.test.ts";
+/** They need root and the runtimes, so only `npm run test:sandboxes` runs them. */
+const SANDBOXES = "test/sandboxes/*.test.ts";
 const POSTGRES_ONLY = ["test/store/postgres/**", "test/scenarios/replicas.test.ts"];
 const NOT_ON_POSTGRES = ["test/store/sqlite-*.test.ts", "test/api/wire-table.test.ts"];
 /** Without PostgreSQL this file stands for the whole half, as one skipped test. */
@@ -24,18 +26,20 @@ export default defineConfig(({ mode }) => ({
     projects:
       mode === "fixtures"
         ? [onPostgres("fixtures", ["test/fixtures/write-format.ts"])]
-        : [
-            {
-              extends: true,
-              test: {
-                name: "sqlite",
-                include: ["test/**/*.test.ts"],
-                exclude: [...POSTGRES_ONLY, SIMULATION, "test/kubernetes/**"],
+        : mode === "sandboxes"
+          ? [{ extends: true, test: { name: "sandboxes", include: [SANDBOXES] } }]
+          : [
+              {
+                extends: true,
+                test: {
+                  name: "sqlite",
+                  include: ["test/**/*.test.ts"],
+                  exclude: [...POSTGRES_ONLY, SIMULATION, SANDBOXES, "test/kubernetes/**"],
+                },
               },
-            },
-            { extends: true, test: { name: "simulation", include: [SIMULATION], isolate: true } },
-            onPostgres("postgres", [findPostgres() ? BOTH_STORES : POSTGRES_STAND_IN]),
-          ],
+              { extends: true, test: { name: "simulation", include: [SIMULATION], isolate: true } },
+              onPostgres("postgres", [findPostgres() ? BOTH_STORES : POSTGRES_STAND_IN]),
+            ],
     // Generous, since a timeout here only catches a hang: no test measures speed.
     testTimeout: 60_000,
     hookTimeout: 60_000,

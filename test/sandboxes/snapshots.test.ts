@@ -1,0 +1,115 @@
+import { appendFileSync, mkdirSync, readdirSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect } from "vitest";
+import { SnapshotFidelity } from "../../src/index.js";
+import { hostOf, ref, stateOf } from "../support/driver.js";
+import { CLASSES, test } from "./support.js";
+
+/** A PATH on which runsc is the real one, but for what `clause` of a shell's `case` catches. */
+function pathWithRunsc(directory: string, clause: string) {
+  mkdirSync(directory);
+  const script = `#!/bin/sh\nPATH=\${PATH#*:}\ncase "$*" in ${clause} ;; esac\nexec runsc "$@"\n`;
+  writeFileSync(join(directory, "runsc"), script, { mode: 0o755 });
+  return { PATH: `${directory}:${process.env.PATH}` };
+}
+
+test("a count that is only in memory goes on on another worker, with the image that it had", async ({
+  berth,
+  host,
+}) => {
+  await Promise.all([host.agent("w1", "gvisor"), host.agent("w2", "gvisor")]);
+  const first = hostOf(await host.running("a", "gvisor"));
+  expect([await host.count("a"), await host.count("a")]).toEqual([1, 2]);
+  await host.inside("a", "echo kept >/var/data/note");
+  const { status, metadata } = await berth.suspend("a");
+  expect(status!.snapshots).toMatchObject([{ fidelity: SnapshotFidelity.MEMORY }]);
+  await host.expectNothingLeft();
+
+  host.buildImage("counter", { edition: "2" });
+  await berth.control.drainWorker({ worker: { name: first } });
+  expect(hostOf(await berth.resume("a"))).toBe(first === "w1" ? "w2" : "w1");
+  expect(await host.count("a")).toBe(3);
+  expect(await host.inside("a", "cat /var/data/note /www/ready")).toBe("kept\n1");
+
+  await berth.pause("a");
+  await berth.resume("a");
+  expect(await host.count("a")).toBe(4);
+  await berth.suspend("a");
+  await expect.poll(() => host.list("snapshots", metadata!.uid)).toEqual([expect.not.stringMatching(/^1-/)]);
+  await host.expectNothingLeft();
+});
+
+test("memory is not restored under another version, but a cold start has the volumes", async ({
+  berth,
+  host,
+}) => {
+  await host.agent("w1", "gvisor");
+  await host.running("a", "gvisor");
+  await host.count("a");
+  await host.inside("a", "echo kept >/var/data/note");
+  await berth.suspend("a");
+  await berth.control.drainWorker({ worker: { name: "w1" } });
+  await host.agent(
+    "w2",
+    "gvisor",
+    pathWithRunsc(host.path("bin"), "--version) echo runsc version other; exit"),
+  );
+
+  await expect(berth.resume("a")).rejects.toThrow(/runtime|restore/);
+  expect(stateOf(await berth.getActor("a"))).toBe("SUSPENDED");
+  await berth.control.resumeActor({ actor: ref("a"), allowColdStart: true });
+  expect([await host.count("a"), await host.inside("a", "cat /var/data/note")]).toEqual([1, "kept"]);
+});
+
+test.for(CLASSES)(
+  "under %s, a store that has gone leaves the actor running",
+  async (driver, { berth, host }) => {
+    await host.agent("w", driver);
+    await host.running("a", driver);
+    expect(await host.count("a")).toBe(1);
+    renameSync(host.path("snapshots"), host.path("away"));
+    await expect(berth.suspend("a")).rejects.toThrow("is it mounted?");
+    expect([stateOf(await berth.getActor("a")), await host.count("a")]).toEqual(["RUNNING", 2]);
+    renameSync(host.path("away"), host.path("snapshots"));
+    await berth.suspend("a");
+    await host.expectNothingLeft();
+  },
+);
+
+test("a checkpoint that fails and ends the sandbox is a crash", async ({ berth, host }) => {
+  await host.agent(
+    "w",
+    "gvisor",
+    pathWithRunsc(host.path("bin"), '*" checkpoint "*) runsc "$@"; echo no space >&2; exit 1'),
+  );
+  await host.running("a", "gvisor");
+  await expect(berth.suspend("a")).rejects.toThrow();
+  expect(await host.crashOf("a")).toMatch(/^SandboxLost: .*no space/);
+  await host.expectNothingLeft();
+});
+
+test("gVisor saves volumes alone if asked, links stay links, and damage is found", async ({
+  berth,
+  host,
+}) => {
+  await host.agent("w", "gvisor");
+  mkdirSync(host.path("outside"));
+  await host.running("a", "gvisor", {}, { snapshotConfig: { preferredFidelity: SnapshotFidelity.VOLUMES } });
+  await host.inside("a", `echo kept >/var/data/note; ln -s '${host.path("outside")}' /var/data/out`);
+  expect((await berth.suspend("a")).status!.snapshots).toMatchObject([
+    { fidelity: SnapshotFidelity.VOLUMES },
+  ]);
+  await berth.resume("a");
+  expect(await host.inside("a", "cat /var/data/note; touch /var/data/out/x")).toMatch(
+    /^kept\n.*No such file/,
+  );
+  expect(host.list("outside")).toEqual([]);
+
+  const actor = host.path("snapshots", (await berth.suspend("a")).metadata!.uid);
+  await expect.poll(() => readdirSync(actor)).toHaveLength(1);
+  appendFileSync(join(actor, readdirSync(actor)[0]!, "0"), "x");
+  await expect(berth.resume("a")).rejects.toThrow();
+  expect(await host.crashOf("a")).toMatch(/^SnapshotDamaged: .*checksum/);
+  await host.expectNothingLeft();
+  expect(readdirSync(actor)).toHaveLength(1);
+});
