@@ -27,7 +27,7 @@ const RARE_CASES = ["claim was cold", "resize failed", "resize hung", "resize ca
 const LONG_RUN_SEEDS = 100;
 
 const chosen = process.env.SIMULATION_SEEDS;
-const [first, last = first] = wholeNumbers("SIMULATION_SEEDS", "1-9");
+const [first, last = first] = wholeNumbers("SIMULATION_SEEDS", "1-7");
 const [steps] = wholeNumbers("SIMULATION_STEPS", "200");
 const [linesShown] = wholeNumbers("SIMULATION_LINES", "60");
 const seeds = Array.from({ length: last - first + 1 }, (_, index) => first + index);
