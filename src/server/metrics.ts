@@ -21,6 +21,7 @@ const LEVELS = {
 /** What is read afresh for each scrape. */
 export interface Readings {
   readonly pools: readonly PoolCensus[];
+  readonly templateClasses: readonly string[];
   readonly waiting: readonly { sandboxClass: string; reason: string; actors: number }[];
   readonly warmPools: readonly { sandboxClass: string; size: number; ready: number }[];
   readonly levels: Record<keyof typeof LEVELS, number>;
@@ -101,7 +102,7 @@ export class Metrics {
     ([name, help]) => [name as keyof typeof LEVELS, this.#gauge(name, help, [])] as const,
   );
 
-  async render({ pools, waiting, warmPools, levels }: Readings): Promise<string> {
+  async render({ pools, templateClasses, waiting, warmPools, levels }: Readings): Promise<string> {
     for (const gauge of [
       this.#workers,
       this.#slots,
@@ -113,6 +114,11 @@ export class Metrics {
     ])
       gauge.reset();
     for (const pool of pools) this.#addPool(pool);
+    // An autoscaler needs to see the demand fall to zero, not vanish, even for a class with no workers.
+    for (const sandboxClass of new Set([...templateClasses, ...pools.map((pool) => pool.sandboxClass)])) {
+      for (const reason of ["FLEET_FULL", "NO_MATCHING_WORKER"])
+        this.#waiting.labels(sandboxClass, reason).set(0);
+    }
     for (const { sandboxClass, reason, actors } of waiting)
       this.#waiting.labels(sandboxClass, reason).inc(actors);
     for (const { sandboxClass, size, ready } of warmPools) {
@@ -129,9 +135,6 @@ export class Metrics {
     }
     for (const [by, workers] of Object.entries(sums.restricted))
       this.#restricted.labels(sums.sandboxClass, by).inc(workers);
-    // An autoscaler needs to see the demand fall to zero, not vanish.
-    for (const reason of ["FLEET_FULL", "NO_MATCHING_WORKER"])
-      this.#waiting.labels(sums.sandboxClass, reason).inc(0);
     for (const state of ["booked", "free"] as const) {
       this.#slots.labels(sums.sandboxClass, state).inc(sums[state].slots);
       this.#cpu.labels(sums.sandboxClass, state).inc(toUnits(sums[state].cpu));

@@ -51,6 +51,7 @@ export function operatorPages(
 function read({ writer, sessions, feed }: ControlPlane, reloadFaults: number): Promise<Readings> {
   return writer.look((fleet) => ({
     pools: fleet.census.pools(),
+    templateClasses: fleet.all("templates").map(templateClass),
     waiting: fleet.line.lanes().flatMap(({ demand: { sandboxClass }, waiters }) => {
       const full = waiters.filter(({ reason }) => reason === "FLEET_FULL").length;
       return [
