@@ -31,8 +31,11 @@ export function addExplainCommand(program: Command, terminal: Terminal): void {
           await printDocument(terminal, flags.output, ExplainPlacementResponseSchema, answer);
         } else {
           terminal.print(`actor ${name} (class ${answer.sandboxClass}): ${inFlags(answer.summary)}`);
-          const tainted = answer.exclusions.find(({ rule }) => rule === PlacementRule.TAINT);
-          if (tainted) terminal.print(`${countText(tainted.workers, "worker")} ${tainted.description}`);
+          // The summary names no taint and counts no cordon.
+          for (const { rule, workers, description } of answer.exclusions) {
+            if (rule === PlacementRule.TAINT || description.endsWith("cordoned)"))
+              terminal.print(`${countText(workers, "worker")} ${description}`);
+          }
           terminal.print(circumstances(await actors.get(client, actor)));
         }
       }),

@@ -142,6 +142,7 @@ test("a cordon keeps actors off until it is lifted", async ({ berth, cli }) => {
   expect(await cli("cordon worker w1")).toEqual(printed("worker w1 is cordoned, and hosts 0 actors"));
   expect(rowsOf(await cli("get workers"))).toMatchObject([{ STATE: "ACTIVE,Cordoned" }]);
   expect((await cli("resume actor a1")).code).toBe(1);
+  expect((await cli("explain actor a1")).stdout).toContain("\n1 worker unavailable (1 cordoned)\n");
   expect(await cli("uncordon worker w1")).toEqual(printed("worker w1 is uncordoned, and hosts 0 actors"));
   expect((await cli("resume actor a1")).code).toBe(0);
 });
