@@ -34,12 +34,6 @@ type Terms = Pick<Evacuation, "allowColdStart" | "startTime">;
  */
 export function planEvacuation(ledger: Ledger, worker: Worker, terms: Terms): Step[] {
   const { name } = metadataOf(worker);
-  const suspending = ledger.fleet.inScope("timers", String(TimerKind.EVACUATE)).flatMap((timer) => {
-    const { moves, allowColdStart } = present(workerNamed(ledger, timer.worker).status?.evacuation);
-    return moves
-      .filter(({ state }) => state === MoveState.SUSPENDING)
-      .map(({ actor, worker: target }) => ({ ref: present(actor), target, allowColdStart }));
-  });
   const residents = [
     ...ledger.fleet
       .inScope("assignments", name)
@@ -47,19 +41,39 @@ export function planEvacuation(ledger: Ledger, worker: Worker, terms: Terms): St
     ...ledger.fleet.inScope("holdings", name).map(({ actor }) => present(actor)),
   ];
   const keys = new Map(residents.map((ref) => [pathOf(ref), keyOf(ref)]));
-  ledger.needActors([...keys.values(), ...suspending.map(({ ref }) => keyOf(ref))]);
+  ledger.needActors([...keys.values()]);
+
+  return besideEvacuees(ledger, (draft, evacuees) => {
+    for (const path of evacuees) keys.delete(path);
+    return [...keys]
+      .sort(([a], [b]) => (a < b ? -1 : 1))
+      .map(([, key]) => stepFor(draft, worker, present(draft.get("actors", key)), terms));
+  });
+}
+
+/** Rehearses `ask` with room booked for the actors that any evacuation is suspending, and gives it their paths. */
+export function besideEvacuees<Result>(
+  ledger: Ledger,
+  ask: (draft: Ledger, evacuees: readonly string[]) => Result,
+): Result {
+  const suspending = ledger.fleet.inScope("timers", String(TimerKind.EVACUATE)).flatMap((timer) => {
+    const { moves, allowColdStart } = present(workerNamed(ledger, timer.worker).status?.evacuation);
+    return moves
+      .filter(({ state }) => state === MoveState.SUSPENDING)
+      .map(({ actor, worker: target }) => ({ ref: present(actor), target, allowColdStart }));
+  });
+  ledger.needActors(suspending.map(({ ref }) => keyOf(ref)));
 
   return ledger.rehearse((draft) => {
+    const evacuees: string[] = [];
     for (const { ref, target, allowColdStart } of suspending) {
       const actor = draft.get("actors", keyOf(ref));
       // The stored move may be out of date: an actor whose save has failed is a resident again.
       if (!actor || stateOf(actor) !== ActorState.SUSPENDING || !hostOf(actor)) continue;
-      keys.delete(pathOf(ref));
+      evacuees.push(pathOf(ref));
       reserve(draft, actor, allowColdStart, target);
     }
-    return [...keys]
-      .sort(([a], [b]) => (a < b ? -1 : 1))
-      .map(([, key]) => stepFor(draft, worker, present(draft.get("actors", key)), terms));
+    return ask(draft, evacuees);
   });
 }
 

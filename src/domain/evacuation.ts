@@ -97,11 +97,27 @@ export function tendEvacuation(ledger: Ledger, name: string): void {
 /** Resumes an actor that has just been saved, if an evacuation was what suspended it. */
 export function resumeEvacuee(ledger: Ledger, source: Worker, actor: Actor): void {
   const evacuation = source.status?.evacuation;
+  const move = savingMove(evacuation, actor);
+  if (evacuation && move) resume(ledger, actor, move, evacuation);
+}
+
+/** For a caller who asks for the suspend that an evacuation has begun: the actor is then not to be resumed. */
+export function callOffMove(ledger: Ledger, actor: Actor): void {
+  const host = hostOf(actor);
+  if (host === undefined) return;
+  const source = workerNamed(ledger, host);
+  const evacuation = source.status?.evacuation;
+  const move = savingMove(evacuation, actor);
+  if (!evacuation || !move) return;
+  const moves = evacuation.moves.filter((each) => each !== move);
+  saveStatus(ledger, source, { evacuation: { ...evacuation, moves } });
+}
+
+function savingMove(evacuation: Evacuation | undefined, actor: Actor): Move | undefined {
   const path = pathOf(metadataOf(actor));
-  const move = evacuation?.moves.find(
+  return evacuation?.moves.find(
     (each) => each.state === MoveState.SUSPENDING && pathOf(present(each.actor)) === path,
   );
-  if (evacuation && move) resume(ledger, actor, move, evacuation);
 }
 
 /** The evacuation with its moves as their actors now stand, less the blocked ones, which are worked out afresh. */

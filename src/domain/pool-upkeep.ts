@@ -5,6 +5,7 @@ import type { Member } from "../../gen/berth/store/v1/store_pb.js";
 import { type WarmPool, WarmPoolStatusSchema } from "../../gen/berth/v1/warm_pool_pb.js";
 import { workerNamed } from "./bookings.js";
 import { type Cause, conditionOf, falseBecause, trueBecause, withCondition } from "./conditions.js";
+import { besideEvacuees } from "./evacuation-plan.js";
 import type { Ledger } from "./ledger.js";
 import { plan } from "./placement.js";
 import { Refusal } from "./refusal.js";
@@ -72,9 +73,12 @@ function fill(ledger: Ledger, key: Key): Refusal | undefined {
   if (ledger.clock.nowMs < retryAtMs) return undefined;
   const allowed = failures > 0 ? 1 - countStarting(members) : FETCH_AHEAD_ACTORS;
   for (let left = Math.min(allowed, pool.size - members.length); left > 0; left--) {
-    const { target } = plan(ledger, actorSpec(pool), false, (demand) => ledger.fleet.choose(demand));
+    // A member stops sooner than its neighbours are saved, so its replacement would be first to their room.
+    const { target } = besideEvacuees(ledger, (draft) =>
+      plan(draft, actorSpec(pool), false, (demand) => draft.fleet.choose(demand)),
+    );
     if (target instanceof Refusal) return target;
-    startActor(ledger, present(ledger.get("pools", key)));
+    startActor(ledger, present(ledger.get("pools", key)), "", metadataOf(target).name);
   }
   return undefined;
 }

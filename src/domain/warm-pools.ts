@@ -89,7 +89,7 @@ export function actorSpec(pool: WarmPool, name = ""): Actor {
 }
 
 /** Creates and resumes the pool's next actor: a member or, given the id of a claim, a cold one for that. */
-export function startActor(ledger: Ledger, pool: WarmPool, claimId = ""): Actor {
+export function startActor(ledger: Ledger, pool: WarmPool, claimId = "", preferred?: string): Actor {
   const status = present(pool.status);
   let number = status.namesUsed;
   const ahead = (): Key[] =>
@@ -101,7 +101,12 @@ export function startActor(ledger: Ledger, pool: WarmPool, claimId = ""): Actor 
   }
   save(ledger, "pools", { ...pool, status: { ...status, namesUsed: number + 1n } });
   const created = createActor(ledger, actorSpec(pool, numbered(pool, number).name));
-  return resumeActor(ledger, withStatus(created, { warmPool: metadataOf(pool).name, claimId }));
+  return resumeActor(
+    ledger,
+    withStatus(created, { warmPool: metadataOf(pool).name, claimId }),
+    false,
+    preferred,
+  );
 }
 
 export function dismiss(ledger: Ledger, members: readonly Member[]): void {

@@ -99,6 +99,34 @@ test("each goes where it was planned to, so one that is saved early takes no oth
   expect(await hosts(berth, "large", "small")).toEqual(["wide", "narrow"]);
 });
 
+test("a pool's replacement does not take the room of an actor that is being saved", async ({ berth }) => {
+  const agent = await source(berth, "a");
+  await createPool(berth, 1);
+  await poolWith(berth, { ready: 1 });
+  await berth.agent("w2", { actors: 1 });
+  agent.script.SAVED = "hold";
+  await evacuate(berth, "w1");
+  await poolWith(berth, { ready: 0, Filled: "FALSE FleetFull" });
+
+  await berth.agent("w3", { actors: 1 });
+  await poolWith(berth, { ready: 1 });
+  expect((await members(berth)).map(hostOf)).toEqual(["w3"]);
+  agent.release();
+  await evacuationWith(berth, "w1", { state: "COMPLETE", moved: 1 });
+  expect(await hosts(berth, "a")).toEqual(["w2"]);
+});
+
+test("an actor that its owner suspends during its move stays suspended", async ({ berth }) => {
+  const agent = await source(berth, "a", "b");
+  await berth.agent("w2", { actors: 2 });
+  agent.hold();
+  await evacuate(berth, "w1");
+  await berth.control.suspendActor({ actor: ref("a"), noWait: true });
+  agent.release();
+  await evacuationWith(berth, "w1", { state: "COMPLETE", moved: 1 });
+  expect(await hosts(berth, "a", "b")).toEqual([undefined, "w2"]);
+});
+
 test("an actor whose save fails is named and runs on, and a second call retries it", async ({ berth }) => {
   const agent = await source(berth, "a");
   await berth.agent("w2");

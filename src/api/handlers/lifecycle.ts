@@ -3,6 +3,7 @@ import type { Actor } from "../../../gen/ateapi/actor_pb.js";
 import { Control, WorkerService } from "../../../gen/ateapi/service_pb.js";
 import { Verb } from "../../../gen/berth/store/v1/store_pb.js";
 import { hostOf } from "../../domain/bookings.js";
+import { callOffMove } from "../../domain/evacuation.js";
 import type { Ledger } from "../../domain/ledger.js";
 import { deleteActor, revertActor, suspendActor } from "../../domain/lifecycle.js";
 import { Refusal } from "../../domain/refusal.js";
@@ -15,7 +16,11 @@ import { isOwnWorker } from "../own-node.js";
 import { deleteOptions, scopedRef, uid, unscopedRef } from "../validation/common.js";
 import { operate } from "./operate.js";
 
-const suspend = (ledger: Ledger, actor: Actor): Actor => suspendActor(ledger, actor, Verb.SUSPEND);
+function suspend(ledger: Ledger, actor: Actor): Actor {
+  callOffMove(ledger, actor);
+  return suspendActor(ledger, actor, Verb.SUSPEND);
+}
+
 const pause = (ledger: Ledger, actor: Actor): Actor => suspendActor(ledger, actor, Verb.PAUSE);
 
 export function lifecycleEndpoints(context: ApiContext): Endpoint[] {
