@@ -68,7 +68,7 @@ export function buildTestImage(layout: string, { tag = "latest", user = "app", e
   }
 }
 
-export function digestOfTag(layout: string, tag: string): string {
+function digestOfTag(layout: string, tag: string): string {
   const { manifests } = JSON.parse(readFileSync(join(layout, "index.json"), "utf8")) as {
     manifests: { digest: string; annotations: Record<string, string> }[];
   };

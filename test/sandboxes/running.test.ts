@@ -125,6 +125,7 @@ describe.each(CLASSES)("under %s", (driver) => {
   });
 
   test("the next agent adopts what runs, and removes what no longer belongs", async ({ berth, host }) => {
+    host.buildImage("counter", { user: "root" });
     let agent = await host.agent("w", driver);
     await host.running("a", driver);
     const address = await host.address("a");

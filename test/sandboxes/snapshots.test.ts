@@ -88,6 +88,14 @@ test("a checkpoint that fails and ends the sandbox is a crash", async ({ berth, 
   await host.expectNothingLeft();
 });
 
+test("a checkpoint that never began leaves the actor running", async ({ berth, host }) => {
+  await host.agent("w", "gvisor", pathWithRunsc(host.path("bin"), '*" checkpoint "*) echo busy >&2; exit 1'));
+  await host.running("a", "gvisor");
+  expect(await host.count("a")).toBe(1);
+  await expect(berth.suspend("a")).rejects.toThrow("busy");
+  expect([stateOf(await berth.getActor("a")), await host.count("a")]).toEqual(["RUNNING", 2]);
+});
+
 test("gVisor saves volumes alone if asked, links stay links, and damage is found", async ({
   berth,
   host,

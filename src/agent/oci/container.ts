@@ -76,7 +76,7 @@ export class Container {
     const timer = setInterval(() => {
       if (isAlive(monitor)) return;
       clearInterval(timer);
-      onEnd("ended, with a status that only the agent that started it could have seen", false);
+      onEnd("ended, with a status that the agent could not see", false);
     }, ADOPTED_POLL_MS);
     this.#unwatch = () => clearInterval(timer);
   }

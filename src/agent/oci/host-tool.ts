@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** The tools take milliseconds, so this only catches one that hangs. */
-export const TOOL_TIMEOUT_MS = 30_000;
+const TOOL_TIMEOUT_MS = 30_000;
 /** Registries take manifests of up to 4 MiB, the most that a tool has reason to print. */
 const TOOL_OUTPUT_BYTES_MAX = 4 * 2 ** 20;
 /** The pause between looks is a tenth of the time waited so far, within these bounds. */
@@ -34,12 +34,10 @@ export function runTool(
     const kill = (): void => void child.kill("SIGKILL");
     const child = execFile(program, args, { cwd, env, encoding: "buffer", ...bounds }, (error, out, said) => {
       signal?.removeEventListener("abort", kill);
-      if (!error) return resolve(out);
-      if (signal?.aborted) return reject(signal.reason as Error);
-      const fault = error.killed ? `no result within ${timeoutMs / 1000} s` : plainly(said.toString());
-      reject(
-        new Error(`${program}: ${fault || `it ended with ${error.signal ?? error.code ?? "an error"}`}`),
-      );
+      const fault = error?.killed ? `no result within ${timeoutMs / 1000} s` : plainly(said.toString());
+      if (!error) resolve(out);
+      else if (signal?.aborted) reject(signal.reason as Error);
+      else reject(new Error(`${program}: ${fault || `it ended with ${error.signal ?? error.code ?? "an error"}`}`));
     });
     signal?.addEventListener("abort", kill);
   });

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { mkdir } from "node:fs/promises";
 import { basename } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Resources, SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import type { Container as ContainerSpec, Volume } from "../../../gen/ateapi/template_pb.js";
 import type { SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
@@ -12,14 +13,14 @@ import { messageOf } from "../messages.js";
 import type { Turns } from "../process/turns.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
 import { Cgroup } from "./cgroup.js";
-import { CHECKPOINT_TIMEOUT_MS, Container, isAlive, killMonitor } from "./container.js";
+import { CHECKPOINT_TIMEOUT_MS, Container, isAlive, killMonitor, type Monitor } from "./container.js";
 import { waitFor } from "./host-tool.js";
 import type { Image } from "./image-cache.js";
 import { OutputLog } from "./output-log.js";
 import { Relay } from "./relay.js";
 import type { OciRuntime } from "./runtimes.js";
 
-/** A monitor that is left to end of itself reaps its children. Otherwise they wait for the host's init. */
+/** Time for a monitor to notice that its sandbox has ended, and to reap what the host's init is slow to. */
 const MONITOR_GRACE_MS = 2000;
 
 /** What the sandboxes of one driver share. */
@@ -89,9 +90,8 @@ export class OciSandbox implements RunningSandbox {
     if (!monitor || !isAlive(monitor)) return this.#ends("ended while its agent was away", false);
     // That agent was killed in the middle of a save.
     if ((await this.#container.status()) === "paused") await this.#container.resume();
-    this.#container.watch(monitor, (how, clean) => void this.#ends(how, clean));
     if (ports) await this.#listen(ports.inner, ports.host);
-    this.#relay?.admit();
+    this.#goOn(monitor);
   }
 
   async save(snapshot: SnapshotRef, { signal }: Task): Promise<SavedSnapshot> {
@@ -230,23 +230,27 @@ export class OciSandbox implements RunningSandbox {
   }
 
   async #checkpoint(): Promise<void> {
-    try {
-      await this.#bundle.prepareCheckpoint(this.#record.digest ?? "");
-      await this.#relay?.withdraw();
-      this.#note({ adoptable: false });
-    } catch (error) {
-      this.#relay?.admit();
-      throw error;
-    }
+    const { monitor, digest = "" } = this.#record;
+    await this.#bundle.prepareCheckpoint(digest);
     this.#container.unwatch();
     try {
+      await this.#relay?.withdraw();
+      this.#note({ adoptable: false });
       await this.#container.checkpoint(this.#bundle.memory);
-      await waitFor("the sandbox to end after its checkpoint", () => !isAlive(this.#record.monitor));
+      await waitFor("the sandbox to end after its checkpoint", () => !isAlive(monitor));
     } catch (error) {
-      // runsc ends a sandbox whose checkpoint it has begun, though its state may say otherwise for a moment.
-      this.#lose(error);
+      // runsc ends a sandbox whose checkpoint it has begun, and for a moment still calls it running.
+      await sleep(MONITOR_GRACE_MS);
+      if (monitor && (await this.#container.status()) === "running" && isAlive(monitor)) this.#goOn(monitor);
+      else this.#lose(error);
       throw error;
     }
+  }
+
+  #goOn(monitor: Monitor): void {
+    this.#container.watch(monitor, (how, clean) => void this.#ends(how, clean));
+    this.#relay?.admit();
+    this.#note({ adoptable: true });
   }
 
   #lose(error: unknown): void {

@@ -1,7 +1,7 @@
 import { appendFileSync, constants, openSync, readFileSync, readSync, renameSync, statSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
-import { ignoring, PRIVATE_FILE } from "../host/files.js";
+import { codeOf, PRIVATE_FILE } from "../host/files.js";
 import { OutputTail } from "../host/output-tail.js";
 import { runTool } from "./host-tool.js";
 
@@ -86,6 +86,7 @@ function unless<Result>(code: string, call: () => Result): Result | undefined {
   try {
     return call();
   } catch (error) {
-    return ignoring(code)(error);
+    if (codeOf(error) !== code) throw error;
+    return undefined;
   }
 }
