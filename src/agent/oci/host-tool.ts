@@ -37,7 +37,10 @@ export function runTool(
       const fault = error?.killed ? `no result within ${timeoutMs / 1000} s` : plainly(said.toString());
       if (!error) resolve(out);
       else if (signal?.aborted) reject(signal.reason as Error);
-      else reject(new Error(`${program}: ${fault || `it ended with ${error.signal ?? error.code ?? "an error"}`}`));
+      else
+        reject(
+          new Error(`${program}: ${fault || `it ended with ${error.signal ?? error.code ?? "an error"}`}`),
+        );
     });
     signal?.addEventListener("abort", kill);
   });
