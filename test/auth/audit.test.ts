@@ -23,6 +23,7 @@ test("/admin/healthz is for an admin, and the probes are for anyone", async ({ s
     revision: Number((await secure.admin.checkLedger()).revision),
     lag_seconds: expect.any(Number),
     agents_attached: 1,
+    reload_faults: [],
   });
 });
 
