@@ -14,6 +14,7 @@ import { cluster } from "./cluster.js";
 
 const NODES = { "all-1": "all", "control-1": "control", "control-2": "control", "compute-1": "compute" };
 const EXTERNAL = {
+  cluster: { name: "east" },
   external: { server: "berth.example:7480", url: "https://berth.example:7481" },
   credentials: { existingSecret: "external" },
 };

@@ -73,7 +73,7 @@ describe("by default", () => {
   });
 });
 
-test("an upgrade keeps the Secret, and a new name changes only the server's pair", async () => {
+test("an upgrade keeps the Secret, and makes anew only what is missing or has new names", async () => {
   await cluster.createNamespace("upgrade");
   const apply = async (values: object) => {
     await cluster.helm("upgrade", "--install", ...release("upgrade", values, "control-only"));
@@ -83,14 +83,22 @@ test("an upgrade keeps the Secret, and a new name changes only the server's pair
   expect(first["admin.token"]).not.toBe(first["probe.token"]);
   expect(await apply({ server: { postgres: { urlSecret: "database" }, replicas: 2 } })).toEqual(first);
 
+  await cluster.api("PATCH", "/api/v1/namespaces/upgrade/secrets/berth-credentials", {
+    data: { "probe.token": null },
+  });
   const renamed = await apply({ credentials: { extraNames: ["berth.example"] } });
-  expect(renamed).toEqual({ ...first, "tls.crt": expect.any(String), "tls.key": expect.any(String) });
+  expect(renamed).toEqual({
+    ...first,
+    "tls.crt": expect.any(String),
+    "tls.key": expect.any(String),
+    "probe.token": expect.not.stringContaining(first["probe.token"]!),
+  });
   const certificate = new X509Certificate(renamed["tls.crt"]!);
   for (const name of ["berth.example", "berth.upgrade.svc"]) expect(certificate.checkHost(name)).toBe(name);
   expect(certificate.verify(new X509Certificate(first["ca.crt"]!).publicKey)).toBe(true);
   expect(policyIn(await list("upgrade", "configmaps")).tokens).toEqual([
     { name: "admin", sha256: sha256(first["admin.token"]!) },
-    { name: "probe", sha256: sha256(first["probe.token"]!) },
+    { name: "probe", sha256: sha256(renamed["probe.token"]!) },
   ]);
 });
 
@@ -115,7 +123,8 @@ test("values stay text, and a pool overrides only what it names", async () => {
   const odd = 'a: "b"\n# {{ c }}';
   const manifest = await render({
     credentials: { existingSecret: "123", tokenHashes: { admin: sha256("a"), probe: sha256("b") } },
-    cluster: { audience: odd },
+    cluster: { audience: odd, jwksFile: "keys.json" },
+    policy: { files: { "keys.json": odd } },
     pools: [{ name: "007", labels: { on: "no" }, resources: { limits: { cpu: 0.5 } }, actors: 3 }],
     serviceMonitor: { enabled: true, labels: { release: "true" } },
   });
@@ -131,7 +140,7 @@ test("values stay text, and a pool overrides only what it names", async () => {
     documents<V1Deployment>(manifest, "Deployment").map((each) => each.spec!.template.metadata!.labels),
   ).toContainEqual(expect.objectContaining({ "ate.dev/worker-pool": "007", on: "no" }));
   expect(policyIn(documents(manifest, "ConfigMap"))).toMatchObject({
-    issuers: [{ audience: odd }],
+    issuers: [{ audience: odd, jwks_file: "keys.json" }],
     tokens: [{ sha256: sha256("a") }, { sha256: sha256("b") }],
   });
   expect(documents(manifest, "ServiceMonitor")).toMatchObject([
@@ -145,6 +154,7 @@ test("values stay text, and a pool overrides only what it names", async () => {
 });
 
 const external = {
+  cluster: { name: "east" },
   server: { enabled: false },
   external: { server: "berth.example:7480", url: "https://berth.example:7481" },
   credentials: { existingSecret: "external" },
@@ -154,10 +164,12 @@ test.for([
   ["SQLite serves one replica", { server: { replicas: 2 } }],
   ["needs external.server", { server: { enabled: false } }],
   ["set external.url", { ...external, external: { server: "berth.example:7480" } }],
+  ["set cluster.name", { ...external, cluster: {} }],
   ["policy.limits would have no effect", { ...external, policy: { limits: { calls_per_second: 1 } } }],
   ["names another control plane", { external: external.external }],
   ["cannot read admin.token from the Secret absent", { credentials: { existingSecret: "absent" } }],
   ["must be Berth's own", { cluster: { audience: "https://kubernetes.default.svc" } }],
+  ["repeats this cluster's issuer", { policy: { issuers: [{ name: "cluster" }] } }],
   ["pools need controller.enabled", { controller: { enabled: false } }],
   ["pool a is given twice", { pools: [{ name: "a" }, { name: "a" }] }],
   ["would offer its whole node", { poolDefaults: { resources: { limits: { cpu: null } } } }],

@@ -26,13 +26,16 @@ credentials:
   # More DNS names for the certificate that the chart makes.
   extraNames: []
 
-# How the server verifies the tokens of this cluster's pods.
 cluster:
-  # The `issuer` in: kubectl get --raw /.well-known/openid-configuration
+  # Tells this cluster's workers from those of others on the same server. Required if that is external. Never change it.
+  name: ""
+  # Of pods' tokens. It is the `issuer` in: kubectl get --raw /.well-known/openid-configuration
   issuer: https://kubernetes.default.svc.cluster.local
   # Where the server asks for the issuer's keys, with its service account's token.
   apiServer: https://kubernetes.default.svc
-  # Must be one that the API server does not accept.
+  # The name of one of policy.files that holds the keys, in place of asking.
+  jwksFile: ""
+  # Of the tokens that pods send to Berth. It must be one that the API server does not accept.
   audience: berth
 
 # Added to the policy that the chart writes.

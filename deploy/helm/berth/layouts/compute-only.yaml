@@ -1,5 +1,5 @@
 # Workers and their controller, on nodes that have berth.dev/role=compute as a label and as a NoSchedule taint.
-# Also set external.server, external.url and credentials.existingSecret.
+# Also set cluster.name, external.server, external.url and credentials.existingSecret.
 placement:
   compute:
     nodeSelector: { berth.dev/role: compute }

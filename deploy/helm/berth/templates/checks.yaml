@@ -13,6 +13,14 @@
   {{- if or (hasKey $v.policy.files "policy.yaml") (hasKey $v.policy.files "client-ca.crt") -}}
     {{- fail "policy.files cannot hold policy.yaml or client-ca.crt, which the chart writes" -}}
   {{- end -}}
+  {{- if and $v.cluster.jwksFile (not (hasKey $v.policy.files $v.cluster.jwksFile)) -}}
+    {{- fail "cluster.jwksFile must name one of policy.files" -}}
+  {{- end -}}
+  {{- range $v.policy.issuers -}}
+    {{- if or (eq (toString .name) "cluster") (eq (toString .issuer) $v.cluster.issuer) -}}
+      {{- fail "policy.issuers repeats this cluster's issuer; to trust another cluster of the same URL, put both clusters' keys in cluster.jwksFile" -}}
+    {{- end -}}
+  {{- end -}}
   {{- if not (regexMatch "^[a-z][-a-z0-9]*$" (include "berth.name" .)) -}}
     {{- fail "the release names a Service, so its name must start with a letter and have no dot" -}}
   {{- end -}}
@@ -22,6 +30,9 @@
   {{- end -}}
   {{- if and $v.test.enabled (not $v.external.url) -}}
     {{- fail "helm test needs the external server's HTTP port: set external.url, or set test.enabled to false" -}}
+  {{- end -}}
+  {{- if not $v.cluster.name -}}
+    {{- fail "set cluster.name to one that no other cluster of that server has, or their controllers would delete each other's workers" -}}
   {{- end -}}
   {{- if $v.serviceMonitor.enabled -}}
     {{- fail "serviceMonitor.enabled needs server.enabled, since only the server has metrics" -}}
@@ -65,7 +76,7 @@
   {{- if and $classes (not (has .driver (splitList "," $classes))) -}}
     {{- fail (printf "pool %s has the driver %s, which server.flags.sandbox-classes leaves out" .name .driver) -}}
   {{- end -}}
-  {{- range list "ate.dev/worker-pool" "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" -}}
+  {{- range list "ate.dev/worker-pool" "berth.dev/cluster" "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" -}}
     {{- if hasKey $pool.labels . -}}
       {{- fail (printf "pool %s cannot set the label %s, which the chart sets" $pool.name .) -}}
     {{- end -}}

@@ -50,6 +50,9 @@ spec:
           args:
             - controller
             - {{ printf "--namespace=%s" .Release.Namespace | quote }}
+            {{- with .Values.cluster.name }}
+            - {{ printf "--cluster=%s" . | quote }}
+            {{- end }}
             - --health-listen=:7482
             {{- include "berth.identityArgs" . | nindent 12 }}
           ports:

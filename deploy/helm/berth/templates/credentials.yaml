@@ -65,13 +65,14 @@ data: {{- pick $data "ca.crt" "ca.key" "tls.crt" "tls.key" "admin.token" "probe.
 {{- end }}
 {{- $own := "/var/run/secrets/kubernetes.io/serviceaccount" }}
 {{- $issuer := dict
-  "name" "cluster"
-  "issuer" .Values.cluster.issuer
-  "audience" .Values.cluster.audience
   "jwks_uri" (printf "%s/openid/v1/jwks" .Values.cluster.apiServer)
   "ca_file" (printf "%s/ca.crt" $own)
   "token_file" (printf "%s/token" $own)
 }}
+{{- with .Values.cluster.jwksFile }}
+  {{- $issuer = dict "jwks_file" . }}
+{{- end }}
+{{- $issuer = merge $issuer (dict "name" "cluster" "issuer" .Values.cluster.issuer "audience" .Values.cluster.audience) }}
 {{- $policy := dict
   "tokens" (concat $tokens .Values.policy.tokens)
   "issuers" (prepend .Values.policy.issuers $issuer)
