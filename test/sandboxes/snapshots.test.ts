@@ -76,15 +76,27 @@ test.for(CLASSES)(
   },
 );
 
-test("a checkpoint that fails and ends the sandbox is a crash", async ({ berth, host }) => {
-  await host.agent(
-    "w",
-    "gvisor",
-    pathWithRunsc(host.path("bin"), '*" checkpoint "*) runsc "$@"; echo no space >&2; exit 1'),
-  );
+test("a checkpoint that ends the sandbox saves its volumes, or else is a crash", async ({ berth, host }) => {
+  const holdDeletedFile =
+    "(exec 5>/var/data/t; rm /var/data/t; exec sleep 1000) >/dev/null 2>&1 </dev/null &";
+  const spoil = async () => {
+    await host.inside("a", holdDeletedFile);
+    await expect.poll(() => host.inside("a", "ps")).toMatch(/\w +sleep 1000/);
+  };
+  await host.agent("w", "gvisor");
   await host.running("a", "gvisor");
+  await host.inside("a", "echo kept >/var/data/note");
+  await spoil();
+  expect((await berth.suspend("a")).status!.snapshots).toMatchObject([
+    { fidelity: SnapshotFidelity.VOLUMES },
+  ]);
+  await berth.resume("a");
+  expect(await host.inside("a", "cat /var/data/note")).toBe("kept");
+
+  await spoil();
+  renameSync(host.path("snapshots"), host.path("away"));
   await expect(berth.suspend("a")).rejects.toThrow();
-  expect(await host.crashOf("a")).toMatch(/^SandboxLost: .*no space/);
+  expect(await host.crashOf("a")).toMatch(/^SandboxLost: .*is it mounted/);
   await host.expectNothingLeft();
 });
 

@@ -63,7 +63,8 @@ export async function waitFor<Found>(
   }
 }
 
-/** skopeo and runc wrap their message in a log line. */
-function plainly(text: string): string {
+/** skopeo and runc wrap their message in a log line, and runsc may follow its own with a stack trace. */
+function plainly(output: string): string {
+  const [text = ""] = output.split(/goroutine \d/);
   return (/level=(?:fatal|error) msg="(.*)"\s*$/.exec(text)?.[1]?.replaceAll('\\"', '"') ?? text).trim();
 }

@@ -204,8 +204,7 @@ export class OciSandbox implements RunningSandbox {
   async #saveVolumes(snapshot: SnapshotRef, signal: AbortSignal): Promise<SavedSnapshot> {
     try {
       await this.#container.pause();
-      const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes: this.#bundle.volumes } };
-      return await this.#worker.snapshots.save(this.#record.actorUid, snapshot, content, signal);
+      return await this.#storeVolumes(snapshot, signal);
     } catch (error) {
       await this.#container.resume().catch(() => undefined);
       if ((await this.#container.status()) !== "running") this.#lose(error);
@@ -216,10 +215,11 @@ export class OciSandbox implements RunningSandbox {
   /** Not to be interrupted: from the checkpoint on, the workload exists only in its files. */
   async #saveMemory(snapshot: SnapshotRef): Promise<SavedSnapshot> {
     const { volumes, memory } = this.#bundle;
-    await this.#checkpoint();
+    const whole = await this.#checkpoint();
+    const limit = AbortSignal.timeout(CHECKPOINT_TIMEOUT_MS);
+    if (!whole) return this.#salvageVolumes(snapshot, limit);
     try {
       const content = { fidelity: SnapshotFidelity.MEMORY, parts: { volumes, memory } };
-      const limit = AbortSignal.timeout(CHECKPOINT_TIMEOUT_MS);
       return await this.#worker.snapshots.save(this.#record.actorUid, snapshot, content, limit);
     } catch (error) {
       await this.#run(true, this.#end.signal)
@@ -229,7 +229,25 @@ export class OciSandbox implements RunningSandbox {
     }
   }
 
-  async #checkpoint(): Promise<void> {
+  /** The memory has gone with the sandbox, but the volumes are as a crash would leave them. */
+  async #salvageVolumes(snapshot: SnapshotRef, signal: AbortSignal): Promise<SavedSnapshot> {
+    try {
+      await waitFor("the sandbox's processes to end", () => this.#cgroup.kill());
+      await removeTree(this.#bundle.memory);
+      return await this.#storeVolumes(snapshot, signal);
+    } catch (error) {
+      this.#lose(error);
+      throw error;
+    }
+  }
+
+  #storeVolumes(snapshot: SnapshotRef, signal: AbortSignal): Promise<SavedSnapshot> {
+    const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes: this.#bundle.volumes } };
+    return this.#worker.snapshots.save(this.#record.actorUid, snapshot, content, signal);
+  }
+
+  /** False if it failed and ended the sandbox. If it rejects, the sandbox runs on. */
+  async #checkpoint(): Promise<boolean> {
     const { monitor, digest = "" } = this.#record;
     await this.#bundle.prepareCheckpoint(digest);
     this.#container.unwatch();
@@ -238,11 +256,12 @@ export class OciSandbox implements RunningSandbox {
       this.#note({ adoptable: false });
       await this.#container.checkpoint(this.#bundle.memory);
       await waitFor("the sandbox to end after its checkpoint", () => !isAlive(monitor));
+      return true;
     } catch (error) {
       // runsc ends a sandbox whose checkpoint it has begun, and for a moment still calls it running.
       await sleep(MONITOR_GRACE_MS);
-      if (monitor && (await this.#container.status()) === "running" && isAlive(monitor)) this.#goOn(monitor);
-      else this.#lose(error);
+      if (!monitor || (await this.#container.status()) !== "running" || !isAlive(monitor)) return false;
+      this.#goOn(monitor);
       throw error;
     }
   }
