@@ -8,6 +8,8 @@ export interface Schedule {
 export interface Case {
   readonly name: string;
   readonly summary: string;
+  /** Left out of a run that names no case, since it needs more of the host than the others do. */
+  readonly onlyIfNamed?: boolean;
   /** Resolves to the lines of its report. Rejects on a wrong answer, but not on a missed target. */
   readonly run: (schedule: Schedule) => Promise<string[]>;
 }

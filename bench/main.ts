@@ -6,13 +6,25 @@ import { fleet } from "./cases/fleet.js";
 import { place } from "./cases/place.js";
 import { postgres, replicas } from "./cases/postgres.js";
 import { ready } from "./cases/ready.js";
+import { sandbox } from "./cases/sandbox.js";
 import { scale } from "./cases/scale.js";
 import { secure } from "./cases/secure.js";
 import { waiters } from "./cases/waiters.js";
 import { enterScratch } from "./scratch.js";
 import { berthNodeFlags } from "./servers.js";
 
-const CASES: readonly Case[] = [place, scale, postgres, replicas, secure, claim, waiters, ready, fleet];
+const CASES: readonly Case[] = [
+  place,
+  scale,
+  postgres,
+  replicas,
+  secure,
+  claim,
+  waiters,
+  ready,
+  fleet,
+  sandbox,
+];
 
 interface Options extends Schedule {
   readonly nodeFlag?: string[];
@@ -30,7 +42,10 @@ async function run(names: string[], options: Options): Promise<void> {
   console.log(
     `Node ${process.versions.node} on ${availableParallelism()} cores of ${cpus()[0]?.model ?? "?"}`,
   );
-  for (const benchmark of CASES.filter(({ name }) => names.length === 0 || names.includes(name))) {
+  const chosen = CASES.filter(({ name, onlyIfNamed }) =>
+    names.length > 0 ? names.includes(name) : !onlyIfNamed,
+  );
+  for (const benchmark of chosen) {
     console.log(`\n${benchmark.name}: ${benchmark.summary}`);
     for (const line of await benchmark.run(options)) console.log(`  ${line}`);
   }
@@ -45,7 +60,9 @@ try {
   await new Command("npm run bench --")
     .description("Measures Berth, checking every answer and the ledger.")
     .addArgument(
-      new Argument("[case...]", "the cases to run; all by default").choices(CASES.map(({ name }) => name)),
+      new Argument("[case...]", "the cases to run; by default, all that need no root").choices(
+        CASES.map(({ name }) => name),
+      ),
     )
     .option("--rounds <n>", "timed turns, for each side of a case", wholeNumber, 5)
     .option("--seconds <n>", "length of one turn", wholeNumber, 2)

@@ -34,6 +34,8 @@ export interface Server {
 /** Passed to the Node that runs Berth, and not to a baseline of another kind. */
 export const berthNodeFlags: string[] = [];
 
+export const BERTH_MAIN = fileURLToPath(new URL("../dist/src/cli/main.js", import.meta.url));
+
 const children = new Set<ChildProcess>();
 
 process.on("exit", () => {
@@ -42,11 +44,10 @@ process.on("exit", () => {
 
 /** Starts the built `berth serve` on `db`, or else on an empty SQLite file, with every other setting at its default. */
 export function startBerth(db?: string): Promise<Server> {
-  const main = fileURLToPath(new URL("../dist/src/cli/main.js", import.meta.url));
   const listen = ["--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0"];
   return start((directory) => [
     ...berthNodeFlags,
-    main,
+    BERTH_MAIN,
     "serve",
     ...listen,
     "--db",
@@ -58,6 +59,11 @@ export function startNoop(): Promise<Server> {
   return start(() => ["--import", "tsx", fileURLToPath(new URL("./noop-server.ts", import.meta.url))]);
 }
 
+/** Without the variables that would move a setting from its default. */
+export function cleanEnvironment(): NodeJS.ProcessEnv {
+  return Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(BERTH_|PG)/.test(name)));
+}
+
 async function start(
   nodeArguments: (directory: string) => string[],
   directory = mkdtempSync(join(tmpdir(), "server-")),
@@ -66,7 +72,7 @@ async function start(
   // A file, because reading a pipe would charge the server's logging to the load generator.
   const log = join(directory, "server.log");
   const output = openSync(log, "w");
-  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(BERTH_|PG)/.test(name)));
+  const env = cleanEnvironment();
   const command = [...nodeArguments(directory), ...(security?.flags ?? [])];
   const child = spawn(process.execPath, command, { env, stdio: ["ignore", output, output] });
   closeSync(output);

@@ -1,0 +1,125 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { closeSync, mkdirSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { create } from "@bufbuild/protobuf";
+import { WakeupProbeSchema } from "../../gen/ateapi/template_pb.js";
+import { probeFailure } from "../../src/agent/host/probe.js";
+import { Bundle } from "../../src/agent/oci/bundle.js";
+import { Cgroup, type CgroupPlace, findCgroups } from "../../src/agent/oci/cgroup.js";
+import { runTool, toolEnvironment } from "../../src/agent/oci/host-tool.js";
+import { relayProcess } from "../../src/agent/oci/oci-spec.js";
+import { SOCKETS_MOUNT, toolCommand } from "../../src/agent/oci/relay-tools.js";
+import type { OciRuntime } from "../../src/agent/oci/runtimes.js";
+import { IMAGE_PROBE } from "../../test/sandboxes/image.js";
+import { expectCount } from "./counter.js";
+
+const PROBE = create(WakeupProbeSchema, IMAGE_PROBE);
+const TASK = { signal: new AbortController().signal, progress: () => undefined };
+const SOCKET = "relay";
+
+/** A copy of a sandbox's bundle, run with the runtime's own commands and none of the agent's waiting. */
+export class BareBundle {
+  readonly #runtime: OciRuntime;
+  readonly #bundle: Bundle;
+  readonly #cgroup: CgroupPlace;
+  #id = "";
+
+  private constructor(runtime: OciRuntime, bundle: Bundle, cgroup: CgroupPlace) {
+    this.#runtime = runtime;
+    this.#bundle = bundle;
+    this.#cgroup = cgroup;
+  }
+
+  /** Copies the bundle of a running sandbox to a new directory in `parent`. */
+  static async copy(runtime: OciRuntime, source: string, parent: string): Promise<BareBundle> {
+    const bundle = new Bundle(mkdtempSync(join(parent, "bare-")));
+    const { directory } = bundle;
+    const cgroup = (await findCgroups())(`berth-bare-${randomUUID()}`);
+    bundle.writeRecord({ actorUid: "", cgroup, adoptable: false });
+    const parts = ["rootfs", "volumes", "sockets"].map((name) => join(source, name));
+    await runTool("cp", ["--archive", ...parts, directory]);
+
+    const text = readFileSync(join(source, "config.json"), "utf8").replaceAll(source, directory);
+    const spec = JSON.parse(text) as { linux: { cgroupsPath: string } };
+    spec.linux.cgroupsPath = cgroup.path;
+    const listen = `UNIX-LISTEN:${SOCKETS_MOUNT}/${SOCKET},fork`;
+    const files = {
+      "config.json": spec,
+      "relay.json": relayProcess(toolCommand("socat", listen, `TCP4:127.0.0.1:${PROBE.httpGet?.port ?? 0}`)),
+      "end-relay.json": relayProcess(toolCommand("busybox", "kill", "-KILL", "-1")),
+    };
+    for (const [name, content] of Object.entries(files))
+      writeFileSync(join(directory, name), JSON.stringify(content));
+    return new BareBundle(runtime, bundle, cgroup);
+  }
+
+  /** Takes the checkpoint that `timeToReady` restores, of a counter that has reached 1. */
+  async checkpoint(): Promise<void> {
+    const { relayEnded } = await this.#ready(["run"]);
+    await expectCount({ socketPath: this.#socket }, 1);
+    await this.#command("exec", "--process", "end-relay.json");
+    await relayEnded;
+    mkdirSync(this.#bundle.memory);
+    await this.#command("checkpoint", "--image-path", this.#bundle.memory);
+    await this.#clear();
+  }
+
+  /** Milliseconds from the runtime's first command until the probe has passed. */
+  async timeToReady(restore: boolean): Promise<number> {
+    const startMs = performance.now();
+    const { relayEnded } = await this.#ready(
+      restore ? ["restore", "--image-path", this.#bundle.memory] : ["run"],
+    );
+    const elapsedMs = performance.now() - startMs;
+    await expectCount({ socketPath: this.#socket }, restore ? 2 : 1);
+    await this.#clear();
+    await relayEnded;
+    return elapsedMs;
+  }
+
+  get #socket(): string {
+    return join(this.#bundle.sockets, SOCKET);
+  }
+
+  get #output(): string {
+    return join(this.#bundle.directory, "output");
+  }
+
+  async #ready(verb: string[]): Promise<{ relayEnded: Promise<unknown> }> {
+    this.#id = `bare-${randomUUID()}`;
+    await this.#command(...verb, "--detach", "--bundle", this.#bundle.directory);
+    const relayEnded = once(this.#spawn("exec", "--process", "relay.json"), "exit");
+    const fault = await probeFailure(PROBE, { socketPath: this.#socket }, TASK);
+    if (fault) throw this.#failure(fault);
+    return { relayEnded };
+  }
+
+  /** Not the runtime's `delete`, which waits for the host's init to reap, and can take seconds. */
+  async #clear(): Promise<void> {
+    await new Cgroup(this.#cgroup).remove();
+    for (const path of [this.#socket, join(this.#bundle.directory, "state")])
+      rmSync(path, { recursive: true, force: true });
+  }
+
+  async #command(...words: string[]): Promise<void> {
+    const [status] = (await once(this.#spawn(...words), "exit")) as [number | null];
+    if (status !== 0) throw this.#failure(`${words.join(" ")} failed`);
+  }
+
+  /** Its output goes to a file, since a detached sandbox would hold a pipe open. */
+  #spawn(...words: string[]): ChildProcess {
+    const { program, flags } = this.#runtime;
+    const cwd = this.#bundle.directory;
+    const output = openSync(this.#output, "a");
+    const args = ["--root", join(cwd, "state"), ...flags, ...words, this.#id];
+    const child = spawn(program, args, { cwd, env: toolEnvironment(), stdio: ["ignore", output, output] });
+    closeSync(output);
+    return child;
+  }
+
+  #failure(what: string): Error {
+    return new Error(`bare ${this.#runtime.program}: ${what}\n${readFileSync(this.#output, "utf8")}`);
+  }
+}
