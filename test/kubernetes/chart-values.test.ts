@@ -62,6 +62,15 @@ describe("by default", () => {
     expect(manifest).not.toContain("ClusterRole");
   });
 
+  test("a worker's pod is available only once its agent has had time to register", () => {
+    expect(documents(manifest, "Deployment")).toContainEqual(
+      expect.objectContaining({
+        metadata: expect.objectContaining({ name: "berth-pool-default" }),
+        spec: expect.objectContaining({ minReadySeconds: 15 }),
+      }),
+    );
+  });
+
   test("each caller has one role, and no agent creates a worker", () => {
     const account = "jwt:cluster:system:serviceaccount:values:berth";
     expect(policyIn(documents(manifest, "ConfigMap")).bindings).toEqual([
@@ -86,7 +95,7 @@ test("an upgrade keeps the Secret, and makes anew only what is missing or has ne
   await cluster.api("PATCH", "/api/v1/namespaces/upgrade/secrets/berth-credentials", {
     data: { "probe.token": null },
   });
-  const renamed = await apply({ credentials: { extraNames: ["berth.example"] } });
+  const renamed = await apply({ credentials: { extraNames: ["berth.example", "10.0.0.5", "fd00::5"] } });
   expect(renamed).toEqual({
     ...first,
     "tls.crt": expect.any(String),
@@ -95,6 +104,7 @@ test("an upgrade keeps the Secret, and makes anew only what is missing or has ne
   });
   const certificate = new X509Certificate(renamed["tls.crt"]!);
   for (const name of ["berth.example", "berth.upgrade.svc"]) expect(certificate.checkHost(name)).toBe(name);
+  for (const address of ["10.0.0.5", "fd00::5"]) expect(certificate.checkIP(address)).toBe(address);
   expect(certificate.verify(new X509Certificate(first["ca.crt"]!).publicKey)).toBe(true);
   expect(policyIn(await list("upgrade", "configmaps")).tokens).toEqual([
     { name: "admin", sha256: sha256(first["admin.token"]!) },
@@ -153,6 +163,18 @@ test("values stay text, and a pool overrides only what it names", async () => {
   ]);
 });
 
+test("a sandbox pool is told where its registry's credentials are mounted", async () => {
+  const { containers, volumes } = podsIn(
+    await render({ pools: [{ name: "a", driver: "gvisor", registrySecret: "123" }] }),
+  ).agent!;
+  const { env, volumeMounts } = containers[0]!;
+  const { mountPath } = volumeMounts!.find(({ name }) => name === "registry")!;
+  expect(env).toContainEqual({ name: "REGISTRY_AUTH_FILE", value: `${mountPath}/auth.json` });
+  expect(volumes!.find(({ name }) => name === "registry")).toMatchObject({
+    secret: { secretName: "123", items: [{ key: ".dockerconfigjson", path: "auth.json" }] },
+  });
+});
+
 const external = {
   cluster: { name: "east" },
   server: { enabled: false },
@@ -165,11 +187,19 @@ test.for([
   ["needs external.server", { server: { enabled: false } }],
   ["set external.url", { ...external, external: { server: "berth.example:7480" } }],
   ["set cluster.name", { ...external, cluster: {} }],
+  ["that is not default", { ...external, cluster: { name: "default" } }],
+  ["/policy/bindings/0/role", { policy: { bindings: [{ role: "owner", subjects: ["token:a"] }] } }],
+  ["missing property 'sha256'", { policy: { tokens: [{ name: "a" }] } }],
+  ["calls_per_minute", { policy: { limits: { calls_per_minute: 1 } } }],
+  ["pulls no image", { poolDefaults: { registrySecret: "registry" } }],
   ["policy.limits would have no effect", { ...external, policy: { limits: { calls_per_second: 1 } } }],
   ["names another control plane", { external: external.external }],
   ["cannot read admin.token from the Secret absent", { credentials: { existingSecret: "absent" } }],
   ["must be Berth's own", { cluster: { audience: "https://kubernetes.default.svc" } }],
-  ["repeats this cluster's issuer", { policy: { issuers: [{ name: "cluster" }] } }],
+  [
+    "repeats this cluster's issuer",
+    { policy: { issuers: [{ name: "cluster", issuer: "https://a.example", audience: "berth" }] } },
+  ],
   ["pools need controller.enabled", { controller: { enabled: false } }],
   ["pool a is given twice", { pools: [{ name: "a" }, { name: "a" }] }],
   ["would offer its whole node", { poolDefaults: { resources: { limits: { cpu: null } } } }],

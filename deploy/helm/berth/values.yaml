@@ -23,7 +23,7 @@ credentials:
   existingSecret: ""
   # The SHA-256 in hex of an existing Secret's tokens, as `admin` and `probe`, for when Helm cannot read the cluster.
   tokenHashes: {}
-  # More DNS names for the certificate that the chart makes.
+  # More DNS names and IP addresses for the certificate that the chart makes.
   extraNames: []
 
 cluster:
@@ -100,6 +100,8 @@ poolDefaults:
   # The limits are also the cpu and memory that a worker offers.
   resources:
     limits: { cpu: "2", memory: 4Gi }
+  # A Secret of type kubernetes.io/dockerconfigjson, with which gvisor and runc pull the actors' images.
+  registrySecret: ""
   # On the pods, and so on their workers.
   labels: {}
   # Added to placement.compute.

@@ -31,8 +31,8 @@
   {{- if and $v.test.enabled (not $v.external.url) -}}
     {{- fail "helm test needs the external server's HTTP port: set external.url, or set test.enabled to false" -}}
   {{- end -}}
-  {{- if not $v.cluster.name -}}
-    {{- fail "set cluster.name to one that no other cluster of that server has, or their controllers would delete each other's workers" -}}
+  {{- if has $v.cluster.name (list "" "default") -}}
+    {{- fail "set cluster.name to one that is not default and that no other cluster of that server has, or their controllers would delete each other's workers" -}}
   {{- end -}}
   {{- if $v.serviceMonitor.enabled -}}
     {{- fail "serviceMonitor.enabled needs server.enabled, since only the server has metrics" -}}
@@ -72,6 +72,9 @@
   {{- end -}}
   {{- if and (gt (int .replicas) 1) (eq .snapshots.accessMode "ReadWriteOncePod") -}}
     {{- fail (printf "the workers of pool %s cannot share a ReadWriteOncePod volume" .name) -}}
+  {{- end -}}
+  {{- if and .registrySecret (eq .driver "process") -}}
+    {{- fail (printf "pool %s has the process driver, which pulls no image: remove its registrySecret" .name) -}}
   {{- end -}}
   {{- if and $classes (not (has .driver (splitList "," $classes))) -}}
     {{- fail (printf "pool %s has the driver %s, which server.flags.sandbox-classes leaves out" .name .driver) -}}

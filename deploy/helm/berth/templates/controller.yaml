@@ -50,9 +50,7 @@ spec:
           args:
             - controller
             - {{ printf "--namespace=%s" .Release.Namespace | quote }}
-            {{- with .Values.cluster.name }}
-            - {{ printf "--cluster=%s" . | quote }}
-            {{- end }}
+            - {{ printf "--cluster=%s" (.Values.cluster.name | default "default") | quote }}
             - --health-listen=:7482
             {{- include "berth.identityArgs" . | nindent 12 }}
           ports:

@@ -17,7 +17,17 @@
   {{- else }}
     {{- $ca = genCA (printf "%s-ca" $name) $days }}
   {{- end }}
-  {{- $pair := genSignedCert $name (list "127.0.0.1" "::1") $names $days $ca }}
+  {{- /* A client that dials an address ignores the certificate's DNS names. */}}
+  {{- $addresses := list "127.0.0.1" "::1" }}
+  {{- $dnsNames := list }}
+  {{- range $names }}
+    {{- if regexMatch "^[0-9.]+$|:" . }}
+      {{- $addresses = append $addresses . }}
+    {{- else }}
+      {{- $dnsNames = append $dnsNames . }}
+    {{- end }}
+  {{- end }}
+  {{- $pair := genSignedCert $name $addresses $dnsNames $days $ca }}
   {{- range $key, $pem := dict "ca.crt" $ca.Cert "ca.key" $ca.Key "tls.crt" $pair.Cert "tls.key" $pair.Key }}
     {{- $_ := set $data $key (b64enc $pem) }}
   {{- end }}

@@ -21,6 +21,8 @@ metadata:
   {{- include "berth.metadata" $part | nindent 2 }}
 spec:
   replicas: {{ int .replicas }}
+  # A pod is Ready once its agent runs. This gives the agent time to register, or to fail before a rollout goes on.
+  minReadySeconds: 15
   selector:
     matchLabels:
       {{- include "berth.selector" $part | nindent 6 }}
@@ -73,12 +75,18 @@ spec:
             - name: BERTH_RELAY_HOST
               valueFrom: { fieldRef: { fieldPath: status.podIP } }
             {{- end }}
+            {{- if .registrySecret }}
+            - { name: REGISTRY_AUTH_FILE, value: /etc/berth/registry/auth.json }
+            {{- end }}
           resources: {{- toYaml .resources | nindent 12 }}
           volumeMounts:
             {{- include "berth.identityMounts" $ | nindent 12 }}
             - { name: data, mountPath: /data }
             - { name: snapshots, mountPath: /snapshots }
             - { name: tmp, mountPath: /tmp }
+            {{- if .registrySecret }}
+            - { name: registry, mountPath: /etc/berth/registry, readOnly: true }
+            {{- end }}
       volumes:
         {{- include "berth.secretVolume" (list $ "ca.crt") | nindent 8 }}
         {{- include "berth.identityVolume" $ | nindent 8 }}
@@ -87,4 +95,11 @@ spec:
           persistentVolumeClaim:
             claimName: {{ .snapshots.existingClaim | default $pool | quote }}
         - { name: tmp, emptyDir: {} }
+        {{- with .registrySecret }}
+        - name: registry
+          secret:
+            secretName: {{ quote . }}
+            defaultMode: 0400
+            items: [{ key: .dockerconfigjson, path: auth.json }]
+        {{- end }}
 {{- end }}
