@@ -5,7 +5,7 @@ import { stopSignal } from "./agent.js";
 import { withSession } from "./session.js";
 import { addSettings, durationOption } from "./settings.js";
 import type { Terminal } from "./terminal.js";
-import { examples } from "./usage.js";
+import { examples, UsageError } from "./usage.js";
 
 /** The watch brings every change of a pod. This only bounds how long a change to a worker goes unmended. */
 const RESYNC_MS_DEFAULT = 60_000;
@@ -35,7 +35,10 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
     );
   addSettings(command, [
     new Option("--namespace <name>", "the namespace to watch; by default all").argParser(dnsLabel),
-    new Option("--cluster <name>", "a name of its own for each cluster that shares a Berth server")
+    new Option(
+      "--cluster <name>",
+      "a name of its own for each cluster that shares a Berth server; required with --kubeconfig",
+    )
       .argParser(dnsLabel)
       .default("default"),
     new Option("--kubeconfig <file>", "how to reach Kubernetes; by default as the pod that it runs in"),
@@ -45,8 +48,13 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
       "where to serve /healthz and /readyz; by default nowhere",
     ).argParser(healthAddress),
   ]);
-  command.action(({ namespace, cluster, kubeconfig, resync, healthListen }: Flags) =>
-    withSession(command, terminal, async ({ client }) => {
+  command.action(({ namespace, cluster, kubeconfig, resync, healthListen }: Flags) => {
+    // Pointed at the wrong cluster, it would find every pod of the default one gone, and delete their workers.
+    if (kubeconfig !== undefined && command.getOptionValueSource("cluster") === "default")
+      throw new UsageError(
+        "--kubeconfig needs --cluster, the name under which that cluster's workers are kept",
+      );
+    return withSession(command, terminal, async ({ client }) => {
       if (kubeconfig === undefined && !terminal.streams.env.KUBERNETES_SERVICE_HOST)
         throw new Error(
           "this is not a pod (KUBERNETES_SERVICE_HOST is not set); name a cluster with --kubeconfig",
@@ -68,8 +76,8 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
       if (health) log.info(`serving health on port ${health.port}`);
       await controller.run().finally(() => health?.close());
       log.info("stopped");
-    }),
-  );
+    });
+  });
 }
 
 function dnsLabel(text: string): string {

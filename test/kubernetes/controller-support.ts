@@ -126,6 +126,7 @@ export const test = base.extend<{
       startController(berth, flags, {
         BERTH_NAMESPACE: pods.name,
         BERTH_KUBECONFIG: pods.kubeconfig,
+        BERTH_CLUSTER: "default",
         BERTH_RESYNC: "1h",
       }),
     ),

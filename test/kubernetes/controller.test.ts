@@ -205,13 +205,18 @@ test("a watch that falls silent is replaced", async ({ pods, start, becomes }) =
 test("with no namespace it watches them all", async ({ berth, pods, becomes }) => {
   const other = await new Namespace().create();
   const uids = [await pods.running("p"), await other.running("p")];
-  await startController(berth, ["--kubeconfig", cluster.kubeconfig]);
+  await startController(berth, ["--kubeconfig", cluster.kubeconfig, "--cluster", "all"]);
   for (const uid of uids) await becomes(uid, "ACTIVE");
 });
 
 test.for([
   ["", 1, "name a cluster with --kubeconfig"],
-  ["--kubeconfig absent.kubeconfig", 1, "cannot read the kubeconfig absent.kubeconfig: ENOENT"],
+  ["--kubeconfig absent.kubeconfig", 2, "--kubeconfig needs --cluster"],
+  [
+    "--kubeconfig absent.kubeconfig --cluster east",
+    1,
+    "cannot read the kubeconfig absent.kubeconfig: ENOENT",
+  ],
   ["--namespace a/b", 2, "lower-case letters"],
   ["--health-listen 7482", 2, "Write HOST:PORT"],
 ] as const)("controller %s does not start", async ([flags, code, why], { shared }) => {
