@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
 import { expect, onTestFinished, test } from "vitest";
 import { ProcessScanner } from "../../src/agent/process/process-scanner.js";
-import { processRow } from "../../src/agent/process/process-table.js";
-import { Turns } from "../../src/agent/process/turns.js";
+import { processRow } from "../../src/agent/host/process-table.js";
+import { Turns } from "../../src/agent/host/turns.js";
 
 function marked(value: string) {
   const child = spawn("sleep", ["600"], { env: { PATH: process.env.PATH, MARK: value } });

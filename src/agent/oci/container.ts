@@ -4,7 +4,7 @@ import { closeSync, existsSync, openSync, rmSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
-import { bootId, processRow, sendSignal } from "../process/process-table.js";
+import { bootId, processRow, sendSignal } from "../host/process-table.js";
 import { runTool, toolEnvironment, waitFor } from "./host-tool.js";
 import { relayProcess } from "./oci-spec.js";
 import type { OciRuntime } from "./runtimes.js";

@@ -1,7 +1,7 @@
 import { stat } from "node:fs/promises";
 import { machine } from "node:os";
 import type { Runtime } from "../driver.js";
-import { findProgram } from "../process/launch.js";
+import { findProgram } from "../host/programs.js";
 import { runTool } from "./host-tool.js";
 import type { OciRuntime } from "./runtimes.js";
 

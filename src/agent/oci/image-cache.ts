@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { SandboxFailure, type Task } from "../driver.js";
 import { PRIVATE_DIRECTORY, removeTree } from "../host/files.js";
 import { messageOf } from "../messages.js";
-import { Turns } from "../process/turns.js";
+import { Turns } from "../host/turns.js";
 import type { ImageReference } from "./image-reference.js";
 import {
   type ImageSettings,

@@ -9,8 +9,8 @@ import { type DataDirectory, openDataDirectory } from "../host/data-directory.js
 import { fileName } from "../host/files.js";
 import { SnapshotStore } from "../host/snapshot-store.js";
 import { messageOf } from "../messages.js";
-import { bootId } from "../process/process-table.js";
-import { Turns } from "../process/turns.js";
+import { bootId } from "../host/process-table.js";
+import { Turns } from "../host/turns.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
 import { type CgroupPlace, findCgroups } from "./cgroup.js";
 import { checkHost } from "./host-check.js";

@@ -10,7 +10,7 @@ import { PRIVATE_DIRECTORY, removeTree } from "../host/files.js";
 import { probeFailure } from "../host/probe.js";
 import type { SnapshotStore } from "../host/snapshot-store.js";
 import { messageOf } from "../messages.js";
-import type { Turns } from "../process/turns.js";
+import type { Turns } from "../host/turns.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
 import { Cgroup } from "./cgroup.js";
 import { CHECKPOINT_TIMEOUT_MS, Container, isAlive, killMonitor, type Monitor } from "./container.js";

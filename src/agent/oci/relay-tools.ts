@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { chmod, copyFile, mkdir, readdir, rename, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { removeTree } from "../host/files.js";
-import { findProgram } from "../process/launch.js";
+import { findProgram } from "../host/programs.js";
 import { runTool } from "./host-tool.js";
 
 /** Where a sandbox sees the tools, read-only, and the directory for the relay's socket. */

@@ -11,7 +11,7 @@ import { messageOf } from "../messages.js";
 import { VOLUMES_VARIABLE } from "./launch.js";
 import { HOST, ProcessSandbox, removeAbandoned, type Shared } from "./process-sandbox.js";
 import { ProcessScanner } from "./process-scanner.js";
-import { Turns } from "./turns.js";
+import { Turns } from "../host/turns.js";
 
 /** The kernel picks at random among thousands, so a few tries find one that no sandbox has been promised. */
 const PORT_TRIES_MAX = 20;

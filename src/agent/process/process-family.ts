@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignoring } from "../host/files.js";
 import type { ProcessScanner } from "./process-scanner.js";
-import { bootId, isStill, type ProcessRow, processRow, sendSignal } from "./process-table.js";
+import { bootId, isStill, type ProcessRow, processRow, sendSignal } from "../host/process-table.js";
 
 /** Signals take effect within milliseconds, but for a process that waits on a dead disk or mount. */
 const SIGNAL_TIMEOUT_MS = 5000;

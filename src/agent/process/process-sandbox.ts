@@ -12,12 +12,13 @@ import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } fr
 import { codeOf, ignoring, PRIVATE_DIRECTORY, removeTree } from "../host/files.js";
 import { OutputTail } from "../host/output-tail.js";
 import { probeFailure } from "../host/probe.js";
+import { findProgram } from "../host/programs.js";
 import type { SnapshotStore } from "../host/snapshot-store.js";
 import { messageOf } from "../messages.js";
-import { containerOf, environmentOf, findProgram } from "./launch.js";
+import { containerOf, environmentOf } from "./launch.js";
 import { ProcessFamily } from "./process-family.js";
 import type { ProcessScanner } from "./process-scanner.js";
-import type { Turns } from "./turns.js";
+import type { Turns } from "../host/turns.js";
 
 export const HOST = "127.0.0.1";
 /** The last output is still in the pipes when a process ends, and its children may keep them open. */

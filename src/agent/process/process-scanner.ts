@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { environmentEntries, processIds, type ProcessRow, processRow } from "./process-table.js";
+import { environmentEntries, processIds, type ProcessRow, processRow } from "../host/process-table.js";
 
 /** Reads of /proc block, so a scan lets heartbeats and reports through this often. */
 const SLICE_MS = 10;

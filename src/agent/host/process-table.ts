@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { ignoring } from "../host/files.js";
+import { ignoring } from "./files.js";
 
 /** A process may end at any moment, and another user's is closed to us. */
 const goneOrClosed = ignoring("ENOENT", "ESRCH", "EACCES", "EPERM");
