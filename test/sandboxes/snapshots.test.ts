@@ -83,13 +83,14 @@ test("a checkpoint that ends the sandbox saves its volumes, or else is a crash",
     await host.inside("a", holdDeletedFile);
     await expect.poll(() => host.inside("a", "ps")).toMatch(/\w +sleep 1000/);
   };
-  await host.agent("w", "gvisor");
+  const agent = await host.agent("w", "gvisor");
   await host.running("a", "gvisor");
   await host.inside("a", "echo kept >/var/data/note");
   await spoil();
   expect((await berth.suspend("a")).status!.snapshots).toMatchObject([
     { fidelity: SnapshotFidelity.VOLUMES },
   ]);
+  await expect.poll(agent.output).toMatch(/lost its memory in a save: [^{]*deleted/);
   await berth.resume("a");
   expect(await host.inside("a", "cat /var/data/note")).toBe("kept");
 

@@ -63,8 +63,8 @@ export async function waitFor<Found>(
   }
 }
 
-/** skopeo and runc wrap their message in a log line, and runsc may follow its own with a stack trace. */
+/** skopeo and runc wrap their message in a log line, and runsc may bury its own between a dump and a stack trace. */
 function plainly(output: string): string {
-  const [text = ""] = output.split(/goroutine \d/);
+  const [text = ""] = output.replace(/ at object ([\w.]+)\{.*\}: /s, " at $1: ").split(/goroutine \d/);
   return (/level=(?:fatal|error) msg="(.*)"\s*$/.exec(text)?.[1]?.replaceAll('\\"', '"') ?? text).trim();
 }

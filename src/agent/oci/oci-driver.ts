@@ -8,7 +8,7 @@ import type { Driver, LedgerRecord, RunningSandbox, Runtime, Task } from "../dri
 import { type DataDirectory, openDataDirectory } from "../host/data-directory.js";
 import { fileName } from "../host/files.js";
 import { SnapshotStore } from "../host/snapshot-store.js";
-import { messageOf } from "../messages.js";
+import { type AgentLog, messageOf } from "../messages.js";
 import { bootId } from "../host/process-table.js";
 import { Turns } from "../host/turns.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
@@ -35,6 +35,7 @@ export interface OciDriverOptions extends ImageSources {
   readonly snapshotDir: string;
   /** The address of this host at which callers reach its actors: loopback by default. */
   readonly relayHost?: string;
+  readonly log?: AgentLog;
 }
 
 interface Parts {
@@ -63,7 +64,7 @@ export class OciDriver implements Driver {
 
   /** Resolves only once a trial sandbox has run and answered. */
   static async open(options: OciDriverOptions): Promise<OciDriver> {
-    const { sandboxClass, worker, dataDir, snapshotDir, relayHost = "127.0.0.1" } = options;
+    const { sandboxClass, worker, dataDir, snapshotDir, log, relayHost = "127.0.0.1" } = options;
     const runtime = RUNTIMES[sandboxClass];
     const registered = await checkHost(runtime, options.imageDir);
     const placeOf = await findCgroups().catch(
@@ -79,7 +80,7 @@ export class OciDriver implements Driver {
       const tools = join(dirname(data.sandboxes), "oci-tools");
       await installRelayTools(tools, { inUse: (await readdir(data.sandboxes)).length > 0 });
       const images = await ImageCache.open(join(dirname(data.sandboxes), "oci-images"), options);
-      const shared = { runtime, snapshots, tools, relayHost, saves: new Turns(SAVES_AT_ONCE_MAX) };
+      const shared = { runtime, snapshots, tools, relayHost, log, saves: new Turns(SAVES_AT_ONCE_MAX) };
       const driver = new OciDriver(registered, { data, images, placeOf }, shared);
       await driver.#trial().catch(failAs(`a trial sandbox did not run under ${runtime.program}`));
       return driver;

@@ -9,7 +9,7 @@ import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } fr
 import { PRIVATE_DIRECTORY, removeTree } from "../host/files.js";
 import { probeFailure } from "../host/probe.js";
 import type { SnapshotStore } from "../host/snapshot-store.js";
-import { messageOf } from "../messages.js";
+import { type AgentLog, messageOf } from "../messages.js";
 import type { Turns } from "../host/turns.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
 import { Cgroup } from "./cgroup.js";
@@ -30,6 +30,7 @@ export interface Worker {
   readonly tools: string;
   readonly relayHost: string;
   readonly saves: Turns;
+  readonly log?: AgentLog;
   readonly onStopped: (id: string) => void;
 }
 
@@ -260,7 +261,12 @@ export class OciSandbox implements RunningSandbox {
     } catch (error) {
       // runsc ends a sandbox whose checkpoint it has begun, and for a moment still calls it running.
       await sleep(MONITOR_GRACE_MS);
-      if (!monitor || (await this.#container.status()) !== "running" || !isAlive(monitor)) return false;
+      if (!monitor || (await this.#container.status()) !== "running" || !isAlive(monitor)) {
+        this.#worker.log?.warn(
+          `actor ${this.#record.actorUid} lost its memory in a save: ${messageOf(error)}`,
+        );
+        return false;
+      }
       this.#goOn(monitor);
       throw error;
     }
