@@ -4,8 +4,7 @@ import { join } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { AgentLog } from "../agent/messages.js";
 import { REGISTRY } from "../agent/oci/image-reference.js";
-import { DNS_LABEL } from "../domain/names.js";
-import { parseSlots, quantityOption, resourcesOf, type SizeFlags } from "./flags.js";
+import { dnsLabel, parseSlots, quantityOption, resourcesOf, type SizeFlags } from "./flags.js";
 import { withSession } from "./session.js";
 import { addSettings, isSwitchedOn } from "./settings.js";
 import type { Terminal } from "./terminal.js";
@@ -92,7 +91,7 @@ export function capacityOf(flags: Pick<Flags, "actors" | "cpu" | "memory">): {
 function agentOptions(): Option[] {
   return [
     new Option("--name <worker>", "the worker that this agent serves (required)")
-      .argParser(workerName)
+      .argParser(dnsLabel)
       .makeOptionMandatory(),
     new Option("--driver <driver>", "what runs the actors, which is also the worker's class (required)")
       .choices(["process", "gvisor", "runc"])
@@ -129,15 +128,10 @@ function agentOptions(): Option[] {
   ];
 }
 
-function logTo(terminal: Terminal): AgentLog {
+export function logTo(terminal: Terminal): AgentLog {
   const writer = (level: string) => (message: string) =>
     terminal.note(`${new Date().toISOString()} ${level} ${message}`);
   return { info: writer("INFO "), warn: writer("WARN ") };
-}
-
-function workerName(text: string): string {
-  if (DNS_LABEL.test(text)) return text;
-  throw new InvalidArgumentError("Use at most 63 lower-case letters, digits and inner hyphens, such as w1.");
 }
 
 function directory(text: string): string {

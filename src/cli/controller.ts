@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { DNS_LABEL } from "../domain/names.js";
 import type { HealthAddress } from "../kubernetes/health.js";
-import { stopSignal } from "./agent.js";
+import { logTo, stopSignal } from "./agent.js";
+import { dnsLabel } from "./flags.js";
 import { withSession } from "./session.js";
 import { addSettings, durationOption } from "./settings.js";
 import type { Terminal } from "./terminal.js";
@@ -64,11 +64,7 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
         import("../kubernetes/pod-api.js"),
         import("../kubernetes/health.js"),
       ]);
-      const write = (line: string): void => terminal.note(`${new Date().toISOString()} ${line}`);
-      const log = {
-        info: (line: string) => write(`INFO  ${line}`),
-        warn: (line: string) => write(`WARN  ${line}`),
-      };
+      const log = logTo(terminal);
       const pods = new PodApi(kubeconfig, namespace);
       const scope = { cluster, namespace };
       const controller = new PodController({ client, pods, scope, log, signal: stopSignal() }, resync);
@@ -78,11 +74,6 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
       log.info("stopped");
     });
   });
-}
-
-function dnsLabel(text: string): string {
-  if (DNS_LABEL.test(text)) return text;
-  throw new InvalidArgumentError("Use at most 63 lower-case letters, digits and inner hyphens.");
 }
 
 function healthAddress(text: string): HealthAddress {

@@ -1,5 +1,6 @@
 import { Argument, InvalidArgumentError, Option } from "commander";
 import type { Labels } from "../domain/labels.js";
+import { DNS_LABEL } from "../domain/names.js";
 import { parseQuantity, type ResourceName } from "../domain/quantity.js";
 import type { Kind } from "./kinds/kind.js";
 import { oneOf } from "./usage.js";
@@ -103,4 +104,9 @@ export function resourcesOf(flags: SizeFlags): { limits: { name: string; quantit
 function nonEmpty(text: string): string {
   if (text === "") throw new InvalidArgumentError("Give a name.");
   return text;
+}
+
+export function dnsLabel(text: string): string {
+  if (DNS_LABEL.test(text)) return text;
+  throw new InvalidArgumentError("Use at most 63 lower-case letters, digits and inner hyphens.");
 }

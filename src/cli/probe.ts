@@ -1,7 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
-import type { CredentialOptions } from "../client/credentials.js";
 import { DNS_LABEL, isDnsSubdomain } from "../domain/names.js";
-import { withSession } from "./session.js";
+import { credentialsOf, serverOf, withSession } from "./session.js";
 import { durationOption } from "./settings.js";
 import type { Terminal } from "./terminal.js";
 import { examples } from "./usage.js";
@@ -9,9 +8,8 @@ import { examples } from "./usage.js";
 /** Long enough for a new Service's name and endpoints to spread through a cluster. */
 const TIMEOUT_MS_DEFAULT = 60_000;
 
-interface Flags extends CredentialOptions {
+interface Flags {
   readonly url: URL;
-  readonly server?: string;
   readonly pool?: readonly string[];
   readonly timeout: number;
 }
@@ -39,18 +37,12 @@ export function addProbeCommand(program: Command, terminal: Terminal): void {
         import("../kubernetes/probe.js"),
         import("../client/credentials.js"),
       ]);
-      const flags = command.optsWithGlobals<Flags>();
-      const variable = (name: string): string | undefined => terminal.streams.env[name] || undefined;
+      const flags = command.opts<Flags>();
       await probe({
         url: flags.url,
-        credentials: new Credentials({
-          ca: flags.ca ?? variable("BERTH_CA"),
-          cert: flags.cert ?? variable("BERTH_CERT"),
-          key: flags.key ?? variable("BERTH_KEY"),
-          tokenFile: flags.tokenFile ?? variable("BERTH_TOKEN_FILE"),
-        }),
+        credentials: new Credentials(credentialsOf(command, terminal)),
         client,
-        server: flags.server ?? variable("BERTH_SERVER") ?? "at the default --server",
+        server: serverOf(command, terminal),
         pools: flags.pool ?? [],
         timeoutMs: flags.timeout,
         report: {

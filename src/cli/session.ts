@@ -80,7 +80,7 @@ export async function withSession(
   }
 }
 
-function credentialsOf(command: Command, { streams: { env } }: Terminal): CredentialOptions {
+export function credentialsOf(command: Command, { streams: { env } }: Terminal): CredentialOptions {
   const flags = command.optsWithGlobals<CredentialOptions>();
   const [ca, cert, key, tokenFile] = CREDENTIAL_FILES.map(([name, flag, variable]) => {
     if (flags[name] === "") throw new UsageError(`${flag} must not be empty`);
@@ -93,7 +93,7 @@ function credentialsOf(command: Command, { streams: { env } }: Terminal): Creden
   return { ca, cert, key, tokenFile, tls: flags.tls ?? /^(1|true)$/i.test(tls) };
 }
 
-function serverOf(command: Command, terminal: Terminal): string {
+export function serverOf(command: Command, terminal: Terminal): string {
   const flag = command.optsWithGlobals<{ server?: string }>().server;
   const server = flag ?? (terminal.streams.env.BERTH_SERVER || SERVER_DEFAULT);
   try {

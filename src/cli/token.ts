@@ -2,6 +2,7 @@ import { rm } from "node:fs/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { DNS_LABEL } from "../domain/names.js";
 import { createFile, SECRET_MODE } from "../pki/files.js";
+import { dnsLabel } from "./flags.js";
 import { daysFromNow, daysOption } from "./pki.js";
 import type { Terminal } from "./terminal.js";
 import { examples, UsageError } from "./usage.js";
@@ -26,7 +27,7 @@ export function addTokenCommand(program: Command, terminal: Terminal): void {
     .description(
       "Make a token, and print it once: a policy holds only its hash. Without --days it never expires.",
     )
-    .argument("<name>", "the policy knows its holder as token:NAME", tokenName)
+    .argument("<name>", "the policy knows its holder as token:NAME", dnsLabel)
     .option("--policy <file>", "the policy to add it to; without one, the lines to add are shown")
     .addOption(new Option("--role <role>", "also bind this role to it").choices(ROLES))
     .option(
@@ -69,11 +70,6 @@ async function createToken(name: string, flags: Flags, terminal: Terminal): Prom
     for (const line of policyLines(token, grant)) terminal.note(line);
   }
   terminal.print(out ? `token written to ${out}` : token);
-}
-
-function tokenName(text: string): string {
-  if (DNS_LABEL.test(text)) return text;
-  throw new InvalidArgumentError("Use at most 63 lower-case letters, digits and inner hyphens, such as ci.");
 }
 
 function atespaceList(text: string, earlier: string[] = []): string[] {
