@@ -59,9 +59,11 @@ test.skipIf(chosen)("between them, the seeds reach the hard cases", { timeout: 1
   expect(missed()).toEqual([]);
 });
 
-test.runIf(seeds.length >= LONG_RUN_SEEDS)("a long run reaches the rare cases too", () => {
-  expect([...HARD_CASES, ...RARE_CASES].filter((kind) => !seen.has(kind))).toEqual([]);
-});
+if (seeds.length >= LONG_RUN_SEEDS) {
+  test("a long run reaches the rare cases too", () => {
+    expect([...HARD_CASES, ...RARE_CASES].filter((kind) => !seen.has(kind))).toEqual([]);
+  });
+}
 
 test("a seed replays the same run, byte for byte, and another seed does not", async () => {
   const once = await simulate(first, steps >> 1);
