@@ -12,6 +12,10 @@ export interface Size {
 export const NOTHING: Size = { slots: 0, cpu: 0n, memory: 0n };
 export const RESOURCE_NAMES: readonly ResourceName[] = ["cpu", "memory"];
 
+/** A placement reads a dozen quantities, and a fleet has few different ones. */
+const AMOUNTS_REMEMBERED_MAX = 4096;
+const amounts = new Map<string, bigint>();
+
 /** What one actor with these resources books. */
 export function actorSize(resources: Resources | undefined): Size {
   return { slots: 1, cpu: amountOf(resources, "cpu"), memory: amountOf(resources, "memory") };
@@ -72,7 +76,11 @@ export function toResources(size: Size): Resources | undefined {
 function amountOf(resources: Resources | undefined, name: ResourceName): bigint {
   const limit = resources?.limits.find((each) => each.name === name);
   if (!limit) return 0n;
+  const known = amounts.get(limit.quantity);
+  if (known !== undefined) return known;
   const amount = parseQuantity(limit.quantity);
   if (amount === undefined) throw new Error(`${name} has the unreadable quantity ${limit.quantity}`);
+  if (amounts.size >= AMOUNTS_REMEMBERED_MAX) amounts.clear();
+  amounts.set(limit.quantity, amount);
   return amount;
 }

@@ -53,7 +53,8 @@ export class Census {
     sums.booked = combine(sums.booked, candidate.booked);
     if (occupancy === "idle" || occupancy === "partial")
       sums.free = combine(sums.free, usable(candidate.free));
-    if (change < 0 && Object.values(sums.workers).every((workers) => workers === 0)) this.#pools.delete(key);
+    if (sums.workers[occupancy] === 0 && Object.values(sums.workers).every((workers) => workers === 0))
+      this.#pools.delete(key);
   }
 }
 

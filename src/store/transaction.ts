@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
 import type { Decision, Ledger, LedgerEvent, Settings } from "../domain/ledger.js";
@@ -18,7 +18,7 @@ export interface Placement {
 
 /** One run of one decision: the ledger that it sees, and the record of what it did. */
 export class Transaction implements Ledger {
-  readonly time: Timestamp = timestampFromMs(Date.now());
+  readonly time: Timestamp = now();
   readonly fleet: Fleet;
   readonly settings: Settings;
   clock: Clock;
@@ -82,4 +82,14 @@ export class Transaction implements Ledger {
     const change: Change<T> = { table, key, record, deleted };
     this.changes.set(rowId(table, key), change as Change);
   }
+}
+
+/** A literal, since the library's own constructor is slow for something made once for each decision. */
+function now(): Timestamp {
+  const ms = Date.now();
+  return {
+    $typeName: "google.protobuf.Timestamp",
+    seconds: BigInt(Math.floor(ms / 1000)),
+    nanos: (ms % 1000) * 1_000_000,
+  };
 }
