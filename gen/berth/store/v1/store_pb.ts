@@ -22,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/store/v1/store.proto.
  */
 export const file_berth_store_v1_store: GenFile = /*@__PURE__*/
-  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIoUCCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplImQKBlJlc2l6ZRIKCgJpZBgBIAEoCRIkCglyZXNvdXJjZXMYAiABKAsyES5hdGVhcGkuUmVzb3VyY2VzEigKDWJvb2tlZF9iZWZvcmUYAyABKAsyES5hdGVhcGkuUmVzb3VyY2VzIroBCgZXYWl0ZXISIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg0KBXBsYWNlGAIgASgBEicKB3RpY2tldHMYAyADKAsyFi5iZXJ0aC5zdG9yZS52MS5UaWNrZXQSGAoQYWxsb3dfY29sZF9zdGFydBgEIAEoCBIOCgZyZWFzb24YBSABKAkSLAoGZGVtYW5kGAYgASgLMhwuYmVydGguc3RvcmUudjEuU3RvcmVkRGVtYW5kIjUKBlRpY2tldBIKCgJpZBgBIAEoCRIPCgdyZXBsaWNhGAIgASgJEg4KBmR1ZV9tcxgDIAEoASL+AQoMU3RvcmVkRGVtYW5kEhUKDXNhbmRib3hfY2xhc3MYASABKAkSJgoGbGFiZWxzGAIgAygLMhYuYXRlYXBpLkF0dHJpYnV0ZUVudHJ5EicKC3RvbGVyYXRpb25zGAMgAygLMhIuYXRlYXBpLlRvbGVyYXRpb24SJAoJcmVzb3VyY2VzGAQgASgLMhEuYXRlYXBpLlJlc291cmNlcxIOCgZob2xkZXIYBSABKAkSDQoFc3RvcmUYBiABKAkSKQoJbWVtb3J5X29mGAcgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEhYKDnBsYWNlbWVudF9vbmx5GAggASgIInsKBk1lbWJlchIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEcG9vbBgCIAEoCRIhCgVzdGF0ZRgDIAEoDjISLmF0ZWFwaS5BY3RvclN0YXRlEg4KBndvcmtlchgEIAEoCRIOCgZkZXRhaWwYBSABKAkiUQoFQ2xhaW0SHwoEcG9vbBgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSCgoCaWQYAiABKAkSDQoFYWN0b3IYAyABKAkSDAoEY29sZBgEIAEoCCJ7CglPcGVyYXRpb24SIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiIKBHZlcmIYAiABKA4yFC5iZXJ0aC5zdG9yZS52MS5WZXJiEg4KBmR1ZV9tcxgDIAEoARIYChBhbGxvd19jb2xkX3N0YXJ0GAQgASgIIlAKBVRpbWVyEg4KBndvcmtlchgBIAEoCRInCgRraW5kGAIgASgOMhkuYmVydGguc3RvcmUudjEuVGltZXJLaW5kEg4KBmR1ZV9tcxgDIAEoASJjCgdIb2xkaW5nEg4KBndvcmtlchgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSJgoFbG9jYWwYAyABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90IkkKCExlZnRvdmVyEg0KBXN0b3JlGAEgASgJEh4KBXN3ZWVwGAIgASgLMg8uYmVydGgudjEuU3dlZXASDgoGd29ya2VyGAMgASgJInwKCFF1ZXN0aW9uEg4KBndvcmtlchgBIAEoCRIoCgdyZXF1ZXN0GAIgASgLMhcuYmVydGgudjEuT3V0cHV0UmVxdWVzdBIOCgZkdWVfbXMYAyABKAESJgoGYW5zd2VyGAQgASgLMhYuYmVydGgudjEuT3V0cHV0UmVwb3J0IpYBCgVDbG9jaxIOCgZub3dfbXMYASABKAESOAoKcmVuZXdlZF9tcxgCIAMoCzIkLmJlcnRoLnN0b3JlLnYxLkNsb2NrLlJlbmV3ZWRNc0VudHJ5EhEKCWxlZGdlcl9pZBgDIAEoCRowCg5SZW5ld2VkTXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBIk4KBVVzYWdlEhAKCGF0ZXNwYWNlGAEgASgJEiMKCHRlbXBsYXRlGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZhY3RvcnMYAyABKAUqggEKBFZlcmISFAoQVkVSQl9VTlNQRUNJRklFRBAAEg8KC1ZFUkJfUkVTVU1FEAESEAoMVkVSQl9TVVNQRU5EEAISDgoKVkVSQl9QQVVTRRADEg8KC1ZFUkJfUkVWRVJUEAQSDwoLVkVSQl9ERUxFVEUQBRIPCgtWRVJCX1JFU0laRRAGKm0KCVRpbWVyS2luZBIaChZUSU1FUl9LSU5EX1VOU1BFQ0lGSUVEEAASEwoPVElNRVJfS0lORF9MT1NFEAESFgoSVElNRVJfS0lORF9VTkJFTkNIEAISFwoTVElNRVJfS0lORF9FVkFDVUFURRADYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
+  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIoUCCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplImQKBlJlc2l6ZRIKCgJpZBgBIAEoCRIkCglyZXNvdXJjZXMYAiABKAsyES5hdGVhcGkuUmVzb3VyY2VzEigKDWJvb2tlZF9iZWZvcmUYAyABKAsyES5hdGVhcGkuUmVzb3VyY2VzIroBCgZXYWl0ZXISIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg0KBXBsYWNlGAIgASgBEicKB3RpY2tldHMYAyADKAsyFi5iZXJ0aC5zdG9yZS52MS5UaWNrZXQSGAoQYWxsb3dfY29sZF9zdGFydBgEIAEoCBIOCgZyZWFzb24YBSABKAkSLAoGZGVtYW5kGAYgASgLMhwuYmVydGguc3RvcmUudjEuU3RvcmVkRGVtYW5kIjUKBlRpY2tldBIKCgJpZBgBIAEoCRIPCgdyZXBsaWNhGAIgASgJEg4KBmR1ZV9tcxgDIAEoASL+AQoMU3RvcmVkRGVtYW5kEhUKDXNhbmRib3hfY2xhc3MYASABKAkSJgoGbGFiZWxzGAIgAygLMhYuYXRlYXBpLkF0dHJpYnV0ZUVudHJ5EicKC3RvbGVyYXRpb25zGAMgAygLMhIuYXRlYXBpLlRvbGVyYXRpb24SJAoJcmVzb3VyY2VzGAQgASgLMhEuYXRlYXBpLlJlc291cmNlcxIOCgZob2xkZXIYBSABKAkSDQoFc3RvcmUYBiABKAkSKQoJbWVtb3J5X29mGAcgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEhYKDnBsYWNlbWVudF9vbmx5GAggASgIInsKBk1lbWJlchIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEcG9vbBgCIAEoCRIhCgVzdGF0ZRgDIAEoDjISLmF0ZWFwaS5BY3RvclN0YXRlEg4KBndvcmtlchgEIAEoCRIOCgZkZXRhaWwYBSABKAkiUQoFQ2xhaW0SHwoEcG9vbBgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSCgoCaWQYAiABKAkSDQoFYWN0b3IYAyABKAkSDAoEY29sZBgEIAEoCCJ7CglPcGVyYXRpb24SIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiIKBHZlcmIYAiABKA4yFC5iZXJ0aC5zdG9yZS52MS5WZXJiEg4KBmR1ZV9tcxgDIAEoARIYChBhbGxvd19jb2xkX3N0YXJ0GAQgASgIIlAKBVRpbWVyEg4KBndvcmtlchgBIAEoCRInCgRraW5kGAIgASgOMhkuYmVydGguc3RvcmUudjEuVGltZXJLaW5kEg4KBmR1ZV9tcxgDIAEoASJjCgdIb2xkaW5nEg4KBndvcmtlchgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSJgoFbG9jYWwYAyABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90IikKBUNyYXNoEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiJJCghMZWZ0b3ZlchINCgVzdG9yZRgBIAEoCRIeCgVzd2VlcBgCIAEoCzIPLmJlcnRoLnYxLlN3ZWVwEg4KBndvcmtlchgDIAEoCSJ8CghRdWVzdGlvbhIOCgZ3b3JrZXIYASABKAkSKAoHcmVxdWVzdBgCIAEoCzIXLmJlcnRoLnYxLk91dHB1dFJlcXVlc3QSDgoGZHVlX21zGAMgASgBEiYKBmFuc3dlchgEIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydCK8AQoFQ2xvY2sSDgoGbm93X21zGAEgASgBEjgKCnJlbmV3ZWRfbXMYAiADKAsyJC5iZXJ0aC5zdG9yZS52MS5DbG9jay5SZW5ld2VkTXNFbnRyeRIRCglsZWRnZXJfaWQYAyABKAkSEgoKcGxhY2VtZW50cxgEIAEoARIQCghyZWZ1c2FscxgFIAEoARowCg5SZW5ld2VkTXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBIk4KBVVzYWdlEhAKCGF0ZXNwYWNlGAEgASgJEiMKCHRlbXBsYXRlGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZhY3RvcnMYAyABKAUqggEKBFZlcmISFAoQVkVSQl9VTlNQRUNJRklFRBAAEg8KC1ZFUkJfUkVTVU1FEAESEAoMVkVSQl9TVVNQRU5EEAISDgoKVkVSQl9QQVVTRRADEg8KC1ZFUkJfUkVWRVJUEAQSDwoLVkVSQl9ERUxFVEUQBRIPCgtWRVJCX1JFU0laRRAGKm0KCVRpbWVyS2luZBIaChZUSU1FUl9LSU5EX1VOU1BFQ0lGSUVEEAASEwoPVElNRVJfS0lORF9MT1NFEAESFgoSVElNRVJfS0lORF9VTkJFTkNIEAISFwoTVElNRVJfS0lORF9FVkFDVUFURRADYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
 
 /**
  * One entry of the change log: the changes of one commit, in order, each with a revision of its own.
@@ -473,6 +473,25 @@ export const HoldingSchema: GenMessage<Holding> = /*@__PURE__*/
   messageDesc(file_berth_store_v1_store, 11);
 
 /**
+ * An actor that is CRASHED, so that those are counted and found without reading the others.
+ *
+ * @generated from message berth.store.v1.Crash
+ */
+export type Crash = Message<"berth.store.v1.Crash"> & {
+  /**
+   * @generated from field: ateapi.ObjectRef actor = 1;
+   */
+  actor?: ObjectRef | undefined;
+};
+
+/**
+ * Describes the message berth.store.v1.Crash.
+ * Use `create(CrashSchema)` to create a new message.
+ */
+export const CrashSchema: GenMessage<Crash> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 12);
+
+/**
  * Outdated snapshots that no agent has yet confirmed removing.
  *
  * @generated from message berth.store.v1.Leftover
@@ -501,7 +520,7 @@ export type Leftover = Message<"berth.store.v1.Leftover"> & {
  * Use `create(LeftoverSchema)` to create a new message.
  */
 export const LeftoverSchema: GenMessage<Leftover> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 12);
+  messageDesc(file_berth_store_v1_store, 13);
 
 /**
  * A request on its way to an agent, which may be attached to another replica.
@@ -539,7 +558,7 @@ export type Question = Message<"berth.store.v1.Question"> & {
  * Use `create(QuestionSchema)` to create a new message.
  */
 export const QuestionSchema: GenMessage<Question> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 13);
+  messageDesc(file_berth_store_v1_store, 14);
 
 /**
  * Time that passes only while some server can commit. It is kept beside the revision, outside the change log.
@@ -565,6 +584,18 @@ export type Clock = Message<"berth.store.v1.Clock"> & {
    * @generated from field: string ledger_id = 3;
    */
   ledgerId: string;
+
+  /**
+   * Running totals of all replicas' placements and refusals, which each adds to as it renews its lease.
+   *
+   * @generated from field: double placements = 4;
+   */
+  placements: number;
+
+  /**
+   * @generated from field: double refusals = 5;
+   */
+  refusals: number;
 };
 
 /**
@@ -572,7 +603,7 @@ export type Clock = Message<"berth.store.v1.Clock"> & {
  * Use `create(ClockSchema)` to create a new message.
  */
 export const ClockSchema: GenMessage<Clock> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 14);
+  messageDesc(file_berth_store_v1_store, 15);
 
 /**
  * How many actors of one atespace use one template, so that nothing has to count the actors.
@@ -601,7 +632,7 @@ export type Usage = Message<"berth.store.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 15);
+  messageDesc(file_berth_store_v1_store, 16);
 
 /**
  * @generated from enum berth.store.v1.Verb
