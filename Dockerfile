@@ -9,6 +9,7 @@ RUN npm ci --ignore-scripts && npm rebuild better-sqlite3
 COPY tsconfig.json ./
 COPY gen gen
 COPY src src
+COPY web web
 RUN npm run build && chmod +x dist/src/cli/main.js && npm prune --omit=dev --ignore-scripts
 
 FROM node:${NODE_VERSION}-bookworm-slim AS base

@@ -16,9 +16,10 @@ export default defineConfig(
   { ignores: ["dist", "gen"] },
   js.configs.recommended,
   tseslint.configs.recommended,
-  { languageOptions: { globals: globals.node } },
+  { ignores: ["web/**"], languageOptions: { globals: globals.node } },
+  { files: ["web/**"], languageOptions: { globals: globals.browser } },
   {
-    files: ["src/**/*.ts"],
+    files: ["src/**/*.ts", "web/**/*.{ts,tsx}"],
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
@@ -41,5 +42,10 @@ export default defineConfig(
     "^(\\.\\./)+(scheduler|store|control|api(?!/validation)|server)/",
     "Clients reach the server through its API alone, and share only the rules for requests.",
     ["src/cli/serve.ts", "src/cli/store.ts", "src/cli/demo.ts"],
+  ),
+  layer(
+    ["web/**"],
+    "^node:|^(\\.\\./)+src/(scheduler|store|control|api|server|agent|kubernetes)/",
+    "The page runs in a browser, and reaches the server through its API alone.",
   ),
 );

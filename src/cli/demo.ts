@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import { type Command, Option } from "commander";
 import type { BerthClient } from "../client/client.js";
 import { DEFAULT_CONFIG } from "../server/config.js";
+import type { RunningServer } from "../server/server.js";
 import { capacityOf, stopSignal } from "./agent.js";
 import { ATESPACE_DEFAULT } from "./flags.js";
 import type { Terminal } from "./terminal.js";
@@ -47,7 +48,7 @@ export function addDemoCommand(program: Command, terminal: Terminal): void {
           { ...flags, db: join(directory, "berth.db") },
           createLog("error", "text"),
         );
-        await runFleet(server.grpcAddress, directory, terminal, signal).finally(() => server.stop());
+        await runFleet(server, directory, terminal, signal).finally(() => server.stop());
       } finally {
         await removeTree(directory);
       }
@@ -55,7 +56,7 @@ export function addDemoCommand(program: Command, terminal: Terminal): void {
 }
 
 async function runFleet(
-  server: string,
+  server: RunningServer,
   directory: string,
   terminal: Terminal,
   signal: AbortSignal,
@@ -67,7 +68,7 @@ async function runFleet(
   const over = new AbortController();
   const ending = AbortSignal.any([signal, over.signal]);
   const ended = once(ending, "abort");
-  const client = createBerthClient({ server });
+  const client = createBerthClient({ server: server.grpcAddress });
   const agents = WORKERS.map((worker) =>
     runProcessAgent({
       client,
@@ -129,9 +130,9 @@ async function startCounter({ control }: BerthClient, signal: AbortSignal): Prom
   return { worker: placed?.worker?.name ?? "", address: placed?.address ?? "" };
 }
 
-function welcome(server: string, directory: string, { worker, address }: Counter): string[] {
+function welcome(server: RunningServer, directory: string, { worker, address }: Counter): string[] {
   const steps = [
-    [`export BERTH_SERVER=${server}`, "point berth at this server"],
+    [`export BERTH_SERVER=${server.grpcAddress}`, "point berth at this server"],
     [`curl http://${address}/`, "each request counts one more"],
     ["berth get workers", "see the fleet"],
     [`berth suspend actor ${ACTOR.name}`, "save the count, and free the slot"],
@@ -141,7 +142,8 @@ function welcome(server: string, directory: string, { worker, address }: Counter
   ] as const;
   const width = Math.max(...steps.map(([command]) => command.length));
   return [
-    `Berth is serving on ${server}, with workers ${WORKERS.join(", ")}.`,
+    `Berth is serving on ${server.grpcAddress}, with workers ${WORKERS.join(", ")}.`,
+    `Watch the fleet at http://${server.httpAddress}/`,
     `Actor ${ACTOR.name}, a counter, is running on ${worker}. Try these in another terminal:`,
     "",
     `  ${berthFunction()}`,

@@ -10,8 +10,9 @@ import { secureServer } from "./tls.js";
 
 export interface Reply {
   readonly status: number;
-  readonly body: string;
+  readonly body: string | Buffer;
   readonly contentType?: string;
+  readonly headers?: Readonly<Record<string, string>>;
 }
 
 /** A plain GET route. It refuses by throwing a Refusal. */
@@ -36,7 +37,7 @@ export async function listenHttp(
   const api = connectHandler(endpoints, (_, response) => {
     send(response, {
       status: 404,
-      body: "not found; POST to /ateapi.Control/METHOD, or GET /metrics, /healthz or /readyz\n",
+      body: "not found; POST to /ateapi.Control/METHOD, or GET /, /metrics, /healthz or /readyz\n",
     });
   });
   const handle: RequestListener = (request, response) => {
@@ -118,7 +119,9 @@ async function servePage(page: Page, request: IncomingMessage, response: ServerR
 
 function send(
   response: ServerResponse,
-  { status, body, contentType = "text/plain; charset=utf-8" }: Reply,
+  { status, body, contentType = "text/plain; charset=utf-8", headers }: Reply,
 ): void {
-  response.writeHead(status, { "content-type": contentType, "x-content-type-options": "nosniff" }).end(body);
+  response
+    .writeHead(status, { ...headers, "content-type": contentType, "x-content-type-options": "nosniff" })
+    .end(body);
 }

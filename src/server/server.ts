@@ -14,6 +14,7 @@ import { reflectionEndpoints } from "./reflection.js";
 import { openSecurity } from "./security.js";
 import { Supervisor } from "./supervision.js";
 import { Telemetry } from "./telemetry.js";
+import { webFiles } from "./web-files.js";
 
 /** How long a stop waits for calls in flight: well inside the 30 s that orchestrators allow. */
 const CALLS_FINISH_MS_MAX = 10_000;
@@ -89,7 +90,7 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
     listeners.push(grpc);
     const http = await listenHttp(
       { ...port, address: config.httpListen },
-      operatorPages(plane, telemetry.metrics, security, whyUnready),
+      new Map([...webFiles(), ...operatorPages(plane, telemetry.metrics, security, whyUnready)]),
     );
     listeners.push(http);
     log.info(
