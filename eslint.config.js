@@ -19,7 +19,7 @@ export default defineConfig(
   { ignores: ["web/**"], languageOptions: { globals: globals.node } },
   { files: ["web/**"], languageOptions: { globals: globals.browser } },
   {
-    files: ["src/**/*.ts", "web/**/*.{ts,tsx}"],
+    files: ["src/**/*.ts", "web/src/**/*.{ts,tsx}"],
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {

@@ -114,6 +114,7 @@ test("the demo's steps work, and it leaves nothing behind", async ({ host }) => 
   await expect.poll(demo.output).toContain("Ctrl-C");
   const count = async (address: string) => (await fetch(`http://${address}/`)).text();
   expect(await count(/curl http:\/\/(\S+)\//.exec(demo.output())![1])).toBe("1\n");
+  expect(await count(/fleet at http:\/\/(\S+)\//.exec(demo.output())![1])).toContain("<title>");
 
   const steps = demo
     .output()
