@@ -1,3 +1,4 @@
 import { render } from "preact";
+import { App } from "./app.js";
 
-render(<h1>Berth</h1>, document.body);
+render(<App />, document.body);

@@ -1,0 +1,84 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+import { useLayoutEffect, useState } from "preact/hooks";
+import { isFromBerth } from "../../../src/client/errors.js";
+import { type Ask, DEADLINE_MS } from "./api.js";
+import { Cell, useCell } from "./cell.js";
+import { endOutage, reportOutage } from "./outages.js";
+import { askForToken } from "./session.js";
+
+const PAUSE_MS = 1000;
+const BACKOFF_MS_MAX = 4000;
+/** Each denial is a line in the server's audit log, and a role seldom changes. */
+const DENIED_PAUSE_MS = 60_000;
+
+/** The latest answer or the server's refusal. It has neither until the server has been heard. */
+export interface Live<T> {
+  readonly data?: T;
+  readonly refusal?: ConnectError;
+}
+
+/** One attempt to get data. It shows what it gets, and is run again after it ends. */
+type Source<T> = (signal: AbortSignal, show: (data: T) => void) => Promise<void>;
+
+const hidden = new Cell(document.hidden);
+document.addEventListener("visibilitychange", () => hidden.set(document.hidden));
+
+/** Asks again and again. `key` must change whenever the question does. */
+export function usePoll<T>(key: string, ask: Ask<T>): Live<T> {
+  return useLive(key, async (signal, show) => show(await ask({ signal, timeoutMs: DEADLINE_MS })));
+}
+
+/** Keeps a source running while the tab is visible. */
+export function useLive<T>(key: string, source: Source<T>): Live<T> {
+  const [live, setLive] = useState<Live<T> & { key?: string; atMs?: number }>({});
+  const paused = useCell(hidden);
+
+  useLayoutEffect(() => {
+    if (paused) return undefined;
+    const stop = new AbortController();
+    const { signal } = stop;
+    let goodAtMs = live.key === key ? live.atMs : undefined;
+    let failures = 0;
+    let timer: ReturnType<typeof setTimeout> | undefined;
+
+    function show(answer: Live<T>): void {
+      if (signal.aborted) return;
+      [goodAtMs, failures] = [Date.now(), 0];
+      endOutage(signal);
+      setLive({ ...answer, key, atMs: goodAtMs });
+    }
+
+    /** Returns how long to wait before the next attempt. */
+    function fail(error: ConnectError): number {
+      if (error.code === Code.Unauthenticated) {
+        askForToken(error.rawMessage);
+      } else if (isFromBerth(error) && error.code !== Code.Unavailable) {
+        show({ refusal: error });
+      } else {
+        // The answer to the last question stays up while a new one loads, but must not pass for its answer.
+        if (goodAtMs === undefined) setLive({});
+        reportOutage(signal, { cause: error.rawMessage, goodAtMs });
+        return Math.min(BACKOFF_MS_MAX, PAUSE_MS * 2 ** failures++);
+      }
+      return error.code === Code.PermissionDenied ? DENIED_PAUSE_MS : PAUSE_MS;
+    }
+
+    async function attempt(): Promise<void> {
+      const pauseMs = await source(signal, (data) => show({ data })).then(
+        () => PAUSE_MS,
+        (error: unknown) => (signal.aborted ? 0 : fail(ConnectError.from(error))),
+      );
+      // The jitter keeps many open pages from asking in step.
+      if (!signal.aborted) timer = setTimeout(() => void attempt(), pauseMs + Math.random() * PAUSE_MS);
+    }
+
+    void attempt();
+    return () => {
+      stop.abort();
+      clearTimeout(timer);
+      endOutage(signal);
+    };
+  }, [key, paused]);
+
+  return live;
+}

@@ -1,0 +1,33 @@
+import type { VNode } from "preact";
+import type { Activity } from "../../../gen/berth/v1/survey_pb.js";
+import { countText, numberText, percentOf, sum } from "../format.js";
+
+export function ActivityChart({ activity }: { activity: readonly Activity[] }): VNode {
+  return (
+    <>
+      <Series noun="placement" counts={activity.map(({ placements }) => placements)} />
+      <Series noun="refusal" counts={activity.map(({ refusals }) => refusals)} />
+      <p class="spread muted">
+        <small>10 minutes ago</small> <small>now</small>
+      </p>
+    </>
+  );
+}
+
+/** Each series has its own scale, or a few refusals would vanish beside thousands of placements. */
+function Series({ noun, counts }: { noun: string; counts: readonly number[] }): VNode {
+  const peak = Math.max(0, ...counts);
+  return (
+    <figure>
+      <figcaption class="spread">
+        <span>{countText(sum(counts, Number), noun)}</span>{" "}
+        {peak > 0 && <small class="muted">at most {numberText(peak)} in 10 s</small>}
+      </figcaption>
+      <div class={`bars ${noun}`} role="img" aria-label={`Chart of ${noun}s in the last 10 minutes`}>
+        {counts.map((count) => (
+          <span title={countText(count, noun)} style={{ height: `${percentOf(count, peak)}%` }} />
+        ))}
+      </div>
+    </figure>
+  );
+}

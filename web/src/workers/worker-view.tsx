@@ -1,0 +1,101 @@
+import type { VNode } from "preact";
+import { type Worker, WorkerState } from "../../../gen/ateapi/worker_pb.js";
+import { control, watch } from "../data/api.js";
+import { useWatched } from "../data/watched.js";
+import { titleText } from "../format.js";
+import { Absent } from "../parts/absent.js";
+import { Conditions } from "../parts/conditions.js";
+import { Facts } from "../parts/facts.js";
+import { Empty, Loaded, Section } from "../parts/section.js";
+import { pairs, runtime, time } from "../parts/values.js";
+import { listHref } from "../route.js";
+import { Assignments } from "./assignments.js";
+import { EvacuationProgress } from "./evacuation-progress.js";
+import { poolText, standingBadge, workerMeters } from "./worker-values.js";
+
+export function WorkerView({ name }: { name: string }): VNode {
+  const live = useWatched(
+    name,
+    (options) => watch.watchWorkers({ name }, options),
+    ({ worker }) => worker,
+  );
+  return (
+    <Loaded live={live}>
+      {(watched) =>
+        watched.object ? (
+          <Details name={name} worker={watched.object} />
+        ) : (
+          <Absent
+            command={`berth create worker ${name}`}
+            deleted={watched.deleted}
+            ask={(options) => control.getWorker({ worker: { name } }, options)}
+          />
+        )
+      }
+    </Loaded>
+  );
+}
+
+function Details({ name, worker }: { name: string; worker: Worker }): VNode {
+  const { metadata, status } = worker;
+  const sandboxClass = status?.defaultRuntime?.sandboxClass;
+  const [slots, cpu, memory] = workerMeters(worker);
+  return (
+    <>
+      <div class="columns">
+        <Section title="Summary">
+          <Facts
+            facts={{
+              Standing: standingBadge(worker),
+              Class: sandboxClass ? (
+                <a href={listHref("workers", { class: sandboxClass })}>{sandboxClass}</a>
+              ) : (
+                "None until it registers"
+              ),
+              State: status && titleText(WorkerState[status.state]) + (status.cordoned ? ", cordoned" : ""),
+              Pool: (
+                <a href={listHref("workers", { pool: worker.workerPool, namespace: worker.workerNamespace })}>
+                  {poolText(worker)}
+                </a>
+              ),
+              Labels: pairs(Object.entries(worker.labels)),
+              Taints: pairs(worker.taints.map(({ key, value }) => [key, value])),
+              Node: worker.nodeName,
+              Pod: worker.workerPod,
+              Addresses: worker.ips.join(", "),
+              "Snapshot store": status?.agent?.snapshotStore,
+              Created: time(metadata?.createTime),
+              "Created by": status?.createdBy,
+              Uid: metadata?.uid,
+            }}
+          />
+        </Section>
+        <Section title="Capacity and runtimes">
+          {sandboxClass ? (
+            <Facts
+              facts={{
+                Slots: slots ?? "None",
+                CPU: cpu,
+                Memory: memory,
+                Runtime: runtime(status.defaultRuntime),
+                "Also restores":
+                  status.restorableRuntimes.length > 0 &&
+                  status.restorableRuntimes.map((each) => <div>{runtime(each)}</div>),
+              }}
+            />
+          ) : (
+            <Empty command={`berth register worker ${name} --sandbox-class gvisor --actors 8`}>
+              It has not registered, so it takes no actors. Start its agent, or run
+            </Empty>
+          )}
+        </Section>
+      </div>
+      <Conditions
+        conditions={status?.conditions}
+        none="None: no agent has attached, so Berth only books this worker's slots."
+      />
+      {status?.evacuation && <EvacuationProgress evacuation={status.evacuation} />}
+      <Assignments key={metadata?.uid} worker={name} />
+    </>
+  );
+}

@@ -1,0 +1,83 @@
+import type { VNode } from "preact";
+import type { FindWorkersResponse } from "../../../gen/berth/v1/survey_pb.js";
+import { PAGE_ROWS, survey } from "../data/api.js";
+import { usePoll } from "../data/live.js";
+import { countText } from "../format.js";
+import { blamesField, type Field, Filters } from "../parts/filters.js";
+import { Pager } from "../parts/pager.js";
+import { Empty, Loaded, Section } from "../parts/section.js";
+import { Table } from "../parts/table.js";
+import { pairs, workerLink } from "../parts/values.js";
+import { listHref, type Query } from "../route.js";
+import { STANDINGS, valueOf } from "../words.js";
+import { FleetMap } from "./fleet-map.js";
+import { NoWorkers, poolText, standingBadge, workerMeters } from "./worker-values.js";
+
+const FIELDS: readonly Field<"workers">[] = [
+  { name: "class", path: "filter.sandbox_class" },
+  { name: "pool", path: "filter.worker_pool" },
+  { name: "namespace", path: "filter.worker_namespace" },
+  { name: "labels", path: "filter.label_selector", example: "zone=a,tier in (gold,silver)" },
+  { name: "standing", path: "filter.standing", choices: STANDINGS },
+];
+const COLUMNS = ["Worker", "Class", "Pool", "Standing", "Slots", "CPU", "Memory", "Labels"];
+
+export function WorkersView({ query }: { query: Query<"workers"> }): VNode {
+  const { from, ...chosen } = query;
+  const filter = {
+    sandboxClass: query.class,
+    workerPool: query.pool,
+    workerNamespace: query.namespace,
+    labelSelector: query.labels,
+    standing: valueOf(STANDINGS, query.standing),
+  };
+  const map = usePoll(listHref("workers", chosen), (options) => survey.mapWorkers({ filter }, options));
+  // The one row more names the start of the next page.
+  const page = usePoll(listHref("workers", query), (options) =>
+    survey.findWorkers({ filter, startName: from, options: { pageSize: PAGE_ROWS + 1 } }, options),
+  );
+  return (
+    <>
+      <Filters list="workers" fields={FIELDS} filter={chosen} refusal={page.refusal} />
+      {map.data && map.data.classes.length > 0 && (
+        <Section title="Map">
+          <FleetMap map={map.data} filter={chosen} />
+        </Section>
+      )}
+      {!blamesField(FIELDS, page.refusal) && (
+        <Section title="List">
+          <Loaded live={page}>{(data) => <WorkerPage page={data} query={query} />}</Loaded>
+        </Section>
+      )}
+    </>
+  );
+}
+
+function WorkerPage({ page, query }: { page: FindWorkersResponse; query: Query<"workers"> }): VNode {
+  const { from, ...filter } = query;
+  if (page.totalWorkers === 0)
+    return Object.keys(filter).length > 0 ? <Empty>No worker matches these filters.</Empty> : <NoWorkers />;
+  const more = page.workers.length > PAGE_ROWS || page.nextPageToken !== "";
+  const rows = more ? page.workers.slice(0, -1) : page.workers;
+  return (
+    <>
+      <Pager
+        summary={`${rows.length} of ${countText(page.totalWorkers, "worker")}${from ? `, from ${from}` : ""}`}
+        first={from && listHref("workers", filter)}
+        next={
+          more ? listHref("workers", { ...filter, from: page.workers.at(-1)?.metadata?.name }) : undefined
+        }
+      />
+      <Table label="Workers" columns={COLUMNS} rows={rows} keyOf={({ metadata }) => metadata?.name ?? ""}>
+        {(worker) => [
+          workerLink(worker.metadata?.name),
+          worker.status?.defaultRuntime?.sandboxClass,
+          poolText(worker),
+          standingBadge(worker),
+          ...workerMeters(worker),
+          pairs(Object.entries(worker.labels)),
+        ]}
+      </Table>
+    </>
+  );
+}
