@@ -45,7 +45,7 @@ export default defineConfig(
   ),
   layer(
     ["web/**"],
-    "^node:|^(\\.\\./)+src/(scheduler|store|control|api|server|agent|kubernetes)/",
-    "The page runs in a browser, and reaches the server through its API alone.",
+    "^node:|^(\\.\\./)+src/(scheduler(?!/candidate)|store|control|api|server|agent|kubernetes)/",
+    "The page runs in a browser. It reaches the server through its API alone, and shares only pure rules.",
   ),
 );
