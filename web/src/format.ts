@@ -10,11 +10,11 @@ export function countText(count: number, noun: string): string {
   return `${numberText(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** Both amounts in the unit of the larger: `1.5 / 64 GiB`. */
+/** Both amounts in one unit, small enough that the lesser seldom rounds to nothing: `1.5 / 64 GiB`. */
 export function bytesShareText(part: number, whole: number): string {
   const power = Math.max(
     0,
-    BYTE_UNITS.findLastIndex((_, index) => Math.max(part, whole) >= 1024 ** index),
+    BYTE_UNITS.findLastIndex((_, index) => Math.max(part, whole) >= 4 * 1024 ** index),
   );
   const amounts = [part, whole].map((bytes) => SHORT_NUMBER.format(bytes / 1024 ** power));
   return `${amounts.join(" / ")} ${BYTE_UNITS[power] ?? ""}`;

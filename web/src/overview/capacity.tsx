@@ -37,7 +37,9 @@ export function Capacity({ pools }: { pools: readonly PoolSummary[] }): VNode {
         <a class={query.pool ? "pool" : "class"} href={listHref("workers", query)}>
           {name}
         </a>,
-        `${numberText(countWorkers(pools, IN_SERVICE))} of ${numberText(countWorkers(pools))}`,
+        <span class="unbroken">
+          {numberText(countWorkers(pools, IN_SERVICE))} of {numberText(countWorkers(pools))}
+        </span>,
         numberText(total(pools, "free").slots),
         ...meters(total(pools, "booked"), total(pools, "capacity")),
       ]}

@@ -17,7 +17,7 @@ const FIELDS: readonly Field<"workers">[] = [
   { name: "class", path: "filter.sandbox_class" },
   { name: "pool", path: "filter.worker_pool" },
   { name: "namespace", path: "filter.worker_namespace" },
-  { name: "labels", path: "filter.label_selector", example: "zone=a,tier in (gold,silver)" },
+  { name: "labels", path: "filter.label_selector", example: "such as zone=a,tier in (gold,silver)" },
   { name: "standing", path: "filter.standing", choices: STANDINGS },
 ];
 const COLUMNS = ["Worker", "Class", "Pool", "Standing", "Slots", "CPU", "Memory", "Labels"];
