@@ -31,5 +31,6 @@ export * from "../gen/berth/v1/agent_pb.js";
 export * from "../gen/berth/v1/capacity_pb.js";
 export * from "../gen/berth/v1/fleet_pb.js";
 export * from "../gen/berth/v1/log_pb.js";
+export * from "../gen/berth/v1/survey_pb.js";
 export * from "../gen/berth/v1/warm_pool_pb.js";
 export * from "../gen/berth/v1/watch_pb.js";

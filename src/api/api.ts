@@ -8,6 +8,7 @@ import { fleetEndpoints } from "./handlers/fleet.js";
 import { lifecycleEndpoints } from "./handlers/lifecycle.js";
 import { logEndpoints } from "./handlers/logs.js";
 import { resumeEndpoints } from "./handlers/resume.js";
+import { surveyEndpoints } from "./handlers/survey.js";
 import { templateEndpoints } from "./handlers/templates.js";
 import { warmPoolEndpoints } from "./handlers/warm-pools.js";
 import { watchEndpoints } from "./handlers/watches.js";
@@ -26,6 +27,7 @@ export function apiEndpoints(context: ApiContext): Endpoint[] {
     warmPoolEndpoints,
     logEndpoints,
     fleetEndpoints,
+    surveyEndpoints,
     agentEndpoints,
     watchEndpoints,
   ].flatMap((endpoints) => endpoints(context));

@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { ListOptions } from "../../gen/ateapi/common_pb.js";
 import { invalid } from "../domain/refusal.js";
 import type { Key, Records, Table } from "../domain/tables.js";
+import type { Range } from "../store/driver.js";
 import type { Queries } from "../store/queries.js";
 
 const PAGE_ITEMS_MAX = 1000;
@@ -21,20 +22,22 @@ export async function listPage<T extends Table>(
   options: ListOptions | undefined,
   only?: readonly string[],
 ): Promise<{ records: Records[T][]; nextPageToken: string }> {
-  const { records, last } = await queries.list(
-    table,
-    {
-      scope: scope || undefined,
-      after: options?.pageToken ? readToken(options.pageToken, table, scope) : undefined,
-      rowsMax: Math.min(options?.pageSize || PAGE_ITEMS_MAX, PAGE_ITEMS_MAX),
-      bytesMax: PAGE_BYTES_MAX,
-    },
-    only,
-  );
-  const nextPageToken = last
-    ? Buffer.from([table, scope, last.scope, last.name].join(":")).toString("base64url")
-    : "";
-  return { records, nextPageToken };
+  const { records, last } = await queries.list(table, rangeOf(table, scope, options), only);
+  return { records, nextPageToken: tokenAfter(table, scope, last) };
+}
+
+/** The rows that a request asks for. */
+export function rangeOf(table: Table, scope: string, options: ListOptions | undefined): Range {
+  return {
+    scope: scope || undefined,
+    after: options?.pageToken ? readToken(options.pageToken, table, scope) : undefined,
+    rowsMax: Math.min(options?.pageSize || PAGE_ITEMS_MAX, PAGE_ITEMS_MAX),
+    bytesMax: PAGE_BYTES_MAX,
+  };
+}
+
+export function tokenAfter(table: Table, scope: string, last: Key | undefined): string {
+  return last ? Buffer.from([table, scope, last.scope, last.name].join(":")).toString("base64url") : "";
 }
 
 function readToken(token: string, table: Table, asked: string): Key {

@@ -4,6 +4,7 @@ import { AgentService } from "../../gen/berth/v1/agent_pb.js";
 import { CapacityService } from "../../gen/berth/v1/capacity_pb.js";
 import { FleetService } from "../../gen/berth/v1/fleet_pb.js";
 import { LogService } from "../../gen/berth/v1/log_pb.js";
+import { SurveyService } from "../../gen/berth/v1/survey_pb.js";
 import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
 import { WatchService } from "../../gen/berth/v1/watch_pb.js";
 import { isLoopbackAddress, parseServerAddresses } from "./address.js";
@@ -27,6 +28,7 @@ export interface BerthClient {
   readonly control: Client<typeof Control>;
   readonly workerService: Client<typeof WorkerService>;
   readonly fleet: Client<typeof FleetService>;
+  readonly survey: Client<typeof SurveyService>;
   readonly capacity: Client<typeof CapacityService>;
   readonly warmPools: Client<typeof WarmPoolService>;
   readonly logs: Client<typeof LogService>;
@@ -69,6 +71,7 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     control: createClient(Control, transport),
     workerService: createClient(WorkerService, transport),
     fleet: createClient(FleetService, transport),
+    survey: createClient(SurveyService, transport),
     capacity: createClient(CapacityService, transport),
     warmPools: createClient(WarmPoolService, transport),
     logs: createClient(LogService, transport),

@@ -4,7 +4,7 @@ import { isFromBerth, reasonOf, systemCodeOf } from "./errors.js";
 import { handshakeFault } from "./handshake.js";
 
 /** A method that is named otherwise is taken for a write, which is the safe mistake. */
-const READ = /^(?:Get|List|Watch|Explain|Check)[A-Z]/;
+const READ = /^(?:Get|List|Watch|Explain|Check|Summarize|Find|Map)[A-Z]/;
 /** Only the making of a connection fails with these. */
 const NEVER_CONNECTED = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN"]);
 

@@ -1,10 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
+import { fromBinary } from "@bufbuild/protobuf";
+import { ClockSchema } from "../../gen/berth/store/v1/store_pb.js";
 import { createAtespace, DEFAULT_ATESPACE } from "../domain/atespaces.js";
 import { Refusal } from "../domain/refusal.js";
 import type { Driver } from "../store/driver.js";
 import { Queries } from "../store/queries.js";
 import { Writer, type WriterObserver, type WriterOptions } from "../store/writer.js";
+import { Activity } from "./activity.js";
 import { ActorWaits } from "./actor-waits.js";
 import { AgentSessions } from "./agent-sessions.js";
 import { Answers } from "./answers.js";
@@ -30,6 +33,7 @@ export interface ControlPlane {
   readonly waits: ActorWaits;
   readonly answers: Answers;
   readonly feed: ChangeFeed;
+  readonly activity: Activity;
   /** Ends the waits and the agent streams, telling their callers to retry. */
   hangUp(): void;
   /** Hangs up, gives up the lease and finishes what is queued. The driver stays open. */
@@ -41,6 +45,7 @@ export async function startControlPlane(
   options: WriterOptions & { observer: ControlObserver; dbTimeoutMs?: number },
 ): Promise<ControlPlane> {
   const { observer } = options;
+  const activity = new Activity(fromBinary(ClockSchema, (await driver.head()).clock), Date.now());
   const writer = await Writer.start(driver, options);
   try {
     await seed(writer, options.dbTimeoutMs ?? 0);
@@ -61,7 +66,7 @@ export async function startControlPlane(
   };
   const upkeep = new Upkeep(writer, onError);
   for (const follower of [sessions, waits, answers, feed, upkeep]) writer.addFollower(follower);
-  const ticker = new Ticker(writer, sessions, upkeep, replica, timing, onError);
+  const ticker = new Ticker(writer, sessions, upkeep, activity, replica, timing, onError);
 
   function hangUp(): void {
     waits.close();
@@ -74,7 +79,19 @@ export async function startControlPlane(
     await ticker.stop();
     await writer.close();
   }
-  return { storeName: driver.name, replica, writer, queries, sessions, waits, answers, feed, hangUp, stop };
+  return {
+    storeName: driver.name,
+    replica,
+    writer,
+    queries,
+    sessions,
+    waits,
+    answers,
+    feed,
+    activity,
+    hangUp,
+    stop,
+  };
 }
 
 /** Gives a new store its first atespace. Deleting that later is final. A restore may be holding the store. */

@@ -8,6 +8,7 @@ import {
   renewLease,
 } from "../domain/timed-work.js";
 import type { Writer } from "../store/writer.js";
+import type { Activity } from "./activity.js";
 import type { AgentSessions } from "./agent-sessions.js";
 import type { Timing } from "./timing.js";
 import type { Upkeep } from "./upkeep.js";
@@ -27,6 +28,7 @@ export class Ticker {
     private readonly writer: Writer,
     private readonly sessions: AgentSessions,
     private readonly upkeep: Upkeep,
+    private readonly activity: Activity,
     private readonly replica: string,
     private readonly timing: Timing,
     private readonly onError: (error: unknown) => void,
@@ -64,11 +66,13 @@ export class Ticker {
     const nowMs = this.#last
       ? this.#last.storedMs + Math.min(ownMs - this.#last.ownMs, this.timing.tickMs)
       : 0;
-    const storedMs = await this.writer.decideFirst((ledger) => {
+    const own = { ...this.writer.outcomes };
+    const clock = await this.writer.decideFirst((ledger) => {
       renewLease(ledger, this.replica, nowMs, this.timing.leaseMs);
-      return ledger.clock.nowMs;
+      return (ledger.clock = this.activity.addedTo(ledger.clock, own));
     });
-    this.#last = { storedMs, ownMs };
+    this.activity.record(clock, own, Date.now());
+    this.#last = { storedMs: clock.nowMs, ownMs };
   }
 
   async #work(): Promise<void> {

@@ -1,5 +1,6 @@
 import { type Actor, ActorState, type ActorStatus } from "../../gen/ateapi/actor_pb.js";
 import { ConditionStatus, type Resources } from "../../gen/ateapi/common_pb.js";
+import type { Crash } from "../../gen/berth/store/v1/store_pb.js";
 import { hostOf } from "./bookings.js";
 import {
   type Cause,
@@ -13,7 +14,7 @@ import {
 import type { Ledger, LedgerEvent } from "./ledger.js";
 import { trackMember } from "./membership.js";
 import { Refusal } from "./refusal.js";
-import { metadataOf, save } from "./resources.js";
+import { metadataOf, refTo, save } from "./resources.js";
 import { templateClass } from "./sandbox-class.js";
 import { actorSize, sameSize } from "./size.js";
 import { keyOf, pathOf, present } from "./tables.js";
@@ -87,9 +88,15 @@ export function transition(
     ? withCondition(seen, trueBecause("OperationFailed", failure), ledger.time)
     : seen;
   const saved = save(ledger, "actors", withStatus(actor, { state, conditions }));
+  if (state === ActorState.CRASHED) ledger.put("crashes", crashOf(actor));
+  else if (stateOf(actor) === ActorState.CRASHED) ledger.remove("crashes", crashOf(actor));
   leaveQueue(ledger, saved);
   trackMember(ledger, saved);
   return saved;
+}
+
+export function crashOf(actor: Actor): Crash {
+  return { $typeName: "berth.store.v1.Crash", actor: refTo(actor) };
 }
 
 export function leaveQueue(ledger: Ledger, actor: Actor): void {

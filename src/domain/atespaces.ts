@@ -14,9 +14,9 @@ export function createAtespace(ledger: Ledger, name: string): Atespace {
 
 export function deleteAtespace(ledger: Ledger, ref: Ref, guard: Guard | undefined): Atespace {
   const atespace = findGuarded(ledger, "atespaces", ref, guard);
-  const templates = ledger.fleet.inScope("templates", ref.name).length;
+  const templates = ledger.fleet.count("templates", ref.name);
   const actors = countActors(ledger.fleet.all("usage").filter((usage) => usage.atespace === ref.name));
-  const pools = ledger.fleet.inScope("pools", ref.name).length;
+  const pools = ledger.fleet.count("pools", ref.name);
   if (templates + actors + pools > 0) {
     throw new Refusal(
       "ATESPACE_NOT_EMPTY",

@@ -2,6 +2,7 @@ import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import { EvacuationState, type Worker } from "../../gen/ateapi/worker_pb.js";
 import {
   type Assignment,
+  type Crash,
   type Holding,
   type Member,
   type Operation,
@@ -13,7 +14,7 @@ import { isWaiting, phaseOf, stateOf } from "./actor-status.js";
 import { assignmentKeyOf, bookedSize, hostOf } from "./bookings.js";
 import { conditionOf } from "./conditions.js";
 import { memberFor } from "./membership.js";
-import { isSettled } from "./operations.js";
+import { isSettled, STATE_DURING, verbName } from "./operations.js";
 import { metadataOf } from "./resources.js";
 import { templateClass, workerClass } from "./sandbox-class.js";
 import { actorSize, describeSize, fits, NOTHING, plus, sameSize, workerSize } from "./size.js";
@@ -25,7 +26,7 @@ import { isConnected } from "./worker-status.js";
 const DISCREPANCIES_LISTED_MAX = 1000;
 
 /** A record that stands for an actor. */
-type ActorsRecord = Assignment | Operation | Holding | Waiter | Member;
+type ActorsRecord = Assignment | Operation | Holding | Crash | Waiter | Member;
 
 export interface AuditReport {
   workers: bigint;
@@ -53,6 +54,7 @@ export class Audit {
       ...fleet.all("assignments").filter(({ booking }) => !booking?.releasing),
       ...fleet.all("operations"),
       ...fleet.all("holdings"),
+      ...fleet.all("crashes"),
       ...fleet.all("waiters"),
       ...fleet.all("members"),
     ]);
@@ -76,11 +78,13 @@ export class Audit {
     this.#count(pathOf(templateRef), metadata.atespace, 1);
 
     const state = ActorState[stateOf(actor)];
-    if (
-      (!isSettled(actor) || phaseOf(actor) === "resizing") &&
-      !this.#claim(this.#fleet.get("operations", keyOf(metadata)))
-    )
+    const operation = this.#fleet.get("operations", keyOf(metadata));
+    if ((!isSettled(actor) || phaseOf(actor) === "resizing") && !this.#claim(operation))
       flag(`is ${state} with no deadline`);
+    if (operation && !isSettled(actor) && STATE_DURING[operation.verb] !== stateOf(actor))
+      flag(`is ${state} in the middle of a ${verbName(operation.verb)}`);
+    if (stateOf(actor) === ActorState.CRASHED && !this.#claim(this.#fleet.get("crashes", keyOf(metadata))))
+      flag("is CRASHED, but is not counted so");
     if (isWaiting(actor) && !this.#claim(this.#fleet.get("waiters", keyOf(metadata))))
       flag("waits, but is not in the queue");
     const member = memberFor(actor);
@@ -207,6 +211,8 @@ function unclaimed(record: ActorsRecord): [subject: string, message: string] {
         `worker ${record.worker}`,
         `holds a snapshot that ${pathOf(present(record.actor))} does not have`,
       ];
+    case "berth.store.v1.Crash":
+      return [`actor ${pathOf(present(record.actor))}`, "is counted as CRASHED, but is not"];
     case "berth.store.v1.Waiter":
       return [`actor ${pathOf(present(record.actor))}`, "is in the queue, but does not wait"];
     case "berth.store.v1.Member":

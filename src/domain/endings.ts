@@ -1,6 +1,14 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
-import { announce, leaveQueue, notReady, stateOf, withoutResize, withStatus } from "./actor-status.js";
+import {
+  announce,
+  crashOf,
+  leaveQueue,
+  notReady,
+  stateOf,
+  withoutResize,
+  withStatus,
+} from "./actor-status.js";
 import { assignmentOf, beginRelease, release } from "./bookings.js";
 import { type Cause, conditionOf } from "./conditions.js";
 import type { Ledger } from "./ledger.js";
@@ -48,6 +56,7 @@ export function finishDelete(ledger: Ledger, actor: Actor, stop: Stop): Actor {
   leaveQueue(ledger, actor);
   dropMembership(ledger, actor);
   countUse(ledger, actor, -1);
+  if (stateOf(actor) === ActorState.CRASHED) ledger.remove("crashes", crashOf(actor));
   ledger.remove("actors", actor);
   return actor;
 }

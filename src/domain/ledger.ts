@@ -53,7 +53,7 @@ export interface Ledger {
   /** The stored clock, which deadlines run on, with the servers' leases. */
   clock: Clock;
   readonly settings: Settings;
-  readonly fleet: Omit<Fleet, "get" | "set" | "census">;
+  readonly fleet: Omit<Fleet, "get" | "set" | "census" | "roster">;
   newUid(): string;
   get<T extends Table>(table: T, key: Key): Records[T] | undefined;
   /** Says that these actors are about to be read, so that they can be fetched together, with those `ahead`. */

@@ -13,7 +13,7 @@ import {
 import { assignmentOf, setGoal, workerNamed } from "./bookings.js";
 import { finishDelete, finishRevert, rest } from "./endings.js";
 import type { Ledger } from "./ledger.js";
-import { beginOperation, inFlight, isSettled, joins, operationOf } from "./operations.js";
+import { beginOperation, inFlight, isSettled, joins, operationOf, STATE_DURING } from "./operations.js";
 import { place, plan } from "./placement.js";
 import { Refusal } from "./refusal.js";
 import { holdingOf, localSnapshot, noteStore, setUpload, snapshotRef } from "./snapshots.js";
@@ -113,8 +113,8 @@ function beginStop(
 ): Actor {
   setGoal(ledger, assignment, SandboxGoal.STOPPED);
   beginOperation(ledger, actor, verb);
-  const state = verb === Verb.REVERT ? ActorState.REVERTING : ActorState.DELETING;
-  return transition(ledger, actor, state, notReady("Stopping", `worker ${assignment.worker} is to stop it`));
+  const stopping = notReady("Stopping", `worker ${assignment.worker} is to stop it`);
+  return transition(ledger, actor, STATE_DURING[verb], stopping);
 }
 
 function beginUpload(ledger: Ledger, actor: Actor, holding: Holding): Actor {

@@ -13,6 +13,17 @@ const STOP_MS_MAX = 20_000;
 
 const SETTLED = new Set([ActorState.RUNNING, ActorState.SUSPENDED, ActorState.CRASHED]);
 
+/** The state that an actor is in while each verb is in flight. */
+export const STATE_DURING: Readonly<Record<Verb, ActorState>> = {
+  [Verb.UNSPECIFIED]: ActorState.UNSPECIFIED,
+  [Verb.RESUME]: ActorState.RESUMING,
+  [Verb.SUSPEND]: ActorState.SUSPENDING,
+  [Verb.PAUSE]: ActorState.SUSPENDING,
+  [Verb.REVERT]: ActorState.REVERTING,
+  [Verb.DELETE]: ActorState.DELETING,
+  [Verb.RESIZE]: ActorState.RUNNING,
+};
+
 export function isSettled(actor: Actor): boolean {
   return SETTLED.has(stateOf(actor));
 }

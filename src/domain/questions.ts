@@ -37,7 +37,7 @@ export function askForOutput(ledger: Ledger, actor: Actor, id: string, maxBytes:
       : "which has no agent; ask whoever started it";
     throw new Refusal("WORKER_DISCONNECTED", `actor ${path} is on worker ${worker}, ${why}`);
   }
-  if (ledger.fleet.inScope("questions", worker).length >= QUESTIONS_PER_WORKER_MAX) {
+  if (ledger.fleet.count("questions", worker) >= QUESTIONS_PER_WORKER_MAX) {
     throw new Refusal(
       "OVERLOADED",
       `the agent of worker ${worker} has ${QUESTIONS_PER_WORKER_MAX} questions open; retry with backoff`,

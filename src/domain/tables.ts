@@ -9,6 +9,8 @@ import {
   AssignmentSchema,
   type Claim,
   ClaimSchema,
+  type Crash,
+  CrashSchema,
   type Holding,
   HoldingSchema,
   type Leftover,
@@ -39,6 +41,7 @@ export interface Records {
   operations: Operation;
   timers: Timer;
   holdings: Holding;
+  crashes: Crash;
   leftovers: Leftover;
   waiters: Waiter;
   pools: WarmPool;
@@ -85,6 +88,7 @@ export const TABLES: { readonly [T in Table]: TableDefinition<T> } = {
     schema: HoldingSchema,
     keyOf: ({ worker, local }) => ({ scope: worker, name: present(local?.snapshot).uuid }),
   },
+  crashes: { schema: CrashSchema, keyOf: ({ actor }) => keyOf(present(actor)) },
   leftovers: {
     schema: LeftoverSchema,
     keyOf: ({ store, sweep }) => ({ scope: store, name: present(sweep).actorUid }),

@@ -25,7 +25,7 @@ export function deleteTemplate(ledger: Ledger, ref: Ref, guard: Guard | undefine
   const pooled = ledger.fleet
     .all("pools")
     .some(({ actorTemplate }) => pathOf(present(actorTemplate)) === pathOf(ref));
-  if (pooled || ledger.fleet.inScope("usage", pathOf(ref)).length > 0) {
+  if (pooled || ledger.fleet.count("usage", pathOf(ref)) > 0) {
     throw new Refusal(
       "TEMPLATE_IN_USE",
       `template ${pathOf(ref)} is still used by ${pooled ? "warm pools" : "actors"}; delete them or move them to another template first`,

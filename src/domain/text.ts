@@ -17,3 +17,8 @@ function encodingOf([first, second]: Uint8Array): string {
   if ((first === 0xff && second === 0xfe) || second === 0) return "utf-16le";
   return "utf-8";
 }
+
+/** By code unit, which for names is the order that the stores keep. */
+export function compareText(a: string, b: string): number {
+  return a < b ? -1 : Number(a > b);
+}

@@ -1,4 +1,5 @@
 import { type Worker, WorkerState } from "../../gen/ateapi/worker_pb.js";
+import { WorkerStanding } from "../../gen/berth/v1/survey_pb.js";
 import { conditionOf } from "../domain/conditions.js";
 import { workerClass } from "../domain/sandbox-class.js";
 import { minus, type Size, workerSize } from "../domain/size.js";
@@ -7,8 +8,10 @@ import { isConnected } from "../domain/worker-status.js";
 /** A worker with what placement asks of it worked out once, rather than once for each shape. */
 export interface Candidate {
   readonly worker: Worker;
+  readonly name: string;
   readonly sandboxClass: string | undefined;
-  /** Whether it passes the rule AVAILABLE. */
+  readonly standing: WorkerStanding;
+  /** Whether it has registered, and passes the rule AVAILABLE. */
   readonly available: boolean;
   readonly capacity: Size;
   readonly booked: Size;
@@ -20,10 +23,13 @@ export interface Candidate {
 export function candidateOf(worker: Worker): Candidate {
   const capacity = workerSize(worker.status?.capacity);
   const booked = workerSize(worker.status?.allocated);
+  const absence = absenceOf(worker);
   return {
     worker,
+    name: worker.metadata?.name ?? "",
     sandboxClass: workerClass(worker),
-    available: isAvailable(worker),
+    standing: absence ?? occupancyOf(booked.slots, capacity.slots),
+    available: absence === undefined,
     capacity,
     booked,
     free: minus(capacity, booked),
@@ -35,9 +41,31 @@ export function candidateOf(worker: Worker): Candidate {
   };
 }
 
-function isAvailable(worker: Worker): boolean {
-  if (worker.status?.state !== WorkerState.ACTIVE || worker.status.cordoned) return false;
-  return !worker.status.agent || (isConnected(worker) && !conditionOf(worker, "Benched"));
+/** Whether workers of this standing take actors as far as they have room. */
+export function isInService(standing: WorkerStanding): boolean {
+  return standing === WorkerStanding.FULL || hasFreeSlot(standing);
+}
+
+export function hasFreeSlot(standing: WorkerStanding): boolean {
+  return standing === WorkerStanding.IDLE || standing === WorkerStanding.PARTIAL;
+}
+
+/** Why a worker takes no actors whatever room it has. */
+function absenceOf(worker: Worker): WorkerStanding | undefined {
+  const { status } = worker;
+  if (!status?.defaultRuntime) return WorkerStanding.UNREGISTERED;
+  if (status.state === WorkerState.DRAINING) return WorkerStanding.DRAINING;
+  if (status.state !== WorkerState.ACTIVE) return WorkerStanding.UNAVAILABLE;
+  if (status.cordoned) return WorkerStanding.CORDONED;
+  if (!status.agent) return undefined;
+  if (!isConnected(worker)) return WorkerStanding.DISCONNECTED;
+  return conditionOf(worker, "Benched") && WorkerStanding.BENCHED;
+}
+
+function occupancyOf(booked: number, slots: number): WorkerStanding {
+  if (slots === 0) return WorkerStanding.NO_SLOTS;
+  if (booked === 0) return WorkerStanding.IDLE;
+  return booked < slots ? WorkerStanding.PARTIAL : WorkerStanding.FULL;
 }
 
 function fraction(part: number | bigint, whole: number | bigint): number {

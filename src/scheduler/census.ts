@@ -1,67 +1,82 @@
+import { WorkerStanding } from "../../gen/berth/v1/survey_pb.js";
+import { conditionOf } from "../domain/conditions.js";
 import { UNKNOWN_CLASS } from "../domain/sandbox-class.js";
 import { minus, NOTHING, plus, type Size } from "../domain/size.js";
-import type { Candidate } from "./candidate.js";
+import { type Candidate, hasFreeSlot } from "./candidate.js";
 
 type Occupancy = "unschedulable" | "idle" | "partial" | "at_capacity";
 
-/** The sums over the workers of one pool and class. */
-export interface PoolCensus {
+const OCCUPANCIES: Partial<Record<WorkerStanding, Occupancy>> = {
+  [WorkerStanding.IDLE]: "idle",
+  [WorkerStanding.PARTIAL]: "partial",
+  [WorkerStanding.FULL]: "at_capacity",
+};
+
+interface Sums {
   readonly namespace: string;
   readonly pool: string;
   readonly sandboxClass: string;
-  readonly workers: Record<Occupancy, number>;
+  /** Without the standings that no worker has. */
+  readonly standings: Map<WorkerStanding, number>;
   readonly restricted: Record<"cordon" | "taint", number>;
+  drifted: number;
   capacity: Size;
   booked: Size;
   /** The room that a placement could take now. */
   free: Size;
 }
 
-/** Running sums over the fleet, so that a scrape visits no worker. */
+/** The sums over the workers of one pool and class. */
+export interface PoolCensus extends Readonly<Sums> {
+  /** The standings, as coarse as Substrate's metric has them. */
+  readonly workers: Record<Occupancy, number>;
+}
+
+/** Running sums over the fleet, so that neither a scrape nor a summary visits a worker. */
 export class Census {
-  readonly #pools = new Map<string, PoolCensus>();
+  readonly #pools = new Map<string, Sums>();
 
   pools(): PoolCensus[] {
-    return structuredClone([...this.#pools.values()]);
+    return Array.from(this.#pools.values(), (sums) => {
+      const workers = { unschedulable: 0, idle: 0, partial: 0, at_capacity: 0 };
+      for (const [standing, count] of sums.standings)
+        workers[OCCUPANCIES[standing] ?? "unschedulable"] += count;
+      return { ...sums, standings: new Map(sums.standings), restricted: { ...sums.restricted }, workers };
+    });
   }
 
   count(candidate: Candidate, change: 1 | -1): void {
-    const { workerNamespace: namespace, workerPool: pool } = candidate.worker;
-    const sandboxClass = candidate.sandboxClass ?? UNKNOWN_CLASS;
-    const key = `${namespace} ${pool} ${sandboxClass}`;
+    const { worker, standing, sandboxClass = UNKNOWN_CLASS } = candidate;
+    const key = `${worker.workerNamespace} ${worker.workerPool} ${sandboxClass}`;
     let sums = this.#pools.get(key);
-    if (!sums) {
-      const workers = { unschedulable: 0, idle: 0, partial: 0, at_capacity: 0 };
-      sums = {
-        namespace,
-        pool,
-        sandboxClass,
-        workers,
-        restricted: { cordon: 0, taint: 0 },
-        capacity: NOTHING,
-        booked: NOTHING,
-        free: NOTHING,
-      };
-      this.#pools.set(key, sums);
-    }
-    const occupancy = occupancyOf(candidate);
+    if (!sums)
+      this.#pools.set(key, (sums = emptySums(worker.workerNamespace, worker.workerPool, sandboxClass)));
+    const workers = (sums.standings.get(standing) ?? 0) + change;
+    if (workers > 0) sums.standings.set(standing, workers);
+    else sums.standings.delete(standing);
+    if (worker.status?.cordoned) sums.restricted.cordon += change;
+    if (worker.taints.length > 0) sums.restricted.taint += change;
+    if (conditionOf(worker, "Drifted")) sums.drifted += change;
     const combine = change > 0 ? plus : minus;
-    sums.workers[occupancy] += change;
-    if (candidate.worker.status?.cordoned) sums.restricted.cordon += change;
-    if (candidate.worker.taints.length > 0) sums.restricted.taint += change;
     sums.capacity = combine(sums.capacity, candidate.capacity);
     sums.booked = combine(sums.booked, candidate.booked);
-    if (occupancy === "idle" || occupancy === "partial")
-      sums.free = combine(sums.free, usable(candidate.free));
-    if (sums.workers[occupancy] === 0 && Object.values(sums.workers).every((workers) => workers === 0))
-      this.#pools.delete(key);
+    if (hasFreeSlot(standing)) sums.free = combine(sums.free, usable(candidate.free));
+    if (sums.standings.size === 0) this.#pools.delete(key);
   }
 }
 
-function occupancyOf({ sandboxClass, available, capacity, booked }: Candidate): Occupancy {
-  if (sandboxClass === undefined || !available || capacity.slots === 0) return "unschedulable";
-  if (booked.slots === 0) return "idle";
-  return booked.slots < capacity.slots ? "partial" : "at_capacity";
+function emptySums(namespace: string, pool: string, sandboxClass: string): Sums {
+  return {
+    namespace,
+    pool,
+    sandboxClass,
+    standings: new Map(),
+    restricted: { cordon: 0, taint: 0 },
+    drifted: 0,
+    capacity: NOTHING,
+    booked: NOTHING,
+    free: NOTHING,
+  };
 }
 
 /** One worker's excess over its capacity takes no room from another. */

@@ -13,6 +13,7 @@ export class FleetRecords {
     operations: new Map(),
     timers: new Map(),
     holdings: new Map(),
+    crashes: new Map(),
     leftovers: new Map(),
     waiters: new Map(),
     pools: new Map(),
@@ -33,11 +34,16 @@ export class FleetRecords {
     return this.#tables[table].get(scope)?.values() ?? [];
   }
 
+  names(table: FleetTable, scope: string): Iterable<string> {
+    return this.#tables[table].get(scope)?.keys() ?? [];
+  }
+
   all<T extends FleetTable>(table: T): Records[T][] {
     return [...this.#tables[table].values()].flatMap((names) => [...names.values()]);
   }
 
-  count(table: FleetTable): number {
+  count(table: FleetTable, scope?: string): number {
+    if (scope !== undefined) return this.#tables[table].get(scope)?.size ?? 0;
     return [...this.#tables[table].values()].reduce((sum, names) => sum + names.size, 0);
   }
 

@@ -1,16 +1,19 @@
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import type { Assignment, Waiter } from "../../gen/berth/store/v1/store_pb.js";
 import type { FleetTable, Key, Records } from "../domain/tables.js";
 import { type Candidate, candidateOf } from "./candidate.js";
 import { Census } from "./census.js";
 import { type Demand, firstFailedRule } from "./eligibility.js";
 import { FleetRecords } from "./fleet-records.js";
+import { Roster } from "./roster.js";
 import type { Policy, Tally } from "./shape.js";
 import { WaitingLine } from "./waiting-line.js";
 import { WorkerIndex } from "./worker-index.js";
 
-/** The records in memory, with the placement index and the census kept in step with them. */
+/** The records in memory, with the placement index, the census, the roster and the queue kept in step with them. */
 export class Fleet extends FleetRecords {
   readonly census = new Census();
+  readonly roster = new Roster(this);
   readonly line = new WaitingLine();
   readonly #index: WorkerIndex;
 
@@ -20,17 +23,16 @@ export class Fleet extends FleetRecords {
   }
 
   override set<T extends FleetTable>(table: T, key: Key, record: Records[T] | undefined): void {
-    const waited = table === "waiters" ? this.get("waiters", key) : undefined;
-    if (waited) this.line.remove(waited);
+    if (table === "workers") this.#seat(key.name, record as Worker | undefined);
+    if (table === "assignments")
+      this.roster.replace(this.get("assignments", key), record as Assignment | undefined);
+    if (table === "waiters") this.line.replace(this.get("waiters", key), record as Waiter | undefined);
     super.set(table, key, record);
-    const waiter = table === "waiters" ? this.get("waiters", key) : undefined;
-    if (waiter) this.line.add(waiter);
-    if (table !== "workers") return;
-    const worker = this.get("workers", key);
-    const candidate = worker && candidateOf(worker);
-    const before = this.#index.set(key.name, candidate);
-    if (candidate) this.census.count(candidate, 1);
-    if (before) this.census.count(before, -1);
+  }
+
+  /** The workers that pass a test, by name. It visits every worker. */
+  select(test: (candidate: Candidate) => boolean): Candidate[] {
+    return this.#index.select(test);
   }
 
   candidate(worker: string): Candidate | undefined {
@@ -46,5 +48,12 @@ export class Fleet extends FleetRecords {
 
   tally(demand: Demand): Tally {
     return this.#index.tally(demand);
+  }
+
+  #seat(name: string, worker: Worker | undefined): void {
+    const candidate = worker && candidateOf(worker);
+    const before = this.#index.set(name, candidate);
+    if (candidate) this.census.count(candidate, 1);
+    if (before) this.census.count(before, -1);
   }
 }

@@ -2,6 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import { type StoredDemand, StoredDemandSchema, type Waiter } from "../../gen/berth/store/v1/store_pb.js";
 import { actorSize, toResources } from "../domain/size.js";
 import { present } from "../domain/tables.js";
+import { compareText } from "../domain/text.js";
 import type { Candidate } from "./candidate.js";
 import { type Demand, firstFailedRule, shapeKey } from "./eligibility.js";
 
@@ -36,7 +37,25 @@ export class WaitingLine {
     return this.#lanes.has(shapeKey(demand));
   }
 
-  add(waiter: Waiter): void {
+  replace(before: Waiter | undefined, after: Waiter | undefined): void {
+    if (before) this.#remove(before);
+    if (after) this.#add(after);
+  }
+
+  /** How many wait in each class, by reason. */
+  counts(): { sandboxClass: string; reason: string; actors: number }[] {
+    const counts = new Map<string, { sandboxClass: string; reason: string; actors: number }>();
+    for (const { demand, waiters } of this.#lanes.values()) {
+      for (const { reason } of waiters) {
+        const key = `${demand.sandboxClass} ${reason}`;
+        const count = counts.get(key) ?? { sandboxClass: demand.sandboxClass, reason, actors: 0 };
+        if (count.actors++ === 0) counts.set(key, count);
+      }
+    }
+    return [...counts].sort(([a], [b]) => compareText(a, b)).map(([, count]) => count);
+  }
+
+  #add(waiter: Waiter): void {
     const demand = fromStored(present(waiter.demand));
     const key = shapeKey(demand);
     const lane = this.#lanes.get(key) ?? { demand, waiters: [] };
@@ -45,7 +64,7 @@ export class WaitingLine {
     this.#lastPlace = Math.max(this.#lastPlace, waiter.place + (waiter.place < 0 ? HEAD_START : 0));
   }
 
-  remove(waiter: Waiter): void {
+  #remove(waiter: Waiter): void {
     const key = shapeKey(fromStored(present(waiter.demand)));
     const { waiters } = present(this.#lanes.get(key));
     waiters.splice(waiters.indexOf(waiter), 1);

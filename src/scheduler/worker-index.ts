@@ -1,4 +1,5 @@
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import { compareText } from "../domain/text.js";
 import type { Candidate } from "./candidate.js";
 import { type Demand, firstFailedRule, type Rule, RULES, shapeKey } from "./eligibility.js";
 import { type Policy, Shape, type Tally } from "./shape.js";
@@ -18,6 +19,9 @@ export class WorkerIndex {
   readonly #seats: (Candidate | undefined)[] = [];
   readonly #seatsByName = new Map<string, number>();
   readonly #vacantSeats: number[] = [];
+  /** Every seat, in the order of the workers' names once `#sorted` is true. */
+  readonly #order: number[] = [];
+  #sorted = true;
   /** Least recently used first. */
   readonly #shapes = new Map<string, Shape>();
 
@@ -29,6 +33,8 @@ export class WorkerIndex {
   set(name: string, candidate: Candidate | undefined): Candidate | undefined {
     const seat = this.#seatsByName.get(name) ?? this.#vacantSeats.pop() ?? this.#seats.length;
     const before = this.#seats[seat];
+    if (seat === this.#seats.length) this.#order.push(seat);
+    if (!before || !candidate) this.#sorted = false;
     this.#seats[seat] = candidate;
     if (candidate) {
       this.#seatsByName.set(name, seat);
@@ -71,6 +77,21 @@ export class WorkerIndex {
 
   named(name: string): Candidate | undefined {
     return this.#seats[this.#seatsByName.get(name) ?? -1];
+  }
+
+  /** A scan, for surveys. The order is kept between them, so sorting it again takes about one pass. */
+  select(test: (candidate: Candidate) => boolean): Candidate[] {
+    if (!this.#sorted) {
+      const names = this.#seats.map((candidate) => candidate?.name ?? "");
+      this.#order.sort((a, b) => compareText(names[a] ?? "", names[b] ?? ""));
+      this.#sorted = true;
+    }
+    const selected: Candidate[] = [];
+    for (const seat of this.#order) {
+      const candidate = this.#seats[seat];
+      if (candidate && test(candidate)) selected.push(candidate);
+    }
+    return selected;
   }
 
   #shapeOf(demand: Demand): Shape {

@@ -12,7 +12,7 @@ export interface Migration {
 }
 
 const FIRST_TABLES =
-  "atespaces templates workers assignments usage operations timers holdings leftovers waiters pools members questions claims actors".split(
+  "atespaces templates workers assignments usage operations timers holdings crashes leftovers waiters pools members questions claims actors".split(
     " ",
   );
 

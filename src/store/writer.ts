@@ -39,6 +39,8 @@ export interface WriterOptions extends Settings {
  * so the order of commits is the only order of events and nothing uncommitted is ever seen.
  */
 export class Writer {
+  /** What this server's scheduler has done since it started. */
+  readonly outcomes = { placements: 0, refusals: 0 };
   readonly #driver: Driver;
   readonly #options: WriterOptions;
   readonly #mirror: Mirror;
@@ -120,6 +122,12 @@ export class Writer {
   async look<Result>(read: (fleet: Fleet) => Result): Promise<Result> {
     while (this.#batchOpen) await new Promise<void>((resolve) => this.#lookers.push(resolve));
     return read(this.#mirror.fleet);
+  }
+
+  /** As `look`, once this server has caught up with a revision that it has read from the store. */
+  async lookFrom<Result>({ revision }: Head, read: (fleet: Fleet) => Result): Promise<Result> {
+    if (revision > this.revision) await this.decide(() => undefined);
+    return this.look(read);
   }
 
   /** Finishes what is queued and takes no more. */
@@ -215,7 +223,10 @@ export class Writer {
       this.#mirror.advance({ revision: this.revision + batch.changes.length, changes: batch.changes });
       observer.committed(batch.decisions, (performance.now() - start) / 1000);
     }
-    for (const placement of batch.placements) observer.placed(placement, true);
+    for (const placement of batch.placements) {
+      this.outcomes[placement.found ? "placements" : "refusals"]++;
+      observer.placed(placement, true);
+    }
     for (const event of batch.events) observer.happened(event);
     for (const error of batch.bugs) observer.bug("serving waiters", error);
   }

@@ -1,5 +1,6 @@
 import { createClient } from "@connectrpc/connect";
 import { expect } from "vitest";
+import { SurveyService } from "../../gen/berth/v1/survey_pb.js";
 import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
 import { ref } from "../support/driver.js";
 import { invalidFields, outcome, refusal } from "../support/refusals.js";
@@ -31,6 +32,14 @@ const test = base.extend({
     },
     { scope: "file" },
   ],
+});
+
+test("a tenant's sums and searches hold its own alone", async ({ tenants }) => {
+  const survey = createClient(SurveyService, (await tenants.as("editor")).transport);
+  const { atespaces } = await survey.summarizeActors({});
+  expect(atespaces.map(({ atespace }) => atespace)).toEqual(["empty", "library", "team-a", "team-c"]);
+  const { actors } = await survey.findActors({ sandboxClass: "gvisor" });
+  expect(actors.map(pathOf)).toEqual(["team-a/a1", "team-a/a2", "team-c/a1", "team-c/a2"]);
 });
 
 test.for([

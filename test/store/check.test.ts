@@ -2,6 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import { expect } from "vitest";
 import { ActorState, ActorStatusSchema } from "../../gen/ateapi/actor_pb.js";
 import { WarmPoolSchema } from "../../gen/berth/v1/warm_pool_pb.js";
+import { crashOf } from "../../src/domain/actor-status.js";
 import { beginEvacuation } from "../../src/domain/evacuation.js";
 import { resumeOrQueue } from "../../src/domain/queue.js";
 import { find } from "../../src/domain/resources.js";
@@ -38,6 +39,12 @@ test.for([
     "a state in between with no deadline",
     alter("actors", { state: ActorState.RESUMING }),
     "with no deadline",
+  ],
+  ["a crash that is not counted", alter("actors", { state: ActorState.CRASHED }), "is not counted so"],
+  [
+    "a crash that never was",
+    (ledger) => ledger.put("crashes", crashOf(the(ledger, "actors"))),
+    "counted as CRASHED, but is not",
   ],
   [
     "a running actor on no worker",

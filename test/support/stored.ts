@@ -1,6 +1,7 @@
 import { Readable } from "node:stream";
 import { toJson } from "@bufbuild/protobuf";
 import { expect, onTestFinished } from "vitest";
+import { SandboxPhase } from "../../gen/berth/v1/agent_pb.js";
 import { TABLE_NAMES, TABLES } from "../../src/domain/tables.js";
 import { backUp } from "../../src/store/backup/backup.js";
 import { restore } from "../../src/store/backup/restore.js";
@@ -98,6 +99,9 @@ export async function fillEveryTable(berth: Berth) {
   // Leaves a leftover, since no agent sweeps.
   await berth.deleteActor("deleted");
   await resize(berth, "team/running", { cpu: "1" });
+  await berth.runningActor("crashed");
+  agent.answer(await agent.sandboxOf("crashed"), { phase: SandboxPhase.FAILED });
+  await berth.actorIn("crashed", "CRASHED");
   // A claim, and the member that takes its place.
   await createPool(berth, 1);
   await poolWith(berth, { ready: 1 });

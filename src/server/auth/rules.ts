@@ -5,6 +5,7 @@ import { AgentService } from "../../../gen/berth/v1/agent_pb.js";
 import { CapacityService } from "../../../gen/berth/v1/capacity_pb.js";
 import { FleetService } from "../../../gen/berth/v1/fleet_pb.js";
 import { LogService } from "../../../gen/berth/v1/log_pb.js";
+import { SurveyService } from "../../../gen/berth/v1/survey_pb.js";
 import { WarmPoolService } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { WatchService } from "../../../gen/berth/v1/watch_pb.js";
 import { Health } from "../../../gen/health/v1/health_pb.js";
@@ -39,6 +40,7 @@ function ruling(changes: boolean) {
 
 const [read, change] = [ruling(false), ruling(true)];
 const [control, capacity, pools] = [Control.method, CapacityService.method, WarmPoolService.method];
+const survey = SurveyService.method;
 const pool = (request: { warmPool?: Ref }): Ref | undefined => request.warmPool;
 const worker = (request: { worker?: Ref }): Ref | undefined => request.worker;
 const actor = (request: { actor?: Ref }): Ref | undefined => request.actor;
@@ -105,6 +107,12 @@ const RULES = new Map([
   change(pools.scaleWarmPool, ["editor"], pool),
   change(pools.deleteWarmPool, ["editor"], pool),
   change(pools.claimActor, ["editor"], pool),
+
+  read(survey.summarizeFleet, ["controller"]),
+  read(survey.findWorkers, ["controller"]),
+  read(survey.mapWorkers, ["controller"]),
+  read(survey.summarizeActors, ["viewer"], atespace),
+  read(survey.findActors, ["viewer"], atespace),
 
   read(FleetService.method.checkLedger, ["admin"]),
 ]);
