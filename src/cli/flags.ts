@@ -101,7 +101,7 @@ export function resourcesOf(flags: SizeFlags): { limits: { name: string; quantit
 }
 
 /** An empty value is most often an unset shell variable, and the API would read it as "all". */
-function nonEmpty(text: string): string {
+export function nonEmpty(text: string): string {
   if (text === "") throw new InvalidArgumentError("Give a name.");
   return text;
 }

@@ -2,10 +2,11 @@ import { toJson } from "@bufbuild/protobuf";
 import type { BerthClient } from "../client/client.js";
 import { reasonOf } from "../client/errors.js";
 import type { WatchUpdate } from "../client/watch.js";
+import { narrows, passes } from "./filter.js";
 import { follow } from "./follow.js";
 import { actors } from "./kinds/actors.js";
 import type { Kind, Resource } from "./kinds/kind.js";
-import { atespaceOf, filtered, layoutOf, type Listing } from "./listing.js";
+import { atespaceOf, layoutOf, type Listing } from "./listing.js";
 import { type DocumentFormat, isDocumentFormat, printStreamed } from "./output/document.js";
 import { columnsOf, type Layout } from "./output/resources.js";
 import { align } from "./output/table.js";
@@ -39,16 +40,18 @@ export async function printWatch(client: BerthClient, terminal: Terminal, listin
 }
 
 /** The change that takes an object out of the selection is the last of it to pass. */
-function filterOf(client: BerthClient, listing: Listing): (change: Change) => Promise<boolean> {
-  const { kind, names, flags } = listing;
+function filterOf(
+  client: BerthClient,
+  { kind, names, flags }: Listing,
+): (change: Change) => Promise<boolean> {
   const matched = new Map<string | undefined, boolean>();
-  const templatesOfClass = new Map<string, boolean>();
+  const classes = new Map<string, string | undefined>();
 
   async function matches(object: Resource, opening: boolean): Promise<boolean> {
     // Over a long watch, a template's name may be used again for another class.
-    if (!opening) templatesOfClass.clear();
+    if (!opening) classes.clear();
     try {
-      return (await filtered(client, listing, [object], templatesOfClass)).length > 0;
+      return await passes(client, kind, flags, object, classes);
     } catch (error) {
       // The actor has moved on since this change, and its template has been deleted.
       if (reasonOf(error) === "NOT_FOUND") return false;
@@ -59,11 +62,11 @@ function filterOf(client: BerthClient, listing: Listing): (change: Change) => Pr
   return async ({ type, object, bookmark }) => {
     const { name = "", uid } = object.metadata ?? {};
     if (names.length > 0 && !names.includes(name)) return false;
-    if (!flags.selector && !flags.sandboxClass) return true;
+    if (!narrows(flags)) return true;
     const before = matched.get(uid);
     if (type === "deleted") return matched.delete(uid) && before === true;
     // An actor's class never changes.
-    if (kind === actors && before !== undefined) return before;
+    if (kind === actors && !flags.state && before !== undefined) return before;
     const now = await matches(object, bookmark === "");
     matched.set(uid, now);
     return now || before === true;

@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { poolOption, selectorOption, stateOption } from "./filter.js";
 import { atespaceOption, classOption, kindArgument, outputOption } from "./flags.js";
 import { actors } from "./kinds/actors.js";
 import { atespaces } from "./kinds/atespaces.js";
@@ -8,7 +9,6 @@ import { warmPools } from "./kinds/warm-pools.js";
 import { workers } from "./kinds/workers.js";
 import { checkListing, layoutOf, type ListingFlags, pagesOf } from "./listing.js";
 import { printResources } from "./output/resources.js";
-import { selectorOption } from "./selector.js";
 import { withSession } from "./session.js";
 import type { Terminal } from "./terminal.js";
 import { examples } from "./usage.js";
@@ -25,6 +25,8 @@ export function addGetCommand(program: Command, terminal: Terminal): void {
     .addOption(atespaceOption())
     .addOption(new Option("-A, --all-atespaces", "list every atespace").conflicts("atespace"))
     .addOption(selectorOption())
+    .addOption(poolOption())
+    .addOption(stateOption())
     .addOption(classOption("only those of this class"))
     .option("-w, --watch", "go on to print each change of a worker or an actor, until interrupted")
     .addOption(outputOption())
@@ -32,7 +34,7 @@ export function addGetCommand(program: Command, terminal: Terminal): void {
       "after",
       examples(
         "berth get workers -l zone=a --sandbox-class gvisor",
-        "berth get actors -A -o wide",
+        "berth get actors -A --state crashed -o wide",
         "berth get actors --watch",
         "berth get template web -o yaml",
       ),

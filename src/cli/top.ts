@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import { poolOption, selectorOption } from "./filter.js";
 import { classOption, kindArgument, outputOption } from "./flags.js";
 import type { Kind } from "./kinds/kind.js";
 import { classColumn, stateColumn, taintsColumn, usageText, workers } from "./kinds/workers.js";
 import { layoutOf, type ListingFlags, pagesOf } from "./listing.js";
 import { printResources } from "./output/resources.js";
 import type { Column } from "./output/table.js";
-import { selectorOption } from "./selector.js";
 import { withSession } from "./session.js";
 import type { Terminal } from "./terminal.js";
 import { examples } from "./usage.js";
@@ -32,6 +32,7 @@ export function addTopCommand(program: Command, terminal: Terminal): void {
     .addArgument(kindArgument(workers))
     .argument("[name...]", "only these")
     .addOption(selectorOption())
+    .addOption(poolOption())
     .addOption(classOption("only workers of this class"))
     .addOption(outputOption())
     .addHelpText("after", examples("berth top workers", "berth top workers --sandbox-class gvisor"))

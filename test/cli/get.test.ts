@@ -1,5 +1,6 @@
 import { expect } from "vitest";
 import { parse } from "yaml";
+import { enqueue } from "../support/capacity.js";
 import { names } from "../support/driver.js";
 import { namesIn, rowsOf, test } from "./run-cli.js";
 
@@ -64,6 +65,41 @@ test("actors are listed by atespace, and filtered by their template's class", as
   ]);
   expect(rowsOf(await cli("get templates -A --sandbox-class microvm"))).toMatchObject([{ ATESPACE: "team" }]);
   expect(namesIn(await cli("get atespaces"))).toEqual(["default", "team"]);
+});
+
+test("--pool and --state narrow a list, named objects and a watch alike", async ({ berth, cli, start }) => {
+  await berth.registeredWorker("w1", { pool: "gpu", actors: 1 });
+  await berth.worker("w2");
+  await berth.template();
+  await Promise.all(names("a", 3).map((name) => berth.actor(name)));
+  const watch = start("get actors -w --state running");
+  await watch.shows("EVENT");
+  await berth.resume("a0");
+  await enqueue(berth, "a1");
+  for (const [command, expected] of Object.entries({
+    "top workers --pool gpu": ["w1"],
+    "get workers w1 w2 --pool default": ["w2"],
+    "get actors --state RUNNING": ["a0"],
+    "get actors --state suspended": ["a1", "a2"],
+    "get actors --state waiting": ["a1"],
+    "get actors a0 a1 a2 --state waiting": ["a1"],
+  }))
+    expect(namesIn(await cli(command)), command).toEqual(expected);
+  await berth.suspend("a0");
+  await watch.shows("a1");
+  expect(rowsOf(await watch.leave()).map(({ NAME, STATE }) => `${NAME} ${STATE}`)).toEqual([
+    "a0 RUNNING",
+    "a0 SUSPENDED",
+    "a1 RUNNING",
+  ]);
+  expect(await cli("get actors --state asleep")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("or waiting"),
+  });
+  expect(await cli("get workers --state running")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("leave out --state"),
+  });
 });
 
 test("one name prints the object, and a listing one List response with every page", async ({

@@ -1,7 +1,6 @@
 import type { DescMessage, Message } from "@bufbuild/protobuf";
 import type { ResourceMetadata } from "../../../gen/ateapi/common_pb.js";
 import type { BerthClient } from "../../client/client.js";
-import type { Labels } from "../../domain/labels.js";
 import { ATESPACE_DEFAULT } from "../flags.js";
 import type { Column } from "../output/table.js";
 
@@ -28,8 +27,6 @@ export interface Kind<T extends Resource = Resource> {
   list(client: BerthClient, atespace: string): AsyncIterable<T[]>;
   create(client: BerthClient, object: T): Promise<T>;
   delete(client: BerthClient, ref: Ref, options: { anyState?: boolean; timeoutMs?: number }): Promise<T>;
-  /** Absent on a kind that has no labels. */
-  labelsOf?(object: T): Labels;
   /** Absent on a kind whose objects do not state a class. */
   classOf?(object: T): string | undefined;
 }

@@ -83,6 +83,5 @@ export const workers: Kind<Worker> = {
   },
   create: ({ control }, worker) => control.createWorker({ worker }),
   delete: ({ control }, worker) => control.deleteWorker({ worker }),
-  labelsOf: (worker) => worker.labels,
   classOf: classOfWorker,
 };

@@ -1,0 +1,103 @@
+import { InvalidArgumentError, Option } from "commander";
+import { type Actor, ActorState, ActorStateSchema } from "../../gen/ateapi/actor_pb.js";
+import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import type { BerthClient } from "../client/client.js";
+import { listPages } from "../client/pages.js";
+import { type LabelTest, parseSelector, SELECTOR_SYNTAX } from "../domain/labels.js";
+import { nonEmpty } from "./flags.js";
+import { actors, isQueued } from "./kinds/actors.js";
+import type { Kind, Resource } from "./kinds/kind.js";
+import { templates } from "./kinds/templates.js";
+import { workers } from "./kinds/workers.js";
+import { oneOf, UsageError } from "./usage.js";
+
+/** The flags that narrow a listing. */
+export interface Filter {
+  readonly selector?: { readonly text: string; readonly matches: LabelTest };
+  readonly sandboxClass?: string;
+  readonly pool?: string;
+  readonly state?: ActorState | "waiting";
+}
+
+/** `-l`. Every term, and every repeat of the flag, must hold. */
+export function selectorOption(): Option {
+  return new Option(
+    "-l, --selector <selector>",
+    "only workers whose labels match: k=v, k!=v, k, !k, k in (a,b), k notin (a,b)",
+  ).argParser((terms, earlier: Filter["selector"]): Filter["selector"] => {
+    const text = earlier ? `${earlier.text},${terms}` : terms;
+    const matches = parseSelector(text);
+    if (!matches) throw new InvalidArgumentError(`Write ${SELECTOR_SYNTAX}.`);
+    return { text, matches };
+  });
+}
+
+export function poolOption(): Option {
+  return new Option("--pool <name>", "only workers of this pool").argParser(nonEmpty);
+}
+
+export function stateOption(): Option {
+  const states = new Map<string, Filter["state"]>(
+    ActorStateSchema.values.slice(1).map(({ localName, number }) => [localName.toLowerCase(), number]),
+  ).set("waiting", "waiting");
+  return new Option("--state <state>", "only actors in this state, or those `waiting` for room").argParser(
+    (word) => {
+      const state = states.get(word.toLowerCase());
+      if (!state) throw new InvalidArgumentError(`Use ${oneOf([...states.keys()])}.`);
+      return state;
+    },
+  );
+}
+
+export function narrows({ selector, sandboxClass, pool, state }: Filter): boolean {
+  return Boolean(selector ?? sandboxClass ?? pool ?? state);
+}
+
+export function checkFilter(kind: Kind, { selector, sandboxClass, pool, state }: Filter): void {
+  if (selector && kind !== workers) throw new UsageError(`${kind.plural} have no labels: leave out -l.`);
+  if (pool && kind !== workers) throw new UsageError("only workers are filtered by pool: leave out --pool.");
+  if (state && kind !== actors) throw new UsageError("only actors are filtered by state: leave out --state.");
+  if (sandboxClass && !kind.classOf && kind !== actors)
+    throw new UsageError(`${kind.plural} have no class: leave out --sandbox-class.`);
+}
+
+/** The server filters workers and actors, of which there are many. An empty atespace means all. */
+export async function* findPages(
+  client: BerthClient,
+  kind: Kind,
+  atespace: string,
+  filter: Filter,
+): AsyncGenerator<Resource[]> {
+  const { selector, sandboxClass, pool: workerPool, state } = filter;
+  if (kind === workers) {
+    const request = { filter: { sandboxClass, workerPool, labelSelector: selector?.text } };
+    for await (const page of listPages(client.survey.findWorkers, request)) yield page.workers;
+  } else if (kind === actors) {
+    const request = { atespace, sandboxClass, ...(state === "waiting" ? { waiting: true } : { state }) };
+    for await (const page of listPages(client.survey.findActors, request)) yield page.actors;
+  } else {
+    for await (const page of kind.list(client, atespace))
+      yield page.filter((object) => kind.classOf?.(object) === sandboxClass);
+  }
+}
+
+/** The same test for one object that was named or watched. `classes` saves asking for a template twice. */
+export async function passes(
+  client: BerthClient,
+  kind: Kind,
+  { selector, sandboxClass, pool, state }: Filter,
+  object: Resource,
+  classes = new Map<string, string | undefined>(),
+): Promise<boolean> {
+  if (selector && !selector.matches((object as Worker).labels)) return false;
+  if (pool && (object as Worker).workerPool !== pool) return false;
+  if (state && !(state === "waiting" ? isQueued(object as Actor) : (object as Actor).status?.state === state))
+    return false;
+  if (!sandboxClass) return true;
+  if (kind !== actors) return kind.classOf?.(object) === sandboxClass;
+  const { atespace = "", name = "" } = (object as Actor).actorTemplate ?? {};
+  const path = `${atespace}/${name}`;
+  if (!classes.has(path))
+    classes.set(path, (await templates.get(client, { atespace, name })).sandboxConfig?.sandboxClass);
+  return classes.get(path) === sandboxClass;
+}
