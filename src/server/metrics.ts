@@ -1,5 +1,6 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
 import { toUnits } from "../domain/quantity.js";
+import { UNKNOWN_CLASS } from "../domain/sandbox-class.js";
 import type { PoolCensus } from "../scheduler/census.js";
 
 const CALL_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
@@ -10,12 +11,14 @@ const BATCH_DECISIONS = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
 const LEVELS = {
   berth_store_revision: "The last revision that this server has applied.",
   berth_store_lag_seconds: "Time since this server last knew that it had seen every commit.",
+  berth_store_failing: "1 from a failed read or write of the store until it works again.",
   berth_write_queue_length: "Decisions that wait for a commit.",
   berth_agents_attached: "Agent streams that this server holds.",
   berth_reload_faults: "Of the TLS files and the policy, how many have changed and were refused.",
   berth_watches_open: "Watches that this server holds.",
   berth_evacuations_running: "Workers that are being evacuated.",
   berth_operations_in_flight: "Actors in a state in between.",
+  berth_operations_overdue: "Operations that are past their deadline, and have not been ended yet.",
 };
 
 /** What is read afresh for each scrape. */
@@ -32,6 +35,7 @@ let processRegistry: Registry | undefined;
 /** Every metric. No label holds the name of a worker, an actor or a template, so series do not grow with them. */
 export class Metrics {
   readonly #registry = new Registry();
+  readonly #classesSeen = new Set<string>();
 
   readonly calls = this.#histogram(
     "rpc_server_call_duration_seconds",
@@ -54,6 +58,11 @@ export class Metrics {
   readonly crashes = this.#counter("ate_actor_crashes_total", "Actors that became CRASHED.", [
     "ate_sandbox_class",
   ]);
+  readonly expiries = this.#counter(
+    "berth_operations_expired_total",
+    "Resumes, suspends, pauses and resizes that their deadline ended.",
+    ["ate_sandbox_class"],
+  );
   readonly registrations = this.#counter("berth_registrations_total", "Valid RegisterWorker calls.", [
     "outcome",
   ]);
@@ -90,6 +99,11 @@ export class Metrics {
     "Workers that are cordoned, or have a taint.",
     ["ate_sandbox_class", "by"],
   );
+  readonly #drifted = this.#gauge(
+    "berth_workers_drifted",
+    "Workers whose agents hold other sandboxes than the ledger says.",
+    ["ate_sandbox_class"],
+  );
   readonly #waiting = this.#gauge("berth_waiting_actors", "Actors that are queued for room.", [
     "ate_sandbox_class",
     "reason",
@@ -102,6 +116,17 @@ export class Metrics {
     ([name, help]) => [name as keyof typeof LEVELS, this.#gauge(name, help, [])] as const,
   );
 
+  /** Starts a class's counts at zero: `increase` misses the first event unless the series was there before. */
+  expectClass(sandboxClass: string): void {
+    if (this.#classesSeen.has(sandboxClass)) return;
+    this.#classesSeen.add(sandboxClass);
+    const labels = { ate_sandbox_class: sandboxClass };
+    this.crashes.inc(labels, 0);
+    this.expiries.inc(labels, 0);
+    for (const outcome of ["assigned", "no_capacity"])
+      this.placements.zero({ ate_scheduler_outcome: outcome, ...labels });
+  }
+
   async render({ pools, templateClasses, waiting, warmPools, levels }: Readings): Promise<string> {
     for (const gauge of [
       this.#workers,
@@ -109,6 +134,7 @@ export class Metrics {
       this.#cpu,
       this.#memory,
       this.#restricted,
+      this.#drifted,
       this.#waiting,
       this.#warm,
     ])
@@ -116,6 +142,7 @@ export class Metrics {
     for (const pool of pools) this.#addPool(pool);
     // An autoscaler needs to see the demand fall to zero, not vanish, even for a class with no workers.
     for (const sandboxClass of new Set([...templateClasses, ...pools.map((pool) => pool.sandboxClass)])) {
+      if (sandboxClass !== UNKNOWN_CLASS) this.expectClass(sandboxClass);
       for (const reason of ["FLEET_FULL", "NO_MATCHING_WORKER"])
         this.#waiting.labels(sandboxClass, reason).set(0);
     }
@@ -135,6 +162,7 @@ export class Metrics {
     }
     for (const [by, workers] of Object.entries(sums.restricted))
       this.#restricted.labels(sums.sandboxClass, by).inc(workers);
+    this.#drifted.labels(sums.sandboxClass).inc(sums.drifted);
     for (const state of ["booked", "free"] as const) {
       this.#slots.labels(sums.sandboxClass, state).inc(sums[state].slots);
       this.#cpu.labels(sums.sandboxClass, state).inc(toUnits(sums[state].cpu));

@@ -60,13 +60,15 @@ export class Telemetry implements ControlObserver, ApiObserver {
   placed({ sandboxClass, found, seconds }: Placement, committed: boolean): void {
     const outcome = found ? "assigned" : "no_capacity";
     const labels = { ate_scheduler_outcome: committed ? outcome : "error", ate_sandbox_class: sandboxClass };
+    this.metrics.expectClass(sandboxClass);
     this.metrics.placements.observe(labels, seconds);
   }
 
   happened({ kind, sandboxClass = UNKNOWN_CLASS, worker, actor, detail }: LedgerEvent): void {
-    const crashed = kind === "actor crashed";
-    if (crashed || kind === "worker registered")
-      this.metrics.crashes.inc({ ate_sandbox_class: sandboxClass }, crashed ? 1 : 0);
+    const labels = { ate_sandbox_class: sandboxClass };
+    if (kind === "actor crashed") this.metrics.crashes.inc(labels);
+    if ((kind === "actor crashed" || kind === "operation failed") && detail === "DeadlineExceeded")
+      this.metrics.expiries.inc(labels);
     this.#log[WARNINGS.has(kind) ? "warn" : "info"](
       { actor, worker, sandbox_class: sandboxClass, detail },
       kind,
