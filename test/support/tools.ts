@@ -2,8 +2,15 @@ import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 
+export function findOnPath(program: string) {
+  return (process.env.PATH ?? "")
+    .split(delimiter)
+    .map((directory) => join(directory, program))
+    .find(existsSync);
+}
+
 export function isOnPath(program: string) {
-  return (process.env.PATH ?? "").split(delimiter).some((directory) => existsSync(join(directory, program)));
+  return findOnPath(program) !== undefined;
 }
 
 /** Runs a program to its end. It must not block, since the server that it calls may be in this process. */

@@ -1,0 +1,56 @@
+import { type Browser, chromium, type Page } from "playwright-core";
+import { expect } from "vitest";
+import { test as base } from "../support/berth.js";
+import { findOnPath } from "../support/tools.js";
+
+const CHROMIUM = process.env.CHROMIUM || findOnPath("chromium");
+
+const ARGUMENTS = [
+  "--disable-gpu",
+  "--disable-quic",
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-sync",
+];
+
+/** As long as `expect.poll` waits: it only catches a hang. */
+const WAIT_MS_MAX = 20_000;
+
+/** Lists, as they happen, the things that the page must never do. */
+async function watchForFaults(page: Page) {
+  const faults: string[] = [];
+  let origin: string | undefined;
+  page.on("pageerror", (error) => faults.push(`threw ${error.stack}`));
+  page.on("request", (request) => {
+    const asked = new URL(request.url()).origin;
+    if (asked !== (origin ??= asked)) faults.push(`requested ${request.url()}`);
+  });
+  await page.exposeFunction("reportFault", (fault: string) => faults.push(fault));
+  await page.addInitScript(`addEventListener("securitypolicyviolation", (event) =>
+    reportFault("violated " + event.effectiveDirective + " with " + event.blockedURI))`);
+  return faults;
+}
+
+export const test = base.extend<{ browser: Browser | undefined; page: Page }>({
+  browser: [
+    // eslint-disable-next-line no-empty-pattern -- vitest reads a fixture's needs from its first parameter.
+    async ({}, use) => {
+      const browser = CHROMIUM && (await chromium.launch({ executablePath: CHROMIUM, args: ARGUMENTS }));
+      await use(browser || undefined);
+      if (browser) await browser.close();
+    },
+    { scope: "file" },
+  ],
+  /** A tab with storage of its own. The test fails if it throws, breaks its policy or asks another origin. */
+  page: async ({ browser, skip }, use) => {
+    if (!browser) return skip("chromium is not on PATH, and CHROMIUM is not set");
+    // The secure servers' certificates come from the tests' own authority.
+    const context = await browser.newContext({ ignoreHTTPSErrors: true });
+    context.setDefaultTimeout(WAIT_MS_MAX);
+    const page = await context.newPage();
+    const faults = await watchForFaults(page);
+    await use(page);
+    await context.close();
+    expect(faults).toEqual([]);
+  },
+});
