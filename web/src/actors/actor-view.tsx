@@ -64,7 +64,7 @@ function Details({ actor, atespace, name }: Name & { actor: Actor }): VNode {
             }}
           />
         </Section>
-        <Explanation atespace={atespace} name={name} />
+        <Explanation phase={phaseWord(actor).slug} atespace={atespace} name={name} />
       </div>
       {status?.crash && (
         <Section title="Crash">

@@ -5,29 +5,26 @@ import { numberText } from "../format.js";
 import { Loaded, Section } from "../parts/section.js";
 import { badge } from "../parts/values.js";
 
-export function Explanation({ atespace, name }: { atespace: string; name: string }): VNode {
-  const live = usePoll(`${atespace}/${name}`, (options) =>
+interface Props {
+  atespace: string;
+  name: string;
+  /** A new state is explained at once, rather than beside the last one's explanation for a second. */
+  phase: string;
+}
+
+export function Explanation({ atespace, name, phase }: Props): VNode {
+  const live = usePoll(`${atespace}/${name} ${phase}`, (options) =>
     fleet.explainPlacement({ actor: { atespace, name } }, options),
   );
   return (
     <Section title="Placement">
       <Loaded live={live}>
-        {({
-          summary,
-          refusalReason,
-          currentWorker,
-          sandboxClass,
-          totalWorkers,
-          eligibleWorkers,
-          exclusions,
-        }) => (
+        {({ summary, refusalReason, sandboxClass, totalWorkers, eligibleWorkers, exclusions }) => (
           <>
             <p>
               {refusalReason && badge({ slug: refusalReason, tone: "warn" })} {summary}
             </p>
-            <h3>
-              If it {currentWorker ? "needed another worker" : "were resumed"} now, in class {sandboxClass}
-            </h3>
+            <h3>Where it fits now, in class {sandboxClass}</h3>
             <ul class="tally" aria-label="Workers by the first rule that they fail">
               <li>
                 <span>All workers</span> {numberText(totalWorkers)}

@@ -1,12 +1,13 @@
 import type { VNode } from "preact";
 import type { PoolSummary } from "../../../gen/berth/v1/survey_pb.js";
+import { isInService } from "../../../src/scheduler/candidate.js";
 import { numberText } from "../format.js";
 import { meters } from "../parts/meters.js";
 import { Empty } from "../parts/section.js";
 import { Table } from "../parts/table.js";
 import { listHref, type Query } from "../route.js";
 import { NoWorkers, poolText } from "../workers/worker-values.js";
-import { countWorkers, IN_SERVICE, total } from "./pool-sums.js";
+import { countWorkers, total } from "./pool-sums.js";
 
 const COLUMNS = ["Class and pool", "In service", "Free slots", "Slots booked", "CPU booked", "Memory booked"];
 
@@ -38,7 +39,7 @@ export function Capacity({ pools }: { pools: readonly PoolSummary[] }): VNode {
           {name}
         </a>,
         <span class="unbroken">
-          {numberText(countWorkers(pools, IN_SERVICE))} of {numberText(countWorkers(pools))}
+          {numberText(countWorkers(pools, isInService))} of {numberText(countWorkers(pools))}
         </span>,
         numberText(total(pools, "free").slots),
         ...meters(total(pools, "booked"), total(pools, "capacity")),

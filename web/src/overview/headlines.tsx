@@ -1,11 +1,12 @@
 import type { VNode } from "preact";
 import { ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { type AtespaceSummary, type PoolSummary, WorkerStanding } from "../../../gen/berth/v1/survey_pb.js";
+import { isInService } from "../../../src/scheduler/candidate.js";
 import { countActors } from "../actors/phase.js";
 import { numberText, sum } from "../format.js";
 import { listHref } from "../route.js";
 import { type Phase, PHASES, type Tone, wordFor } from "../words.js";
-import { countWorkers, IN_SERVICE, total } from "./pool-sums.js";
+import { countWorkers, total } from "./pool-sums.js";
 
 interface Props {
   pools: readonly PoolSummary[] | undefined;
@@ -21,13 +22,13 @@ export function Headlines({ pools, atespaces }: Props): VNode {
         <>
           <Headline
             label="Workers in service"
-            count={countWorkers(pools, IN_SERVICE)}
+            count={countWorkers(pools, isInService)}
             of={countWorkers(pools)}
             href={listHref("workers")}
           />
           <Headline
             label="Unregistered workers"
-            count={countWorkers(pools, [WorkerStanding.UNREGISTERED])}
+            count={countWorkers(pools, (standing) => standing === WorkerStanding.UNREGISTERED)}
             tone="warn"
             href={listHref("workers", { standing: "unregistered" })}
           />

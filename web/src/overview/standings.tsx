@@ -15,7 +15,7 @@ export function Standings({ pools }: { pools: readonly PoolSummary[] }): VNode {
     <>
       <ul class="tally">
         {STANDINGS.map((word) => {
-          const count = countWorkers(pools, [word.value]);
+          const count = countWorkers(pools, (standing) => standing === word.value);
           return (
             count > 0 &&
             word.value !== WorkerStanding.UNREGISTERED && (
