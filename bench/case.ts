@@ -20,6 +20,8 @@ export interface Contender {
   readonly server: Server;
   /** Further servers on the same database, which share the work. */
   readonly replicas?: readonly Server[];
+  /** Runs before each of its turns, untimed. */
+  readonly prepare?: () => Promise<void>;
   /** Makes one call, and rejects unless the answer is the right one. */
   readonly call: () => Promise<void>;
   /** Rejects unless the server's state is what the answers promised; says what it found. */

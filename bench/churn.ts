@@ -3,8 +3,9 @@ import type { Connection } from "./connection.js";
 import { auditLedger } from "./ledger.js";
 import { resumeActor, suspendActor } from "./lifecycle.js";
 import { repeat } from "./load.js";
-import { seedActors, seedWorkers } from "./seed.js";
+import { seedWorkers } from "./seed.js";
 import { startBerth } from "./servers.js";
+import { startWithActors } from "./stored-actors.js";
 
 interface Population {
   readonly workers: number;
@@ -34,7 +35,7 @@ export async function churn(
   population: Population,
   { label = `${population.workers.toLocaleString("en")} workers`, db, servers = 1 }: Setup = {},
 ): Promise<Contender> {
-  const server = await startBerth(db);
+  const server = await startWithActors(population.actors, db);
   const replicas = await Promise.all(Array.from({ length: servers - 1 }, () => startBerth(db)));
   const load = await seedChurn(server.connection, population);
   return {
@@ -47,7 +48,7 @@ export async function churn(
 }
 
 /**
- * Seeds a standing load: calls take turns to resume a random suspended actor and to suspend a random
+ * Seeds the workers and a standing load, on a server that has the actors: calls take turns to resume a random suspended actor and to suspend a random
  * running one. An actor with a call in flight is in neither list, so every call must change the ledger.
  */
 export async function seedChurn(seeder: Connection, population: Population): Promise<Churn> {
@@ -69,7 +70,6 @@ export async function seedChurn(seeder: Connection, population: Population): Pro
   }
 
   await seedWorkers(seeder, workers);
-  await seedActors(seeder, actors);
   await repeat(population.running, () => resume(seeder));
   return {
     call: (connection) => (calls++ % 2 === 0 ? resume(connection) : suspend(connection)),

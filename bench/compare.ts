@@ -28,7 +28,14 @@ export async function compare(benchmark: Contest, { rounds, seconds }: Schedule)
     baselineRounds.push(await measure(baseline, seconds));
     subjectRounds.push(await measure(subject, seconds));
   }
-  return { subject: await finish(subject, subjectRounds), baseline: await finish(baseline, baselineRounds) };
+  const comparison = {
+    subject: await finish(subject, subjectRounds),
+    baseline: await finish(baseline, baselineRounds),
+  };
+  // The two sides may share a server.
+  const servers = new Set([subject, baseline].flatMap(({ server, replicas = [] }) => [server, ...replicas]));
+  await Promise.all(Array.from(servers, ({ stop }) => stop()));
+  return comparison;
 }
 
 async function finish(
@@ -38,7 +45,5 @@ async function finish(
   const servers = [server, ...replicas];
   // Read before the audit, which is no part of the workload.
   const residentMegabytes = Math.max(...servers.map(({ pid }) => peakResidentMegabytes(pid)));
-  const result = { label, rounds, residentMegabytes, audit: await audit?.() };
-  await Promise.all(servers.map(({ stop }) => stop()));
-  return result;
+  return { label, rounds, residentMegabytes, audit: await audit?.() };
 }

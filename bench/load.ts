@@ -30,10 +30,11 @@ export function repeat(count: number, task: (index: number) => Promise<void>): P
 
 /** A closed loop: each answer is followed at once by a new call, until the time or the calls are used up. */
 export async function measure(
-  { server, replicas = [], call }: Omit<Contender, "label">,
+  { server, replicas = [], prepare, call }: Omit<Contender, "label">,
   seconds: number,
   callsMax = Infinity,
 ): Promise<Round> {
+  await prepare?.();
   const latenciesMs: number[] = [];
   const serverCpu = (): number => [server, ...replicas].reduce((sum, { pid }) => sum + cpuSeconds(pid), 0);
   const serverCpuBefore = serverCpu();

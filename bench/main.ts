@@ -3,11 +3,13 @@ import { Argument, Command, InvalidArgumentError } from "commander";
 import type { Case, Schedule } from "./case.js";
 import { claim } from "./cases/claim.js";
 import { fleet } from "./cases/fleet.js";
+import { page } from "./cases/page.js";
 import { place } from "./cases/place.js";
 import { postgres, replicas } from "./cases/postgres.js";
 import { ready } from "./cases/ready.js";
 import { sandbox } from "./cases/sandbox.js";
 import { scale } from "./cases/scale.js";
+import { scrape } from "./cases/scrape.js";
 import { secure } from "./cases/secure.js";
 import { waiters } from "./cases/waiters.js";
 import { enterScratch } from "./scratch.js";
@@ -23,6 +25,8 @@ const CASES: readonly Case[] = [
   waiters,
   ready,
   fleet,
+  scrape,
+  page,
   sandbox,
 ];
 

@@ -19,14 +19,21 @@ export interface Security {
   readonly credentials: Credentials;
 }
 
+interface Changes {
+  readonly security?: Security;
+  /** Runs while no server does, and is given the database. */
+  readonly meanwhile?: (db: string) => Promise<void>;
+}
+
 export interface Server {
   readonly pid: number;
   readonly address: string;
+  readonly httpAddress: string;
   readonly connection: Connection;
   /** The file that holds its output. */
   readonly log: string;
   /** Ends the server with a signal, and starts another on its files and a new port. */
-  readonly restart: (signal: "SIGTERM" | "SIGKILL", security?: Security) => Promise<Server>;
+  readonly restart: (signal: "SIGTERM" | "SIGKILL", changes?: Changes) => Promise<Server>;
   /** Asks the server to exit, and rejects unless it does so cleanly. */
   readonly stop: () => Promise<void>;
 }
@@ -93,7 +100,7 @@ async function start(
       resolve(code);
     });
   });
-  const address = await listeningAddress(child, log);
+  const { grpc: address, http: httpAddress } = await listening(child, log);
   const connection = new Connection(address, { credentials: security?.credentials });
 
   async function end(signal: NodeJS.Signals): Promise<void> {
@@ -105,23 +112,24 @@ async function start(
     clearTimeout(deadline);
     if (code !== 0 && !killedOnPurpose) throw new Error("a server did not stop cleanly");
   }
-  async function restart(signal: NodeJS.Signals, next = security): Promise<Server> {
+  async function restart(signal: NodeJS.Signals, changes: Changes = {}): Promise<Server> {
     await end(signal);
-    return start(nodeArguments, directory, next);
+    await changes.meanwhile?.(command[command.indexOf("--db") + 1] ?? "");
+    return start(nodeArguments, directory, changes.security ?? security);
   }
   async function stop(): Promise<void> {
     await end("SIGTERM");
     rmSync(directory, { recursive: true });
   }
-  return { pid, address, connection, log, restart, stop };
+  return { pid, address, httpAddress, connection, log, restart, stop };
 }
 
-async function listeningAddress(child: ChildProcess, log: string): Promise<string> {
+async function listening(child: ChildProcess, log: string): Promise<{ grpc: string; http: string }> {
   const deadline = Date.now() + START_OR_STOP_MS_MAX;
   while (children.has(child) && Date.now() < deadline) {
     const wholeLines = readFileSync(log, "utf8").split("\n").slice(0, -1);
     const line = wholeLines.find((candidate) => candidate.includes('"msg":"listening"'));
-    if (line !== undefined) return (JSON.parse(line) as { grpc: string }).grpc;
+    if (line !== undefined) return JSON.parse(line) as { grpc: string; http: string };
     await sleep(LOG_POLL_MS);
   }
   throw new Error("a server did not start listening");

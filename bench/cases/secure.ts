@@ -8,7 +8,8 @@ import { Connection } from "../connection.js";
 import type { Credentials } from "../http2-client.js";
 import { ATESPACE } from "../names.js";
 import { figure, reportContest } from "../report.js";
-import { type Security, startBerth } from "../servers.js";
+import type { Security } from "../servers.js";
+import { startWithActors } from "../stored-actors.js";
 
 const population = { workers: 1_000, actors: 4_000, running: 2_000 };
 
@@ -30,10 +31,10 @@ export const secure: Case = {
 
 /** Seeded in the plain, since under a policy each node would need a certificate to register its workers. */
 async function guarded(): Promise<Contender> {
-  const seeded = await startBerth();
+  const seeded = await startWithActors(population.actors);
   const load = await seedChurn(seeded.connection, population);
   const { security, editor } = await makeSecurity();
-  const server = await seeded.restart("SIGTERM", security);
+  const server = await seeded.restart("SIGTERM", { security });
   const connection = new Connection(server.address, { credentials: editor });
 
   async function audit(): Promise<string> {
@@ -50,7 +51,7 @@ async function guarded(): Promise<Contender> {
 
 /** Restarted like the subject, so that neither has code or caches that the seeding warmed. */
 async function plain(): Promise<Contender> {
-  const seeded = await startBerth();
+  const seeded = await startWithActors(population.actors);
   const load = await seedChurn(seeded.connection, population);
   const server = await seeded.restart("SIGTERM");
   const { connection } = server;

@@ -7,7 +7,7 @@ import { repeat } from "../load.js";
 import { actorName } from "../names.js";
 import { figure, reportContest } from "../report.js";
 import { createTemplate, WORKER_CPUS } from "../seed.js";
-import { startBerth } from "../servers.js";
+import { startWithActors } from "../stored-actors.js";
 import { untilClear } from "../until.js";
 
 const population = { workers: 10_000, actors: 4_000, running: 2_000 };
@@ -31,7 +31,7 @@ export const waiters: Case = {
 };
 
 async function crowded(): Promise<Contender> {
-  const server = await startBerth();
+  const server = await startWithActors(population.actors);
   const { connection } = server;
   const load = await seedChurn(connection, population);
   await seedOversized(connection);
