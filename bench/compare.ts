@@ -28,9 +28,11 @@ export async function compare(benchmark: Contest, { rounds, seconds }: Schedule)
     baselineRounds.push(await measure(baseline, seconds));
     subjectRounds.push(await measure(subject, seconds));
   }
+  // Memory is read before either audit, which is no part of the workload.
+  const results = { subject: resultOf(subject, subjectRounds), baseline: resultOf(baseline, baselineRounds) };
   const comparison = {
-    subject: await finish(subject, subjectRounds),
-    baseline: await finish(baseline, baselineRounds),
+    subject: { ...results.subject, audit: await subject.audit?.() },
+    baseline: { ...results.baseline, audit: await baseline.audit?.() },
   };
   // The two sides may share a server.
   const servers = new Set([subject, baseline].flatMap(({ server, replicas = [] }) => [server, ...replicas]));
@@ -38,12 +40,7 @@ export async function compare(benchmark: Contest, { rounds, seconds }: Schedule)
   return comparison;
 }
 
-async function finish(
-  { label, server, replicas = [], audit }: Contender,
-  rounds: readonly Round[],
-): Promise<Result> {
-  const servers = [server, ...replicas];
-  // Read before the audit, which is no part of the workload.
-  const residentMegabytes = Math.max(...servers.map(({ pid }) => peakResidentMegabytes(pid)));
-  return { label, rounds, residentMegabytes, audit: await audit?.() };
+function resultOf({ label, server, replicas = [] }: Contender, rounds: readonly Round[]): Result {
+  const residentMegabytes = Math.max(...[server, ...replicas].map(({ pid }) => peakResidentMegabytes(pid)));
+  return { label, rounds, residentMegabytes };
 }

@@ -1,4 +1,5 @@
-import { chromium, type Page } from "playwright-core";
+import type { Page } from "playwright-core";
+import { launchChromium } from "../../test/support/chromium.js";
 import type { Case, Schedule } from "../case.js";
 import { churn } from "../churn.js";
 import { actorName } from "../names.js";
@@ -23,16 +24,8 @@ export const page: Case = {
 };
 
 async function run(schedule: Schedule): Promise<string[]> {
-  const browser = await chromium.launch({
-    executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium",
-    args: [
-      "--disable-gpu",
-      "--disable-quic",
-      "--disable-background-networking",
-      "--disable-component-update",
-      "--disable-sync",
-    ],
-  });
+  const browser = await launchChromium();
+  if (!browser) throw new Error("put chromium on PATH, or set CHROMIUM");
   try {
     const [contender, tab] = await Promise.all([churn(population), browser.newPage()]);
     const open = (view: keyof typeof VIEWS): Promise<number> =>

@@ -34,6 +34,7 @@ export interface ControlPlane {
   readonly answers: Answers;
   readonly feed: ChangeFeed;
   readonly activity: Activity;
+  readonly overdue: Ticker["overdue"];
   /** Ends the waits and the agent streams, telling their callers to retry. */
   hangUp(): void;
   /** Hangs up, gives up the lease and finishes what is queued. The driver stays open. */
@@ -89,6 +90,7 @@ export async function startControlPlane(
     answers,
     feed,
     activity,
+    overdue: (fleet) => ticker.overdue(fleet),
     hangUp,
     stop,
   };

@@ -7,6 +7,7 @@ import {
   fireTimer,
   renewLease,
 } from "../domain/timed-work.js";
+import type { FleetRecords } from "../scheduler/fleet-records.js";
 import type { Writer } from "../store/writer.js";
 import type { Activity } from "./activity.js";
 import type { AgentSessions } from "./agent-sessions.js";
@@ -43,6 +44,12 @@ export class Ticker {
     await this.writer
       .decideFirst((ledger) => endLease(ledger, this.replica, "its server stopped"))
       .catch(this.onError);
+  }
+
+  /** The operations that an earlier tick should have ended. */
+  overdue(fleet: FleetRecords): number {
+    const lateMs = (this.#last?.storedMs ?? 0) - this.timing.tickMs;
+    return fleet.all("operations").filter(({ dueMs }) => dueMs < lateMs).length;
   }
 
   async #tick(): Promise<void> {

@@ -7,14 +7,12 @@ import { MIGRATIONS } from "../store/migrations.js";
 import type { Page, Pages, Reply } from "./http-listener.js";
 import type { Peer } from "./listener.js";
 import type { Metrics, Readings } from "./metrics.js";
-import type { Overdue } from "./overdue.js";
 import type { Security } from "./security.js";
 
 /** The HTTP port's routes for probes and scrapers. */
 export function operatorPages(
   plane: ControlPlane,
   metrics: Metrics,
-  overdue: Overdue,
   { guard, tls }: Security,
   whyUnready: () => string | undefined,
 ): Pages {
@@ -24,7 +22,7 @@ export function operatorPages(
     return { status: why ? 503 : 200, body: `${why ?? "ok"}\n` };
   }
   async function scrape(): Promise<Reply> {
-    const body = await metrics.render(await read(plane, overdue, reloadFaults().length));
+    const body = await metrics.render(await read(plane, reloadFaults().length));
     return { status: 200, contentType: Registry.PROMETHEUS_CONTENT_TYPE, body };
   }
   async function detail(peer: Peer): Promise<Reply> {
@@ -50,21 +48,11 @@ export function operatorPages(
   ]);
 }
 
-function read(
-  { writer, sessions, feed }: ControlPlane,
-  overdue: Overdue,
-  reloadFaults: number,
-): Promise<Readings> {
+function read({ writer, sessions, feed, overdue }: ControlPlane, reloadFaults: number): Promise<Readings> {
   return writer.look((fleet) => ({
     pools: fleet.census.pools(),
     templateClasses: fleet.all("templates").map(templateClass),
-    waiting: fleet.line.lanes().flatMap(({ demand: { sandboxClass }, waiters }) => {
-      const full = waiters.filter(({ reason }) => reason === "FLEET_FULL").length;
-      return [
-        { sandboxClass, reason: "FLEET_FULL", actors: full },
-        { sandboxClass, reason: "NO_MATCHING_WORKER", actors: waiters.length - full },
-      ];
-    }),
+    waiting: fleet.line.counts(),
     warmPools: fleet.all("pools").map(({ actorTemplate, size, status }) => ({
       sandboxClass: templateClass(present(fleet.get("templates", keyOf(present(actorTemplate))))),
       size,
@@ -72,7 +60,7 @@ function read(
     })),
     levels: {
       berth_reload_faults: reloadFaults,
-      berth_evacuations_running: fleet.inScope("timers", String(TimerKind.EVACUATE)).length,
+      berth_evacuations_running: fleet.count("timers", String(TimerKind.EVACUATE)),
       berth_store_revision: writer.revision,
       berth_store_lag_seconds: writer.lagMs / 1000,
       berth_store_failing: Number(!writer.healthy),
@@ -80,7 +68,7 @@ function read(
       berth_agents_attached: sessions.attached,
       berth_watches_open: feed.watchers,
       berth_operations_in_flight: fleet.count("operations"),
-      berth_operations_overdue: overdue.count(fleet),
+      berth_operations_overdue: overdue(fleet),
     },
   }));
 }

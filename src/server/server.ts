@@ -9,7 +9,6 @@ import { listenGrpc } from "./grpc-listener.js";
 import { healthEndpoints } from "./health.js";
 import { listenHttp } from "./http-listener.js";
 import type { Listener } from "./listener.js";
-import { Overdue } from "./overdue.js";
 import { operatorPages } from "./pages.js";
 import { reflectionEndpoints } from "./reflection.js";
 import { openSecurity } from "./security.js";
@@ -89,7 +88,7 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
 
     const grpc = await listenGrpc({ ...port, address: config.listen });
     listeners.push(grpc);
-    const pages = operatorPages(plane, telemetry.metrics, new Overdue(driver), security, whyUnready);
+    const pages = operatorPages(plane, telemetry.metrics, security, whyUnready);
     const http = await listenHttp(
       { ...port, address: config.httpListen },
       new Map([...webFiles(), ...pages]),

@@ -1,7 +1,7 @@
 import { InvalidArgumentError } from "commander";
 import fc from "fast-check";
 import { expect } from "vitest";
-import { selectorOption } from "../../src/cli/selector.js";
+import { selectorOption } from "../../src/cli/filter.js";
 import { parseDuration } from "../../src/domain/duration.js";
 import { nodeInExtension } from "../../src/server/auth/certificate.js";
 import { parsePolicy } from "../../src/server/auth/policy.js";
@@ -49,7 +49,7 @@ test("a selector gives a test or a usage error", () => {
   const { parseArg } = selectorOption();
   return fuzz(mutated("zone in (a,b),!gpu,tier!=x", [..."(),!= ", "notin", "__proto__"]), 1000, (text) =>
     returns(
-      () => expect(parseArg(text, undefined)({ zone: "a" })).toBeTypeOf("boolean"),
+      () => expect(parseArg(text, undefined).matches({ zone: "a" })).toBeTypeOf("boolean"),
       (error) => expect(error).toBeInstanceOf(InvalidArgumentError),
     ),
   );

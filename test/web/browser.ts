@@ -1,17 +1,7 @@
-import { type Browser, chromium, type Page } from "playwright-core";
+import type { Browser, Page } from "playwright-core";
 import { expect } from "vitest";
 import { test as base } from "../support/berth.js";
-import { findOnPath } from "../support/tools.js";
-
-const CHROMIUM = process.env.CHROMIUM || findOnPath("chromium");
-
-const ARGUMENTS = [
-  "--disable-gpu",
-  "--disable-quic",
-  "--disable-background-networking",
-  "--disable-component-update",
-  "--disable-sync",
-];
+import { launchChromium } from "../support/chromium.js";
 
 /** As long as `expect.poll` waits: it only catches a hang. */
 const WAIT_MS_MAX = 20_000;
@@ -35,9 +25,9 @@ export const test = base.extend<{ browser: Browser | undefined; page: Page }>({
   browser: [
     // eslint-disable-next-line no-empty-pattern -- vitest reads a fixture's needs from its first parameter.
     async ({}, use) => {
-      const browser = CHROMIUM && (await chromium.launch({ executablePath: CHROMIUM, args: ARGUMENTS }));
-      await use(browser || undefined);
-      if (browser) await browser.close();
+      const browser = await launchChromium();
+      await use(browser);
+      await browser?.close();
     },
     { scope: "file" },
   ],
