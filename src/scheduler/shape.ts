@@ -10,6 +10,11 @@ export interface Tally {
   readonly excluded: readonly (readonly [rule: Rule, workers: number])[];
 }
 
+export function tallyOf(eligible: number, failing: (rule: Rule) => number | undefined): Tally {
+  const counts = RULES.map((rule) => [rule, failing(rule) ?? 0] as const);
+  return { eligible, excluded: counts.filter(([, workers]) => workers > 0) };
+}
+
 /** Eligible workers are sorted only this finely by load, so that moving one takes constant time. */
 const LOAD_BANDS = 32;
 /** How many workers of the best band are compared exactly. */
@@ -57,12 +62,8 @@ export class Shape {
   }
 
   tally(): Tally {
-    return {
-      eligible: this.#bands.reduce((sum, band) => sum + band.length, 0),
-      excluded: RULES.map((rule) => [rule, this.#failures[rule] ?? 0] as const).filter(
-        ([, workers]) => workers > 0,
-      ),
-    };
+    const eligible = this.#bands.reduce((sum, band) => sum + band.length, 0);
+    return tallyOf(eligible, (rule) => this.#failures[rule]);
   }
 
   /** Returns the seat's position in its band. */

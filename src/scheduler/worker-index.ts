@@ -1,8 +1,11 @@
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import { NOTHING } from "../domain/size.js";
+import { present } from "../domain/tables.js";
 import { compareText } from "../domain/text.js";
 import type { Candidate } from "./candidate.js";
-import { type Demand, firstFailedRule, type Rule, RULES, shapeKey } from "./eligibility.js";
-import { type Policy, Shape, type Tally } from "./shape.js";
+import { type Demand, firstFailedRule, type Rule, shapeKey } from "./eligibility.js";
+import { LabelIndex } from "./label-index.js";
+import { type Policy, Shape, type Tally, tallyOf } from "./shape.js";
 
 /** Every change of a worker visits every cached shape, and each shape takes 4 to 12 bytes a worker. */
 const SHAPES_CACHED_MAX = 256;
@@ -10,8 +13,18 @@ const SHAPES_CACHED_MAX = 256;
 /** So that a small fleet, too, keeps the shapes that it uses now and then. */
 const IDLE_CHANGES_MIN = 500;
 
-/** Not a DNS label, so no worker has this name. */
-const NO_WORKER = "-";
+/** However small the fleet, judging this many workers one by one costs less than keeping a shape for them. */
+const FEW_WORKERS_MIN = 4;
+
+/** Neither a DNS label nor the key of a label, so no worker has it. */
+const NOBODYS = "-";
+
+/** A demand that only a few workers could meet. */
+interface Narrowing {
+  readonly few: readonly Candidate[];
+  /** A demand that many such share, and that every other worker fails by the same rule. */
+  readonly others: Demand;
+}
 
 /** Answers demands without visiting the workers. Only a shape that is not cached scans them, once. */
 export class WorkerIndex {
@@ -22,6 +35,7 @@ export class WorkerIndex {
   /** Every seat, in the order of the workers' names once `#sorted` is true. */
   readonly #order: number[] = [];
   #sorted = true;
+  readonly #labels = new LabelIndex();
   /** Least recently used first. */
   readonly #shapes = new Map<string, Shape>();
 
@@ -36,6 +50,7 @@ export class WorkerIndex {
     if (seat === this.#seats.length) this.#order.push(seat);
     if (!before || !candidate) this.#sorted = false;
     this.#seats[seat] = candidate;
+    this.#labels.replace(seat, before?.worker.labels, candidate?.worker.labels);
     if (candidate) {
       this.#seatsByName.set(name, seat);
     } else {
@@ -52,27 +67,27 @@ export class WorkerIndex {
   }
 
   choose(demand: Demand): Worker | undefined {
-    if (demand.holder !== undefined) {
-      const holder = this.named(demand.holder);
-      return holder && firstFailedRule(holder, demand) === undefined ? holder.worker : undefined;
-    }
+    const shortlist =
+      this.#narrow(demand)?.few.filter((candidate) => firstFailedRule(candidate, demand) === undefined) ??
+      this.#candidates(this.#shapeOf(demand).shortlist(this.#policy));
     const direction = this.#policy === "spread" ? 1 : -1;
     let best: Candidate | undefined;
-    for (const seat of this.#shapeOf(demand).shortlist(this.#policy)) {
-      const candidate = this.#seats[seat];
-      if (candidate && (!best || direction * candidate.load < direction * best.load)) best = candidate;
-    }
+    for (const candidate of shortlist)
+      if (!best || direction * candidate.load < direction * best.load) best = candidate;
     return best?.worker;
   }
 
   tally(demand: Demand): Tally {
-    if (demand.holder === undefined) return this.#shapeOf(demand).tally();
-    // Paused actors would each have a shape of their own. They share one that no worker holds, and
-    // only the holder is judged apart.
-    const unheld = { ...demand, holder: NO_WORKER };
-    const tally = this.#shapeOf(unheld).tally();
-    const holder = this.named(demand.holder);
-    return holder ? recount(tally, firstFailedRule(holder, unheld), firstFailedRule(holder, demand)) : tally;
+    const { few = [], others = demand } = this.#narrow(demand) ?? {};
+    const { eligible, excluded } = this.#shapeOf(others).tally();
+    const counts = new Map<Rule | undefined, number>([[undefined, eligible], ...excluded]);
+    const add = (rule: Rule | undefined, change: number): unknown =>
+      counts.set(rule, (counts.get(rule) ?? 0) + change);
+    for (const candidate of few) {
+      add(firstFailedRule(candidate, others), -1);
+      add(firstFailedRule(candidate, demand), 1);
+    }
+    return tallyOf(counts.get(undefined) ?? 0, (rule) => counts.get(rule));
   }
 
   named(name: string): Candidate | undefined {
@@ -94,6 +109,30 @@ export class WorkerIndex {
     return selected;
   }
 
+  /** Otherwise every paused actor, and every actor that is pinned by a label, would have a shape of its own. */
+  #narrow(demand: Demand): Narrowing | undefined {
+    const seats = this.#labels.rarest(demand.labels);
+    // A fleet has room for more labels this rare than the cache has for shapes.
+    if (seats && seats.size <= Math.max(FEW_WORKERS_MIN, this.#seats.length / SHAPES_CACHED_MAX)) {
+      const { sandboxClass, placementOnly } = demand;
+      const others = {
+        sandboxClass,
+        placementOnly,
+        labels: [[NOBODYS, ""]] as const,
+        tolerations: [],
+        size: NOTHING,
+      };
+      return { few: this.#candidates([...seats]), others };
+    }
+    if (demand.holder === undefined) return undefined;
+    const holder = this.named(demand.holder);
+    return { few: holder ? [holder] : [], others: { ...demand, holder: NOBODYS } };
+  }
+
+  #candidates(seats: readonly number[]): Candidate[] {
+    return seats.map((seat) => present(this.#seats[seat]));
+  }
+
   #shapeOf(demand: Demand): Shape {
     const key = shapeKey(demand);
     const shape = this.#shapes.get(key) ?? new Shape(demand, this.#seats);
@@ -106,12 +145,4 @@ export class WorkerIndex {
     }
     return shape;
   }
-}
-
-/** Moves one worker from one verdict to another. */
-function recount({ eligible, excluded }: Tally, from: Rule | undefined, to: Rule | undefined): Tally {
-  const change = (rule: Rule | undefined): number => Number(rule === to) - Number(rule === from);
-  const before = new Map(excluded);
-  const after = RULES.map((rule) => [rule, (before.get(rule) ?? 0) + change(rule)] as const);
-  return { eligible: eligible + change(undefined), excluded: after.filter(([, workers]) => workers > 0) };
 }

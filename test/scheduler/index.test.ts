@@ -155,51 +155,66 @@ test.each(["spread", "pack"] as const)(
   },
 );
 
-test("a placement looks at no worker once its shape is known, and an evicted shape is rebuilt whole", () => {
+/** A fleet of idle workers in one zone, each with a label of its own, that counts the looks at their labels. */
+function watchedFleet(workers) {
   const fleet = new Fleet("spread");
-  const room = { slots: 1, cpu: 0, memory: 0 };
+  const capacity = { slots: 1, cpu: 0, memory: 0 };
   const idle = {
     sandboxClass: "gvisor",
     state: WorkerState.ACTIVE,
-    capacity: room,
-    booked: { ...room, slots: 0 },
+    capacity,
+    booked: { ...capacity, slots: 0 },
   };
   let looks = 0;
-  const add = (name) => {
-    const worker = toWorker(name, { ...idle, labels: {} });
-    worker.labels = new Proxy({ zone: "a" }, { get: (target, key) => (looks++, target[key]) });
-    fleet.set("workers", unscoped(name), worker);
+  for (let number = 0; number < workers; number++) {
+    const worker = toWorker(`w${number}`, { ...idle, labels: {} });
+    worker.labels = new Proxy(
+      { zone: "a", host: `h${number}` },
+      { get: (target, key) => (looks++, target[key]) },
+    );
+    fleet.set("workers", unscoped(`w${number}`), worker);
+  }
+  const looksDuring = (action) => ((looks = 0), action(), looks);
+  return { fleet, looksDuring };
+}
+
+const wanting = (labels, cpu = 0) => toDemand({ sandboxClass: "gvisor", labels, cpu, memory: 0 });
+
+test("a placement looks at no worker once its shape is known, and an evicted shape is rebuilt whole", () => {
+  const { fleet, looksDuring } = watchedFleet(100);
+  const demand = wanting({ zone: "a" });
+  expect(looksDuring(() => fleet.tally(demand))).toBe(100);
+  expect(looksDuring(() => expect(fleet.choose(demand)).toBeDefined())).toBe(0);
+
+  for (let cpu = 1; cpu <= 300; cpu++) fleet.tally(wanting({}, cpu));
+  fleet.set("workers", unscoped("w0"), undefined);
+  expect(looksDuring(() => expect(fleet.tally(demand).eligible).toBe(99))).toBe(99);
+});
+
+test("actors that are pinned by a label look at their own worker alone, placed or refused", () => {
+  const { fleet, looksDuring } = watchedFleet(100);
+  fleet.tally(wanting({ host: "h0" }));
+  const pinned = () => {
+    expect(fleet.choose(wanting({ zone: "a", host: "h7" }))?.metadata?.name).toBe("w7");
+    expect(fleet.tally(wanting({ host: "h8" }, 1))).toEqual({
+      eligible: 0,
+      excluded: [
+        [PlacementRule.SELECTOR, 99],
+        [PlacementRule.ROOM, 1],
+      ],
+    });
   };
-  const inZone = (zone) => toDemand({ sandboxClass: "gvisor", labels: { zone }, cpu: 0, memory: 0 });
-  for (let number = 0; number < 100; number++) add(`w${number}`);
-
-  fleet.tally(inZone("a"));
-  expect(looks).toBe(100);
-  expect(fleet.choose(inZone("a"))).toBeDefined();
-  expect(looks).toBe(100);
-
-  for (let number = 0; number < 300; number++) fleet.tally(inZone(`other${number}`));
-  add("late");
-  looks = 0;
-  expect(fleet.tally(inZone("a")).eligible).toBe(101);
-  expect(looks).toBe(101);
+  expect(looksDuring(pinned)).toBeLessThan(10);
 });
 
 test("a shape that nobody asks for stops costing anything", () => {
-  const fleet = new Fleet("spread");
-  const size = { slots: 1, cpu: 0, memory: 0 };
-  const worker = toWorker("w0", {
-    sandboxClass: "gvisor",
-    state: WorkerState.ACTIVE,
-    capacity: size,
-    booked: { ...size, slots: 0 },
-    labels: {},
-  });
-  let looks = 0;
-  worker.labels = new Proxy({ zone: "a" }, { get: (target, key) => (looks++, target[key]) });
-  const demand = toDemand({ sandboxClass: "gvisor", labels: { zone: "a" }, cpu: 0, memory: 0 });
+  const { fleet, looksDuring } = watchedFleet(10);
+  const demand = wanting({ zone: "a" });
   fleet.tally(demand);
-  for (let change = 0; change < 5000; change++) fleet.set("workers", unscoped("w0"), worker);
-  expect(looks).toBeLessThan(1000);
-  expect(fleet.tally(demand).eligible).toBe(1);
+  const worker = fleet.get("workers", unscoped("w0"));
+  const churn = () => {
+    for (let change = 0; change < 5000; change++) fleet.set("workers", unscoped("w0"), worker);
+  };
+  expect(looksDuring(churn)).toBeLessThan(1000);
+  expect(fleet.tally(demand).eligible).toBe(10);
 });
