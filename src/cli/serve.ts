@@ -87,6 +87,9 @@ async function serve({
   ]);
   // Where memory is plentiful V8 lets garbage grow to three times what is live, and a fleet is long-lived.
   setFlagsFromString("--heap-growing-percent=50");
+  // The code that loads the fleet also makes each call's messages. Having seen the first outlive a few
+  // collections, V8 would put the second straight among the old objects, which are costly to collect.
+  setFlagsFromString("--no-allocation-site-pretenuring");
   const log = createLog(logLevel, logFormat);
   // The start may wait long for the database. Each of its steps is atomic, so it can simply be abandoned.
   let onSignal: (signal: string) => void = () => process.exit(0);

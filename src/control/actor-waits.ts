@@ -16,7 +16,7 @@ export interface Sighting {
   readonly deleted: boolean;
 }
 
-/** One call's view of an actor's changes, from before its decision until its answer. */
+/** One call's view of an actor's changes, from its decision until its answer. */
 export class ActorWait {
   readonly #unread: Sighting[] = [];
   #wake: (() => void) | undefined;
@@ -80,29 +80,40 @@ export class ActorWaits implements Follower {
   readonly #queries: Queries;
   readonly #byActor = new Map<string, Set<ActorWait>>();
   #count = 0;
+  #closed = false;
 
   constructor(queries: Queries) {
     this.#queries = queries;
   }
 
-  /** The wait is open before `use` decides anything, since an operation can begin and end in one commit. */
-  async watching<Result>(key: Key, use: (wait: ActorWait) => Promise<Result>): Promise<Result> {
+  /**
+   * `use` must call `open` within the decision that leaves something to wait for, since an operation can begin
+   * and end in one commit. Most calls never do, and so cost nothing here.
+   */
+  async watching<Result>(
+    key: Key,
+    use: (wait: ActorWait, open: () => void) => Promise<Result>,
+  ): Promise<Result> {
     if (this.#count >= WAITS_MAX)
       throw new Refusal("OVERLOADED", `${WAITS_MAX} calls are waiting already; retry with backoff`);
     const id = rowId("actors", key);
     const wait = new ActorWait(key, this.#queries);
-    const waits = (this.#byActor.get(id) ?? new Set()).add(wait);
-    this.#byActor.set(id, waits);
+    let waits: Set<ActorWait> | undefined;
+    const open = (): void => {
+      this.#byActor.set(id, (waits = (this.#byActor.get(id) ?? new Set()).add(wait)));
+      if (this.#closed) wait.fail(stillInFlight());
+    };
     this.#count++;
     try {
-      return await use(wait);
+      return await use(wait, open);
     } finally {
       this.#count--;
-      if (waits.delete(wait) && waits.size === 0) this.#byActor.delete(id);
+      if (waits?.delete(wait) && waits.size === 0) this.#byActor.delete(id);
     }
   }
 
   committed({ changes }: Commit): void {
+    if (this.#byActor.size === 0) return;
     for (const { table, key, record, deleted } of changes) {
       if (table !== "actors") continue;
       for (const wait of this.#byActor.get(rowId(table, key)) ?? []) wait.see({ actor: record, deleted });
@@ -114,14 +125,21 @@ export class ActorWaits implements Follower {
   }
 
   close(): void {
-    // Not SHUTTING_DOWN, which says that a call was turned away: these calls have been committed.
-    const message = "the server is shutting down, and the operation goes on; call again to join it";
-    for (const wait of this.#each()) wait.fail(new Refusal("STILL_IN_FLIGHT", message));
+    this.#closed = true;
+    for (const wait of this.#each()) wait.fail(stillInFlight());
   }
 
   #each(): ActorWait[] {
     return [...this.#byActor.values()].flatMap((waits) => [...waits]);
   }
+}
+
+/** Not SHUTTING_DOWN, which says that a call was turned away: a call that waits has been committed. */
+function stillInFlight(): Refusal {
+  return new Refusal(
+    "STILL_IN_FLIGHT",
+    "the server is shutting down, and the operation goes on; call again to join it",
+  );
 }
 
 function hasMovedOn(from: Actor, { actor, deleted }: Sighting): boolean {

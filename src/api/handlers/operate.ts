@@ -44,7 +44,10 @@ export async function operate(
   let sandboxClass: string | undefined;
   let failure: unknown;
 
-  function decision(ledger: Ledger): { actor: Actor; pending: boolean; allowanceMs: number } {
+  function decide(
+    ledger: Ledger,
+    openWait: () => void,
+  ): { actor: Actor; pending: boolean; allowanceMs: number } {
     const found = request.locate?.(ledger) ?? find(ledger, "actors", request.actor);
     sandboxClass = templateClass(templateOf(ledger, found));
     const actor = request.act(ledger, found);
@@ -54,6 +57,7 @@ export async function operate(
       request.operation === "resize"
         ? operation?.verb === Verb.RESIZE
         : operation !== undefined && !isSettled(actor);
+    if (pending || request.queued) openWait();
     return {
       actor,
       pending,
@@ -61,8 +65,8 @@ export async function operate(
     };
   }
 
-  async function run(wait: ActorWait): Promise<Actor> {
-    const decided = await writer.decide(decision, [key]);
+  async function run(wait: ActorWait, openWait: () => void): Promise<Actor> {
+    const decided = await writer.decide((ledger) => decide(ledger, openWait), [key]);
     let { actor } = decided;
     if (request.queued && isWaiting(actor)) {
       const sighting = await request.queued(wait, actor);
