@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { SecureContext } from "node:tls";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { SnapshotFidelity } from "../gen/ateapi/common_pb.js";
 import {
@@ -42,6 +43,7 @@ export class InstantAgent {
   constructor(
     private readonly index: number,
     private readonly serverAddress: () => string | undefined,
+    private readonly credentials?: SecureContext,
   ) {
     this.#connect();
   }
@@ -55,7 +57,7 @@ export class InstantAgent {
   #connect(): void {
     const address = this.serverAddress();
     if (address === undefined) return this.#retry(undefined);
-    const connection = (this.#connection = new Connection(address));
+    const connection = (this.#connection = new Connection(address, { credentials: this.credentials }));
     const write = connection.duplex(
       AgentService.method.attach,
       ({ message }) => this.#receive(message, connection, send),

@@ -1,3 +1,4 @@
+import type { SecureContext } from "node:tls";
 import { InstantAgent, SANDBOX_ADDRESS } from "./agent.js";
 import type { Connection } from "./connection.js";
 import { resumeActor } from "./lifecycle.js";
@@ -13,11 +14,12 @@ export async function startAgents(
   connection: Connection,
   count: number,
   serverAddress: () => string | undefined,
+  credentialsOf?: (index: number) => SecureContext | undefined,
 ): Promise<InstantAgent[]> {
   const agents: InstantAgent[] = [];
   await repeat(count, async (index) => {
     await createWorker(connection, index);
-    agents.push(new InstantAgent(index, serverAddress));
+    agents.push(new InstantAgent(index, serverAddress, credentialsOf?.(index)));
   });
   await allAttached(agents);
   return agents;

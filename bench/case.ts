@@ -3,12 +3,14 @@ import type { Server } from "./servers.js";
 export interface Schedule {
   readonly rounds: number;
   readonly seconds: number;
+  /** The length of the soak. */
+  readonly minutes: number;
 }
 
 export interface Case {
   readonly name: string;
   readonly summary: string;
-  /** Left out of a run that names no case, since it needs more of the host than the others do. */
+  /** Left out of a run that names no case, since it takes long or needs more of the host. */
   readonly onlyIfNamed?: boolean;
   /** Resolves to the lines of its report. Rejects on a wrong answer, but not on a missed target. */
   readonly run: (schedule: Schedule) => Promise<string[]>;
@@ -22,6 +24,8 @@ export interface Contender {
   readonly replicas?: readonly Server[];
   /** Runs before each of its turns, untimed. */
   readonly prepare?: () => Promise<void>;
+  /** Makes a turn this many calls, all in flight together, in place of a closed loop. */
+  readonly burstCalls?: number;
   /** Makes one call, and rejects unless the answer is the right one. */
   readonly call: () => Promise<void>;
   /** Rejects unless the server's state is what the answers promised; says what it found. */
@@ -34,6 +38,8 @@ export interface Contest {
   readonly baseline: () => Promise<Contender>;
   /** The least share of the baseline's calls per second that the subject should reach. */
   readonly ratioMin: number;
+  /** The subject's p99 latency should stay within this many times its p50. */
+  readonly tailMax?: number;
   /** The subject's peak resident memory should stay under this. */
   readonly residentMegabytesMax?: number;
 }

@@ -1,15 +1,13 @@
+import { type Contents, startSeeded } from "./bulk.js";
 import type { Contender } from "./case.js";
 import type { Connection } from "./connection.js";
 import { auditLedger } from "./ledger.js";
 import { resumeActor, suspendActor } from "./lifecycle.js";
 import { repeat } from "./load.js";
-import { seedWorkers } from "./seed.js";
-import { startBerth } from "./servers.js";
-import { startWithActors } from "./stored-actors.js";
+import { indexOfWorker } from "./seed.js";
+import { type Server, startBerth } from "./servers.js";
 
-interface Population {
-  readonly workers: number;
-  readonly actors: number;
+export interface Population extends Contents {
   /** How many of the actors run at any moment. */
   readonly running: number;
 }
@@ -22,65 +20,89 @@ interface Setup {
   readonly servers?: number;
 }
 
-interface Churn {
-  readonly call: (connection: Connection) => Promise<void>;
+/**
+ * A load whose calls take turns to resume a random suspended actor and to suspend a random running one.
+ * An actor with a call in flight is in neither list, so every call must change the ledger.
+ */
+export class Churn {
+  running: number[] = [];
   /** How many times `call` was made. */
-  readonly calls: () => number;
-  /** `otherActors` is how many the ledger should hold besides the population, none of them running. */
-  readonly audit: (connection: Connection, otherActors?: number) => Promise<string>;
+  calls = 0;
+
+  /** `onPlaced` is given the indexes of each resumed actor and its worker, and may throw. */
+  constructor(
+    readonly suspended: number[],
+    private readonly onPlaced?: (actor: number, worker: number) => void,
+  ) {}
+
+  call(connection: Connection): Promise<void> {
+    return this.calls++ % 2 === 0
+      ? this.#resume(connection)
+      : this.#suspend(connection, takeAny(this.running));
+  }
+
+  /** Resumes or suspends actors until this many run. */
+  settle(connection: Connection, running: number): Promise<void> {
+    const shortfall = running - this.running.length;
+    return repeat(Math.abs(shortfall), () =>
+      shortfall > 0 ? this.#resume(connection) : this.#suspend(connection, takeAny(this.running)),
+    );
+  }
+
+  async suspendEach(connection: Connection, chosen: (actor: number) => boolean): Promise<void> {
+    const leaving = this.running.filter(chosen);
+    this.running = this.running.filter((actor) => !chosen(actor));
+    await Promise.all(leaving.map((actor) => this.#suspend(connection, actor)));
+  }
+
+  /** Rejects unless the ledger holds `contents`, with only this load's actors running. */
+  audit(connection: Connection, { workers, actors }: Contents): Promise<string> {
+    return auditLedger(connection, { workers, actors, assignments: this.running.length });
+  }
+
+  async #resume(connection: Connection): Promise<void> {
+    const actor = takeAny(this.suspended);
+    const { worker } = await resumeActor(connection, actor);
+    this.onPlaced?.(actor, indexOfWorker(worker?.name ?? ""));
+    this.running.push(actor);
+  }
+
+  async #suspend(connection: Connection, actor: number): Promise<void> {
+    await suspendActor(connection, actor);
+    this.suspended.push(actor);
+  }
 }
 
-/** A new Berth under the load of `seedChurn`. */
+/** A new Berth, with a churn of all its actors. */
 export async function churn(
   population: Population,
   { label = `${population.workers.toLocaleString("en")} workers`, db, servers = 1 }: Setup = {},
 ): Promise<Contender> {
-  const server = await startWithActors(population.actors, db);
+  const server = await startSeeded(population, { db });
   const replicas = await Promise.all(Array.from({ length: servers - 1 }, () => startBerth(db)));
-  const load = await seedChurn(server.connection, population);
+  const load = await startChurn(server, population);
   return {
     label,
     server,
     replicas,
     call: () => load.call((replicas[Math.floor(Math.random() * servers)] ?? server).connection),
-    audit: () => load.audit(server.connection),
+    audit: () => load.audit(server.connection, population),
   };
 }
 
-/**
- * Seeds the workers and a standing load, on a server that has the actors: calls take turns to resume a random suspended actor and to suspend a random
- * running one. An actor with a call in flight is in neither list, so every call must change the ledger.
- */
-export async function seedChurn(seeder: Connection, population: Population): Promise<Churn> {
-  const { workers, actors } = population;
-  const suspended = Array.from({ length: actors }, (_, index) => index);
-  const running: number[] = [];
-  let calls = 0;
+/** Resumes the share of a seeded server's actors that is to be running. */
+export async function startChurn({ connection }: Server, { actors, running }: Population): Promise<Churn> {
+  const load = new Churn(indexes(actors));
+  await load.settle(connection, running);
+  return load;
+}
 
-  async function resume(connection: Connection): Promise<void> {
-    const index = takeAny(suspended);
-    await resumeActor(connection, index);
-    running.push(index);
-  }
-
-  async function suspend(connection: Connection): Promise<void> {
-    const index = takeAny(running);
-    await suspendActor(connection, index);
-    suspended.push(index);
-  }
-
-  await seedWorkers(seeder, workers);
-  await repeat(population.running, () => resume(seeder));
-  return {
-    call: (connection) => (calls++ % 2 === 0 ? resume(connection) : suspend(connection)),
-    calls: () => calls,
-    audit: (connection, otherActors = 0) =>
-      auditLedger(connection, { workers, actors: actors + otherActors, assignments: running.length }),
-  };
+export function indexes(count: number): number[] {
+  return Array.from({ length: count }, (_, index) => index);
 }
 
 /** Removes a random member in constant time. */
-function takeAny(members: number[]): number {
+export function takeAny(members: number[]): number {
   const position = Math.floor(Math.random() * members.length);
   const taken = members[position];
   const last = members.pop();

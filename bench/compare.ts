@@ -1,4 +1,4 @@
-import type { Contender, Contest, Schedule } from "./case.js";
+import type { Contender, Schedule } from "./case.js";
 import { measure, type Round } from "./load.js";
 import { peakResidentMegabytes } from "./usage.js";
 
@@ -9,35 +9,28 @@ export interface Result {
   readonly label: string;
   readonly rounds: readonly Round[];
   readonly residentMegabytes: number;
-  readonly audit?: string;
 }
 
-export interface Comparison {
-  readonly subject: Result;
-  readonly baseline: Result;
-}
-
-/** Seeds both sides of a contest at once, times them in turn, audits them and stops them. */
-export async function compare(benchmark: Contest, { rounds, seconds }: Schedule): Promise<Comparison> {
-  const [subject, baseline] = await Promise.all([benchmark.subject(), benchmark.baseline()]);
-  await measure(baseline, WARM_UP_SECONDS);
-  await measure(subject, WARM_UP_SECONDS);
-  const subjectRounds: Round[] = [];
-  const baselineRounds: Round[] = [];
+/** Warms each contender up, then times them in turn. Memory is read here, since an audit is no part of the workload. */
+export async function timeInTurn<const Sides extends readonly Contender[]>(
+  contenders: Sides,
+  { rounds, seconds }: Schedule,
+): Promise<{ [Side in keyof Sides]: Result }> {
+  for (const contender of contenders) await measure(contender, WARM_UP_SECONDS);
+  const sides = contenders.map((contender) => ({ contender, timed: [] as Round[] }));
   for (let round = 0; round < rounds; round++) {
-    baselineRounds.push(await measure(baseline, seconds));
-    subjectRounds.push(await measure(subject, seconds));
+    for (const { contender, timed } of sides) timed.push(await measure(contender, seconds));
   }
-  // Memory is read before either audit, which is no part of the workload.
-  const results = { subject: resultOf(subject, subjectRounds), baseline: resultOf(baseline, baselineRounds) };
-  const comparison = {
-    subject: { ...results.subject, audit: await subject.audit?.() },
-    baseline: { ...results.baseline, audit: await baseline.audit?.() },
-  };
-  // The two sides may share a server.
-  const servers = new Set([subject, baseline].flatMap(({ server, replicas = [] }) => [server, ...replicas]));
+  return sides.map(({ contender, timed }) => resultOf(contender, timed)) as { [Side in keyof Sides]: Result };
+}
+
+/** Audits the contenders and stops their servers. Gives a line for each audit. */
+export async function finish(...contenders: Contender[]): Promise<string[]> {
+  const audits = await Promise.all(contenders.flatMap(({ audit }) => audit?.() ?? []));
+  // Contenders may share a server.
+  const servers = new Set(contenders.flatMap(({ server, replicas = [] }) => [server, ...replicas]));
   await Promise.all(Array.from(servers, ({ stop }) => stop()));
-  return comparison;
+  return audits.map((audit) => `ledger sound: ${audit}`);
 }
 
 function resultOf({ label, server, replicas = [] }: Contender, rounds: readonly Round[]): Result {

@@ -22,6 +22,23 @@ export function frame<I extends DescMessage>(schema: I, request: MessageInitShap
   return Buffer.concat([prefix, message]);
 }
 
+/** A call that the server ended with a status other than OK. */
+export class StatusError extends Error {
+  constructor(
+    method: DescMethod,
+    private readonly status: string,
+    explanation: string,
+    private readonly details: string,
+  ) {
+    super(`${method.name} got status ${status}: ${decodeURIComponent(explanation)}`);
+  }
+
+  /** Looks for the reason in the encoded details, which spares the generator two decodings a call. */
+  is(code: number, reason: string): boolean {
+    return this.status === String(code) && Buffer.from(this.details, "base64").includes(reason);
+  }
+}
+
 /** gRPC calls to one server, at a fraction of a full client's cost. */
 export class Connection {
   readonly #scheme: string;
@@ -78,6 +95,7 @@ export class Connection {
   #open(method: DescMethod, onMessage: (message: Buffer) => void, onEnd: (error?: Error) => void): Send {
     let status = "none";
     let explanation = "no message";
+    let details = "";
     let unread: Buffer = Buffer.alloc(0);
     const headers = [
       { name: ":method", value: "POST" },
@@ -90,7 +108,8 @@ export class Connection {
     return this.#client.open(headers, {
       header({ name, value }) {
         if (name === "grpc-status") status = value;
-        else if (name === "grpc-message") explanation = decodeURIComponent(value);
+        else if (name === "grpc-message") explanation = value;
+        else if (name === "grpc-status-details-bin") details = value;
       },
       data(chunk) {
         unread = unread.length === 0 ? chunk : Buffer.concat([unread, chunk]);
@@ -101,8 +120,7 @@ export class Connection {
           unread = unread.subarray(end);
         }
       },
-      ended: () =>
-        onEnd(status === "0" ? undefined : new Error(`${method.name} got status ${status}: ${explanation}`)),
+      ended: () => onEnd(status === "0" ? undefined : new StatusError(method, status, explanation, details)),
       failed: onEnd,
     });
   }

@@ -1,7 +1,7 @@
 // The part of HTTP/2 (RFC 9113) that calls with small requests need. A request through node:http2 costs more than
 // the no-op server's answer to it, so that client would cap the baseline and flatter every ratio.
 import { connect, type Socket } from "node:net";
-import { connect as connectTls } from "node:tls";
+import { connect as connectTls, type SecureContext } from "node:tls";
 import hpack from "hpack.js";
 
 const PREFACE = Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
@@ -18,19 +18,12 @@ const HEADER_TABLE = { table: { maxSize: 4096 } };
 /** Larger than any answer, so that the server never waits for this client. */
 const RECEIVE_WINDOW_BYTES = 2 ** 30;
 
-/** Longer than an audit of the largest ledger, so silence for this long means that the server is stuck. */
+/** Longer than an audit of a million actors, so silence for this long means that the server is stuck. */
 const SILENCE_MS_MAX = 120_000;
 
-/** What mutual TLS needs, as PEM. */
-export interface Credentials {
-  readonly ca: string;
-  readonly cert: string;
-  readonly key: string;
-}
-
 export interface ConnectOptions {
-  /** Without them the connection is plaintext. */
-  readonly credentials?: Credentials;
+  /** For mutual TLS. Without them the connection is plaintext. */
+  readonly credentials?: SecureContext;
   /** For calls that are meant to go unanswered for long. */
   readonly silenceMsMax?: number;
 }
@@ -76,7 +69,7 @@ export class Http2Client {
     const { hostname, port } = new URL(`http://${address}`);
     const target = { host: hostname, port: Number(port) };
     this.#socket = credentials
-      ? connectTls({ ...target, ...credentials, ALPNProtocols: ["h2"] })
+      ? connectTls({ ...target, secureContext: credentials, ALPNProtocols: ["h2"] })
       : connect(target);
     this.#socket.setNoDelay().setTimeout(silenceMsMax);
     this.#socket.on("data", (chunk: Buffer) => this.#read(chunk));

@@ -28,9 +28,9 @@ export function repeat(count: number, task: (index: number) => Promise<void>): P
   });
 }
 
-/** A closed loop: each answer is followed at once by a new call, until the time or the calls are used up. */
+/** A closed loop: each answer is followed at once by a new call, until the time or the calls are used up. Or one burst. */
 export async function measure(
-  { server, replicas = [], prepare, call }: Omit<Contender, "label">,
+  { server, replicas = [], prepare, burstCalls, call }: Omit<Contender, "label">,
   seconds: number,
   callsMax = Infinity,
 ): Promise<Round> {
@@ -40,10 +40,10 @@ export async function measure(
   const serverCpuBefore = serverCpu();
   const generatorCpuBefore = cpuSeconds(process.pid);
   const start = performance.now();
-  const end = start + seconds * 1000;
+  const end = burstCalls ? Infinity : start + seconds * 1000;
   let calls = 0;
-  await inLanes(TIMED_CALLS_IN_FLIGHT, async () => {
-    for (let sent = performance.now(); sent < end && calls++ < callsMax;) {
+  await inLanes(burstCalls ?? TIMED_CALLS_IN_FLIGHT, async () => {
+    for (let sent = performance.now(); sent < end && calls++ < (burstCalls ?? callsMax);) {
       await call();
       const answered = performance.now();
       latenciesMs.push(answered - sent);

@@ -2,15 +2,19 @@ import { availableParallelism, constants, cpus } from "node:os";
 import { Argument, Command, InvalidArgumentError } from "commander";
 import type { Case, Schedule } from "./case.js";
 import { claim } from "./cases/claim.js";
+import { cycle } from "./cases/cycle.js";
 import { fleet } from "./cases/fleet.js";
 import { page } from "./cases/page.js";
 import { place } from "./cases/place.js";
 import { postgres, replicas } from "./cases/postgres.js";
 import { ready } from "./cases/ready.js";
+import { register } from "./cases/register.js";
 import { sandbox } from "./cases/sandbox.js";
 import { scale } from "./cases/scale.js";
 import { scrape } from "./cases/scrape.js";
 import { secure } from "./cases/secure.js";
+import { soak } from "./cases/soak.js";
+import { stored } from "./cases/stored.js";
 import { waiters } from "./cases/waiters.js";
 import { enterScratch } from "./scratch.js";
 import { berthNodeFlags } from "./servers.js";
@@ -18,6 +22,8 @@ import { berthNodeFlags } from "./servers.js";
 const CASES: readonly Case[] = [
   place,
   scale,
+  register,
+  cycle,
   postgres,
   replicas,
   secure,
@@ -28,6 +34,8 @@ const CASES: readonly Case[] = [
   scrape,
   page,
   sandbox,
+  stored,
+  soak,
 ];
 
 interface Options extends Schedule {
@@ -51,7 +59,7 @@ async function run(names: string[], options: Options): Promise<void> {
   );
   for (const benchmark of chosen) {
     console.log(`\n${benchmark.name}: ${benchmark.summary}`);
-    for (const line of await benchmark.run(options)) console.log(`  ${line}`);
+    for (const line of await benchmark.run(options)) console.log(line && `  ${line}`);
   }
 }
 
@@ -64,18 +72,22 @@ try {
   await new Command("npm run bench --")
     .description("Measures Berth, checking every answer and the ledger.")
     .addArgument(
-      new Argument("[case...]", "the cases to run; by default, all that need no root").choices(
+      new Argument("[case...]", "the cases to run; by default, all but those marked *").choices(
         CASES.map(({ name }) => name),
       ),
     )
     .option("--rounds <n>", "timed turns, for each side of a case", wholeNumber, 5)
     .option("--seconds <n>", "length of one turn", wholeNumber, 2)
+    .option("--minutes <n>", "length of the soak", wholeNumber, 30)
     .option(
       "--node-flag <flag>",
       "a flag for the Node that runs Berth, such as --cpu-prof; may be repeated",
       (flag: string, earlier: string[] | undefined) => [...(earlier ?? []), flag],
     )
-    .addHelpText("after", `\nCases:\n${CASES.map(({ name, summary }) => `  ${name}  ${summary}`).join("\n")}`)
+    .addHelpText(
+      "after",
+      `\nCases:\n${CASES.map(({ name, summary, onlyIfNamed }) => `  ${name}${onlyIfNamed ? "*" : ""}  ${summary}`).join("\n")}`,
+    )
     .action(run)
     .parseAsync();
 } catch (error) {

@@ -4,7 +4,7 @@ import { WarmPoolService, type WarmPoolStatus } from "../gen/berth/v1/warm_pool_
 import type { Connection } from "./connection.js";
 import { repeat } from "./load.js";
 import { ATESPACE } from "./names.js";
-import { mayHostActors, TEMPLATE } from "./seed.js";
+import { indexOfWorker, isUsable, TEMPLATE } from "./seed.js";
 import { untilClear } from "./until.js";
 
 /** Short, because the wait for a refill is timed. */
@@ -39,7 +39,7 @@ export class Pools {
     const name = actor?.metadata?.name ?? "";
     const worker = actor?.status?.workerAssignment?.worker?.name ?? "no worker";
     if (cold) throw new Error(`claim ${id} found no ready member`);
-    if (actor?.status?.state !== ActorState.RUNNING || !mayHostActors(worker))
+    if (actor?.status?.state !== ActorState.RUNNING || !isUsable(indexOfWorker(worker)))
       throw new Error(`claim ${id} got ${name}, which does not run or is on ${worker}`);
     if (this.#claimed.has(name)) throw new Error(`${name} was handed out twice`);
     this.#claimed.add(name);

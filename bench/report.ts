@@ -1,5 +1,5 @@
 import type { Contest, Schedule } from "./case.js";
-import { compare, type Result } from "./compare.js";
+import { finish, type Result, timeInTurn } from "./compare.js";
 import { type Round, TIMED_CALLS_IN_FLIGHT } from "./load.js";
 import { median } from "./statistics.js";
 
@@ -8,27 +8,46 @@ const GENERATOR_CPU_MAX = 0.9;
 
 const HEADINGS = ["", "calls/s (range)", "p50 ms", "p99 ms", "server CPU", "generator CPU", "peak MB"];
 
+interface Rates {
+  readonly rounds: readonly Pick<Round, "callsPerSecond">[];
+}
+
 /** Runs a contest. Gives its figures, and how they stand against its targets. */
-export async function reportContest(benchmark: Contest, schedule: Schedule): Promise<string[]> {
-  const { subject, baseline } = await compare(benchmark, schedule);
+export async function reportContest(contest: Contest, schedule: Schedule): Promise<string[]> {
+  const { ratioMin, tailMax, residentMegabytesMax } = contest;
+  const sides = await Promise.all([contest.baseline(), contest.subject()]);
+  const [baseline, subject] = await timeInTurn(sides, schedule);
+  const lines = [
+    method(schedule),
+    ...ratesTable([subject, baseline]),
+    ratioAtLeast("ratio", subject, baseline, ratioMin),
+  ];
+  if (tailMax !== undefined) {
+    const tails = subject.rounds.map(({ p50Ms, p99Ms }) => p99Ms / p50Ms);
+    lines.push(atMost("p99 over p50", tails, tailMax));
+  }
+  if (residentMegabytesMax !== undefined)
+    lines.push(under("memory", subject.residentMegabytes, residentMegabytesMax, "MB"));
+  return [...lines, ...(await finish(...sides.toReversed()))];
+}
+
+export function method({ rounds, seconds }: Schedule): string {
+  return `${TIMED_CALLS_IN_FLIGHT} calls in flight; medians of ${rounds} x ${seconds} s`;
+}
+
+/** The subject's rate over the baseline's, round by round, beside the least that it should be. */
+export function ratioAtLeast(what: string, subject: Rates, baseline: Rates, limit: number): string {
   const ratios = subject.rounds.map(
     (round, index) => round.callsPerSecond / (baseline.rounds[index]?.callsPerSecond ?? NaN),
   );
-  const { ratioMin, residentMegabytesMax } = benchmark;
-  const lines = [
-    `${TIMED_CALLS_IN_FLIGHT} calls in flight; medians of ${schedule.rounds} x ${schedule.seconds} s`,
-    ...ratesTable([subject, baseline]),
-    `ratio ${withRange(ratios, 2)}, target at least ${ratioMin}: ${verdict(median(ratios) >= ratioMin)}`,
-  ];
-  if (residentMegabytesMax !== undefined)
-    lines.push(under("memory", subject.residentMegabytes, residentMegabytesMax, "MB"));
-  for (const result of [subject, baseline]) {
-    if (result.audit !== undefined) lines.push(`ledger sound: ${result.audit}`);
-    if (medianOf(result, "generatorCpu") > GENERATOR_CPU_MAX) {
-      lines.push(`warning: the load generator may have been the limit for "${result.label}"`);
-    }
-  }
-  return lines;
+  const shown = withRange(ratios, limit < 0.1 ? 3 : 2);
+  return `${what}: ${shown}, target at least ${limit}: ${verdict(median(ratios) >= limit)}`;
+}
+
+/** Ratios beside the most that their median should be. */
+export function atMost(what: string, ratios: readonly number[], limit: number): string {
+  const shown = ratios.length > 1 ? withRange(ratios, 2) : figure(median(ratios), 2);
+  return `${what}: ${shown}, target at most ${limit}: ${verdict(median(ratios) <= limit)}`;
 }
 
 /** A figure beside the limit that it should stay under. */
@@ -37,7 +56,10 @@ export function under(what: string, value: number, limit: number, unit: string):
 }
 
 export function ratesTable(results: readonly Result[]): string[] {
-  return table([HEADINGS, ...results.map(row)]);
+  const warnings = results
+    .filter((result) => medianOf(result, "generatorCpu") > GENERATOR_CPU_MAX)
+    .map(({ label }) => `warning: the load generator may have been the limit for "${label}"`);
+  return [...table([HEADINGS, ...results.map(row)]), ...warnings];
 }
 
 function row(result: Result): string[] {
@@ -55,7 +77,7 @@ function row(result: Result): string[] {
   ];
 }
 
-function table(rows: readonly string[][]): string[] {
+export function table(rows: readonly string[][]): string[] {
   const width = (column: number): number => Math.max(...rows.map((cells) => cells[column]?.length ?? 0));
   return rows.map((cells) =>
     cells

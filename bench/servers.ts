@@ -3,26 +3,26 @@ import { closeSync, mkdtempSync, openSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { SecureContext } from "node:tls";
 import { fileURLToPath } from "node:url";
 import { Connection } from "./connection.js";
-import type { Credentials } from "./http2-client.js";
 
 /** Starting and stopping take about a second; writing a profile on the way out takes several. */
 const START_OR_STOP_MS_MAX = 30_000;
-const LOG_POLL_MS = 50;
+const LOG_POLL_MS = 10;
 /** Enough to hold a stack trace. */
 const LOG_TAIL_CHARACTERS = 2_000;
 
 /** Flags of `berth serve` that turn on TLS and a policy, and an admin's way in. */
 export interface Security {
   readonly flags: readonly string[];
-  readonly credentials: Credentials;
+  readonly credentials: SecureContext;
 }
 
 interface Changes {
   readonly security?: Security;
-  /** Runs while no server does, and is given the database. */
-  readonly meanwhile?: (db: string) => Promise<void>;
+  /** Runs while no server does. */
+  readonly meanwhile?: () => Promise<void>;
 }
 
 export interface Server {
@@ -30,6 +30,10 @@ export interface Server {
   readonly address: string;
   readonly httpAddress: string;
   readonly connection: Connection;
+  /** What `--db` was given. */
+  readonly db: string;
+  /** From the start of the process until it listened. */
+  readonly startSeconds: number;
   /** The file that holds its output. */
   readonly log: string;
   /** Ends the server with a signal, and starts another on its files and a new port. */
@@ -81,6 +85,7 @@ async function start(
   const output = openSync(log, "w");
   const env = cleanEnvironment();
   const command = [...nodeArguments(directory), ...(security?.flags ?? [])];
+  const startMs = performance.now();
   const child = spawn(process.execPath, command, { env, stdio: ["ignore", output, output] });
   closeSync(output);
   children.add(child);
@@ -101,6 +106,8 @@ async function start(
     });
   });
   const { grpc: address, http: httpAddress } = await listening(child, log);
+  const startSeconds = (performance.now() - startMs) / 1000;
+  const db = command[command.indexOf("--db") + 1] ?? "";
   const connection = new Connection(address, { credentials: security?.credentials });
 
   async function end(signal: NodeJS.Signals): Promise<void> {
@@ -114,14 +121,14 @@ async function start(
   }
   async function restart(signal: NodeJS.Signals, changes: Changes = {}): Promise<Server> {
     await end(signal);
-    await changes.meanwhile?.(command[command.indexOf("--db") + 1] ?? "");
+    await changes.meanwhile?.();
     return start(nodeArguments, directory, changes.security ?? security);
   }
   async function stop(): Promise<void> {
     await end("SIGTERM");
     rmSync(directory, { recursive: true });
   }
-  return { pid, address, httpAddress, connection, log, restart, stop };
+  return { pid, address, httpAddress, connection, db, startSeconds, log, restart, stop };
 }
 
 async function listening(child: ChildProcess, log: string): Promise<{ grpc: string; http: string }> {

@@ -1,13 +1,13 @@
 import { Control } from "../../gen/ateapi/service_pb.js";
+import { startSeeded } from "../bulk.js";
 import type { Case, Contender } from "../case.js";
-import { churn, seedChurn } from "../churn.js";
+import { churn, startChurn } from "../churn.js";
 import { Connection } from "../connection.js";
 import { eachActor } from "../ledger.js";
 import { repeat } from "../load.js";
 import { actorName } from "../names.js";
 import { figure, reportContest } from "../report.js";
 import { createTemplate, WORKER_CPUS } from "../seed.js";
-import { startWithActors } from "../stored-actors.js";
 import { untilClear } from "../until.js";
 
 const population = { workers: 10_000, actors: 4_000, running: 2_000 };
@@ -31,9 +31,9 @@ export const waiters: Case = {
 };
 
 async function crowded(): Promise<Contender> {
-  const server = await startWithActors(population.actors);
+  const server = await startSeeded(population);
   const { connection } = server;
-  const load = await seedChurn(connection, population);
+  const load = await startChurn(server, population);
   await seedOversized(connection);
 
   // A waiter lasts only as long as its call.
@@ -56,7 +56,7 @@ async function crowded(): Promise<Contender> {
   async function audit(): Promise<string> {
     const fault = await shortfall();
     if (fault) throw new Error(fault);
-    const ledger = await load.audit(connection, WAITERS);
+    const ledger = await load.audit(connection, { ...population, actors: population.actors + WAITERS });
     held.close();
     return `${ledger}; ${figure(WAITERS, 0)} still waiting`;
   }
