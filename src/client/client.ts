@@ -19,7 +19,10 @@ const CALL_TIMEOUT_MS_DEFAULT = 30_000;
 export interface BerthClientOptions extends CredentialOptions {
   /** The server's gRPC address as `HOST:PORT`, or those of its replicas: an array, or separated by commas. */
   readonly server: string | readonly string[];
-  /** The deadline of a unary call that sets none of its own: 30 seconds by default. Streams have none. */
+  /**
+   * The deadline of a unary call that sets none of its own: 30 seconds by default. A resume's `queueSeconds`
+   * are added to it. Streams have none.
+   */
   readonly timeoutMs?: number;
 }
 

@@ -1,8 +1,13 @@
+import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { createAsyncIterable } from "@connectrpc/connect/protocol";
+import { Control } from "../../gen/ateapi/service_pb.js";
 import type { Credentials } from "./credentials.js";
 import { withOutcome } from "./outcome.js";
 import type { Failed, Replicas } from "./replicas.js";
+
+/** The server refuses more at once, and a deadline that overflowed would hide that refusal. */
+const QUEUE_SECONDS_MAX = 3600;
 
 /** A transport over all the replicas. The default timeout is for unary calls: it would cut streams short. */
 export function createReplicaTransport(
@@ -11,13 +16,13 @@ export function createReplicaTransport(
   unaryTimeoutMs: number,
 ): Transport {
   return {
-    unary(method, signal, timeoutMs, ...rest) {
+    unary(method, signal, timeoutMs, header, input, contextValues) {
       credentials.refresh();
       return replicas.call({
         method,
         signal,
-        timeoutMs: timeoutMs ?? unaryTimeoutMs,
-        send: (transport, leftMs) => transport.unary(method, signal, leftMs, ...rest),
+        timeoutMs: timeoutMs ?? (unaryTimeoutMs > 0 ? unaryTimeoutMs + queueMsOf(method, input) : 0),
+        send: (transport, leftMs) => transport.unary(method, signal, leftMs, header, input, contextValues),
         report: (error) => withOutcome(method, error),
       });
     },
@@ -47,6 +52,13 @@ export function createReplicaTransport(
       }
     },
   };
+}
+
+/** How long a request asks to wait for room. That is no sign of a server that has stopped answering. */
+function queueMsOf(method: DescMethod, input: object): number {
+  const seconds =
+    method === Control.method.resumeActor && "queueSeconds" in input ? Number(input.queueSeconds) : 0;
+  return seconds > 0 ? 1000 * Math.min(seconds, QUEUE_SECONDS_MAX) : 0;
 }
 
 interface Lease {

@@ -56,6 +56,25 @@ test("a call has a deadline unless it sets its own", async () => {
   expect((await client.control.getWorker({}, { timeoutMs: 90_000 })).nodeName).toBe("90000m");
 });
 
+test("a resume's time in the queue is added to the client's deadline, and not to its own", async () => {
+  const server = await standIn((router) =>
+    router.rpc(Control.method.resumeActor, (_, { requestHeader }) => ({
+      actor: { metadata: { name: requestHeader.get("grpc-timeout") ?? "none" } },
+    })),
+  );
+  async function deadline(queueSeconds, { ofClient = undefined, ofCall = undefined } = {}) {
+    const client = createBerthClient({ server, timeoutMs: ofClient });
+    onTestFinished(() => client.close());
+    return (await client.control.resumeActor({ queueSeconds }, { timeoutMs: ofCall })).actor.metadata.name;
+  }
+  expect(await deadline(undefined)).toBe("30000m");
+  expect(await deadline(120)).toBe("150000m");
+  expect(await deadline(120, { ofClient: 40_000 })).toBe("160000m");
+  expect(await deadline(120, { ofClient: 0 })).toBe("none");
+  expect(await deadline(120, { ofCall: 50_000 })).toBe("50000m");
+  expect(await deadline(2 ** 31 - 1)).toBe("3630000m");
+});
+
 test("a server that never answers meets the deadline, and close ends a call in flight", async () => {
   let calls = 0;
   const server = await standIn((router) =>
