@@ -211,6 +211,17 @@ test("a search that has read its share answers with what it has, and goes on fro
   expect(await actorsFound(berth, request)).toEqual(["default/z"]);
 });
 
+test("a search reads a bounded number of atespaces at a time, and misses none", async ({ berth }) => {
+  await berth.template();
+  const atespaces = names("t", 70).sort();
+  await Promise.all(atespaces.map((name) => berth.atespace(name)));
+  const paths = atespaces.map((name) => `${name}/0`);
+  await Promise.all(paths.map((path) => berth.actor(path)));
+  const request = { state: ActorState.SUSPENDED };
+  expect((await berth.client.survey.findActors(request)).actors).toHaveLength(64);
+  expect(await actorsFound(berth, request)).toEqual(paths);
+});
+
 test("a second server answers with what the first has just done, and counts its placements too", async ({
   berth,
   database,

@@ -14,6 +14,11 @@ import { take } from "../../store/take.js";
 
 type Filter = Pick<FindActorsRequest, "state" | "waiting" | "sandboxClass">;
 
+/** Each is a query of its own, and on PostgreSQL a round trip. */
+const ATESPACES_READ_MAX = 64;
+/** Sorts before every name. */
+const BEFORE_ALL_NAMES = "-";
+
 /** Where the fleet says that the actors of a filter may be. */
 export interface Search {
   readonly matches: (actor: Actor) => boolean;
@@ -91,8 +96,11 @@ export async function runSearch(
 }
 
 async function readOn(reader: Reader, scopes: readonly string[], range: Range): ReturnType<Search["read"]> {
-  const { rows, more } = await pageWithin(reader, "actors", range, scopes);
-  return { rows, last: more ? rows.at(-1) : undefined };
+  const ahead = scopes.filter((scope) => scope >= (range.after?.scope ?? ""));
+  const { rows, more } = await pageWithin(reader, "actors", range, ahead.slice(0, ATESPACES_READ_MAX));
+  if (more) return { rows, last: rows.at(-1) };
+  const scope = ahead[ATESPACES_READ_MAX];
+  return { rows, last: scope === undefined ? undefined : { scope, name: BEFORE_ALL_NAMES } };
 }
 
 /** A key beyond the range only says that there are more. An actor may have been deleted since it was named. */
