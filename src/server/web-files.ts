@@ -37,17 +37,24 @@ const NOT_BUILT: Reply = {
  * credentials, since it is the page that asks for a token.
  */
 export function webFiles(directory = BUILT): Pages {
-  const page = (reply: Reply): Page => ({ public: false, render: () => reply });
-  if (!existsSync(join(directory, "index.html"))) return new Map([["/", page(NOT_BUILT)]]);
+  if (!existsSync(join(directory, "index.html"))) return new Map([["/", pageOf("/", NOT_BUILT)]]);
   return new Map(
     readdirSync(directory, { recursive: true, withFileTypes: true })
       .filter((entry) => entry.isFile())
       .map(({ parentPath, name }) => {
         const file = join(parentPath, name);
         const path = `/${relative(directory, file).replaceAll(sep, "/")}`;
-        return [path === "/index.html" ? "/" : path, page(replyOf(path, readFileSync(file)))];
+        return [path === "/index.html" ? "/" : path, pageOf(path, replyOf(path, readFileSync(file)))];
       }),
   );
+}
+
+/**
+ * A browser names its Origin when it fetches a script. Were that refused, as behind a proxy that replaces the
+ * Host header, the page would stay blank and could not say why. Every installation has the same assets.
+ */
+function pageOf(path: string, reply: Reply): Page {
+  return { public: path.startsWith("/assets/"), render: () => reply };
 }
 
 function replyOf(path: string, body: Buffer): Reply {

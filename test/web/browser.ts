@@ -1,5 +1,8 @@
+import { createServer, request as forward } from "node:http";
+import type { AddressInfo } from "node:net";
+import { pipeline } from "node:stream";
 import type { Browser, Page } from "playwright-core";
-import { expect } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { test as base } from "../support/berth.js";
 import { launchChromium } from "../support/chromium.js";
 
@@ -19,6 +22,21 @@ async function watchForFaults(page: Page) {
   await page.addInitScript(`addEventListener("securitypolicyviolation", (event) =>
     reportFault("violated " + event.effectiveDirective + " with " + event.blockedURI))`);
   return faults;
+}
+
+/** Serves an HTTP port under `/berth/`, with these headers in place of the browser's, and gives that URL. */
+export async function proxyTo(address: string, changes = {}) {
+  const proxy = createServer((request, response) => {
+    if (!request.url.startsWith("/berth/")) return void response.writeHead(404).end();
+    const options = { method: request.method, headers: { ...request.headers, ...changes } };
+    const onward = forward(`http://${address}${request.url.slice("/berth".length)}`, options, (answer) =>
+      pipeline(answer, response.writeHead(answer.statusCode, answer.headers), () => {}),
+    );
+    request.pipe(onward).on("error", () => response.destroy());
+  });
+  await new Promise<void>((resolve) => proxy.listen(0, "127.0.0.1", resolve));
+  onTestFinished(() => proxy.close().closeAllConnections());
+  return `http://127.0.0.1:${(proxy.address() as AddressInfo).port}/berth/`;
 }
 
 export const test = base.extend<{ browser: Browser | undefined; page: Page }>({

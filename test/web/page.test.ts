@@ -1,9 +1,11 @@
 import type { Locator, Page } from "playwright-core";
-import { expect, vi } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 import { SandboxPhase } from "../../src/index.js";
+import { evacuate } from "../support/capacity.js";
+import { names } from "../support/driver.js";
 import { outcome } from "../support/refusals.js";
-import { sha256, startSecure } from "../support/secure-berth.js";
-import { test } from "./browser.js";
+import { authority, sha256, startSecure, user } from "../support/secure-berth.js";
+import { proxyTo, test } from "./browser.js";
 
 // One file, so that one browser serves every test.
 
@@ -230,4 +232,129 @@ test("the keyboard alone leads from the overview through the map to a worker", a
   await page.keyboard.press("Enter");
   await heading(page, "Worker w2").waitFor();
   await texts(focused(page).getByRole("heading", { level: 1 })).toEqual(["Worker w2"]);
+});
+
+test("the skip link keeps the view, and the Go box leads to a worker or an actor", async ({
+  page,
+  berth,
+}) => {
+  await berth.registeredWorker("w1");
+  await berth.template();
+  await berth.runningActor("a1");
+  await open(page, berth, "#/actors");
+  await heading(page, "Actors").waitFor();
+  for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
+  await texts(focused(page).getByRole("heading", { level: 1 })).toEqual(["Actors"]);
+  expect(new URL(page.url()).hash).toBe("#/actors");
+
+  for (const [typed, title] of [
+    [" w1 ", "Worker w1"],
+    ["default/a1", "Actor default/a1"],
+    ["a/b/c", "No such page"],
+  ]) {
+    await page.getByRole("search").getByRole("textbox").fill(typed);
+    await page.keyboard.press("Enter");
+    await heading(page, title).waitFor();
+  }
+});
+
+test("the pages of a list hold each row once, and a long search goes on when asked", async ({
+  page,
+  berth,
+}) => {
+  const workers = names("w", 51).sort();
+  await Promise.all(workers.map((name) => berth.worker(name)));
+  await open(page, berth, "#/workers");
+  await texts(rowNames(page, "Workers")).toEqual(workers.slice(0, 50));
+  await link(page, "Next page").click();
+  await texts(rowNames(page, "Workers")).toEqual(workers.slice(50));
+
+  await berth.template();
+  await berth.template("rare", { sandboxClass: "microvm" });
+  const actors = names("a", 4000).sort();
+  for (let from = 0; from < actors.length; from += 100)
+    await Promise.all(actors.slice(from, from + 100).map((name) => berth.actor(name)));
+  await berth.actor("z", { template: "rare" });
+  await open(page, berth, "#/actors");
+  await link(page, "default/a0").waitFor();
+  await link(page, "Next page").click();
+  await texts(rowNames(page, "Actors")).toEqual(actors.slice(50, 100).map((name) => `default/${name}`));
+
+  await open(page, berth, "#/actors?class=microvm");
+  await link(page, "Look further").click();
+  await texts(rowNames(page, "Actors")).toEqual(["default/z"]);
+});
+
+test("of many atespaces those in trouble are shown, and any can be named", async ({ page, berth }) => {
+  await Promise.all([...names("t", 25), "z"].map((name) => berth.atespace(name)));
+  await berth.template();
+  await berth.registeredWorker("w1");
+  await berth.runningActor("z/crashed");
+  await berth.control.deleteWorker({ worker: { name: "w1" } });
+  for (const name of ["t9/a1", "t9/a2"]) await berth.actor(name);
+  const rows = rowNames(page, "Actors by atespace");
+  await open(page, berth, "#/actors");
+  await text(section(page, "Actors by atespace")).toContain("20 of 27 atespaces");
+  expect(await rows.count()).toBe(20);
+  expect((await rows.allTextContents()).slice(0, 3)).toEqual(["z", "t9", "default"]);
+
+  await open(page, berth, "#/actors?atespace=t8");
+  await texts(rows).toEqual(["t8"]);
+  await open(page, berth, "#/actors?atespace=typo");
+  await text(section(page, "Actors by atespace")).toContain("no atespace named “typo”");
+});
+
+test("a worker's view follows its evacuation", async ({ page, berth }) => {
+  await berth.registeredWorker("w1");
+  await berth.template();
+  await berth.runningActor("a1");
+  await open(page, berth, "#/workers/w1");
+  await evacuate(berth, "w1");
+  await text(table(page, "Moves")).toMatch(/default\/a1Blocked/);
+  await berth.registeredWorker("w2");
+  await text(section(page, "Evacuation")).toContain("1 moved, 0 remaining");
+});
+
+test("a hidden tab lets go of its watch, and catches up when it is shown", async ({ page, berth }) => {
+  // A headless browser shows every tab.
+  const hide = (hidden: boolean) =>
+    page.evaluate(`Object.defineProperty(document, "hidden", { value: ${hidden}, configurable: true });
+      document.dispatchEvent(new Event("visibilitychange"))`);
+  const watches = () => expect.poll(async () => (await berth.fetch("/metrics")).text());
+  await berth.worker("w1");
+  await open(page, berth, "#/workers/w1");
+  await watches().toContain("\nberth_watches_open 1\n");
+  await hide(true);
+  await watches().toContain("\nberth_watches_open 0\n");
+  await berth.register("w1");
+  await hide(false);
+  await text(section(page, "Summary")).toContain("Idle");
+});
+
+test("a client certificate needs no token", async ({ browser, skip }) => {
+  if (!browser) return skip("chromium is not on PATH, and CHROMIUM is not set");
+  const secure = await startSecure();
+  await secure.admin.worker("w1");
+  const origin = `https://${secure.address("http")}`;
+  const { cert, key } = await authority.client(user("controller"));
+  const clientCertificates = [{ origin, cert: Buffer.from(cert), key: Buffer.from(key) }];
+  const page = await browser.newPage({ ignoreHTTPSErrors: true, clientCertificates });
+  onTestFinished(() => page.close());
+  await page.goto(`${origin}/#/workers`);
+  await texts(rowNames(page, "Workers")).toEqual(["w1"]);
+});
+
+test("it works under a proxy's path prefix", async ({ page, berth }) => {
+  await berth.worker("w1");
+  await page.goto(`${await proxyTo(berth.httpAddress)}#/workers`);
+  await link(page, "w1").click();
+  await text(section(page, "Summary")).toContain("Unregistered");
+  await berth.register("w1");
+  await text(section(page, "Summary")).toContain("Idle");
+});
+
+test("a proxy that replaces the Host header is named as the fault", async ({ page, berth }) => {
+  await page.goto(await proxyTo(berth.httpAddress, { host: berth.httpAddress }));
+  await text(section(page, "Capacity")).toContain("must pass on the browser's Host header");
+  await texts(page.getByRole("alert")).toEqual([]);
 });

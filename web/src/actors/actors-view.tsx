@@ -30,7 +30,11 @@ export function ActorsView({ query }: { query: Query<"actors"> }): VNode {
       <Filters list="actors" fields={FIELDS} filter={{ ...query, page: undefined }} refusal={page.refusal} />
       {summary.data && (
         <Section title="Actors by atespace">
-          <AtespaceTable atespaces={summary.data.atespaces} />
+          {atespace && summary.data.atespaces.length === 0 ? (
+            <Empty>There is no atespace named “{atespace}”.</Empty>
+          ) : (
+            <AtespaceTable atespaces={summary.data.atespaces} />
+          )}
         </Section>
       )}
       {!blamesField(FIELDS, page.refusal) && (
@@ -45,7 +49,7 @@ export function ActorsView({ query }: { query: Query<"actors"> }): VNode {
 function Found({ found: { actors, next }, query }: { found: ActorPage; query: Query<"actors"> }): VNode {
   const { page, ...filter } = query;
   if (actors.length === 0 && !next && !page) {
-    if (filter.state ?? filter.class) return <Empty>No actor matches these filters.</Empty>;
+    if (Object.keys(filter).length > 0) return <Empty>No actor matches these filters.</Empty>;
     return (
       <Empty command="berth create actor a1 --template NAME">There are no actors yet. Add one with</Empty>
     );

@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import { ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { AtespaceSummary } from "../../../gen/berth/v1/survey_pb.js";
 import { numberText, sum, titleText } from "../format.js";
 import { Empty } from "../parts/section.js";
@@ -8,6 +9,8 @@ import { PHASES } from "../words.js";
 import { countActors } from "./phase.js";
 
 const COLUMNS = ["Atespace", "All", ...PHASES.map(({ slug }) => titleText(slug))];
+/** More would push the list of actors out of sight. */
+const ROWS_MAX = 20;
 
 export function AtespaceTable({ atespaces }: { atespaces: readonly AtespaceSummary[] }): VNode {
   if (atespaces.length === 0)
@@ -22,12 +25,12 @@ export function AtespaceTable({ atespaces }: { atespaces: readonly AtespaceSumma
         label="Actors by atespace"
         kind="numbers"
         columns={COLUMNS}
-        rows={atespaces}
+        rows={atespaces.length > ROWS_MAX ? atespaces.toSorted(byConcern).slice(0, ROWS_MAX) : atespaces}
         keyOf={({ atespace }) => atespace}
       >
         {(row) => [
           <a href={listHref("actors", { atespace: row.atespace })}>{row.atespace}</a>,
-          numberText(sum(row.states, ({ actors }) => actors)),
+          numberText(countAll(row)),
           ...PHASES.map(({ value, slug }) => {
             const count = numberText(countActors(row, value));
             const href = listHref("actors", { atespace: row.atespace, state: slug });
@@ -41,11 +44,29 @@ export function AtespaceTable({ atespaces }: { atespaces: readonly AtespaceSumma
           }),
         ]}
       </Table>
+      {atespaces.length > ROWS_MAX && (
+        <p class="muted">
+          {ROWS_MAX} of {numberText(atespaces.length)} atespaces: those with the most crashed actors, then
+          waiting, then in all. Filter the actors by atespace to see another.
+        </p>
+      )}
       {atespaces.some(({ waiting }) => waiting > 0) && (
         <p>
           <small class="muted">An actor that waits for room also counts as suspended.</small>
         </p>
       )}
     </>
+  );
+}
+
+function countAll({ states }: AtespaceSummary): number {
+  return sum(states, ({ actors }) => actors);
+}
+
+function byConcern(a: AtespaceSummary, b: AtespaceSummary): number {
+  return (
+    countActors(b, ActorState.CRASHED) - countActors(a, ActorState.CRASHED) ||
+    b.waiting - a.waiting ||
+    countAll(b) - countAll(a)
   );
 }

@@ -10,6 +10,7 @@ const PAUSE_MS = 1000;
 const BACKOFF_MS_MAX = 4000;
 /** Each denial is a line in the server's audit log, and a role seldom changes. */
 const DENIED_PAUSE_MS = 60_000;
+const PROXY_ADVICE = "A proxy in front of the server must pass on the browser's Host header.";
 
 /** The latest answer or the server's refusal. It has neither until the server has been heard. */
 export interface Live<T> {
@@ -54,6 +55,9 @@ export function useLive<T>(key: string, source: Source<T>): Live<T> {
         askForToken(error.rawMessage);
       } else if (isFromBerth(error) && error.code !== Code.Unavailable) {
         show({ refusal: error });
+      } else if (error.code === Code.PermissionDenied) {
+        // With no details, it was refused before it reached the API.
+        show({ refusal: new ConnectError(`${error.rawMessage}. ${PROXY_ADVICE}`) });
       } else {
         // The answer to the last question stays up while a new one loads, but must not pass for its answer.
         if (goodAtMs === undefined) setLive({});
