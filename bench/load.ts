@@ -21,7 +21,7 @@ async function inLanes(count: number, lane: () => Promise<void>): Promise<void> 
 }
 
 /** Runs `task` once for each index below `count`, many at a time. */
-export function repeat(count: number, task: (index: number) => Promise<void>): Promise<void> {
+export function repeat(count: number, task: (index: number) => Promise<unknown>): Promise<void> {
   let next = 0;
   return inLanes(SEED_CALLS_IN_FLIGHT, async () => {
     while (next < count) await task(next++);

@@ -4,6 +4,7 @@ import type { Case, Schedule } from "./case.js";
 import { claim } from "./cases/claim.js";
 import { cycle } from "./cases/cycle.js";
 import { fleet } from "./cases/fleet.js";
+import { kube } from "./cases/kube.js";
 import { page } from "./cases/page.js";
 import { place } from "./cases/place.js";
 import { postgres, replicas } from "./cases/postgres.js";
@@ -34,6 +35,7 @@ const CASES: readonly Case[] = [
   scrape,
   page,
   sandbox,
+  kube,
   stored,
   soak,
 ];

@@ -8,6 +8,8 @@ import { get } from "node:https";
 import { type AddressInfo, createServer } from "node:net";
 import { delimiter, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+// The benchmark compiles this file without any test, and the declaration below needs the module.
+import type {} from "vitest";
 import type { TestProject } from "vitest/node";
 import { Scratch } from "../faults/scratch.js";
 
@@ -19,6 +21,8 @@ const LOG_CHARACTERS_SHOWN = 4000;
 /** These would take fake Nodes for dead, and evict or delete their pods. */
 const CONTROLLERS =
   "*,-node-lifecycle-controller,-taint-eviction-controller,-pod-garbage-collector-controller";
+
+type Flags = Record<string, string | number | boolean>;
 
 export interface ControlPlaneAddress {
   /** The API server, which is also the issuer of service-account tokens. */
@@ -53,12 +57,7 @@ export function writeKubeconfig(path: string, server: string, caFile: string, to
 }
 
 export default async function setup(project: TestProject): Promise<() => Promise<void>> {
-  const path = (process.env.PATH ?? "").split(delimiter);
-  const missing = PROGRAMS.filter((name) => !path.some((directory) => existsSync(join(directory, name))));
-  if (missing.length > 0)
-    throw new Error(`not on PATH: ${missing.join(", ")}. .ci/install-tools gets them from conda-forge`);
-
-  const plane = new ControlPlane(await freePorts(3));
+  const plane = await ControlPlane.create(PROGRAMS);
   const apiSwitch = createHttpServer((request, response) => {
     (request.url === "/stop" ? plane.stop("kube-apiserver") : plane.startApiServer()).then(
       () => response.end(),
@@ -82,7 +81,7 @@ export default async function setup(project: TestProject): Promise<() => Promise
   return teardown;
 }
 
-class ControlPlane {
+export class ControlPlane {
   readonly #scratch = new Scratch();
   readonly directory = this.#scratch.directory;
   /** The API server signs its own certificate at its first start. */
@@ -94,13 +93,37 @@ class ControlPlane {
   readonly #peerUrl: string;
   readonly #running = new Map<string, ChildProcess>();
 
-  constructor([api, etcd, peer]: number[]) {
+  /** Starts nothing yet. Throws unless these programs are on PATH. */
+  static async create(programs: readonly string[]): Promise<ControlPlane> {
+    const path = (process.env.PATH ?? "").split(delimiter);
+    const missing = programs.filter((name) => !path.some((directory) => existsSync(join(directory, name))));
+    if (missing.length > 0)
+      throw new Error(`not on PATH: ${missing.join(", ")}. .ci/install-tools gets them from conda-forge`);
+    return new ControlPlane(await freePorts(3));
+  }
+
+  private constructor([api, etcd, peer]: number[]) {
     this.url = `https://127.0.0.1:${api}`;
     this.#etcdUrl = `http://127.0.0.1:${etcd}`;
     this.#peerUrl = `http://127.0.0.1:${peer}`;
   }
 
   async start(): Promise<void> {
+    await this.startApi({ durable: false });
+    const limits = { "kube-api-qps": 500 };
+    this.startClient("kube-scheduler", limits);
+    this.startClient("kube-controller-manager", {
+      ...limits,
+      controllers: CONTROLLERS,
+      "root-ca-file": this.caFile,
+      "service-account-private-key-file": "accounts.key",
+      "flex-volume-plugin-dir": "volume-plugins",
+    });
+    await this.#waitFor("kube-controller-manager", "/api/v1/namespaces/default/serviceaccounts/default");
+  }
+
+  /** Starts etcd, whose commits wait for the disk if `durable`, and the API server. */
+  async startApi({ durable }: { durable: boolean }): Promise<void> {
     const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
     writeFileSync(join(this.directory, "accounts.key"), privateKey.export({ type: "pkcs1", format: "pem" }));
     writeFileSync(join(this.directory, "tokens.csv"), `${this.adminToken},admin,admin,system:masters\n`);
@@ -112,24 +135,19 @@ class ControlPlane {
       "listen-peer-urls": this.#peerUrl,
       "initial-advertise-peer-urls": this.#peerUrl,
       "initial-cluster": `default=${this.#peerUrl}`,
-      "unsafe-no-fsync": true,
+      "unsafe-no-fsync": !durable,
     });
     await this.startApiServer();
-    const common = {
-      kubeconfig: this.kubeconfig,
-      "leader-elect": false,
-      "secure-port": 0,
-      "kube-api-qps": 500,
-    };
-    this.#spawn("kube-scheduler", common);
-    this.#spawn("kube-controller-manager", {
-      ...common,
-      controllers: CONTROLLERS,
-      "root-ca-file": this.caFile,
-      "service-account-private-key-file": "accounts.key",
-      "flex-volume-plugin-dir": "volume-plugins",
-    });
-    await this.#waitFor("kube-controller-manager", "/api/v1/namespaces/default/serviceaccounts/default");
+  }
+
+  /** Starts the scheduler or the controller manager, as an administrator. */
+  startClient(name: string, flags: Flags): void {
+    this.#spawn(name, { kubeconfig: this.kubeconfig, "leader-elect": false, "secure-port": 0, ...flags });
+  }
+
+  /** Of the programs that are running. */
+  get pids(): number[] {
+    return Array.from(this.#running.values(), ({ pid }) => pid!);
   }
 
   async startApiServer(): Promise<void> {
@@ -167,7 +185,7 @@ class ControlPlane {
     await this.#scratch.remove();
   }
 
-  #spawn(name: string, flags: Record<string, string | number | boolean>): void {
+  #spawn(name: string, flags: Flags): void {
     if (this.#running.has(name)) return;
     const log = openSync(join(this.directory, `${name}.log`), "a");
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
