@@ -39,13 +39,13 @@ tests:
         values: 0x40
       - series: berth_store_lag_seconds{job="well", instance="b"}
         values: 10+60x40
-      - series: berth_waiting_actors{job="ill", instance="a", ate_sandbox_class="gvisor", reason="FLEET_FULL"}
+      - series: berth_actors_waiting{job="ill", instance="a", ate_sandbox_class="gvisor", reason="FLEET_FULL"}
         values: 3x20 0x20
-      - series: berth_waiting_actors{job="ill", instance="b", ate_sandbox_class="gvisor", reason="FLEET_FULL"}
+      - series: berth_actors_waiting{job="ill", instance="b", ate_sandbox_class="gvisor", reason="FLEET_FULL"}
         values: 3x20 0x20
-      - series: berth_waiting_actors{job="well", instance="a", ate_sandbox_class="gvisor", reason="FLEET_FULL"}
+      - series: berth_actors_waiting{job="well", instance="a", ate_sandbox_class="gvisor", reason="FLEET_FULL"}
         values: 3 0x39
-      - series: berth_waiting_actors{job="well", instance="b", ate_sandbox_class="gvisor", reason="FLEET_FULL"}
+      - series: berth_actors_waiting{job="well", instance="b", ate_sandbox_class="gvisor", reason="FLEET_FULL"}
         values: 3x40
     alert_rule_test:
       - { alertname: BerthClassOutOfRoom, eval_time: 9m, exp_alerts: [] }

@@ -10,7 +10,7 @@ groups:
           ) > 0
           or
           max by (cluster, namespace, job, ate_sandbox_class) (
-            berth_waiting_actors and on (cluster, namespace, job, instance) berth_store_lag_seconds < 3
+            berth_actors_waiting and on (cluster, namespace, job, instance) berth_store_lag_seconds < 3
           ) > 0
         for: 10m
         labels:

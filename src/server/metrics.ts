@@ -104,7 +104,7 @@ export class Metrics {
     "Workers whose agents hold other sandboxes than the ledger says.",
     ["ate_sandbox_class"],
   );
-  readonly #waiting = this.#gauge("berth_waiting_actors", "Actors that are queued for room.", [
+  readonly #waiting = this.#gauge("berth_actors_waiting", "Actors that are queued for room.", [
     "ate_sandbox_class",
     "reason",
   ]);

@@ -36,7 +36,7 @@ test("the condition and the gauge say why it waits, and another class does not s
   berth,
 }) => {
   const waiting = async (reason) =>
-    (await berth.metrics()).value("berth_waiting_actors", { ate_sandbox_class: "gvisor", reason });
+    (await berth.metrics()).value("berth_actors_waiting", { ate_sandbox_class: "gvisor", reason });
   await berth.template("web", { cpu: "2" });
   expect([await waiting("NO_MATCHING_WORKER"), await waiting("FLEET_FULL")]).toEqual([0, 0]);
   await berth.actor("a1");
