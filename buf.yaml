@@ -1,6 +1,10 @@
 version: v2
 modules:
   - path: proto
+# The strictest set, since the package exports the generated code. It holds the stored format too.
+breaking:
+  use:
+    - FILE
 lint:
   use:
     - STANDARD

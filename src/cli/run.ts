@@ -46,7 +46,7 @@ export async function run(args: readonly string[], streams: Streams): Promise<nu
   }
 }
 
-function buildProgram(terminal: Terminal): Command {
+export function buildProgram(terminal: Terminal): Command {
   const { version } = createRequire(import.meta.url)("berth/package.json") as { version: string };
   const program = new Command("berth")
     .description("A control plane for fleets of sandbox workers.")

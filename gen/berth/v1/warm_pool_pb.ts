@@ -87,7 +87,7 @@ export type WarmPoolStatus = Message<"berth.v1.WarmPoolStatus"> & {
   failures: number;
 
   /**
-   * When the next start may be tried, on the server's stored clock.
+   * When the next start may be tried. The server's own bookkeeping: its clock is not the time of day.
    *
    * @generated from field: double retry_at_ms = 5;
    */
