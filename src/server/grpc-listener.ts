@@ -23,6 +23,9 @@ type Sockets = Map<string, Socket>;
 /** Pings find the connections of peers that vanished, which would otherwise keep their streams for ever. */
 const KEEPALIVE_MS = 60_000;
 
+/** Every call ends in an abort, and one without a reason would make an error with a stack trace each time. */
+const CALL_ENDED = new DOMException("the call has ended", "AbortError");
+
 export async function listenGrpc({
   address,
   endpoints,
@@ -86,9 +89,9 @@ class GrpcArrival implements Arrival {
   ) {}
 
   get signal(): AbortSignal {
-    if (this.call.cancelled) return AbortSignal.abort();
+    if (this.call.cancelled) return AbortSignal.abort(CALL_ENDED);
     const hangUp = new AbortController();
-    this.call.once("cancelled", () => hangUp.abort());
+    this.call.once("cancelled", () => hangUp.abort(CALL_ENDED));
     return hangUp.signal;
   }
 

@@ -24,12 +24,19 @@ interface Attempt {
   request?: Message;
 }
 
+/** Its expiry is copied out of the caller, since thousands of these are read twice a second. */
+interface OpenStream {
+  readonly caller: KnownCaller;
+  readonly expiresAtMs: number;
+  readonly end: StreamArrival["end"];
+}
+
 /** The one door for both ports: it authenticates, applies the limits and the rules, and writes the audit lines. */
 export class Guard {
   readonly #log: Logger;
   readonly #authenticator: Reloading<Authenticator>;
   readonly #quotas = new Quotas();
-  readonly #streams = new Map<Attempt, StreamArrival["end"]>();
+  readonly #streams = new Map<Attempt, OpenStream>();
   readonly #timer: NodeJS.Timeout;
 
   constructor(policyPath: string, log: Logger) {
@@ -41,7 +48,7 @@ export class Guard {
       log,
     );
     this.#authenticator.onChange(() =>
-      this.#streams.forEach((end, attempt) => void this.#recheck(attempt).catch(end)),
+      this.#streams.forEach(({ end }, attempt) => void this.#recheck(attempt).catch(end)),
     );
     this.#timer = setInterval(() => this.#endExpired(), EXPIRY_CHECK_INTERVAL_MS).unref();
   }
@@ -128,7 +135,7 @@ export class Guard {
         attempt.peer.socket,
         this.#authenticator.value.policy.limits,
       );
-      this.#streams.set(attempt, arrival.end);
+      this.#streams.set(attempt, { caller, expiresAtMs: caller.expiresAtMs, end: arrival.end });
       signal.addEventListener("abort", () => {
         this.#streams.delete(attempt);
         giveBack();
@@ -163,8 +170,8 @@ export class Guard {
 
   #endExpired(): void {
     const now = Date.now();
-    for (const [{ caller }, end] of this.#streams)
-      if (caller && caller.expiresAtMs <= now) end(expired(caller));
+    for (const { caller, expiresAtMs, end } of this.#streams.values())
+      if (expiresAtMs <= now) end(expired(caller));
   }
 
   #audit({ action, rule, peer, caller, request }: Attempt, error: unknown): void {
