@@ -19,7 +19,10 @@ export async function startAgents(
   const agents: InstantAgent[] = [];
   await repeat(count, async (index) => {
     await createWorker(connection, index);
-    agents.push(new InstantAgent(index, serverAddress, credentialsOf?.(index)));
+    const agent = new InstantAgent(index, serverAddress, credentialsOf?.(index));
+    agents.push(agent);
+    // One process cannot make 10,000 TLS handshakes at once before they time out.
+    await allAttached([agent]);
   });
   await allAttached(agents);
   return agents;
