@@ -37,6 +37,10 @@ export class Proxy {
     return (this.#server.address() as AddressInfo).port;
   }
 
+  get openSockets(): number {
+    return this.#sockets.size;
+  }
+
   /** The same URL, by way of this proxy. */
   reroute(url: string): string {
     return url.replace(`:${this.#targetPort}/`, `:${this.port}/`);

@@ -1,3 +1,4 @@
+import { Socket } from "node:net";
 import pg from "pg";
 import { messageOf } from "../migrations.js";
 
@@ -51,7 +52,8 @@ export class Link {
 /** A bounded set of connections for one purpose, which is also their name in `pg_stat_activity`. */
 export class Links {
   readonly #pool: pg.Pool;
-  readonly #clients = new Set<pg.PoolClient>();
+  /** pg leaves a socket open when it gives up on logging in, and that holds one of the database's connections. */
+  readonly #sockets = new Set<Socket>();
   readonly #prepared = new WeakSet<pg.PoolClient>();
 
   constructor(
@@ -63,14 +65,18 @@ export class Links {
     this.#pool = new pg.Pool({
       ...config,
       max,
+      stream: () => {
+        const socket: Socket = new Socket().once("close", () => this.#sockets.delete(socket));
+        this.#sockets.add(socket);
+        return socket;
+      },
       keepAlive: true,
       connectionTimeoutMillis: connectMs,
       idleTimeoutMillis: 60_000,
     });
     // A connection that fails while nothing runs on it shows at the next query. These errors carry the password.
     this.#pool.on("error", ignore);
-    this.#pool.on("connect", (client) => this.#clients.add(client.on("error", ignore)));
-    this.#pool.on("remove", (client) => this.#clients.delete(client));
+    this.#pool.on("connect", (client) => client.on("error", ignore));
   }
 
   async borrow(timeoutMs = QUERY_MS_MAX): Promise<Link> {
@@ -90,7 +96,7 @@ export class Links {
   /** Does not wait for goodbyes, which a stalled link would never carry. */
   close(): void {
     void this.#pool.end();
-    for (const client of this.#clients) (client as unknown as pg.Client).connection.stream.destroy();
+    for (const socket of this.#sockets) socket.destroy();
   }
 }
 

@@ -22,7 +22,8 @@ const IDLE_MS_MAX = 5000;
 const LOCK_CLASS = 0x42727468;
 /** A wrong password, a missing privilege, or a certificate that fails its check. */
 const HOPELESS = /^28|^42501|CERT|SIGNATURE/;
-/** pg gives this error no code. */
+/** pg gives these errors no code. */
+const NO_PASSWORD = /client password must be/;
 const NO_TLS = "The server does not support SSL connections";
 
 /** Waits for the database, and brings it to this version in one transaction. Returns the settings that worked. */
@@ -48,6 +49,10 @@ export async function migrate(
         config = { ...config, ssl: false };
         continue;
       }
+      if (NO_PASSWORD.test(cause))
+        throw new Error(
+          `${target.name} asks for a password; give one in PGPASSWORD, PGPASSFILE or the URL. Nothing was changed`,
+        );
       causes.add(cause);
       if (cause === NO_TLS || HOPELESS.test(sqlStateOf(error)) || performance.now() + RETRY_MS >= deadline) {
         throw new Error(

@@ -142,6 +142,13 @@ test.for([
   expect(inspect(error, { depth: null, showHidden: true })).not.toContain(PASSWORD);
 });
 
+test("a missing password is named at once, and leaves no connection open", async () => {
+  const proxy = await proxyTo({ location: url() });
+  const db = proxy.reroute(url("sslmode=require", "app"));
+  await expect(openStore(db)).rejects.toThrow("asks for a password; give one in PGPASSWORD");
+  await expect.poll(() => proxy.openSockets).toBe(0);
+});
+
 test("a replica is unready while PostgreSQL is down, recovers by itself, and logs no password", async () => {
   const berth = await startBerth({ db: url() });
   const worker = await berth.registeredWorker("w1");
