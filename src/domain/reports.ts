@@ -11,7 +11,7 @@ import {
 } from "../../gen/berth/v1/agent_pb.js";
 import { announce, notReady, READY, stateOf, transition, withStatus } from "./actor-status.js";
 import { attachedWorker, type SessionRef } from "./agents.js";
-import { bench, forgive } from "./bench.js";
+import { bench, forgive } from "./benching.js";
 import { release, setGoal } from "./bookings.js";
 import { type Cause, conditionOf } from "./conditions.js";
 import { endRun, rest, vacate } from "./endings.js";

@@ -3,7 +3,7 @@ import { TimerKind, Verb } from "../../gen/berth/store/v1/store_pb.js";
 import type { FleetRecords } from "../scheduler/fleet-records.js";
 import { stateOf } from "./actor-status.js";
 import { detach, loseWorker } from "./agents.js";
-import { unbench } from "./bench.js";
+import { unbench } from "./benching.js";
 import { hostOf, workerNamed } from "./bookings.js";
 import { conditionOf } from "./conditions.js";
 import { endRun, rest } from "./endings.js";

@@ -8,6 +8,7 @@ import { StatusSchema } from "../../gen/google/rpc/status_pb.js";
 import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../api/endpoint.js";
 import { statusOf } from "../api/status.js";
 import { Refusal } from "../domain/refusal.js";
+import { messageOf } from "../domain/text.js";
 import { inGroups } from "./accept.js";
 import { listen } from "./address.js";
 import { LIMITS } from "./config.js";
@@ -186,8 +187,10 @@ function decode(method: DescMethod, bytes: Buffer): Message {
   try {
     return fromBinary(method.input, bytes);
   } catch (error) {
-    const why = error instanceof Error ? error.message : String(error);
-    throw new Refusal("INVALID_ARGUMENT", `the request is not a valid ${method.input.typeName}: ${why}`);
+    throw new Refusal(
+      "INVALID_ARGUMENT",
+      `the request is not a valid ${method.input.typeName}: ${messageOf(error)}`,
+    );
   }
 }
 

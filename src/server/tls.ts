@@ -1,6 +1,6 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { createSecureContext, type SecureContextOptions, type Server, type TlsOptions } from "node:tls";
-import { messageOf } from "../store/migrations.js";
+import { messageOf } from "../domain/text.js";
 import type { ReadFile, Reloading } from "./reloading.js";
 
 const SERVER_AUTH = "1.3.6.1.5.5.7.3.1";

@@ -1,4 +1,5 @@
 import { type Table, TABLES } from "../domain/tables.js";
+import { messageOf } from "../domain/text.js";
 import { unknownFields } from "../domain/unknown-fields.js";
 import { decodeRecord } from "./codec.js";
 import type { StoredRow } from "./driver.js";
@@ -92,12 +93,6 @@ export function checkRepresentable(
   throw new StoreRefused(
     `${subject} in ${table} holds the field ${name ? `${name} (${unknown.field})` : unknown.field}, which this Berth cannot represent; clear it with the Berth that wrote it. Nothing was changed`,
   );
-}
-
-export function messageOf(error: unknown): string {
-  // A refused connection to a name with several addresses has no message of its own.
-  if (error instanceof AggregateError) return error.errors.map(messageOf).join(", ");
-  return error instanceof Error ? error.message : String(error);
 }
 
 function sqliteTable(name: string): string {

@@ -9,7 +9,7 @@ import {
   type JWTVerifyGetKey,
 } from "jose";
 import { z } from "zod";
-import { messageOf } from "../../store/migrations.js";
+import { messageOf } from "../../domain/text.js";
 import type { ReadFile } from "../reloading.js";
 import { certificatesIn } from "../tls.js";
 import { isSafeUrl, type Issuer } from "./policy.js";

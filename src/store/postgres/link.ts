@@ -1,6 +1,6 @@
 import { Socket } from "node:net";
 import pg from "pg";
-import { messageOf } from "../migrations.js";
+import { messageOf } from "../../domain/text.js";
 
 /** Timed here and not by the server, which a stalled link would keep from saying so. */
 export const QUERY_MS_MAX = 5000;

@@ -1,8 +1,8 @@
 import { setTimeout } from "node:timers/promises";
 import { TABLE_NAMES } from "../../domain/tables.js";
+import { messageOf } from "../../domain/text.js";
 import {
   checkRepresentable,
-  messageOf,
   migrationFailed,
   type OpenOptions,
   pendingSteps,

@@ -2,9 +2,9 @@ import { closeSync, openSync, readSync } from "node:fs";
 import Database from "better-sqlite3";
 import { TABLE_NAMES } from "../../domain/tables.js";
 import type { StoredRow } from "../driver.js";
+import { messageOf } from "../../domain/text.js";
 import {
   checkRepresentable,
-  messageOf,
   migrationFailed,
   MIGRATIONS,
   newerFormat,
