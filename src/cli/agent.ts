@@ -2,9 +2,9 @@ import { isIP } from "node:net";
 import { availableParallelism, totalmem } from "node:os";
 import { join } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { AgentLog } from "../agent/messages.js";
 import { REGISTRY } from "../agent/oci/image-reference.js";
-import { dnsLabel, parseSlots, quantityOption, resourcesOf, type SizeFlags } from "./flags.js";
+import { directoryPath, dnsLabel, parseSlots, quantityOption, resourcesOf, type SizeFlags } from "./flags.js";
+import { logTo, stopSignal } from "./long-running.js";
 import { withSession } from "./session.js";
 import { addSettings, isSwitchedOn } from "./settings.js";
 import type { Terminal } from "./terminal.js";
@@ -66,13 +66,6 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
   });
 }
 
-/** Aborts when the process is asked to end. The same signal a second time ends it outright. */
-export function stopSignal(): AbortSignal {
-  const stop = new AbortController();
-  for (const name of ["SIGTERM", "SIGINT", "SIGHUP"]) process.once(name, () => stop.abort());
-  return stop.signal;
-}
-
 /** What the flags say, and otherwise what the host has. */
 export function capacityOf(flags: Pick<Flags, "actors" | "cpu" | "memory">): {
   actors: number;
@@ -106,17 +99,17 @@ function agentOptions(): Option[] {
     new Option(
       "--data-dir <directory>",
       `where running and paused actors keep their files; by default ${DATA_ROOT}/workers/NAME`,
-    ).argParser(directory),
+    ).argParser(directoryPath),
     new Option(
       "--snapshot-dir <directory>",
       "where snapshots go; agents that share it take each other's actors",
     )
-      .argParser(directory)
+      .argParser(directoryPath)
       .default(`${DATA_ROOT}/snapshots`),
     new Option(
       "--image-dir <directory>",
       "where the OCI layouts are that templates may name as oci:PATH",
-    ).argParser(directory),
+    ).argParser(directoryPath),
     new Option(
       "--insecure-registry <hosts>",
       "registries, as HOST:PORT with commas between, that need no TLS",
@@ -126,17 +119,6 @@ function agentOptions(): Option[] {
       "this host's address at which callers reach sandboxes; by default 127.0.0.1",
     ).argParser(ownAddress),
   ];
-}
-
-export function logTo(terminal: Terminal): AgentLog {
-  const writer = (level: string) => (message: string) =>
-    terminal.note(`${new Date().toISOString()} ${level} ${message}`);
-  return { info: writer("INFO "), warn: writer("WARN ") };
-}
-
-function directory(text: string): string {
-  if (text === "") throw new InvalidArgumentError("Give a directory.");
-  return text;
 }
 
 function registries(text: string, earlier: string[] = []): string[] {

@@ -1,7 +1,6 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
-import type { HealthAddress } from "../kubernetes/health.js";
-import { logTo, stopSignal } from "./agent.js";
-import { dnsLabel } from "./flags.js";
+import { type Command, Option } from "commander";
+import { dnsLabel, listenAddress } from "./flags.js";
+import { logTo, stopSignal } from "./long-running.js";
 import { withSession } from "./session.js";
 import { addSettings, durationOption } from "./settings.js";
 import type { Terminal } from "./terminal.js";
@@ -15,7 +14,7 @@ interface Flags {
   readonly cluster: string;
   readonly kubeconfig?: string;
   readonly resync: number;
-  readonly healthListen?: HealthAddress;
+  readonly healthListen?: string;
 }
 
 export function addControllerCommand(program: Command, terminal: Terminal): void {
@@ -46,7 +45,7 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
     new Option(
       "--health-listen <host:port>",
       "where to serve /healthz and /readyz; by default nowhere",
-    ).argParser(healthAddress),
+    ).argParser(listenAddress),
   ]);
   command.action(({ namespace, cluster, kubeconfig, resync, healthListen }: Flags) => {
     // Pointed at the wrong cluster, it would find every pod of the default one gone, and delete their workers.
@@ -68,16 +67,10 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
       const pods = new PodApi(kubeconfig, namespace);
       const scope = { cluster, namespace };
       const controller = new PodController({ client, pods, scope, log, signal: stopSignal() }, resync);
-      const health = healthListen && (await serveHealth(healthListen, () => controller.whyUnready));
-      if (health) log.info(`serving health on port ${health.port}`);
+      const health = healthListen ? await serveHealth(healthListen, () => controller.whyUnready) : undefined;
+      if (health) log.info(`serving health on ${health.address}`);
       await controller.run().finally(() => health?.close());
       log.info("stopped");
     });
   });
-}
-
-function healthAddress(text: string): HealthAddress {
-  const [, host, port] = /^(\[[\da-f:.]+\]|[\w.-]+)?:(\d{1,5})$/i.exec(text) ?? [];
-  if (Number(port) <= 65535) return { host: host?.replace(/[[\]]/g, ""), port: Number(port) };
-  throw new InvalidArgumentError("Write HOST:PORT, or :PORT for every address.");
 }

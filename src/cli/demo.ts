@@ -4,12 +4,13 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import type { BerthClient } from "../client/client.js";
 import { DEFAULT_CONFIG } from "../server/config.js";
 import type { RunningServer } from "../server/server.js";
-import { capacityOf, stopSignal } from "./agent.js";
-import { ATESPACE_DEFAULT } from "./flags.js";
+import { capacityOf } from "./agent.js";
+import { ATESPACE_DEFAULT, listenAddress } from "./flags.js";
+import { stopSignal } from "./long-running.js";
 import type { Terminal } from "./terminal.js";
 
 const WORKERS = ["w1", "w2", "w3"];
@@ -31,10 +32,8 @@ export function addDemoCommand(program: Command, terminal: Terminal): void {
     .description(
       "Start a server and three agents on throw-away data, run the example counter, and say what to try next. Ctrl-C stops it all and removes the data.",
     )
-    .addOption(new Option("--listen <host:port>", "where to serve gRPC").default(DEFAULT_CONFIG.listen))
-    .addOption(
-      new Option("--http-listen <host:port>", "where to serve HTTP").default(DEFAULT_CONFIG.httpListen),
-    )
+    .option("--listen <host:port>", "where to serve gRPC", listenAddress, DEFAULT_CONFIG.listen)
+    .option("--http-listen <host:port>", "where to serve HTTP", listenAddress, DEFAULT_CONFIG.httpListen)
     .action(async (flags: Flags) => {
       const signal = stopSignal();
       const [{ removeTree }, { createLog }, { startServer }] = await Promise.all([

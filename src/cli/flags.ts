@@ -2,6 +2,7 @@ import { Argument, InvalidArgumentError, Option } from "commander";
 import type { Labels } from "../domain/labels.js";
 import { DNS_LABEL } from "../domain/names.js";
 import { parseQuantity, type ResourceName } from "../domain/quantity.js";
+import { parseAddress } from "../server/address.js";
 import type { Kind } from "./kinds/kind.js";
 import { oneOf } from "./usage.js";
 
@@ -109,4 +110,18 @@ export function nonEmpty(text: string): string {
 export function dnsLabel(text: string): string {
   if (DNS_LABEL.test(text)) return text;
   throw new InvalidArgumentError("Use at most 63 lower-case letters, digits and inner hyphens.");
+}
+
+export function directoryPath(text: string): string {
+  if (text === "") throw new InvalidArgumentError("Give a directory.");
+  return text;
+}
+
+export function listenAddress(text: string): string {
+  try {
+    parseAddress(text);
+    return text;
+  } catch {
+    throw new InvalidArgumentError("Use HOST:PORT, such as 127.0.0.1:7480 or [::1]:7480.");
+  }
 }

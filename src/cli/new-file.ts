@@ -1,6 +1,7 @@
 import { existsSync, rmSync } from "node:fs";
 import { link, open, rename } from "node:fs/promises";
 import { dirname } from "node:path";
+import { PRIVATE_FILE, syncDirectory } from "../agent/host/files.js";
 
 export type Write = (bytes: Uint8Array) => Promise<void>;
 
@@ -13,7 +14,7 @@ export async function toNewFile<Result>(
 ): Promise<Result> {
   refuseExisting(file);
   const partial = `${file}.${process.pid}.partial`;
-  const handle = await open(partial, "wx", 0o600);
+  const handle = await open(partial, "wx", PRIVATE_FILE);
   const abandon = (signal: NodeJS.Signals): void => {
     rmSync(partial, { force: true });
     process.kill(process.pid, signal);
@@ -27,8 +28,7 @@ export async function toNewFile<Result>(
       refuseExisting(file);
       return rename(partial, file);
     });
-    const directory = await open(dirname(file));
-    await directory.sync().finally(() => directory.close());
+    await syncDirectory(dirname(file));
     return result;
   } finally {
     for (const signal of SIGNALS) process.off(signal, abandon);

@@ -2,6 +2,7 @@ import { isIP } from "node:net";
 import { Argument, type Command, InvalidArgumentError, Option } from "commander";
 import { isDnsSubdomain } from "../domain/names.js";
 import type { Request } from "../pki/directory.js";
+import { directoryPath } from "./flags.js";
 import type { Terminal } from "./terminal.js";
 import { examples, UsageError } from "./usage.js";
 
@@ -84,10 +85,7 @@ function until(end: Date): string {
 function directoryOption(): Option {
   return new Option("--dir <directory>", "where the authority and what it issues are kept (required)")
     .makeOptionMandatory()
-    .argParser((text) => {
-      if (text === "") throw new InvalidArgumentError("Give a directory.");
-      return text;
-    });
+    .argParser(directoryPath);
 }
 
 function domainName(text: string): string {

@@ -3,13 +3,13 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import type { Actor } from "../../gen/ateapi/actor_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import { WatchEvent } from "../../gen/berth/v1/watch_pb.js";
+import { backoffMs } from "./backoff.js";
 import type { BerthClient } from "./client.js";
 import { isFromBerth, reasonOf } from "./errors.js";
 
-/** With the delays below, about a minute: enough for a server to restart. */
+/** With their pauses, about a minute: enough for a server to restart. */
 const RETRIES_MAX_DEFAULT = 20;
-const DELAY_MS_FIRST = 100;
-const DELAY_MS_MAX = 5000;
+const BACKOFF_MS_MAX = 5000;
 
 /** What a watch yields. Bookmarks are empty until `synced`. */
 export type WatchUpdate<T> =
@@ -94,7 +94,7 @@ async function* resuming<T>(
           yield { type: "reset" };
         }
       }
-      await sleep(delayMs(failures), undefined, { signal }).catch(() => undefined);
+      await sleep(backoffMs(failures - 1, BACKOFF_MS_MAX), undefined, { signal }).catch(() => undefined);
     }
   } finally {
     left.abort();
@@ -103,9 +103,4 @@ async function* resuming<T>(
 
 function mayPass(error: ConnectError): boolean {
   return error.code === Code.Unavailable || !isFromBerth(error);
-}
-
-/** With jitter, so that the watchers of a server that restarts do not all come back together. */
-function delayMs(failures: number): number {
-  return Math.min(DELAY_MS_MAX, DELAY_MS_FIRST * 2 ** (failures - 1)) * (0.5 + Math.random() / 2);
 }

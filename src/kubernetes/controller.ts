@@ -4,10 +4,11 @@ import type { V1Pod } from "@kubernetes/client-node";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import { delay } from "../agent/delay.js";
 import { messageOf } from "../agent/messages.js";
+import { backoffMs } from "../client/backoff.js";
 import { reasonOf } from "../client/errors.js";
 import { handshakeFault } from "../client/handshake.js";
 import { listPages } from "../client/pages.js";
-import { backoffMs, PodQueue } from "./pod-queue.js";
+import { BACKOFF_MS_MAX, PodQueue } from "./pod-queue.js";
 import { isOwn, nextStep, type PodRef, refOfPod, refOfWorker } from "./pod-rules.js";
 import { describePod, type SyncContext, syncPod } from "./sync-pod.js";
 
@@ -41,7 +42,7 @@ export class PodController {
         await this.#watchUntilResync(await this.#compareLists(), () => (failures = 0));
       } catch (error) {
         this.#noteFailure(error);
-        await delay(backoffMs(failures++), signal);
+        await delay(backoffMs(failures++, BACKOFF_MS_MAX), signal);
       }
     }
     this.#queue.stop();

@@ -1,19 +1,11 @@
-import { once } from "node:events";
 import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
-import { messageOf } from "../agent/messages.js";
-
-export interface HealthAddress {
-  /** Absent for every address. */
-  readonly host?: string;
-  readonly port: number;
-}
+import { listen } from "../server/address.js";
 
 /** Answers a kubelet's probes. An outage elsewhere fails only `/readyz`, since a restart would not end it. */
 export async function serveHealth(
-  address: HealthAddress,
+  address: string,
   whyUnready: () => string | undefined,
-): Promise<{ port: number; close(): void }> {
+): Promise<{ address: string; close(): void }> {
   const server = createServer(({ url }, response) => {
     const reply = (status: number, line: string): void =>
       void response.writeHead(status, { "content-type": "text/plain; charset=utf-8" }).end(`${line}\n`);
@@ -21,10 +13,8 @@ export async function serveHealth(
     if (url !== "/healthz" && url !== "/readyz") reply(404, "not found");
     else reply(why ? 503 : 200, why ?? "ok");
   });
-  try {
-    await once(server.listen(address), "listening");
-  } catch (error) {
-    throw new Error(`${messageOf(error)}; choose another address with --health-listen`);
-  }
-  return { port: (server.address() as AddressInfo).port, close: () => server.close().closeAllConnections() };
+  return {
+    address: await listen(server, address, "--health-listen"),
+    close: () => server.close().closeAllConnections(),
+  };
 }

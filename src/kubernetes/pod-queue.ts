@@ -1,15 +1,10 @@
+import { backoffMs } from "../client/backoff.js";
 import type { PodRef } from "./pod-rules.js";
 
 /** Enough to fill the server's batches, and few enough to be a small share of an API server. */
 const PODS_AT_ONCE_MAX = 16;
-const BACKOFF_MS_FIRST = 100;
 /** How long a pod may still wait once an outage is over. */
-const BACKOFF_MS_MAX = 10_000;
-
-/** With jitter, so that what failed together does not come back together. */
-export function backoffMs(failures: number): number {
-  return Math.min(BACKOFF_MS_MAX, BACKOFF_MS_FIRST * 2 ** failures) * (0.5 + Math.random() / 2);
-}
+export const BACKOFF_MS_MAX = 10_000;
 
 /** Resolves to false if the pod is to be tried again. It never rejects. */
 type Work = (pod: PodRef, failures: number) => Promise<boolean>;
@@ -55,7 +50,7 @@ export class PodQueue {
     const done = await this.#work(pod, failures);
     this.#running.delete(pod.uid);
     if (!done && !this.#stopped) {
-      const retry = setTimeout(() => this.add(pod), backoffMs(failures));
+      const retry = setTimeout(() => this.add(pod), backoffMs(failures, BACKOFF_MS_MAX));
       this.#retries.set(pod.uid, { failures: failures + 1, timer: retry });
     }
     this.#fill();

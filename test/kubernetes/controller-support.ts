@@ -86,9 +86,7 @@ export async function startController(berth: Berth, flags: string[], env: Record
     kill: (signal: NodeJS.Signals) => (child.kill(signal), exited),
     shows: (text: string) => expect.poll(() => controller.log).toContain(text),
     async health(path: string) {
-      const response = await fetch(
-        `http://127.0.0.1:${/health on port (\d+)/.exec(controller.log)![1]}${path}`,
-      );
+      const response = await fetch(`http://${/health on (\S+)/.exec(controller.log)![1]}${path}`);
       return `${response.status} ${(await response.text()).trim()}`;
     },
   };

@@ -218,7 +218,7 @@ test.for([
     "cannot read the kubeconfig absent.kubeconfig: ENOENT",
   ],
   ["--namespace a/b", 2, "lower-case letters"],
-  ["--health-listen 7482", 2, "Write HOST:PORT"],
+  ["--health-listen 7482", 2, "Use HOST:PORT"],
 ] as const)("controller %s does not start", async ([flags, code, why], { shared }) => {
   expect(await runCli(`controller --server ${shared.grpcAddress} ${flags}`)).toMatchObject({
     code,
