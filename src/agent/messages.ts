@@ -35,3 +35,10 @@ export function messageOf(error: unknown): string {
   if (error instanceof ConnectError) return error.rawMessage || error.message;
   return error instanceof Error && error.message ? error.message : String(error);
 }
+
+/** For `catch`: throws the error again, after saying what could not be done. */
+export function failAs(what: string): (error: unknown) => never {
+  return (error) => {
+    throw new Error(`${what}: ${messageOf(error)}`, { cause: error });
+  };
+}

@@ -3,26 +3,48 @@ import { mkdir, readdir, readFile, realpath, rename } from "node:fs/promises";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import type { LedgerRecord } from "../driver.js";
+import { failAs } from "../messages.js";
 import { codeOf, ignoring, PRIVATE_DIRECTORY, syncDirectory, writeSynced } from "./files.js";
+import { SnapshotStore } from "./snapshot-store.js";
 
 /** Time for an agent that has just been killed to let go. */
 const LOCK_WAIT_MS = 500;
+
+export interface DirectoryOptions {
+  readonly worker: string;
+  readonly dataDir: string;
+  readonly snapshotDir: string;
+}
 
 /** One worker's own files, which one agent process holds at a time. */
 export interface DataDirectory {
   /** Holds a directory for each sandbox. The path has no link in it. */
   readonly sandboxes: string;
-  /** Holds the local snapshots. */
-  readonly paused: string;
+  /** The local snapshots, which lie in this directory, and the durable ones, which do not. */
+  readonly snapshots: SnapshotStore;
   readonly ledger: LedgerRecord;
   release(): void;
 }
 
 export async function openDataDirectory(
+  { worker, dataDir, snapshotDir }: DirectoryOptions,
+  driver: string,
+): Promise<DataDirectory> {
+  const { paused, ...held } = await hold(dataDir, worker, driver).catch(
+    failAs(`cannot use ${dataDir} as the data directory`),
+  );
+  const snapshots = await SnapshotStore.open(snapshotDir, paused).catch((error: unknown) => {
+    held.release();
+    return failAs(`cannot use ${snapshotDir} as the snapshot directory`)(error);
+  });
+  return { ...held, snapshots };
+}
+
+async function hold(
   path: string,
   worker: string,
-  driver = "process",
-): Promise<DataDirectory> {
+  driver: string,
+): Promise<Omit<DataDirectory, "snapshots"> & { paused: string }> {
   await mkdir(path, { recursive: true, mode: PRIVATE_DIRECTORY });
   const root = await realpath(path);
   const [sandboxes, paused] = [join(root, "sandboxes"), join(root, "paused")];

@@ -11,6 +11,8 @@ import type { OciRuntime } from "./runtimes.js";
 
 /** Time to write many gigabytes of memory. */
 export const CHECKPOINT_TIMEOUT_MS = 10 * 60_000;
+/** Time for a monitor to notice that its sandbox has ended, and to reap what the host's init is slow to. */
+export const MONITOR_GRACE_MS = 2000;
 /** A process that another agent started sends this one no signal when it ends. */
 const ADOPTED_POLL_MS = 250;
 

@@ -5,12 +5,13 @@ import { create } from "@bufbuild/protobuf";
 import { ContainerSchema } from "../../../gen/ateapi/template_pb.js";
 import type { Sandbox } from "../../../gen/berth/v1/agent_pb.js";
 import type { Driver, LedgerRecord, RunningSandbox, Runtime, Task } from "../driver.js";
-import { type DataDirectory, openDataDirectory } from "../host/data-directory.js";
+import { allToTheEnd } from "../host/all-to-the-end.js";
+import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../host/data-directory.js";
 import { fileName } from "../host/files.js";
-import { SnapshotStore } from "../host/snapshot-store.js";
-import { type AgentLog, messageOf } from "../messages.js";
 import { bootId } from "../host/process-table.js";
+import type { SnapshotStore } from "../host/snapshot-store.js";
 import { Turns } from "../host/turns.js";
+import { type AgentLog, failAs } from "../messages.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
 import { type CgroupPlace, findCgroups } from "./cgroup.js";
 import { checkHost } from "./host-check.js";
@@ -28,11 +29,8 @@ const SAVES_AT_ONCE_MAX = 8;
 const RECOVERIES_AT_ONCE_MAX = 8;
 const TRIAL_PORT = 8080;
 
-export interface OciDriverOptions extends ImageSources {
+export interface OciDriverOptions extends DirectoryOptions, ImageSources {
   readonly sandboxClass: keyof typeof RUNTIMES;
-  readonly worker: string;
-  readonly dataDir: string;
-  readonly snapshotDir: string;
   /** The address of this host at which callers reach its actors: loopback by default. */
   readonly relayHost?: string;
   readonly log?: AgentLog;
@@ -64,19 +62,15 @@ export class OciDriver implements Driver {
 
   /** Resolves only once a trial sandbox has run and answered. */
   static async open(options: OciDriverOptions): Promise<OciDriver> {
-    const { sandboxClass, worker, dataDir, snapshotDir, log, relayHost = "127.0.0.1" } = options;
+    const { sandboxClass, log, relayHost = "127.0.0.1" } = options;
     const runtime = RUNTIMES[sandboxClass];
     const registered = await checkHost(runtime, options.imageDir);
     const placeOf = await findCgroups().catch(
       failAs(`the ${sandboxClass} driver needs writable cgroups at /sys/fs/cgroup, v1 or v2`),
     );
-    const data = await openDataDirectory(dataDir, worker, sandboxClass).catch(
-      failAs(`cannot use ${dataDir} as the data directory`),
-    );
+    const data = await openDataDirectory(options, sandboxClass);
     try {
-      const snapshots = await SnapshotStore.open(snapshotDir, data.paused).catch(
-        failAs(`cannot use ${snapshotDir} as the snapshot directory`),
-      );
+      const { snapshots } = data;
       const tools = join(dirname(data.sandboxes), "oci-tools");
       await installRelayTools(tools, { inUse: (await readdir(data.sandboxes)).length > 0 });
       const images = await ImageCache.open(join(dirname(data.sandboxes), "oci-images"), options);
@@ -99,9 +93,7 @@ export class OciDriver implements Driver {
       if (!record?.adoptable || record.monitor?.boot !== bootId()) return sandbox.stop();
       await sandbox.adopt(record.digest ? images.hold(record.digest) : undefined);
     };
-    const recoveries = (await readdir(data.sandboxes)).map((id) => turns.take(() => recover(id)));
-    await Promise.allSettled(recoveries);
-    await Promise.all(recoveries);
+    await allToTheEnd((await readdir(data.sandboxes)).map((id) => turns.take(() => recover(id))));
     return new Map(this.#sandboxes);
   }
 
@@ -123,9 +115,7 @@ export class OciDriver implements Driver {
 
   async stopAll(): Promise<void> {
     await Promise.allSettled(this.#starts);
-    const stops = [...this.#sandboxes.values()].map((sandbox) => sandbox.stop());
-    await Promise.allSettled(stops);
-    await Promise.all(stops);
+    await allToTheEnd([...this.#sandboxes.values()].map((sandbox) => sandbox.stop()));
   }
 
   /** Waits for the calls under way, and leaves the sandboxes running for the next agent process. */
@@ -173,10 +163,4 @@ export class OciDriver implements Driver {
     this.#sandboxes.set(id, sandbox);
     return sandbox;
   }
-}
-
-function failAs(what: string): (error: unknown) => never {
-  return (error) => {
-    throw new Error(`${what}: ${messageOf(error)}`, { cause: error });
-  };
 }

@@ -1,36 +1,29 @@
 import { once } from "node:events";
 import { mkdir } from "node:fs/promises";
 import { basename } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { type Resources, SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import type { Container as ContainerSpec, Volume } from "../../../gen/ateapi/template_pb.js";
 import type { SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "../driver.js";
+import { allToTheEnd } from "../host/all-to-the-end.js";
 import { PRIVATE_DIRECTORY, removeTree } from "../host/files.js";
 import { probeFailure } from "../host/probe.js";
-import type { SnapshotStore } from "../host/snapshot-store.js";
-import { type AgentLog, messageOf } from "../messages.js";
 import type { Turns } from "../host/turns.js";
+import { messageOf } from "../messages.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
 import { Cgroup } from "./cgroup.js";
-import { CHECKPOINT_TIMEOUT_MS, Container, isAlive, killMonitor, type Monitor } from "./container.js";
+import { Container, isAlive, killMonitor, type Monitor, MONITOR_GRACE_MS } from "./container.js";
 import { waitFor } from "./host-tool.js";
 import type { Image } from "./image-cache.js";
 import { OutputLog } from "./output-log.js";
 import { Relay } from "./relay.js";
-import type { OciRuntime } from "./runtimes.js";
-
-/** Time for a monitor to notice that its sandbox has ended, and to reap what the host's init is slow to. */
-const MONITOR_GRACE_MS = 2000;
+import { Save, type SaveHost } from "./save.js";
 
 /** What the sandboxes of one driver share. */
-export interface Worker {
-  readonly runtime: OciRuntime;
-  readonly snapshots: SnapshotStore;
+export interface Worker extends SaveHost {
   readonly tools: string;
   readonly relayHost: string;
   readonly saves: Turns;
-  readonly log?: AgentLog;
   readonly onStopped: (id: string) => void;
 }
 
@@ -97,15 +90,17 @@ export class OciSandbox implements RunningSandbox {
 
   async save(snapshot: SnapshotRef, { signal }: Task): Promise<SavedSnapshot> {
     this.#end.signal.throwIfAborted();
-    const { runtime, snapshots, saves } = this.#worker;
-    const save = async (): Promise<SavedSnapshot> => {
-      // An earlier agent process may have ended between writing it and stopping the sandbox.
-      const written = await snapshots.find(this.#record.actorUid, snapshot);
-      if (written) return written;
-      const withMemory = runtime.checkpoints && snapshot.fidelity === SnapshotFidelity.MEMORY;
-      return withMemory ? this.#saveMemory(snapshot) : this.#saveVolumes(snapshot, signal);
-    };
-    return (this.#work = saves.take(save, signal));
+    const save = new Save(snapshot, this.#worker, {
+      record: this.#record,
+      bundle: this.#bundle,
+      container: this.#container,
+      cgroup: this.#cgroup,
+      withdraw: () => this.#withdraw(),
+      goOn: (monitor) => this.#goOn(monitor),
+      restart: () => this.#run(true, this.#end.signal).then(() => this.#note({ adoptable: true })),
+      lose: (failure) => this.#end.abort(failure),
+    });
+    return (this.#work = this.#worker.saves.take(() => save.run(signal), signal));
   }
 
   resize(resources: Resources): Promise<void> {
@@ -165,14 +160,11 @@ export class OciSandbox implements RunningSandbox {
     this.#releaseImage = () => image.release();
     this.#note({ digest: image.digest });
     task.progress("Starting", `starting the sandbox under ${this.#worker.runtime.program}`);
-    const steps = [
+    await allToTheEnd([
       this.#bundle.assemble({ ...launch, image }, { tools, cgroup: cgroup.path }),
       this.#cgroup.create(),
       this.log.create(),
-    ];
-    // All must have ended before any clean-up begins.
-    await Promise.allSettled(steps);
-    await Promise.all(steps);
+    ]);
   }
 
   async #listen(inner: number, hostPort?: number): Promise<void> {
@@ -201,85 +193,16 @@ export class OciSandbox implements RunningSandbox {
     await Promise.all([this.#relay?.ready(signal).catch(() => undefined), removeTree(this.#bundle.memory)]);
   }
 
-  /** Frozen and not ended, so that the workload can go on if the save fails. */
-  async #saveVolumes(snapshot: SnapshotRef, signal: AbortSignal): Promise<SavedSnapshot> {
-    try {
-      await this.#container.pause();
-      return await this.#storeVolumes(snapshot, signal);
-    } catch (error) {
-      await this.#container.resume().catch(() => undefined);
-      if ((await this.#container.status()) !== "running") this.#lose(error);
-      throw error;
-    }
-  }
-
-  /** Not to be interrupted: from the checkpoint on, the workload exists only in its files. */
-  async #saveMemory(snapshot: SnapshotRef): Promise<SavedSnapshot> {
-    const { volumes, memory } = this.#bundle;
-    const whole = await this.#checkpoint();
-    const limit = AbortSignal.timeout(CHECKPOINT_TIMEOUT_MS);
-    if (!whole) return this.#salvageVolumes(snapshot, limit);
-    try {
-      const content = { fidelity: SnapshotFidelity.MEMORY, parts: { volumes, memory } };
-      return await this.#worker.snapshots.save(this.#record.actorUid, snapshot, content, limit);
-    } catch (error) {
-      await this.#run(true, this.#end.signal)
-        .then(() => this.#note({ adoptable: true }))
-        .catch(() => this.#lose(error));
-      throw error;
-    }
-  }
-
-  /** The memory has gone with the sandbox, but the volumes are as a crash would leave them. */
-  async #salvageVolumes(snapshot: SnapshotRef, signal: AbortSignal): Promise<SavedSnapshot> {
-    try {
-      await waitFor("the sandbox's processes to end", () => this.#cgroup.kill());
-      await removeTree(this.#bundle.memory);
-      return await this.#storeVolumes(snapshot, signal);
-    } catch (error) {
-      this.#lose(error);
-      throw error;
-    }
-  }
-
-  #storeVolumes(snapshot: SnapshotRef, signal: AbortSignal): Promise<SavedSnapshot> {
-    const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes: this.#bundle.volumes } };
-    return this.#worker.snapshots.save(this.#record.actorUid, snapshot, content, signal);
-  }
-
-  /** False if it failed and ended the sandbox. If it rejects, the sandbox runs on. */
-  async #checkpoint(): Promise<boolean> {
-    const { monitor, digest = "" } = this.#record;
-    await this.#bundle.prepareCheckpoint(digest);
+  async #withdraw(): Promise<void> {
     this.#container.unwatch();
-    try {
-      await this.#relay?.withdraw();
-      this.#note({ adoptable: false });
-      await this.#container.checkpoint(this.#bundle.memory);
-      await waitFor("the sandbox to end after its checkpoint", () => !isAlive(monitor));
-      return true;
-    } catch (error) {
-      // runsc ends a sandbox whose checkpoint it has begun, and for a moment still calls it running.
-      await sleep(MONITOR_GRACE_MS);
-      if (!monitor || (await this.#container.status()) !== "running" || !isAlive(monitor)) {
-        this.#worker.log?.warn(
-          `actor ${this.#record.actorUid} lost its memory in a save: ${messageOf(error)}`,
-        );
-        return false;
-      }
-      this.#goOn(monitor);
-      throw error;
-    }
+    await this.#relay?.withdraw();
+    this.#note({ adoptable: false });
   }
 
   #goOn(monitor: Monitor): void {
     this.#container.watch(monitor, (how, clean) => void this.#ends(how, clean));
     this.#relay?.admit();
     this.#note({ adoptable: true });
-  }
-
-  #lose(error: unknown): void {
-    this.#end.abort(new SandboxFailure("SandboxLost", `the sandbox was lost in a save: ${messageOf(error)}`));
   }
 
   async #ends(how: string, clean: boolean): Promise<void> {

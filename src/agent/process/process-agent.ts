@@ -1,9 +1,10 @@
 import { type AgentOptions, runAgent } from "../agent.js";
-import { ProcessDriver, type ProcessDriverOptions } from "./process-driver.js";
+import type { DirectoryOptions } from "../host/data-directory.js";
+import { ProcessDriver } from "./process-driver.js";
 
 /** Runs an agent with the process driver until `signal` aborts. However it ends, its actors end with it. */
 export async function runProcessAgent(
-  options: Omit<AgentOptions, "driver"> & ProcessDriverOptions,
+  options: Omit<AgentOptions, "driver"> & DirectoryOptions,
 ): Promise<void> {
   const driver = await ProcessDriver.open(options);
   const agent = new AbortController();

@@ -4,14 +4,15 @@ import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import type { Sandbox } from "../../../gen/berth/v1/agent_pb.js";
 import { type Driver, type LedgerRecord, type RunningSandbox, SandboxFailure, type Task } from "../driver.js";
-import { type DataDirectory, openDataDirectory } from "../host/data-directory.js";
+import { allToTheEnd } from "../host/all-to-the-end.js";
+import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../host/data-directory.js";
 import { fileName } from "../host/files.js";
-import { SnapshotStore } from "../host/snapshot-store.js";
+import type { SnapshotStore } from "../host/snapshot-store.js";
+import { Turns } from "../host/turns.js";
 import { messageOf } from "../messages.js";
 import { VOLUMES_VARIABLE } from "./launch.js";
 import { HOST, ProcessSandbox, removeAbandoned, type Shared } from "./process-sandbox.js";
 import { ProcessScanner } from "./process-scanner.js";
-import { Turns } from "../host/turns.js";
 
 /** The kernel picks at random among thousands, so a few tries find one that no sandbox has been promised. */
 const PORT_TRIES_MAX = 20;
@@ -19,12 +20,6 @@ const PORT_TRIES_MAX = 20;
 const SAVES_AT_ONCE_MAX = 16;
 /** Enough to share each scan of the process table, and few enough to get through one without stalling the agent. */
 const STOPS_AT_ONCE_MAX = 64;
-
-export interface ProcessDriverOptions {
-  readonly worker: string;
-  readonly dataDir: string;
-  readonly snapshotDir: string;
-}
 
 /** Runs each actor as a plain child process. It isolates nothing, uses no image and enforces no limit. */
 export class ProcessDriver implements Driver {
@@ -41,22 +36,15 @@ export class ProcessDriver implements Driver {
   };
   #closed: SandboxFailure | undefined;
 
-  private constructor(data: DataDirectory, snapshots: SnapshotStore) {
+  private constructor(data: DataDirectory) {
     this.#data = data;
-    this.snapshots = snapshots;
+    this.snapshots = data.snapshots;
     this.ledger = data.ledger;
   }
 
-  static async open({ worker, dataDir, snapshotDir }: ProcessDriverOptions): Promise<ProcessDriver> {
+  static async open(options: DirectoryOptions): Promise<ProcessDriver> {
     if (process.platform !== "linux") throw new Error("the process driver runs only on Linux");
-    const data = await openDataDirectory(dataDir, worker).catch((error: unknown) => {
-      throw new Error(`cannot use ${dataDir} as the data directory: ${messageOf(error)}`);
-    });
-    const snapshots = await SnapshotStore.open(snapshotDir, data.paused).catch((error: unknown) => {
-      data.release();
-      throw new Error(`cannot use ${snapshotDir} as the snapshot directory: ${messageOf(error)}`);
-    });
-    return new ProcessDriver(data, snapshots);
+    return new ProcessDriver(await openDataDirectory(options, "process"));
   }
 
   /** Adopts nothing: a child's output and exit status went with the process that started it. */
@@ -123,12 +111,6 @@ export class ProcessDriver implements Driver {
     }
     throw new SandboxFailure("NoFreePort", `cannot find a free port: ${fault}`, { workerFault: true });
   }
-}
-
-/** Rejects only once all have settled, so that no process is left stopped and not killed. */
-async function allToTheEnd(work: Promise<void>[]): Promise<void> {
-  await Promise.allSettled(work);
-  await Promise.all(work);
 }
 
 async function unboundPort(): Promise<number> {

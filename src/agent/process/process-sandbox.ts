@@ -14,11 +14,11 @@ import { OutputTail } from "../host/output-tail.js";
 import { probeFailure } from "../host/probe.js";
 import { findProgram } from "../host/programs.js";
 import type { SnapshotStore } from "../host/snapshot-store.js";
+import type { Turns } from "../host/turns.js";
 import { messageOf } from "../messages.js";
 import { containerOf, environmentOf } from "./launch.js";
 import { ProcessFamily } from "./process-family.js";
 import type { ProcessScanner } from "./process-scanner.js";
-import type { Turns } from "../host/turns.js";
 
 export const HOST = "127.0.0.1";
 /** The last output is still in the pipes when a process ends, and its children may keep them open. */
