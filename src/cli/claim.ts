@@ -21,7 +21,7 @@ export function addClaimCommand(program: Command, terminal: Terminal): void {
       "Take an actor out of a warm pool for good, and print its name alone. An empty pool starts one cold, and this waits for it. The same id gets the same actor, so a claim is safe to repeat.",
     )
     .argument("<pool>", "the warm pool's name")
-    .requiredOption("--id <id>", "your own name for this claim, such as a session's id")
+    .requiredOption("--id <id>", "your own name for this claim, such as a session's id (required)")
     .addOption(atespaceOption())
     .addOption(timeoutOption("how long to wait for a cold start"))
     .addOption(outputOption())

@@ -104,7 +104,7 @@ function configure(command: Command, path: string, streams: Streams): void {
   command
     .exitOverride()
     .configureHelp({
-      showGlobalOptions: !/^berth (serve|demo|pki|token)\b/.test(path),
+      showGlobalOptions: !/^berth (serve|demo|store|pki|token)\b/.test(path),
       subcommandTerm: (subcommand) => subcommand.name(),
     })
     .configureOutput({

@@ -12,7 +12,9 @@ export function addScaleCommand(program: Command, terminal: Terminal): void {
     .description(
       "Change a warm pool's size, and return at once. Members beyond it are deleted; claimed actors stay.",
     )
-    .addOption(poolSizeOption("how many actors to keep ready, which may be 0").makeOptionMandatory())
+    .addOption(
+      poolSizeOption("how many actors to keep ready, which may be 0 (required)").makeOptionMandatory(),
+    )
     .addHelpText("after", examples("berth scale warmpool web --size 20"))
     .action((kind: Kind, names: string[], flags: CommonFlags & { size: number }, command: Command) =>
       changeEach(command, terminal, kind, refsTo(kind, names, flags.atespace), async (client, ref) => {

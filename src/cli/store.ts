@@ -29,6 +29,13 @@ export function addStoreCommand(program: Command, terminal: Terminal): void {
         "berth store backup - --db berth.db | berth store restore - --db postgres://berth@db/berth",
       ),
     );
+  // Commander would accept them, and the command would go to ./berth.db and not to that server.
+  store.hook("preAction", () => {
+    if (Object.keys(program.opts()).length > 0)
+      throw new UsageError(
+        "'berth store' calls no server: leave out --server and its credentials, and give --db.",
+      );
+  });
   const add = (usage: string, description: string): Command =>
     addSettings(store.command(usage).description(description), storeOptions());
 

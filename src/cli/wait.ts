@@ -17,7 +17,9 @@ export function addWaitCommand(program: Command, terminal: Terminal): void {
       "Wait for an actor to be ready, suspended or deleted, or for a worker, which need not exist yet, to be registered. It exits 1 at the timeout, or at once if waiting cannot help: the actor is missing or CRASHED, its last operation failed, or it has no agent to make it ready.",
     )
     .addOption(
-      new Option("--for <goal>", "what to wait for").choices(Object.keys(GOALS)).makeOptionMandatory(),
+      new Option("--for <goal>", "what to wait for (required)")
+        .choices(Object.keys(GOALS))
+        .makeOptionMandatory(),
     )
     .addOption(timeoutOption())
     .addHelpText(

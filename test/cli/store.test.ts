@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect } from "vitest";
 import { toNewFile } from "../../src/cli/new-file.js";
@@ -33,6 +33,16 @@ test("a backup is a private file that restores, and never replaces another", asy
   expect(await store("backup", file, "--db", database.location)).toEqual(failure("exists already"));
   expect(readFileSync(file)).toEqual(before);
   expect(await store("restore", file, "--db", copy)).toEqual(failure("holds data already"));
+});
+
+test("--server is refused, rather than taken for the database", async ({ berth, database: { location } }) => {
+  const file = beside(location, "monday.backup");
+  expect(await store("backup", file, "--db", location, "--server", berth.grpcAddress)).toEqual({
+    ...failure("calls no server"),
+    code: 2,
+  });
+  expect(existsSync(file)).toBe(false);
+  expect((await store("backup", "--help")).stdout).not.toContain("--server");
 });
 
 test("a mistaken path is named, and nothing is created", async ({ database: { location } }) => {
