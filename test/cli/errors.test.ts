@@ -12,7 +12,7 @@ test.for([
   ["get pods", "Use worker, actor, template, warmpool or atespace."],
   ["get workers --ouput json", "Did you mean --output?"],
   ["get workers -o xml", "table, wide, json, yaml"],
-  ["get workers -l a=b=c", "Write terms such as"],
+  ["get workers -l a=b=c", "terms such as zone=a"],
   ["get actors -l a=b", "actors have no labels"],
   ["get actors -A -a team", "cannot be used with"],
   ["get actors a1 -A", "use -a ATESPACE"],
