@@ -81,8 +81,15 @@ async function describeWorker(client: BerthClient, ref: Ref): Promise<string[]> 
 }
 
 async function describeActor(client: BerthClient, ref: Ref): Promise<string[]> {
+  const { reasonOf } = await import("../client/errors.js");
   const actor = await actors.get(client, ref);
-  const template = await client.control.getActorTemplate({ actorTemplate: actor.actorTemplate });
+  const template = await client.control
+    .getActorTemplate({ actorTemplate: actor.actorTemplate })
+    .catch((error: unknown) => {
+      // It may lie in an atespace that the caller cannot see.
+      if (reasonOf(error) !== "PERMISSION_DENIED") throw error;
+      return undefined;
+    });
   const { state, crash, workerAssignment, conditions, snapshots = [] } = actor.status ?? {};
   const { desiredResources, appliedResources, warmPool, claimId } = actor.status ?? {};
   const holder = snapshots.at(-1)?.locality;
@@ -96,22 +103,24 @@ async function describeActor(client: BerthClient, ref: Ref): Promise<string[]> {
       Worker: hostOf(actor),
       Address: addressOf(actor),
       Node: workerAssignment?.nodeName,
-      Template: templateText(actor),
-      Class: template.sandboxConfig?.sandboxClass,
+      Template: templateText(actor) + (template ? "" : ", which you may not read"),
+      ...(template && { Class: template.sandboxConfig?.sandboxClass }),
       ...(warmPool && { "Warm pool": warmPool, Claim: claimId || "none: it is still a member" }),
       ...(desiredResources
         ? {
             "Desired size": sizeText(desiredResources),
             "Applied size": sizeText(appliedResources),
-            "Template size": sizeText(template.resources),
+            ...(template && { "Template size": sizeText(template.resources) }),
           }
-        : {
+        : template && {
             CPU: quantityText(template.resources, "cpu"),
             Memory: quantityText(template.resources, "memory"),
           }),
       Selector: labelsText(actor.workerSelector?.matchLabels),
-      "Template selector": labelsText(template.workerSelector?.matchLabels),
-      Tolerations: tolerationsText(template.tolerations),
+      ...(template && {
+        "Template selector": labelsText(template.workerSelector?.matchLabels),
+        Tolerations: tolerationsText(template.tolerations),
+      }),
       ...metadataFields(actor),
     }),
     ...conditionsSection(conditions),

@@ -116,6 +116,22 @@ test("each usual mistake gets one line", async () => {
   expect((await cli(`serve --db @absent/db ${node}`)).stderr).toContain("takes --tls-cert");
 });
 
+test("an actor is described to a viewer who may not read its template", async () => {
+  const { cli, serve } = await directory();
+  await cli("token create ci --role viewer -a team-a --policy @policy.yaml --out @ci.token");
+  const reach = `--server ${(await serve()).grpcAddress} --ca @ca.crt`;
+  for (const line of [
+    "atespace team-a",
+    "template web --sandbox-class runc",
+    "actor a1 -a team-a --template default/web",
+  ])
+    await cli(`create ${line} ${reach} --cert @user-admin.crt --key @user-admin.key`);
+  const { stdout, ...rest } = await cli(`describe actor a1 -a team-a ${reach} --token-file @ci.token`);
+  expect(rest).toEqual({ code: 0, stderr: "" });
+  expect(stdout).toMatch(/^Template: +default\/web, which you may not read$/m);
+  expect(stdout).not.toContain("Class:");
+});
+
 test("a client is not made that would send a token in the clear", () => {
   expect(() => createBerthClient({ server: "127.0.0.1:1,berth.invalid:1", token: "t" })).toThrow(
     "in the clear",
