@@ -74,6 +74,10 @@ export async function listenGrpc({
     async drain() {
       acceptor.close();
       await new Promise((resolve) => server.tryShutdown(resolve));
+      // On Node 24 that returns with calls still open, and cutting their sockets would lose the last answers.
+      await Promise.all(
+        Array.from(sockets.values(), (socket) => new Promise((resolve) => socket.once("close", resolve))),
+      );
     },
     destroy() {
       server.forceShutdown();
