@@ -1,6 +1,6 @@
 // A controller says which workers exist, and nothing of their class.
 //   node examples/controller.mjs WORKER...
-import { createBerthClient, reasonOf } from "berth";
+import { ConnectError, createBerthClient, reasonOf } from "berth";
 
 const { control } = createBerthClient({
   server: process.env.BERTH_SERVER || "127.0.0.1:7480",
@@ -15,7 +15,11 @@ for (const name of process.argv.slice(2)) {
     console.log(`${name} created`);
   } catch (error) {
     // A controller that restarts meets its own workers again.
-    if (reasonOf(error) !== "ALREADY_EXISTS") throw error;
-    console.log(`${name} exists`);
+    if (reasonOf(error) === "ALREADY_EXISTS") {
+      console.log(`${name} exists`);
+    } else {
+      console.error(`${name}: ${ConnectError.from(error).message}`);
+      process.exitCode = 1;
+    }
   }
 }

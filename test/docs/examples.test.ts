@@ -12,6 +12,13 @@ test("the example controller creates the workers that are missing", async ({ ber
   expect((await berth.getWorker("w2")).workerPool).toBe("example");
 });
 
+test("the example controller names a refusal in one line, and carries on", async ({ berth }) => {
+  expect(await shell(berth, "node examples/controller.mjs Bad_Name w1")).toEqual({
+    code: 1,
+    output: expect.stringMatching(/^Bad_Name: \[invalid_argument\] .*DNS label.*\nw1 created\n$/),
+  });
+});
+
 test("the example agent makes its worker take actors", async ({ berth }) => {
   await berth.worker("w1");
   expect(await shell(berth, "node examples/agent.mjs w1 microvm")).toEqual({
