@@ -1,4 +1,5 @@
-// An agent reports what its worker can run. Its first report fixes the worker's class.
+// Reports what an existing worker can run. The first report fixes the worker's class.
+// The worker stays placement-only: `berth agent` and `runAgent` also start its actors.
 //   node examples/agent.mjs WORKER CLASS
 import { availableParallelism } from "node:os";
 import { ConnectError, createBerthClient } from "berth";
