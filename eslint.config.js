@@ -39,8 +39,8 @@ export default defineConfig(
   ),
   layer(
     ["src/client/**", "src/agent/**", "src/kubernetes/**", "src/cli/**"],
-    "^(\\.\\./)+(scheduler|store|control|api(?!/validation)|server(?!/address))/",
-    "Clients reach the server through its API alone, and share only the rules for requests and addresses.",
+    "^(\\.\\./)+(scheduler|store|control|api(?!/validation)|server)/",
+    "Clients reach the server through its API alone, and share only the rules for requests.",
     ["src/cli/serve.ts", "src/cli/store.ts", "src/cli/demo.ts"],
   ),
   layer(

@@ -2,9 +2,9 @@ import { setFlagsFromString } from "node:v8";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { DNS_LABEL } from "../domain/names.js";
 import { UNKNOWN_CLASS } from "../domain/sandbox-class.js";
-import { parseAddress } from "../server/address.js";
 import { DEFAULT_CONFIG, type ServerConfig } from "../server/config.js";
 import type { LogFormat } from "../server/log.js";
+import { listenAddress } from "./flags.js";
 import { addSettings, durationOption, isSwitchedOn } from "./settings.js";
 
 /** How long the last lines may wait for a reader that has stalled. */
@@ -37,10 +37,10 @@ export function storeOptions(): Option[] {
 function serveOptions(): Option[] {
   return [
     new Option("--listen <host:port>", "where to serve gRPC")
-      .argParser(address)
+      .argParser(listenAddress)
       .default(DEFAULT_CONFIG.listen),
     new Option("--http-listen <host:port>", "where to serve Connect, gRPC-Web, metrics and health")
-      .argParser(address)
+      .argParser(listenAddress)
       .default(DEFAULT_CONFIG.httpListen),
     ...storeOptions(),
     new Option("--placement <policy>", "prefer lightly (spread) or heavily (pack) loaded workers")
@@ -102,15 +102,6 @@ async function serve({
   await server.stop();
   log.info("stopped");
   setTimeout(() => process.exit(), LOG_FLUSH_MS_MAX).unref();
-}
-
-function address(text: string): string {
-  try {
-    parseAddress(text);
-    return text;
-  } catch {
-    throw new InvalidArgumentError("Use HOST:PORT, such as 127.0.0.1:7480 or [::1]:7480.");
-  }
 }
 
 function classList(text: string): string[] {

@@ -1,5 +1,5 @@
 import { createServer } from "node:http";
-import { listen } from "../server/address.js";
+import { listen } from "../network/address.js";
 
 /** Answers a kubelet's probes. An outage elsewhere fails only `/readyz`, since a restart would not end it. */
 export async function serveHealth(

@@ -10,7 +10,7 @@ import { statusOf } from "../api/status.js";
 import { Refusal } from "../domain/refusal.js";
 import { messageOf } from "../domain/text.js";
 import { inGroups } from "./accept.js";
-import { listen } from "./address.js";
+import { listen } from "../network/address.js";
 import { LIMITS } from "./config.js";
 import type { Arrival, Listener, Peer, PortOptions } from "./listener.js";
 import { secureServer } from "./tls.js";

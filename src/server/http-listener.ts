@@ -3,7 +3,7 @@ import { createServer as createSecureServer } from "node:https";
 import { codeToHttpStatus, codeToString } from "@connectrpc/connect/protocol-connect";
 import { statusOf } from "../api/status.js";
 import { Refusal } from "../domain/refusal.js";
-import { isLoopback, listen, parseAddress } from "./address.js";
+import { isLoopback, listen, parseAddress } from "../network/address.js";
 import { connectHandler, peerOf } from "./connect-handler.js";
 import type { Listener, Peer, PortOptions } from "./listener.js";
 import { secureServer } from "./tls.js";

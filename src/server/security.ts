@@ -1,6 +1,6 @@
 import type { SecureContextOptions } from "node:tls";
 import type { Logger } from "pino";
-import { isLoopback, parseAddress } from "./address.js";
+import { isLoopback, parseAddress } from "../network/address.js";
 import { Guard } from "./auth/guard.js";
 import type { ServerConfig } from "./config.js";
 import { Reloading } from "./reloading.js";

@@ -1,3 +1,4 @@
+import { setTimeout } from "node:timers/promises";
 import { pino } from "pino";
 import { test as base, onTestFinished } from "vitest";
 import { startServer } from "../../src/server/server.js";
@@ -32,8 +33,17 @@ export class Berth extends Driver {
   }
 
   /** As `restart`, on the ports that it last had, so that agents and clients can find it again. */
-  restartInPlace(changes: Config = {}) {
-    return this.restart({ listen: this.grpcAddress, httpListen: this.httpAddress, ...changes });
+  async restartInPlace(changes: Config = {}) {
+    const config = { listen: this.grpcAddress, httpListen: this.httpAddress, ...changes };
+    // While the port is free, the system may lend it to another test's outgoing connection.
+    for (let triesLeft = 200; ; triesLeft--) {
+      try {
+        return await this.restart(config);
+      } catch (error) {
+        if (triesLeft === 0 || !String(error).includes("already in use")) throw error;
+        await setTimeout(100);
+      }
+    }
   }
 
   async stop() {

@@ -13,7 +13,7 @@ import { ANY, ROLES } from "../../api/caller.js";
 import { dnsLabel, sandboxClass } from "../../api/validation/common.js";
 import { DNS_LABEL, isDnsSubdomain, isLabelKey } from "../../domain/names.js";
 import { present } from "../../domain/tables.js";
-import { isLoopback } from "../address.js";
+import { isLoopback } from "../../network/address.js";
 import { LIMITS } from "../config.js";
 
 /** Signatures with a public key only: whoever can check a shared secret can also sign with it. */
