@@ -21,6 +21,7 @@ import type { Follower } from "../store/mirror.js";
 import { shuttingDown, type Writer } from "../store/writer.js";
 import { AgentSession, type ToAgent } from "./agent-session.js";
 import { Gate } from "./gate.js";
+import { Rush } from "./rush.js";
 
 /** The agents' share of the write queue, so that calls are still served while a whole fleet reconnects. */
 const AGENT_DECISIONS_AT_ONCE_MAX = 1024;
@@ -32,6 +33,7 @@ type Admit = (ledger: Ledger, hello: Hello) => void;
 
 /** The agent streams that this server holds. It turns their messages into decisions, and commits into theirs. */
 export class AgentSessions implements Follower {
+  readonly rush = new Rush();
   readonly #writer: Writer;
   readonly #replica: string;
   readonly #heartbeatMs: number;
@@ -160,6 +162,7 @@ export class AgentSessions implements Follower {
       attach(ledger, hello, session.id, this.#replica);
       return agreed;
     });
+    if (hello.incarnation > 0n) this.rush.cameBack(hello.worker);
     await this.#writer.look((fleet) => {
       if (session.ended || !stillCurrent(session, fleet)) return;
       const worker = present(fleet.get("workers", unscoped(hello.worker)));

@@ -88,7 +88,8 @@ export class Ticker {
     const due = await writer.look((fleet) => {
       if (++this.#ticks % TICKS_BETWEEN_SWEEPS === 0) sessions.resendLeftovers(fleet);
       this.upkeep.tick(fleet);
-      return dueWork(fleet, this.#last?.storedMs ?? 0);
+      const reprieveMs = sessions.rush.tick() ? this.timing.reprieveMs : 0;
+      return dueWork(fleet, this.#last?.storedMs ?? 0, reprieveMs);
     });
     // One decision each, so that one that fails holds up no other.
     const decisions = [

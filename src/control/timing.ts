@@ -5,6 +5,8 @@ export interface Timing {
   /** How long a server may go without renewing before the others detach its workers. */
   readonly leaseMs: number;
   readonly heartbeatMs: number;
+  /** How much longer a grace period may last while other agents are coming back in numbers. */
+  readonly reprieveMs: number;
 }
 
 export function timingFor(workerGraceMs: number): Timing {
@@ -13,5 +15,6 @@ export function timingFor(workerGraceMs: number): Timing {
     leaseMs: Math.min(5000, workerGraceMs / 2),
     // An agent gives up on a frozen server after three, which leaves half the grace to find another.
     heartbeatMs: Math.min(5000, Math.ceil(workerGraceMs / 6)),
+    reprieveMs: 5 * workerGraceMs,
   };
 }

@@ -51,7 +51,8 @@ export function endLease(ledger: Ledger, replica: string, why: string): void {
   }
 }
 
-export function dueWork(fleet: FleetRecords, nowMs: number): Due {
+/** Grace periods count as `reprieveMs` longer than they were set. */
+export function dueWork(fleet: FleetRecords, nowMs: number, reprieveMs: number): Due {
   const due = <T extends keyof Due>(table: T, isDue: (record: Records[T]) => boolean): Key[] =>
     fleet.all(table).filter(isDue).slice(0, DUE_AT_ONCE_MAX).map(TABLES[table].keyOf);
   const passed = ({ dueMs }: { dueMs: number }): boolean => dueMs <= nowMs;
@@ -59,7 +60,11 @@ export function dueWork(fleet: FleetRecords, nowMs: number): Due {
     questions: due("questions", passed),
     operations: due("operations", passed),
     // An evacuation reads its own timer.
-    timers: due("timers", (timer) => passed(timer) && timer.kind !== TimerKind.EVACUATE),
+    timers: due(
+      "timers",
+      ({ kind, dueMs }) =>
+        kind !== TimerKind.EVACUATE && dueMs + (kind === TimerKind.LOSE ? reprieveMs : 0) <= nowMs,
+    ),
     waiters: due("waiters", ({ tickets }) => tickets.some(passed)),
   };
 }
