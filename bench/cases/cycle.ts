@@ -9,9 +9,10 @@ import { auditLedger } from "../ledger.js";
 import { suspendActor } from "../lifecycle.js";
 import { noop } from "../noop.js";
 import { withPostgres } from "../postgres.js";
-import { method, ratesTable, ratioAtLeast } from "../report.js";
+import { figure, method, ratesTable, ratioAtLeast } from "../report.js";
 import { EDITOR, makeSecurity, NODES } from "../security.js";
 import { nodeName } from "../seed.js";
+import { cpuSeconds } from "../usage.js";
 
 const AGENTS = 10_000;
 /** Few enough that many resumes restore a snapshot, and many suspends sweep one. */
@@ -30,8 +31,10 @@ async function run(db: string, schedule: Schedule): Promise<string[]> {
   // The agents' heartbeats go on through the no-op's turns, which slows it and so flatters Berth.
   const [alone] = await timeInTurn([{ ...baseline, label: "no-op, before the agents" }], schedule);
   const subject = await cycles(db);
+  const attachMs = (1000 * cpuSeconds(subject.server.pid)) / AGENTS;
   const [beside, berth] = await timeInTurn([baseline, subject], schedule);
   return [
+    `creating, attaching and registering cost the server ${figure(attachMs, 1)} ms of CPU for each agent`,
     method(schedule),
     ...ratesTable([berth, beside, alone]),
     ratioAtLeast("cycles over the no-op's calls", berth, beside, RATIO_MIN),
