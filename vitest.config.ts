@@ -4,8 +4,8 @@ import { findPostgres } from "./test/support/postgres.js";
 const BOTH_STORES = "test/{api,store,scenarios}/**/*.test.ts";
 /** It mocks modules, so it cannot share them with other files. */
 const SIMULATION = "test/simulation/*.test.ts";
-/** They need root and the runtimes, so only `npm run test:sandboxes` runs them. */
-const SANDBOXES = "test/sandboxes/*.test.ts";
+/** Each has a script of its own: the sandboxes need root and the runtimes, and a browser takes both cores. */
+const APART: Record<string, string> = { sandboxes: "test/sandboxes/*.test.ts", web: "test/web/*.test.ts" };
 const POSTGRES_ONLY = ["test/store/postgres/**", "test/scenarios/replicas.test.ts"];
 const NOT_ON_POSTGRES = ["test/store/sqlite-*.test.ts", "test/api/wire-table.test.ts"];
 /** Without PostgreSQL this file stands for the whole half, as one skipped test. */
@@ -26,15 +26,15 @@ export default defineConfig(({ mode }) => ({
     projects:
       mode === "fixtures"
         ? [onPostgres("fixtures", ["test/fixtures/write-format.ts"])]
-        : mode === "sandboxes"
-          ? [{ extends: true, test: { name: "sandboxes", include: [SANDBOXES] } }]
+        : mode in APART
+          ? [{ extends: true, test: { name: mode, include: [APART[mode]] } }]
           : [
               {
                 extends: true,
                 test: {
                   name: "sqlite",
                   include: ["test/**/*.test.ts"],
-                  exclude: [...POSTGRES_ONLY, SIMULATION, SANDBOXES, "test/kubernetes/**"],
+                  exclude: [...POSTGRES_ONLY, SIMULATION, ...Object.values(APART), "test/kubernetes/**"],
                 },
               },
               { extends: true, test: { name: "simulation", include: [SIMULATION], isolate: true } },
@@ -48,6 +48,6 @@ export default defineConfig(({ mode }) => ({
     isolate: false,
     unstubEnvs: true,
     // Tests spend much of their time waiting on other processes.
-    maxWorkers: 3,
+    maxWorkers: 4,
   },
 }));
