@@ -6,12 +6,16 @@ import { ScriptedAgent } from "../support/scripted-agent.js";
 
 afterEach(() => vi.restoreAllMocks());
 
-test("a rush takes many different agents, and ends soon after the last", () => {
+test("a rush takes many different agents, and then waits a while for stragglers", () => {
   const rush = new Rush();
   for (const worker of [...names("w", 49), ...Array(100).fill("w0")]) rush.cameBack(worker);
   expect(rush.tick()).toBe(false);
   rush.cameBack("another");
-  expect(Array.from({ length: 6 }, () => rush.tick())).toEqual([true, true, true, true, false, false]);
+  const ticks = Array.from({ length: 16 }, () => {
+    rush.cameBack("flapping");
+    return rush.tick();
+  });
+  expect(ticks).toEqual([...Array(4 + 10).fill(true), false, false]);
 });
 
 test("only an agent that was attached before comes back", async ({ berth }) => {
