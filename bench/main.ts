@@ -88,7 +88,7 @@ try {
     )
     .addHelpText(
       "after",
-      `\nCases:\n${CASES.map(({ name, summary, onlyIfNamed }) => `  ${name}${onlyIfNamed ? "*" : ""}  ${summary}`).join("\n")}`,
+      `\nCases:\n${CASES.map(({ name, summary, onlyIfNamed }) => `  ${(onlyIfNamed ? `${name}*` : name).padEnd(10)}${summary}`).join("\n")}`,
     )
     .action(run)
     .parseAsync();
