@@ -64,7 +64,9 @@ test("replicas on PostgreSQL are spread and have a budget, and sandbox pools are
 
   const servers = of("server").map((pod) => pod.spec!);
   expect(servers.map((spec) => spec.nodeName).sort()).toEqual(["control-1", "control-2"]);
-  expect(servers[0]!.topologySpreadConstraints).toHaveLength(2);
+  expect(servers[0]!.topologySpreadConstraints).toMatchObject([
+    { topologyKey: "topology.kubernetes.io/zone" },
+  ]);
   expect(servers[0]!.volumes!.filter((volume) => volume.persistentVolumeClaim)).toEqual([]);
   expect(servers[0]!.containers[0]!.env).toEqual([
     { name: "BERTH_DB", valueFrom: { secretKeyRef: { name: "database", key: "url" } } },

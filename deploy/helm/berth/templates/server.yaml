@@ -51,15 +51,22 @@ spec:
       {{- include "berth.pod" (list . .Values.placement.control) | nindent 6 }}
       {{- include "berth.restrictedPod" . | nindent 6 }}
       {{- if $postgres.urlSecret }}
+      # Not a second spread constraint: those are all ignored on a node that has no zone.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "berth.selector" $part | nindent 20 }}
       topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
+        - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels: {{- include "berth.selector" $part | nindent 14 }}
-        {{- end }}
       {{- end }}
       containers:
         - name: server
