@@ -87,7 +87,7 @@ export async function passes(
   kind: Kind,
   { selector, sandboxClass, pool, state }: Filter,
   object: Resource,
-  classes = new Map<string, string | undefined>(),
+  classes: Map<string, string | undefined>,
 ): Promise<boolean> {
   if (selector && !selector.matches((object as Worker).labels)) return false;
   if (pool && (object as Worker).workerPool !== pool) return false;

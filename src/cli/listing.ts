@@ -46,9 +46,10 @@ export async function* pagesOf({ client, attempt }: Session, listing: Listing): 
   const atespace = atespaceOf(listing);
   if (names.length === 0)
     yield* narrows(flags) ? findPages(client, kind, atespace, flags) : kind.list(client, atespace);
+  const classes = new Map<string, string | undefined>();
   for (const ref of refsTo(kind, names, flags.atespace)) {
     const object = await attempt(() => kind.get(client, ref));
-    if (object && (await passes(client, kind, flags, object))) yield [object];
+    if (object && (await passes(client, kind, flags, object, classes))) yield [object];
   }
 }
 

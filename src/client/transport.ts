@@ -2,12 +2,10 @@ import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { createAsyncIterable } from "@connectrpc/connect/protocol";
 import { Control } from "../../gen/ateapi/service_pb.js";
+import { QUEUE_SECONDS_MAX } from "../domain/duration.js";
 import type { Credentials } from "./credentials.js";
 import { withOutcome } from "./outcome.js";
 import type { Failed, Replicas } from "./replicas.js";
-
-/** The server refuses more at once, and a deadline that overflowed would hide that refusal. */
-const QUEUE_SECONDS_MAX = 3600;
 
 /** A transport over all the replicas. The default timeout is for unary calls: it would cut streams short. */
 export function createReplicaTransport(
@@ -58,6 +56,7 @@ export function createReplicaTransport(
 function queueMsOf(method: DescMethod, input: object): number {
   const seconds =
     method === Control.method.resumeActor && "queueSeconds" in input ? Number(input.queueSeconds) : 0;
+  // The server refuses more at once, and a deadline that overflowed would hide that refusal.
   return seconds > 0 ? 1000 * Math.min(seconds, QUEUE_SECONDS_MAX) : 0;
 }
 

@@ -11,3 +11,6 @@ export function parseDuration(text: string): number | undefined {
   const total = parts.reduce((sum, [, amount, unit = ""]) => sum + Number(amount) * (UNIT_MS[unit] ?? 0), 0);
   return total <= DURATION_MS_MAX ? Math.round(total) : undefined;
 }
+
+/** The longest that a resume may wait for room. */
+export const QUEUE_SECONDS_MAX = 3600;

@@ -48,6 +48,12 @@ export function toUnits(amount: bigint): number {
   return Number(amount) / Number(UNIT);
 }
 
+/** Rounds, but says 0 only of nothing and 100 only of all. */
+export function percentOf(part: number, whole: number): number {
+  if (part <= 0) return 0;
+  return part >= whole ? 100 : Math.min(99, Math.max(1, Math.round((100 * part) / whole)));
+}
+
 function withLargestSuffix(amount: bigint, step: bigint, suffixes: readonly string[]): string {
   let index = 0;
   for (; index < suffixes.length - 1 && amount % step === 0n; index++) amount /= step;

@@ -15,7 +15,6 @@ import { type Key, keyOf, present } from "./tables.js";
 // A waiter is served by the commit that makes room for it. So between commits no waiter fits anywhere, and a
 // call that finds room has passed nobody who could have used it.
 
-export const QUEUE_SECONDS_MAX = 3600;
 const WAITERS_MAX = 50_000;
 /** Every change of a worker is held against each waiting shape. */
 const SHAPES_WAITING_MAX = 1000;

@@ -20,12 +20,6 @@ export function bytesShareText(part: number, whole: number): string {
   return `${amounts.join(" / ")} ${BYTE_UNITS[power] ?? ""}`;
 }
 
-/** Rounds, but says 0 only of nothing and 100 only of all. */
-export function percentOf(part: number, whole: number): number {
-  if (part <= 0) return 0;
-  return part >= whole ? 100 : Math.min(99, Math.max(1, Math.round((100 * part) / whole)));
-}
-
 /** `FLEET_FULL` and `fleet-full` both become `Fleet full`. */
 export function titleText(name = ""): string {
   return name.charAt(0).toUpperCase() + name.slice(1).toLowerCase().replace(/[-_]/g, " ");

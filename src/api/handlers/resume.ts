@@ -5,10 +5,11 @@ import { type Actor, ActorState, type ResumeActorRequest } from "../../../gen/at
 import { Control } from "../../../gen/ateapi/service_pb.js";
 import type { ActorWait, Sighting } from "../../control/actor-waits.js";
 import { stateOf } from "../../domain/actor-status.js";
+import { QUEUE_SECONDS_MAX } from "../../domain/duration.js";
 import type { Ledger } from "../../domain/ledger.js";
 import { resumeActor } from "../../domain/lifecycle.js";
 import { plan } from "../../domain/placement.js";
-import { QUEUE_SECONDS_MAX, resumeOrQueue, withdraw } from "../../domain/queue.js";
+import { resumeOrQueue, withdraw } from "../../domain/queue.js";
 import { Refusal } from "../../domain/refusal.js";
 import { find } from "../../domain/resources.js";
 import { keyOf, type Ref } from "../../domain/tables.js";

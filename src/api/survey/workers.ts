@@ -5,7 +5,7 @@ import type {
   PoolSummarySchema,
   TileSchema,
 } from "../../../gen/berth/v1/survey_pb.js";
-import { toUnits } from "../../domain/quantity.js";
+import { percentOf, toUnits } from "../../domain/quantity.js";
 import { UNKNOWN_CLASS } from "../../domain/sandbox-class.js";
 import type { Size } from "../../domain/size.js";
 import { present } from "../../domain/tables.js";
@@ -61,8 +61,7 @@ function tileOf(workers: readonly Candidate[]): MessageInitShape<typeof TileSche
   return {
     firstWorker: present(workers[0]).name,
     workers: workers.length,
-    fullnessPercent:
-      load === 0 || load === 1 ? 100 * load : Math.min(99, Math.max(1, Math.round(100 * load))),
+    fullnessPercent: percentOf(load, 1),
     outOfService: workers.filter(({ standing }) => !isInService(standing)).length,
   };
 }

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import type { Amounts } from "../../../gen/berth/v1/survey_pb.js";
-import { bytesShareText, numberText, percentOf } from "../format.js";
+import { percentOf } from "../../../src/domain/quantity.js";
+import { bytesShareText, numberText } from "../format.js";
 
 export type Sums = Omit<Amounts, "$typeName" | "$unknown">;
 
