@@ -8,7 +8,7 @@ import { WakeupProbeSchema } from "../../gen/ateapi/template_pb.js";
 import { probeFailure } from "../../src/agent/host/probe.js";
 import { Bundle } from "../../src/agent/oci/bundle.js";
 import { Cgroup, type CgroupPlace, findCgroups } from "../../src/agent/oci/cgroup.js";
-import { runTool, toolEnvironment } from "../../src/agent/oci/host-tool.js";
+import { runTool, toolEnvironment } from "../../src/agent/host/run-tool.js";
 import { relayProcess } from "../../src/agent/oci/oci-spec.js";
 import { SOCKETS_MOUNT, toolCommand } from "../../src/agent/oci/relay-tools.js";
 import type { OciRuntime } from "../../src/agent/oci/runtimes.js";

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ateapi/actor.proto.
  */
 export const file_ateapi_actor: GenFile = /*@__PURE__*/
-  fileDesc("ChJhdGVhcGkvYWN0b3IucHJvdG8SBmF0ZWFwaSLVAQoFQWN0b3ISKgoIbWV0YWRhdGEYASABKAsyGC5hdGVhcGkuUmVzb3VyY2VNZXRhZGF0YRIpCg5hY3Rvcl90ZW1wbGF0ZRgEIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSKQoPd29ya2VyX3NlbGVjdG9yGAUgASgLMhAuYXRlYXBpLlNlbGVjdG9yEiUKCnNvdXJjZV90YWcYBiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiMKBnN0YXR1cxgHIAEoCzITLmF0ZWFwaS5BY3RvclN0YXR1cyLfAwoLQWN0b3JTdGF0dXMSIQoFc3RhdGUYASABKA4yEi5hdGVhcGkuQWN0b3JTdGF0ZRIzChF3b3JrZXJfYXNzaWdubWVudBgCIAEoCzIYLmF0ZWFwaS5Xb3JrZXJBc3NpZ25tZW50EjAKEGV4dGVybmFsX3ZvbHVtZXMYByADKAsyFi5hdGVhcGkuRXh0ZXJuYWxWb2x1bWUSIQoFY3Jhc2gYCSABKAsyEi5hdGVhcGkuQWN0b3JDcmFzaBIVCg1hc3NpZ25lZF9ub2RlGAogASgJEiMKCXNuYXBzaG90cxgLIAMoCzIQLmF0ZWFwaS5TbmFwc2hvdBIgChhsYXN0X2Fzc2lnbmVkX2dlbmVyYXRpb24YDCABKAUSJgoKY29uZGl0aW9ucxjoByADKAsyES5hdGVhcGkuQ29uZGl0aW9uEi0KEWRlc2lyZWRfcmVzb3VyY2VzGOkHIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSLQoRYXBwbGllZF9yZXNvdXJjZXMY6gcgASgLMhEuYXRlYXBpLlJlc291cmNlcxISCgl3YXJtX3Bvb2wY6wcgASgJEhEKCGNsYWltX2lkGOwHIAEoCRIYCg9zbmFwc2hvdF9zdG9yZXMY7QcgAygJIqkCChBXb3JrZXJBc3NpZ25tZW50EiEKBndvcmtlchgGIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSGAoQd29ya2VyX25hbWVzcGFjZRgBIAEoCRITCgt3b3JrZXJfcG9vbBgCIAEoCRISCgp3b3JrZXJfcG9kGAMgASgJEhYKDndvcmtlcl9wb2RfdWlkGAQgASgJEhYKDndvcmtlcl9wb2RfaXBzGAUgAygJEhEKCW5vZGVfbmFtZRgHIAEoCRIUCgx3b3JrZXJfZXBvY2gYCCABKAMSLwoPc2FuZGJveF9ydW50aW1lGAkgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEhMKCnNhbmRib3hfaWQY6AcgASgJEhAKB2FkZHJlc3MY6QcgASgJIscBCg5FeHRlcm5hbFZvbHVtZRIMCgRuYW1lGAEgASgJEhkKEXN0b3JhZ2Vfdm9sdW1lX2lkGAIgASgJEhMKC3ZvbHVtZV90eXBlGAMgASgJEkEKDnZvbHVtZV9jb250ZXh0GAUgAygLMikuYXRlYXBpLkV4dGVybmFsVm9sdW1lLlZvbHVtZUNvbnRleHRFbnRyeRo0ChJWb2x1bWVDb250ZXh0RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJNCgpBY3RvckNyYXNoEg8KB21lc3NhZ2UYASABKAkSLgoKY3Jhc2hfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAioAIKCFNuYXBzaG90EgwKBHV1aWQYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoBRIkCgVvd25lchgDIAEoDjIVLmF0ZWFwaS5TbmFwc2hvdE93bmVyEioKCGZpZGVsaXR5GAQgASgOMhguYXRlYXBpLlNuYXBzaG90RmlkZWxpdHkSGgoSYWN0b3JfdGVtcGxhdGVfdWlkGAUgASgJEhAKCGxvY2FsaXR5GAYgASgJEjEKEGR1cmFibGVfc25hcHNob3QYByABKAsyFy5hdGVhcGkuU25hcHNob3RTdG9yYWdlEi8KD3NhbmRib3hfcnVudGltZRgIIAEoCzIWLmF0ZWFwaS5TYW5kYm94UnVudGltZRIOCgVzdG9yZRjoByABKAkiaAoPU25hcHNob3RTdG9yYWdlEi0KBnN0YXR1cxgBIAEoDjIdLmF0ZWFwaS5TbmFwc2hvdFN0b3JhZ2VTdGF0dXMSJgoGb2JqZWN0GAIgASgLMhYuYXRlYXBpLk9iamVjdFNuYXBzaG90IiYKDk9iamVjdFNuYXBzaG90EhQKDHNuYXBzaG90X3VyaRgBIAEoCSIyChJDcmVhdGVBY3RvclJlcXVlc3QSHAoFYWN0b3IYASABKAsyDS5hdGVhcGkuQWN0b3IiMwoPR2V0QWN0b3JSZXF1ZXN0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiJLChFMaXN0QWN0b3JzUmVxdWVzdBIQCghhdGVzcGFjZRgBIAEoCRIkCgdvcHRpb25zGAIgASgLMhMuYXRlYXBpLkxpc3RPcHRpb25zIkwKEkxpc3RBY3RvcnNSZXNwb25zZRIdCgZhY3RvcnMYASADKAsyDS5hdGVhcGkuQWN0b3ISFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIjIKElVwZGF0ZUFjdG9yUmVxdWVzdBIcCgVhY3RvchgBIAEoCzINLmF0ZWFwaS5BY3RvciJ7ChJSZXN1bWVBY3RvclJlcXVlc3QSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhAKB25vX3dhaXQY6AcgASgIEhkKEGFsbG93X2NvbGRfc3RhcnQY6QcgASgIEhYKDXF1ZXVlX3NlY29uZHMY6gcgASgFIkQKE1Jlc3VtZUFjdG9yUmVzcG9uc2USHAoFYWN0b3IYASABKAsyDS5hdGVhcGkuQWN0b3ISDwoHcmVzdW1lZBgCIAEoCCJJChNTdXNwZW5kQWN0b3JSZXF1ZXN0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIQCgdub193YWl0GOgHIAEoCCI0ChRTdXNwZW5kQWN0b3JSZXNwb25zZRIcCgVhY3RvchgBIAEoCzINLmF0ZWFwaS5BY3RvciJHChFQYXVzZUFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEAoHbm9fd2FpdBjoByABKAgiMgoSUGF1c2VBY3RvclJlc3BvbnNlEhwKBWFjdG9yGAEgASgLMg0uYXRlYXBpLkFjdG9yIjYKElJldmVydEFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiMwoTUmV2ZXJ0QWN0b3JSZXNwb25zZRIcCgVhY3RvchgBIAEoCzINLmF0ZWFwaS5BY3RvciJxChJEZWxldGVBY3RvclJlcXVlc3QSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhEKCWFueV9zdGF0ZRgCIAEoCBImCgdvcHRpb25zGAMgASgLMhUuYXRlYXBpLkRlbGV0ZU9wdGlvbnMidAoaUmVxdWVzdEFjdG9yU3VzcGVuZFJlcXVlc3QSIQoGd29ya2VyGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYWN0b3JfdWlkGAMgASgJIjsKG1JlcXVlc3RBY3RvclN1c3BlbmRSZXNwb25zZRIcCgVhY3RvchgBIAEoCzINLmF0ZWFwaS5BY3RvcirhAQoKQWN0b3JTdGF0ZRIbChdBQ1RPUl9TVEFURV9VTlNQRUNJRklFRBAAEhgKFEFDVE9SX1NUQVRFX1JFU1VNSU5HEAESFwoTQUNUT1JfU1RBVEVfUlVOTklORxACEhoKFkFDVE9SX1NUQVRFX1NVU1BFTkRJTkcQAxIZChVBQ1RPUl9TVEFURV9TVVNQRU5ERUQQBBIXChNBQ1RPUl9TVEFURV9DUkFTSEVEEAcSGAoUQUNUT1JfU1RBVEVfREVMRVRJTkcQCBIZChVBQ1RPUl9TVEFURV9SRVZFUlRJTkcQCSphCg1TbmFwc2hvdE93bmVyEh4KGlNOQVBTSE9UX09XTkVSX1VOU1BFQ0lGSUVEEAASGAoUU05BUFNIT1RfT1dORVJfQUNUT1IQARIWChJTTkFQU0hPVF9PV05FUl9UQUcQAiqMAQoVU25hcHNob3RTdG9yYWdlU3RhdHVzEicKI1NOQVBTSE9UX1NUT1JBR0VfU1RBVFVTX1VOU1BFQ0lGSUVEEAASIwofU05BUFNIT1RfU1RPUkFHRV9TVEFUVVNfUEVORElORxABEiUKIVNOQVBTSE9UX1NUT1JBR0VfU1RBVFVTX0NPTVBMRVRFRBACYgZwcm90bzM", [file_ateapi_common, file_google_protobuf_timestamp]);
+  fileDesc("ChJhdGVhcGkvYWN0b3IucHJvdG8SBmF0ZWFwaSLVAQoFQWN0b3ISKgoIbWV0YWRhdGEYASABKAsyGC5hdGVhcGkuUmVzb3VyY2VNZXRhZGF0YRIpCg5hY3Rvcl90ZW1wbGF0ZRgEIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSKQoPd29ya2VyX3NlbGVjdG9yGAUgASgLMhAuYXRlYXBpLlNlbGVjdG9yEiUKCnNvdXJjZV90YWcYBiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiMKBnN0YXR1cxgHIAEoCzITLmF0ZWFwaS5BY3RvclN0YXR1cyL7AwoLQWN0b3JTdGF0dXMSIQoFc3RhdGUYASABKA4yEi5hdGVhcGkuQWN0b3JTdGF0ZRIzChF3b3JrZXJfYXNzaWdubWVudBgCIAEoCzIYLmF0ZWFwaS5Xb3JrZXJBc3NpZ25tZW50EjAKEGV4dGVybmFsX3ZvbHVtZXMYByADKAsyFi5hdGVhcGkuRXh0ZXJuYWxWb2x1bWUSIQoFY3Jhc2gYCSABKAsyEi5hdGVhcGkuQWN0b3JDcmFzaBIVCg1hc3NpZ25lZF9ub2RlGAogASgJEiMKCXNuYXBzaG90cxgLIAMoCzIQLmF0ZWFwaS5TbmFwc2hvdBIgChhsYXN0X2Fzc2lnbmVkX2dlbmVyYXRpb24YDCABKAUSJgoKY29uZGl0aW9ucxjoByADKAsyES5hdGVhcGkuQ29uZGl0aW9uEi0KEWRlc2lyZWRfcmVzb3VyY2VzGOkHIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSLQoRYXBwbGllZF9yZXNvdXJjZXMY6gcgASgLMhEuYXRlYXBpLlJlc291cmNlcxISCgl3YXJtX3Bvb2wY6wcgASgJEhEKCGNsYWltX2lkGOwHIAEoCRIYCg9zbmFwc2hvdF9zdG9yZXMY7QcgAygJEhoKEXNuYXBzaG90X2ZlYXR1cmVzGO4HIAMoCSKpAgoQV29ya2VyQXNzaWdubWVudBIhCgZ3b3JrZXIYBiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhgKEHdvcmtlcl9uYW1lc3BhY2UYASABKAkSEwoLd29ya2VyX3Bvb2wYAiABKAkSEgoKd29ya2VyX3BvZBgDIAEoCRIWCg53b3JrZXJfcG9kX3VpZBgEIAEoCRIWCg53b3JrZXJfcG9kX2lwcxgFIAMoCRIRCglub2RlX25hbWUYByABKAkSFAoMd29ya2VyX2Vwb2NoGAggASgDEi8KD3NhbmRib3hfcnVudGltZRgJIAEoCzIWLmF0ZWFwaS5TYW5kYm94UnVudGltZRITCgpzYW5kYm94X2lkGOgHIAEoCRIQCgdhZGRyZXNzGOkHIAEoCSLHAQoORXh0ZXJuYWxWb2x1bWUSDAoEbmFtZRgBIAEoCRIZChFzdG9yYWdlX3ZvbHVtZV9pZBgCIAEoCRITCgt2b2x1bWVfdHlwZRgDIAEoCRJBCg52b2x1bWVfY29udGV4dBgFIAMoCzIpLmF0ZWFwaS5FeHRlcm5hbFZvbHVtZS5Wb2x1bWVDb250ZXh0RW50cnkaNAoSVm9sdW1lQ29udGV4dEVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEirQEKCkFjdG9yQ3Jhc2gSDwoHbWVzc2FnZRgBIAEoCRIuCgpjcmFzaF90aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgZ3b3JrZXIY6AcgASgJEhMKCnNhbmRib3hfaWQY6QcgASgJEiEKB3NhbHZhZ2UY6gcgASgLMg8uYXRlYXBpLlNhbHZhZ2USFQoMb3V0cHV0X2J5dGVzGOsHIAEoBSJjCgdTYWx2YWdlEiMKBXN0YXRlGAEgASgOMhQuYXRlYXBpLlNhbHZhZ2VTdGF0ZRIPCgdtZXNzYWdlGAIgASgJEiIKCHNuYXBzaG90GAMgASgLMhAuYXRlYXBpLlNuYXBzaG90IrMCCghTbmFwc2hvdBIMCgR1dWlkGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAUSJAoFb3duZXIYAyABKA4yFS5hdGVhcGkuU25hcHNob3RPd25lchIqCghmaWRlbGl0eRgEIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5EhoKEmFjdG9yX3RlbXBsYXRlX3VpZBgFIAEoCRIQCghsb2NhbGl0eRgGIAEoCRIxChBkdXJhYmxlX3NuYXBzaG90GAcgASgLMhcuYXRlYXBpLlNuYXBzaG90U3RvcmFnZRIvCg9zYW5kYm94X3J1bnRpbWUYCCABKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUSDgoFc3RvcmUY6AcgASgJEhEKCGZlYXR1cmVzGOkHIAMoCSJoCg9TbmFwc2hvdFN0b3JhZ2USLQoGc3RhdHVzGAEgASgOMh0uYXRlYXBpLlNuYXBzaG90U3RvcmFnZVN0YXR1cxImCgZvYmplY3QYAiABKAsyFi5hdGVhcGkuT2JqZWN0U25hcHNob3QiJgoOT2JqZWN0U25hcHNob3QSFAoMc25hcHNob3RfdXJpGAEgASgJIjIKEkNyZWF0ZUFjdG9yUmVxdWVzdBIcCgVhY3RvchgBIAEoCzINLmF0ZWFwaS5BY3RvciIzCg9HZXRBY3RvclJlcXVlc3QSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmIksKEUxpc3RBY3RvcnNSZXF1ZXN0EhAKCGF0ZXNwYWNlGAEgASgJEiQKB29wdGlvbnMYAiABKAsyEy5hdGVhcGkuTGlzdE9wdGlvbnMiTAoSTGlzdEFjdG9yc1Jlc3BvbnNlEh0KBmFjdG9ycxgBIAMoCzINLmF0ZWFwaS5BY3RvchIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiMgoSVXBkYXRlQWN0b3JSZXF1ZXN0EhwKBWFjdG9yGAEgASgLMg0uYXRlYXBpLkFjdG9yInsKElJlc3VtZUFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEAoHbm9fd2FpdBjoByABKAgSGQoQYWxsb3dfY29sZF9zdGFydBjpByABKAgSFgoNcXVldWVfc2Vjb25kcxjqByABKAUiRAoTUmVzdW1lQWN0b3JSZXNwb25zZRIcCgVhY3RvchgBIAEoCzINLmF0ZWFwaS5BY3RvchIPCgdyZXN1bWVkGAIgASgIIkkKE1N1c3BlbmRBY3RvclJlcXVlc3QSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhAKB25vX3dhaXQY6AcgASgIIjQKFFN1c3BlbmRBY3RvclJlc3BvbnNlEhwKBWFjdG9yGAEgASgLMg0uYXRlYXBpLkFjdG9yIkcKEVBhdXNlQWN0b3JSZXF1ZXN0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIQCgdub193YWl0GOgHIAEoCCIyChJQYXVzZUFjdG9yUmVzcG9uc2USHAoFYWN0b3IYASABKAsyDS5hdGVhcGkuQWN0b3IiNgoSUmV2ZXJ0QWN0b3JSZXF1ZXN0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiIzChNSZXZlcnRBY3RvclJlc3BvbnNlEhwKBWFjdG9yGAEgASgLMg0uYXRlYXBpLkFjdG9yInEKEkRlbGV0ZUFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYW55X3N0YXRlGAIgASgIEiYKB29wdGlvbnMYAyABKAsyFS5hdGVhcGkuRGVsZXRlT3B0aW9ucyJ0ChpSZXF1ZXN0QWN0b3JTdXNwZW5kUmVxdWVzdBIhCgZ3b3JrZXIYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiAKBWFjdG9yGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIRCglhY3Rvcl91aWQYAyABKAkiOwobUmVxdWVzdEFjdG9yU3VzcGVuZFJlc3BvbnNlEhwKBWFjdG9yGAEgASgLMg0uYXRlYXBpLkFjdG9yKuEBCgpBY3RvclN0YXRlEhsKF0FDVE9SX1NUQVRFX1VOU1BFQ0lGSUVEEAASGAoUQUNUT1JfU1RBVEVfUkVTVU1JTkcQARIXChNBQ1RPUl9TVEFURV9SVU5OSU5HEAISGgoWQUNUT1JfU1RBVEVfU1VTUEVORElORxADEhkKFUFDVE9SX1NUQVRFX1NVU1BFTkRFRBAEEhcKE0FDVE9SX1NUQVRFX0NSQVNIRUQQBxIYChRBQ1RPUl9TVEFURV9ERUxFVElORxAIEhkKFUFDVE9SX1NUQVRFX1JFVkVSVElORxAJKpMBCgxTYWx2YWdlU3RhdGUSHQoZU0FMVkFHRV9TVEFURV9VTlNQRUNJRklFRBAAEhkKFVNBTFZBR0VfU1RBVEVfUEVORElORxABEhcKE1NBTFZBR0VfU1RBVEVfU0FWRUQQAhIYChRTQUxWQUdFX1NUQVRFX0ZBSUxFRBADEhYKElNBTFZBR0VfU1RBVEVfTk9ORRAEKmEKDVNuYXBzaG90T3duZXISHgoaU05BUFNIT1RfT1dORVJfVU5TUEVDSUZJRUQQABIYChRTTkFQU0hPVF9PV05FUl9BQ1RPUhABEhYKElNOQVBTSE9UX09XTkVSX1RBRxACKowBChVTbmFwc2hvdFN0b3JhZ2VTdGF0dXMSJwojU05BUFNIT1RfU1RPUkFHRV9TVEFUVVNfVU5TUEVDSUZJRUQQABIjCh9TTkFQU0hPVF9TVE9SQUdFX1NUQVRVU19QRU5ESU5HEAESJQohU05BUFNIT1RfU1RPUkFHRV9TVEFUVVNfQ09NUExFVEVEEAJiBnByb3RvMw", [file_ateapi_common, file_google_protobuf_timestamp]);
 
 /**
  * One workload, made from a template. It starts SUSPENDED.
@@ -117,7 +117,8 @@ export type ActorStatus = Message<"ateapi.ActorStatus"> & {
   /**
    * `Ready` says whether the workload answers, and why not. `OperationFailed` is there when the last
    * operation did not reach its end state, and says why. `Resizing` is there while a resize is in flight.
-   * A SUSPENDED actor that is queued for room has the `Ready` reason `Waiting`.
+   * A SUSPENDED actor that is queued for room has the `Ready` reason `Waiting`. `StateLost` is there when the
+   * last save kept less than the template prefers, or a start since then left memory out, and says why.
    *
    * @generated from field: repeated ateapi.Condition conditions = 1000;
    */
@@ -157,6 +158,13 @@ export type ActorStatus = Message<"ateapi.ActorStatus"> & {
    * @generated from field: repeated string snapshot_stores = 1005;
    */
   snapshotStores: string[];
+
+  /**
+   * The features that an agent needs in order to clear those stores.
+   *
+   * @generated from field: repeated string snapshot_features = 1006;
+   */
+  snapshotFeatures: string[];
 };
 
 /**
@@ -288,6 +296,32 @@ export type ActorCrash = Message<"ateapi.ActorCrash"> & {
    * @generated from field: google.protobuf.Timestamp crash_time = 2;
    */
   crashTime?: Timestamp | undefined;
+
+  /**
+   * The worker that it ran on, and the run, if it was placed.
+   *
+   * @generated from field: string worker = 1000;
+   */
+  worker: string;
+
+  /**
+   * @generated from field: string sandbox_id = 1001;
+   */
+  sandboxId: string;
+
+  /**
+   * Absent if the worker's agent saves no files after a crash.
+   *
+   * @generated from field: ateapi.Salvage salvage = 1002;
+   */
+  salvage?: Salvage | undefined;
+
+  /**
+   * How much of the run's output GetActorLogs has.
+   *
+   * @generated from field: int32 output_bytes = 1003;
+   */
+  outputBytes: number;
 };
 
 /**
@@ -296,6 +330,39 @@ export type ActorCrash = Message<"ateapi.ActorCrash"> & {
  */
 export const ActorCrashSchema: GenMessage<ActorCrash> = /*@__PURE__*/
   messageDesc(file_ateapi_actor, 4);
+
+/**
+ * The saving of a crashed run's volumes. Only RecoverActor makes them the actor's snapshot. Berth's addition.
+ *
+ * @generated from message ateapi.Salvage
+ */
+export type Salvage = Message<"ateapi.Salvage"> & {
+  /**
+   * @generated from field: ateapi.SalvageState state = 1;
+   */
+  state: SalvageState;
+
+  /**
+   * Why there is no snapshot and, if the files are still on the worker, where.
+   *
+   * @generated from field: string message = 2;
+   */
+  message: string;
+
+  /**
+   * The snapshot that is written. It has a `durable_snapshot` once the state is SAVED.
+   *
+   * @generated from field: ateapi.Snapshot snapshot = 3;
+   */
+  snapshot?: Snapshot | undefined;
+};
+
+/**
+ * Describes the message ateapi.Salvage.
+ * Use `create(SalvageSchema)` to create a new message.
+ */
+export const SalvageSchema: GenMessage<Salvage> = /*@__PURE__*/
+  messageDesc(file_ateapi_actor, 5);
 
 /**
  * An actor's saved state.
@@ -357,6 +424,13 @@ export type Snapshot = Message<"ateapi.Snapshot"> & {
    * @generated from field: string store = 1000;
    */
   store: string;
+
+  /**
+   * The features that an agent needs in order to restore it.
+   *
+   * @generated from field: repeated string features = 1001;
+   */
+  features: string[];
 };
 
 /**
@@ -364,7 +438,7 @@ export type Snapshot = Message<"ateapi.Snapshot"> & {
  * Use `create(SnapshotSchema)` to create a new message.
  */
 export const SnapshotSchema: GenMessage<Snapshot> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 5);
+  messageDesc(file_ateapi_actor, 6);
 
 /**
  * The durable copy of a snapshot.
@@ -388,7 +462,7 @@ export type SnapshotStorage = Message<"ateapi.SnapshotStorage"> & {
  * Use `create(SnapshotStorageSchema)` to create a new message.
  */
 export const SnapshotStorageSchema: GenMessage<SnapshotStorage> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 6);
+  messageDesc(file_ateapi_actor, 7);
 
 /**
  * Where the durable copy is.
@@ -407,7 +481,7 @@ export type ObjectSnapshot = Message<"ateapi.ObjectSnapshot"> & {
  * Use `create(ObjectSnapshotSchema)` to create a new message.
  */
 export const ObjectSnapshotSchema: GenMessage<ObjectSnapshot> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 7);
+  messageDesc(file_ateapi_actor, 8);
 
 /**
  * @generated from message ateapi.CreateActorRequest
@@ -424,7 +498,7 @@ export type CreateActorRequest = Message<"ateapi.CreateActorRequest"> & {
  * Use `create(CreateActorRequestSchema)` to create a new message.
  */
 export const CreateActorRequestSchema: GenMessage<CreateActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 8);
+  messageDesc(file_ateapi_actor, 9);
 
 /**
  * @generated from message ateapi.GetActorRequest
@@ -441,7 +515,7 @@ export type GetActorRequest = Message<"ateapi.GetActorRequest"> & {
  * Use `create(GetActorRequestSchema)` to create a new message.
  */
 export const GetActorRequestSchema: GenMessage<GetActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 9);
+  messageDesc(file_ateapi_actor, 10);
 
 /**
  * @generated from message ateapi.ListActorsRequest
@@ -465,7 +539,7 @@ export type ListActorsRequest = Message<"ateapi.ListActorsRequest"> & {
  * Use `create(ListActorsRequestSchema)` to create a new message.
  */
 export const ListActorsRequestSchema: GenMessage<ListActorsRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 10);
+  messageDesc(file_ateapi_actor, 11);
 
 /**
  * @generated from message ateapi.ListActorsResponse
@@ -489,7 +563,7 @@ export type ListActorsResponse = Message<"ateapi.ListActorsResponse"> & {
  * Use `create(ListActorsResponseSchema)` to create a new message.
  */
 export const ListActorsResponseSchema: GenMessage<ListActorsResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 11);
+  messageDesc(file_ateapi_actor, 12);
 
 /**
  * @generated from message ateapi.UpdateActorRequest
@@ -508,7 +582,7 @@ export type UpdateActorRequest = Message<"ateapi.UpdateActorRequest"> & {
  * Use `create(UpdateActorRequestSchema)` to create a new message.
  */
 export const UpdateActorRequestSchema: GenMessage<UpdateActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 12);
+  messageDesc(file_ateapi_actor, 13);
 
 /**
  * @generated from message ateapi.ResumeActorRequest
@@ -547,7 +621,7 @@ export type ResumeActorRequest = Message<"ateapi.ResumeActorRequest"> & {
  * Use `create(ResumeActorRequestSchema)` to create a new message.
  */
 export const ResumeActorRequestSchema: GenMessage<ResumeActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 13);
+  messageDesc(file_ateapi_actor, 14);
 
 /**
  * @generated from message ateapi.ResumeActorResponse
@@ -571,7 +645,7 @@ export type ResumeActorResponse = Message<"ateapi.ResumeActorResponse"> & {
  * Use `create(ResumeActorResponseSchema)` to create a new message.
  */
 export const ResumeActorResponseSchema: GenMessage<ResumeActorResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 14);
+  messageDesc(file_ateapi_actor, 15);
 
 /**
  * @generated from message ateapi.SuspendActorRequest
@@ -595,7 +669,7 @@ export type SuspendActorRequest = Message<"ateapi.SuspendActorRequest"> & {
  * Use `create(SuspendActorRequestSchema)` to create a new message.
  */
 export const SuspendActorRequestSchema: GenMessage<SuspendActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 15);
+  messageDesc(file_ateapi_actor, 16);
 
 /**
  * @generated from message ateapi.SuspendActorResponse
@@ -612,7 +686,7 @@ export type SuspendActorResponse = Message<"ateapi.SuspendActorResponse"> & {
  * Use `create(SuspendActorResponseSchema)` to create a new message.
  */
 export const SuspendActorResponseSchema: GenMessage<SuspendActorResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 16);
+  messageDesc(file_ateapi_actor, 17);
 
 /**
  * @generated from message ateapi.PauseActorRequest
@@ -636,7 +710,7 @@ export type PauseActorRequest = Message<"ateapi.PauseActorRequest"> & {
  * Use `create(PauseActorRequestSchema)` to create a new message.
  */
 export const PauseActorRequestSchema: GenMessage<PauseActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 17);
+  messageDesc(file_ateapi_actor, 18);
 
 /**
  * @generated from message ateapi.PauseActorResponse
@@ -653,7 +727,7 @@ export type PauseActorResponse = Message<"ateapi.PauseActorResponse"> & {
  * Use `create(PauseActorResponseSchema)` to create a new message.
  */
 export const PauseActorResponseSchema: GenMessage<PauseActorResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 18);
+  messageDesc(file_ateapi_actor, 19);
 
 /**
  * @generated from message ateapi.RevertActorRequest
@@ -670,7 +744,7 @@ export type RevertActorRequest = Message<"ateapi.RevertActorRequest"> & {
  * Use `create(RevertActorRequestSchema)` to create a new message.
  */
 export const RevertActorRequestSchema: GenMessage<RevertActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 19);
+  messageDesc(file_ateapi_actor, 20);
 
 /**
  * @generated from message ateapi.RevertActorResponse
@@ -687,7 +761,7 @@ export type RevertActorResponse = Message<"ateapi.RevertActorResponse"> & {
  * Use `create(RevertActorResponseSchema)` to create a new message.
  */
 export const RevertActorResponseSchema: GenMessage<RevertActorResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 20);
+  messageDesc(file_ateapi_actor, 21);
 
 /**
  * @generated from message ateapi.DeleteActorRequest
@@ -716,7 +790,7 @@ export type DeleteActorRequest = Message<"ateapi.DeleteActorRequest"> & {
  * Use `create(DeleteActorRequestSchema)` to create a new message.
  */
 export const DeleteActorRequestSchema: GenMessage<DeleteActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 21);
+  messageDesc(file_ateapi_actor, 22);
 
 /**
  * @generated from message ateapi.RequestActorSuspendRequest
@@ -745,7 +819,7 @@ export type RequestActorSuspendRequest = Message<"ateapi.RequestActorSuspendRequ
  * Use `create(RequestActorSuspendRequestSchema)` to create a new message.
  */
 export const RequestActorSuspendRequestSchema: GenMessage<RequestActorSuspendRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 22);
+  messageDesc(file_ateapi_actor, 23);
 
 /**
  * @generated from message ateapi.RequestActorSuspendResponse
@@ -762,7 +836,7 @@ export type RequestActorSuspendResponse = Message<"ateapi.RequestActorSuspendRes
  * Use `create(RequestActorSuspendResponseSchema)` to create a new message.
  */
 export const RequestActorSuspendResponseSchema: GenMessage<RequestActorSuspendResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 23);
+  messageDesc(file_ateapi_actor, 24);
 
 /**
  * Where an actor is in its life.
@@ -796,7 +870,7 @@ export enum ActorState {
   SUSPENDED = 4,
 
   /**
-   * Lost without a suspend. Revert it or delete it.
+   * Lost without a suspend. Recover it, revert it or delete it.
    *
    * @generated from enum value: ACTOR_STATE_CRASHED = 7;
    */
@@ -818,6 +892,50 @@ export enum ActorState {
  */
 export const ActorStateSchema: GenEnum<ActorState> = /*@__PURE__*/
   enumDesc(file_ateapi_actor, 0);
+
+/**
+ * How far a salvage has come.
+ *
+ * @generated from enum ateapi.SalvageState
+ */
+export enum SalvageState {
+  /**
+   * @generated from enum value: SALVAGE_STATE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * The worker's agent is writing it, or will when it is back.
+   *
+   * @generated from enum value: SALVAGE_STATE_PENDING = 1;
+   */
+  PENDING = 1,
+
+  /**
+   * @generated from enum value: SALVAGE_STATE_SAVED = 2;
+   */
+  SAVED = 2,
+
+  /**
+   * The files are still on the worker. RecoverActor tries again.
+   *
+   * @generated from enum value: SALVAGE_STATE_FAILED = 3;
+   */
+  FAILED = 3,
+
+  /**
+   * There is nothing to save: the workload never started, or its files or its worker are gone.
+   *
+   * @generated from enum value: SALVAGE_STATE_NONE = 4;
+   */
+  NONE = 4,
+}
+
+/**
+ * Describes the enum ateapi.SalvageState.
+ */
+export const SalvageStateSchema: GenEnum<SalvageState> = /*@__PURE__*/
+  enumDesc(file_ateapi_actor, 1);
 
 /**
  * What keeps a snapshot alive.
@@ -845,7 +963,7 @@ export enum SnapshotOwner {
  * Describes the enum ateapi.SnapshotOwner.
  */
 export const SnapshotOwnerSchema: GenEnum<SnapshotOwner> = /*@__PURE__*/
-  enumDesc(file_ateapi_actor, 1);
+  enumDesc(file_ateapi_actor, 2);
 
 /**
  * Whether the durable copy is whole.
@@ -873,5 +991,5 @@ export enum SnapshotStorageStatus {
  * Describes the enum ateapi.SnapshotStorageStatus.
  */
 export const SnapshotStorageStatusSchema: GenEnum<SnapshotStorageStatus> = /*@__PURE__*/
-  enumDesc(file_ateapi_actor, 2);
+  enumDesc(file_ateapi_actor, 3);
 

@@ -1,6 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Resources, SandboxRuntimeSchema, SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
-import type { Sandbox, SnapshotRef } from "../../gen/berth/v1/agent_pb.js";
+import type { FoundSnapshot, Sandbox, SnapshotRef } from "../../gen/berth/v1/agent_pb.js";
 
 export type Runtime = MessageInitShape<typeof SandboxRuntimeSchema>;
 
@@ -66,7 +66,14 @@ export interface Snapshots {
   listLocal(): Promise<string[]>;
   removeLocal(uuid: string): Promise<void>;
   /** Copies a local snapshot to the store, unless it is there already, and gives its URI. */
-  upload(actorUid: string, snapshot: SnapshotRef, signal: AbortSignal): Promise<string>;
+  upload(
+    actorUid: string,
+    snapshot: SnapshotRef,
+    signal: AbortSignal,
+    advanced?: () => void,
+  ): Promise<string>;
+  /** The actor's durable snapshots that pass their checksums, highest generation first, and 16 at most. */
+  search?(actorUid: string, signal: AbortSignal): Promise<FoundSnapshot[]>;
   /** Removes an actor's durable snapshots, whole or partial, of a lower generation. */
   sweep(actorUid: string, keepFromGeneration: number): Promise<void>;
 }
@@ -84,6 +91,8 @@ export interface Task {
   readonly signal: AbortSignal;
   /** Tells those who wait what they are waiting for. `reason` is one word, such as `ProbePending`. */
   readonly progress: (reason: string, message: string) => void;
+  /** Says that more bytes have been moved, which puts off the deadline. It is cheap, so call it for each chunk. */
+  readonly advanced?: () => void;
 }
 
 /** Why a sandbox did not start, ended, or could not be saved. */

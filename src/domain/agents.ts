@@ -52,11 +52,15 @@ export function attach(ledger: Ledger, hello: Hello, session: string, replica: s
     replica,
     snapshotStore: hello.snapshotStore,
     benchings: before?.benchings ?? 0,
+    features: hello.features,
   };
   const connected = trueBecause("Connected", { reason: "Attached", message: "" });
+  const attached = withCondition(without(conditions, "Drifted"), connected, ledger.time);
   saveStatus(ledger, worker, {
     agent,
-    conditions: withCondition(without(conditions, "Drifted"), connected, ledger.time),
+    conditions: hello.warning
+      ? withCondition(attached, trueBecause("Degraded", hello.warning), ledger.time)
+      : without(attached, "Degraded"),
   });
   cancelTimer(ledger, hello.worker, TimerKind.LOSE);
   keepLease(ledger, replica);

@@ -2,7 +2,15 @@ import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { type Condition, ConditionStatus } from "../../gen/ateapi/common_pb.js";
 
 export type ConditionType =
-  "Ready" | "OperationFailed" | "Resizing" | "Filled" | "Connected" | "Benched" | "Drifted";
+  | "Ready"
+  | "OperationFailed"
+  | "Resizing"
+  | "StateLost"
+  | "Filled"
+  | "Connected"
+  | "Benched"
+  | "Drifted"
+  | "Degraded";
 
 /** Why something is so: a stable word, and a sentence. */
 export interface Cause {

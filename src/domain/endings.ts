@@ -1,4 +1,5 @@
-import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
+import { create } from "@bufbuild/protobuf";
+import { type Actor, ActorCrashSchema, ActorState } from "../../gen/ateapi/actor_pb.js";
 import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
 import {
   announce,
@@ -68,7 +69,7 @@ export function endRun(ledger: Ledger, actor: Actor, stop: Stop, cause: Cause): 
   // The only way on from a crash is a revert, which would drop the local snapshot that is still whole.
   if (stateOf(actor) === ActorState.RESUMING && localSnapshot(actor)) return rest(ledger, actor, stop, cause);
   announce(ledger, "actor crashed", actor, cause.reason);
-  const crash = { $typeName: "ateapi.ActorCrash", message: cause.message, crashTime: ledger.time } as const;
+  const crash = create(ActorCrashSchema, { message: cause.message, crashTime: ledger.time });
   const crashed = withStatus(vacate(ledger, actor, stop), { crash });
   const failure = operationOf(ledger, actor) && cause;
   return settle(ledger, crashed, ActorState.CRASHED, notReady(cause.reason, cause.message), failure);

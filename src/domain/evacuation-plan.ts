@@ -6,6 +6,7 @@ import { TimerKind } from "../../gen/berth/store/v1/store_pb.js";
 import { resourcesOf, stateOf } from "./actor-status.js";
 import { book, hostOf, workerNamed } from "./bookings.js";
 import { conditionOf } from "./conditions.js";
+import { snapshotFeaturesOf } from "./features.js";
 import type { Ledger } from "./ledger.js";
 import { memberFor } from "./membership.js";
 import { operationOf, verbName } from "./operations.js";
@@ -125,7 +126,8 @@ function reserve(draft: Ledger, actor: Actor, allowColdStart: boolean, preferred
 
 /** What a driver really takes is known from the actor's last snapshot. Without one, memory is assumed if it is asked for. */
 function comingSnapshot(ledger: Ledger, actor: Actor): Saved | undefined {
-  const store = workerNamed(ledger, present(hostOf(actor))).status?.agent?.snapshotStore;
+  const source = workerNamed(ledger, present(hostOf(actor)));
+  const store = source.status?.agent?.snapshotStore;
   if (store === undefined) return undefined;
   const template = templateOf(ledger, actor);
   return {
@@ -137,5 +139,6 @@ function comingSnapshot(ledger: Ledger, actor: Actor): Saved | undefined {
       SnapshotFidelity.MEMORY,
     actorTemplateUid: metadataOf(template).uid,
     sandboxRuntime: actor.status?.workerAssignment?.sandboxRuntime,
+    features: snapshotFeaturesOf(source),
   };
 }

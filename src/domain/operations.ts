@@ -56,6 +56,7 @@ export function beginOperation(ledger: Ledger, actor: Actor, verb: Verb, allowCo
     verb,
     dueMs,
     allowColdStart,
+    extendedMs: 0,
   });
 }
 

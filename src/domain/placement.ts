@@ -22,7 +22,10 @@ export interface Plan {
 }
 
 /** What placement asks of a snapshot. */
-export type Saved = Pick<Snapshot, "store" | "locality" | "fidelity" | "actorTemplateUid" | "sandboxRuntime">;
+export type Saved = Pick<
+  Snapshot,
+  "store" | "locality" | "fidelity" | "actorTemplateUid" | "sandboxRuntime" | "features"
+>;
 
 /** Decides a placement without making it. `choose` is the scheduler, which a resume also times. */
 export function plan(
@@ -93,6 +96,7 @@ function demandOf(ledger: Ledger, actor: Actor, snapshot: Saved | undefined): De
     holder: snapshot?.locality || undefined,
     store: snapshot?.store || undefined,
     memoryOf: warm ? present(snapshot.sandboxRuntime) : undefined,
+    features: snapshot?.features,
   };
 }
 

@@ -12,6 +12,7 @@ import { type Holding, HoldingSchema, LeftoverSchema } from "../../gen/berth/sto
 import type { SnapshotRef } from "../../gen/berth/v1/agent_pb.js";
 import { withStatus } from "./actor-status.js";
 import { hostOf, workerNamed } from "./bookings.js";
+import { snapshotFeaturesOf } from "./features.js";
 import type { Ledger } from "./ledger.js";
 import { metadataOf, refTo } from "./resources.js";
 import { present } from "./tables.js";
@@ -42,7 +43,7 @@ export function snapshotRef(
   local: boolean,
   fidelity: SnapshotFidelity,
 ): SnapshotRef {
-  return { $typeName: "berth.v1.SnapshotRef", uuid, generation, local, fidelity };
+  return { $typeName: "berth.v1.SnapshotRef", uuid, generation, local, fidelity, actorTemplateUid: "" };
 }
 
 /** Records a snapshot that the actor's host has just written. */
@@ -57,6 +58,7 @@ export function addSnapshot(ledger: Ledger, actor: Actor, taken: SnapshotRef, ur
     actorTemplateUid: metadataOf(templateOf(ledger, actor)).uid,
     locality: worker,
     sandboxRuntime: workerAssignment?.sandboxRuntime,
+    features: snapshotFeaturesOf(workerNamed(ledger, worker)),
   });
   if (!taken.local) return makeDurable(ledger, actor, snapshot, uri);
   const local = { actorUid: metadataOf(actor).uid, snapshot: taken };

@@ -2,6 +2,7 @@ import type { SandboxRuntime } from "../../gen/ateapi/common_pb.js";
 import type { Toleration } from "../../gen/ateapi/template_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import { PlacementRule } from "../../gen/berth/v1/fleet_pb.js";
+import { hasFeatures } from "../domain/features.js";
 import { fits, type Size } from "../domain/size.js";
 import type { Candidate } from "./candidate.js";
 import { tolerates } from "./taints.js";
@@ -19,15 +20,18 @@ export interface Demand {
   readonly store?: string;
   /** The runtime whose memory image is to be restored. */
   readonly memoryOf?: SandboxRuntime;
+  /** What the worker's agent must be able to do. */
+  readonly features?: readonly string[];
   /** It has nothing for an agent to start. */
   readonly placementOnly?: boolean;
 }
 
 export type Rule = Exclude<PlacementRule, PlacementRule.UNSPECIFIED>;
 
-export const RULES = Object.values(PlacementRule).filter(
-  (rule): rule is Rule => typeof rule === "number" && rule !== PlacementRule.UNSPECIFIED,
-);
+/** In the order of checking. */
+export const RULES = Object.values(PlacementRule)
+  .filter((rule): rule is Rule => typeof rule === "number" && rule !== PlacementRule.UNSPECIFIED)
+  .sort((a, b) => Number(a === PlacementRule.ROOM) - Number(b === PlacementRule.ROOM));
 
 export function shapeKey({
   sandboxClass,
@@ -37,6 +41,7 @@ export function shapeKey({
   holder,
   store,
   memoryOf,
+  features = [],
   placementOnly,
 }: Demand): string {
   const tolerated = tolerations.map(({ key, operator, value }) => `${key},${operator},${value}`).join(" ");
@@ -51,6 +56,7 @@ export function shapeKey({
     labels.join(" "),
     tolerated,
     runtime,
+    features.join(" "),
   ].join("\n");
 }
 
@@ -68,6 +74,7 @@ export function firstFailedRule(candidate: Candidate, demand: Demand): Rule | un
   if (demand.store !== undefined && demand.store !== worker.status?.agent?.snapshotStore)
     return PlacementRule.SNAPSHOT;
   if (demand.memoryOf && !canRestore(worker, demand.memoryOf)) return PlacementRule.RUNTIME;
+  if (demand.features && !hasFeatures(worker, demand.features)) return PlacementRule.FEATURE;
   if (!fits(demand.size, candidate.free)) return PlacementRule.ROOM;
   return undefined;
 }

@@ -47,6 +47,10 @@ const WORDING: Record<Rule, { readonly failing: string; readonly advice: (demand
     failing: "unable to restore the memory",
     advice: () => "add a worker with the snapshot's runtime, or allow a cold start, which drops the memory",
   },
+  [PlacementRule.FEATURE]: {
+    failing: "with an agent that lacks a feature",
+    advice: ({ features = [] }) => `upgrade an agent to one that has ${features.join(" and ")}`,
+  },
   [PlacementRule.ROOM]: {
     failing: "full",
     advice: ({ sandboxClass, size }) =>

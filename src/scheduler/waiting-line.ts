@@ -83,12 +83,13 @@ export class WaitingLine {
   }
 }
 
-export function toStored({ labels, size, tolerations, ...rest }: Demand): StoredDemand {
+export function toStored({ labels, size, tolerations, features = [], ...rest }: Demand): StoredDemand {
   const pairs = labels.map(([key, value]) => ({ key, value }));
   return create(StoredDemandSchema, {
     ...rest,
     labels: pairs,
     tolerations: [...tolerations],
+    features: [...features],
     resources: toResources(size),
   });
 }
@@ -102,6 +103,7 @@ function fromStored(stored: StoredDemand): Demand {
     holder: stored.holder || undefined,
     store: stored.store || undefined,
     memoryOf: stored.memoryOf,
+    features: stored.features,
     placementOnly: stored.placementOnly || undefined,
   };
 }

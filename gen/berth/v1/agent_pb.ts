@@ -4,7 +4,7 @@
 
 import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { ObjectRef, Resources, SnapshotFidelity } from "../../ateapi/common_pb.js";
+import type { ObjectRef, Resources, SandboxRuntime, SnapshotFidelity } from "../../ateapi/common_pb.js";
 import { file_ateapi_common } from "../../ateapi/common_pb.js";
 import type { ActorTemplate } from "../../ateapi/template_pb.js";
 import { file_ateapi_template } from "../../ateapi/template_pb.js";
@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/agent.proto.
  */
 export const file_berth_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChRiZXJ0aC92MS9hZ2VudC5wcm90bxIIYmVydGgudjEisgIKDUF0dGFjaFJlcXVlc3QSIAoFaGVsbG8YASABKAsyDy5iZXJ0aC52MS5IZWxsb0gAEigKCWhlYXJ0YmVhdBgCIAEoCzITLmJlcnRoLnYxLkhlYXJ0YmVhdEgAEioKB3NhbmRib3gYAyABKAsyFy5iZXJ0aC52MS5TYW5kYm94UmVwb3J0SAASKAoGdXBsb2FkGAQgASgLMhYuYmVydGgudjEuVXBsb2FkUmVwb3J0SAASIAoFc3dlcHQYBSABKAsyDy5iZXJ0aC52MS5Td2VlcEgAEigKBnJlc2l6ZRgGIAEoCzIWLmJlcnRoLnYxLlJlc2l6ZVJlcG9ydEgAEigKBm91dHB1dBgHIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydEgAQgkKB21lc3NhZ2UimgMKDkF0dGFjaFJlc3BvbnNlEiQKB3dlbGNvbWUYASABKAsyES5iZXJ0aC52MS5XZWxjb21lSAASKAoJaGVhcnRiZWF0GAIgASgLMhMuYmVydGgudjEuSGVhcnRiZWF0SAASJAoHc2FuZGJveBgDIAEoCzIRLmJlcnRoLnYxLlNhbmRib3hIABIXCg1zYW5kYm94X2VuZGVkGAQgASgJSAASMQoObG9jYWxfc25hcHNob3QYBSABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90SAASHgoUbG9jYWxfc25hcHNob3RfZW5kZWQYBiABKAlIABIiCgZzeW5jZWQYByABKAsyEC5iZXJ0aC52MS5TeW5jZWRIABIgCgVzd2VlcBgIIAEoCzIPLmJlcnRoLnYxLlN3ZWVwSAASKgoHcmVmdXNlZBgJIAEoCzIXLmJlcnRoLnYxLlJlcG9ydFJlZnVzZWRIABIpCgZvdXRwdXQYCiABKAsyFy5iZXJ0aC52MS5PdXRwdXRSZXF1ZXN0SABCCQoHbWVzc2FnZSK8AQoFSGVsbG8SDgoGd29ya2VyGAEgASgJEhIKCndvcmtlcl91aWQYAiABKAkSEwoLaW5jYXJuYXRpb24YAyABKAMSEgoKcHJvY2Vzc19pZBgEIAEoCRIPCgdhdHRlbXB0GAUgASgDEhYKDnNuYXBzaG90X3N0b3JlGAYgASgJEhMKC3NhbmRib3hfaWRzGAcgAygJEhUKDXNhbmRib3hfY2xhc3MYCCABKAkSEQoJbGVkZ2VyX2lkGAkgASgJImQKB1dlbGNvbWUSEgoKd29ya2VyX3VpZBgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoAxIdChVoZWFydGJlYXRfaW50ZXJ2YWxfbXMYAyABKAUSEQoJbGVkZ2VyX2lkGAQgASgJIggKBlN5bmNlZCIgCglIZWFydGJlYXQSEwoLc2FuZGJveF9pZHMYASADKAkingIKB1NhbmRib3gSCgoCaWQYASABKAkSIAoFYWN0b3IYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhEKCWFjdG9yX3VpZBgDIAEoCRIjCgRnb2FsGAQgASgOMhUuYmVydGgudjEuU2FuZGJveEdvYWwSJwoIdGVtcGxhdGUYBSABKAsyFS5hdGVhcGkuQWN0b3JUZW1wbGF0ZRIkCglyZXNvdXJjZXMYBiABKAsyES5hdGVhcGkuUmVzb3VyY2VzEiYKB3Jlc3RvcmUYByABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAggASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSEQoJcmVzaXplX2lkGAkgASgJIkQKDFJlc2l6ZVJlcG9ydBISCgpzYW5kYm94X2lkGAEgASgJEhEKCXJlc2l6ZV9pZBgCIAEoCRINCgVlcnJvchgDIAEoCSJqCgtTbmFwc2hvdFJlZhIMCgR1dWlkGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAUSDQoFbG9jYWwYAyABKAgSKgoIZmlkZWxpdHkYBCABKA4yGC5hdGVhcGkuU25hcHNob3RGaWRlbGl0eSKIAgoNU2FuZGJveFJlcG9ydBIKCgJpZBgBIAEoCRIlCgVwaGFzZRgCIAEoDjIWLmJlcnRoLnYxLlNhbmRib3hQaGFzZRIOCgZyZWFzb24YAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIPCgdhZGRyZXNzGAUgASgJEhQKDHdvcmtlcl9mYXVsdBgGIAEoCBIVCg1zbmFwc2hvdF91dWlkGAcgASgJEioKCGZpZGVsaXR5GAggASgOMhguYXRlYXBpLlNuYXBzaG90RmlkZWxpdHkSFAoMc25hcHNob3RfdXJpGAkgASgJEiMKBGdvYWwYCiABKA4yFS5iZXJ0aC52MS5TYW5kYm94R29hbCJeCg1Mb2NhbFNuYXBzaG90EhEKCWFjdG9yX3VpZBgBIAEoCRInCghzbmFwc2hvdBgCIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEhEKCXVwbG9hZF9pZBgDIAEoCSJdCgxVcGxvYWRSZXBvcnQSFQoNc25hcHNob3RfdXVpZBgBIAEoCRIRCgl1cGxvYWRfaWQYAiABKAkSFAoMc25hcHNob3RfdXJpGAMgASgJEg0KBWVycm9yGAQgASgJIjgKBVN3ZWVwEhEKCWFjdG9yX3VpZBgBIAEoCRIcChRrZWVwX2Zyb21fZ2VuZXJhdGlvbhgCIAEoBSIxCg1SZXBvcnRSZWZ1c2VkEg8KB3N1YmplY3QYASABKAkSDwoHbWVzc2FnZRgCIAEoCSJCCg1PdXRwdXRSZXF1ZXN0EgoKAmlkGAEgASgJEhIKCnNhbmRib3hfaWQYAiABKAkSEQoJbWF4X2J5dGVzGAMgASgFIjkKDE91dHB1dFJlcG9ydBIKCgJpZBgBIAEoCRIOCgZvdXRwdXQYAiABKAwSDQoFZXJyb3IYAyABKAkqdwoLU2FuZGJveEdvYWwSHAoYU0FOREJPWF9HT0FMX1VOU1BFQ0lGSUVEEAASGAoUU0FOREJPWF9HT0FMX1JVTk5JTkcQARIWChJTQU5EQk9YX0dPQUxfU0FWRUQQAhIYChRTQU5EQk9YX0dPQUxfU1RPUFBFRBADKs4BCgxTYW5kYm94UGhhc2USHQoZU0FOREJPWF9QSEFTRV9VTlNQRUNJRklFRBAAEhkKFVNBTkRCT1hfUEhBU0VfV09SS0lORxABEhcKE1NBTkRCT1hfUEhBU0VfUkVBRFkQAhIYChRTQU5EQk9YX1BIQVNFX0ZBSUxFRBADEhcKE1NBTkRCT1hfUEhBU0VfU0FWRUQQBBIdChlTQU5EQk9YX1BIQVNFX1NBVkVfRkFJTEVEEAUSGQoVU0FOREJPWF9QSEFTRV9TVE9QUEVEEAYyTwoMQWdlbnRTZXJ2aWNlEj8KBkF0dGFjaBIXLmJlcnRoLnYxLkF0dGFjaFJlcXVlc3QaGC5iZXJ0aC52MS5BdHRhY2hSZXNwb25zZSgBMAFiBnByb3RvMw", [file_ateapi_common, file_ateapi_template]);
+  fileDesc("ChRiZXJ0aC92MS9hZ2VudC5wcm90bxIIYmVydGgudjEijAMKDUF0dGFjaFJlcXVlc3QSIAoFaGVsbG8YASABKAsyDy5iZXJ0aC52MS5IZWxsb0gAEigKCWhlYXJ0YmVhdBgCIAEoCzITLmJlcnRoLnYxLkhlYXJ0YmVhdEgAEioKB3NhbmRib3gYAyABKAsyFy5iZXJ0aC52MS5TYW5kYm94UmVwb3J0SAASKAoGdXBsb2FkGAQgASgLMhYuYmVydGgudjEuVXBsb2FkUmVwb3J0SAASIAoFc3dlcHQYBSABKAsyDy5iZXJ0aC52MS5Td2VlcEgAEigKBnJlc2l6ZRgGIAEoCzIWLmJlcnRoLnYxLlJlc2l6ZVJlcG9ydEgAEigKBm91dHB1dBgHIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydEgAEiYKCHByb2dyZXNzGAggASgLMhIuYmVydGgudjEuUHJvZ3Jlc3NIABIwCgZzZWFyY2gYCSABKAsyHi5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaFJlcG9ydEgAQgkKB21lc3NhZ2UixgMKDkF0dGFjaFJlc3BvbnNlEiQKB3dlbGNvbWUYASABKAsyES5iZXJ0aC52MS5XZWxjb21lSAASKAoJaGVhcnRiZWF0GAIgASgLMhMuYmVydGgudjEuSGVhcnRiZWF0SAASJAoHc2FuZGJveBgDIAEoCzIRLmJlcnRoLnYxLlNhbmRib3hIABIXCg1zYW5kYm94X2VuZGVkGAQgASgJSAASMQoObG9jYWxfc25hcHNob3QYBSABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90SAASHgoUbG9jYWxfc25hcHNob3RfZW5kZWQYBiABKAlIABIiCgZzeW5jZWQYByABKAsyEC5iZXJ0aC52MS5TeW5jZWRIABIgCgVzd2VlcBgIIAEoCzIPLmJlcnRoLnYxLlN3ZWVwSAASKgoHcmVmdXNlZBgJIAEoCzIXLmJlcnRoLnYxLlJlcG9ydFJlZnVzZWRIABIpCgZvdXRwdXQYCiABKAsyFy5iZXJ0aC52MS5PdXRwdXRSZXF1ZXN0SAASKgoGc2VhcmNoGAsgASgLMhguYmVydGgudjEuU25hcHNob3RTZWFyY2hIAEIJCgdtZXNzYWdlIvYBCgVIZWxsbxIOCgZ3b3JrZXIYASABKAkSEgoKd29ya2VyX3VpZBgCIAEoCRITCgtpbmNhcm5hdGlvbhgDIAEoAxISCgpwcm9jZXNzX2lkGAQgASgJEg8KB2F0dGVtcHQYBSABKAMSFgoOc25hcHNob3Rfc3RvcmUYBiABKAkSEwoLc2FuZGJveF9pZHMYByADKAkSFQoNc2FuZGJveF9jbGFzcxgIIAEoCRIRCglsZWRnZXJfaWQYCSABKAkSEAoIZmVhdHVyZXMYCiADKAkSJgoHd2FybmluZxgLIAEoCzIVLmJlcnRoLnYxLkhvc3RXYXJuaW5nIi4KC0hvc3RXYXJuaW5nEg4KBnJlYXNvbhgBIAEoCRIPCgdtZXNzYWdlGAIgASgJImQKB1dlbGNvbWUSEgoKd29ya2VyX3VpZBgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoAxIdChVoZWFydGJlYXRfaW50ZXJ2YWxfbXMYAyABKAUSEQoJbGVkZ2VyX2lkGAQgASgJIggKBlN5bmNlZCIgCglIZWFydGJlYXQSEwoLc2FuZGJveF9pZHMYASADKAkixgIKB1NhbmRib3gSCgoCaWQYASABKAkSIAoFYWN0b3IYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhEKCWFjdG9yX3VpZBgDIAEoCRIjCgRnb2FsGAQgASgOMhUuYmVydGgudjEuU2FuZGJveEdvYWwSJwoIdGVtcGxhdGUYBSABKAsyFS5hdGVhcGkuQWN0b3JUZW1wbGF0ZRIkCglyZXNvdXJjZXMYBiABKAsyES5hdGVhcGkuUmVzb3VyY2VzEiYKB3Jlc3RvcmUYByABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAggASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSEQoJcmVzaXplX2lkGAkgASgJEiYKB3NhbHZhZ2UYCiABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZiJECgxSZXNpemVSZXBvcnQSEgoKc2FuZGJveF9pZBgBIAEoCRIRCglyZXNpemVfaWQYAiABKAkSDQoFZXJyb3IYAyABKAkitwEKC1NuYXBzaG90UmVmEgwKBHV1aWQYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoBRINCgVsb2NhbBgDIAEoCBIqCghmaWRlbGl0eRgEIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5EhoKEmFjdG9yX3RlbXBsYXRlX3VpZBgFIAEoCRIvCg9zYW5kYm94X3J1bnRpbWUYBiABKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUimAIKDVNhbmRib3hSZXBvcnQSCgoCaWQYASABKAkSJQoFcGhhc2UYAiABKA4yFi5iZXJ0aC52MS5TYW5kYm94UGhhc2USDgoGcmVhc29uGAMgASgJEg8KB21lc3NhZ2UYBCABKAkSDwoHYWRkcmVzcxgFIAEoCRIUCgx3b3JrZXJfZmF1bHQYBiABKAgSFQoNc25hcHNob3RfdXVpZBgHIAEoCRIqCghmaWRlbGl0eRgIIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5EhQKDHNuYXBzaG90X3VyaRgJIAEoCRIjCgRnb2FsGAogASgOMhUuYmVydGgudjEuU2FuZGJveEdvYWwSDgoGb3V0cHV0GAsgASgMIhsKCFByb2dyZXNzEg8KB3N1YmplY3QYASABKAkiXgoNTG9jYWxTbmFwc2hvdBIRCglhY3Rvcl91aWQYASABKAkSJwoIc25hcHNob3QYAiABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIRCgl1cGxvYWRfaWQYAyABKAkiXQoMVXBsb2FkUmVwb3J0EhUKDXNuYXBzaG90X3V1aWQYASABKAkSEQoJdXBsb2FkX2lkGAIgASgJEhQKDHNuYXBzaG90X3VyaRgDIAEoCRINCgVlcnJvchgEIAEoCSI4CgVTd2VlcBIRCglhY3Rvcl91aWQYASABKAkSHAoUa2VlcF9mcm9tX2dlbmVyYXRpb24YAiABKAUiMQoNUmVwb3J0UmVmdXNlZBIPCgdzdWJqZWN0GAEgASgJEg8KB21lc3NhZ2UYAiABKAkiQgoNT3V0cHV0UmVxdWVzdBIKCgJpZBgBIAEoCRISCgpzYW5kYm94X2lkGAIgASgJEhEKCW1heF9ieXRlcxgDIAEoBSI5CgxPdXRwdXRSZXBvcnQSCgoCaWQYASABKAkSDgoGb3V0cHV0GAIgASgMEg0KBWVycm9yGAMgASgJIi8KDlNuYXBzaG90U2VhcmNoEgoKAmlkGAEgASgJEhEKCWFjdG9yX3VpZBgCIAEoCSJdChRTbmFwc2hvdFNlYXJjaFJlcG9ydBIKCgJpZBgBIAEoCRIqCglzbmFwc2hvdHMYAiADKAsyFy5iZXJ0aC52MS5Gb3VuZFNuYXBzaG90Eg0KBWVycm9yGAMgASgJIkUKDUZvdW5kU25hcHNob3QSJwoIc25hcHNob3QYASABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhILCgN1cmkYAiABKAkqdwoLU2FuZGJveEdvYWwSHAoYU0FOREJPWF9HT0FMX1VOU1BFQ0lGSUVEEAASGAoUU0FOREJPWF9HT0FMX1JVTk5JTkcQARIWChJTQU5EQk9YX0dPQUxfU0FWRUQQAhIYChRTQU5EQk9YX0dPQUxfU1RPUFBFRBADKs4BCgxTYW5kYm94UGhhc2USHQoZU0FOREJPWF9QSEFTRV9VTlNQRUNJRklFRBAAEhkKFVNBTkRCT1hfUEhBU0VfV09SS0lORxABEhcKE1NBTkRCT1hfUEhBU0VfUkVBRFkQAhIYChRTQU5EQk9YX1BIQVNFX0ZBSUxFRBADEhcKE1NBTkRCT1hfUEhBU0VfU0FWRUQQBBIdChlTQU5EQk9YX1BIQVNFX1NBVkVfRkFJTEVEEAUSGQoVU0FOREJPWF9QSEFTRV9TVE9QUEVEEAYyTwoMQWdlbnRTZXJ2aWNlEj8KBkF0dGFjaBIXLmJlcnRoLnYxLkF0dGFjaFJlcXVlc3QaGC5iZXJ0aC52MS5BdHRhY2hSZXNwb25zZSgBMAFiBnByb3RvMw", [file_ateapi_common, file_ateapi_template]);
 
 /**
  * @generated from message berth.v1.AttachRequest
@@ -69,6 +69,18 @@ export type AttachRequest = Message<"berth.v1.AttachRequest"> & {
      */
     value: OutputReport;
     case: "output";
+  } | {
+    /**
+     * @generated from field: berth.v1.Progress progress = 8;
+     */
+    value: Progress;
+    case: "progress";
+  } | {
+    /**
+     * @generated from field: berth.v1.SnapshotSearchReport search = 9;
+     */
+    value: SnapshotSearchReport;
+    case: "search";
   } | { case: undefined; value?: undefined };
 };
 
@@ -154,6 +166,12 @@ export type AttachResponse = Message<"berth.v1.AttachResponse"> & {
      */
     value: OutputRequest;
     case: "output";
+  } | {
+    /**
+     * @generated from field: berth.v1.SnapshotSearch search = 11;
+     */
+    value: SnapshotSearch;
+    case: "search";
   } | { case: undefined; value?: undefined };
 };
 
@@ -234,6 +252,22 @@ export type Hello = Message<"berth.v1.Hello"> & {
    * @generated from field: string ledger_id = 9;
    */
   ledgerId: string;
+
+  /**
+   * What the agent can do besides the basics: at most 64 words. An actor that needs one goes to no agent that
+   * lacks it. `snapshot-streams` reads, writes and sweeps snapshots of format 2. `salvage` does duty 8, and
+   * answers a SnapshotSearch.
+   *
+   * @generated from field: repeated string features = 10;
+   */
+  features: string[];
+
+  /**
+   * What this host will lose or fail at, and how to mend it. It becomes the worker's `Degraded` condition.
+   *
+   * @generated from field: berth.v1.HostWarning warning = 11;
+   */
+  warning?: HostWarning | undefined;
 };
 
 /**
@@ -242,6 +276,34 @@ export type Hello = Message<"berth.v1.Hello"> & {
  */
 export const HelloSchema: GenMessage<Hello> = /*@__PURE__*/
   messageDesc(file_berth_v1_agent, 2);
+
+/**
+ * A fault of a worker's host that does not stop its agent.
+ *
+ * @generated from message berth.v1.HostWarning
+ */
+export type HostWarning = Message<"berth.v1.HostWarning"> & {
+  /**
+   * One word in UpperCamelCase.
+   *
+   * @generated from field: string reason = 1;
+   */
+  reason: string;
+
+  /**
+   * At most 1,000 characters.
+   *
+   * @generated from field: string message = 2;
+   */
+  message: string;
+};
+
+/**
+ * Describes the message berth.v1.HostWarning.
+ * Use `create(HostWarningSchema)` to create a new message.
+ */
+export const HostWarningSchema: GenMessage<HostWarning> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 3);
 
 /**
  * Says that the stream is now the worker's current one.
@@ -277,7 +339,7 @@ export type Welcome = Message<"berth.v1.Welcome"> & {
  * Use `create(WelcomeSchema)` to create a new message.
  */
 export const WelcomeSchema: GenMessage<Welcome> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 3);
+  messageDesc(file_berth_v1_agent, 4);
 
 /**
  * Says that all that the worker should have has been sent.
@@ -292,7 +354,7 @@ export type Synced = Message<"berth.v1.Synced"> & {
  * Use `create(SyncedSchema)` to create a new message.
  */
 export const SyncedSchema: GenMessage<Synced> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 4);
+  messageDesc(file_berth_v1_agent, 5);
 
 /**
  * A sign of life.
@@ -314,7 +376,7 @@ export type Heartbeat = Message<"berth.v1.Heartbeat"> & {
  * Use `create(HeartbeatSchema)` to create a new message.
  */
 export const HeartbeatSchema: GenMessage<Heartbeat> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 5);
+  messageDesc(file_berth_v1_agent, 6);
 
 /**
  * One run of one actor. Each resume makes a new one.
@@ -378,6 +440,14 @@ export type Sandbox = Message<"berth.v1.Sandbox"> & {
    * @generated from field: string resize_id = 9;
    */
   resizeId: string;
+
+  /**
+   * With the goal STOPPED: the run has ended badly, and its volumes are to be written to this durable snapshot,
+   * whose uuid is the sandbox's id. The sandbox may have no booking any more.
+   *
+   * @generated from field: berth.v1.SnapshotRef salvage = 10;
+   */
+  salvage?: SnapshotRef | undefined;
 };
 
 /**
@@ -385,7 +455,7 @@ export type Sandbox = Message<"berth.v1.Sandbox"> & {
  * Use `create(SandboxSchema)` to create a new message.
  */
 export const SandboxSchema: GenMessage<Sandbox> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 6);
+  messageDesc(file_berth_v1_agent, 7);
 
 /**
  * The outcome of changing a running sandbox's size.
@@ -416,7 +486,7 @@ export type ResizeReport = Message<"berth.v1.ResizeReport"> & {
  * Use `create(ResizeReportSchema)` to create a new message.
  */
 export const ResizeReportSchema: GenMessage<ResizeReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 7);
+  messageDesc(file_berth_v1_agent, 8);
 
 /**
  * Names one snapshot of an actor.
@@ -447,6 +517,18 @@ export type SnapshotRef = Message<"berth.v1.SnapshotRef"> & {
    * @generated from field: ateapi.SnapshotFidelity fidelity = 4;
    */
   fidelity: SnapshotFidelity;
+
+  /**
+   * What the actor ran as. The agent fills these in and keeps them with the snapshot, for a SnapshotSearch.
+   *
+   * @generated from field: string actor_template_uid = 5;
+   */
+  actorTemplateUid: string;
+
+  /**
+   * @generated from field: ateapi.SandboxRuntime sandbox_runtime = 6;
+   */
+  sandboxRuntime?: SandboxRuntime | undefined;
 };
 
 /**
@@ -454,7 +536,7 @@ export type SnapshotRef = Message<"berth.v1.SnapshotRef"> & {
  * Use `create(SnapshotRefSchema)` to create a new message.
  */
 export const SnapshotRefSchema: GenMessage<SnapshotRef> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 8);
+  messageDesc(file_berth_v1_agent, 9);
 
 /**
  * What the agent sees of a sandbox.
@@ -473,7 +555,8 @@ export type SandboxReport = Message<"berth.v1.SandboxReport"> & {
   phase: SandboxPhase;
 
   /**
-   * One word in UpperCamelCase, such as `ProbePending`, for WORKING, FAILED and SAVE_FAILED.
+   * One word in UpperCamelCase, such as `ProbePending`, for WORKING, FAILED and SAVE_FAILED. With SAVED, why
+   * less was taken than was asked for: `Unsupported` or `CheckpointFailed`. With STOPPED, `SalvageFailed`.
    *
    * @generated from field: string reason = 3;
    */
@@ -502,7 +585,7 @@ export type SandboxReport = Message<"berth.v1.SandboxReport"> & {
   workerFault: boolean;
 
   /**
-   * With SAVED and SAVE_FAILED: the uuid of `save`.
+   * With SAVED and SAVE_FAILED: the uuid of `save`. With STOPPED: that of `salvage`, if one was asked for.
    *
    * @generated from field: string snapshot_uuid = 7;
    */
@@ -516,7 +599,7 @@ export type SandboxReport = Message<"berth.v1.SandboxReport"> & {
   fidelity: SnapshotFidelity;
 
   /**
-   * With SAVED, for a durable snapshot: where it is.
+   * With SAVED, for a durable snapshot, and with STOPPED, for a salvage that was written: where it is.
    *
    * @generated from field: string snapshot_uri = 9;
    */
@@ -529,6 +612,13 @@ export type SandboxReport = Message<"berth.v1.SandboxReport"> & {
    * @generated from field: berth.v1.SandboxGoal goal = 10;
    */
   goal: SandboxGoal;
+
+  /**
+   * With FAILED, and with STOPPED after a salvage: the end of the workload's output. The server keeps 64 KiB.
+   *
+   * @generated from field: bytes output = 11;
+   */
+  output: Uint8Array;
 };
 
 /**
@@ -536,7 +626,28 @@ export type SandboxReport = Message<"berth.v1.SandboxReport"> & {
  * Use `create(SandboxReportSchema)` to create a new message.
  */
 export const SandboxReportSchema: GenMessage<SandboxReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 9);
+  messageDesc(file_berth_v1_agent, 10);
+
+/**
+ * Says that a pull, a save, a restore or an upload has moved more bytes, which puts off its deadline.
+ *
+ * @generated from message berth.v1.Progress
+ */
+export type Progress = Message<"berth.v1.Progress"> & {
+  /**
+   * The sandbox's id or, for an upload, the snapshot's uuid.
+   *
+   * @generated from field: string subject = 1;
+   */
+  subject: string;
+};
+
+/**
+ * Describes the message berth.v1.Progress.
+ * Use `create(ProgressSchema)` to create a new message.
+ */
+export const ProgressSchema: GenMessage<Progress> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 11);
 
 /**
  * A paused actor's snapshot, which the worker is to keep.
@@ -567,7 +678,7 @@ export type LocalSnapshot = Message<"berth.v1.LocalSnapshot"> & {
  * Use `create(LocalSnapshotSchema)` to create a new message.
  */
 export const LocalSnapshotSchema: GenMessage<LocalSnapshot> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 10);
+  messageDesc(file_berth_v1_agent, 12);
 
 /**
  * The outcome of copying a local snapshot to the snapshot store.
@@ -605,7 +716,7 @@ export type UploadReport = Message<"berth.v1.UploadReport"> & {
  * Use `create(UploadReportSchema)` to create a new message.
  */
 export const UploadReportSchema: GenMessage<UploadReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 11);
+  messageDesc(file_berth_v1_agent, 13);
 
 /**
  * Asks for an actor's outdated snapshots, whole or partial, to be removed from the snapshot store. It may go
@@ -632,7 +743,7 @@ export type Sweep = Message<"berth.v1.Sweep"> & {
  * Use `create(SweepSchema)` to create a new message.
  */
 export const SweepSchema: GenMessage<Sweep> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 12);
+  messageDesc(file_berth_v1_agent, 14);
 
 /**
  * Says that a report changed nothing because what it speaks of has ended.
@@ -658,7 +769,7 @@ export type ReportRefused = Message<"berth.v1.ReportRefused"> & {
  * Use `create(ReportRefusedSchema)` to create a new message.
  */
 export const ReportRefusedSchema: GenMessage<ReportRefused> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 13);
+  messageDesc(file_berth_v1_agent, 15);
 
 /**
  * Asks for the end of a sandbox's output. Unlike the rest it is sent once: if it is lost, the caller asks again.
@@ -687,7 +798,7 @@ export type OutputRequest = Message<"berth.v1.OutputRequest"> & {
  * Use `create(OutputRequestSchema)` to create a new message.
  */
 export const OutputRequestSchema: GenMessage<OutputRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 14);
+  messageDesc(file_berth_v1_agent, 16);
 
 /**
  * The answer to an OutputRequest.
@@ -718,7 +829,90 @@ export type OutputReport = Message<"berth.v1.OutputReport"> & {
  * Use `create(OutputReportSchema)` to create a new message.
  */
 export const OutputReportSchema: GenMessage<OutputReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 15);
+  messageDesc(file_berth_v1_agent, 17);
+
+/**
+ * Asks which of an actor's snapshots in the snapshot store are whole. It is sent once, as an OutputRequest is.
+ *
+ * @generated from message berth.v1.SnapshotSearch
+ */
+export type SnapshotSearch = Message<"berth.v1.SnapshotSearch"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string actor_uid = 2;
+   */
+  actorUid: string;
+};
+
+/**
+ * Describes the message berth.v1.SnapshotSearch.
+ * Use `create(SnapshotSearchSchema)` to create a new message.
+ */
+export const SnapshotSearchSchema: GenMessage<SnapshotSearch> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 18);
+
+/**
+ * The answer to a SnapshotSearch.
+ *
+ * @generated from message berth.v1.SnapshotSearchReport
+ */
+export type SnapshotSearchReport = Message<"berth.v1.SnapshotSearchReport"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * Those that pass their checksums: the 16 of the highest generations.
+   *
+   * @generated from field: repeated berth.v1.FoundSnapshot snapshots = 2;
+   */
+  snapshots: FoundSnapshot[];
+
+  /**
+   * Why the store could not be searched, in at most 1,000 characters. Empty on success.
+   *
+   * @generated from field: string error = 3;
+   */
+  error: string;
+};
+
+/**
+ * Describes the message berth.v1.SnapshotSearchReport.
+ * Use `create(SnapshotSearchReportSchema)` to create a new message.
+ */
+export const SnapshotSearchReportSchema: GenMessage<SnapshotSearchReport> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 19);
+
+/**
+ * A whole snapshot in the snapshot store.
+ *
+ * @generated from message berth.v1.FoundSnapshot
+ */
+export type FoundSnapshot = Message<"berth.v1.FoundSnapshot"> & {
+  /**
+   * Its fidelity is what it holds.
+   *
+   * @generated from field: berth.v1.SnapshotRef snapshot = 1;
+   */
+  snapshot?: SnapshotRef | undefined;
+
+  /**
+   * @generated from field: string uri = 2;
+   */
+  uri: string;
+};
+
+/**
+ * Describes the message berth.v1.FoundSnapshot.
+ * Use `create(FoundSnapshotSchema)` to create a new message.
+ */
+export const FoundSnapshotSchema: GenMessage<FoundSnapshot> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 20);
 
 /**
  * What a sandbox should come to.
@@ -746,7 +940,7 @@ export enum SandboxGoal {
   SAVED = 2,
 
   /**
-   * Gone, with nothing saved. One that the agent does not know is STOPPED already.
+   * Gone, with nothing saved but any `salvage`. One that the agent does not know is STOPPED already.
    *
    * @generated from enum value: SANDBOX_GOAL_STOPPED = 3;
    */
@@ -836,6 +1030,8 @@ export const SandboxPhaseSchema: GenEnum<SandboxPhase> = /*@__PURE__*/
  *  6. Send a Heartbeat at the Welcome's interval, and give up a stream that is silent for three of them.
  *  7. Keep the Welcome's ledger_id beside the local snapshots before obeying the stream. After the reason
  *     LEDGER_MISMATCH the server is on another database: remove nothing, create no worker, and keep trying.
+ *  8. With the feature `salvage`: keep the volumes of a run that ends unsaved until its goal is STOPPED. Then
+ *     write them to `salvage` if that is set, and otherwise remove them.
  *
  * The server's duties:
  *  1. Answer the Hello with a Welcome, every Sandbox and LocalSnapshot of the worker, and Synced. Then send

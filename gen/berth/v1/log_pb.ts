@@ -50,7 +50,7 @@ export type GetActorLogsResponse = Message<"berth.v1.GetActorLogsResponse"> & {
   output: Uint8Array;
 
   /**
-   * For a CRASHED actor, in place of `output`: why it crashed, with the last of its output.
+   * For a CRASHED actor: why it crashed.
    *
    * @generated from field: string crash_message = 2;
    */
@@ -65,7 +65,7 @@ export const GetActorLogsResponseSchema: GenMessage<GetActorLogsResponse> = /*@_
   messageDesc(file_berth_v1_log, 1);
 
 /**
- * What actors write. Berth keeps no history of it: an agent holds the end of the present run's.
+ * What actors write. An agent holds the end of the present run's, and the ledger the end of a crashed run's.
  *
  * @generated from service berth.v1.LogService
  */

@@ -5,7 +5,7 @@ import { z } from "zod";
 import type { Resources } from "../../../gen/ateapi/common_pb.js";
 import { parseQuantity, toUnits } from "../../domain/quantity.js";
 import { codeOf, ignoring } from "../host/files.js";
-import { waitFor } from "./host-tool.js";
+import { waitFor } from "../host/run-tool.js";
 import { mountTable } from "./mounts.js";
 
 const CONTROLLERS = ["cpu", "memory", "pids"] as const;

@@ -5,7 +5,7 @@ import { writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
 import { bootId, processRow, sendSignal } from "../host/process-table.js";
-import { runTool, toolEnvironment, waitFor } from "./host-tool.js";
+import { runTool, toolEnvironment, waitFor } from "../host/run-tool.js";
 import { relayProcess } from "./oci-spec.js";
 import type { OciRuntime } from "./runtimes.js";
 

@@ -2,7 +2,7 @@ import { stat } from "node:fs/promises";
 import { machine } from "node:os";
 import type { Runtime } from "../driver.js";
 import { findProgram } from "../host/programs.js";
-import { runTool } from "./host-tool.js";
+import { runTool } from "../host/run-tool.js";
 import type { OciRuntime } from "./runtimes.js";
 
 /** Raised when the sandbox's mounts change, since a checkpoint is restored only into the same ones. */

@@ -3,7 +3,7 @@ import { mkdir, readFile, realpath, symlink, writeFile } from "node:fs/promises"
 import { join, sep } from "node:path";
 import { z } from "zod";
 import { ignoring, removeTree } from "../host/files.js";
-import { runTool } from "./host-tool.js";
+import { runTool } from "../host/run-tool.js";
 import { DIGEST, type ImageReference } from "./image-reference.js";
 
 /** Time for a few gigabytes over a modest link, for each of copying and unpacking. */

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { chmod, mkdir } from "node:fs/promises";
 import { join, relative } from "node:path";
-import { runTool } from "./host-tool.js";
+import { runTool } from "../host/run-tool.js";
 
 /** Made in the sandbox's own layer, where they hide any link that the image has in their place. */
 const MOUNT_POINTS = ["proc", "sys", "dev", "tmp", ".berth"];

@@ -13,7 +13,7 @@ import { messageOf } from "../messages.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
 import { Cgroup } from "./cgroup.js";
 import { Container, isAlive, killMonitor, type Monitor, MONITOR_GRACE_MS } from "./container.js";
-import { waitFor } from "./host-tool.js";
+import { waitFor } from "../host/run-tool.js";
 import type { Image } from "./image-cache.js";
 import { OutputLog } from "./output-log.js";
 import { Relay } from "./relay.js";

@@ -3,7 +3,7 @@ import { Socket } from "node:net";
 import { join } from "node:path";
 import { codeOf, PRIVATE_FILE } from "../host/files.js";
 import { OutputTail } from "../host/output-tail.js";
-import { runTool } from "./host-tool.js";
+import { runTool } from "../host/run-tool.js";
 
 /** A file is set aside once it has this much, in place of the one before, so two hold any `berth logs`. */
 const FILE_BYTES_MAX = 256 * 1024;

@@ -3,7 +3,7 @@ import { chmod, copyFile, mkdir, readdir, rename, writeFile } from "node:fs/prom
 import { basename, join } from "node:path";
 import { removeTree } from "../host/files.js";
 import { findProgram } from "../host/programs.js";
-import { runTool } from "./host-tool.js";
+import { runTool } from "../host/run-tool.js";
 
 /** Where a sandbox sees the tools, read-only, and the directory for the relay's socket. */
 export const TOOLS_MOUNT = "/.berth/bin";

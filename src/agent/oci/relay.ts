@@ -10,7 +10,7 @@ import { ignoring } from "../host/files.js";
 import { OutputTail } from "../host/output-tail.js";
 import { messageOf } from "../messages.js";
 import type { Container } from "./container.js";
-import { waitFor } from "./host-tool.js";
+import { waitFor } from "../host/run-tool.js";
 import { SOCKETS_MOUNT, toolCommand } from "./relay-tools.js";
 
 /** Each is a process in the sandbox, and two descriptors in the agent. Further ones are closed at once. */

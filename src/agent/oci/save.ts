@@ -14,7 +14,7 @@ import {
   type Monitor,
   MONITOR_GRACE_MS,
 } from "./container.js";
-import { waitFor } from "./host-tool.js";
+import { waitFor } from "../host/run-tool.js";
 import type { OciRuntime } from "./runtimes.js";
 
 export interface SaveHost {

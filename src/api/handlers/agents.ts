@@ -18,10 +18,23 @@ import {
 const SANDBOX_IDS_MAX = 80_000;
 /** The server may adopt a Hello's incarnation and count on from it, which must never overflow an int64. */
 const INCARNATION_MAX = 2n ** 62n;
+/** The same for a generation that an agent has found, and an int32. */
+const GENERATION_MAX = 2 ** 30;
+const FEATURES_MAX = 64;
+const FOUND_SNAPSHOTS_MAX = 16;
 
 const sandboxId = z.string().regex(/^[\w.-]{1,64}$/, "must be an id that the server has sent");
 const sandboxIds = list(sandboxId, SANDBOX_IDS_MAX);
 const snapshotUri = text(2048);
+const reason = z.string().regex(/^[A-Za-z0-9]{0,64}$/, "must be one word of at most 64 letters and digits");
+const foundSnapshot = z.object({
+  snapshot: z.object({
+    uuid: sandboxId,
+    generation: z.int().min(1).max(GENERATION_MAX),
+    actorTemplateUid: optionalUid,
+  }),
+  uri: snapshotUri,
+});
 
 const RULES = {
   hello: z.object({
@@ -33,13 +46,15 @@ const RULES = {
     sandboxIds,
     sandboxClass: optionalDnsLabel,
     ledgerId: optionalUid,
+    features: list(dnsLabel, FEATURES_MAX),
+    warning: z.object({ reason, message: text(1000) }).optional(),
   }),
   heartbeat: z.object({ sandboxIds }),
   sandbox: z
     .object({
       id: sandboxId,
       phase: z.custom<SandboxPhase>(),
-      reason: z.string().regex(/^[A-Za-z0-9]{0,64}$/, "must be one word of at most 64 letters and digits"),
+      reason,
       address: z.string().regex(/^[\w.:[\]-]{0,261}$/, "must be HOST:PORT"),
       fidelity: z.custom<SnapshotFidelity>(),
       snapshotUri,
@@ -56,6 +71,8 @@ const RULES = {
   upload: z.object({ snapshotUuid: uid, uploadId: uid, snapshotUri }),
   resize: z.object({ sandboxId, resizeId: uid }),
   output: z.object({ id: uid, error: text(1000) }),
+  progress: z.object({ subject: sandboxId }),
+  search: z.object({ id: uid, snapshots: list(foundSnapshot, FOUND_SNAPSHOTS_MAX), error: text(1000) }),
   swept: z.object({ actorUid: uid }),
 };
 

@@ -14,7 +14,7 @@ import type { Toleration } from "../../../ateapi/template_pb.js";
 import { file_ateapi_template } from "../../../ateapi/template_pb.js";
 import type { ActorAssignment } from "../../../ateapi/worker_pb.js";
 import { file_ateapi_worker } from "../../../ateapi/worker_pb.js";
-import type { LocalSnapshot, OutputReport, OutputRequest, SandboxGoal, SnapshotRef, Sweep } from "../../v1/agent_pb.js";
+import type { LocalSnapshot, OutputReport, OutputRequest, SandboxGoal, SnapshotRef, SnapshotSearch, SnapshotSearchReport, Sweep } from "../../v1/agent_pb.js";
 import { file_berth_v1_agent } from "../../v1/agent_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -22,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/store/v1/store.proto.
  */
 export const file_berth_store_v1_store: GenFile = /*@__PURE__*/
-  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIoUCCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplImQKBlJlc2l6ZRIKCgJpZBgBIAEoCRIkCglyZXNvdXJjZXMYAiABKAsyES5hdGVhcGkuUmVzb3VyY2VzEigKDWJvb2tlZF9iZWZvcmUYAyABKAsyES5hdGVhcGkuUmVzb3VyY2VzIroBCgZXYWl0ZXISIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg0KBXBsYWNlGAIgASgBEicKB3RpY2tldHMYAyADKAsyFi5iZXJ0aC5zdG9yZS52MS5UaWNrZXQSGAoQYWxsb3dfY29sZF9zdGFydBgEIAEoCBIOCgZyZWFzb24YBSABKAkSLAoGZGVtYW5kGAYgASgLMhwuYmVydGguc3RvcmUudjEuU3RvcmVkRGVtYW5kIjUKBlRpY2tldBIKCgJpZBgBIAEoCRIPCgdyZXBsaWNhGAIgASgJEg4KBmR1ZV9tcxgDIAEoASL+AQoMU3RvcmVkRGVtYW5kEhUKDXNhbmRib3hfY2xhc3MYASABKAkSJgoGbGFiZWxzGAIgAygLMhYuYXRlYXBpLkF0dHJpYnV0ZUVudHJ5EicKC3RvbGVyYXRpb25zGAMgAygLMhIuYXRlYXBpLlRvbGVyYXRpb24SJAoJcmVzb3VyY2VzGAQgASgLMhEuYXRlYXBpLlJlc291cmNlcxIOCgZob2xkZXIYBSABKAkSDQoFc3RvcmUYBiABKAkSKQoJbWVtb3J5X29mGAcgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEhYKDnBsYWNlbWVudF9vbmx5GAggASgIInsKBk1lbWJlchIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEcG9vbBgCIAEoCRIhCgVzdGF0ZRgDIAEoDjISLmF0ZWFwaS5BY3RvclN0YXRlEg4KBndvcmtlchgEIAEoCRIOCgZkZXRhaWwYBSABKAkiUQoFQ2xhaW0SHwoEcG9vbBgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSCgoCaWQYAiABKAkSDQoFYWN0b3IYAyABKAkSDAoEY29sZBgEIAEoCCJ7CglPcGVyYXRpb24SIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiIKBHZlcmIYAiABKA4yFC5iZXJ0aC5zdG9yZS52MS5WZXJiEg4KBmR1ZV9tcxgDIAEoARIYChBhbGxvd19jb2xkX3N0YXJ0GAQgASgIIlAKBVRpbWVyEg4KBndvcmtlchgBIAEoCRInCgRraW5kGAIgASgOMhkuYmVydGguc3RvcmUudjEuVGltZXJLaW5kEg4KBmR1ZV9tcxgDIAEoASJjCgdIb2xkaW5nEg4KBndvcmtlchgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSJgoFbG9jYWwYAyABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90IikKBUNyYXNoEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiJJCghMZWZ0b3ZlchINCgVzdG9yZRgBIAEoCRIeCgVzd2VlcBgCIAEoCzIPLmJlcnRoLnYxLlN3ZWVwEg4KBndvcmtlchgDIAEoCSJ8CghRdWVzdGlvbhIOCgZ3b3JrZXIYASABKAkSKAoHcmVxdWVzdBgCIAEoCzIXLmJlcnRoLnYxLk91dHB1dFJlcXVlc3QSDgoGZHVlX21zGAMgASgBEiYKBmFuc3dlchgEIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydCK8AQoFQ2xvY2sSDgoGbm93X21zGAEgASgBEjgKCnJlbmV3ZWRfbXMYAiADKAsyJC5iZXJ0aC5zdG9yZS52MS5DbG9jay5SZW5ld2VkTXNFbnRyeRIRCglsZWRnZXJfaWQYAyABKAkSEgoKcGxhY2VtZW50cxgEIAEoARIQCghyZWZ1c2FscxgFIAEoARowCg5SZW5ld2VkTXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBIk4KBVVzYWdlEhAKCGF0ZXNwYWNlGAEgASgJEiMKCHRlbXBsYXRlGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZhY3RvcnMYAyABKAUqggEKBFZlcmISFAoQVkVSQl9VTlNQRUNJRklFRBAAEg8KC1ZFUkJfUkVTVU1FEAESEAoMVkVSQl9TVVNQRU5EEAISDgoKVkVSQl9QQVVTRRADEg8KC1ZFUkJfUkVWRVJUEAQSDwoLVkVSQl9ERUxFVEUQBRIPCgtWRVJCX1JFU0laRRAGKm0KCVRpbWVyS2luZBIaChZUSU1FUl9LSU5EX1VOU1BFQ0lGSUVEEAASEwoPVElNRVJfS0lORF9MT1NFEAESFgoSVElNRVJfS0lORF9VTkJFTkNIEAISFwoTVElNRVJfS0lORF9FVkFDVUFURRADYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
+  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIoUCCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplImQKBlJlc2l6ZRIKCgJpZBgBIAEoCRIkCglyZXNvdXJjZXMYAiABKAsyES5hdGVhcGkuUmVzb3VyY2VzEigKDWJvb2tlZF9iZWZvcmUYAyABKAsyES5hdGVhcGkuUmVzb3VyY2VzIroBCgZXYWl0ZXISIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg0KBXBsYWNlGAIgASgBEicKB3RpY2tldHMYAyADKAsyFi5iZXJ0aC5zdG9yZS52MS5UaWNrZXQSGAoQYWxsb3dfY29sZF9zdGFydBgEIAEoCBIOCgZyZWFzb24YBSABKAkSLAoGZGVtYW5kGAYgASgLMhwuYmVydGguc3RvcmUudjEuU3RvcmVkRGVtYW5kIjUKBlRpY2tldBIKCgJpZBgBIAEoCRIPCgdyZXBsaWNhGAIgASgJEg4KBmR1ZV9tcxgDIAEoASKQAgoMU3RvcmVkRGVtYW5kEhUKDXNhbmRib3hfY2xhc3MYASABKAkSJgoGbGFiZWxzGAIgAygLMhYuYXRlYXBpLkF0dHJpYnV0ZUVudHJ5EicKC3RvbGVyYXRpb25zGAMgAygLMhIuYXRlYXBpLlRvbGVyYXRpb24SJAoJcmVzb3VyY2VzGAQgASgLMhEuYXRlYXBpLlJlc291cmNlcxIOCgZob2xkZXIYBSABKAkSDQoFc3RvcmUYBiABKAkSKQoJbWVtb3J5X29mGAcgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEhYKDnBsYWNlbWVudF9vbmx5GAggASgIEhAKCGZlYXR1cmVzGAkgAygJInsKBk1lbWJlchIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEcG9vbBgCIAEoCRIhCgVzdGF0ZRgDIAEoDjISLmF0ZWFwaS5BY3RvclN0YXRlEg4KBndvcmtlchgEIAEoCRIOCgZkZXRhaWwYBSABKAkiUQoFQ2xhaW0SHwoEcG9vbBgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSCgoCaWQYAiABKAkSDQoFYWN0b3IYAyABKAkSDAoEY29sZBgEIAEoCCKQAQoJT3BlcmF0aW9uEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIiCgR2ZXJiGAIgASgOMhQuYmVydGguc3RvcmUudjEuVmVyYhIOCgZkdWVfbXMYAyABKAESGAoQYWxsb3dfY29sZF9zdGFydBgEIAEoCBITCgtleHRlbmRlZF9tcxgFIAEoASJQCgVUaW1lchIOCgZ3b3JrZXIYASABKAkSJwoEa2luZBgCIAEoDjIZLmJlcnRoLnN0b3JlLnYxLlRpbWVyS2luZBIOCgZkdWVfbXMYAyABKAEiYwoHSG9sZGluZxIOCgZ3b3JrZXIYASABKAkSIAoFYWN0b3IYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiYKBWxvY2FsGAMgASgLMhcuYmVydGgudjEuTG9jYWxTbmFwc2hvdCIpCgVDcmFzaBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiPwoLQ3Jhc2hPdXRwdXQSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg4KBm91dHB1dBgCIAEoDCKLAQoIRW5kZWRSdW4SDgoGd29ya2VyGAEgASgJEhIKCnNhbmRib3hfaWQYAiABKAkSIAoFYWN0b3IYAyABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhEKCWFjdG9yX3VpZBgEIAEoCRImCgdzYWx2YWdlGAUgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYiWwoITGVmdG92ZXISDQoFc3RvcmUYASABKAkSHgoFc3dlZXAYAiABKAsyDy5iZXJ0aC52MS5Td2VlcBIOCgZ3b3JrZXIYAyABKAkSEAoIZmVhdHVyZXMYBCADKAki1QEKCFF1ZXN0aW9uEg4KBndvcmtlchgBIAEoCRIoCgdyZXF1ZXN0GAIgASgLMhcuYmVydGgudjEuT3V0cHV0UmVxdWVzdBIOCgZkdWVfbXMYAyABKAESJgoGYW5zd2VyGAQgASgLMhYuYmVydGgudjEuT3V0cHV0UmVwb3J0EigKBnNlYXJjaBgFIAEoCzIYLmJlcnRoLnYxLlNuYXBzaG90U2VhcmNoEi0KBWZvdW5kGAYgASgLMh4uYmVydGgudjEuU25hcHNob3RTZWFyY2hSZXBvcnQivAEKBUNsb2NrEg4KBm5vd19tcxgBIAEoARI4CgpyZW5ld2VkX21zGAIgAygLMiQuYmVydGguc3RvcmUudjEuQ2xvY2suUmVuZXdlZE1zRW50cnkSEQoJbGVkZ2VyX2lkGAMgASgJEhIKCnBsYWNlbWVudHMYBCABKAESEAoIcmVmdXNhbHMYBSABKAEaMAoOUmVuZXdlZE1zRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgBOgI4ASJOCgVVc2FnZRIQCghhdGVzcGFjZRgBIAEoCRIjCgh0ZW1wbGF0ZRgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDgoGYWN0b3JzGAMgASgFKoIBCgRWZXJiEhQKEFZFUkJfVU5TUEVDSUZJRUQQABIPCgtWRVJCX1JFU1VNRRABEhAKDFZFUkJfU1VTUEVORBACEg4KClZFUkJfUEFVU0UQAxIPCgtWRVJCX1JFVkVSVBAEEg8KC1ZFUkJfREVMRVRFEAUSDwoLVkVSQl9SRVNJWkUQBiptCglUaW1lcktpbmQSGgoWVElNRVJfS0lORF9VTlNQRUNJRklFRBAAEhMKD1RJTUVSX0tJTkRfTE9TRRABEhYKElRJTUVSX0tJTkRfVU5CRU5DSBACEhcKE1RJTUVSX0tJTkRfRVZBQ1VBVEUQA2IGcHJvdG8z", [file_ateapi_actor, file_ateapi_common, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
 
 /**
  * One entry of the change log: the changes of one commit, in order, each with a revision of its own.
@@ -292,6 +292,11 @@ export type StoredDemand = Message<"berth.store.v1.StoredDemand"> & {
    * @generated from field: bool placement_only = 8;
    */
   placementOnly: boolean;
+
+  /**
+   * @generated from field: repeated string features = 9;
+   */
+  features: string[];
 };
 
 /**
@@ -403,6 +408,13 @@ export type Operation = Message<"berth.store.v1.Operation"> & {
    * @generated from field: bool allow_cold_start = 4;
    */
   allowColdStart: boolean;
+
+  /**
+   * How much later `due_ms` is than it first was, because the agent has reported progress.
+   *
+   * @generated from field: double extended_ms = 5;
+   */
+  extendedMs: number;
 };
 
 /**
@@ -492,6 +504,71 @@ export const CrashSchema: GenMessage<Crash> = /*@__PURE__*/
   messageDesc(file_berth_store_v1_store, 12);
 
 /**
+ * The end of a CRASHED actor's output. It is apart from the actor, which lists and watches send whole.
+ *
+ * @generated from message berth.store.v1.CrashOutput
+ */
+export type CrashOutput = Message<"berth.store.v1.CrashOutput"> & {
+  /**
+   * @generated from field: ateapi.ObjectRef actor = 1;
+   */
+  actor?: ObjectRef | undefined;
+
+  /**
+   * @generated from field: bytes output = 2;
+   */
+  output: Uint8Array;
+};
+
+/**
+ * Describes the message berth.store.v1.CrashOutput.
+ * Use `create(CrashOutputSchema)` to create a new message.
+ */
+export const CrashOutputSchema: GenMessage<CrashOutput> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 13);
+
+/**
+ * A run whose files are still on its worker. It lasts until the agent has saved or removed them.
+ *
+ * @generated from message berth.store.v1.EndedRun
+ */
+export type EndedRun = Message<"berth.store.v1.EndedRun"> & {
+  /**
+   * @generated from field: string worker = 1;
+   */
+  worker: string;
+
+  /**
+   * @generated from field: string sandbox_id = 2;
+   */
+  sandboxId: string;
+
+  /**
+   * @generated from field: ateapi.ObjectRef actor = 3;
+   */
+  actor?: ObjectRef | undefined;
+
+  /**
+   * @generated from field: string actor_uid = 4;
+   */
+  actorUid: string;
+
+  /**
+   * What to save them as. Absent if they are to be removed.
+   *
+   * @generated from field: berth.v1.SnapshotRef salvage = 5;
+   */
+  salvage?: SnapshotRef | undefined;
+};
+
+/**
+ * Describes the message berth.store.v1.EndedRun.
+ * Use `create(EndedRunSchema)` to create a new message.
+ */
+export const EndedRunSchema: GenMessage<EndedRun> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 14);
+
+/**
  * Outdated snapshots that no agent has yet confirmed removing.
  *
  * @generated from message berth.store.v1.Leftover
@@ -513,6 +590,13 @@ export type Leftover = Message<"berth.store.v1.Leftover"> & {
    * @generated from field: string worker = 3;
    */
   worker: string;
+
+  /**
+   * What an agent needs in order to find all of them.
+   *
+   * @generated from field: repeated string features = 4;
+   */
+  features: string[];
 };
 
 /**
@@ -520,7 +604,7 @@ export type Leftover = Message<"berth.store.v1.Leftover"> & {
  * Use `create(LeftoverSchema)` to create a new message.
  */
 export const LeftoverSchema: GenMessage<Leftover> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 13);
+  messageDesc(file_berth_store_v1_store, 15);
 
 /**
  * A request on its way to an agent, which may be attached to another replica.
@@ -534,6 +618,8 @@ export type Question = Message<"berth.store.v1.Question"> & {
   worker: string;
 
   /**
+   * Either this or `search`.
+   *
    * @generated from field: berth.v1.OutputRequest request = 2;
    */
   request?: OutputRequest | undefined;
@@ -551,6 +637,18 @@ export type Question = Message<"berth.store.v1.Question"> & {
    * @generated from field: berth.v1.OutputReport answer = 4;
    */
   answer?: OutputReport | undefined;
+
+  /**
+   * @generated from field: berth.v1.SnapshotSearch search = 5;
+   */
+  search?: SnapshotSearch | undefined;
+
+  /**
+   * As `answer`, for `search`.
+   *
+   * @generated from field: berth.v1.SnapshotSearchReport found = 6;
+   */
+  found?: SnapshotSearchReport | undefined;
 };
 
 /**
@@ -558,7 +656,7 @@ export type Question = Message<"berth.store.v1.Question"> & {
  * Use `create(QuestionSchema)` to create a new message.
  */
 export const QuestionSchema: GenMessage<Question> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 14);
+  messageDesc(file_berth_store_v1_store, 16);
 
 /**
  * Time that passes only while some server can commit. It is kept beside the revision, outside the change log.
@@ -603,7 +701,7 @@ export type Clock = Message<"berth.store.v1.Clock"> & {
  * Use `create(ClockSchema)` to create a new message.
  */
 export const ClockSchema: GenMessage<Clock> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 15);
+  messageDesc(file_berth_store_v1_store, 17);
 
 /**
  * How many actors of one atespace use one template, so that nothing has to count the actors.
@@ -632,7 +730,7 @@ export type Usage = Message<"berth.store.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 16);
+  messageDesc(file_berth_store_v1_store, 18);
 
 /**
  * @generated from enum berth.store.v1.Verb

@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process";
+import { readFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** The tools take milliseconds, so this only catches one that hangs. */
@@ -8,6 +9,7 @@ const TOOL_OUTPUT_BYTES_MAX = 4 * 2 ** 20;
 /** The pause between looks is a tenth of the time waited so far, within these bounds. */
 const PAUSE_MS_MIN = 2;
 const PAUSE_MS_MAX = 100;
+const ADVANCE_POLL_MS = 250;
 
 /** The agent's own variables would change what a runtime does: `NOTIFY_SOCKET` has runc mount that socket. */
 export function toolEnvironment(): NodeJS.ProcessEnv {
@@ -19,6 +21,8 @@ export interface ToolOptions {
   readonly env?: NodeJS.ProcessEnv;
   readonly signal?: AbortSignal;
   readonly timeoutMs?: number;
+  /** Called now and then for as long as the program keeps reading or writing. */
+  readonly advanced?: () => void;
 }
 
 /** Runs a program with no shell, and gives its output. It settles only once the program has ended. */
@@ -27,13 +31,14 @@ export function runTool(
   args: readonly string[],
   options: ToolOptions = {},
 ): Promise<Buffer> {
-  const { cwd, env = toolEnvironment(), signal, timeoutMs = TOOL_TIMEOUT_MS } = options;
+  const { cwd, env = toolEnvironment(), signal, timeoutMs = TOOL_TIMEOUT_MS, advanced } = options;
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
     const bounds = { timeout: timeoutMs, killSignal: "SIGKILL", maxBuffer: TOOL_OUTPUT_BYTES_MAX } as const;
     const kill = (): void => void child.kill("SIGKILL");
     const child = execFile(program, args, { cwd, env, encoding: "buffer", ...bounds }, (error, out, said) => {
       signal?.removeEventListener("abort", kill);
+      unwatch?.();
       const fault = error?.killed ? `no result within ${timeoutMs / 1000} s` : plainly(said.toString());
       if (!error) resolve(out);
       else if (signal?.aborted) reject(signal.reason as Error);
@@ -42,8 +47,20 @@ export function runTool(
           new Error(`${program}: ${fault || `it ended with ${error.signal ?? error.code ?? "an error"}`}`),
         );
     });
+    const unwatch = advanced && watchAdvance(() => readFile(`/proc/${child.pid ?? 0}/io`, "utf8"), advanced);
     signal?.addEventListener("abort", kill);
   });
+}
+
+/** Calls `advanced` whenever `measure` has changed, until the function that it returns is called. */
+export function watchAdvance(measure: () => Promise<string | number>, advanced: () => void): () => void {
+  let last: string | number | undefined;
+  const compare = (now: string | number): void => {
+    if (now !== last) advanced();
+    last = now;
+  };
+  const timer = setInterval(() => void measure().then(compare, () => undefined), ADVANCE_POLL_MS);
+  return () => clearInterval(timer);
 }
 
 /** Looks until `look` gives something. For what the kernel and the runtimes announce in no other way. */

@@ -1,0 +1,15 @@
+import type { Worker } from "../../gen/ateapi/worker_pb.js";
+
+/** Reads, writes and sweeps snapshots of format 2. */
+export const SNAPSHOT_STREAMS = "snapshot-streams";
+/** Saves the volumes of a run that has ended badly, and searches its store for snapshots. */
+export const SALVAGE = "salvage";
+
+export function hasFeatures(worker: Worker, features: readonly string[]): boolean {
+  return features.every((feature) => worker.status?.agent?.features.includes(feature));
+}
+
+/** What another agent needs in order to restore or sweep the snapshots that this worker's agent writes. */
+export function snapshotFeaturesOf(worker: Worker): string[] {
+  return hasFeatures(worker, [SNAPSHOT_STREAMS]) ? [SNAPSHOT_STREAMS] : [];
+}
