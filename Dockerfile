@@ -16,6 +16,7 @@ FROM node:${NODE_VERSION}-bookworm-slim AS base
 COPY LICENSE package.json /app/
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
+COPY src/agent/oci/tunnel.pl /app/src/agent/oci/
 RUN ln -s /app/dist/src/cli/main.js /usr/local/bin/berth && install -d -o 1000 -g 1000 /data
 
 # The image's `node` user, by number, since Kubernetes' runAsNonRoot cannot verify a name.
@@ -36,9 +37,8 @@ CMD ["serve"]
 # A worker for the gvisor and runc drivers. Run it privileged, since it makes namespaces, mounts and cgroups.
 FROM base AS sandbox-worker
 USER 0:0
-RUN apt-get update \
-    && apt-get install -y --no-install-recommends busybox-static ca-certificates runc runsc skopeo socat umoci \
-    && rm -rf /var/lib/apt/lists/*
+COPY deploy/install-sandbox-programs /app/deploy/
+RUN bash /app/deploy/install-sandbox-programs && rm -rf /var/lib/apt/lists/*
 WORKDIR /data
 # An agent has no health port.
 HEALTHCHECK NONE
