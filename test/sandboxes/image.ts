@@ -19,7 +19,7 @@ const COUNTER = `#!/bin/sh
 echo "started with $* in $PWD"
 mkfifo /tmp/ask /tmp/answer
 exec 3<>/tmp/ask 4<>/tmp/answer
-httpd -p 8080 -h /www
+httpd -p \${PORT:-8080} -h /www
 count=0
 while read -r word <&3 && [ "$word" != quit ]; do
   count=$((count + 1))
@@ -28,16 +28,27 @@ done
 `;
 const CGI = '#!/bin/sh\nprintf "Content-Type: text/plain\\r\\n\\r\\n"\n';
 
+interface ImageOptions {
+  tag?: string;
+  user?: string;
+  /** What `/ready` answers. */
+  edition?: string;
+  /** More flags for `umoci config`. */
+  config?: string[];
+}
+
 /**
  * Adds a busybox image to an OCI layout, which it makes if need be, and gives the image's digest. The image
  * serves `GET /ready`, `GET /cgi-bin/count` and `POST /cgi-bin/run`, which runs its body as a script.
  */
-export function buildTestImage(layout: string, { tag = "latest", user = "app", edition = "1" } = {}): string {
+export function buildTestImage(layout: string, options: ImageOptions = {}): string {
+  const { tag = "latest", user = "app", edition = "1" } = options;
   const root = mkdtempSync(join(tmpdir(), "berth-image-"));
   const umoci = (...args: string[]) => execFileSync("umoci", args, { stdio: "pipe" });
   const files = {
     "bin/counter": COUNTER,
     "etc/passwd": "root:x:0:0::/:/bin/sh\napp:x:1000:1000::/www:/bin/sh\n",
+    "etc/group": "root:x:0:\napp:x:1000:\nstaff:x:50:\n",
     "www/ready": edition,
     "www/cgi-bin/count": `${CGI}echo >/tmp/ask\nhead -n 1 /tmp/answer\n`,
     "www/cgi-bin/run": `${CGI}eval "$(head -c "$CONTENT_LENGTH")" 2>&1\n`,
@@ -61,8 +72,21 @@ export function buildTestImage(layout: string, { tag = "latest", user = "app", e
       workingdir: "/www",
       user,
     };
-    umoci("config", ...image, ...Object.entries(config).map(([key, value]) => `--config.${key}=${value}`));
+    const flags = Object.entries(config).map(([key, value]) => `--config.${key}=${value}`);
+    umoci("config", ...image, ...flags, ...(options.config ?? []));
     return digestOfTag(layout, tag);
+  } finally {
+    rmSync(root, { recursive: true });
+  }
+}
+
+/** Adds a layer to the tag `latest`, of what a script makes in an empty directory. */
+export function addLayer(layout: string, script: string): void {
+  const root = mkdtempSync(join(tmpdir(), "berth-layer-"));
+  try {
+    const pack = `mkdir tree; cd tree; ${script}; tar -cf ../layer.tar --numeric-owner *`;
+    execFileSync("sh", ["-ec", pack], { cwd: root });
+    execFileSync("umoci", ["raw", "add-layer", "--image", `${layout}:latest`, join(root, "layer.tar")]);
   } finally {
     rmSync(root, { recursive: true });
   }

@@ -6,28 +6,15 @@ import { ImageCache, UNUSED_IMAGES_MAX } from "../../src/agent/oci/image-cache.j
 import { parseImageReference } from "../../src/agent/oci/image-reference.js";
 import { conditionsOf } from "../support/driver.js";
 import { buildTestImage } from "./image.js";
+import { startRegistry } from "./registry.js";
 import { test } from "./support.js";
 
 const NO_SUCH_DIGEST = `sha256:${"0".repeat(64)}`;
 
 test("starts share one pull from a registry, which needs TLS unless the agent is told", async ({ host }) => {
-  const storage = { filesystem: { rootdirectory: host.path("registry") } };
-  writeFileSync(
-    host.path("registry.yml"),
-    JSON.stringify({ version: "0.1", storage, http: { addr: "127.0.0.1:0" } }),
-  );
-  const registry = host.spawn("docker-registry", ["serve", host.path("registry.yml")]);
-  await expect.poll(registry.output).toContain("listening on");
-  const address = /listening on (127\.0\.0\.1:\d+)/.exec(registry.output())![1]!;
-  const image = `${address}/team/counter`;
-  const push = [
-    "copy",
-    "--dest-tls-verify=false",
-    "--format=v2s2",
-    `oci:${host.images}/counter:latest`,
-    `docker://${image}`,
-  ];
-  await host.spawn("skopeo", push).exited;
+  const registry = await startRegistry(host);
+  const { address } = registry;
+  const image = await registry.push("counter:latest", "team/counter", "--format=v2s2");
   await Promise.all([
     host.agent("r", "runc", { BERTH_INSECURE_REGISTRY: address }),
     host.agent("g", "gvisor"),
@@ -46,7 +33,7 @@ test("starts share one pull from a registry, which needs TLS unless the agent is
     );
   await registry.kill("SIGTERM");
   await host.running("pinned", "runc", { image: `${image}@sha256:${hex}` });
-  expect(host.list("r", "oci-images")).toEqual([hex]);
+  expect(host.list("r", "oci-images")).toEqual([hex, "tags.json"]);
 });
 
 test("a bad image or template crashes the actor with its cause, and the worker goes on", async ({
@@ -57,6 +44,9 @@ test("a bad image or template crashes the actor with its cause, and the worker g
   const healthy = conditionsOf(await berth.getWorker("w"));
   buildTestImage(host.path("private"));
   symlinkSync(host.path("private"), join(host.images, "link"));
+  host.buildImage("mainframe", { config: ["--architecture=s390x"] });
+  host.buildImage("windows", { config: ["--os=windows"] });
+  host.buildImage("stranger", { user: "stranger" });
   host.buildImage("damaged");
   const blobs = join(host.images, "damaged/blobs/sha256");
   for (const name of readdirSync(blobs))
@@ -67,6 +57,9 @@ test("a bad image or template crashes the actor with its cause, and the worker g
     [{ image: `dir:${host.path("private")}` }, /^ImageInvalid/],
     [{ image: "oci:../private" }, /^ImageInvalid/],
     [{ image: "oci:/private" }, /^ImageInvalid/],
+    [{ image: "oci:mainframe" }, /^ImagePullFailed: .*built for linux\/s390x, and this worker is linux\//],
+    [{ image: "oci:windows" }, /^ImagePullFailed: .*built for windows\//],
+    [{ image: "oci:stranger" }, /^ImagePullFailed: .*unable to find user stranger/],
     [{ image: "oci:link" }, /^ImagePullFailed: .*has no layout link/],
     [{ image: "oci:counter:none" }, /^ImagePullFailed: .*no tag none/],
     [{ image: `oci:counter@${NO_SUCH_DIGEST}` }, /^ImagePullFailed: .*no manifest/],

@@ -8,20 +8,15 @@ import { PRIVATE_DIRECTORY, removeTree } from "../host/files.js";
 import { messageOf } from "../messages.js";
 import { Turns } from "../host/turns.js";
 import type { ImageReference } from "./image-reference.js";
-import {
-  type ImageSettings,
-  type ImageSources,
-  pullImage,
-  readSettings,
-  resolveTag,
-} from "./image-source.js";
+import { hasExactEnv, type ImageSettings, readSettings, writeSettings } from "./image-settings.js";
+import { fetchConfig, type ImageSources, pullImage } from "./image-source.js";
+import { ImageTags, OPTIONAL_ANSWER_TIMEOUT_MS } from "./image-tags.js";
 
 /** Besides those in use. Enough for the templates that come and go on one worker. */
 export const UNUSED_IMAGES_MAX = 8;
 /** More would only share the same link and disk. */
 const PULLS_AT_ONCE_MAX = 3;
-/** A burst of starts asks the registry once, and a tag that has moved is noticed soon. */
-const TAG_MEMORY_MS = 30_000;
+const TAGS_FILE = "tags.json";
 
 /** An unpacked image, which stays until it is released. Nothing may write to `rootfs`. */
 export interface Image {
@@ -31,20 +26,35 @@ export interface Image {
   release(): Promise<void>;
 }
 
+interface Pull {
+  readonly done: Promise<void>;
+  readonly abort: AbortController;
+  /** The starts that wait for it. */
+  readonly tasks: Set<Task>;
+}
+
 /** Unpacked images, each in a directory that is named for its digest only once it is whole. */
 export class ImageCache {
   readonly #directory: string;
   readonly #sources: ImageSources;
   /** How many hold each digest, with the one that was released longest ago first. */
   readonly #holders = new Map<string, number>();
-  readonly #tags = new Map<string, Promise<string>>();
-  readonly #pulls = new Map<string, { readonly done: Promise<void>; readonly abort: AbortController }>();
+  readonly #tags: ImageTags;
+  readonly #pulls = new Map<string, Pull>();
+  /** The starts of each pull that has yet to get its turn. */
+  readonly #queued = new Set<Pull["tasks"]>();
+  /** Has an entry only for an image that an earlier release cached, so it cannot outgrow what was found at `open`. */
+  readonly #corrections = new Map<string, Promise<void>>();
   readonly #turns = new Turns(PULLS_AT_ONCE_MAX);
   readonly #closed = new AbortController();
 
   private constructor(directory: string, sources: ImageSources) {
     this.#directory = directory;
     this.#sources = sources;
+    this.#tags = new ImageTags(join(directory, TAGS_FILE), sources, {
+      isCached: (digest) => existsSync(this.#directoryOf(digest)),
+      signal: this.#closed.signal,
+    });
   }
 
   static async open(directory: string, sources: ImageSources): Promise<ImageCache> {
@@ -52,22 +62,27 @@ export class ImageCache {
     await mkdir(directory, { recursive: true, mode: PRIVATE_DIRECTORY });
     for (const name of await readdir(directory)) {
       if (/^[\da-f]{64}$/.test(name)) cache.#holders.set(`sha256:${name}`, 0);
-      else await removeTree(join(directory, name));
+      else if (name !== TAGS_FILE) await removeTree(join(directory, name));
     }
     return cache;
   }
 
-  async acquire(reference: ImageReference, { signal, progress }: Task): Promise<Image> {
+  async acquire(reference: ImageReference, task: Task): Promise<Image> {
+    const { signal, progress } = task;
     let release: Image["release"] | undefined;
     try {
-      const digest = reference.digest ?? (await unlessAborted(this.#resolve(reference), signal));
+      const digest = reference.digest ?? (await unlessAborted(this.#tags.resolve(reference), signal));
       release = this.hold(digest);
       const directory = this.#directoryOf(digest);
       if (!existsSync(directory)) {
         progress("PullingImage", `pulling ${reference.text}`);
-        await unlessAborted(this.#pull(reference, digest), signal);
+        const { done, tasks } = this.#pull(reference, digest);
+        tasks.add(task);
+        await unlessAborted(done, signal).finally(() => tasks.delete(task));
       }
+      if (!(await hasExactEnv(directory))) await unlessAborted(this.#correct(reference, digest), signal);
       const settings = await readSettings(directory);
+      if (!reference.digest) this.#tags.remember(reference, digest);
       return { digest, rootfs: join(directory, "bundle/rootfs"), settings, release };
     } catch (error) {
       await release?.();
@@ -88,43 +103,58 @@ export class ImageCache {
     this.#closed.abort();
     const pulls = [...this.#pulls.values()];
     for (const { abort } of pulls) abort.abort();
-    await Promise.allSettled(pulls.map(({ done }) => done));
+    await Promise.allSettled([...pulls.map(({ done }) => done), ...this.#corrections.values()]);
   }
 
-  #resolve(reference: ImageReference): Promise<string> {
-    const known = this.#tags.get(reference.text);
-    if (known) return known;
-    const digest = resolveTag(reference, this.#sources, AbortSignal.any([this.#closed.signal]));
-    if (!reference.registry) return digest;
-    const forget = (): void => void this.#tags.delete(reference.text);
-    this.#tags.set(reference.text, digest);
-    digest.then(() => setTimeout(forget, TAG_MEMORY_MS).unref(), forget);
-    return digest;
-  }
-
-  #pull(reference: ImageReference, digest: string): Promise<void> {
+  #pull(reference: ImageReference, digest: string): Pull {
     const shared = this.#pulls.get(digest);
-    if (shared && !shared.abort.signal.aborted) return shared.done;
+    if (shared && !shared.abort.signal.aborted) return shared;
     const abort = new AbortController();
     const { signal } = abort;
+    const tasks = new Set<Task>();
+    // Progress here also brings the turn of each queued pull nearer. It does nothing for one that has stalled.
+    const advanced = (): void => {
+      for (const waiting of [tasks, ...this.#queued]) for (const task of waiting) task.advanced?.();
+    };
     const fetch = async (): Promise<void> => {
+      this.#queued.delete(tasks);
       await shared?.done.catch(() => undefined);
       if (existsSync(this.#directoryOf(digest))) return;
-      const directory = this.#scratch();
-      await mkdir(directory, PRIVATE_DIRECTORY);
-      try {
-        await pullImage(reference, digest, this.#sources, { directory, signal });
-        await rename(directory, this.#directoryOf(digest));
+      await this.#inScratch(async (cwd) => {
+        await pullImage(reference, digest, this.#sources, { cwd, signal, advanced });
+        await rename(cwd, this.#directoryOf(digest));
         this.#holders.set(digest, this.#holders.get(digest) ?? 0);
-      } finally {
-        await removeTree(directory);
-      }
+      });
     };
+    this.#queued.add(tasks);
     const done = this.#turns.take(fetch, signal).finally(() => {
+      this.#queued.delete(tasks);
       if (this.#pulls.get(digest)?.abort === abort) this.#pulls.delete(digest);
     });
-    this.#pulls.set(digest, { done, abort });
-    return done;
+    const pull = { done, abort, tasks };
+    this.#pulls.set(digest, pull);
+    return pull;
+  }
+
+  /**
+   * An earlier release kept umoci's environment in place of the image's, so the source is asked for that again.
+   * A cached image must start without its source, so each agent process tries once and ignores a failure.
+   */
+  #correct(reference: ImageReference, digest: string): Promise<void> {
+    const correct = async (cwd: string): Promise<void> => {
+      const options = { cwd, signal: this.#closed.signal, timeoutMs: OPTIONAL_ANSWER_TIMEOUT_MS };
+      const config = await fetchConfig(reference, digest, this.#sources, options);
+      await writeSettings(this.#directoryOf(digest), config);
+    };
+    const correction = this.#corrections.get(digest) ?? this.#inScratch(correct).catch(() => undefined);
+    this.#corrections.set(digest, correction);
+    return correction;
+  }
+
+  async #inScratch(work: (directory: string) => Promise<void>): Promise<void> {
+    const directory = this.#scratch();
+    await mkdir(directory, PRIVATE_DIRECTORY);
+    await work(directory).finally(() => removeTree(directory));
   }
 
   async #release(digest: string): Promise<void> {

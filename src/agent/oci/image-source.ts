@@ -3,30 +3,31 @@ import { mkdir, readFile, realpath, symlink, writeFile } from "node:fs/promises"
 import { join, sep } from "node:path";
 import { z } from "zod";
 import { ignoring, removeTree } from "../host/files.js";
-import { runTool } from "../host/run-tool.js";
+import { runTool, type ToolOptions } from "../host/run-tool.js";
+import { messageOf } from "../messages.js";
 import { DIGEST, type ImageReference } from "./image-reference.js";
+import {
+  checkPlatform,
+  type ImageConfig,
+  imageConfigSchema,
+  readJson,
+  writeSettings,
+} from "./image-settings.js";
 
-/** Time for a few gigabytes over a modest link, for each of copying and unpacking. */
-const PULL_TIMEOUT_MS = 10 * 60_000;
+export type { ImageSettings } from "./image-settings.js";
+
+/** The longest that the server waits for a start that makes progress. It gives up a stalled one much sooner. */
+const PULL_TIMEOUT_MS = 60 * 60_000;
 const TAG_ANNOTATION = "org.opencontainers.image.ref.name";
-const SETTINGS_FILE = "settings.json";
+/** How skopeo words a request that got no answer, or one of "try later". No image's name can match. */
+const OUTAGE =
+  /Get "https?:|no result within|unexpected EOF|(?:status|StatusCode|registry):? (?:429|5\d\d)\b|too many requests|toomanyrequests: /;
 
 const descriptor = z.object({
   digest: z.string().regex(DIGEST),
   annotations: z.record(z.string(), z.string()).optional(),
 });
 const indexSchema = z.object({ manifests: z.array(descriptor).nullable() });
-const words = z.array(z.string()).nullish();
-const configSchema = z.object({ config: z.object({ Entrypoint: words, Cmd: words }).nullish() });
-const processSchema = z.object({
-  env: z.array(z.string()),
-  cwd: z.string(),
-  user: z.object({ uid: z.int(), gid: z.int(), additionalGids: z.array(z.int()).optional() }),
-});
-const settingsSchema = processSchema.extend({ entrypoint: z.array(z.string()), cmd: z.array(z.string()) });
-
-/** How an image asks to be run. */
-export type ImageSettings = z.infer<typeof settingsSchema>;
 
 /** Where the operator lets images come from, besides registries that have TLS. */
 export interface ImageSources {
@@ -38,13 +39,13 @@ export interface ImageSources {
 export async function resolveTag(
   reference: ImageReference,
   sources: ImageSources,
-  signal: AbortSignal,
+  options: ToolOptions,
 ): Promise<string> {
   const { registry, path, tag } = reference;
   if (registry) {
     const args = ["inspect", "--raw", `--tls-verify=${needsTls(registry, sources)}`];
     const name = `docker://${registry}/${path}:${tag}`;
-    return digestOf(await runTool("skopeo", [...args, name], { env: process.env, signal }));
+    return digestOf(await runTool("skopeo", [...args, name], { ...options, env: process.env }));
   }
   const { manifests } = await readJson(join(await layoutOf(reference, sources), "index.json"), indexSchema);
   const found = manifests?.find(({ annotations }) => annotations?.[TAG_ANNOTATION] === tag);
@@ -52,30 +53,57 @@ export async function resolveTag(
   return found.digest;
 }
 
-/** Fills an empty directory with `bundle/rootfs` and the settings. skopeo and umoci check every digest. */
+/** Whether `resolveTag` failed for want of an answer, and not because the answer was no. */
+export function isOutage(error: unknown): boolean {
+  // skopeo lists the failures of a registry's mirrors before the registry's own.
+  return OUTAGE.test(messageOf(error).replace(/\(Mirrors also failed: .*\]\)/s, ""));
+}
+
+/** Fills the empty directory `cwd` with `bundle/rootfs` and the settings. skopeo and umoci check every digest. */
 export async function pullImage(
   reference: ImageReference,
   digest: string,
   sources: ImageSources,
-  { directory, signal }: { directory: string; signal: AbortSignal },
+  work: ToolOptions & { cwd: string },
 ): Promise<void> {
-  const { registry, path } = reference;
-  const options = { cwd: directory, signal, timeoutMs: PULL_TIMEOUT_MS };
-  if (!registry) await viewByDigest(await layoutOf(reference, sources), digest, join(directory, "view"));
-  const source = registry
-    ? [`--src-tls-verify=${needsTls(registry, sources)}`, `docker://${registry}/${path}@${digest}`]
-    : ["oci:view"];
-  const copy = ["copy", "--quiet", "--remove-signatures", ...source, "oci:copy:image"];
-  await runTool("skopeo", copy, { ...options, env: process.env });
+  const options = { ...work, timeoutMs: PULL_TIMEOUT_MS };
+  const { name, tls } = await sourceOf(reference, digest, sources, work.cwd);
+  // umoci cannot unpack zstd. Layers that are gzip already are copied as they are.
+  const flags = ["--quiet", "--remove-signatures", "--dest-compress-format=gzip", `--src-tls-verify=${tls}`];
+  await runTool("skopeo", ["copy", ...flags, name, "oci:copy:image"], { ...options, env: process.env });
+  const config = await configIn(join(work.cwd, "copy"));
+  checkPlatform(config);
   await runTool("umoci", ["unpack", "--image", "copy:image", "bundle"], options);
-  await writeFile(join(directory, SETTINGS_FILE), JSON.stringify(await unpackedSettings(directory)));
-  for (const name of ["view", "copy"]) await removeTree(join(directory, name));
+  await writeSettings(work.cwd, config);
+  for (const name of ["view", "copy"]) await removeTree(join(work.cwd, name));
   // A cached image is trusted from now on, also after a power cut.
   await runTool("sync", ["--file-system", "."], options);
 }
 
-export function readSettings(directory: string): Promise<ImageSettings> {
-  return readJson(join(directory, SETTINGS_FILE), settingsSchema);
+/** An image's configuration without its layers. `cwd` is an empty directory to work in. */
+export async function fetchConfig(
+  reference: ImageReference,
+  digest: string,
+  sources: ImageSources,
+  options: ToolOptions & { cwd: string },
+): Promise<ImageConfig> {
+  const { name, tls } = await sourceOf(reference, digest, sources, options.cwd);
+  const args = ["inspect", "--config", `--tls-verify=${tls}`, name];
+  const output = await runTool("skopeo", args, { ...options, env: process.env });
+  return imageConfigSchema.parse(JSON.parse(output.toString()));
+}
+
+/** The image as skopeo, run in `cwd`, names it. */
+async function sourceOf(
+  reference: ImageReference,
+  digest: string,
+  sources: ImageSources,
+  cwd: string,
+): Promise<{ name: string; tls: boolean }> {
+  const { registry, path } = reference;
+  if (registry) return { name: `docker://${registry}/${path}@${digest}`, tls: needsTls(registry, sources) };
+  await viewByDigest(await layoutOf(reference, sources), digest, join(cwd, "view"));
+  return { name: "oci:view", tls: true };
 }
 
 function needsTls(registry: string, { insecureRegistries = [] }: ImageSources): boolean {
@@ -102,20 +130,13 @@ async function viewByDigest(layout: string, digest: string, view: string): Promi
   await writeFile(join(view, "index.json"), JSON.stringify({ schemaVersion: 2, manifests }));
 }
 
-/** umoci looks the user up in the image, but joins the entrypoint and its arguments, which a template may part. */
-async function unpackedSettings(directory: string): Promise<ImageSettings> {
-  const copy = join(directory, "copy");
-  const index = await readJson(join(copy, "index.json"), z.object({ manifests: z.tuple([descriptor]) }));
-  const manifest = await readJson(blobIn(copy, index.manifests[0].digest), z.object({ config: descriptor }));
-  const { config } = await readJson(blobIn(copy, manifest.config.digest), configSchema);
-  const bundle = await readJson(join(directory, "bundle/config.json"), z.object({ process: processSchema }));
-  return { ...bundle.process, entrypoint: config?.Entrypoint ?? [], cmd: config?.Cmd ?? [] };
-}
-
-async function readJson<Shape>(path: string, schema: z.ZodType<Shape>): Promise<Shape> {
-  const { data, error } = schema.safeParse(JSON.parse(await readFile(path, "utf8")));
-  if (error) throw new Error(`${path} is not as the OCI specification has it: ${z.prettifyError(error)}`);
-  return data;
+async function configIn(layout: string): Promise<ImageConfig> {
+  const index = await readJson(join(layout, "index.json"), z.object({ manifests: z.tuple([descriptor]) }));
+  const manifest = await readJson(
+    blobIn(layout, index.manifests[0].digest),
+    z.object({ config: descriptor }),
+  );
+  return readJson(blobIn(layout, manifest.config.digest), imageConfigSchema);
 }
 
 function blobIn(layout: string, digest: string): string {

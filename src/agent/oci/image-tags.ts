@@ -1,0 +1,92 @@
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { z } from "zod";
+import { DIGEST, type ImageReference } from "./image-reference.js";
+import { type ImageSources, isOutage, resolveTag } from "./image-source.js";
+
+/** A burst of starts asks the registry once, and a tag that has moved is noticed soon. */
+const TAG_MEMORY_MS = 30_000;
+/** Far more than a worker has images. The file is written whole, so it must stay small. */
+export const KNOWN_TAGS_MAX = 1024;
+/** A start that can do without the registry's answer must not spend its whole deadline on waiting for it. */
+export const OPTIONAL_ANSWER_TIMEOUT_MS = 10_000;
+
+const fileSchema = z.array(z.tuple([z.string(), z.string().regex(DIGEST)]));
+
+interface Cache {
+  readonly isCached: (digest: string) => boolean;
+  /** Aborts when the cache closes. */
+  readonly signal: AbortSignal;
+}
+
+/** Turns tags into digests, and keeps each tag's last one in a file for when its registry is down. */
+export class ImageTags {
+  readonly #file: string;
+  readonly #sources: ImageSources;
+  readonly #cache: Cache;
+  readonly #lookups = new Map<string, Promise<string>>();
+  /** The last digest of each tag, with the one that was used longest ago first. */
+  readonly #known: Map<string, string>;
+
+  constructor(file: string, sources: ImageSources, cache: Cache) {
+    this.#file = file;
+    this.#sources = sources;
+    this.#cache = cache;
+    try {
+      this.#known = new Map(fileSchema.parse(JSON.parse(readFileSync(file, "utf8"))));
+    } catch {
+      this.#known = new Map();
+    }
+  }
+
+  resolve(reference: ImageReference): Promise<string> {
+    const name = nameOf(reference);
+    const recent = this.#lookups.get(name);
+    if (recent) return recent;
+    const digest = this.#lookUp(reference);
+    if (!reference.registry) return digest;
+    const forget = (): void => void this.#lookups.delete(name);
+    this.#lookups.set(name, digest);
+    digest.then(() => setTimeout(forget, TAG_MEMORY_MS).unref(), forget);
+    return digest;
+  }
+
+  /** Call it once the image is cached, so that a pull that fails does not displace the digest before it. */
+  remember(reference: ImageReference, digest: string): void {
+    if (!reference.registry) return;
+    const name = nameOf(reference);
+    const last = this.#known.get(name);
+    this.#known.delete(name);
+    this.#known.set(name, digest);
+    for (const old of [...this.#known.keys()].slice(0, -KNOWN_TAGS_MAX)) this.#known.delete(old);
+    if (last !== digest) this.#save();
+  }
+
+  async #lookUp(reference: ImageReference): Promise<string> {
+    const last = this.#known.get(nameOf(reference));
+    const fallback = last && this.#cache.isCached(last) ? last : undefined;
+    const signal = AbortSignal.any([this.#cache.signal]);
+    const timeoutMs = fallback ? OPTIONAL_ANSWER_TIMEOUT_MS : undefined;
+    try {
+      return await resolveTag(reference, this.#sources, { signal, timeoutMs });
+    } catch (error) {
+      signal.throwIfAborted();
+      if (fallback && isOutage(error)) return fallback;
+      // A tag that was withdrawn must not come back with the next outage.
+      if (!isOutage(error) && this.#known.delete(nameOf(reference))) this.#save();
+      throw error;
+    }
+  }
+
+  #save(): void {
+    try {
+      writeFileSync(`${this.#file}.partial`, JSON.stringify([...this.#known]));
+      renameSync(`${this.#file}.partial`, this.#file);
+    } catch {
+      // The file only helps in an outage after a restart, which is no reason to fail this start.
+    }
+  }
+}
+
+function nameOf({ registry = "", path, tag }: ImageReference): string {
+  return `${registry}/${path}:${tag}`;
+}
