@@ -9,21 +9,29 @@ import { probeFailure } from "../../src/agent/host/probe.js";
 import { Bundle } from "../../src/agent/oci/bundle.js";
 import { Cgroup, type CgroupPlace, findCgroups } from "../../src/agent/oci/cgroup.js";
 import { runTool, toolEnvironment } from "../../src/agent/host/run-tool.js";
-import { relayProcess } from "../../src/agent/oci/oci-spec.js";
-import { SOCKETS_MOUNT, toolCommand } from "../../src/agent/oci/relay-tools.js";
+import { TUNNEL_PROCESS } from "../../src/agent/oci/oci-spec.js";
+import { type Relay, startRelay } from "../../src/agent/oci/relay.js";
 import type { OciRuntime } from "../../src/agent/oci/runtimes.js";
+import { Tunnel } from "../../src/agent/oci/tunnel.js";
 import { IMAGE_PROBE } from "../../test/sandboxes/image.js";
 import { expectCount } from "./counter.js";
 
 const PROBE = create(WakeupProbeSchema, IMAGE_PROBE);
 const TASK = { signal: new AbortController().signal, progress: () => undefined };
-const SOCKET = "relay";
+const HOST = "127.0.0.1";
 
 /** A copy of a sandbox's bundle, run with the runtime's own commands and none of the agent's waiting. */
 export class BareBundle {
   readonly #runtime: OciRuntime;
   readonly #bundle: Bundle;
   readonly #cgroup: CgroupPlace;
+  readonly #tunnel = new Tunnel(() =>
+    spawn(this.#runtime.program, this.#args("exec", "--process", "tunnel.json"), {
+      cwd: this.#bundle.directory,
+      env: toolEnvironment(),
+      stdio: ["pipe", "pipe", "ignore"],
+    }),
+  );
   #id = "";
 
   private constructor(runtime: OciRuntime, bundle: Bundle, cgroup: CgroupPlace) {
@@ -38,18 +46,13 @@ export class BareBundle {
     const { directory } = bundle;
     const cgroup = (await findCgroups())(`berth-bare-${randomUUID()}`);
     bundle.writeRecord({ actorUid: "", cgroup, adoptable: false });
-    const parts = ["rootfs", "volumes", "sockets"].map((name) => join(source, name));
+    const parts = ["rootfs", "volumes"].map((name) => join(source, name));
     await runTool("cp", ["--archive", ...parts, directory]);
 
     const text = readFileSync(join(source, "config.json"), "utf8").replaceAll(source, directory);
     const spec = JSON.parse(text) as { linux: { cgroupsPath: string } };
     spec.linux.cgroupsPath = cgroup.path;
-    const listen = `UNIX-LISTEN:${SOCKETS_MOUNT}/${SOCKET},fork`;
-    const files = {
-      "config.json": spec,
-      "relay.json": relayProcess(toolCommand("socat", listen, `TCP4:127.0.0.1:${PROBE.httpGet?.port ?? 0}`)),
-      "end-relay.json": relayProcess(toolCommand("busybox", "kill", "-KILL", "-1")),
-    };
+    const files = { "config.json": spec, "tunnel.json": TUNNEL_PROCESS };
     for (const [name, content] of Object.entries(files))
       writeFileSync(join(directory, name), JSON.stringify(content));
     return new BareBundle(runtime, bundle, cgroup);
@@ -57,50 +60,46 @@ export class BareBundle {
 
   /** Takes the checkpoint that `timeToReady` restores, of a counter that has reached 1. */
   async checkpoint(): Promise<void> {
-    const { relayEnded } = await this.#ready(["run"]);
-    await expectCount({ socketPath: this.#socket }, 1);
-    await this.#command("exec", "--process", "end-relay.json");
-    await relayEnded;
+    await this.#countAndHangUp(await this.#ready(["run"]), 1);
     mkdirSync(this.#bundle.memory);
-    await this.#command("checkpoint", "--image-path", this.#bundle.memory);
+    await this.#command("checkpoint", ...this.#runtime.checkpointFlags, "--image-path", this.#bundle.memory);
     await this.#clear();
   }
 
   /** Milliseconds from the runtime's first command until the probe has passed. */
   async timeToReady(restore: boolean): Promise<number> {
     const startMs = performance.now();
-    const { relayEnded } = await this.#ready(
-      restore ? ["restore", "--image-path", this.#bundle.memory] : ["run"],
-    );
+    const relay = await this.#ready(restore ? ["restore", "--image-path", this.#bundle.memory] : ["run"]);
     const elapsedMs = performance.now() - startMs;
-    await expectCount({ socketPath: this.#socket }, restore ? 2 : 1);
+    await this.#countAndHangUp(relay, restore ? 2 : 1);
     await this.#clear();
-    await relayEnded;
     return elapsedMs;
   }
 
-  get #socket(): string {
-    return join(this.#bundle.sockets, SOCKET);
+  async #countAndHangUp(relay: Relay, expected: number): Promise<void> {
+    await expectCount({ host: HOST, port: relay.port }, expected);
+    relay.close();
+    await this.#tunnel.close();
   }
 
   get #output(): string {
     return join(this.#bundle.directory, "output");
   }
 
-  async #ready(verb: string[]): Promise<{ relayEnded: Promise<unknown> }> {
+  async #ready(verb: string[]): Promise<Relay> {
     this.#id = `bare-${randomUUID()}`;
     await this.#command(...verb, "--detach", "--bundle", this.#bundle.directory);
-    const relayEnded = once(this.#spawn("exec", "--process", "relay.json"), "exit");
-    const fault = await probeFailure(PROBE, { socketPath: this.#socket }, TASK);
+    this.#tunnel.open();
+    const relay = await startRelay(this.#tunnel, IMAGE_PROBE.httpGet.port, HOST);
+    const fault = await probeFailure(PROBE, { host: HOST, port: relay.port }, TASK);
     if (fault) throw this.#failure(fault);
-    return { relayEnded };
+    return relay;
   }
 
   /** Not the runtime's `delete`, which waits for the host's init to reap, and can take seconds. */
   async #clear(): Promise<void> {
     await new Cgroup(this.#cgroup).remove();
-    for (const path of [this.#socket, join(this.#bundle.directory, "state")])
-      rmSync(path, { recursive: true, force: true });
+    rmSync(join(this.#bundle.directory, "state"), { recursive: true, force: true });
   }
 
   async #command(...words: string[]): Promise<void> {
@@ -110,13 +109,19 @@ export class BareBundle {
 
   /** Its output goes to a file, since a detached sandbox would hold a pipe open. */
   #spawn(...words: string[]): ChildProcess {
-    const { program, flags } = this.#runtime;
     const cwd = this.#bundle.directory;
     const output = openSync(this.#output, "a");
-    const args = ["--root", join(cwd, "state"), ...flags, ...words, this.#id];
-    const child = spawn(program, args, { cwd, env: toolEnvironment(), stdio: ["ignore", output, output] });
+    const child = spawn(this.#runtime.program, this.#args(...words), {
+      cwd,
+      env: toolEnvironment(),
+      stdio: ["ignore", output, output],
+    });
     closeSync(output);
     return child;
+  }
+
+  #args(...words: string[]): string[] {
+    return ["--root", join(this.#bundle.directory, "state"), ...this.#runtime.flags, ...words, this.#id];
   }
 
   #failure(what: string): Error {

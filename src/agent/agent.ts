@@ -48,6 +48,7 @@ export interface AgentOptions {
  */
 export async function runAgent(options: AgentOptions): Promise<void> {
   const log = options.log ?? NO_LOG;
+  if (options.driver.warning) log.warn(options.driver.warning.message);
   const reconciler = new Reconciler(options.driver, log, await options.driver.recover());
   try {
     await new Agent(options, log, reconciler).run();
@@ -126,6 +127,7 @@ class Agent {
       sandboxClass,
       snapshotStore: driver.snapshots.store,
       sandboxIds,
+      warning: driver.warning,
     };
     link.send("hello", { case: "hello", value: hello });
     for await (const { message } of client.agent.attach(link.requests(), { signal })) {

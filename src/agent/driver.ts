@@ -10,6 +10,8 @@ export interface Driver {
   readonly runtime: Runtime;
   readonly restorableRuntimes?: Runtime[];
   readonly snapshots: Snapshots;
+  /** What this host will lose or fail at, and how to mend it. It is logged, and becomes the worker's `Degraded` condition. */
+  readonly warning?: { readonly reason: string; readonly message: string };
   /** Without it, only this agent process knows its ledger, and the next one obeys any server. */
   readonly ledger?: LedgerRecord;
   /**

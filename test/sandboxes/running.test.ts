@@ -1,9 +1,6 @@
-import { once } from "node:events";
-import { closeSync, openSync, readFileSync, readlinkSync, statSync, symlinkSync } from "node:fs";
-import { connect, createServer } from "node:net";
+import { closeSync, openSync, readFileSync, readlinkSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished } from "vitest";
-import { CONNECTIONS_MAX, openSocket } from "../../src/agent/oci/relay.js";
 import { hostOf, ref, resources } from "../support/driver.js";
 import { CLASSES, ofEveryProcess, test } from "./support.js";
 
@@ -16,7 +13,7 @@ test("in a mixed fleet, each actor runs under the runtime of its class", async (
   expect(await host.inside("a", "cat /proc/version")).not.toBe(hostKernel);
   expect(await host.inside("b", "cat /proc/version")).toBe(hostKernel);
 
-  // gVisor's kernel keeps the workload's pids itself, and under ptrace runs in the host's pid namespace.
+  // gVisor's kernel keeps the workload's pids itself, so its pid namespace does not matter.
   const kinds = { g: ["net", "mnt", "ipc", "uts"], r: ["net", "mnt", "ipc", "uts", "pid"] };
   const namespacesOf = (pid: string) => kinds.r.map((kind) => readlinkSync(`/proc/${pid}/ns/${kind}`));
   const theirs: string[] = [];
@@ -170,37 +167,4 @@ test("a flood of output takes little disk, and its end is kept", async ({ host }
     expect(statSync(join(directory, file), { throwIfNoEntry: file !== "output" })?.size ?? 0).toBeLessThan(
       512 * 1024,
     );
-});
-
-test("the relay bounds its connections, and comes back when it is killed", async ({ host }) => {
-  host.buildImage("counter", { user: "root" });
-  await host.agent("w", "runc");
-  await host.running("a", "runc");
-  const [ip, port] = (await host.address("a")).split(":");
-  const callers = Array.from({ length: CONNECTIONS_MAX + 5 }, () => connect(Number(port), ip).resume());
-  onTestFinished(() => callers.forEach((caller) => caller.destroy()));
-  await expect.poll(() => callers.filter(({ closed }) => closed).length).toBe(5);
-  for (const caller of callers) caller.destroy();
-  await expect.poll(() => host.count("a")).toBe(1);
-
-  await host.inside("a", "kill -9 $(ps | awk '/[U]NIX-LISTEN/ { print $1 }')").catch(() => undefined);
-  await expect.poll(() => host.count("a")).toBe(2);
-});
-
-test("the relay follows no link in place of its socket", async ({ host }) => {
-  let strays = 0;
-  const decoy = createServer((socket) => (strays++, socket.destroy())).listen(host.path("decoy"));
-  onTestFinished(() => void decoy.close());
-  await once(decoy, "listening");
-  host.buildImage("counter", { user: "root" });
-  await host.agent("w", "runc");
-  await host.running("a", "runc");
-  await host.inside("a", `for s in /.berth/run/*; do ln -sf '${host.path("decoy")}' $s; done`);
-  const { directory } = await host.sandboxOn("w");
-  const [name] = host.list("w/sandboxes", host.list("w/sandboxes")[0]!, "sockets");
-  expect(readlinkSync(join(directory, "sockets", name!))).toBe(host.path("decoy"));
-  expect([await host.count("a"), strays]).toEqual([1, 0]);
-
-  symlinkSync(host.path("decoy"), host.path("early"));
-  await expect(openSocket(host.path("early"))).rejects.toThrow("taken the place");
 });

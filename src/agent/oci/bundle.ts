@@ -1,6 +1,6 @@
-import { renameSync, writeFileSync } from "node:fs";
-import { chown, lstat, mkdir, readFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { existsSync, renameSync, writeFileSync } from "node:fs";
+import { chown, copyFile, lstat, mkdir, readFile, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { z } from "zod";
 import type { Container, Volume } from "../../../gen/ateapi/template_pb.js";
 import { SandboxFailure } from "../driver.js";
@@ -10,7 +10,8 @@ import { monitorSchema } from "./container.js";
 import type { Image } from "./image-cache.js";
 import { DIGEST } from "./image-reference.js";
 import { mountRoot, unmountBelow } from "./mounts.js";
-import { ociSpec, RELAY_USER } from "./oci-spec.js";
+import { INIT_PATH, ociSpec } from "./oci-spec.js";
+import { INIT_TOOL } from "./sandbox-tools.js";
 
 const recordSchema = z.object({
   actorUid: z.string(),
@@ -29,17 +30,17 @@ export type SandboxRecord = z.infer<typeof recordSchema>;
 export class Bundle {
   readonly directory: string;
   readonly volumes: string;
-  readonly sockets: string;
   /** A checkpoint on its way to or from a snapshot. */
   readonly memory: string;
   readonly #record: string;
+  readonly #init: string;
 
   constructor(directory: string) {
     this.directory = directory;
     this.volumes = join(directory, "volumes");
-    this.sockets = join(directory, "sockets");
     this.memory = join(directory, "memory");
     this.#record = join(directory, "sandbox.json");
+    this.#init = join(directory, "upper", INIT_PATH);
   }
 
   /** Not synced, since no sandbox outlives a power cut. */
@@ -63,11 +64,12 @@ export class Bundle {
     { container, volumes, image }: { container: Container; volumes: readonly Volume[]; image: Image },
     host: { tools: string; cgroup: string },
   ): Promise<void> {
-    const spec = ociSpec(container, image.settings, {
-      ...host,
-      volumes: this.volumes,
-      sockets: this.sockets,
-    });
+    // The init's memory refers to its file, so a checkpoint brings its own: this host's may be another build.
+    const init = existsSync(this.memory) ? join(this.memory, "init") : join(host.tools, INIT_TOOL);
+    const sockets = existsSync(init) ? undefined : join(this.directory, "sockets");
+    await mkdir(sockets ?? dirname(this.#init), { recursive: true });
+    if (!sockets) await copyFile(init, this.#init);
+    const spec = ociSpec(container, image.settings, { ...host, volumes: this.volumes, sockets });
     await writeFile(join(this.directory, "config.json"), JSON.stringify(spec));
     await mkdir(this.volumes, { recursive: true, mode: PRIVATE_DIRECTORY });
     for (const { name } of volumes) {
@@ -78,7 +80,6 @@ export class Bundle {
       else if (!restored.isDirectory())
         throw new SandboxFailure("SnapshotDamaged", `the snapshot's volume ${name} is not a directory`);
     }
-    await makeOwned(this.sockets, { uid: RELAY_USER, gid: RELAY_USER }, PRIVATE_DIRECTORY);
     await mountRoot(this.directory, image.rootfs);
   }
 
@@ -87,6 +88,7 @@ export class Bundle {
     await removeTree(this.memory);
     await mkdir(this.memory, PRIVATE_DIRECTORY);
     await writeFile(join(this.memory, "image"), digest);
+    await copyFile(this.#init, join(this.memory, "init")).catch(ignoring("ENOENT"));
   }
 
   async imageOfCheckpoint(): Promise<string> {

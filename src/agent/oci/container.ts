@@ -1,16 +1,17 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, existsSync, openSync, rmSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
+import { closeSync, existsSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { readdir, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { z } from "zod";
 import { bootId, processRow, sendSignal } from "../host/process-table.js";
-import { runTool, toolEnvironment, waitFor } from "../host/run-tool.js";
-import { relayProcess } from "./oci-spec.js";
+import { runTool, toolEnvironment, waitFor, watchAdvance } from "../host/run-tool.js";
+import { TUNNEL_PROCESS, TUNNEL_USER } from "./oci-spec.js";
 import type { OciRuntime } from "./runtimes.js";
+import type { TunnelProcess } from "./tunnel.js";
 
-/** Time to write many gigabytes of memory. */
-export const CHECKPOINT_TIMEOUT_MS = 10 * 60_000;
+/** As long as the server lets an operation run that is making progress. */
+export const CHECKPOINT_TIMEOUT_MS = 60 * 60_000;
 /** Time for a monitor to notice that its sandbox has ended, and to reap what the host's init is slow to. */
 export const MONITOR_GRACE_MS = 2000;
 /** A process that another agent started sends this one no signal when it ends. */
@@ -110,21 +111,39 @@ export class Container {
   }
 
   /** Ends the sandbox, and may do so even if it fails. */
-  async checkpoint(directory: string): Promise<void> {
-    const args = this.#args("checkpoint", "--image-path", directory, this.#id);
-    await runTool(this.#runtime.program, args, { timeoutMs: CHECKPOINT_TIMEOUT_MS });
-  }
-
-  async runAsRelay(command: string[]): Promise<void> {
-    await runTool(this.#runtime.program, await this.#execArgs(command));
+  async checkpoint(directory: string, advanced: () => void = () => undefined): Promise<void> {
+    const { program, checkpointFlags } = this.#runtime;
+    const args = this.#args("checkpoint", ...checkpointFlags, "--image-path", directory, this.#id);
+    const unwatch = watchAdvance(() => sizesIn(directory), advanced);
+    await runTool(program, args, { timeoutMs: CHECKPOINT_TIMEOUT_MS }).finally(unwatch);
   }
 
   /** In a session of its own, since runc would pass a terminal's signals on. */
-  async spawnAsRelay(command: string[]): Promise<ChildProcess> {
-    return spawn(this.#runtime.program, await this.#execArgs(command), {
+  spawnTunnel(): TunnelProcess {
+    // From a file, since with flags the process would inherit the workload's capabilities and environment.
+    const file = join(this.#directory, "exec.json");
+    writeFileSync(file, JSON.stringify(TUNNEL_PROCESS));
+    return spawn(this.#runtime.program, this.#args("exec", "--process", file, this.#id), {
       env: toolEnvironment(),
       detached: true,
-      stdio: ["ignore", "ignore", "pipe"],
+      stdio: ["pipe", "pipe", "ignore"],
+    });
+  }
+
+  /**
+   * Ends whatever a `runsc exec` started, be it this agent's, a dead agent's or an operator's. With one of those
+   * alive a checkpoint succeeds, and cannot be restored. Such a process has no parent in the sandbox.
+   */
+  async endExecs(): Promise<void> {
+    const { program } = this.#runtime;
+    await waitFor("the processes of `runsc exec` to end", async () => {
+      const table = (await runTool(program, this.#args("ps", this.#id))).toString();
+      const outsiders = [...table.matchAll(/^(\d+) +(\d+) +(\d+) /gm)].filter(
+        ([, user, pid, parent]) => pid !== "1" && (parent === "0" || Number(user) === TUNNEL_USER),
+      );
+      for (const [, , pid = ""] of outsiders)
+        await runTool(program, this.#args("kill", "--pid", pid, this.#id, "KILL")).catch(() => undefined);
+      return !outsiders.some(([, , , parent]) => parent === "0");
     });
   }
 
@@ -132,14 +151,12 @@ export class Container {
     return join(this.#directory, "pid");
   }
 
-  /** From a file, since with flags the process would inherit the workload's capabilities and environment. */
-  async #execArgs(command: string[]): Promise<string[]> {
-    const file = join(this.#directory, "exec.json");
-    await writeFile(file, JSON.stringify(relayProcess(command)));
-    return this.#args("exec", "--process", file, this.#id);
-  }
-
   #args(...words: string[]): string[] {
     return ["--root", join(this.#directory, "state"), ...this.#runtime.flags, ...words];
   }
+}
+
+async function sizesIn(directory: string): Promise<string> {
+  const files = await Promise.all((await readdir(directory)).map((name) => stat(join(directory, name))));
+  return files.map(({ size }) => size).join();
 }

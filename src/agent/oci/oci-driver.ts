@@ -14,12 +14,12 @@ import { Turns } from "../host/turns.js";
 import { type AgentLog, failAs } from "../messages.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
 import { type CgroupPlace, findCgroups } from "./cgroup.js";
-import { checkHost } from "./host-check.js";
+import { checkHost, type Installed } from "./host-check.js";
 import { type Image, ImageCache } from "./image-cache.js";
 import { parseImageReference } from "./image-reference.js";
 import type { ImageSources } from "./image-source.js";
 import { type Launch, OciSandbox, type Worker } from "./oci-sandbox.js";
-import { installRelayTools, toolCommand, TOOLS_MOUNT } from "./relay-tools.js";
+import { installTools, TOOLS_MOUNT } from "./sandbox-tools.js";
 import { RUNTIMES } from "./runtimes.js";
 import { containerOf } from "./template.js";
 
@@ -45,6 +45,7 @@ interface Parts {
 /** Runs each actor in a sandbox of gVisor or runc, which outlives the agent. */
 export class OciDriver implements Driver {
   readonly runtime: Runtime;
+  readonly warning: Driver["warning"];
   readonly snapshots: SnapshotStore;
   readonly ledger: LedgerRecord;
   readonly #parts: Parts;
@@ -52,8 +53,9 @@ export class OciDriver implements Driver {
   readonly #sandboxes = new Map<string, OciSandbox>();
   readonly #starts = new Set<Promise<unknown>>();
 
-  private constructor(runtime: Runtime, parts: Parts, worker: Omit<Worker, "onStopped">) {
-    this.runtime = runtime;
+  private constructor({ registered, warning }: Installed, parts: Parts, worker: Omit<Worker, "onStopped">) {
+    this.runtime = registered;
+    this.warning = warning;
     this.snapshots = worker.snapshots;
     this.ledger = parts.data.ledger;
     this.#parts = parts;
@@ -63,8 +65,8 @@ export class OciDriver implements Driver {
   /** Resolves only once a trial sandbox has run and answered. */
   static async open(options: OciDriverOptions): Promise<OciDriver> {
     const { sandboxClass, log, relayHost = "127.0.0.1" } = options;
-    const runtime = RUNTIMES[sandboxClass];
-    const registered = await checkHost(runtime, options.imageDir);
+    const installed = await checkHost(RUNTIMES[sandboxClass], options.imageDir);
+    const { runtime } = installed;
     const placeOf = await findCgroups().catch(
       failAs(`the ${sandboxClass} driver needs writable cgroups at /sys/fs/cgroup, v1 or v2`),
     );
@@ -72,10 +74,10 @@ export class OciDriver implements Driver {
     try {
       const { snapshots } = data;
       const tools = join(dirname(data.sandboxes), "oci-tools");
-      await installRelayTools(tools, { inUse: (await readdir(data.sandboxes)).length > 0 });
+      await installTools(tools, { inUse: (await readdir(data.sandboxes)).length > 0 });
       const images = await ImageCache.open(join(dirname(data.sandboxes), "oci-images"), options);
       const shared = { runtime, snapshots, tools, relayHost, log, saves: new Turns(SAVES_AT_ONCE_MAX) };
-      const driver = new OciDriver(registered, { data, images, placeOf }, shared);
+      const driver = new OciDriver(installed, { data, images, placeOf }, shared);
       await driver.#trial().catch(failAs(`a trial sandbox did not run under ${runtime.program}`));
       return driver;
     } catch (error) {
@@ -137,10 +139,10 @@ export class OciDriver implements Driver {
     }
   }
 
-  /** Serves one of the relay's own files, which takes the root's layer, the cgroup and the relay. */
+  /** Serves one of the tools' own files, which takes the root's layer, the cgroup, the init and the tunnel. */
   async #trial(): Promise<void> {
     const container = create(ContainerSchema, {
-      command: toolCommand("busybox", "httpd", "-f", "-p", String(TRIAL_PORT), "-h", TOOLS_MOUNT),
+      command: [`${TOOLS_MOUNT}/busybox`, "httpd", "-f", "-p", String(TRIAL_PORT), "-h", TOOLS_MOUNT],
       wakeupProbe: { httpGet: { path: "/hosts", port: TRIAL_PORT } },
     });
     const image: Image = {

@@ -16,8 +16,9 @@ import { Container, isAlive, killMonitor, type Monitor, MONITOR_GRACE_MS } from 
 import { waitFor } from "../host/run-tool.js";
 import type { Image } from "./image-cache.js";
 import { OutputLog } from "./output-log.js";
-import { Relay } from "./relay.js";
+import { type Relay, startRelay } from "./relay.js";
 import { Save, type SaveHost } from "./save.js";
+import { Tunnel } from "./tunnel.js";
 
 /** What the sandboxes of one driver share. */
 export interface Worker extends SaveHost {
@@ -45,6 +46,7 @@ export class OciSandbox implements RunningSandbox {
   readonly #bundle: Bundle;
   readonly #container: Container;
   readonly #cgroup: Cgroup;
+  readonly #tunnel = new Tunnel(() => this.#container.spawnTunnel());
   /** Aborts with the failure that `ended` gives. */
   readonly #end = new AbortController();
   #record: SandboxRecord;
@@ -119,7 +121,8 @@ export class OciSandbox implements RunningSandbox {
     await this.#work.catch(() => undefined);
     await this.#stopping?.catch(() => undefined);
     this.#container.unwatch();
-    await this.#relay?.close();
+    this.#relay?.close();
+    await this.#tunnel.close();
     this.log.close();
   }
 
@@ -168,12 +171,9 @@ export class OciSandbox implements RunningSandbox {
   }
 
   async #listen(inner: number, hostPort?: number): Promise<void> {
-    this.#relay = new Relay(this.#container, this.#bundle.sockets, inner, {
-      adopted: this.#record.adoptable,
-    });
-    const { address, port } = await this.#relay.listen(this.#worker.relayHost, hostPort);
-    this.address = address;
-    this.#note({ ports: { inner, host: port } });
+    this.#relay = await startRelay(this.#tunnel, inner, this.#worker.relayHost, hostPort);
+    this.address = this.#relay.address;
+    this.#note({ ports: { inner, host: this.#relay.port } });
   }
 
   async #run(warm: boolean, signal: AbortSignal): Promise<void> {
@@ -188,20 +188,20 @@ export class OciSandbox implements RunningSandbox {
     this.#note({ monitor });
     await this.#container.started(signal);
     this.#endReason = "Exited";
-    this.#relay?.admit();
-    // A relay that cannot start mostly means that the workload has ended, which the probe's wait will show.
-    await Promise.all([this.#relay?.ready(signal).catch(() => undefined), removeTree(this.#bundle.memory)]);
+    this.#tunnel.open();
+    await removeTree(this.#bundle.memory);
   }
 
   async #withdraw(): Promise<void> {
     this.#container.unwatch();
-    await this.#relay?.withdraw();
+    await this.#tunnel.close();
+    await this.#container.endExecs();
     this.#note({ adoptable: false });
   }
 
   #goOn(monitor: Monitor): void {
     this.#container.watch(monitor, (how, clean) => void this.#ends(how, clean));
-    this.#relay?.admit();
+    this.#tunnel.open();
     this.#note({ adoptable: true });
   }
 
@@ -232,7 +232,8 @@ export class OciSandbox implements RunningSandbox {
       if (performance.now() > deadlineMs) killMonitor(monitor);
       return (await this.#cgroup.kill()) && !isAlive(monitor);
     });
-    await this.#relay?.close();
+    this.#relay?.close();
+    await this.#tunnel.close();
     await this.#cgroup.remove();
     this.log.close();
     await this.#bundle.remove();

@@ -4,10 +4,12 @@ import { SandboxFailure } from "../driver.js";
 import { fileName } from "../host/files.js";
 import { capabilitiesOf } from "./capabilities.js";
 import type { ImageSettings } from "./image-source.js";
-import { HOSTNAME, SOCKETS_MOUNT, TOOLS_MOUNT } from "./relay-tools.js";
+import { HOSTNAME, TOOLS_MOUNT, TUNNEL_COMMAND } from "./sandbox-tools.js";
 
-/** Far above the ids that images use, so that "every process of this user" means the relay alone. */
-export const RELAY_USER = 2_000_000_001;
+/** Far above the ids that images use, so that "every process of this user" means the tunnel alone. */
+export const TUNNEL_USER = 2_000_000_001;
+/** Where a sandbox has its first process, in its root's own layer. */
+export const INIT_PATH = "/.berth/init";
 /** For each of /tmp and /dev/shm, which are memory, in a sandbox that may have no memory limit. */
 const SCRATCH_BYTES_MAX = 256 * 2 ** 20;
 /** What the kernel says of the host, and takes orders through. */
@@ -18,7 +20,8 @@ const READ_ONLY = ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sys
 
 export interface HostPaths {
   readonly volumes: string;
-  readonly sockets: string;
+  /** Only for a checkpoint taken by Berth 0.1. It has this mount and no init, and is restored only into the same. */
+  readonly sockets?: string;
   readonly tools: string;
   readonly cgroup: string;
 }
@@ -45,7 +48,7 @@ export function ociSpec(container: Container, image: ImageSettings, paths: HostP
     ociVersion: "1.0.2",
     hostname: HOSTNAME,
     root: { path: "rootfs", readonly: true },
-    process: workloadProcess(container, image),
+    process: workloadProcess(container, image, paths.sockets ? [] : [INIT_PATH, "--"]),
     mounts: [
       special("/proc", "proc", ...inert, "noexec"),
       special("/sys", "sysfs", ...inert, "noexec", "ro"),
@@ -54,7 +57,7 @@ export function ociSpec(container: Container, image: ImageSettings, paths: HostP
       special("/dev/shm", "tmpfs", ...scratch),
       ...(isVolume("/tmp") ? [] : [special("/tmp", "tmpfs", ...scratch)]),
       bind(TOOLS_MOUNT, paths.tools, "ro"),
-      bind(SOCKETS_MOUNT, paths.sockets, "rw"),
+      ...(paths.sockets ? [bind("/.berth/run", paths.sockets, "rw")] : []),
       ...(isVolume("/etc") ? [] : [bind("/etc/hosts", join(paths.tools, "hosts"), "ro")]),
       ...volumes.map(({ name, mountPath }) => bind(mountPath, join(paths.volumes, fileName(name)), "rw")),
     ],
@@ -69,26 +72,35 @@ export function ociSpec(container: Container, image: ImageSettings, paths: HostP
   };
 }
 
-export function relayProcess(args: string[]): object {
-  const user = { uid: RELAY_USER, gid: RELAY_USER };
-  return { args, user, cwd: "/", env: [`PATH=${TOOLS_MOUNT}`], capabilities: {}, noNewPrivileges: true };
-}
+/** The sandbox's end of the tunnel, which has nothing of the workload's capabilities or environment. */
+export const TUNNEL_PROCESS = {
+  args: TUNNEL_COMMAND,
+  user: { uid: TUNNEL_USER, gid: TUNNEL_USER },
+  cwd: "/",
+  env: [`PATH=${TOOLS_MOUNT}`],
+  capabilities: {},
+  noNewPrivileges: true,
+};
 
 /** As in Kubernetes, a `command` replaces the entrypoint and its arguments, and `args` only the arguments. */
-function workloadProcess(container: Container, { entrypoint, cmd, env, cwd, user }: ImageSettings): object {
+function workloadProcess(
+  container: Container,
+  { entrypoint, cmd, env, cwd, user }: ImageSettings,
+  init: string[],
+): object {
   const { command, args: given, securityContext } = container;
   const args =
     command.length > 0 ? [...command, ...given] : [...entrypoint, ...(given.length > 0 ? given : cmd)];
   if (!args[0])
     throw new SandboxFailure("CommandNotFound", "neither the image nor the template has a command");
-  if (user.uid === RELAY_USER)
-    throw new SandboxFailure("ImageInvalid", `the image's user, ${RELAY_USER}, is kept for the relay`);
+  if (user.uid === TUNNEL_USER)
+    throw new SandboxFailure("ImageInvalid", `the image's user, ${TUNNEL_USER}, is kept for the tunnel`);
   const isReplaced = (entry: string): boolean =>
     container.env.some(({ name }) => entry.startsWith(`${name}=`));
   const bounding = capabilitiesOf(securityContext?.capabilities);
   const held = user.uid === 0 ? bounding : [];
   return {
-    args,
+    args: [...init, ...args],
     user,
     cwd,
     env: [...env.filter((entry) => !isReplaced(entry)), ...container.env.map((e) => `${e.name}=${e.value}`)],

@@ -5,19 +5,24 @@ export interface OciRuntime {
   readonly program: string;
   readonly flags: readonly string[];
   readonly runFlags: readonly string[];
+  readonly checkpointFlags: readonly string[];
   /** Whether it can save and restore memory. */
   readonly checkpoints: boolean;
   /** Whether it writes its pid file before the workload has started, so that its state must be asked for. */
   readonly earlyPidFile: boolean;
 }
 
+/** The agent lays the root's layer itself. */
+const RUNSC_FLAGS = ["--network=none", "--overlay2=none"];
+
 export const RUNTIMES = {
   gvisor: {
     sandboxClass: "gvisor",
     program: "runsc",
-    // ptrace needs nothing of the host, and the relay's socket has to be one of the host's.
-    flags: ["--platform=ptrace", "--network=none", "--host-uds=create"],
+    flags: ["--platform=systrap", ...RUNSC_FLAGS],
     runFlags: [],
+    // The snapshot store compresses, and faster.
+    checkpointFlags: ["--compression=none"],
     checkpoints: true,
     earlyPidFile: true,
   },
@@ -27,7 +32,18 @@ export const RUNTIMES = {
     flags: [],
     // Otherwise the cgroup goes with the workload, and with it the record of a kill for memory.
     runFlags: ["--keep"],
+    checkpointFlags: [],
     checkpoints: false,
     earlyPidFile: false,
   },
 } as const satisfies Record<string, OciRuntime>;
+
+/** The first runsc that is known to checkpoint a listener under epoll, by the date in its version. */
+export const RUNSC_DATE_MIN = 20240729;
+
+/** How an older runsc is run: it may have neither systrap nor a choice of compression. */
+export const OLD_GVISOR: OciRuntime = {
+  ...RUNTIMES.gvisor,
+  flags: ["--platform=ptrace", ...RUNSC_FLAGS],
+  checkpointFlags: [],
+};

@@ -1,0 +1,99 @@
+import { Duplex } from "node:stream";
+
+// A frame is a type (1 byte), a channel's id (4) and a value (4), in network order. Only DATA has a body.
+
+export enum Frame {
+  /** From the agent: connect to the port `value` on the sandbox's loopback. The first CREDIT says that it worked. */
+  OPEN = 1,
+  /** `value` bytes follow. */
+  DATA,
+  /** The sender has no more data. A channel is over once both sides have said so. */
+  END,
+  /** The channel is over at once. */
+  RESET,
+  /** The other side may send `value` more bytes. The sandbox's end starts with a window's worth. */
+  CREDIT,
+}
+
+export const HEADER_BYTES = 9;
+/** What each side holds for a reader that has stalled, so that one connection never holds up another. */
+export const WINDOW_BYTES = 128 * 1024;
+
+export type SendFrame = (type: Frame, value: number, body?: Buffer) => void;
+
+/** One connection through the tunnel. It emits `connect` once the workload has accepted it. */
+export class TunnelChannel extends Duplex {
+  readonly #send: SendFrame;
+  #connected = false;
+  #credit = 0;
+  /** Bytes received for which no credit has gone back yet. */
+  #received = 0;
+  #unsent: { bytes: Buffer; readonly done: () => void } | undefined;
+  #peerEnded = false;
+
+  constructor(send: SendFrame) {
+    super();
+    this.#send = send;
+  }
+
+  /** Throws if the frame breaks the protocol. The workload can replace the sender, so nothing is taken on trust. */
+  receive(type: Frame, value: number, body: Buffer): void {
+    if (type === Frame.DATA && !this.#peerEnded && (this.#received += value) <= WINDOW_BYTES) this.push(body);
+    else if (type === Frame.CREDIT && (this.#credit += value) <= WINDOW_BYTES) this.#credited();
+    else if (type === Frame.END) this.#peerEnd();
+    else if (type === Frame.RESET) this.#reset();
+    else throw new Error("the sandbox's end of the tunnel broke the protocol");
+  }
+
+  override _read(): void {
+    if (this.#received < WINDOW_BYTES / 2) return;
+    this.#send(Frame.CREDIT, this.#received);
+    this.#received = 0;
+  }
+
+  override _write(bytes: Buffer, _: string, done: () => void): void {
+    this.#unsent = { bytes, done };
+    this.#flush();
+  }
+
+  override _final(done: () => void): void {
+    this.#send(Frame.END, 0);
+    done();
+  }
+
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    if (!this.#peerEnded || !this.writableFinished) this.#send(Frame.RESET, 0);
+    done(error);
+  }
+
+  #credited(): void {
+    if (!this.#connected) this.emit("connect");
+    this.#connected = true;
+    this.#flush();
+  }
+
+  #flush(): void {
+    const unsent = this.#unsent;
+    if (!unsent || this.#credit === 0) return;
+    const part = unsent.bytes.subarray(0, this.#credit);
+    this.#credit -= part.length;
+    this.#send(Frame.DATA, part.length, part);
+    unsent.bytes = unsent.bytes.subarray(part.length);
+    if (unsent.bytes.length > 0) return;
+    this.#unsent = undefined;
+    unsent.done();
+  }
+
+  #peerEnd(): void {
+    this.#peerEnded = true;
+    this.push(null);
+  }
+
+  /** What has arrived is still delivered, such as the answer to a request that the workload did not read to its end. */
+  #reset(): void {
+    if (!this.#connected) return void this.destroy(new Error("nothing listens on that port"));
+    if (this.readableEnded) return void this.destroy();
+    this.#peerEnd();
+    this.once("end", () => this.destroy());
+  }
+}

@@ -1,0 +1,108 @@
+import type { ChildProcessByStdio } from "node:child_process";
+import { once } from "node:events";
+import type { Readable, Writable } from "node:stream";
+import { Frame, HEADER_BYTES, TunnelChannel, WINDOW_BYTES } from "./tunnel-channel.js";
+
+/** Each takes a descriptor on both sides, and up to a window of memory. */
+export const CONNECTIONS_MAX = 512;
+/** More than every channel's window, so only an end that has stopped reading gets here. */
+const UNSENT_BYTES_MAX = 2 * CONNECTIONS_MAX * WINDOW_BYTES;
+/** A workload that keeps killing the sandbox's end must not keep the worker busy starting it. */
+const RESTART_PAUSE_MS = 1000;
+/** The sandbox's end exits within milliseconds of the end of its input, unless the workload has stopped it. */
+const EXIT_MS_MAX = 1000;
+
+/** The runtime's `exec` of tunnel.pl. */
+export type TunnelProcess = ChildProcessByStdio<Writable, Readable, null>;
+
+/** Carries connections to a sandbox's loopback over the pipes of one process, so no host socket is mounted there. */
+export class Tunnel {
+  readonly #spawn: () => TunnelProcess;
+  readonly #channels = new Map<number, TunnelChannel>();
+  #process: TunnelProcess | undefined;
+  #startedMs = -Infinity;
+  #lastId = 0;
+  #open = false;
+
+  constructor(spawn: () => TunnelProcess) {
+    this.#spawn = spawn;
+  }
+
+  /** Allows connections. The first one starts the sandbox's end. */
+  open(): void {
+    this.#open = true;
+    this.#startedMs = -Infinity;
+  }
+
+  /** Undefined if the tunnel is closed or full, or has only just broken. */
+  connect(port: number): TunnelChannel | undefined {
+    if (!this.#open || this.#channels.size >= CONNECTIONS_MAX) return undefined;
+    if (!this.#process && performance.now() - this.#startedMs < RESTART_PAUSE_MS) return undefined;
+    const process = (this.#process ??= this.#start());
+    const id = (this.#lastId = (this.#lastId + 1) >>> 0);
+    const channel = new TunnelChannel((type, value, body) => this.#write(process, type, id, value, body));
+    this.#channels.set(id, channel);
+    channel.once("close", () => this.#channels.delete(id));
+    this.#write(process, Frame.OPEN, id, port);
+    return channel;
+  }
+
+  /** Breaks every connection, and asks the sandbox's end to exit. */
+  async close(): Promise<void> {
+    this.#open = false;
+    const process = this.#process;
+    if (!process) return;
+    this.#drop(process);
+    await once(process, "exit", { signal: AbortSignal.timeout(EXIT_MS_MAX) }).catch(() => undefined);
+  }
+
+  #start(): TunnelProcess {
+    const process = this.#spawn();
+    this.#startedMs = performance.now();
+    const drop = (): void => this.#drop(process);
+    let unread: Buffer = Buffer.alloc(0);
+    process.on("error", drop).once("exit", drop);
+    process.stdin.on("error", () => undefined);
+    process.stdout.on("error", drop).on("data", (chunk: Buffer) => {
+      try {
+        unread = this.#deliver(unread.length > 0 ? Buffer.concat([unread, chunk]) : chunk);
+      } catch {
+        drop();
+      }
+    });
+    return process;
+  }
+
+  /** Hands each whole frame to its channel, and returns the rest. */
+  #deliver(bytes: Buffer): Buffer {
+    while (bytes.length >= HEADER_BYTES) {
+      const type: Frame = bytes.readUInt8(0);
+      const value = bytes.readUInt32BE(5);
+      const size = HEADER_BYTES + (type === Frame.DATA ? value : 0);
+      if (size > HEADER_BYTES + WINDOW_BYTES || !(type in Frame)) throw new Error("not a frame");
+      if (bytes.length < size) break;
+      // A copy, or a few unread bytes could each keep a whole chunk in memory.
+      const body = Buffer.from(bytes.subarray(HEADER_BYTES, size));
+      this.#channels.get(bytes.readUInt32BE(1))?.receive(type, value, body);
+      bytes = bytes.subarray(size);
+    }
+    return bytes;
+  }
+
+  #write(process: TunnelProcess, type: Frame, id: number, value: number, body?: Buffer): void {
+    if (process !== this.#process) return;
+    const header = Buffer.allocUnsafe(HEADER_BYTES);
+    header.writeUInt32BE(value, header.writeUInt32BE(id, header.writeUInt8(type)));
+    process.stdin.write(body ? Buffer.concat([header, body]) : header);
+    if (process.stdin.writableLength > UNSENT_BYTES_MAX) this.#drop(process);
+  }
+
+  #drop(process: TunnelProcess): void {
+    if (process !== this.#process) return;
+    this.#process = undefined;
+    process.stdin.destroy();
+    process.stdout.destroy();
+    setTimeout(() => process.kill("SIGKILL"), EXIT_MS_MAX).unref();
+    for (const channel of this.#channels.values()) channel.destroy(new Error("the tunnel has closed"));
+  }
+}
