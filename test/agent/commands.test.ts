@@ -1,5 +1,5 @@
 import { execFile, spawn } from "node:child_process";
-import { existsSync, mkdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished } from "vitest";
@@ -91,12 +91,11 @@ test("a snapshot cut short by the agent's death never replaces the last good one
   await berth.resume("c");
   await host.count("c");
 
-  // A sparse file costs nothing to make, and takes many seconds to save.
+  // Large enough that the save is still under way when the agent is killed.
   const data = join(host.directory, "w1/sandboxes", host.list("w1", "sandboxes")[0], "volumes/data");
-  writeFileSync(join(data, "large"), "");
-  truncateSync(join(data, "large"), 4 * 2 ** 30);
+  writeFileSync(join(data, "large"), Buffer.alloc(2 ** 28));
   const suspend = berth.suspend("c").catch((error) => error);
-  await expect.poll(() => host.list("snapshots", uid).join(), { interval: 2 }).toContain(".partial");
+  await expect.poll(() => host.list("snapshots/streams", uid).join(), { interval: 2 }).toContain(".partial");
   await killed.kill("SIGKILL");
 
   await host.agent("w1");
@@ -106,7 +105,7 @@ test("a snapshot cut short by the agent's death never replaces the last good one
   await berth.resume("c");
   expect(await host.count("c")).toBe(2);
   await berth.suspend("c");
-  await expect.poll(() => host.list("snapshots", uid)).toEqual([expect.stringMatching(/^3-/)]);
+  await expect.poll(() => host.list("snapshots/streams", uid)).toEqual([expect.stringMatching(/^3-/)]);
 });
 
 test("the demo's steps work, and it leaves nothing behind", async ({ host }) => {

@@ -24,9 +24,11 @@ test("the counter counts, is suspended, resumes on another worker and goes on", 
   expect(await host.count("c")).toBe(3);
 
   await berth.suspend("c");
-  await expect.poll(() => host.list("snapshots", metadata!.uid)).toEqual([expect.stringMatching(/^2-/)]);
+  await expect
+    .poll(() => host.list("snapshots/streams", metadata!.uid))
+    .toEqual([expect.stringMatching(/^2-/)]);
   await berth.control.deleteActor({ actor: ref("c") });
-  await expect.poll(() => host.list("snapshots")).toEqual(["store-id"]);
+  await expect.poll(() => host.list("snapshots/streams")).toEqual([]);
 });
 
 test("a paused counter stays on its worker, until a suspend uploads it", async ({ berth, host }) => {
@@ -66,11 +68,11 @@ test("a paused actor that is deleted while its agent is away loses its files lat
   await berth.control.deleteActor({ actor: ref("a") });
   // Sweeps that found no agent are handed out again at a pace that follows the grace period.
   await berth.restart({ workerGraceMs: 2000 });
-  const files = () => [...host.list("w1", "paused"), ...host.list("snapshots")];
-  expect(files()).toHaveLength(3);
+  const files = () => [...host.list("w1", "paused"), ...host.list("snapshots/streams")];
+  expect(files()).toHaveLength(2);
 
   await host.agent("w1");
-  await expect.poll(files).toEqual(["store-id"]);
+  await expect.poll(files).toEqual([]);
 });
 
 test("a workload gets its words as written, and no variable of the agent's", async ({ berth, host }) => {
@@ -163,8 +165,8 @@ test("a damaged snapshot crashes the actor rather than start it with wrong data"
   await berth.resume("c");
   await host.count("c");
   const [snapshot] = (await berth.suspend("c")).status!.snapshots;
-  writeFileSync(join(fileURLToPath(snapshot.durableSnapshot!.object!.snapshotUri), "0"), "");
-  await expect(berth.resume("c")).rejects.toThrow("data/count does not match its checksum");
+  writeFileSync(join(fileURLToPath(snapshot.durableSnapshot!.object!.snapshotUri), "volumes.tar.br"), "");
+  await expect(berth.resume("c")).rejects.toThrow("its volumes stream has 0 bytes");
   expect((await host.crashOf("c")).reason).toBe("SnapshotDamaged");
 });
 

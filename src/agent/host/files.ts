@@ -1,8 +1,12 @@
-import { chmod, lstat, open, readdir, rmdir, unlink } from "node:fs/promises";
+import { randomUUID } from "node:crypto";
+import { chmod, lstat, open, readdir, rename, rmdir, unlink } from "node:fs/promises";
+import { forEachAtOnce } from "./for-each-at-once.js";
 
 /** Snapshots and durable directories hold whatever a workload holds, its secrets too. */
 export const PRIVATE_DIRECTORY = 0o700;
 export const PRIVATE_FILE = 0o600;
+/** How much longer than its root's a path may grow in a removal. Linux refuses a path of 4,096 bytes. */
+const DEPTH_BYTES_MAX = 2048;
 
 export function codeOf(error: unknown): string {
   return (error as NodeJS.ErrnoException | undefined)?.code ?? "";
@@ -43,9 +47,37 @@ export async function removeTree(path: string | Buffer): Promise<void> {
   const stats = await lstat(path).catch(ignoring("ENOENT"));
   if (!stats) return;
   if (!stats.isDirectory()) return unlink(path).catch(ignoring("ENOENT"));
-  if ((stats.mode & PRIVATE_DIRECTORY) !== PRIVATE_DIRECTORY) await chmod(path, PRIVATE_DIRECTORY);
-  for (const name of (await readdir(path, "buffer").catch(ignoring("ENOENT"))) ?? []) {
-    await removeTree(Buffer.concat([Buffer.from(path), Buffer.from("/"), name]));
+  const root = Buffer.from(path);
+  const levels: Buffer[][] = [];
+  for (let level: Buffer[] = [root]; level.length > 0;) {
+    levels.push(level);
+    const below: Buffer[][] = [];
+    await forEachAtOnce(level, async (directory) => {
+      below.push((await removeFilesIn(directory, root).catch(ignoring("ENOENT"))) ?? []);
+    });
+    level = below.flat();
   }
-  await rmdir(path).catch(ignoring("ENOENT"));
+  for (const level of levels.reverse())
+    await forEachAtOnce(level, (directory) => rmdir(directory).catch(ignoring("ENOENT")));
+}
+
+/** Gives the directories that remain. One whose path has grown too long is first moved up into `root`. */
+async function removeFilesIn(directory: Buffer, root: Buffer): Promise<Buffer[]> {
+  const { mode } = await lstat(directory);
+  if ((mode & PRIVATE_DIRECTORY) !== PRIVATE_DIRECTORY) await chmod(directory, PRIVATE_DIRECTORY);
+  if (directory.length - root.length > DEPTH_BYTES_MAX) {
+    const moved = pathIn(root, Buffer.from(randomUUID()));
+    await rename(directory, moved);
+    return [moved];
+  }
+  const entries = await readdir(directory, { encoding: "buffer", withFileTypes: true });
+  await forEachAtOnce(
+    entries.filter((entry) => !entry.isDirectory()),
+    ({ name }) => unlink(pathIn(directory, name)).catch(ignoring("ENOENT")),
+  );
+  return entries.filter((entry) => entry.isDirectory()).map(({ name }) => pathIn(directory, name));
+}
+
+function pathIn(directory: Buffer, name: Buffer): Buffer {
+  return Buffer.concat([directory, Buffer.from("/"), name]);
 }

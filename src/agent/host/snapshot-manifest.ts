@@ -21,15 +21,39 @@ const entrySchema = z.discriminatedUnion("type", [
   z.object({ ...common, type: z.literal("file"), blob: z.int(), sha256: z.string() }),
 ]);
 
-const manifestSchema = z.object({
-  format: z.literal(1),
-  uuid: z.string(),
-  fidelity: z.enum(SnapshotFidelity),
-  /** Directory trees by name, such as `volumes`. A directory comes before what is in it. */
-  parts: z.record(z.string(), z.array(entrySchema)),
+const digestSchema = z.object({ sha256: z.string(), bytes: z.int() });
+
+const runtimeSchema = z.object({
+  sandboxClass: z.string(),
+  version: z
+    .object({
+      schemaVersion: z.string(),
+      attributes: z.array(z.object({ key: z.string(), value: z.string() })),
+    })
+    .optional(),
 });
 
+const identity = { uuid: z.string(), fidelity: z.enum(SnapshotFidelity) };
+
+const manifestSchema = z.discriminatedUnion("format", [
+  z.object({
+    format: z.literal(1),
+    ...identity,
+    /** Directory trees by name, such as `volumes`. A directory comes before what is in it. */
+    parts: z.record(z.string(), z.array(entrySchema)),
+  }),
+  z.object({
+    format: z.literal(2),
+    ...identity,
+    actorTemplateUid: z.string(),
+    sandboxRuntime: runtimeSchema.optional(),
+    /** A stream for each directory tree. A part's name is also that of its file, so it is a plain word. */
+    parts: z.record(z.string().regex(/^\w+$/), digestSchema),
+  }),
+]);
+
 export type Entry = z.infer<typeof entrySchema>;
+export type StreamDigest = z.infer<typeof digestSchema>;
 export type Manifest = z.infer<typeof manifestSchema>;
 
 export function damaged(directory: string, fault: string): SandboxFailure {
@@ -38,13 +62,14 @@ export function damaged(directory: string, fault: string): SandboxFailure {
 
 /** The first line is the SHA-256 of the second, which is JSON. */
 export function writeManifest(directory: string, manifest: Manifest): Promise<void> {
-  const json = JSON.stringify(manifest);
+  // Parsing drops what the schema does not name, such as the `$typeName` of a protobuf message.
+  const json = JSON.stringify(manifestSchema.parse(manifest));
   return writeSynced(join(directory, "manifest"), `${sha256(json)}\n${json}\n`);
 }
 
 /** Undefined if there is none. */
 export async function readManifest(directory: string, uuid: string): Promise<Manifest | undefined> {
-  const text = await readFile(join(directory, "manifest"), "utf8").catch(ignoring("ENOENT"));
+  const text = await readFile(join(directory, "manifest"), "utf8").catch(ignoring("ENOENT", "ENOTDIR"));
   if (text === undefined) return undefined;
   const [digest, json = ""] = text.split("\n");
   if (digest !== sha256(json)) throw damaged(directory, "its manifest does not match its checksum");
