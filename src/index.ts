@@ -1,6 +1,7 @@
 export { type AgentClient, type AgentOptions, runAgent } from "./agent/agent.js";
 export {
   type Driver,
+  type EndedRuns,
   type LedgerRecord,
   type RunningSandbox,
   type Runtime,
@@ -31,6 +32,7 @@ export * from "../gen/berth/v1/agent_pb.js";
 export * from "../gen/berth/v1/capacity_pb.js";
 export * from "../gen/berth/v1/fleet_pb.js";
 export * from "../gen/berth/v1/log_pb.js";
+export * from "../gen/berth/v1/recovery_pb.js";
 export * from "../gen/berth/v1/survey_pb.js";
 export * from "../gen/berth/v1/warm_pool_pb.js";
 export * from "../gen/berth/v1/watch_pb.js";

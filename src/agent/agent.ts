@@ -6,6 +6,7 @@ import type { Welcome } from "../../gen/berth/v1/agent_pb.js";
 import type { BerthClient } from "../client/client.js";
 import { reasonOf } from "../client/errors.js";
 import { handshakeFault } from "../client/handshake.js";
+import { SALVAGE } from "../domain/features.js";
 import { delay } from "./delay.js";
 import type { Driver } from "./driver.js";
 import { Link, Silence } from "./link.js";
@@ -127,6 +128,7 @@ class Agent {
       sandboxClass,
       snapshotStore: driver.snapshots.store,
       sandboxIds,
+      features: [...(driver.features ?? []), ...(driver.endedRuns ? [SALVAGE] : [])],
       warning: driver.warning,
     };
     link.send("hello", { case: "hello", value: hello });

@@ -10,13 +10,17 @@ export interface Driver {
   readonly runtime: Runtime;
   readonly restorableRuntimes?: Runtime[];
   readonly snapshots: Snapshots;
+  /** What the server is told that it can do, such as `snapshot-streams`. With `endedRuns`, `salvage` is added. */
+  readonly features?: readonly string[];
   /** What this host will lose or fail at, and how to mend it. It is logged, and becomes the worker's `Degraded` condition. */
   readonly warning?: { readonly reason: string; readonly message: string };
   /** Without it, only this agent process knows its ledger, and the next one obeys any server. */
   readonly ledger?: LedgerRecord;
+  /** Without it, the files of a run that ends badly are lost. */
+  readonly endedRuns?: EndedRuns;
   /**
    * Called once, before anything else. Gives, by id, the sandboxes that an earlier agent process made
-   * ready and that still run, and removes whatever else that process left.
+   * ready and that still run, and stops whatever else that process left.
    */
   recover(): Promise<ReadonlyMap<string, RunningSandbox>>;
   /**
@@ -24,8 +28,24 @@ export interface Driver {
    * If it rejects, best with a `SandboxFailure`, nothing of the sandbox is left.
    */
   start(sandbox: Sandbox, task: Task): Promise<RunningSandbox>;
-  /** The end of what a sandbox has written, also while it is starting. Undefined if the driver has no such sandbox. */
+  /** The end of what a sandbox has written, also while it is starting or among the `endedRuns`. Undefined if the driver has no such sandbox. */
   output?(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined>;
+}
+
+/** The volumes of runs that were stopped unsaved. They stay, also across agent processes, until they are discarded. */
+export interface EndedRuns {
+  /** Where an operator finds them. */
+  readonly location: string;
+  /** The ids of their sandboxes. */
+  list(): Promise<string[]>;
+  /** Writes them to a durable snapshot. Undefined if there are none. If it rejects, it says where they are. */
+  salvage(
+    sandboxId: string,
+    actorUid: string,
+    snapshot: SnapshotRef,
+    signal: AbortSignal,
+  ): Promise<SavedSnapshot | undefined>;
+  discard(sandboxId: string): Promise<void>;
 }
 
 /** Remembers which ledger the worker's files belong to, so that a server on another cannot have them removed. */
@@ -54,7 +74,10 @@ export interface RunningSandbox {
    * size is as it was. After an agent's restart it may be asked for the size that it has, and must succeed.
    */
   resize(resources: Resources, task: Pick<Task, "signal">): Promise<void>;
-  /** Removes all of the sandbox but its snapshots, also after it has ended. It is called until it succeeds. */
+  /**
+   * Removes the sandbox, also after it has ended, and is called until it succeeds. Its snapshots stay and, if
+   * it was not saved, its volumes go to the driver's `endedRuns`.
+   */
   stop(): Promise<void>;
 }
 
@@ -85,6 +108,8 @@ export interface SavedSnapshot {
   readonly fidelity: SnapshotFidelity;
   /** Empty for a local snapshot. */
   readonly uri: string;
+  /** Why that is less than was asked for. The reason is `Unsupported` or `CheckpointFailed`. */
+  readonly loss?: { readonly reason: string; readonly message: string };
 }
 
 /** Comes with a call that may take long. */

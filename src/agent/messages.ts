@@ -42,3 +42,16 @@ export function failAs(what: string): (error: unknown) => never {
     throw new Error(`${what}: ${messageOf(error)}`, { cause: error });
   };
 }
+
+/** Each is a write to the ledger, and deadlines are tens of seconds. */
+const PROGRESS_INTERVAL_MS = 1000;
+
+/** Gives the function for `Task.advanced`. Work that ends within the first interval reports nothing. */
+export function progressSender(send: Send, subject: string): () => void {
+  let sentMs = performance.now();
+  return () => {
+    if (performance.now() - sentMs < PROGRESS_INTERVAL_MS) return;
+    sentMs = performance.now();
+    send(`progress ${subject}`, { case: "progress", value: { subject } });
+  };
+}

@@ -1,5 +1,11 @@
 import { setMaxListeners } from "node:events";
-import type { AttachResponse, LocalSnapshot, OutputRequest, Sandbox } from "../../gen/berth/v1/agent_pb.js";
+import type {
+  AttachResponse,
+  LocalSnapshot,
+  OutputRequest,
+  Sandbox,
+  SnapshotSearch,
+} from "../../gen/berth/v1/agent_pb.js";
 import type { Driver, RunningSandbox } from "./driver.js";
 import { type AgentLog, messageOf, type Send, shorten } from "./messages.js";
 import { type RunnerHost, SandboxRunner } from "./sandbox-runner.js";
@@ -17,6 +23,7 @@ export class Reconciler {
   readonly #runners = new Map<string, SandboxRunner>();
   /** Sandboxes that the ledger has forgotten. It books their room to others, so starts wait for them. */
   readonly #strays = new Set<SandboxRunner>();
+  readonly #unknownRuns = new Set<string>();
   readonly #host: RunnerHost;
   readonly #keeper: SnapshotKeeper;
   #send: Send | undefined;
@@ -62,6 +69,7 @@ export class Reconciler {
     if (this.#halt.signal.aborted) return;
     if (message.case === "sweep") this.#keeper.sweep(message.value);
     else if (message.case === "output") void this.#answer(message.value);
+    else if (message.case === "search") void this.#search(message.value);
     else if (this.#opening) this.#gather(this.#opening, message);
     else if (message.case === "sandbox") this.#want(message.value);
     else if (message.case === "sandboxEnded") this.#runners.get(message.value)?.dismiss();
@@ -95,6 +103,31 @@ export class Reconciler {
     }
   }
 
+  async #search({ id, actorUid }: SnapshotSearch): Promise<void> {
+    const { driver, send, halted } = this.#host;
+    try {
+      const snapshots = await driver.snapshots.search?.(actorUid, halted);
+      send(id, {
+        case: "search",
+        value: snapshots ? { id, snapshots } : { id, error: "its driver cannot search" },
+      });
+    } catch (error) {
+      send(id, { case: "search", value: { id, error: shorten(messageOf(error)) } });
+    }
+  }
+
+  /** As after a restored backup or a deleted worker. Nobody has said that these files may go, so they stay. */
+  async #nameUnknownRuns(): Promise<void> {
+    const { driver, log } = this.#host;
+    const ids = (await driver.endedRuns?.list().catch(() => undefined)) ?? [];
+    for (const id of ids.filter((each) => !this.#runners.has(each) && !this.#unknownRuns.has(each))) {
+      this.#unknownRuns.add(id);
+      log.warn(
+        `the ledger does not ask for the files of sandbox ${id}; they stay in ${driver.endedRuns?.location ?? ""} until you remove them`,
+      );
+    }
+  }
+
   #gather({ sandboxes, snapshots }: Opening, { case: kind, value }: AttachResponse["message"]): void {
     if (kind === "sandbox") sandboxes.set(value.id, value);
     else if (kind === "sandboxEnded") sandboxes.delete(value);
@@ -107,6 +140,7 @@ export class Reconciler {
     for (const sandbox of sandboxes.values()) this.#want(sandbox);
     this.#opening = undefined;
     this.#keeper.collect();
+    void this.#nameUnknownRuns();
   }
 
   #want(sandbox: Sandbox): void {
@@ -131,5 +165,6 @@ export class Reconciler {
   #unblock(runner: SandboxRunner): void {
     if (!this.#strays.delete(runner) || this.#strays.size > 0) return;
     for (const waiting of this.#runners.values()) waiting.advance();
+    void this.#nameUnknownRuns();
   }
 }

@@ -1,17 +1,11 @@
-import { create, type MessageInitShape } from "@bufbuild/protobuf";
-import { ResourcesSchema } from "../../gen/ateapi/common_pb.js";
-import {
-  type Sandbox,
-  SandboxGoal,
-  SandboxPhase,
-  type SandboxReportSchema,
-  type SnapshotRef,
-} from "../../gen/berth/v1/agent_pb.js";
+import { create } from "@bufbuild/protobuf";
+import { ResourcesSchema, SandboxRuntimeSchema } from "../../gen/ateapi/common_pb.js";
+import { type Sandbox, SandboxGoal, SandboxPhase, type SnapshotRef } from "../../gen/berth/v1/agent_pb.js";
 import { delay } from "./delay.js";
-import { type Driver, type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "./driver.js";
-import { type AgentLog, messageOf, type Send, shorten } from "./messages.js";
-
-type Report = Omit<MessageInitShape<typeof SandboxReportSchema>, "$typeName">;
+import type { Driver, EndedRuns, RunningSandbox, Task } from "./driver.js";
+import { OUTPUT_BYTES_MAX } from "./host/output-tail.js";
+import { type AgentLog, messageOf, progressSender, type Send, shorten } from "./messages.js";
+import { answerTo, failure, type Report, saved } from "./sandbox-reports.js";
 
 /** A stop is tried for as long as the agent runs, since the slot stays booked until one succeeds. */
 const STOP_RETRY_MS = 2000;
@@ -39,6 +33,10 @@ export class SandboxRunner {
   /** How the run ended: FAILED or SAVED. */
   #outcome: Report | undefined;
   #failedSave: Report | undefined;
+  /** What became of the files, and the server's word that this was done for. */
+  #stopped: { readonly report: Report; readonly answers?: Sandbox } = {
+    report: { phase: SandboxPhase.STOPPED },
+  };
   #reported: Report | undefined;
   /** The last resize that the driver has answered. */
   #resized: { readonly resizeId: string; readonly error: string } | undefined;
@@ -79,7 +77,8 @@ export class SandboxRunner {
     this.#wanted = sandbox;
     this.#dismissed = false;
     if (sandbox.restore?.local || sandbox.save?.local) this.#usedLocalSnapshot = true;
-    if (sandbox.goal === SandboxGoal.STOPPED) this.interrupt();
+    const salvaging = sandbox.salvage && this.#call?.sandbox.salvage;
+    if (sandbox.goal === SandboxGoal.STOPPED && !salvaging) this.interrupt();
     if (this.#busy && this.#reported) this.#send(this.#reported);
     else this.#reported = undefined;
     this.advance();
@@ -115,11 +114,14 @@ export class SandboxRunner {
   #step(): Promise<void> | undefined {
     const sandbox = this.#wanted;
     const unwanted = this.#dismissed || sandbox?.goal === SandboxGoal.STOPPED;
-    if (this.#outcome?.phase === SandboxPhase.FAILED && !unwanted) this.#report(this.#outcome);
+    if (this.#outcome?.phase === SandboxPhase.FAILED && !unwanted) {
+      if (!this.#outcome.output && this.#host.driver.output) return this.#addOutput(this.#outcome);
+      this.#report(this.#outcome);
+    }
     if (this.#running && (unwanted || this.#outcome)) return this.#stop(this.#running);
 
     if (this.#dismissed) this.#host.gone(this);
-    else if (unwanted) this.#report({ phase: SandboxPhase.STOPPED });
+    else if (sandbox && unwanted) return this.#towardsStopped(sandbox);
     else if (sandbox && this.#outcome) this.#report(answerTo(sandbox, this.#outcome));
     else if (sandbox?.goal === SandboxGoal.RUNNING) return this.#towardsRunning(sandbox);
     else if (sandbox?.goal === SandboxGoal.SAVED && sandbox.save)
@@ -150,6 +152,45 @@ export class SandboxRunner {
     return undefined;
   }
 
+  #towardsStopped(sandbox: Sandbox): Promise<void> | undefined {
+    const { endedRuns } = this.#host.driver;
+    if (endedRuns && this.#stopped.answers !== sandbox) return this.#settleFiles(endedRuns, sandbox);
+    this.#report({ ...this.#stopped.report });
+    return undefined;
+  }
+
+  async #settleFiles(endedRuns: EndedRuns, sandbox: Sandbox): Promise<void> {
+    const { salvage, actorUid } = sandbox;
+    // An earlier result stands, since the server must hear of a salvage that it has called off too late.
+    let { report } = this.#stopped;
+    try {
+      if (salvage) {
+        const output = report.output?.length ? report.output : await this.#output();
+        report = { phase: SandboxPhase.STOPPED, snapshotUuid: salvage.uuid, output };
+        const written = await endedRuns.salvage(this.id, actorUid, salvage, this.#task(sandbox).signal);
+        report = { ...report, snapshotUri: written?.uri };
+        if (written) this.#host.log.info(`saved the volumes of ${this.#name()}, for 'berth recover'`);
+      }
+      await endedRuns.discard(this.id);
+    } catch (error) {
+      report = { ...report, reason: "SalvageFailed", message: shorten(messageOf(error)) };
+      this.#host.log.warn(
+        `cannot ${salvage ? "save" : "remove"} the volumes of ${this.#name()}: ${messageOf(error)}`,
+      );
+    }
+    this.#stopped = { report, answers: sandbox };
+  }
+
+  async #addOutput(outcome: Report): Promise<void> {
+    this.#outcome = { ...outcome, output: await this.#output() };
+  }
+
+  async #output(): Promise<Uint8Array> {
+    return (
+      (await this.#host.driver.output?.(this.id, OUTPUT_BYTES_MAX).catch(() => undefined)) ?? new Uint8Array()
+    );
+  }
+
   async #start(sandbox: Sandbox): Promise<void> {
     try {
       this.#hold(await this.#host.driver.start(sandbox, this.#task(sandbox)));
@@ -160,7 +201,10 @@ export class SandboxRunner {
 
   async #save(running: RunningSandbox, sandbox: Sandbox, snapshot: SnapshotRef): Promise<void> {
     try {
-      this.#outcome = saved(snapshot, await running.save(snapshot, this.#task(sandbox)));
+      const actorTemplateUid = sandbox.template?.metadata?.uid ?? "";
+      const sandboxRuntime = create(SandboxRuntimeSchema, this.#host.driver.runtime);
+      const described = { ...snapshot, actorTemplateUid, sandboxRuntime };
+      this.#outcome = saved(snapshot, await running.save(described, this.#task(sandbox)));
     } catch (error) {
       const report = failure(SandboxPhase.SAVE_FAILED, error, "SaveFailed");
       this.#failedSave = { ...report, snapshotUuid: snapshot.uuid };
@@ -215,6 +259,7 @@ export class SandboxRunner {
     this.#call = call;
     return {
       signal: call.abort.signal,
+      advanced: progressSender(this.#host.send, this.id),
       progress: (reason, message) => {
         if (this.#call === call && !call.abort.signal.aborted) this.#progress(reason, message);
       },
@@ -250,24 +295,4 @@ export class SandboxRunner {
     const actor = this.#wanted?.actor;
     return actor ? `actor ${actor.atespace}/${actor.name}` : `sandbox ${this.id}`;
   }
-}
-
-/** The server ignores a SAVED that it no longer asks for, and would go on believing that the sandbox runs. */
-function answerTo(sandbox: Sandbox, outcome: Report): Report {
-  if (outcome.phase !== SandboxPhase.SAVED || outcome.snapshotUuid === sandbox.save?.uuid) return outcome;
-  return failure(
-    SandboxPhase.FAILED,
-    "the sandbox was stopped for a save that was called off",
-    "SandboxLost",
-  );
-}
-
-function saved({ uuid }: SnapshotRef, { fidelity, uri }: SavedSnapshot): Report {
-  return { phase: SandboxPhase.SAVED, snapshotUuid: uuid, fidelity, snapshotUri: uri };
-}
-
-function failure(phase: SandboxPhase, error: unknown, usualReason: string): Report {
-  const { reason, workerFault } =
-    error instanceof SandboxFailure ? error : { reason: usualReason, workerFault: false };
-  return { phase, reason, workerFault, message: shorten(messageOf(error)) };
 }

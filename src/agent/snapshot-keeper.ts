@@ -1,6 +1,6 @@
 import type { LocalSnapshot, SnapshotRef, Sweep } from "../../gen/berth/v1/agent_pb.js";
 import type { Snapshots } from "./driver.js";
-import { type AgentLog, messageOf, type Send, shorten } from "./messages.js";
+import { type AgentLog, messageOf, progressSender, type Send, shorten } from "./messages.js";
 
 /** Sweeps beyond this are dropped, and the server asks again. */
 const SWEEPS_WAITING_MAX = 10_000;
@@ -112,7 +112,8 @@ export class SnapshotKeeper {
 
   async #copy(actorUid: string, snapshot: SnapshotRef, signal: AbortSignal): Upload["result"] {
     try {
-      return { snapshotUri: await this.#snapshots.upload(actorUid, snapshot, signal) };
+      const advanced = progressSender(this.#host.send, snapshot.uuid);
+      return { snapshotUri: await this.#snapshots.upload(actorUid, snapshot, signal, advanced) };
     } catch (error) {
       if (!signal.aborted)
         this.#host.log.warn(`cannot upload snapshot ${snapshot.uuid}: ${messageOf(error)}`);

@@ -31,6 +31,8 @@ const CODES: Record<Reason, Code> = {
   BOOKMARK_EXPIRED: Code.OutOfRange,
   STILL_IN_FLIGHT: Code.Unavailable,
   NO_OUTPUT: Code.FailedPrecondition,
+  NO_SNAPSHOT: Code.FailedPrecondition,
+  NEWER_FILES_UNAVAILABLE: Code.FailedPrecondition,
   QUEUE_FULL: Code.ResourceExhausted,
   RESIZE_DOES_NOT_FIT: Code.ResourceExhausted,
   FLEET_FULL: Code.ResourceExhausted,

@@ -11,7 +11,7 @@ import { EvacuationState, type Worker } from "../../gen/ateapi/worker_pb.js";
 import type { BerthClient } from "../client/client.js";
 import { listPages } from "../client/pages.js";
 import { atespaceOption, type CommonFlags, kindArgument } from "./flags.js";
-import { actors, addressOf, hostOf, templateText } from "./kinds/actors.js";
+import { actors, addressOf, hostOf, salvageText, templateText } from "./kinds/actors.js";
 import { type Kind, type Ref, refTo, type Resource } from "./kinds/kind.js";
 import { warmPools } from "./kinds/warm-pools.js";
 import { agentText, classOfWorker, stateColumn, usageText, workers } from "./kinds/workers.js";
@@ -76,6 +76,7 @@ async function describeWorker(client: BerthClient, ref: Ref): Promise<string[]> 
     }),
     ...conditionsSection(worker.status?.conditions),
     ...section("Moves", MOVE_TITLES, worker.status?.evacuation?.moves.map(moveRow) ?? []),
+    ...section("Moved with a loss", MOVE_TITLES, worker.status?.evacuation?.losses.map(moveRow) ?? []),
     ...section("Actors", ["ATESPACE", "NAME", "CPU", "MEMORY", "SLOT"], hosted.sort()),
   ];
 }
@@ -98,7 +99,12 @@ async function describeActor(client: BerthClient, ref: Ref): Promise<string[]> {
       Name: ref.name,
       Atespace: ref.atespace,
       State: enumText(ActorState, state),
-      ...(crash && { Crash: crash.message, Crashed: timeText(crash.crashTime) }),
+      ...(crash && {
+        Crash: crash.message,
+        Crashed: timeText(crash.crashTime),
+        "Crashed on": crash.worker,
+        Files: salvageText(crash),
+      }),
       ...(holder && state === ActorState.SUSPENDED && { Paused: `on worker ${holder}` }),
       Worker: hostOf(actor),
       Address: addressOf(actor),

@@ -58,7 +58,19 @@ export async function evacuate(
     );
   const worker = await showUntilEnded(terminal, versionsOf(client, terminal, request, begun));
 
-  const { state, moved = 0, remaining = 0, moves = [] } = worker.status?.evacuation ?? {};
+  const {
+    state,
+    moved = 0,
+    remaining = 0,
+    moves = [],
+    losses = [],
+    movedWithLoss = 0,
+  } = worker.status?.evacuation ?? {};
+  for (const { actor, message } of losses)
+    terminal.note(
+      `warning: actor ${actor?.atespace ?? ""}/${actor?.name ?? ""} moved with a loss. ${message}`,
+    );
+  if (movedWithLoss > losses.length) terminal.note(`warning: so did ${movedWithLoss - losses.length} more`);
   if (format) await printResources(terminal, workers, [[worker]], { format, single: true });
   if (state === EvacuationState.COMPLETE) {
     if (!format) terminal.print(`worker ${name} evacuated: ${countText(moved, "actor")} moved`);

@@ -23,8 +23,12 @@ export function addLogsCommand(program: Command, terminal: Terminal): void {
         const { output, crashMessage } = await client.logs.getActorLogs({
           actor: refTo(kind, name, flags.atespace),
         });
-        if (crashMessage) terminal.note(`actor ${name} is CRASHED; this is all that was kept`);
-        const text = crashMessage || new TextDecoder().decode(output);
+        const [cause] = crashMessage.split("; its output ends: ");
+        if (cause)
+          terminal.note(
+            `actor ${name} is CRASHED${output.length > 0 ? `: ${cause}` : "; this is all that was kept"}`,
+          );
+        const text = new TextDecoder().decode(output) || crashMessage;
         const lines = text === "" ? [] : text.replace(/\r?\n$/, "").split(/\r?\n/);
         terminal.print(
           lines.slice(-(flags.tail ?? lines.length)).map((line) => line.replaceAll("\t", "    ")),

@@ -1,7 +1,8 @@
 import type { Command } from "commander";
+import { conditionOf } from "../domain/conditions.js";
 import { changeCommand, changeEach } from "./change.js";
 import { coldStartOption } from "./flags.js";
-import { actors, isUnderWay, placementText } from "./kinds/actors.js";
+import { actors, isUnderWay, noteStateLost, placementText } from "./kinds/actors.js";
 import { type Kind, refsTo } from "./kinds/kind.js";
 import type { Terminal } from "./terminal.js";
 import { examples } from "./usage.js";
@@ -46,6 +47,8 @@ export function addResumeCommand(program: Command, terminal: Terminal): void {
         const { actor, resumed } = await awaitOperation(client, terminal, ref, waiting, () =>
           client.control.resumeActor({ ...request, actor: ref }, { timeoutMs }),
         );
+        if (resumed && actor && conditionOf(actor, "StateLost")?.reason === "ColdStart")
+          noteStateLost(terminal, actor);
         const already = actor && !resumed && !isUnderWay(actor) ? "already " : "";
         return { object: actor, summary: actor ? already + placementText(actor) : "resumed" };
       });

@@ -14,6 +14,7 @@ import { addGetCommand } from "./get.js";
 import { addLogsCommand } from "./logs.js";
 import { addPkiCommand } from "./pki.js";
 import { addProbeCommand } from "./probe.js";
+import { addRecoverCommand } from "./recover.js";
 import { addRegisterCommand } from "./register.js";
 import { addResizeCommand } from "./resize.js";
 import { addRestrictCommands } from "./restrict.js";
@@ -78,6 +79,7 @@ export function buildProgram(terminal: Terminal): Command {
     addTopCommand,
     addResumeCommand,
     addStopCommands,
+    addRecoverCommand,
     addResizeCommand,
     addWaitCommand,
     addClaimCommand,

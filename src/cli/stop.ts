@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Actor } from "../../gen/ateapi/actor_pb.js";
 import { changeCommand, changeEach } from "./change.js";
-import { actors, isUnderWay } from "./kinds/actors.js";
+import { actors, isUnderWay, noteStateLost } from "./kinds/actors.js";
 import { type Kind, refsTo } from "./kinds/kind.js";
 import type { Terminal } from "./terminal.js";
 import { examples } from "./usage.js";
@@ -28,7 +28,8 @@ const VERBS = [
     method: "revertActor",
     done: "reverted",
     summary: "Take a running, paused or crashed actor back to SUSPENDED",
-    detail: "All that came after its last durable snapshot is dropped.",
+    detail:
+      "All that came after its last durable snapshot is dropped, the files that 'berth recover' would bring back included.",
   },
 ] as const;
 
@@ -55,6 +56,7 @@ export function addStopCommands(program: Command, terminal: Terminal): void {
               flags,
               (options) => client.control[method](request, options),
             );
+            if (verb !== "revert") noteStateLost(terminal, actor);
             return { object: actor, summary: actor && isUnderWay(actor) ? `is being ${done}` : done };
           },
         );

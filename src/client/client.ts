@@ -4,6 +4,7 @@ import { AgentService } from "../../gen/berth/v1/agent_pb.js";
 import { CapacityService } from "../../gen/berth/v1/capacity_pb.js";
 import { FleetService } from "../../gen/berth/v1/fleet_pb.js";
 import { LogService } from "../../gen/berth/v1/log_pb.js";
+import { RecoveryService } from "../../gen/berth/v1/recovery_pb.js";
 import { SurveyService } from "../../gen/berth/v1/survey_pb.js";
 import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
 import { WatchService } from "../../gen/berth/v1/watch_pb.js";
@@ -34,6 +35,7 @@ export interface BerthClient {
   readonly survey: Client<typeof SurveyService>;
   readonly capacity: Client<typeof CapacityService>;
   readonly warmPools: Client<typeof WarmPoolService>;
+  readonly recovery: Client<typeof RecoveryService>;
   readonly logs: Client<typeof LogService>;
   readonly watch: Client<typeof WatchService>;
   readonly agent: Client<typeof AgentService>;
@@ -77,6 +79,7 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     survey: createClient(SurveyService, transport),
     capacity: createClient(CapacityService, transport),
     warmPools: createClient(WarmPoolService, transport),
+    recovery: createClient(RecoveryService, transport),
     logs: createClient(LogService, transport),
     watch: createClient(WatchService, transport),
     agent: createClient(AgentService, transport),

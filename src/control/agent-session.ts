@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Assignment, Holding, Leftover, Question } from "../../gen/berth/store/v1/store_pb.js";
+import type { Holding, Leftover, Question } from "../../gen/berth/store/v1/store_pb.js";
 import { type AttachResponseSchema, type Hello, SandboxGoal } from "../../gen/berth/v1/agent_pb.js";
 import type { SessionRef } from "../domain/agents.js";
 import { Refusal } from "../domain/refusal.js";
-import { type Key, keyOf, present } from "../domain/tables.js";
+import { type Key, keyOf, present, type Ref } from "../domain/tables.js";
 import type { FleetRecords } from "../scheduler/fleet-records.js";
 import { Outbox } from "./outbox.js";
 
@@ -24,7 +24,7 @@ export class AgentSession implements SessionRef {
   /** Set while the server is the one that holds up the agent's messages. */
   throttled = false;
   ended = false;
-  readonly #sent = new Map<string, Assignment>();
+  readonly #sent = new Map<string, { actor?: Ref; goal: SandboxGoal }>();
   readonly #timer: NodeJS.Timeout;
   readonly #onEnd: (session: AgentSession, why: Error) => void;
   #welcomed = false;
@@ -51,8 +51,12 @@ export class AgentSession implements SessionRef {
 
   /** The actors that a report on this sandbox will need loaded. */
   actorsOf(sandboxId: string): Key[] {
-    const actor = this.#sent.get(sandboxId)?.booking?.actor;
+    const actor = this.#sent.get(sandboxId)?.actor;
     return actor ? [keyOf(actor)] : [];
+  }
+
+  has(features: readonly string[]): boolean {
+    return features.every((feature) => this.hello?.features.includes(feature));
   }
 
   heard(): void {
@@ -75,22 +79,26 @@ export class AgentSession implements SessionRef {
       value: { workerUid, incarnation, ledgerId, heartbeatIntervalMs: this.heartbeatMs },
     });
     for (const holding of fleet.inScope("holdings", this.worker)) this.sendHolding(holding, false);
-    for (const assignment of fleet.inScope("assignments", this.worker))
-      this.sendAssignment(assignment, false, fleet);
+    for (const table of ["assignments", "ended_runs"] as const)
+      for (const id of fleet.names(table, this.worker)) this.sendSandbox(id, fleet);
     this.#send("synced", { case: "synced", value: {} });
   }
 
-  sendAssignment(assignment: Assignment, ended: boolean, fleet: FleetRecords): void {
-    const { sandboxId: id, actor, actorUid, resources } = present(assignment.booking);
-    if (ended) {
+  /** Sends what the ledger now has of a sandbox: its assignment, or its files that are still to be dealt with. */
+  sendSandbox(id: string, fleet: FleetRecords): void {
+    const key = { scope: this.worker, name: id };
+    const [assignment, run] = [fleet.get("assignments", key), fleet.get("ended_runs", key)];
+    const subject = assignment?.booking ?? run;
+    if (!subject) {
       this.#sent.delete(id);
       this.#sendEnding(id, { case: "sandboxEnded", value: id });
       return;
     }
-    const { goal, restore, save, resize } = assignment;
+    const { actor, actorUid } = subject;
+    const { goal = SandboxGoal.STOPPED, restore, save, resize } = assignment ?? {};
     const template =
-      goal === SandboxGoal.STOPPED ? undefined : fleet.get("templates", keyOf(present(assignment.template)));
-    this.#sent.set(id, assignment);
+      goal === SandboxGoal.STOPPED ? undefined : fleet.get("templates", keyOf(present(assignment?.template)));
+    this.#sent.set(id, { actor, goal });
     this.#send(id, {
       case: "sandbox",
       value: {
@@ -99,10 +107,11 @@ export class AgentSession implements SessionRef {
         actorUid,
         goal,
         template,
-        resources: resize ? resize.resources : resources,
+        resources: resize ? resize.resources : assignment?.booking?.resources,
         restore,
         save,
         resizeId: resize?.id,
+        salvage: run?.salvage,
       },
     });
   }
@@ -123,8 +132,9 @@ export class AgentSession implements SessionRef {
     this.#send(`sweep ${present(sweep).actorUid}`, { case: "sweep", value: present(sweep) });
   }
 
-  sendQuestion({ request }: Question): void {
-    this.#send(present(request).id, { case: "output", value: present(request) });
+  sendQuestion({ request, search }: Question): void {
+    if (request) this.#send(request.id, { case: "output", value: request });
+    if (search) this.#send(search.id, { case: "search", value: search });
   }
 
   sendRefusal(subject: string): void {

@@ -10,9 +10,9 @@ import {
   whyEnded,
 } from "../domain/agents.js";
 import type { Decision, Ledger } from "../domain/ledger.js";
-import { reportOutput } from "../domain/questions.js";
+import { reportOutput, reportSearch } from "../domain/questions.js";
 import { invalid, Refusal } from "../domain/refusal.js";
-import { reportResize, reportSandbox, reportSwept, reportUpload } from "../domain/reports.js";
+import { reportProgress, reportResize, reportSandbox, reportSwept, reportUpload } from "../domain/reports.js";
 import { metadataOf } from "../domain/resources.js";
 import { type Key, present, unscoped } from "../domain/tables.js";
 import type { Fleet } from "../scheduler/fleet.js";
@@ -69,7 +69,8 @@ export class AgentSessions implements Follower {
   committed({ changes }: Commit, fleet: Fleet): void {
     if (this.#byWorker.size === 0) return;
     for (const { table, key, record, deleted } of changes) {
-      if (table === "assignments") this.#byWorker.get(key.scope)?.sendAssignment(record, deleted, fleet);
+      if (table === "assignments" || table === "ended_runs")
+        this.#byWorker.get(key.scope)?.sendSandbox(key.name, fleet);
       else if (table === "holdings") this.#byWorker.get(key.scope)?.sendHolding(record, deleted);
       else if (table === "questions" && !deleted) this.#byWorker.get(key.scope)?.sendQuestion(record);
       else if (table === "leftovers" && !deleted) this.#sweeperFor(record)?.sendLeftover(record);
@@ -145,6 +146,15 @@ export class AgentSessions implements Follower {
       );
     } else if (kind === "output") {
       await this.#report(session, (ledger) => reportOutput(ledger, session, value));
+    } else if (kind === "search") {
+      await this.#report(session, (ledger) => reportSearch(ledger, session, value));
+    } else if (kind === "progress") {
+      await this.#report(
+        session,
+        (ledger) => reportProgress(ledger, session, value),
+        "",
+        session.actorsOf(value.subject),
+      );
     } else if (kind === "swept") {
       await this.#report(session, (ledger) => reportSwept(ledger, session, value));
     } else if (kind === "heartbeat") {
@@ -216,11 +226,11 @@ export class AgentSessions implements Follower {
     this.#decide((ledger) => endSession(ledger, session, why)).catch(() => (this.#detachFailed = true));
   }
 
-  #sweeperFor({ store, worker }: Leftover): AgentSession | undefined {
+  #sweeperFor({ store, worker, features }: Leftover): AgentSession | undefined {
     const sessions = this.#byStore.get(store);
-    if (!worker) return sessions && nextInTurn(sessions);
+    if (!worker) return sessions && nextInTurn(sessions, features);
     const preferred = this.#byWorker.get(worker);
-    return preferred?.store === store ? preferred : undefined;
+    return preferred?.store === store && preferred.has(features) ? preferred : undefined;
   }
 }
 
@@ -233,8 +243,12 @@ function stillCurrent(session: AgentSession | undefined, fleet: Fleet): boolean 
   return false;
 }
 
-function nextInTurn(sessions: Set<AgentSession>): AgentSession | undefined {
-  const [first] = sessions;
-  if (first && sessions.delete(first)) sessions.add(first);
-  return first;
+function nextInTurn(sessions: Set<AgentSession>, features: readonly string[]): AgentSession | undefined {
+  for (const session of sessions) {
+    if (!session.has(features)) continue;
+    sessions.delete(session);
+    sessions.add(session);
+    return session;
+  }
+  return undefined;
 }

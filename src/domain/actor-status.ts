@@ -1,4 +1,4 @@
-import { type Actor, ActorState, type ActorStatus } from "../../gen/ateapi/actor_pb.js";
+import { type Actor, ActorState, type ActorStatus, SalvageState } from "../../gen/ateapi/actor_pb.js";
 import { ConditionStatus, type Resources } from "../../gen/ateapi/common_pb.js";
 import type { Crash } from "../../gen/berth/store/v1/store_pb.js";
 import { hostOf } from "./bookings.js";
@@ -48,8 +48,9 @@ export function isWaiting(actor: Actor): boolean {
   return stateOf(actor) === ActorState.SUSPENDED && conditionOf(actor, "Ready")?.reason === WAITING;
 }
 
-/** The state, with the two waits that the API's states do not show. */
-export function phaseOf(actor: Actor): ActorState | "waiting" | "resizing" {
+/** The state, with the waits that the API's states do not show. */
+export function phaseOf(actor: Actor): ActorState | "waiting" | "resizing" | "salvaging" {
+  if (actor.status?.crash?.salvage?.state === SalvageState.PENDING) return "salvaging";
   if (isWaiting(actor)) return "waiting";
   return conditionOf(actor, "Resizing") ? "resizing" : stateOf(actor);
 }
@@ -106,7 +107,7 @@ export function leaveQueue(ledger: Ledger, actor: Actor): void {
 
 const WAYS_ON: Partial<Record<ActorState, string>> = {
   [ActorState.RUNNING]: "suspend it first",
-  [ActorState.CRASHED]: "revert it first, or delete it",
+  [ActorState.CRASHED]: "recover or revert it first, or delete it",
   [ActorState.SUSPENDED]: "it is at its last durable state already",
 };
 

@@ -3,6 +3,7 @@ import { EvacuationState, type Worker } from "../../gen/ateapi/worker_pb.js";
 import {
   type Assignment,
   type Crash,
+  type EndedRun,
   type Holding,
   type Member,
   type Operation,
@@ -26,7 +27,7 @@ import { isConnected } from "./worker-status.js";
 const DISCREPANCIES_LISTED_MAX = 1000;
 
 /** A record that stands for an actor. */
-type ActorsRecord = Assignment | Operation | Holding | Crash | Waiter | Member;
+type ActorsRecord = Assignment | Operation | Holding | Crash | EndedRun | Waiter | Member;
 
 export interface AuditReport {
   workers: bigint;
@@ -55,6 +56,7 @@ export class Audit {
       ...fleet.all("operations"),
       ...fleet.all("holdings"),
       ...fleet.all("crashes"),
+      ...fleet.all("ended_runs").filter(({ salvage }) => salvage),
       ...fleet.all("waiters"),
       ...fleet.all("members"),
     ]);
@@ -85,6 +87,9 @@ export class Audit {
       flag(`is ${state} in the middle of a ${verbName(operation.verb)}`);
     if (stateOf(actor) === ActorState.CRASHED && !this.#claim(this.#fleet.get("crashes", keyOf(metadata))))
       flag("is CRASHED, but is not counted so");
+    const { worker: scope = "", sandboxId: name = "" } = actor.status?.crash ?? {};
+    if (phaseOf(actor) === "salvaging" && !this.#claim(this.#fleet.get("ended_runs", { scope, name })))
+      flag(`waits for a salvage that worker ${scope} has not been asked for`);
     if (isWaiting(actor) && !this.#claim(this.#fleet.get("waiters", keyOf(metadata))))
       flag("waits, but is not in the queue");
     const member = memberFor(actor);
@@ -120,7 +125,7 @@ export class Audit {
 
   finish(): AuditReport {
     for (const worker of this.#fleet.all("workers")) this.#worker(worker);
-    for (const table of ["assignments", "holdings", "timers"] as const) {
+    for (const table of ["assignments", "holdings", "timers", "ended_runs"] as const) {
       for (const { worker } of this.#fleet.all(table)) {
         if (!this.#fleet.get("workers", unscoped(worker)))
           this.#flag(`worker ${worker}`, `is gone, but its ${table} remain`);
@@ -213,6 +218,11 @@ function unclaimed(record: ActorsRecord): [subject: string, message: string] {
       ];
     case "berth.store.v1.Crash":
       return [`actor ${pathOf(present(record.actor))}`, "is counted as CRASHED, but is not"];
+    case "berth.store.v1.EndedRun":
+      return [
+        `worker ${record.worker}`,
+        `is to salvage ${pathOf(present(record.actor))}, which does not wait for that`,
+      ];
     case "berth.store.v1.Waiter":
       return [`actor ${pathOf(present(record.actor))}`, "is in the queue, but does not wait"];
     case "berth.store.v1.Member":

@@ -1,5 +1,4 @@
-import { create } from "@bufbuild/protobuf";
-import { type Actor, ActorCrashSchema, ActorState } from "../../gen/ateapi/actor_pb.js";
+import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
 import {
   announce,
@@ -12,6 +11,7 @@ import {
 } from "./actor-status.js";
 import { assignmentOf, beginRelease, release } from "./bookings.js";
 import { type Cause, conditionOf } from "./conditions.js";
+import { forgetCrash, noteEndedRun, withCrash } from "./crashes.js";
 import type { Ledger } from "./ledger.js";
 import { dropMembership } from "./membership.js";
 import { endOperation, operationOf, settle } from "./operations.js";
@@ -46,12 +46,13 @@ export function rest(ledger: Ledger, actor: Actor, stop: Stop, failure?: Cause):
 
 export function finishRevert(ledger: Ledger, actor: Actor, stop: Stop): Actor {
   announce(ledger, "actor reverted", actor);
-  return rest(ledger, withStatus(dropLocalSnapshot(ledger, actor), { crash: undefined }), stop);
+  return rest(ledger, forgetCrash(ledger, dropLocalSnapshot(ledger, actor)), stop);
 }
 
 export function finishDelete(ledger: Ledger, actor: Actor, stop: Stop): Actor {
   announce(ledger, "actor deleted", actor);
   dropAllSnapshots(ledger, actor);
+  forgetCrash(ledger, actor);
   vacate(ledger, actor, stop);
   endOperation(ledger, actor);
   leaveQueue(ledger, actor);
@@ -66,11 +67,10 @@ export function finishDelete(ledger: Ledger, actor: Actor, stop: Stop): Actor {
 export function endRun(ledger: Ledger, actor: Actor, stop: Stop, cause: Cause): Actor {
   if (stateOf(actor) === ActorState.DELETING) return finishDelete(ledger, actor, stop);
   if (stateOf(actor) === ActorState.REVERTING) return finishRevert(ledger, actor, stop);
-  // The only way on from a crash is a revert, which would drop the local snapshot that is still whole.
+  // Every way on from a crash would drop the local snapshot that is still whole.
   if (stateOf(actor) === ActorState.RESUMING && localSnapshot(actor)) return rest(ledger, actor, stop, cause);
   announce(ledger, "actor crashed", actor, cause.reason);
-  const crash = create(ActorCrashSchema, { message: cause.message, crashTime: ledger.time });
-  const crashed = withStatus(vacate(ledger, actor, stop), { crash });
+  const crashed = vacate(ledger, withCrash(ledger, actor, cause.message), stop);
   const failure = operationOf(ledger, actor) && cause;
   return settle(ledger, crashed, ActorState.CRASHED, notReady(cause.reason, cause.message), failure);
 }
@@ -80,7 +80,10 @@ export function endSandboxes(ledger: Ledger, assignments: readonly Assignment[],
   const bookings = assignments.map(({ booking }) => present(booking));
   const keys = bookings.filter(({ releasing }) => !releasing).map(({ actor }) => keyOf(present(actor)));
   ledger.needActors(keys);
-  for (const assignment of assignments) if (assignment.booking?.releasing) release(ledger, assignment);
+  for (const assignment of assignments) {
+    noteEndedRun(ledger, assignment);
+    if (assignment.booking?.releasing) release(ledger, assignment);
+  }
   for (const key of keys) endRun(ledger, present(ledger.get("actors", key)), "confirmed", cause);
 }
 

@@ -43,7 +43,11 @@ export function beginEvacuation(
     state: EvacuationState.RUNNING,
     startTime: ledger.time,
     allowColdStart,
-    moved: before?.state === EvacuationState.RUNNING ? before.moved : 0,
+    ...(before?.state === EvacuationState.RUNNING && {
+      moved: before.moved,
+      movedWithLoss: before.movedWithLoss,
+      losses: before.losses,
+    }),
     moves: before?.moves.filter(({ state }) => UNDER_WAY.has(state)),
   });
   const failed = before?.moves.filter(({ state }) => state === MoveState.FAILED) ?? [];
@@ -129,29 +133,36 @@ function takeStock(ledger: Ledger, name: string): Evacuation {
     .map((move) => ({ move, key: keyOf(present(move.actor)) }));
   ledger.needActors(open.map(({ key }) => key));
   const moves = evacuation.moves.filter(({ state }) => state === MoveState.FAILED);
-  let { moved } = evacuation;
+  const losses = [...evacuation.losses];
+  let { moved, movedWithLoss } = evacuation;
   let failures = moves.length;
   for (const { move, key } of open) {
     const actor = ledger.get("actors", key);
     const now = actor && progressOf(actor, move, name);
-    if (now === "arrived") moved++;
-    else if (now && (now.state !== MoveState.FAILED || failures++ < NAMED_MAX)) moves.push(now);
+    if (now?.state === MoveState.MOVED) {
+      moved++;
+      if (now.message && movedWithLoss++ < NAMED_MAX) losses.push(now);
+    } else if (now && (now.state !== MoveState.FAILED || failures++ < NAMED_MAX)) {
+      moves.push(now);
+    }
   }
-  return { ...evacuation, moved, moves };
+  return { ...evacuation, moved, movedWithLoss, losses, moves };
 }
 
 /** Undefined if the actor has stayed, or if somebody else has taken it in hand. */
-function progressOf(actor: Actor, move: Move, source: string): Move | "arrived" | undefined {
+function progressOf(actor: Actor, move: Move, source: string): Move | undefined {
   const [state, host = ""] = [stateOf(actor), hostOf(actor)];
   if (host === source) return state === ActorState.SUSPENDING ? move : undefined;
-  if (state === ActorState.RUNNING) return "arrived";
+  const loss = conditionOf(actor, "StateLost");
+  if (state === ActorState.RUNNING)
+    return moveOf(actor, MoveState.MOVED, host, loss && `${loss.reason}: ${loss.message}`);
   if (state === ActorState.RESUMING) return moveOf(actor, MoveState.RESUMING, host);
   if (isWaiting(actor)) return moveOf(actor, MoveState.WAITING, "", conditionOf(actor, "Ready")?.message);
   const failure = conditionOf(actor, state === ActorState.CRASHED ? "Ready" : "OperationFailed");
   return failure && moveOf(actor, MoveState.FAILED, "", `${failure.reason}: ${failure.message}`);
 }
 
-/** Reopens a failed move, so that its actor is looked at again. One that has crashed must be reverted by its owner. */
+/** Reopens a failed move, so that its actor is looked at again. One that has crashed must be recovered by its owner. */
 function retry(ledger: Ledger, move: Move, evacuation: Evacuation): Move {
   const actor = ledger.get("actors", keyOf(present(move.actor)));
   if (actor && stateOf(actor) === ActorState.SUSPENDED && conditionOf(actor, "OperationFailed"))

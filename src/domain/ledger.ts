@@ -36,6 +36,10 @@ export interface LedgerEvent {
     | "actor suspended"
     | "actor reverted"
     | "actor crashed"
+    | "actor salvaged"
+    | "salvage failed"
+    | "actor recovered"
+    | "state lost"
     | "actor deleted";
   readonly sandboxClass: string | undefined;
   readonly worker?: string;

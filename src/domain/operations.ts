@@ -11,6 +11,9 @@ import { templateOf } from "./templates.js";
 /** A stop or a resize saves nothing, so it gets less time, and a forced delete ends within a client's usual deadline. */
 const STOP_MS_MAX = 20_000;
 
+/** How much longer than its allowance an operation may last while its agent keeps reporting progress. */
+export const EXTENSION_MS_MAX = 60 * 60_000;
+
 const SETTLED = new Set([ActorState.RUNNING, ActorState.SUSPENDED, ActorState.CRASHED]);
 
 /** The state that an actor is in while each verb is in flight. */
@@ -58,6 +61,19 @@ export function beginOperation(ledger: Ledger, actor: Actor, verb: Verb, allowCo
     allowColdStart,
     extendedMs: 0,
   });
+}
+
+/** Gives an operation that has moved more bytes its whole allowance again. */
+export function extendOperation(ledger: Ledger, actor: Actor): void {
+  const operation = operationOf(ledger, actor);
+  if (!operation || ![Verb.RESUME, Verb.SUSPEND, Verb.PAUSE].includes(operation.verb)) return;
+  const { verb, dueMs, extendedMs } = operation;
+  const gainMs = Math.min(
+    ledger.clock.nowMs + allowanceMs(ledger, actor, verb) - dueMs,
+    EXTENSION_MS_MAX - extendedMs,
+  );
+  if (gainMs > 0)
+    ledger.put("operations", { ...operation, dueMs: dueMs + gainMs, extendedMs: extendedMs + gainMs });
 }
 
 export function endOperation(ledger: Ledger, actor: Actor): void {

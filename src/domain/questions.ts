@@ -1,7 +1,7 @@
-import { create } from "@bufbuild/protobuf";
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import { QuestionSchema } from "../../gen/berth/store/v1/store_pb.js";
-import type { OutputReport } from "../../gen/berth/v1/agent_pb.js";
+import type { OutputReport, SnapshotSearchReport } from "../../gen/berth/v1/agent_pb.js";
 import { stateOf } from "./actor-status.js";
 import { attachedWorker, type SessionRef } from "./agents.js";
 import { assignmentKeyOf, workerNamed } from "./bookings.js";
@@ -14,7 +14,6 @@ import { isConnected } from "./worker-status.js";
 // A question for an agent goes through the store, because its stream may be on any replica. The answer comes
 // back as the last value of the row, in the change that deletes it.
 
-export const OUTPUT_BYTES_MAX = 64 * 1024;
 export const ANSWER_MS_MAX = 10_000;
 const QUESTIONS_PER_WORKER_MAX = 64;
 
@@ -37,14 +36,30 @@ export function askForOutput(ledger: Ledger, actor: Actor, id: string, maxBytes:
       : "which has no agent; ask whoever started it";
     throw new Refusal("WORKER_DISCONNECTED", `actor ${path} is on worker ${worker}, ${why}`);
   }
+  ask(ledger, worker, ANSWER_MS_MAX, { request: { id, sandboxId, maxBytes } });
+}
+
+/** The agent reads every snapshot through, so it gets as long as for a save. */
+export function askForSnapshots(ledger: Ledger, worker: string, actor: Actor, id: string): void {
+  ask(ledger, worker, ledger.settings.operationTimeoutMs, {
+    search: { id, actorUid: metadataOf(actor).uid },
+  });
+}
+
+function ask(
+  ledger: Ledger,
+  worker: string,
+  allowanceMs: number,
+  { request, search }: MessageInitShape<typeof QuestionSchema>,
+): void {
   if (ledger.fleet.count("questions", worker) >= QUESTIONS_PER_WORKER_MAX) {
     throw new Refusal(
       "OVERLOADED",
       `the agent of worker ${worker} has ${QUESTIONS_PER_WORKER_MAX} questions open; retry with backoff`,
     );
   }
-  const dueMs = ledger.clock.nowMs + ANSWER_MS_MAX;
-  ledger.put("questions", create(QuestionSchema, { worker, dueMs, request: { id, sandboxId, maxBytes } }));
+  const dueMs = ledger.clock.nowMs + allowanceMs;
+  ledger.put("questions", create(QuestionSchema, { worker, dueMs, request, search }));
 }
 
 export function reportOutput(ledger: Ledger, session: SessionRef, report: OutputReport): void {
@@ -55,6 +70,12 @@ export function reportOutput(ledger: Ledger, session: SessionRef, report: Output
     ...question,
     answer: { ...report, output: report.output.slice(-question.request.maxBytes) },
   });
+}
+
+export function reportSearch(ledger: Ledger, session: SessionRef, found: SnapshotSearchReport): void {
+  attachedWorker(ledger, session);
+  const question = ledger.get("questions", { scope: session.worker, name: found.id });
+  if (question?.search) ledger.remove("questions", { ...question, found });
 }
 
 export function dropQuestion(ledger: Ledger, key: Key): void {

@@ -27,6 +27,8 @@ export type Reason =
   | "BOOKMARK_EXPIRED"
   | "STILL_IN_FLIGHT"
   | "NO_OUTPUT"
+  | "NO_SNAPSHOT"
+  | "NEWER_FILES_UNAVAILABLE"
   | "QUEUE_FULL"
   | "RESIZE_DOES_NOT_FIT"
   | "FLEET_FULL"

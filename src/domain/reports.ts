@@ -2,6 +2,7 @@ import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
 import {
+  type Progress,
   type ResizeReport,
   SandboxGoal,
   SandboxPhase,
@@ -14,15 +15,18 @@ import { attachedWorker, type SessionRef } from "./agents.js";
 import { bench, forgive } from "./benching.js";
 import { release, setGoal } from "./bookings.js";
 import { type Cause, conditionOf } from "./conditions.js";
+import { finishEndedRun, withOutput } from "./crashes.js";
 import { endRun, rest, vacate } from "./endings.js";
 import { resumeEvacuee } from "./evacuation.js";
+import { hasFeatures } from "./features.js";
 import type { Ledger } from "./ledger.js";
-import { endOperation, isSettled, operationOf, settle } from "./operations.js";
+import { endOperation, extendOperation, isSettled, operationOf, settle } from "./operations.js";
 import { place, plan } from "./placement.js";
 import { Refusal } from "./refusal.js";
 import { finishResize } from "./resize.js";
 import { metadataOf, save } from "./resources.js";
-import { addSnapshot, dropLocalSnapshot, localSnapshot, makeDurable } from "./snapshots.js";
+import { addSnapshot, dropLocalSnapshot, latestSnapshot, localSnapshot, makeDurable } from "./snapshots.js";
+import { noteColdStart, noteKept } from "./state-loss.js";
 import { keyOf, present } from "./tables.js";
 
 // What an agent's reports do. A report may be a repeat, or may cross a change of goal on its way, so
@@ -33,8 +37,11 @@ const MESSAGE_BYTES_MAX = 1000;
 
 export function reportSandbox(ledger: Ledger, session: SessionRef, report: SandboxReport): boolean {
   const worker = attachedWorker(ledger, session);
-  const assignment = ledger.get("assignments", { scope: session.worker, name: report.id });
-  if (!assignment) return false;
+  const key = { scope: session.worker, name: report.id };
+  const run = ledger.get("ended_runs", key);
+  if (run && report.phase === SandboxPhase.STOPPED) finishEndedRun(ledger, run, report, clip(report.message));
+  const assignment = ledger.get("assignments", key);
+  if (!assignment) return run !== undefined;
   const booking = present(assignment.booking);
   if (booking.releasing) {
     if (report.phase === SandboxPhase.STOPPED || report.phase === SandboxPhase.SAVED)
@@ -74,10 +81,23 @@ export function reportResize(ledger: Ledger, session: SessionRef, report: Resize
   return true;
 }
 
+export function reportProgress(ledger: Ledger, session: SessionRef, { subject }: Progress): void {
+  attachedWorker(ledger, session);
+  const key = { scope: session.worker, name: subject };
+  const booking = ledger.get("assignments", key)?.booking;
+  const ref = booking && !booking.releasing ? booking.actor : ledger.get("holdings", key)?.actor;
+  if (ref) extendOperation(ledger, present(ledger.get("actors", keyOf(ref))));
+}
+
 export function reportSwept(ledger: Ledger, session: SessionRef, sweep: Sweep): void {
-  const scope = present(attachedWorker(ledger, session).status?.agent).snapshotStore;
+  const worker = attachedWorker(ledger, session);
+  const scope = present(worker.status?.agent).snapshotStore;
   const leftover = ledger.get("leftovers", { scope, name: sweep.actorUid });
-  if (leftover && present(leftover.sweep).keepFromGeneration <= sweep.keepFromGeneration)
+  if (
+    leftover &&
+    hasFeatures(worker, leftover.features) &&
+    present(leftover.sweep).keepFromGeneration <= sweep.keepFromGeneration
+  )
     ledger.remove("leftovers", leftover);
 }
 
@@ -96,12 +116,12 @@ function advance(
       if (!isSettled(actor)) working(ledger, actor, cause);
       break;
     case SandboxPhase.READY:
-      ready(ledger, actor, worker, report.address);
+      ready(ledger, actor, worker, assignment, report.address);
       break;
     case SandboxPhase.FAILED:
       if (report.workerFault && stateOf(actor) === ActorState.RESUMING)
         placeAgain(ledger, actor, worker, cause);
-      else if (assignment.goal !== SandboxGoal.STOPPED) endRun(ledger, actor, "unconfirmed", cause);
+      else if (assignment.goal !== SandboxGoal.STOPPED) failed(ledger, actor, cause, report.output);
       break;
     case SandboxPhase.SAVED:
       if (saving) {
@@ -112,7 +132,11 @@ function advance(
           { ...saving, fidelity: report.fidelity },
           report.snapshotUri,
         );
-        resumeEvacuee(ledger, worker, rest(ledger, saved, "confirmed"));
+        resumeEvacuee(
+          ledger,
+          worker,
+          rest(ledger, noteKept(ledger, saved, report.fidelity, cause), "confirmed"),
+        );
       } else if (assignment.goal === SandboxGoal.STOPPED) {
         endRun(ledger, actor, "confirmed", cause);
       }
@@ -140,13 +164,25 @@ function working(ledger: Ledger, actor: Actor, { reason, message }: Cause): void
     transition(ledger, actor, stateOf(actor), notReady(reason, message));
 }
 
-function ready(ledger: Ledger, actor: Actor, worker: Worker, address: string): void {
+function failed(ledger: Ledger, actor: Actor, cause: Cause, output: Uint8Array): void {
+  const ended = endRun(ledger, actor, "unconfirmed", cause);
+  const heard = withOutput(ledger, ended, output);
+  if (heard !== ended) save(ledger, "actors", heard);
+}
+
+function ready(ledger: Ledger, actor: Actor, worker: Worker, { restore }: Assignment, address: string): void {
   const placed = present(actor.status?.workerAssignment);
   const reachable = withStatus(actor, { workerAssignment: { ...placed, address } });
   if (stateOf(actor) === ActorState.RESUMING) {
     forgive(ledger, worker);
     announce(ledger, "actor resumed", actor);
-    settle(ledger, dropLocalSnapshot(ledger, reachable), ActorState.RUNNING, READY);
+    const cold = restore && restore.fidelity !== latestSnapshot(actor)?.fidelity;
+    settle(
+      ledger,
+      dropLocalSnapshot(ledger, cold ? noteColdStart(ledger, reachable) : reachable),
+      ActorState.RUNNING,
+      READY,
+    );
   } else if (stateOf(actor) === ActorState.RUNNING && placed.address !== address) {
     save(ledger, "actors", reachable);
   }

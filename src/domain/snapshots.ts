@@ -46,36 +46,60 @@ export function snapshotRef(
   return { $typeName: "berth.v1.SnapshotRef", uuid, generation, local, fidelity, actorTemplateUid: "" };
 }
 
-/** Records a snapshot that the actor's host has just written. */
-export function addSnapshot(ledger: Ledger, actor: Actor, taken: SnapshotRef, uri: string): Actor {
-  const { snapshots, workerAssignment } = present(actor.status);
+/** A snapshot that the actor's host writes, as the ledger has it until it is durable. */
+export function describeSnapshot(ledger: Ledger, actor: Actor, taken: SnapshotRef): Snapshot {
   const worker = present(hostOf(actor));
-  const snapshot = create(SnapshotSchema, {
+  return create(SnapshotSchema, {
     uuid: taken.uuid,
     generation: taken.generation,
     owner: SnapshotOwner.ACTOR,
     fidelity: taken.fidelity,
     actorTemplateUid: metadataOf(templateOf(ledger, actor)).uid,
     locality: worker,
-    sandboxRuntime: workerAssignment?.sandboxRuntime,
+    sandboxRuntime: actor.status?.workerAssignment?.sandboxRuntime,
     features: snapshotFeaturesOf(workerNamed(ledger, worker)),
   });
+}
+
+/** Records a snapshot that the actor's host has just written. */
+export function addSnapshot(ledger: Ledger, actor: Actor, taken: SnapshotRef, uri: string): Actor {
+  const snapshot = describeSnapshot(ledger, actor, taken);
   if (!taken.local) return makeDurable(ledger, actor, snapshot, uri);
   const local = { actorUid: metadataOf(actor).uid, snapshot: taken };
-  ledger.put("holdings", create(HoldingSchema, { worker, actor: refTo(actor), local }));
-  return withStatus(actor, { snapshots: [...snapshots, snapshot] });
+  ledger.put("holdings", create(HoldingSchema, { worker: snapshot.locality, actor: refTo(actor), local }));
+  return withStatus(actor, { snapshots: [...present(actor.status).snapshots, snapshot] });
 }
 
 /** Makes a snapshot that a worker has put in its store the actor's only one. */
-export function makeDurable(ledger: Ledger, actor: Actor, snapshot: Snapshot, snapshotUri: string): Actor {
-  const store = storeOf(ledger, snapshot.locality);
+export function makeDurable(ledger: Ledger, actor: Actor, snapshot: Snapshot, uri: string): Actor {
+  const worker = snapshot.locality;
+  return replaceSnapshots(ledger, actor, inStore(ledger, snapshot, worker, uri), worker);
+}
+
+/** A snapshot as it is once it lies in a worker's store. */
+export function inStore(ledger: Ledger, snapshot: Snapshot, worker: string, snapshotUri: string): Snapshot {
   const durableSnapshot = create(SnapshotStorageSchema, {
     status: SnapshotStorageStatus.COMPLETED,
     object: { snapshotUri },
   });
-  if (snapshot.generation > 1) sweep(ledger, actor, store, snapshot.generation, snapshot.locality);
-  return withStatus(dropLocalSnapshot(ledger, noteStore(ledger, actor, snapshot.locality)), {
-    snapshots: [{ ...snapshot, locality: "", store, durableSnapshot }],
+  return { ...snapshot, locality: "", store: storeOf(ledger, worker), durableSnapshot };
+}
+
+/** Leaves the actor with this durable snapshot, or with none, and has the older ones swept, by `worker` if it can. */
+export function replaceSnapshots(
+  ledger: Ledger,
+  actor: Actor,
+  kept: Snapshot | undefined,
+  worker = "",
+): Actor {
+  const noted = kept ? noteWrite(actor, kept.store, kept.features) : actor;
+  const { lastAssignedGeneration, snapshotStores } = present(noted.status);
+  const keepFrom = kept?.generation ?? lastAssignedGeneration + 1;
+  if (keepFrom > 1)
+    for (const store of kept ? [kept.store] : snapshotStores) sweep(ledger, noted, store, keepFrom, worker);
+  return withStatus(dropLocalSnapshot(ledger, noted), {
+    snapshots: kept ? [kept] : [],
+    lastAssignedGeneration: Math.max(lastAssignedGeneration, kept?.generation ?? 0),
   });
 }
 
@@ -89,8 +113,7 @@ export function dropLocalSnapshot(ledger: Ledger, actor: Actor): Actor {
 
 /** Noted before the write, since one that is cut short or never reported leaves no other trace in the ledger. */
 export function noteStore(ledger: Ledger, actor: Actor, worker: string): Actor {
-  const stores = new Set(present(actor.status).snapshotStores).add(storeOf(ledger, worker));
-  return withStatus(actor, { snapshotStores: [...stores] });
+  return noteWrite(actor, storeOf(ledger, worker), snapshotFeaturesOf(workerNamed(ledger, worker)));
 }
 
 /** Has agents remove every file of an actor that is being deleted, those of unfinished snapshots too. */
@@ -99,9 +122,27 @@ export function dropAllSnapshots(ledger: Ledger, actor: Actor): void {
   dropLocalSnapshot(ledger, actor);
 }
 
+/** Has a worker remove what it has written for an actor that is gone. */
+export function sweepDeleted(ledger: Ledger, actorUid: string, worker: string): void {
+  const features = snapshotFeaturesOf(workerNamed(ledger, worker));
+  const sweep = { actorUid, keepFromGeneration: KEEP_NONE };
+  ledger.put(
+    "leftovers",
+    create(LeftoverSchema, { store: storeOf(ledger, worker), worker, features, sweep }),
+  );
+}
+
 /** Asks the holder to copy a local snapshot to its store or, given "", calls that off. */
 export function setUpload(ledger: Ledger, holding: Holding, uploadId: string): void {
   ledger.put("holdings", { ...holding, local: { ...present(holding.local), uploadId } });
+}
+
+function noteWrite(actor: Actor, store: string, features: readonly string[]): Actor {
+  const { snapshotStores, snapshotFeatures } = present(actor.status);
+  return withStatus(actor, {
+    snapshotStores: [...new Set(snapshotStores).add(store)],
+    snapshotFeatures: [...new Set([...snapshotFeatures, ...features])],
+  });
 }
 
 function storeOf(ledger: Ledger, worker: string): string {
@@ -115,6 +156,9 @@ function sweep(
   keepFromGeneration: number,
   worker: string,
 ): void {
-  const actorUid = metadataOf(actor).uid;
-  ledger.put("leftovers", create(LeftoverSchema, { store, worker, sweep: { actorUid, keepFromGeneration } }));
+  const [actorUid, features] = [metadataOf(actor).uid, present(actor.status).snapshotFeatures];
+  ledger.put(
+    "leftovers",
+    create(LeftoverSchema, { store, worker, features, sweep: { actorUid, keepFromGeneration } }),
+  );
 }

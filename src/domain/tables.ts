@@ -10,7 +10,11 @@ import {
   type Claim,
   ClaimSchema,
   type Crash,
+  type CrashOutput,
+  CrashOutputSchema,
   CrashSchema,
+  type EndedRun,
+  EndedRunSchema,
   type Holding,
   HoldingSchema,
   type Leftover,
@@ -47,13 +51,16 @@ export interface Records {
   pools: WarmPool;
   members: Member;
   questions: Question;
+  ended_runs: EndedRun;
+  crash_outputs: CrashOutput;
   claims: Claim;
   actors: Actor;
 }
 
 export type Table = keyof Records;
 /** The tables that grow with the actors, whose rows are loaded by key. */
-export type LoadedTable = "actors" | "claims";
+export const LOADED_TABLES = ["actors", "claims", "crash_outputs"] as const;
+export type LoadedTable = (typeof LOADED_TABLES)[number];
 /** The rest, which are held in memory. */
 export type FleetTable = Exclude<Table, LoadedTable>;
 
@@ -101,8 +108,13 @@ export const TABLES: { readonly [T in Table]: TableDefinition<T> } = {
   },
   questions: {
     schema: QuestionSchema,
-    keyOf: ({ worker, request }) => ({ scope: worker, name: present(request).id }),
+    keyOf: ({ worker, request, search }) => ({ scope: worker, name: present(request ?? search).id }),
   },
+  ended_runs: {
+    schema: EndedRunSchema,
+    keyOf: ({ worker, sandboxId }) => ({ scope: worker, name: sandboxId }),
+  },
+  crash_outputs: { schema: CrashOutputSchema, keyOf: ({ actor }) => keyOf(present(actor)) },
   claims: { schema: ClaimSchema, keyOf: ({ pool, id }) => claimKey(present(pool), id) },
   actors: { schema: ActorSchema, keyOf: resourceKey },
 };
@@ -111,7 +123,7 @@ export const TABLE_NAMES = Object.keys(TABLES) as Table[];
 export const FLEET_TABLES = TABLE_NAMES.filter(isFleetTable);
 
 export function isFleetTable(table: Table): table is FleetTable {
-  return table !== "actors" && table !== "claims";
+  return !(LOADED_TABLES as readonly Table[]).includes(table);
 }
 
 export function keyOf(ref: Ref): Key {

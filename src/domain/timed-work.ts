@@ -81,7 +81,7 @@ export function expireOperation(ledger: Ledger, key: Key): void {
   if (!operation || operation.dueMs > ledger.clock.nowMs) return;
   const actor = present(ledger.get("actors", key));
   const last = present(conditionOf(actor, "Resizing") ?? conditionOf(actor, "Ready"));
-  const seconds = allowanceMs(ledger, actor, operation.verb) / 1000;
+  const seconds = (allowanceMs(ledger, actor, operation.verb) + Math.round(operation.extendedMs)) / 1000;
   const message = `the ${verbName(operation.verb)} did not end within ${seconds} s; last seen ${last.reason}: ${last.message}`;
   const cause = { reason: "DeadlineExceeded", message };
   if (operation.verb === Verb.RESIZE) abandonResize(ledger, actor, cause);

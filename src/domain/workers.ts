@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { type Worker, WorkerSchema, WorkerState, WorkerStatusSchema } from "../../gen/ateapi/worker_pb.js";
 import { TimerKind } from "../../gen/berth/store/v1/store_pb.js";
+import { dropEndedRuns } from "./crashes.js";
 import { endPauses, endSandboxes } from "./endings.js";
 import { sameLabels } from "./labels.js";
 import type { Ledger } from "./ledger.js";
@@ -63,6 +64,7 @@ export function deleteWorker(ledger: Ledger, ref: Ref, guard: Guard | undefined)
   // In this order, or an actor that is resuming from a pause would settle as paused before it crashed.
   endPauses(ledger, ref.name, cause);
   endSandboxes(ledger, ledger.fleet.inScope("assignments", ref.name), cause);
+  dropEndedRuns(ledger, ref.name);
   for (const kind of [TimerKind.LOSE, TimerKind.UNBENCH, TimerKind.EVACUATE])
     cancelTimer(ledger, ref.name, kind);
   ledger.remove("workers", find(ledger, "workers", ref));

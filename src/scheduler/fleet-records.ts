@@ -19,6 +19,7 @@ export class FleetRecords {
     pools: new Map(),
     members: new Map(),
     questions: new Map(),
+    ended_runs: new Map(),
   };
 
   get<T extends FleetTable>(table: T, key: Key): Records[T] | undefined {

@@ -1,6 +1,7 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
 import { toUnits } from "../domain/quantity.js";
 import { UNKNOWN_CLASS } from "../domain/sandbox-class.js";
+import { LOSS_REASONS } from "../domain/state-loss.js";
 import type { PoolCensus } from "../scheduler/census.js";
 
 const CALL_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
@@ -57,6 +58,15 @@ export class Metrics {
   );
   readonly crashes = this.#counter("ate_actor_crashes_total", "Actors that became CRASHED.", [
     "ate_sandbox_class",
+  ]);
+  readonly losses = this.#counter(
+    "berth_state_losses_total",
+    "Saves, starts and recoveries that kept less than the actor's template prefers.",
+    ["ate_sandbox_class", "reason"],
+  );
+  readonly salvages = this.#counter("berth_salvages_total", "Attempts to save a crashed run's volumes.", [
+    "ate_sandbox_class",
+    "outcome",
   ]);
   readonly expiries = this.#counter(
     "berth_operations_expired_total",
@@ -123,6 +133,8 @@ export class Metrics {
     const labels = { ate_sandbox_class: sandboxClass };
     this.crashes.inc(labels, 0);
     this.expiries.inc(labels, 0);
+    for (const reason of LOSS_REASONS) this.losses.inc({ ...labels, reason }, 0);
+    for (const outcome of ["saved", "failed"]) this.salvages.inc({ ...labels, outcome }, 0);
     for (const outcome of ["assigned", "no_capacity"])
       this.placements.zero({ ate_scheduler_outcome: outcome, ...labels });
   }

@@ -20,6 +20,7 @@ const REGISTRATION_OUTCOMES: RegistrationOutcome[] = [
 const WARNINGS = new Set<LedgerEvent["kind"]>([
   "actor crashed",
   "operation failed",
+  "salvage failed",
   "worker lost",
   "worker benched",
   "worker drifted",
@@ -67,6 +68,9 @@ export class Telemetry implements ControlObserver, ApiObserver {
   happened({ kind, sandboxClass = UNKNOWN_CLASS, worker, actor, detail }: LedgerEvent): void {
     const labels = { ate_sandbox_class: sandboxClass };
     if (kind === "actor crashed") this.metrics.crashes.inc(labels);
+    if (kind === "state lost") this.metrics.losses.inc({ ...labels, reason: detail });
+    if (kind === "actor salvaged") this.metrics.salvages.inc({ ...labels, outcome: "saved" });
+    if (kind === "salvage failed") this.metrics.salvages.inc({ ...labels, outcome: "failed" });
     if ((kind === "actor crashed" || kind === "operation failed") && detail === "DeadlineExceeded")
       this.metrics.expiries.inc(labels);
     this.#log[WARNINGS.has(kind) ? "warn" : "info"](

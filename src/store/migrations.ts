@@ -16,6 +16,7 @@ const FIRST_TABLES =
   "atespaces templates workers assignments usage operations timers holdings crashes leftovers waiters pools members questions claims actors".split(
     " ",
   );
+const SECOND_TABLES = ["ended_runs", "crash_outputs"];
 
 /** Step N, counting from 1, makes format version N. */
 export const MIGRATIONS: readonly Migration[] = [
@@ -32,6 +33,10 @@ export const MIGRATIONS: readonly Migration[] = [
       CREATE TABLE berth_changes (revision bigint PRIMARY KEY, body bytea NOT NULL);
       ALTER TABLE berth_changes ALTER body SET STORAGE EXTERNAL;
       ${FIRST_TABLES.map(postgresTable).join("\n")}`,
+  },
+  {
+    sqlite: SECOND_TABLES.map(sqliteTable).join("\n"),
+    postgres: SECOND_TABLES.map(postgresTable).join("\n"),
   },
 ];
 

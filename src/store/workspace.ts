@@ -4,6 +4,7 @@ import {
   type FleetTable,
   isFleetTable,
   type Key,
+  LOADED_TABLES,
   type LoadedTable,
   type Records,
   type Table,
@@ -40,7 +41,7 @@ export class Workspace {
 
   async load(reader: Reader, wanted: readonly Wanted[]): Promise<void> {
     const missing = this.#missing(wanted);
-    for (const table of ["actors", "claims"] as const) {
+    for (const table of LOADED_TABLES) {
       const keys = missing.filter((each) => (each.table ?? "actors") === table);
       if (keys.length === 0) continue;
       const rows = await reader.rows(table, keys);

@@ -27,6 +27,7 @@ export type Script = Partial<Record<Goal, "hold" | Report | ((sandbox: Sandbox) 
 
 export interface AgentOptions {
   store?: string;
+  features?: string[];
   script?: Script;
   /** Attaches again whenever the stream breaks, until `drop`. */
   reconnect?: boolean;
@@ -77,6 +78,7 @@ export class ScriptedAgent {
         attempt: ++this.#attempt,
         snapshotStore: this.options.store ?? "shared",
         sandboxIds: [...this.sandboxes.keys()],
+        features: this.options.features,
         ...hello,
       },
     });

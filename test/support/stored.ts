@@ -86,6 +86,7 @@ export async function fillEveryTable(berth: Berth) {
     memory: "16Gi",
     actors: 8,
     script: { sweep: "hold" },
+    features: ["salvage", "snapshot-streams"],
   });
   // An evacuee whose room has vanished is the only waiter that outlasts its server.
   await evacuate(berth, "w0");
@@ -100,7 +101,9 @@ export async function fillEveryTable(berth: Berth) {
   await berth.deleteActor("deleted");
   await resize(berth, "team/running", { cpu: "1" });
   await berth.runningActor("crashed");
-  agent.answer(await agent.sandboxOf("crashed"), { phase: SandboxPhase.FAILED });
+  // A crash with its output, and a salvage that the agent never writes.
+  agent.script.STOPPED = "hold";
+  agent.answer(await agent.sandboxOf("crashed"), { phase: SandboxPhase.FAILED, output: Buffer.from("oops") });
   await berth.actorIn("crashed", "CRASHED");
   // A claim, and the member that takes its place.
   await createPool(berth, 1);

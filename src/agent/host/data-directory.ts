@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, realpath, rename } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
 import type { LedgerRecord } from "../driver.js";
 import { failAs } from "../messages.js";
+import { EndedRunDirectory } from "./ended-runs.js";
 import { codeOf, ignoring, PRIVATE_DIRECTORY, syncDirectory, writeSynced } from "./files.js";
 import { SnapshotStore } from "./snapshot-store.js";
 
@@ -22,6 +23,7 @@ export interface DataDirectory {
   readonly sandboxes: string;
   /** The local snapshots, which lie in this directory, and the durable ones, which do not. */
   readonly snapshots: SnapshotStore;
+  readonly endedRuns: EndedRunDirectory;
   readonly ledger: LedgerRecord;
   release(): void;
 }
@@ -37,14 +39,14 @@ export async function openDataDirectory(
     held.release();
     return failAs(`cannot use ${snapshotDir} as the snapshot directory`)(error);
   });
-  return { ...held, snapshots };
+  return { ...held, snapshots, endedRuns: new EndedRunDirectory(join(dirname(paused), "ended"), snapshots) };
 }
 
 async function hold(
   path: string,
   worker: string,
   driver: string,
-): Promise<Omit<DataDirectory, "snapshots"> & { paused: string }> {
+): Promise<Omit<DataDirectory, "snapshots" | "endedRuns"> & { paused: string }> {
   await mkdir(path, { recursive: true, mode: PRIVATE_DIRECTORY });
   const root = await realpath(path);
   const [sandboxes, paused] = [join(root, "sandboxes"), join(root, "paused")];

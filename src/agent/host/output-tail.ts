@@ -1,5 +1,5 @@
 /** Enough to see why a workload ended, and little for each of a few thousand sandboxes. */
-const OUTPUT_BYTES_MAX = 64 * 1024;
+export const OUTPUT_BYTES_MAX = 64 * 1024;
 
 /** The end of what a workload has written. */
 export class OutputTail {

@@ -4,21 +4,23 @@ import { dirname, join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { ContainerSchema } from "../../../gen/ateapi/template_pb.js";
 import type { Sandbox } from "../../../gen/berth/v1/agent_pb.js";
+import { SNAPSHOT_STREAMS } from "../../domain/features.js";
 import type { Driver, LedgerRecord, RunningSandbox, Runtime, Task } from "../driver.js";
 import { allToTheEnd } from "../host/all-to-the-end.js";
 import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../host/data-directory.js";
+import type { EndedRunDirectory } from "../host/ended-runs.js";
 import { fileName } from "../host/files.js";
 import { bootId } from "../host/process-table.js";
 import type { SnapshotStore } from "../host/snapshot-store.js";
 import { Turns } from "../host/turns.js";
-import { type AgentLog, failAs } from "../messages.js";
+import { failAs } from "../messages.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
 import { type CgroupPlace, findCgroups } from "./cgroup.js";
 import { checkHost, type Installed } from "./host-check.js";
 import { type Image, ImageCache } from "./image-cache.js";
 import { parseImageReference } from "./image-reference.js";
 import type { ImageSources } from "./image-source.js";
-import { type Launch, OciSandbox, type Worker } from "./oci-sandbox.js";
+import { type Launch, OciSandbox, TRIAL_PREFIX, type Worker } from "./oci-sandbox.js";
 import { installTools, TOOLS_MOUNT } from "./sandbox-tools.js";
 import { RUNTIMES } from "./runtimes.js";
 import { containerOf } from "./template.js";
@@ -33,7 +35,6 @@ export interface OciDriverOptions extends DirectoryOptions, ImageSources {
   readonly sandboxClass: keyof typeof RUNTIMES;
   /** The address of this host at which callers reach its actors: loopback by default. */
   readonly relayHost?: string;
-  readonly log?: AgentLog;
 }
 
 interface Parts {
@@ -47,7 +48,9 @@ export class OciDriver implements Driver {
   readonly runtime: Runtime;
   readonly warning: Driver["warning"];
   readonly snapshots: SnapshotStore;
+  readonly features = [SNAPSHOT_STREAMS];
   readonly ledger: LedgerRecord;
+  readonly endedRuns: EndedRunDirectory;
   readonly #parts: Parts;
   readonly #worker: Worker;
   readonly #sandboxes = new Map<string, OciSandbox>();
@@ -58,13 +61,14 @@ export class OciDriver implements Driver {
     this.warning = warning;
     this.snapshots = worker.snapshots;
     this.ledger = parts.data.ledger;
+    this.endedRuns = worker.endedRuns;
     this.#parts = parts;
     this.#worker = { ...worker, onStopped: (id) => this.#sandboxes.delete(id) };
   }
 
   /** Resolves only once a trial sandbox has run and answered. */
   static async open(options: OciDriverOptions): Promise<OciDriver> {
-    const { sandboxClass, log, relayHost = "127.0.0.1" } = options;
+    const { sandboxClass, relayHost = "127.0.0.1" } = options;
     const installed = await checkHost(RUNTIMES[sandboxClass], options.imageDir);
     const { runtime } = installed;
     const placeOf = await findCgroups().catch(
@@ -72,11 +76,11 @@ export class OciDriver implements Driver {
     );
     const data = await openDataDirectory(options, sandboxClass);
     try {
-      const { snapshots } = data;
+      const { snapshots, endedRuns } = data;
       const tools = join(dirname(data.sandboxes), "oci-tools");
       await installTools(tools, { inUse: (await readdir(data.sandboxes)).length > 0 });
       const images = await ImageCache.open(join(dirname(data.sandboxes), "oci-images"), options);
-      const shared = { runtime, snapshots, tools, relayHost, log, saves: new Turns(SAVES_AT_ONCE_MAX) };
+      const shared = { runtime, snapshots, endedRuns, tools, relayHost, saves: new Turns(SAVES_AT_ONCE_MAX) };
       const driver = new OciDriver(installed, { data, images, placeOf }, shared);
       await driver.#trial().catch(failAs(`a trial sandbox did not run under ${runtime.program}`));
       return driver;
@@ -111,8 +115,8 @@ export class OciDriver implements Driver {
     return start.finally(() => this.#starts.delete(start));
   }
 
-  output(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined> {
-    return Promise.resolve().then(() => this.#sandboxes.get(sandboxId)?.log.last(bytesMax));
+  async output(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined> {
+    return this.#sandboxes.get(sandboxId)?.log.last(bytesMax) ?? this.endedRuns.output(sandboxId, bytesMax);
   }
 
   async stopAll(): Promise<void> {
@@ -153,7 +157,7 @@ export class OciDriver implements Driver {
     };
     const launch = { container, volumes: [], image: () => Promise.resolve(image) };
     const task = { signal: new AbortController().signal, progress: () => undefined };
-    await (await this.#start(`trial-${randomUUID()}`, "", launch, task)).stop();
+    await (await this.#start(TRIAL_PREFIX + randomUUID(), "", launch, task)).stop();
   }
 
   #newRecord(id: string, actorUid: string): SandboxRecord {

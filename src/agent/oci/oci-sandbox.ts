@@ -1,12 +1,15 @@
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
-import { basename } from "node:path";
+import { basename, join } from "node:path";
 import { type Resources, SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import type { Container as ContainerSpec, Volume } from "../../../gen/ateapi/template_pb.js";
 import type { SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "../driver.js";
 import { allToTheEnd } from "../host/all-to-the-end.js";
+import type { EndedRunDirectory } from "../host/ended-runs.js";
 import { PRIVATE_DIRECTORY, removeTree } from "../host/files.js";
+import { OUTPUT_BYTES_MAX } from "../host/output-tail.js";
 import { probeFailure } from "../host/probe.js";
 import type { Turns } from "../host/turns.js";
 import { messageOf } from "../messages.js";
@@ -20,11 +23,15 @@ import { type Relay, startRelay } from "./relay.js";
 import { Save, type SaveHost } from "./save.js";
 import { Tunnel } from "./tunnel.js";
 
+/** Begins the id of the sandbox that an agent tries before it registers. */
+export const TRIAL_PREFIX = "trial-";
+
 /** What the sandboxes of one driver share. */
 export interface Worker extends SaveHost {
   readonly tools: string;
   readonly relayHost: string;
   readonly saves: Turns;
+  readonly endedRuns: EndedRunDirectory;
   readonly onStopped: (id: string) => void;
 }
 
@@ -56,6 +63,7 @@ export class OciSandbox implements RunningSandbox {
   #endReason = "Exited";
   /** The call under way, which must not have its files removed from under it. */
   #work: Promise<unknown> = Promise.resolve();
+  #saved = false;
   #stopping: Promise<void> | undefined;
 
   constructor(directory: string, record: SandboxRecord, worker: Worker) {
@@ -90,7 +98,7 @@ export class OciSandbox implements RunningSandbox {
     this.#goOn(monitor);
   }
 
-  async save(snapshot: SnapshotRef, { signal }: Task): Promise<SavedSnapshot> {
+  async save(snapshot: SnapshotRef, task: Task): Promise<SavedSnapshot> {
     this.#end.signal.throwIfAborted();
     const save = new Save(snapshot, this.#worker, {
       record: this.#record,
@@ -102,7 +110,12 @@ export class OciSandbox implements RunningSandbox {
       restart: () => this.#run(true, this.#end.signal).then(() => this.#note({ adoptable: true })),
       lose: (failure) => this.#end.abort(failure),
     });
-    return (this.#work = this.#worker.saves.take(() => save.run(signal), signal));
+    const run = async (advanced: () => void): Promise<SavedSnapshot> => {
+      const written = await save.run(task.signal, advanced);
+      this.#saved = true;
+      return written;
+    };
+    return (this.#work = this.#worker.saves.takeFor(task, run));
   }
 
   resize(resources: Resources): Promise<void> {
@@ -148,6 +161,8 @@ export class OciSandbox implements RunningSandbox {
     const { directory, volumes, memory } = this.#bundle;
     const { actorUid, cgroup } = this.#record;
     const { snapshots, tools } = this.#worker;
+    // An earlier agent process may have ended in the middle of this same start.
+    await this.#worker.endedRuns.discard(basename(directory));
     await mkdir(directory, PRIVATE_DIRECTORY);
     this.#note({});
     if (launch.restore) {
@@ -157,6 +172,7 @@ export class OciSandbox implements RunningSandbox {
         launch.restore,
         warm ? { volumes, memory } : { volumes },
         task.signal,
+        task.advanced,
       );
     }
     const image = await launch.image(warm ? await this.#bundle.imageOfCheckpoint() : undefined, task);
@@ -236,8 +252,13 @@ export class OciSandbox implements RunningSandbox {
     await this.#tunnel.close();
     await this.#cgroup.remove();
     this.log.close();
+    const { directory, volumes } = this.#bundle;
+    // Until config.json is written, the volumes may hold only half of a snapshot. The record may not have survived a power cut.
+    const assembled = existsSync(join(directory, "config.json"));
+    if (assembled && !this.#saved && !basename(directory).startsWith(TRIAL_PREFIX))
+      await this.#worker.endedRuns.keep(basename(directory), volumes, this.log.last(OUTPUT_BYTES_MAX));
     await this.#bundle.remove();
     await this.#releaseImage?.();
-    this.#worker.onStopped(basename(this.#bundle.directory));
+    this.#worker.onStopped(basename(directory));
   }
 }

@@ -4,7 +4,7 @@ import type { SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { SandboxFailure, type SavedSnapshot } from "../driver.js";
 import { removeTree } from "../host/files.js";
 import type { SnapshotStore } from "../host/snapshot-store.js";
-import { type AgentLog, messageOf } from "../messages.js";
+import { messageOf } from "../messages.js";
 import type { Bundle, SandboxRecord } from "./bundle.js";
 import type { Cgroup } from "./cgroup.js";
 import {
@@ -20,7 +20,6 @@ import type { OciRuntime } from "./runtimes.js";
 export interface SaveHost {
   readonly runtime: OciRuntime;
   readonly snapshots: SnapshotStore;
-  readonly log?: AgentLog;
 }
 
 /** What a save needs of its sandbox. */
@@ -43,6 +42,7 @@ export class Save {
   readonly #snapshot: SnapshotRef;
   readonly #host: SaveHost;
   readonly #sandbox: Saveable;
+  #advanced: (() => void) | undefined;
 
   constructor(snapshot: SnapshotRef, host: SaveHost, sandbox: Saveable) {
     this.#snapshot = snapshot;
@@ -50,13 +50,18 @@ export class Save {
     this.#sandbox = sandbox;
   }
 
-  async run(signal: AbortSignal): Promise<SavedSnapshot> {
+  async run(signal: AbortSignal, advanced: () => void): Promise<SavedSnapshot> {
+    this.#advanced = advanced;
     const { runtime, snapshots } = this.#host;
     // An earlier agent process may have ended between writing it and stopping the sandbox.
     const written = await snapshots.find(this.#sandbox.record.actorUid, this.#snapshot);
     if (written) return written;
     const withMemory = runtime.checkpoints && this.#snapshot.fidelity === SnapshotFidelity.MEMORY;
-    return withMemory ? this.#saveMemory() : this.#saveVolumes(signal);
+    if (withMemory) return this.#saveMemory();
+    const message = runtime.checkpoints
+      ? "the root is read-only, and is not saved"
+      : `${runtime.program} cannot save memory`;
+    return { ...(await this.#saveVolumes(signal)), loss: { reason: "Unsupported", message } };
   }
 
   /** Frozen and not ended, so that the workload can go on if the save fails. */
@@ -74,12 +79,22 @@ export class Save {
   /** Not to be interrupted: from the checkpoint on, the workload exists only in its files. */
   async #saveMemory(): Promise<SavedSnapshot> {
     const { volumes, memory } = this.#sandbox.bundle;
-    const whole = await this.#checkpoint();
+    const fault = await this.#checkpoint();
     const limit = AbortSignal.timeout(CHECKPOINT_TIMEOUT_MS);
-    if (!whole) return this.#salvageVolumes(limit);
+    if (fault !== undefined)
+      return {
+        ...(await this.#saveVolumesLeft(limit)),
+        loss: { reason: "CheckpointFailed", message: fault },
+      };
     try {
       const content = { fidelity: SnapshotFidelity.MEMORY, parts: { volumes, memory } };
-      return await this.#host.snapshots.save(this.#sandbox.record.actorUid, this.#snapshot, content, limit);
+      return await this.#host.snapshots.save(
+        this.#sandbox.record.actorUid,
+        this.#snapshot,
+        content,
+        limit,
+        this.#advanced,
+      );
     } catch (error) {
       await this.#sandbox.restart().catch(() => this.#lose(error));
       throw error;
@@ -87,7 +102,7 @@ export class Save {
   }
 
   /** The memory has gone with the sandbox, but the volumes are as a crash would leave them. */
-  async #salvageVolumes(signal: AbortSignal): Promise<SavedSnapshot> {
+  async #saveVolumesLeft(signal: AbortSignal): Promise<SavedSnapshot> {
     try {
       await waitFor("the sandbox's processes to end", () => this.#sandbox.cgroup.kill());
       await removeTree(this.#sandbox.bundle.memory);
@@ -100,27 +115,29 @@ export class Save {
 
   #storeVolumes(signal: AbortSignal): Promise<SavedSnapshot> {
     const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes: this.#sandbox.bundle.volumes } };
-    return this.#host.snapshots.save(this.#sandbox.record.actorUid, this.#snapshot, content, signal);
+    return this.#host.snapshots.save(
+      this.#sandbox.record.actorUid,
+      this.#snapshot,
+      content,
+      signal,
+      this.#advanced,
+    );
   }
 
-  /** False if it failed and ended the sandbox. If it rejects, the sandbox runs on. */
-  async #checkpoint(): Promise<boolean> {
+  /** Says why, if it failed and ended the sandbox. If it rejects, the sandbox runs on. */
+  async #checkpoint(): Promise<string | undefined> {
     const { monitor, digest = "" } = this.#sandbox.record;
     await this.#sandbox.bundle.prepareCheckpoint(digest);
     try {
       await this.#sandbox.withdraw();
-      await this.#sandbox.container.checkpoint(this.#sandbox.bundle.memory);
+      await this.#sandbox.container.checkpoint(this.#sandbox.bundle.memory, this.#advanced);
       await waitFor("the sandbox to end after its checkpoint", () => !isAlive(monitor));
-      return true;
+      return undefined;
     } catch (error) {
       // runsc ends a sandbox whose checkpoint it has begun, and for a moment still calls it running.
       await sleep(MONITOR_GRACE_MS);
-      if (!monitor || (await this.#sandbox.container.status()) !== "running" || !isAlive(monitor)) {
-        this.#host.log?.warn(
-          `actor ${this.#sandbox.record.actorUid} lost its memory in a save: ${messageOf(error)}`,
-        );
-        return false;
-      }
+      if (!monitor || (await this.#sandbox.container.status()) !== "running" || !isAlive(monitor))
+        return messageOf(error);
       this.#sandbox.goOn(monitor);
       throw error;
     }

@@ -3,15 +3,17 @@ import { readdir } from "node:fs/promises";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import type { Sandbox } from "../../../gen/berth/v1/agent_pb.js";
+import { SNAPSHOT_STREAMS } from "../../domain/features.js";
 import { type Driver, type LedgerRecord, type RunningSandbox, SandboxFailure, type Task } from "../driver.js";
 import { allToTheEnd } from "../host/all-to-the-end.js";
 import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../host/data-directory.js";
+import type { EndedRunDirectory } from "../host/ended-runs.js";
 import { fileName } from "../host/files.js";
 import type { SnapshotStore } from "../host/snapshot-store.js";
 import { Turns } from "../host/turns.js";
 import { messageOf } from "../messages.js";
 import { VOLUMES_VARIABLE } from "./launch.js";
-import { HOST, ProcessSandbox, removeAbandoned, type Shared } from "./process-sandbox.js";
+import { HOST, ProcessSandbox, type Shared, stopAbandoned } from "./process-sandbox.js";
 import { ProcessScanner } from "./process-scanner.js";
 
 /** The kernel picks at random among thousands, so a few tries find one that no sandbox has been promised. */
@@ -25,21 +27,26 @@ const STOPS_AT_ONCE_MAX = 64;
 export class ProcessDriver implements Driver {
   readonly runtime = { sandboxClass: "process" };
   readonly snapshots: SnapshotStore;
+  readonly features = [SNAPSHOT_STREAMS];
   readonly ledger: LedgerRecord;
+  readonly endedRuns: EndedRunDirectory;
   readonly #data: DataDirectory;
   readonly #byPort = new Map<number, ProcessSandbox>();
   readonly #byId = new Map<string, ProcessSandbox>();
-  readonly #shared: Shared = {
-    scanner: new ProcessScanner(VOLUMES_VARIABLE),
-    saves: new Turns(SAVES_AT_ONCE_MAX),
-    stops: new Turns(STOPS_AT_ONCE_MAX),
-  };
+  readonly #shared: Shared;
   #closed: SandboxFailure | undefined;
 
   private constructor(data: DataDirectory) {
     this.#data = data;
     this.snapshots = data.snapshots;
     this.ledger = data.ledger;
+    this.endedRuns = data.endedRuns;
+    this.#shared = {
+      scanner: new ProcessScanner(VOLUMES_VARIABLE),
+      saves: new Turns(SAVES_AT_ONCE_MAX),
+      stops: new Turns(STOPS_AT_ONCE_MAX),
+      endedRuns: data.endedRuns,
+    };
   }
 
   static async open(options: DirectoryOptions): Promise<ProcessDriver> {
@@ -50,15 +57,19 @@ export class ProcessDriver implements Driver {
   /** Adopts nothing: a child's output and exit status went with the process that started it. */
   async recover(): Promise<ReadonlyMap<string, RunningSandbox>> {
     const { sandboxes } = this.#data;
-    const { scanner, stops } = this.#shared;
+    const { stops } = this.#shared;
     const names = await readdir(sandboxes);
-    await allToTheEnd(names.map((name) => stops.take(() => removeAbandoned(join(sandboxes, name), scanner))));
+    await allToTheEnd(
+      names.map((name) => stops.take(() => stopAbandoned(join(sandboxes, name), this.#shared))),
+    );
     return new Map();
   }
 
   async start({ id, actorUid, template, restore }: Sandbox, task: Task): Promise<RunningSandbox> {
     if (!template) throw new Error("the server sent no template");
     const directory = join(this.#data.sandboxes, fileName(id));
+    // An earlier agent process may have ended in the middle of this same start.
+    await this.endedRuns.discard(id);
     const sandbox = await this.#withFreePort((port) => {
       const onStopped = (): void => {
         this.#byPort.delete(port);
@@ -83,8 +94,8 @@ export class ProcessDriver implements Driver {
     }
   }
 
-  output(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined> {
-    return Promise.resolve(this.#byId.get(sandboxId)?.output.last(bytesMax));
+  async output(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined> {
+    return this.#byId.get(sandboxId)?.output.last(bytesMax) ?? this.endedRuns.output(sandboxId, bytesMax);
   }
 
   /** Ends every sandbox, each with a failure that says why, and refuses to start more. */

@@ -1,5 +1,5 @@
 import type { ChildProcess } from "node:child_process";
-import { appendFileSync } from "node:fs";
+import { appendFileSync, existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -39,6 +39,11 @@ export class ProcessFamily {
     const text = await readFile(this.#record, "utf8").catch(ignoring("ENOENT", "ENOTDIR"));
     const [, boot, pid, startTicks] = /(\S+) (\d+) (\d+)\n$/.exec(text ?? "") ?? [];
     if (boot === bootId()) this.#leader = { pid: Number(pid), startTicks: Number(startTicks) };
+  }
+
+  /** Whether a process may have been started. */
+  get founded(): boolean {
+    return existsSync(this.#record);
   }
 
   /** `spawn` must start a session. If the agent dies between the two records, the marker finds the child. */

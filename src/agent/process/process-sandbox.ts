@@ -1,7 +1,7 @@
 import { type ChildProcessByStdio, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdir } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import type { Readable } from "node:stream";
 import { getSystemErrorMap } from "node:util";
 import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
@@ -9,8 +9,9 @@ import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
 import type { Sandbox, SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { delay } from "../delay.js";
 import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "../driver.js";
+import type { EndedRunDirectory } from "../host/ended-runs.js";
 import { codeOf, ignoring, PRIVATE_DIRECTORY, removeTree } from "../host/files.js";
-import { OutputTail } from "../host/output-tail.js";
+import { OUTPUT_BYTES_MAX, OutputTail } from "../host/output-tail.js";
 import { probeFailure } from "../host/probe.js";
 import { findProgram } from "../host/programs.js";
 import type { SnapshotStore } from "../host/snapshot-store.js";
@@ -33,6 +34,7 @@ export interface Shared {
   readonly scanner: ProcessScanner;
   readonly saves: Turns;
   readonly stops: Turns;
+  readonly endedRuns: EndedRunDirectory;
 }
 
 export interface Placement extends Shared {
@@ -43,11 +45,12 @@ export interface Placement extends Shared {
   readonly onStopped: () => void;
 }
 
-/** Kills what an earlier agent process left running in a sandbox's directory, and removes that. */
-export async function removeAbandoned(directory: string, scanner: ProcessScanner): Promise<void> {
+/** Kills what an earlier agent process left running in a sandbox's directory, and removes all but its volumes. */
+export async function stopAbandoned(directory: string, { scanner, endedRuns }: Shared): Promise<void> {
   const family = familyIn(directory, scanner);
   await family.recall();
   await family.kill();
+  if (family.founded) await endedRuns.keep(basename(directory), volumesIn(directory), new Uint8Array());
   await removeTree(directory);
 }
 
@@ -64,6 +67,7 @@ export class ProcessSandbox implements RunningSandbox {
   #child: Child | undefined;
   /** The start or save under way, which must not have its files removed from under it. */
   #work: Promise<unknown> = Promise.resolve();
+  #saved = false;
   #stopping: Promise<void> | undefined;
 
   constructor(actorUid: string, placement: Placement) {
@@ -87,9 +91,11 @@ export class ProcessSandbox implements RunningSandbox {
     }
   }
 
-  async save(snapshot: SnapshotRef, { signal }: Task): Promise<SavedSnapshot> {
+  async save(snapshot: SnapshotRef, task: Task): Promise<SavedSnapshot> {
     this.#end.signal.throwIfAborted();
-    return (this.#work = this.#placement.saves.take(() => this.#freezeAndSave(snapshot, signal), signal));
+    return (this.#work = this.#placement.saves.takeFor(task, (advanced) =>
+      this.#freezeAndSave(snapshot, task.signal, advanced),
+    ));
   }
 
   /** The driver enforces no limit, so there is none to change. */
@@ -136,7 +142,13 @@ export class ProcessSandbox implements RunningSandbox {
       await mkdir(directory, PRIVATE_DIRECTORY);
       if (restore) {
         task.progress("Restoring", `restoring snapshot ${restore.uuid}`);
-        await snapshots.restore(this.#actorUid, restore, { volumes: this.#volumes }, task.signal);
+        await snapshots.restore(
+          this.#actorUid,
+          restore,
+          { volumes: this.#volumes },
+          task.signal,
+          task.advanced,
+        );
       }
       for (const name of ["", ...template.volumes.map((volume) => volume.name)]) {
         await mkdir(join(this.#volumes, name), PRIVATE_DIRECTORY).catch(ignoring("EEXIST"));
@@ -165,11 +177,26 @@ export class ProcessSandbox implements RunningSandbox {
   }
 
   /** Frozen and not ended, so that the workload can go on if the save fails. */
-  async #freezeAndSave(snapshot: SnapshotRef, signal: AbortSignal): Promise<SavedSnapshot> {
+  async #freezeAndSave(
+    snapshot: SnapshotRef,
+    signal: AbortSignal,
+    advanced: () => void,
+  ): Promise<SavedSnapshot> {
     try {
       await this.#family.freeze();
       const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes: this.#volumes } };
-      return await this.#placement.snapshots.save(this.#actorUid, snapshot, content, signal);
+      const written = await this.#placement.snapshots.save(
+        this.#actorUid,
+        snapshot,
+        content,
+        signal,
+        advanced,
+      );
+      this.#saved = true;
+      return {
+        ...written,
+        loss: { reason: "Unsupported", message: "the process driver saves only volumes" },
+      };
     } catch (error) {
       this.#family.thaw();
       throw error;
@@ -182,7 +209,10 @@ export class ProcessSandbox implements RunningSandbox {
       await this.#family.kill();
       this.#child?.stdout.destroy();
       this.#child?.stderr.destroy();
-      await removeTree(this.#placement.directory);
+      const { directory, endedRuns } = this.#placement;
+      if (!this.#saved && this.#family.founded)
+        await endedRuns.keep(basename(directory), this.#volumes, this.output.last(OUTPUT_BYTES_MAX));
+      await removeTree(directory);
     });
     this.#placement.onStopped();
   }

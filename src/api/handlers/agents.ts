@@ -1,11 +1,12 @@
 import { z } from "zod";
-import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
+import { SnapshotFidelity, SnapshotFidelitySchema } from "../../../gen/ateapi/common_pb.js";
 import { AgentService, type AttachRequest, SandboxPhase } from "../../../gen/berth/v1/agent_pb.js";
 import type { ApiContext } from "../context.js";
 import { duplex, type Endpoint } from "../endpoint.js";
 import { requireOwnWorker } from "../own-node.js";
 import {
   dnsLabel,
+  knownValue,
   list,
   notNegative,
   optionalDnsLabel,
@@ -13,6 +14,7 @@ import {
   text,
   uid,
 } from "../validation/common.js";
+import { sandboxRuntime } from "../validation/worker.js";
 
 /** As many as fit in one message. */
 const SANDBOX_IDS_MAX = 80_000;
@@ -31,6 +33,8 @@ const foundSnapshot = z.object({
   snapshot: z.object({
     uuid: sandboxId,
     generation: z.int().min(1).max(GENERATION_MAX),
+    fidelity: knownValue(SnapshotFidelitySchema).min(1),
+    sandboxRuntime: sandboxRuntime([]).optional(),
     actorTemplateUid: optionalUid,
   }),
   uri: snapshotUri,

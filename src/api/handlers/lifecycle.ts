@@ -2,6 +2,8 @@ import { z } from "zod";
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
 import { Control, WorkerService } from "../../../gen/ateapi/service_pb.js";
 import { Verb } from "../../../gen/berth/store/v1/store_pb.js";
+import { RecoveryService } from "../../../gen/berth/v1/recovery_pb.js";
+import { recover } from "../../control/recovery.js";
 import { hostOf } from "../../domain/bookings.js";
 import { callOffMove } from "../../domain/evacuation.js";
 import type { Ledger } from "../../domain/ledger.js";
@@ -36,6 +38,9 @@ export function lifecycleEndpoints(context: ApiContext): Endpoint[] {
     unary(method.revertActor, named, async ({ actor }, call) => ({
       actor: await operate(context, call, { operation: "revert", actor, act: revertActor }),
     })),
+    unary(RecoveryService.method.recoverActor, named, (request, { signal }) =>
+      recover(context, request, signal),
+    ),
     unary(
       method.deleteActor,
       named.extend({ options: deleteOptions }),

@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { LogService } from "../../../gen/berth/v1/log_pb.js";
+import { OUTPUT_BYTES_MAX } from "../../domain/crashes.js";
 import type { Ledger } from "../../domain/ledger.js";
-import { askForOutput, OUTPUT_BYTES_MAX } from "../../domain/questions.js";
+import { ANSWER_MS_MAX, askForOutput } from "../../domain/questions.js";
 import { Refusal } from "../../domain/refusal.js";
 import { find } from "../../domain/resources.js";
 import { keyOf, pathOf } from "../../domain/tables.js";
@@ -16,15 +17,22 @@ export function logEndpoints({ writer, answers }: ApiContext): Endpoint[] {
   return [
     unary(LogService.method.getActorLogs, rules, async ({ actor: ref, maxBytes }, call) => {
       const id = randomUUID();
-      const found: { crashMessage?: string } = {};
+      let crash: { crashMessage: string; output?: Uint8Array } | undefined;
       function ask(ledger: Ledger): boolean {
         const actor = find(ledger, "actors", ref);
-        found.crashMessage = actor.status?.crash?.message;
-        if (found.crashMessage === undefined) askForOutput(ledger, actor, id, maxBytes || OUTPUT_BYTES_MAX);
-        return found.crashMessage === undefined;
+        const bytes = maxBytes || OUTPUT_BYTES_MAX;
+        crash = actor.status?.crash && {
+          crashMessage: actor.status.crash.message,
+          output: ledger.get("crash_outputs", keyOf(ref))?.output.slice(-bytes),
+        };
+        if (!crash) askForOutput(ledger, actor, id, bytes);
+        return !crash;
       }
-      const answer = await answers.to(id, call.signal, () => writer.decide(ask, [keyOf(ref)]));
-      if (found.crashMessage !== undefined) return found;
+      const answered = await answers.to(id, ANSWER_MS_MAX, call.signal, () =>
+        writer.decide(ask, [keyOf(ref)]),
+      );
+      if (crash) return crash;
+      const answer = answered?.answer;
       if (answer && !answer.error) return { output: answer.output };
       throw new Refusal(
         "NO_OUTPUT",

@@ -4,7 +4,7 @@ import type { ActorWait, Sighting } from "../../control/actor-waits.js";
 import { isWaiting, stateOf } from "../../domain/actor-status.js";
 import { conditionOf } from "../../domain/conditions.js";
 import type { Ledger } from "../../domain/ledger.js";
-import { allowanceMs, isSettled, operationOf } from "../../domain/operations.js";
+import { allowanceMs, EXTENSION_MS_MAX, isSettled, operationOf } from "../../domain/operations.js";
 import { Refusal } from "../../domain/refusal.js";
 import { find, metadataOf } from "../../domain/resources.js";
 import { templateClass } from "../../domain/sandbox-class.js";
@@ -77,7 +77,11 @@ export async function operate(
       return actor;
     }
     if (request.noWait) return actor;
-    const sighting = await wait.movedOn(actor, decided.allowanceMs + WAIT_SLACK_MS, call.signal);
+    const sighting = await wait.movedOn(
+      actor,
+      decided.allowanceMs + EXTENSION_MS_MAX + WAIT_SLACK_MS,
+      call.signal,
+    );
     if (sighting) return outcome(request.operation, sighting);
     throw new Refusal(
       "STILL_IN_FLIGHT",

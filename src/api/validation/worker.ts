@@ -42,17 +42,21 @@ export const workerSpec = z.object({
 export function registrationReport(
   allowedClasses: readonly string[],
 ): z.ZodType<{ worker: { name: string } }> {
-  const attribute = z.object({ key: requiredText(128), value: text(256) });
-  const runtime = z.object({
-    sandboxClass: sandboxClass(allowedClasses),
-    version: z
-      .object({ schemaVersion: text(64), attributes: uniqueList(attribute, ATTRIBUTES_MAX, "key") })
-      .optional(),
-  });
+  const runtime = sandboxRuntime(allowedClasses);
   return z.object({
     worker: unscopedRef,
     capacity: z.object({ actors: z.number().min(0, "must not be negative"), resources }),
     defaultRuntime: runtime,
     restorableRuntimes: list(runtime, RESTORABLE_RUNTIMES_MAX),
+  });
+}
+
+export function sandboxRuntime(allowedClasses: readonly string[]): z.ZodType {
+  const attribute = z.object({ key: requiredText(128), value: text(256) });
+  return z.object({
+    sandboxClass: sandboxClass(allowedClasses),
+    version: z
+      .object({ schemaVersion: text(64), attributes: uniqueList(attribute, ATTRIBUTES_MAX, "key") })
+      .optional(),
   });
 }

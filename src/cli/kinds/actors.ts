@@ -1,8 +1,16 @@
-import { type Actor, ActorSchema, ActorState, type Snapshot } from "../../../gen/ateapi/actor_pb.js";
+import {
+  type Actor,
+  type ActorCrash,
+  ActorSchema,
+  ActorState,
+  SalvageState,
+  type Snapshot,
+} from "../../../gen/ateapi/actor_pb.js";
 import { type Condition, ConditionStatus, SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { listPages } from "../../client/pages.js";
 import { conditionOf } from "../../domain/conditions.js";
 import { enumText, labelsText, orNone, sizeText } from "../output/cells.js";
+import type { Terminal } from "../terminal.js";
 import type { Kind } from "./kind.js";
 
 const UNDER_WAY = new Set([
@@ -35,6 +43,21 @@ export function standingText(actor: Actor): string {
     conditionOf(actor, "OperationFailed") ?? conditionOf(actor, "Resizing") ?? readinessOf(actor) ?? {};
   const why = [reason, message].filter(Boolean).join(": ");
   return `actor ${actor.metadata?.name ?? ""} is ${enumText(ActorState, actor.status?.state)} (${why})`;
+}
+
+/** Warns, if the actor's last save or start kept less than its template prefers. */
+export function noteStateLost(terminal: Terminal, actor: Actor | undefined): void {
+  const loss = actor && !isUnderWay(actor) && conditionOf(actor, "StateLost");
+  if (loss) terminal.note(`warning: actor ${actor.metadata?.name ?? ""}: ${loss.message}`);
+}
+
+/** What has become of the files of a run that crashed. */
+export function salvageText({ worker, salvage }: ActorCrash): string {
+  if (!salvage) return "not saved";
+  if (salvage.state === SalvageState.PENDING) return `to be saved by the agent of worker ${worker}`;
+  return salvage.state === SalvageState.SAVED
+    ? "saved, for 'berth recover'"
+    : `not saved: ${salvage.message}`;
 }
 
 /** Where a placed actor is, and whether it runs. */

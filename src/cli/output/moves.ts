@@ -16,7 +16,7 @@ export function moveText({ actor, state, worker, message }: Move): string {
 
 /** How far a worker's evacuation has come. */
 export function tallyText({ status }: Worker): string {
-  const { moved = 0, remaining = 0, moves = [] } = status?.evacuation ?? {};
+  const { moved = 0, movedWithLoss = 0, remaining = 0, moves = [] } = status?.evacuation ?? {};
   const failed = moves.filter(({ state }) => state === MoveState.FAILED).length;
-  return `${moved} moved, ${remaining} remaining${failed > 0 ? `, ${failed} failed` : ""}`;
+  return `${moved} moved${movedWithLoss > 0 ? ` (${movedWithLoss} with a loss)` : ""}, ${remaining} remaining${failed > 0 ? `, ${failed} failed` : ""}`;
 }

@@ -5,6 +5,7 @@ import { AgentService } from "../../../gen/berth/v1/agent_pb.js";
 import { CapacityService } from "../../../gen/berth/v1/capacity_pb.js";
 import { FleetService } from "../../../gen/berth/v1/fleet_pb.js";
 import { LogService } from "../../../gen/berth/v1/log_pb.js";
+import { RecoveryService } from "../../../gen/berth/v1/recovery_pb.js";
 import { SurveyService } from "../../../gen/berth/v1/survey_pb.js";
 import { WarmPoolService } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { WatchService } from "../../../gen/berth/v1/watch_pb.js";
@@ -85,6 +86,7 @@ const RULES = new Map([
   change(control.suspendActor, ["editor"], actor),
   change(control.pauseActor, ["editor"], actor),
   change(control.revertActor, ["editor"], actor),
+  change(RecoveryService.method.recoverActor, ["editor"], actor),
   change(control.deleteActor, ["editor"], actor),
   read(WatchService.method.watchActors, ["viewer"], atespace),
   read(LogService.method.getActorLogs, ["viewer"], actor),

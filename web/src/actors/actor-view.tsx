@@ -69,9 +69,10 @@ function Details({ actor, atespace, name }: Name & { actor: Actor }): VNode {
       {status?.crash && (
         <Section title="Crash">
           <p>
-            It crashed on {time(status.crash.crashTime)}. To go back to its last durable snapshot, run{" "}
+            It crashed on {time(status.crash.crashTime)}
+            {status.crash.worker && `, on worker ${status.crash.worker}`}. To get its newest files back, run{" "}
             <code>
-              berth revert actor {name} -a {atespace}
+              berth recover actor {name} -a {atespace}
             </code>
           </p>
           <pre tabIndex={0}>{status.crash.message}</pre>
@@ -79,7 +80,9 @@ function Details({ actor, atespace, name }: Name & { actor: Actor }): VNode {
       )}
       <Conditions conditions={status?.conditions} none="None." />
       <Snapshots snapshots={status?.snapshots ?? []} />
-      {placed && <Output key={placed.sandboxId} atespace={atespace} name={name} />}
+      {(placed ?? Boolean(status?.crash?.outputBytes)) && (
+        <Output key={placed?.sandboxId} atespace={atespace} name={name} />
+      )}
     </>
   );
 }

@@ -25,7 +25,7 @@ export function Output({ atespace, name }: { atespace: string; name: string }): 
         { actor: { atespace, name } },
         { timeoutMs: OUTPUT_DEADLINE_MS },
       );
-      setOutput({ data: answer.crashMessage || new TextDecoder().decode(answer.output) });
+      setOutput({ data: new TextDecoder().decode(answer.output) || answer.crashMessage });
     } catch (thrown) {
       const refusal = ConnectError.from(thrown);
       if (refusal.code === Code.Unauthenticated) askForToken(refusal.rawMessage);
