@@ -130,7 +130,7 @@ test("a start that cannot work crashes the actor with the cause, and leaves noth
         sandboxConfig: { sandboxClass: "process", configName: "strict" },
       },
       "TemplateUnsupported",
-      /security_context.*volume tools.*storage_location.*config_name/,
+      /security_context.*volume tools \([^(]*\)$/,
     ],
   ];
   for (const [index, [container, template, reason, message]] of cases.entries()) {

@@ -1,23 +1,55 @@
 import { join } from "node:path";
 import type { ActorTemplate, Container } from "../../../gen/ateapi/template_pb.js";
-import { soleContainer } from "../host/template-faults.js";
+import {
+  fatal,
+  ignored,
+  soleContainer,
+  type TemplateFault,
+  templateFaults,
+} from "../host/template-faults.js";
 
 /** Names the directory that holds the durable directories. */
 export const VOLUMES_VARIABLE = "BERTH_VOLUMES";
 
-/** The template's one container. Throws, naming every part that this driver cannot honour. */
+const USE_A_SANDBOX = "remove it, or use the class gvisor or runc";
+
+/** The template's one container. Throws, naming every part that keeps this driver from running it. */
 export function containerOf(template: ActorTemplate): Container {
-  const [container] = template.containers;
-  const capabilities = container?.securityContext?.capabilities;
-  const own = new Set([
-    "PORT",
-    VOLUMES_VARIABLE,
-    ...template.volumes.map(({ name }) => volumeVariable(name)),
-  ]);
-  return soleContainer(template, "process", [
-    container && !container.command[0] && "an empty command (it uses no image, so there is no entrypoint)",
-    (capabilities?.add.length || capabilities?.drop.length) && "security_context (it isolates nothing)",
-    ...(container?.env ?? []).map(({ name }) => own.has(name) && `env ${name} (it sets that itself)`),
+  return soleContainer(template, "process", processFaults(template));
+}
+
+export function processFaults(template: ActorTemplate): TemplateFault[] {
+  const reserved = ["PORT", VOLUMES_VARIABLE, ...template.volumes.map(({ name }) => volumeVariable(name))];
+  const containerFaults = template.containers.flatMap((container, index) => {
+    const { command, image, resources, securityContext, env } = container;
+    const capabilities = securityContext?.capabilities;
+    const at = ["containers", index];
+    return [
+      !command[0] &&
+        fatal(
+          [...at, "command"],
+          "an empty command",
+          "with no image there is no entrypoint; write a command",
+        ),
+      image &&
+        ignored(
+          [...at, "image"],
+          `the command runs on the host, with no image and no mounts; ${USE_A_SANDBOX}`,
+        ),
+      resources?.limits.length && ignored([...at, "resources"], `it enforces no limit; ${USE_A_SANDBOX}`),
+      (capabilities?.add.length || capabilities?.drop.length) &&
+        fatal([...at, "securityContext"], "security_context", `it isolates nothing; ${USE_A_SANDBOX}`),
+      ...env.map(
+        ({ name }, variable) =>
+          reserved.includes(name) &&
+          fatal([...at, "env", variable], `env ${name}`, "it sets that variable itself; remove it"),
+      ),
+    ];
+  });
+  return templateFaults(template, { keepsMemory: false }, [
+    ...containerFaults,
+    template.resources?.limits.length &&
+      ignored(["resources"], "the limits are booked, but only the classes gvisor and runc enforce them"),
   ]);
 }
 

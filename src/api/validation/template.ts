@@ -126,6 +126,16 @@ const snapshotConfig = z.object({
   goldenSnapshotConfig: z.object({ mode: knownValue(GoldenSnapshotModeSchema) }).optional(),
 });
 
+/** Earlier revisions of Substrate have an enum for the class. This gives `gvisor` for `SANDBOX_CLASS_GVISOR`. */
+export function classOfEnumName(name: string): string | undefined {
+  return /^SANDBOX_CLASS_(?!UNSPECIFIED$)([A-Z\d]{1,63})$/.exec(name)?.[1]?.toLowerCase();
+}
+
+const notAnEnumName = z.string().superRefine((name, context) => {
+  const meant = classOfEnumName(name);
+  if (meant) context.addIssue(`must be the name of a class, not an enum value: write ${meant}`);
+});
+
 export function templateSpec(allowedClasses: readonly string[]): z.ZodType<object> {
   const fields = z.object({
     metadata: scopedRef,
@@ -134,7 +144,10 @@ export function templateSpec(allowedClasses: readonly string[]): z.ZodType<objec
     containers: uniqueList(container, CONTAINERS_MAX, "name"),
     volumes: uniqueList(volume, ITEMS_MAX, "name"),
     snapshotConfig: snapshotConfig.optional(),
-    sandboxConfig: z.object({ sandboxClass: sandboxClass(allowedClasses), configName: optionalSubdomain }),
+    sandboxConfig: z.object({
+      sandboxClass: notAnEnumName.pipe(sandboxClass(allowedClasses)),
+      configName: optionalSubdomain,
+    }),
     resources,
   });
   return z.custom<ActorTemplate>().superRefine((template: ActorTemplate | undefined, context) => {

@@ -90,7 +90,7 @@ function offsetOf(document: Document, path: Path): number {
     } else if (isMap(node)) {
       const pair =
         node.items.find(({ key }) => isScalar(key) && key.value === step) ??
-        node.items.find(({ key }) => isScalar(key) && snakeCase(String(key.value)) === step);
+        node.items.find(({ key }) => isScalar(key) && camelCase(key.value) === camelCase(step));
       [marker, node] = [pair?.key, pair?.value];
     }
     if (!isNode(marker)) break;
@@ -99,6 +99,16 @@ function offsetOf(document: Document, path: Path): number {
   return offset;
 }
 
-function snakeCase(key: string): string {
-  return key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+export function camelCase(key: unknown): string {
+  return String(key).replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
+}
+
+export function isMapping(value: unknown): value is Map<unknown, unknown> {
+  return value instanceof Map;
+}
+
+/** What a mapping has for a key, in either spelling. Undefined for a null, and for what is no mapping. */
+export function valueAt(mapping: unknown, key: string): unknown {
+  if (!isMapping(mapping)) return undefined;
+  return [...mapping].find(([written]) => camelCase(written) === key)?.[1] ?? undefined;
 }

@@ -1,18 +1,27 @@
 import { fromJson, isMessage } from "@bufbuild/protobuf";
 import { ActorSchema } from "../../../gen/ateapi/actor_pb.js";
+import { ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
 import { WarmPoolSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { ATESPACE_DEFAULT } from "../flags.js";
 import type { Kind, Resource } from "../kinds/kind.js";
-import type { Terminal } from "../terminal.js";
+import { type Terminal, withoutPasswords } from "../terminal.js";
 import { type Complain, decodeMessage } from "./decode.js";
-import { type Fault, parseDocuments, type Path } from "./documents.js";
+import { camelCase, type Fault, isMapping, parseDocuments, type Path, valueAt } from "./documents.js";
+import { warnOfDriverFaults } from "./driver-warnings.js";
 import { violationsIn } from "./rules.js";
 import { readText } from "./text.js";
+import { translateTemplate } from "./translate.js";
 
 /** One mistake in a generated file repeats in every object, and would scroll the first report away. */
 const FAULTS_SHOWN_MAX = 20;
 
-/** Reads every object in the files. If any has a fault, it prints them and gives undefined. */
+/** What was found in one file. A fault stops the command, and a warning does not. */
+interface Findings {
+  readonly faults: Fault[];
+  readonly warnings: Fault[];
+}
+
+/** Reads every object in the files, and prints their warnings. If any has a fault, it prints those and gives undefined. */
 export async function loadManifests(
   terminal: Terminal,
   kind: Kind,
@@ -20,41 +29,59 @@ export async function loadManifests(
   atespace: string | undefined,
 ): Promise<Resource[] | undefined> {
   const objects = new Map<string, Resource>();
-  const complaints: string[] = [];
+  const lines = { faults: [] as string[], warnings: [] as string[] };
   for (const file of files) {
     const label = file === "-" ? "stdin" : file;
     const text = await readText(file, terminal.streams.stdin).catch((error: unknown) => {
       throw new Error(`cannot read ${label}: ${(error as Error).message}`);
     });
-    const faults = collect(objects, kind, text, atespace).sort((a, b) => a.line - b.line);
-    for (const { line, message } of faults) complaints.push(`${label}:${line}: ${message}`);
+    const findings = collect(objects, kind, text, atespace);
+    for (const severity of ["faults", "warnings"] as const) {
+      for (const { line, message } of findings[severity].sort((a, b) => a.line - b.line))
+        lines[severity].push(`${label}:${line}: ${message}`);
+    }
   }
-  if (complaints.length === 0) return [...objects.values()];
 
-  for (const complaint of complaints.slice(0, FAULTS_SHOWN_MAX)) terminal.fail(complaint);
-  if (complaints.length > FAULTS_SHOWN_MAX) terminal.note(`and ${complaints.length - FAULTS_SHOWN_MAX} more`);
-  return undefined;
+  const { faults, warnings } = lines;
+  if (faults.length > 0) {
+    for (const fault of faults.slice(0, FAULTS_SHOWN_MAX)) terminal.fail(fault);
+    if (faults.length > FAULTS_SHOWN_MAX) terminal.note(`and ${faults.length - FAULTS_SHOWN_MAX} more`);
+    return undefined;
+  }
+  for (const warning of warnings) terminal.note(`warning: ${withoutPasswords(warning)}`);
+  if (objects.size === 0 && warnings.length > 0) throw new Error(`the manifest holds no ${kind.name}`);
+  return [...objects.values()];
 }
 
-/** Adds one file's objects to `objects`, by atespace and name, and gives its faults. */
+/** Adds one file's objects to `objects`, by atespace and name. */
 function collect(
   objects: Map<string, Resource>,
   kind: Kind,
   text: string,
   atespace: string | undefined,
-): Fault[] {
-  const faults: Fault[] = [];
+): Findings {
+  const { faults, warnings }: Findings = { faults: [], warnings: [] };
   const documents = parseDocuments(text, faults);
-  if (documents.length + faults.length === 0) return [{ line: 1, message: "the manifest is empty" }];
+  if (documents.length + faults.length === 0) faults.push({ line: 1, message: "the manifest is empty" });
 
   for (const document of documents) {
-    for (const [root, value] of itemsOf(kind, document.value)) {
+    for (const [root, written] of itemsOf(kind, document.value)) {
       const before = faults.length;
-      const complain: Complain = (path, message) => {
-        const line = document.lineOf([...root, ...path]);
-        faults.push({ line, message: `${pathText(path) || kind.name}: ${message}` });
-      };
-      const json = decodeMessage(kind.schema, value, [], complain);
+      const addTo =
+        (list: Fault[], originOf = (path: Path) => path): Complain =>
+        (path, message) => {
+          const origin = originOf(path);
+          const line = document.lineOf([...root, ...origin]);
+          list.push({ line, message: `${pathText(origin) || kind.name}: ${message}` });
+        };
+      const source =
+        kind.schema === ActorTemplateSchema
+          ? translateTemplate(written, { refuse: addTo(faults), warn: addTo(warnings) })
+          : { value: written, originOf: undefined };
+      if (!source) continue;
+
+      const complain = addTo(faults, source.originOf);
+      const json = decodeMessage(kind.schema, source.value, [], complain);
       if (faults.length > before) continue;
 
       const object: Resource = fromJson(kind.schema, json);
@@ -63,25 +90,25 @@ function collect(
         complain(parsePath(field), description);
       if (faults.length > before) continue;
 
+      if (isMessage(object, ActorTemplateSchema))
+        warnOfDriverFaults(object, addTo(warnings, source.originOf));
       const key = `${object.metadata?.atespace ?? ""}/${object.metadata?.name ?? ""}`;
       if (objects.has(key)) complain(["metadata", "name"], `an earlier ${kind.name} has this name too`);
       objects.set(key, object);
     }
   }
-  return faults;
+  return { faults, warnings };
 }
 
-/** A document is one object, a list of them, or a List response as `get` prints it. */
+/** A document is one object, a list of them, or a list as `berth get` or `kubectl get` prints it. */
 function itemsOf(kind: Kind, value: unknown): [Path, unknown][] {
   if (Array.isArray(value)) return value.map((item, index) => [[index], item]);
-  if (value instanceof Map) {
-    const entries = [...(value as Map<unknown, unknown>)].filter(
-      ([key]) => camelCase(key) !== "nextPageToken",
-    );
-    const [key, items] = entries[0] ?? [];
-    if (entries.length === 1 && camelCase(key) === kind.listKey && Array.isArray(items)) {
-      return items.map((item, index) => [[String(key), index], item]);
-    }
+  if (isMapping(value)) {
+    const keys = [...value.keys()].map(camelCase).filter((key) => key !== "nextPageToken");
+    const key = keys.includes("apiVersion") ? "items" : kind.listKey;
+    const items = valueAt(value, key);
+    if (Array.isArray(items) && (key === "items" || keys.length === 1))
+      return items.map((item, index) => [[key, index], item]);
   }
   return [[[], value]];
 }
@@ -95,10 +122,6 @@ function fillAtespace(object: Resource, flag: string | undefined, complain: Comp
   }
   if ((isMessage(object, ActorSchema) || isMessage(object, WarmPoolSchema)) && object.actorTemplate)
     object.actorTemplate.atespace ||= metadata.atespace;
-}
-
-function camelCase(key: unknown): string {
-  return String(key).replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
 }
 
 /** Reads a violation's path, such as `containers[0].name` or `labels["a.b"]`. */
