@@ -60,7 +60,7 @@ containers:
     image: example.com/till:2
     wakeupProbe: {httpGet: {path: /readyz, port: 8080}}
 resources:
-  limits: {cpuMillicores: 500, memoryBytes: "268435456"}
+  limits: {cpuMillicores: 500.0, cpu: null, memoryBytes: "268435456"}
 volumes: [{name: data, durableDir: {}}]
 snapshotConfig:
   storageLocation: gs://shop/till/
@@ -266,6 +266,12 @@ test("a file of other Kubernetes objects alone is an error", async ({ cli }) => 
     code: 1,
     stderr: expect.stringMatching(/Secret is skipped.*\nerror: .*no template/),
   });
+});
+
+test("a template in Berth's own form gets no default class, and is told what to write", async ({ cli }) => {
+  expectLines((await cli(CREATE, "metadata: {name: t}")).stderr, "error", [
+    "1: sandbox_config: is required: write sandboxConfig: {",
+  ]);
 });
 
 test("the server says what to write for a class that is an enum value", async ({ cli }) => {

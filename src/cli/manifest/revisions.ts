@@ -117,7 +117,8 @@ function limitsAsList({ value, refuse }: Entry): ReturnType<Rewrite> {
     const fail = (message: string): [] => (refuse(message, String(key)), []);
     const { name, suffix } = LIMIT_KEYS.get(camelCase(key)) ?? {};
     if (!name) return fail("is not supported: only cpu and memory can be limited; remove it");
-    if (suffix !== undefined && !/^\d+$/.test(textOf(written)))
+    if (written === null) return [];
+    if (suffix !== undefined && !/^\d+(\.0+)?$/.test(textOf(written)))
       return fail(`must be a whole number; or write ${name}: with a quantity such as 500m or 2Gi`);
     const text = textOf(written) + (suffix ?? "");
     const amount = parseQuantity(text);

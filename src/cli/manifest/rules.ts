@@ -24,6 +24,13 @@ export function violationsIn(kind: Kind, object: Resource): readonly Violation[]
     return [];
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    return error.details.violations ?? [];
+    return (error.details.violations ?? []).map(withAdvice);
   }
+}
+
+/** Later revisions of Substrate have no `sandbox_config`, so their users cannot know what it holds. */
+function withAdvice({ field, description }: Violation): Violation {
+  const advice =
+    field === "sandbox_config" ? ": write sandboxConfig: {sandboxClass: gvisor}, or another class" : "";
+  return { field, description: description + advice };
 }
