@@ -188,7 +188,7 @@ tests:
           - exp_labels: { severity: info, job: ill, ate_sandbox_class: gvisor }
             exp_annotations:
               summary: Actors of class gvisor have crashed.
-              description: Read the cause with `berth describe actor`, then `berth revert` and resume each.
+              description: Read the cause with `berth describe actor`, then `berth recover` and resume each.
       - { alertname: BerthActorsCrashing, eval_time: 20m, exp_alerts: [] }
 
   - name: drift fires, counted once, and drift that only a lagging replica remembers does not

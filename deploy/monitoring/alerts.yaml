@@ -69,7 +69,7 @@ groups:
           severity: info
         annotations:
           summary: Actors of class {{ $labels.ate_sandbox_class }} have crashed.
-          description: Read the cause with `berth describe actor`, then `berth revert` and resume each.
+          description: Read the cause with `berth describe actor`, then `berth recover` and resume each.
 
       - alert: BerthLedgerDrift
         expr: |

@@ -1,17 +1,10 @@
-import { appendFileSync, mkdirSync, readdirSync, renameSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, readdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { SnapshotFidelity } from "../../src/index.js";
+import { messageOf } from "../support/capacity.js";
 import { hostOf, ref, stateOf } from "../support/driver.js";
-import { CLASSES, test } from "./support.js";
-
-/** A PATH on which runsc is the real one, but for what `clause` of a shell's `case` catches. */
-function pathWithRunsc(directory: string, clause: string) {
-  mkdirSync(directory);
-  const script = `#!/bin/sh\nPATH=\${PATH#*:}\ncase "$*" in ${clause} ;; esac\nexec runsc "$@"\n`;
-  writeFileSync(join(directory, "runsc"), script, { mode: 0o755 });
-  return { PATH: `${directory}:${process.env.PATH}` };
-}
+import { CLASSES, pathWithRunsc, test } from "./support.js";
 
 test("a count that is only in memory goes on on another worker, with the image that it had", async ({
   berth,
@@ -35,7 +28,9 @@ test("a count that is only in memory goes on on another worker, with the image t
   await berth.resume("a");
   expect(await host.count("a")).toBe(4);
   await berth.suspend("a");
-  await expect.poll(() => host.list("snapshots", metadata!.uid)).toEqual([expect.not.stringMatching(/^1-/)]);
+  await expect
+    .poll(() => host.list("snapshots/streams", metadata!.uid))
+    .toEqual([expect.not.stringMatching(/^1-/)]);
   await host.expectNothingLeft();
 });
 
@@ -83,14 +78,14 @@ test("a checkpoint that ends the sandbox saves its volumes, or else is a crash",
     await host.inside("a", holdDeletedFile);
     await expect.poll(() => host.inside("a", "ps")).toMatch(/\w +sleep 1000/);
   };
-  const agent = await host.agent("w", "gvisor");
+  await host.agent("w", "gvisor");
   await host.running("a", "gvisor");
   await host.inside("a", "echo kept >/var/data/note");
   await spoil();
   expect((await berth.suspend("a")).status!.snapshots).toMatchObject([
     { fidelity: SnapshotFidelity.VOLUMES },
   ]);
-  await expect.poll(agent.output).toMatch(/lost its memory in a save: [^{]*deleted/);
+  expect(messageOf(await berth.getActor("a"), "StateLost")).toMatch(/afresh: [^{]*deleted/);
   await berth.resume("a");
   expect(await host.inside("a", "cat /var/data/note")).toBe("kept");
 
@@ -99,6 +94,8 @@ test("a checkpoint that ends the sandbox saves its volumes, or else is a crash",
   await expect(berth.suspend("a")).rejects.toThrow();
   expect(await host.crashOf("a")).toMatch(/^SandboxLost: .*is it mounted/);
   await host.expectNothingLeft();
+  renameSync(host.path("away"), host.path("snapshots"));
+  expect(await host.run("recover actor a")).toContain("as the crash left them");
 });
 
 test("a checkpoint that never began leaves the actor running", async ({ berth, host }) => {
@@ -126,9 +123,9 @@ test("gVisor saves volumes alone if asked, links stay links, and damage is found
   );
   expect(host.list("outside")).toEqual([]);
 
-  const actor = host.path("snapshots", (await berth.suspend("a")).metadata!.uid);
+  const actor = host.path("snapshots/streams", (await berth.suspend("a")).metadata!.uid);
   await expect.poll(() => readdirSync(actor)).toHaveLength(1);
-  appendFileSync(join(actor, readdirSync(actor)[0]!, "0"), "x");
+  appendFileSync(join(actor, readdirSync(actor)[0]!, "volumes.tar.br"), "x");
   await expect(berth.resume("a")).rejects.toThrow();
   expect(await host.crashOf("a")).toMatch(/^SnapshotDamaged: .*checksum/);
   await host.expectNothingLeft();

@@ -9,6 +9,7 @@ import {
   readFileSync,
   realpathSync,
   watch,
+  writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -63,20 +64,27 @@ class Host {
     return { exited, kill, output: () => output };
   }
 
-  cli(args: string[], env: Record<string, string> = {}) {
-    const main = join(ROOT, "dist/src/cli/main.js");
+  /** The exit code and the output of a command. */
+  async run(line: string) {
+    const { exited, output } = this.cli(line.split(" "));
+    return `${await exited} ${output()}`;
+  }
+
+  /** `root` is the checkout whose build is run. */
+  cli(args: string[], env: Record<string, string> = {}, root = ROOT) {
+    const main = join(root, "dist/src/cli/main.js");
     return this.spawn(process.execPath, [main, ...args], { BERTH_SERVER: this.berth.grpcAddress, ...env });
   }
 
-  spawnAgent(worker: string, driver: string, env: Record<string, string> = {}) {
+  spawnAgent(worker: string, driver: string, env: Record<string, string> = {}, root = ROOT) {
     this.#workers.add(worker);
     const directories = ["--data-dir", this.path(worker), "--snapshot-dir", this.path("snapshots")];
     const args = ["agent", "--create", "--name", worker, "--driver", driver, ...directories];
-    return this.cli(args, { ...(driver !== "process" && { BERTH_IMAGE_DIR: this.images }), ...env });
+    return this.cli(args, { ...(driver !== "process" && { BERTH_IMAGE_DIR: this.images }), ...env }, root);
   }
 
-  async agent(worker: string, driver: string, env: Record<string, string> = {}) {
-    const agent = this.spawnAgent(worker, driver, env);
+  async agent(worker: string, driver: string, env: Record<string, string> = {}, root = ROOT) {
+    const agent = this.spawnAgent(worker, driver, env, root);
     await expect.poll(agent.output).toMatch(/registered|error/);
     expect(agent.output()).toContain("registered");
     this.#watchers.push(watch(this.path(worker, "sandboxes"), (_, id) => id && this.#sandboxIds.add(id)));
@@ -176,6 +184,14 @@ class Host {
       .filter((path) => existsSync(path))
       .flatMap((path) => readdirSync(path).map((id) => join(path, id)));
   }
+}
+
+/** A PATH on which runsc is the real one, but for what `clause` of a shell's `case` catches. */
+export function pathWithRunsc(directory: string, clause: string) {
+  mkdirSync(directory);
+  const script = `#!/bin/sh\nPATH=\${PATH#*:}\ncase "$*" in ${clause} ;; esac\nexec runsc "$@"\n`;
+  writeFileSync(join(directory, "runsc"), script, { mode: 0o755 });
+  return { PATH: `${directory}:${process.env.PATH}` };
 }
 
 /** Leaves out the processes that end meanwhile. */
