@@ -19,7 +19,7 @@ const COUNTER = `#!/bin/sh
 echo "started with $* in $PWD"
 mkfifo /tmp/ask /tmp/answer
 exec 3<>/tmp/ask 4<>/tmp/answer
-httpd -p \${PORT:-8080} -h /www
+STARTED_IN=$(pwd -P) httpd -p \${PORT:-8080} -h /www
 count=0
 while read -r word <&3 && [ "$word" != quit ]; do
   count=$((count + 1))

@@ -1,10 +1,11 @@
 import { existsSync, renameSync, writeFileSync } from "node:fs";
-import { chown, copyFile, lstat, mkdir, readFile, writeFile } from "node:fs/promises";
+import { copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import type { Container, Volume } from "../../../gen/ateapi/template_pb.js";
-import { SandboxFailure } from "../driver.js";
+import { SandboxFailure, type Task } from "../driver.js";
 import { fileName, ignoring, PRIVATE_DIRECTORY, removeTree } from "../host/files.js";
+import { messageOf } from "../messages.js";
 import { placeSchema } from "./cgroup.js";
 import { monitorSchema } from "./container.js";
 import type { Image } from "./image-cache.js";
@@ -12,6 +13,7 @@ import { DIGEST } from "./image-reference.js";
 import { mountRoot, unmountBelow } from "./mounts.js";
 import { INIT_PATH, ociSpec } from "./oci-spec.js";
 import { INIT_TOOL } from "./sandbox-tools.js";
+import { prepareDurableVolumes, prepareImageVolumes } from "./volumes.js";
 
 const recordSchema = z.object({
   actorUid: z.string(),
@@ -63,24 +65,27 @@ export class Bundle {
   async assemble(
     { container, volumes, image }: { container: Container; volumes: readonly Volume[]; image: Image },
     host: { tools: string; cgroup: string },
+    task: Partial<Task> = {},
   ): Promise<void> {
     // The init's memory refers to its file, so a checkpoint brings its own: this host's may be another build.
     const init = existsSync(this.memory) ? join(this.memory, "init") : join(host.tools, INIT_TOOL);
     const sockets = existsSync(init) ? undefined : join(this.directory, "sockets");
     await mkdir(sockets ?? dirname(this.#init), { recursive: true });
     if (!sockets) await copyFile(init, this.#init);
-    const spec = ociSpec(container, image.settings, { ...host, volumes: this.volumes, sockets });
-    await writeFile(join(this.directory, "config.json"), JSON.stringify(spec));
-    await mkdir(this.volumes, { recursive: true, mode: PRIVATE_DIRECTORY });
-    for (const { name } of volumes) {
-      const path = join(this.volumes, fileName(name));
-      const restored = await lstat(path).catch(ignoring("ENOENT"));
-      if (!restored) await makeOwned(path, image.settings.user, 0o755);
-      // The runtime would follow a link, and mount whatever part of the host it names.
-      else if (!restored.isDirectory())
-        throw new SandboxFailure("SnapshotDamaged", `the snapshot's volume ${name} is not a directory`);
-    }
     await mountRoot(this.directory, image.rootfs);
+    const names = volumes.map(({ name }) => name);
+    await prepareDurableVolumes(this.volumes, names, image.settings.user, task);
+    const durable = container.volumeMounts
+      .toSorted((a, b) => a.mountPath.length - b.mountPath.length)
+      .map(({ name, mountPath }) => ({ destination: mountPath, source: join(this.volumes, fileName(name)) }));
+    const place = { directory: this.volumes, root: join(this.directory, "rootfs"), durable };
+    // Berth 0.1 mounted none. Durable volumes come last, since one may lie inside a volume of the image.
+    const binds = [
+      ...(sockets ? [] : await prepareImageVolumes(place, image, task).catch(blameImage)),
+      ...durable,
+    ];
+    const spec = ociSpec(container, image.settings, { ...host, volumes: binds, sockets });
+    await writeFile(join(this.directory, "config.json"), JSON.stringify(spec));
   }
 
   /** Memory refers to the image's files, so a checkpoint says which image that was, wherever its tag goes. */
@@ -103,7 +108,9 @@ export class Bundle {
   }
 }
 
-async function makeOwned(path: string, owner: { uid: number; gid: number }, mode: number): Promise<void> {
-  await mkdir(path, mode);
-  await chown(path, owner.uid, owner.gid);
+/** Never the worker's fault: an image whose paths cannot be made would bench every worker in turn. */
+function blameImage(error: unknown): never {
+  if (error instanceof SandboxFailure) throw error;
+  const message = `cannot make the image's volumes and working directory: ${messageOf(error)}`;
+  throw new SandboxFailure("ImageInvalid", message);
 }

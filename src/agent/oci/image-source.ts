@@ -14,10 +14,8 @@ import {
   writeSettings,
 } from "./image-settings.js";
 
-export type { ImageSettings } from "./image-settings.js";
-
 /** The longest that the server waits for a start that makes progress. It gives up a stalled one much sooner. */
-const PULL_TIMEOUT_MS = 60 * 60_000;
+export const START_TIMEOUT_MS = 60 * 60_000;
 const TAG_ANNOTATION = "org.opencontainers.image.ref.name";
 /** How skopeo words a request that got no answer, or one of "try later". No image's name can match. */
 const OUTAGE =
@@ -66,7 +64,7 @@ export async function pullImage(
   sources: ImageSources,
   work: ToolOptions & { cwd: string },
 ): Promise<void> {
-  const options = { ...work, timeoutMs: PULL_TIMEOUT_MS };
+  const options = { ...work, timeoutMs: START_TIMEOUT_MS };
   const { name, tls } = await sourceOf(reference, digest, sources, work.cwd);
   // umoci cannot unpack zstd. Layers that are gzip already are copied as they are.
   const flags = ["--quiet", "--remove-signatures", "--dest-compress-format=gzip", `--src-tls-verify=${tls}`];

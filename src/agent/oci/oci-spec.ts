@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import type { Container } from "../../../gen/ateapi/template_pb.js";
 import { SandboxFailure } from "../driver.js";
-import { fileName } from "../host/files.js";
 import { capabilitiesOf } from "./capabilities.js";
-import type { ImageSettings } from "./image-source.js";
+import type { ImageSettings } from "./image-settings.js";
 import { HOSTNAME, TOOLS_MOUNT, TUNNEL_COMMAND } from "./sandbox-tools.js";
+import type { Bind } from "./volumes.js";
 
 /** Far above the ids that images use, so that "every process of this user" means the tunnel alone. */
 export const TUNNEL_USER = 2_000_000_001;
@@ -19,7 +19,8 @@ const MASKED =
 const READ_ONLY = ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
 
 export interface HostPaths {
-  readonly volumes: string;
+  /** Outer mounts first. */
+  readonly volumes: readonly Bind[];
   /** Only for a checkpoint taken by Berth 0.1. It has this mount and no init, and is restored only into the same. */
   readonly sockets?: string;
   readonly tools: string;
@@ -42,8 +43,7 @@ export function ociSpec(container: Container, image: ImageSettings, paths: HostP
     options: ["bind", access, ...inert],
   });
   const scratch = [...inert, "mode=1777", `size=${SCRATCH_BYTES_MAX}`];
-  const volumes = container.volumeMounts.toSorted((a, b) => a.mountPath.length - b.mountPath.length);
-  const isVolume = (path: string): boolean => volumes.some(({ mountPath }) => mountPath === path);
+  const isVolume = (path: string): boolean => paths.volumes.some(({ destination }) => destination === path);
   return {
     ociVersion: "1.0.2",
     hostname: HOSTNAME,
@@ -59,13 +59,15 @@ export function ociSpec(container: Container, image: ImageSettings, paths: HostP
       bind(TOOLS_MOUNT, paths.tools, "ro"),
       ...(paths.sockets ? [bind("/.berth/run", paths.sockets, "rw")] : []),
       ...(isVolume("/etc") ? [] : [bind("/etc/hosts", join(paths.tools, "hosts"), "ro")]),
-      ...volumes.map(({ name, mountPath }) => bind(mountPath, join(paths.volumes, fileName(name)), "rw")),
+      ...paths.volumes.map(({ destination, source }) => bind(destination, source, "rw")),
     ],
     linux: {
       cgroupsPath: paths.cgroup,
       namespaces: ["pid", "network", "ipc", "uts", "mount"].map((type) => ({ type })),
       // The runtime adds /dev/null and its like.
       resources: { devices: [{ allow: false, access: "rwm" }] },
+      // As under Docker, any user may listen on any port. gVisor allows that anyway.
+      ...(paths.sockets ? {} : { sysctl: { "net.ipv4.ip_unprivileged_port_start": "0" } }),
       maskedPaths: MASKED,
       readonlyPaths: READ_ONLY,
     },
@@ -95,15 +97,15 @@ function workloadProcess(
     throw new SandboxFailure("CommandNotFound", "neither the image nor the template has a command");
   if (user.uid === TUNNEL_USER)
     throw new SandboxFailure("ImageInvalid", `the image's user, ${TUNNEL_USER}, is kept for the tunnel`);
-  const isReplaced = (entry: string): boolean =>
-    container.env.some(({ name }) => entry.startsWith(`${name}=`));
+  const entries = [`HOSTNAME=${HOSTNAME}`, ...env, ...container.env.map((e) => `${e.name}=${e.value}`)];
+  const lastOfEachName = new Map(entries.map((entry) => [entry.split("=")[0], entry]));
   const bounding = capabilitiesOf(securityContext?.capabilities);
   const held = user.uid === 0 ? bounding : [];
   return {
     args: [...init, ...args],
     user,
     cwd,
-    env: [...env.filter((entry) => !isReplaced(entry)), ...container.env.map((e) => `${e.name}=${e.value}`)],
+    env: [...lastOfEachName.values()],
     capabilities: { bounding, permitted: held, effective: held },
     noNewPrivileges: true,
   };
