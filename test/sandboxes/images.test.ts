@@ -125,7 +125,7 @@ test("a pull is reported, and only so many unused images are kept", async ({ hos
 test("an agent that lacks something says what, and does not register", async ({ berth, host }) => {
   const bare = host.spawnAgent("w", "gvisor", { PATH: host.images });
   expect(await bare.exited).toBe(1);
-  expect(bare.output()).toContain("apt-get install runsc skopeo umoci socat busybox-static");
+  expect(bare.output()).toContain("apt-get install runsc skopeo umoci perl-base tini busybox-static");
 
   mkdirSync(host.path("bin"));
   const script = '#!/bin/sh\n[ "$1" = --version ] && exec echo runc version 1\necho no namespaces; exit 1\n';
