@@ -14,6 +14,7 @@ import { sandbox } from "./cases/sandbox.js";
 import { scale } from "./cases/scale.js";
 import { scrape } from "./cases/scrape.js";
 import { secure } from "./cases/secure.js";
+import { snapshot } from "./cases/snapshot.js";
 import { soak } from "./cases/soak.js";
 import { stored } from "./cases/stored.js";
 import { waiters } from "./cases/waiters.js";
@@ -35,6 +36,7 @@ const CASES: readonly Case[] = [
   scrape,
   page,
   sandbox,
+  snapshot,
   kube,
   stored,
   soak,
