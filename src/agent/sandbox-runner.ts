@@ -161,13 +161,14 @@ export class SandboxRunner {
 
   async #settleFiles(endedRuns: EndedRuns, sandbox: Sandbox): Promise<void> {
     const { salvage, actorUid } = sandbox;
+    const { signal } = this.#task(sandbox);
     // An earlier result stands, since the server must hear of a salvage that it has called off too late.
     let { report } = this.#stopped;
     try {
       if (salvage) {
         const output = report.output?.length ? report.output : await this.#output();
         report = { phase: SandboxPhase.STOPPED, snapshotUuid: salvage.uuid, output };
-        const written = await endedRuns.salvage(this.id, actorUid, salvage, this.#task(sandbox).signal);
+        const written = await endedRuns.salvage(this.id, actorUid, salvage, signal);
         report = { ...report, snapshotUri: written?.uri };
         if (written) this.#host.log.info(`saved the volumes of ${this.#name()}, for 'berth recover'`);
       }

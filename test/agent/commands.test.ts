@@ -46,7 +46,7 @@ test("no process outlives its actor, however the actor or the agent ends", async
   const agent = host.spawnAgent("w1");
   expect((await host.crashOf("abandoned")).reason).toBe("SandboxLost");
   expect(abandoned.filter(isAlive)).toEqual([]);
-  expect(await berth.assignments("w1")).toEqual([]);
+  await expect.poll(() => berth.assignments("w1")).toEqual([]);
 
   const stopped = await start("stopped");
   expect(await agent.kill("SIGTERM")).toBe(0);
@@ -105,7 +105,7 @@ test("a snapshot cut short by the agent's death never replaces the last good one
   await berth.resume("c");
   expect(await host.count("c")).toBe(2);
   await berth.suspend("c");
-  await expect.poll(() => host.list("snapshots/streams", uid)).toEqual([expect.stringMatching(/^3-/)]);
+  await expect.poll(() => host.list("snapshots/streams", uid)).toEqual([expect.stringMatching(/^4-/)]);
 });
 
 test("the demo's steps work, and it leaves nothing behind", async ({ host }) => {

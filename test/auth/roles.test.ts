@@ -51,6 +51,7 @@ const TABLE: Record<string, [allowed: string, kind: "read" | "change", request: 
   "AgentService/Attach": ["agent", "change", { message: { case: "hello", value: hello } }],
   "WatchService/WatchWorkers": ["admin controller", "read", {}],
   "WatchService/WatchActors": ["admin editor viewer", "read", { atespace: "team-a" }],
+  "RecoveryService/RecoverActor": ["admin editor", "change", { actor }],
   "LogService/GetActorLogs": ["admin editor viewer", "read", { actor }],
   "FleetService/ExplainPlacement": ["admin editor viewer", "read", { actor }],
   "FleetService/CheckLedger": ["admin", "read", {}],

@@ -132,7 +132,7 @@ describe.for(CLASSES)("under %s", (driver) => {
     await host.actor("next", driver, { image: "oci:stateful" });
     await switchTemplate(berth, "a", "next");
     await berth.resume("a");
-    expect(await host.inside("a", look)).toBe("second /var/data/db/x");
+    expect(await host.inside("a", look)).toBe("first more /empty/x /var/data/db/x");
   });
 
   test("a volume goes to the image's new user, but for what the workload gave to others", async ({

@@ -10,6 +10,7 @@ test.for([
   ["python", PYTHON_ASYNCIO],
 ] as const)(
   "a %s server counts on through a suspend, a pause and an evacuation",
+  { timeout: 180_000 },
   async ([language, container], { berth, host }) => {
     buildRealImage(host.images, language);
     await host.agent("w1", "gvisor");

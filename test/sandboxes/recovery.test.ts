@@ -1,3 +1,6 @@
+import { execFileSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { join } from "node:path";
 import { describe, expect } from "vitest";
 import { resources } from "../support/driver.js";
 import { buildRealImage, NODE } from "./real-images.js";
@@ -56,10 +59,9 @@ test("80,000 files are suspended and come back", { timeout: 180_000 }, async ({ 
   await host.agent("w", "runc");
   await host.running("a", "runc");
   const digest = "cd /var/data; ls | wc -l; ls | xargs cat | sha256sum";
-  const before = await host.inside(
-    "a",
-    `cd /var/data; head -c ${80_000 * 2048} /dev/urandom | split -a 4 -b 2048; ${digest}`,
-  );
+  const volume = join((await host.sandboxOn("w")).directory, "volumes/data");
+  execFileSync("split", ["-a4", "-b2048"], { cwd: volume, input: randomBytes(80_000 * 2048) });
+  const before = await host.inside("a", digest);
   expect(before).toMatch(/^80000\n/);
   expect(await host.run("suspend actor a")).toMatch(/^0 /);
   expect(await host.run("resume actor a")).toMatch(/^0 /);

@@ -127,7 +127,7 @@ test("gVisor saves volumes alone if asked, links stay links, and damage is found
   await expect.poll(() => readdirSync(actor)).toHaveLength(1);
   appendFileSync(join(actor, readdirSync(actor)[0]!, "volumes.tar.br"), "x");
   await expect(berth.resume("a")).rejects.toThrow();
-  expect(await host.crashOf("a")).toMatch(/^SnapshotDamaged: .*checksum/);
+  expect(await host.crashOf("a")).toMatch(/^SnapshotDamaged: .*volumes stream/);
   await host.expectNothingLeft();
   expect(readdirSync(actor)).toHaveLength(1);
 });

@@ -16,6 +16,7 @@ export class EndedRunDirectory implements EndedRuns {
   readonly location: string;
   readonly #snapshots: SnapshotStore;
   readonly #turns = new Turns(SALVAGES_AT_ONCE_MAX);
+  readonly #salvages = new Set<Promise<unknown>>();
 
   constructor(location: string, snapshots: SnapshotStore) {
     this.location = location;
@@ -59,7 +60,14 @@ export class EndedRunDirectory implements EndedRuns {
         signal,
       );
     };
-    return this.#turns.take(write, signal).catch(failAs(`the files stay in ${volumes}`));
+    const salvage = this.#turns.take(write, signal).catch(failAs(`the files stay in ${volumes}`));
+    this.#salvages.add(salvage);
+    return salvage.finally(() => this.#salvages.delete(salvage));
+  }
+
+  /** Resolves once the salvages under way have ended, so that the next agent does not meet one. */
+  async idle(): Promise<void> {
+    await Promise.allSettled(this.#salvages);
   }
 
   discard(sandboxId: string): Promise<void> {

@@ -65,7 +65,7 @@ export class Bundle {
   async assemble(
     { container, volumes, image }: { container: Container; volumes: readonly Volume[]; image: Image },
     host: { tools: string; cgroup: string },
-    task: Partial<Task> = {},
+    task: Partial<Task>,
   ): Promise<void> {
     // The init's memory refers to its file, so a checkpoint brings its own: this host's may be another build.
     const init = existsSync(this.memory) ? join(this.memory, "init") : join(host.tools, INIT_TOOL);

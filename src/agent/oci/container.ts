@@ -132,18 +132,24 @@ export class Container {
 
   /**
    * Ends whatever a `runsc exec` started, be it this agent's, a dead agent's or an operator's. With one of those
-   * alive a checkpoint succeeds, and cannot be restored. Such a process has no parent in the sandbox.
+   * alive a checkpoint succeeds, and cannot be restored. Such a process has no parent in the sandbox,
+   * and its descendants share its pipes.
    */
   async endExecs(): Promise<void> {
     const { program } = this.#runtime;
     await waitFor("the processes of `runsc exec` to end", async () => {
       const table = (await runTool(program, this.#args("ps", this.#id))).toString();
-      const outsiders = [...table.matchAll(/^(\d+) +(\d+) +(\d+) /gm)].filter(
-        ([, user, pid, parent]) => pid !== "1" && (parent === "0" || Number(user) === TUNNEL_USER),
-      );
-      for (const [, , pid = ""] of outsiders)
+      // In the order of the pids, so a parent comes before its children.
+      const outsiders = new Set<string>();
+      let execs = 0;
+      for (const [, user, pid = "", parent = ""] of table.matchAll(/^(\d+) +(\d+) +(\d+) /gm)) {
+        if (pid !== "1" && parent === "0") execs++;
+        else if (!outsiders.has(parent) && Number(user) !== TUNNEL_USER) continue;
+        outsiders.add(pid);
+      }
+      for (const pid of outsiders)
         await runTool(program, this.#args("kill", "--pid", pid, this.#id, "KILL")).catch(() => undefined);
-      return !outsiders.some(([, , , parent]) => parent === "0");
+      return execs === 0;
     });
   }
 

@@ -128,6 +128,7 @@ export class OciDriver implements Driver {
   async close(): Promise<void> {
     await Promise.allSettled(this.#starts);
     await Promise.allSettled([...this.#sandboxes.values()].map((sandbox) => sandbox.leave()));
+    await this.endedRuns.idle();
     await this.#parts.images.close();
     this.#parts.data.release();
   }

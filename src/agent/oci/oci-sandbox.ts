@@ -180,7 +180,7 @@ export class OciSandbox implements RunningSandbox {
     this.#note({ digest: image.digest });
     task.progress("Starting", `starting the sandbox under ${this.#worker.runtime.program}`);
     await allToTheEnd([
-      this.#bundle.assemble({ ...launch, image }, { tools, cgroup: cgroup.path }),
+      this.#bundle.assemble({ ...launch, image }, { tools, cgroup: cgroup.path }, task),
       this.#cgroup.create(),
       this.log.create(),
     ]);

@@ -10,11 +10,12 @@ import { START_TIMEOUT_MS } from "./image-source.js";
 import { isWithin, SandboxPaths } from "./sandbox-paths.js";
 
 /**
- * Both lie among the durable volumes, so that snapshots carry them, and a volume's name cannot begin with a dot.
+ * These lie among the durable volumes, so that snapshots carry them, and a volume's name cannot begin with a dot.
  * The first is an empty directory that belongs to the user of the last run.
  */
 const LAST_USER = ".last-user";
 const IMAGE_VOLUME_PREFIX = ".image-";
+const TMP_COPY_PREFIX = ".tmp-";
 /** Where an image's volume would hide what the sandbox needs. `/tmp` itself is writable already. */
 const NO_IMAGE_VOLUME = /^\/(tmp|etc)?$|^\/(proc|sys|dev|\.berth)(\/|$)/;
 
@@ -59,7 +60,8 @@ export async function prepareImageVolumes(
 ): Promise<Bind[]> {
   const paths = new SandboxPaths(root);
   for (const { destination, source } of durable) paths.mount(await paths.resolve(destination), source);
-  const wanted = await Promise.all((settings.volumes ?? []).map((path) => paths.resolve(path)));
+  const declared = await Promise.all((settings.volumes ?? []).map((path) => paths.resolve(path)));
+  const wanted = [...declared];
   // The sandbox's /tmp starts empty, so a working directory below it needs a mount of its own.
   const cwd = await paths.resolve(settings.cwd);
   if (!paths.isMounted(cwd)) wanted.push(...(/^\/tmp\/[^/]+/.exec(cwd) ?? []));
@@ -70,9 +72,11 @@ export async function prepareImageVolumes(
     const original = paths.onHost(destination);
     const stats = await lstat(original).catch(ignoring("ENOENT"));
     if (stats && !stats.isDirectory()) continue;
-    // Named for the image too, or a copy that was restored would hide the files of the image's next version.
-    const key = createHash("sha256").update(digest + destination);
-    const source = join(directory, IMAGE_VOLUME_PREFIX + key.digest("hex"));
+    // A volume holds data, and outlasts its image. A copy under /tmp must not hide the files of the image's next version.
+    const [prefix, key] = !declared.includes(destination)
+      ? [TMP_COPY_PREFIX, digest + destination]
+      : [IMAGE_VOLUME_PREFIX, destination];
+    const source = join(directory, prefix + createHash("sha256").update(key).digest("hex"));
     if (!(await restoredVolume(source, destination)))
       await (stats
         ? runTool("cp", ["--archive", original, source], { ...options, timeoutMs: START_TIMEOUT_MS })
@@ -81,7 +85,7 @@ export async function prepareImageVolumes(
     binds.push({ destination, source });
   }
   for (const name of await readdir(directory))
-    if (name.startsWith(IMAGE_VOLUME_PREFIX) && !binds.some(({ source }) => source === join(directory, name)))
+    if (name.startsWith(TMP_COPY_PREFIX) && !binds.some(({ source }) => source === join(directory, name)))
       await removeTree(join(directory, name));
 
   // Resolved again, since a restored copy may have other links than the image. The runtime would make it root's.

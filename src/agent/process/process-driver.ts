@@ -107,6 +107,7 @@ export class ProcessDriver implements Driver {
   }
 
   async close(): Promise<void> {
+    await this.endedRuns.idle();
     await this.stopAll().finally(() => this.#data.release());
   }
 
