@@ -102,10 +102,7 @@ describe.for(CLASSES)("under %s", (driver) => {
     );
   });
 
-  test("an image's volumes start with its files, and last for as long as the image", async ({
-    berth,
-    host,
-  }) => {
+  test("an image's volumes start with its files, and outlast it", async ({ berth, host }) => {
     const build = (edition: string) => {
       const volumes = ["/state", "/state/inner", "/empty", "/var/data/db", "/tmp", "/proc", "/www/ready"];
       host.buildImage("stateful", { config: volumes.map((path) => `--config.volume=${path}`) });

@@ -7,6 +7,7 @@ import { failAs } from "../messages.js";
 import { EndedRunDirectory } from "./ended-runs.js";
 import { codeOf, ignoring, PRIVATE_DIRECTORY, syncDirectory, writeSynced } from "./files.js";
 import { SnapshotStore } from "./snapshot-store.js";
+import { Trash } from "./trash.js";
 
 /** Time for an agent that has just been killed to let go. */
 const LOCK_WAIT_MS = 500;
@@ -24,6 +25,7 @@ export interface DataDirectory {
   /** The local snapshots, which lie in this directory, and the durable ones, which do not. */
   readonly snapshots: SnapshotStore;
   readonly endedRuns: EndedRunDirectory;
+  readonly trash: Trash;
   readonly ledger: LedgerRecord;
   release(): void;
 }
@@ -39,7 +41,11 @@ export async function openDataDirectory(
     held.release();
     return failAs(`cannot use ${snapshotDir} as the snapshot directory`)(error);
   });
-  return { ...held, snapshots, endedRuns: new EndedRunDirectory(join(dirname(paused), "ended"), snapshots) };
+  return {
+    ...held,
+    snapshots,
+    endedRuns: new EndedRunDirectory(join(dirname(paused), "ended"), snapshots, held.trash),
+  };
 }
 
 async function hold(
@@ -56,7 +62,8 @@ async function hold(
     for (const each of [sandboxes, paused]) await mkdir(each, { recursive: true, mode: PRIVATE_DIRECTORY });
     await claimForDriver(root, driver, sandboxes);
     await syncDirectory(root);
-    return { sandboxes, paused, ledger: await ledgerRecord(root), release };
+    const trash = await Trash.open(join(root, "discarded-runs"));
+    return { sandboxes, paused, trash, ledger: await ledgerRecord(root), release };
   } catch (error) {
     release();
     throw error;

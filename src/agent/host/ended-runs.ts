@@ -4,8 +4,9 @@ import { join } from "node:path";
 import type { SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import type { EndedRuns, SavedSnapshot } from "../driver.js";
 import { failAs } from "../messages.js";
-import { fileName, ignoring, PRIVATE_DIRECTORY, PRIVATE_FILE, removeTree } from "./files.js";
+import { fileName, ignoring, PRIVATE_DIRECTORY, PRIVATE_FILE } from "./files.js";
 import type { SnapshotStore } from "./snapshot-store.js";
+import type { Trash } from "./trash.js";
 import { Turns } from "./turns.js";
 
 /** A worker that returns may have hundreds, which must leave the disk to the actors that it is starting. */
@@ -15,12 +16,14 @@ const SALVAGES_AT_ONCE_MAX = 4;
 export class EndedRunDirectory implements EndedRuns {
   readonly location: string;
   readonly #snapshots: SnapshotStore;
+  readonly #trash: Trash;
   readonly #turns = new Turns(SALVAGES_AT_ONCE_MAX);
   readonly #salvages = new Set<Promise<unknown>>();
 
-  constructor(location: string, snapshots: SnapshotStore) {
+  constructor(location: string, snapshots: SnapshotStore, trash: Trash) {
     this.location = location;
     this.#snapshots = snapshots;
+    this.#trash = trash;
   }
 
   /** Takes the files of a workload that was started, and whose processes have all ended. It may be repeated. */
@@ -65,13 +68,14 @@ export class EndedRunDirectory implements EndedRuns {
     return salvage.finally(() => this.#salvages.delete(salvage));
   }
 
-  /** Resolves once the salvages under way have ended, so that the next agent does not meet one. */
+  /** Resolves once the salvages and removals under way have ended, so that the next agent does not meet one. */
   async idle(): Promise<void> {
     await Promise.allSettled(this.#salvages);
+    await this.#trash.emptied();
   }
 
   discard(sandboxId: string): Promise<void> {
-    return removeTree(this.#path(sandboxId));
+    return this.#trash.take(this.#path(sandboxId));
   }
 
   #path(sandboxId: string, name = ""): string {

@@ -76,11 +76,19 @@ export class OciDriver implements Driver {
     );
     const data = await openDataDirectory(options, sandboxClass);
     try {
-      const { snapshots, endedRuns } = data;
+      const { snapshots, endedRuns, trash } = data;
       const tools = join(dirname(data.sandboxes), "oci-tools");
       await installTools(tools, { inUse: (await readdir(data.sandboxes)).length > 0 });
       const images = await ImageCache.open(join(dirname(data.sandboxes), "oci-images"), options);
-      const shared = { runtime, snapshots, endedRuns, tools, relayHost, saves: new Turns(SAVES_AT_ONCE_MAX) };
+      const shared = {
+        runtime,
+        snapshots,
+        endedRuns,
+        trash,
+        tools,
+        relayHost,
+        saves: new Turns(SAVES_AT_ONCE_MAX),
+      };
       const driver = new OciDriver(installed, { data, images, placeOf }, shared);
       await driver.#trial().catch(failAs(`a trial sandbox did not run under ${runtime.program}`));
       return driver;

@@ -11,6 +11,7 @@ import type { EndedRunDirectory } from "../host/ended-runs.js";
 import { PRIVATE_DIRECTORY, removeTree } from "../host/files.js";
 import { OUTPUT_BYTES_MAX } from "../host/output-tail.js";
 import { probeFailure } from "../host/probe.js";
+import type { Trash } from "../host/trash.js";
 import type { Turns } from "../host/turns.js";
 import { messageOf } from "../messages.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
@@ -32,6 +33,7 @@ export interface Worker extends SaveHost {
   readonly relayHost: string;
   readonly saves: Turns;
   readonly endedRuns: EndedRunDirectory;
+  readonly trash: Trash;
   readonly onStopped: (id: string) => void;
 }
 
@@ -257,6 +259,7 @@ export class OciSandbox implements RunningSandbox {
     const assembled = existsSync(join(directory, "config.json"));
     if (assembled && !this.#saved && !basename(directory).startsWith(TRIAL_PREFIX))
       await this.#worker.endedRuns.keep(basename(directory), volumes, this.log.last(OUTPUT_BYTES_MAX));
+    await this.#worker.trash.take(volumes);
     await this.#bundle.remove();
     await this.#releaseImage?.();
     this.#worker.onStopped(basename(directory));

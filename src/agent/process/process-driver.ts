@@ -46,6 +46,7 @@ export class ProcessDriver implements Driver {
       saves: new Turns(SAVES_AT_ONCE_MAX),
       stops: new Turns(STOPS_AT_ONCE_MAX),
       endedRuns: data.endedRuns,
+      trash: data.trash,
     };
   }
 
@@ -107,8 +108,7 @@ export class ProcessDriver implements Driver {
   }
 
   async close(): Promise<void> {
-    await this.endedRuns.idle();
-    await this.stopAll().finally(() => this.#data.release());
+    await this.stopAll().finally(() => this.endedRuns.idle().then(() => this.#data.release()));
   }
 
   /** A workload binds its port some time after it is told of it, and meanwhile the kernel thinks it free. */

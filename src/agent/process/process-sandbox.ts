@@ -15,6 +15,7 @@ import { OUTPUT_BYTES_MAX, OutputTail } from "../host/output-tail.js";
 import { probeFailure } from "../host/probe.js";
 import { findProgram } from "../host/programs.js";
 import type { SnapshotStore } from "../host/snapshot-store.js";
+import type { Trash } from "../host/trash.js";
 import type { Turns } from "../host/turns.js";
 import { messageOf } from "../messages.js";
 import { containerOf, environmentOf } from "./launch.js";
@@ -35,6 +36,7 @@ export interface Shared {
   readonly saves: Turns;
   readonly stops: Turns;
   readonly endedRuns: EndedRunDirectory;
+  readonly trash: Trash;
 }
 
 export interface Placement extends Shared {
@@ -209,10 +211,10 @@ export class ProcessSandbox implements RunningSandbox {
       await this.#family.kill();
       this.#child?.stdout.destroy();
       this.#child?.stderr.destroy();
-      const { directory, endedRuns } = this.#placement;
+      const { directory, endedRuns, trash } = this.#placement;
       if (!this.#saved && this.#family.founded)
         await endedRuns.keep(basename(directory), this.#volumes, this.output.last(OUTPUT_BYTES_MAX));
-      await removeTree(directory);
+      await trash.take(directory);
     });
     this.#placement.onStopped();
   }

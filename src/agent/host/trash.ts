@@ -1,0 +1,44 @@
+import { randomUUID } from "node:crypto";
+import { mkdir, readdir, rename } from "node:fs/promises";
+import { join } from "node:path";
+import { ignoring, PRIVATE_DIRECTORY, removeTree } from "./files.js";
+
+/** Past this many trees, a caller waits for its own to be removed, so that the disk cannot fill with them. */
+const TREES_WAITING_MAX = 16;
+
+/** Removes trees in the background. Removing many files can take longer than saving them, and nobody need wait for it. */
+export class Trash {
+  readonly #directory: string;
+  #last: Promise<void> = Promise.resolve();
+  #waiting = 0;
+
+  private constructor(directory: string) {
+    this.#directory = directory;
+  }
+
+  static async open(directory: string): Promise<Trash> {
+    const trash = new Trash(directory);
+    await mkdir(directory, { recursive: true, mode: PRIVATE_DIRECTORY });
+    for (const name of await readdir(directory)) trash.#remove(join(directory, name));
+    return trash;
+  }
+
+  /** Takes a tree, if there is one, from elsewhere on the same file system. */
+  async take(path: string): Promise<void> {
+    const aside = join(this.#directory, randomUUID());
+    if (!(await rename(path, aside).then(() => true, ignoring("ENOENT")))) return;
+    this.#remove(aside);
+    if (this.#waiting > TREES_WAITING_MAX) await this.#last;
+  }
+
+  emptied(): Promise<void> {
+    return this.#last;
+  }
+
+  /** What cannot be removed is tried again when the trash is next opened. */
+  #remove(path: string): void {
+    this.#waiting++;
+    const done = (): void => void this.#waiting--;
+    this.#last = this.#last.then(() => removeTree(path)).then(done, done);
+  }
+}
