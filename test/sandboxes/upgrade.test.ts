@@ -45,6 +45,7 @@ describe.skipIf(!inHistory)("beside the agent of Berth 0.1", () => {
       for (const round of [0, 1]) {
         for (const name of names) {
           await berth.resume(name);
+          for (let fork = 0; fork < 10; fork++) expect(await host.inside(name, "echo ran")).toBe("ran");
           const count = driver === "runc" ? 1 : round + (name === "running" ? 3 : 2);
           expect([await host.inside(name, "cat /var/data/note"), await host.count(name)]).toEqual([
             name,

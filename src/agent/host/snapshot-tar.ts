@@ -23,6 +23,8 @@ const FLAGS = [
 /** A file system without extended attributes has none to lose. */
 const HARMLESS = /: Cannot [fl]?listxattr(at)?: Operation not supported$/;
 
+const BROKEN_PIPE = /^tar: "?-"?: /;
+
 /** The first thing that tar could not do, in its own words. */
 export class TarComplaint extends Error {}
 
@@ -63,7 +65,8 @@ export async function runTar(
   });
   await closed.finally(() => signal.removeEventListener("abort", kill));
   signal.throwIfAborted();
-  if (complaint !== undefined) throw new TarComplaint(complaint);
+  // Once `move` has failed, as on a full disk, tar complains of the pipe, which is not the cause.
+  if (complaint !== undefined && !(failure && BROKEN_PIPE.test(complaint))) throw new TarComplaint(complaint);
   if (failure) throw failure;
   if (tar.exitCode !== 0) throw new Error(`tar ended with ${tar.signalCode ?? String(tar.exitCode)}`);
 }

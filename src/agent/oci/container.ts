@@ -50,7 +50,9 @@ export class Container {
     onEnd: (how: string, clean: boolean) => void,
   ): Promise<Monitor> {
     const { program, runFlags } = this.#runtime;
-    const verb = checkpoint ? ["restore", "--image-path", checkpoint] : ["run", ...runFlags];
+    // Berth 0.1 had no init, and used ptrace. Restored on systrap, its processes soon hang or die as they fork.
+    const platform = checkpoint && !existsSync(join(checkpoint, "init")) ? ["--platform=ptrace"] : [];
+    const verb = checkpoint ? [...platform, "restore", "--image-path", checkpoint] : ["run", ...runFlags];
     const args = this.#args(...verb, "--bundle", this.#directory, "--pid-file", this.#pidFile, this.#id);
     rmSync(this.#pidFile, { force: true });
     const fd = openSync(output, "r+");

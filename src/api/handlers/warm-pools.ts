@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ActorState } from "../../../gen/ateapi/actor_pb.js";
+import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { WarmPoolService } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { stateOf } from "../../domain/actor-status.js";
 import { Refusal } from "../../domain/refusal.js";
@@ -56,8 +56,7 @@ export function warmPoolEndpoints(context: ApiContext): Endpoint[] {
       );
       observer.claimed(repeated ? "repeated" : cold ? "cold" : "warm");
       // A repeat hears of a failed start too. An actor that has been saved since did start.
-      if (cold && stateOf(actor) !== ActorState.RUNNING && actor.status?.lastAssignedGeneration === 0)
-        requireSuccess("resume", actor);
+      if (cold && stateOf(actor) !== ActorState.RUNNING && !wasSaved(actor)) requireSuccess("resume", actor);
       if (stateOf(actor) !== ActorState.RESUMING) return { actor, cold };
       const started = await operate(context, call, {
         operation: "resume",
@@ -67,6 +66,11 @@ export function warmPoolEndpoints(context: ApiContext): Endpoint[] {
       return { actor: requireSuccess("resume", started), cold };
     }),
   ];
+}
+
+/** The salvage of a first run takes a generation too. */
+function wasSaved({ status }: Actor): boolean {
+  return (status?.lastAssignedGeneration ?? 0) > (status?.crash?.salvage ? 1 : 0);
 }
 
 /** These two tell a client that its call changed nothing, which is untrue once the claim has been made. */
