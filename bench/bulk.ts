@@ -5,7 +5,7 @@ import { type Actor, ActorSchema } from "../gen/ateapi/actor_pb.js";
 import type { Worker } from "../gen/ateapi/worker_pb.js";
 import { UsageSchema } from "../gen/berth/store/v1/store_pb.js";
 import { keyOf, present, unscoped, usageKey } from "../src/domain/tables.js";
-import { decodeRecord, encodeChange } from "../src/store/codec.js";
+import { decodeRecord, encodeChange } from "../src/ledger/codec.js";
 import type { RowWrite } from "../src/store/driver.js";
 import { openStore } from "../src/store/open-store.js";
 import { actorName, ATESPACE } from "./names.js";

@@ -6,7 +6,7 @@ import type { Welcome } from "../../gen/berth/v1/agent_pb.js";
 import type { BerthClient } from "../client/client.js";
 import { reasonOf } from "../client/errors.js";
 import { handshakeFault } from "../client/handshake.js";
-import { SALVAGE } from "../domain/features.js";
+import { SALVAGE } from "../model/features.js";
 import { delay } from "./delay.js";
 import type { Driver } from "./driver.js";
 import { Link, Silence } from "./link.js";

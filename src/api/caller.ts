@@ -1,5 +1,5 @@
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
-import type { Labels } from "../domain/labels.js";
+import type { Labels } from "../model/labels.js";
 
 export const ROLES = ["admin", "controller", "agent", "editor", "viewer"] as const;
 export type Role = (typeof ROLES)[number];

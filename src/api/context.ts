@@ -1,5 +1,5 @@
 import type { ControlPlane } from "../control/control-plane.js";
-import type { Registration } from "../domain/registration.js";
+import type { Registration } from "../domain/workers/registration.js";
 
 export type Operation = "create" | "resume" | "suspend" | "pause" | "revert" | "delete" | "resize";
 export type ClaimOutcome = "warm" | "cold" | "repeated";

@@ -1,7 +1,7 @@
 import { create, type DescMessage, type Message } from "@bufbuild/protobuf";
 import { Code } from "@connectrpc/connect";
 import { BadRequestSchema, ErrorInfoSchema } from "../../gen/google/rpc/error_details_pb.js";
-import { type Reason, Refusal } from "../domain/refusal.js";
+import { type Reason, Refusal } from "../model/refusal.js";
 
 const CODES: Record<Reason, Code> = {
   INVALID_ARGUMENT: Code.InvalidArgument,

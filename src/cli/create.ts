@@ -5,7 +5,7 @@ import { AtespaceSchema } from "../../gen/ateapi/atespace_pb.js";
 import { ActorTemplateSchema } from "../../gen/ateapi/template_pb.js";
 import { WorkerSchema } from "../../gen/ateapi/worker_pb.js";
 import { WarmPoolSchema } from "../../gen/berth/v1/warm_pool_pb.js";
-import type { Labels } from "../domain/labels.js";
+import type { Labels } from "../model/labels.js";
 import { changeEach } from "./change.js";
 import {
   atespaceOption,

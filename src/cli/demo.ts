@@ -38,7 +38,7 @@ export function addDemoCommand(program: Command, terminal: Terminal): void {
       const signal = stopSignal();
       const [{ removeTree }, { createLog }, { startServer }] = await Promise.all([
         import("../agent/host/files.js"),
-        import("../server/log.js"),
+        import("../server/telemetry/log.js"),
         import("../server/server.js"),
       ]);
       const directory = await mkdtemp(join(tmpdir(), "berth-demo-"));

@@ -3,7 +3,7 @@ import { type Actor, ActorState, ActorStateSchema } from "../../gen/ateapi/actor
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { BerthClient } from "../client/client.js";
 import { listPages } from "../client/pages.js";
-import { type LabelTest, parseSelector, SELECTOR_SYNTAX } from "../domain/labels.js";
+import { type LabelTest, parseSelector, SELECTOR_SYNTAX } from "../model/labels.js";
 import { nonEmpty } from "./flags.js";
 import { actors, isQueued } from "./kinds/actors.js";
 import type { Kind, Resource } from "./kinds/kind.js";

@@ -1,7 +1,7 @@
 import { Argument, InvalidArgumentError, Option } from "commander";
-import type { Labels } from "../domain/labels.js";
-import { DNS_LABEL } from "../domain/names.js";
-import { parseQuantity, type ResourceName } from "../domain/quantity.js";
+import type { Labels } from "../model/labels.js";
+import { DNS_LABEL } from "../model/names.js";
+import { parseQuantity, type ResourceName } from "../model/quantity.js";
 import { parseAddress } from "../network/address.js";
 import type { Kind } from "./kinds/kind.js";
 import { oneOf } from "./usage.js";

@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 import { Argument, type Command, InvalidArgumentError, Option } from "commander";
-import { isDnsSubdomain } from "../domain/names.js";
+import { isDnsSubdomain } from "../model/names.js";
 import type { Request } from "../pki/directory.js";
 import { directoryPath } from "./flags.js";
 import type { Terminal } from "./terminal.js";

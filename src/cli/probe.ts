@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { DNS_LABEL, isDnsSubdomain } from "../domain/names.js";
+import { DNS_LABEL, isDnsSubdomain } from "../model/names.js";
 import { credentialsOf, serverOf, withSession } from "./session.js";
 import { durationOption } from "./settings.js";
 import type { Terminal } from "./terminal.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { conditionOf } from "../domain/conditions.js";
+import { conditionOf } from "../model/conditions.js";
 import { changeCommand, changeEach } from "./change.js";
 import { coldStartOption } from "./flags.js";
 import { actors, isUnderWay, noteStateLost, placementText } from "./kinds/actors.js";

@@ -1,9 +1,9 @@
 import { setFlagsFromString } from "node:v8";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { DNS_LABEL } from "../domain/names.js";
-import { UNKNOWN_CLASS } from "../domain/sandbox-class.js";
+import { DNS_LABEL } from "../model/names.js";
+import { UNKNOWN_CLASS } from "../model/sandbox-class.js";
 import { DEFAULT_CONFIG, type ServerConfig } from "../server/config.js";
-import type { LogFormat } from "../server/log.js";
+import type { LogFormat } from "../server/telemetry/log.js";
 import { listenAddress } from "./flags.js";
 import { addSettings, durationOption, isSwitchedOn } from "./settings.js";
 
@@ -82,7 +82,7 @@ async function serve({
   ...config
 }: ServeFlags): Promise<void> {
   const [{ createLog }, { startServer }] = await Promise.all([
-    import("../server/log.js"),
+    import("../server/telemetry/log.js"),
     import("../server/server.js"),
   ]);
   // Where memory is plentiful V8 lets garbage grow to three times what is live, and a fleet is long-lived.

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { parseDuration } from "../domain/duration.js";
+import { parseDuration } from "../model/duration.js";
 
 // What the long-running commands share: options that can also be set in the environment.
 

@@ -1,6 +1,6 @@
 import { createReadStream } from "node:fs";
 import type { Command } from "commander";
-import type { LedgerReport } from "../store/check.js";
+import type { LedgerReport } from "../control/check.js";
 import type { Driver } from "../store/driver.js";
 import type { OpenOptions } from "../store/migrations.js";
 import { scopeOf } from "./check.js";

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from "commander";
-import { isLabelKey, isLabelValue } from "../domain/names.js";
+import { isLabelKey, isLabelValue } from "../model/names.js";
 import { orNone } from "./output/cells.js";
 
 // How taints and tolerations are written on a command line, and in what is printed.

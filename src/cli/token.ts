@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { DNS_LABEL } from "../domain/names.js";
+import { DNS_LABEL } from "../model/names.js";
 import { createFile, SECRET_MODE } from "../pki/files.js";
 import { dnsLabel } from "./flags.js";
 import { daysFromNow, daysOption } from "./pki.js";

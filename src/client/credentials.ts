@@ -2,7 +2,7 @@ import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { createSecureContext, type SecureContext } from "node:tls";
 import { getSystemErrorMap } from "node:util";
-import { decodeText } from "../domain/text.js";
+import { decodeText } from "../model/text.js";
 
 /** Polled, since a watch misses the swap of links by which Kubernetes updates a mounted Secret. */
 const POLL_INTERVAL_MS = 250;

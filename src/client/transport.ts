@@ -2,7 +2,7 @@ import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { createAsyncIterable } from "@connectrpc/connect/protocol";
 import { Control } from "../../gen/ateapi/service_pb.js";
-import { QUEUE_SECONDS_MAX } from "../domain/duration.js";
+import { QUEUE_SECONDS_MAX } from "../model/duration.js";
 import type { Credentials } from "./credentials.js";
 import { withOutcome } from "./outcome.js";
 import type { Failed, Replicas } from "./replicas.js";

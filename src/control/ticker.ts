@@ -1,4 +1,4 @@
-import { dropQuestion } from "../domain/questions.js";
+import { dropQuestion } from "../domain/agents/requests.js";
 import {
   dueWork,
   endLease,
@@ -7,10 +7,10 @@ import {
   fireTimer,
   renewLease,
 } from "../domain/timed-work.js";
-import type { FleetRecords } from "../scheduler/fleet-records.js";
-import type { Writer } from "../store/writer.js";
+import type { FleetRecords } from "../ledger/memory.js";
+import type { Writer } from "../ledger/writer.js";
 import type { Activity } from "./activity.js";
-import type { AgentSessions } from "./agent-sessions.js";
+import type { AgentSessions } from "./agents/sessions.js";
 import type { Timing } from "./timing.js";
 import type { Upkeep } from "./upkeep.js";
 

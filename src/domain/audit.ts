@@ -10,18 +10,18 @@ import {
   TimerKind,
   type Waiter,
 } from "../../gen/berth/store/v1/store_pb.js";
-import type { FleetRecords } from "../scheduler/fleet-records.js";
-import { isWaiting, phaseOf, stateOf } from "./actor-status.js";
-import { assignmentKeyOf, bookedSize, hostOf } from "./bookings.js";
-import { conditionOf } from "./conditions.js";
-import { memberFor } from "./membership.js";
-import { isSettled, STATE_DURING, verbName } from "./operations.js";
-import { metadataOf } from "./resources.js";
-import { templateClass, workerClass } from "./sandbox-class.js";
-import { actorSize, describeSize, fits, NOTHING, plus, sameSize, workerSize } from "./size.js";
-import { localSnapshot } from "./snapshots.js";
+import type { FleetRecords } from "../ledger/memory.js";
+import { isWaiting, phaseOf, stateOf } from "./actors/status.js";
+import { assignmentKeyOf, bookedSize, hostOf } from "./workers/assignments.js";
+import { conditionOf } from "../model/conditions.js";
+import { memberFor } from "./warm-pools/membership.js";
+import { isSettled, STATE_DURING, verbName } from "./actors/operations.js";
+import { metadataOf } from "./objects.js";
+import { templateClass, workerClass } from "../model/sandbox-class.js";
+import { actorSize, describeSize, fits, NOTHING, plus, sameSize, workerSize } from "../model/size.js";
+import { localSnapshot } from "./snapshots/snapshots.js";
 import { keyOf, pathOf, present, TABLES, timerKey, unscoped } from "./tables.js";
-import { isConnected } from "./worker-status.js";
+import { isConnected } from "./workers/status.js";
 
 /** Keeps the report of a badly damaged ledger within one message. */
 const DISCREPANCIES_LISTED_MAX = 1000;

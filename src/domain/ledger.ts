@@ -1,7 +1,7 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
-import type { Demand } from "../scheduler/eligibility.js";
+import type { Demand } from "../scheduler/rules.js";
 import type { Fleet } from "../scheduler/fleet.js";
 import type { Key, Records, Table } from "./tables.js";
 

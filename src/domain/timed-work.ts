@@ -1,16 +1,16 @@
 import { ActorState } from "../../gen/ateapi/actor_pb.js";
 import { TimerKind, Verb } from "../../gen/berth/store/v1/store_pb.js";
-import type { FleetRecords } from "../scheduler/fleet-records.js";
-import { stateOf } from "./actor-status.js";
-import { detach, loseWorker } from "./agents.js";
-import { unbench } from "./benching.js";
-import { hostOf, workerNamed } from "./bookings.js";
-import { conditionOf } from "./conditions.js";
-import { endRun, rest } from "./endings.js";
+import type { FleetRecords } from "../ledger/memory.js";
+import { stateOf } from "./actors/status.js";
+import { detach, loseWorker } from "./agents/attachment.js";
+import { unbench } from "./agents/benching.js";
+import { hostOf, workerNamed } from "./workers/assignments.js";
+import { conditionOf } from "../model/conditions.js";
+import { endRun, rest } from "./actors/endings.js";
 import type { Ledger } from "./ledger.js";
-import { allowanceMs, verbName } from "./operations.js";
-import { withdraw, withdrawReplica } from "./queue.js";
-import { abandonResize } from "./resize.js";
+import { allowanceMs, verbName } from "./actors/operations.js";
+import { withdraw, withdrawReplica } from "./queue/queue.js";
+import { abandonResize } from "./actors/resize.js";
 import { type Key, present, type Records, TABLES } from "./tables.js";
 
 // There is no leader: every server runs all of this, and whichever comes second finds nothing to do.

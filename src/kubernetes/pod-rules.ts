@@ -2,8 +2,8 @@
 import { create } from "@bufbuild/protobuf";
 import type { V1Pod } from "@kubernetes/client-node";
 import { type Worker, WorkerSchema, WorkerState } from "../../gen/ateapi/worker_pb.js";
-import { type Labels, sameLabels } from "../domain/labels.js";
-import { isLabelKey, isLabelValue } from "../domain/names.js";
+import { type Labels, sameLabels } from "../model/labels.js";
+import { isLabelKey, isLabelValue } from "../model/names.js";
 
 export const POOL_LABEL = "ate.dev/worker-pool";
 /** Marks a worker as a controller's, and names the cluster. A pod's own label of this key is never copied. */

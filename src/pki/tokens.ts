@@ -2,7 +2,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { isSeq, parseDocument, stringify } from "yaml";
 import type { Role } from "../api/caller.js";
-import { decodeText } from "../domain/text.js";
+import { decodeText } from "../model/text.js";
 import { bindingsOf, parsePolicy } from "../server/auth/policy.js";
 import { replaceFile } from "./files.js";
 

@@ -1,7 +1,7 @@
 import { WorkerStanding } from "../../gen/berth/v1/survey_pb.js";
-import { conditionOf } from "../domain/conditions.js";
-import { UNKNOWN_CLASS } from "../domain/sandbox-class.js";
-import { minus, NOTHING, plus, type Size } from "../domain/size.js";
+import { conditionOf } from "../model/conditions.js";
+import { UNKNOWN_CLASS } from "../model/sandbox-class.js";
+import { minus, NOTHING, plus, type Size } from "../model/size.js";
 import { type Candidate, hasFreeSlot } from "./candidate.js";
 
 type Occupancy = "unschedulable" | "idle" | "partial" | "at_capacity";

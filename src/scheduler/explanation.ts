@@ -6,16 +6,16 @@ import {
   PlacementRule,
 } from "../../gen/berth/v1/fleet_pb.js";
 import type { Ledger } from "../domain/ledger.js";
-import type { Plan } from "../domain/placement.js";
-import { formatQuantity } from "../domain/quantity.js";
-import { Refusal } from "../domain/refusal.js";
-import { metadataOf } from "../domain/resources.js";
-import { workerClass } from "../domain/sandbox-class.js";
-import { RESOURCE_NAMES, type Size } from "../domain/size.js";
+import type { Plan } from "../domain/actors/placement.js";
+import { formatQuantity } from "../model/quantity.js";
+import { Refusal } from "../model/refusal.js";
+import { metadataOf } from "../domain/objects.js";
+import { workerClass } from "../model/sandbox-class.js";
+import { RESOURCE_NAMES, type Size } from "../model/size.js";
 import { present } from "../domain/tables.js";
-import { type Demand, firstFailedRule, type Rule } from "./eligibility.js";
+import { type Demand, firstFailedRule, type Rule } from "./rules.js";
 import type { Tally } from "./shape.js";
-import { describeTaint, tolerates } from "./taints.js";
+import { describeTaint, tolerates } from "../model/taints.js";
 
 const TAINTS_NAMED_MAX = 5;
 

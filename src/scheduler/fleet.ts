@@ -3,11 +3,11 @@ import type { Assignment, Waiter } from "../../gen/berth/store/v1/store_pb.js";
 import type { FleetTable, Key, Records } from "../domain/tables.js";
 import { type Candidate, candidateOf } from "./candidate.js";
 import { Census } from "./census.js";
-import { type Demand, firstFailedRule } from "./eligibility.js";
-import { FleetRecords } from "./fleet-records.js";
-import { Roster } from "./roster.js";
+import { type Demand, firstFailedRule } from "./rules.js";
+import { FleetRecords } from "../ledger/memory.js";
+import { Roster } from "../domain/actors/roster.js";
 import type { Policy, Tally } from "./shape.js";
-import { WaitingLine } from "./waiting-line.js";
+import { WaitingLine } from "../domain/queue/waiter-index.js";
 import { WorkerIndex } from "./worker-index.js";
 
 /** The records in memory, with the placement index, the census, the roster and the queue kept in step with them. */

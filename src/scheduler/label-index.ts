@@ -1,5 +1,5 @@
-import { type Labels, sameLabels } from "../domain/labels.js";
-import type { Demand } from "./eligibility.js";
+import { type Labels, sameLabels } from "../model/labels.js";
+import type { Demand } from "./rules.js";
 
 const NO_LABELS: Labels = {};
 const NOBODY: ReadonlySet<number> = new Set();

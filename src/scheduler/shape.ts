@@ -1,5 +1,5 @@
 import type { Candidate } from "./candidate.js";
-import { type Demand, firstFailedRule, type Rule, RULES } from "./eligibility.js";
+import { type Demand, firstFailedRule, type Rule, RULES } from "./rules.js";
 
 export type Policy = "spread" | "pack";
 

@@ -1,9 +1,9 @@
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
-import { NOTHING } from "../domain/size.js";
+import { NOTHING } from "../model/size.js";
 import { present } from "../domain/tables.js";
-import { compareText } from "../domain/text.js";
+import { compareText } from "../model/text.js";
 import type { Candidate } from "./candidate.js";
-import { type Demand, firstFailedRule, type Rule, shapeKey } from "./eligibility.js";
+import { type Demand, firstFailedRule, type Rule, shapeKey } from "./rules.js";
 import { LabelIndex } from "./label-index.js";
 import { type Policy, Shape, type Tally, tallyOf } from "./shape.js";
 

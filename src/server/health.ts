@@ -2,7 +2,7 @@ import { setTimeout } from "node:timers/promises";
 import { z } from "zod";
 import { Health, HealthCheckResponse_ServingStatus as ServingStatus } from "../../gen/health/v1/health_pb.js";
 import { type Endpoint, streaming, unary } from "../api/endpoint.js";
-import { Refusal } from "../domain/refusal.js";
+import { Refusal } from "../model/refusal.js";
 
 const WATCH_INTERVAL_MS = 250;
 

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import type { Logger } from "pino";
-import { decodeText, messageOf } from "../domain/text.js";
+import { decodeText, messageOf } from "../model/text.js";
 
 /** Polled, since a watch misses the swap of links by which Kubernetes updates a mounted Secret. */
 const POLL_INTERVAL_MS = 250;

@@ -4,7 +4,7 @@ import { isLoopback, parseAddress } from "../network/address.js";
 import { Guard } from "./auth/guard.js";
 import type { ServerConfig } from "./config.js";
 import { Reloading } from "./reloading.js";
-import { loadTls } from "./tls.js";
+import { loadTls } from "./listeners/tls.js";
 
 export interface Security {
   readonly tls: Reloading<SecureContextOptions> | undefined;

@@ -2,9 +2,9 @@ import type { Message } from "@bufbuild/protobuf";
 import { Code } from "@connectrpc/connect";
 import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../api/endpoint.js";
 import { codeOf } from "../api/status.js";
-import { shuttingDown } from "../store/writer.js";
-import type { Arrival, StreamArrival } from "./listener.js";
-import type { Telemetry } from "./telemetry.js";
+import { shuttingDown } from "../ledger/writer.js";
+import type { Arrival, StreamArrival } from "./listeners/listener.js";
+import type { Telemetry } from "./telemetry/telemetry.js";
 
 /** What every call gets on either port: it is measured, and if it is a stream, ended when the server stops. */
 export class Supervisor {

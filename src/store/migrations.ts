@@ -1,7 +1,7 @@
 import { type Table, TABLES } from "../domain/tables.js";
-import { messageOf } from "../domain/text.js";
-import { unknownFields } from "../domain/unknown-fields.js";
-import { decodeRecord } from "./codec.js";
+import { messageOf } from "../model/text.js";
+import { unknownFields } from "../model/unknown-fields.js";
+import { decodeRecord } from "../ledger/codec.js";
 import type { StoredRow } from "./driver.js";
 
 /** One step from a format version to the next. A step that has been released never changes. */

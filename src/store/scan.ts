@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { FLEET_TABLES, type Key, type Table, unscoped } from "../domain/tables.js";
-import type { FleetRecords } from "../scheduler/fleet-records.js";
-import { decodeRecord } from "./codec.js";
+import type { FleetRecords } from "../ledger/memory.js";
+import { decodeRecord } from "../ledger/codec.js";
 import type { Bounds, Page, Range, Reader, StoredRow } from "./driver.js";
 import { take } from "./take.js";
 

@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { Answers } from "../../src/control/answers.js";
+import { Answers } from "../../src/control/agents/answers.js";
 
 test("a wait for an agent's answer ends with its caller, so that it holds up no shutdown", async () => {
   const abort = new AbortController();

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, vi } from "vitest";
-import { storeUnavailable, Writer } from "../../src/store/writer.js";
+import { storeUnavailable, Writer } from "../../src/ledger/writer.js";
 import { startBerth, test } from "../support/berth.js";
 import { BRISK, enqueue, messageOf, readyIs, resize } from "../support/capacity.js";
 import { conditionsOf, hostOf, names, ref, stateOf } from "../support/driver.js";

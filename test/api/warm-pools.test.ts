@@ -1,7 +1,7 @@
 import { expect, onTestFinished, vi } from "vitest";
-import { Refusal } from "../../src/domain/refusal.js";
+import { Refusal } from "../../src/model/refusal.js";
 import { SandboxPhase } from "../../src/index.js";
-import { Writer } from "../../src/store/writer.js";
+import { Writer } from "../../src/ledger/writer.js";
 import { test } from "../support/berth.js";
 import { BRISK, claim, createPool, members, messageOf, poolWith } from "../support/capacity.js";
 import { hostOf, ref, stateOf } from "../support/driver.js";

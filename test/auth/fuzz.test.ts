@@ -2,7 +2,7 @@ import { InvalidArgumentError } from "commander";
 import fc from "fast-check";
 import { expect } from "vitest";
 import { selectorOption } from "../../src/cli/filter.js";
-import { parseDuration } from "../../src/domain/duration.js";
+import { parseDuration } from "../../src/model/duration.js";
 import { nodeInExtension } from "../../src/server/auth/certificate.js";
 import { parsePolicy } from "../../src/server/auth/policy.js";
 import { test } from "../support/berth.js";

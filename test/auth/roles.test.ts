@@ -4,7 +4,7 @@ import { createClient } from "@connectrpc/connect";
 import { expect } from "vitest";
 import { ROLES } from "../../src/api/caller.js";
 import { Code, ConnectError, Control, reasonOf } from "../../src/index.js";
-import { ruleFor } from "../../src/server/auth/rules.js";
+import { ruleFor } from "../../src/api/access.js";
 import { PORTS, test } from "../support/secure-berth.js";
 
 const CALLERS = ["stranger", "nobody", "admin", "controller", "agent", "editor", "viewer", "rival"];

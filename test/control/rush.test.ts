@@ -1,5 +1,5 @@
 import { afterEach, expect, vi } from "vitest";
-import { Rush } from "../../src/control/rush.js";
+import { Rush } from "../../src/control/agents/reconnect-storm.js";
 import { test } from "../support/berth.js";
 import { names } from "../support/driver.js";
 import { ScriptedAgent } from "../support/scripted-agent.js";

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { codeName, codeOf } from "../../src/api/status.js";
-import { type Reason, Refusal } from "../../src/domain/refusal.js";
+import { type Reason, Refusal } from "../../src/model/refusal.js";
 import * as exports from "../../src/index.js";
 import { test } from "../support/berth.js";
 import { read } from "./pages.js";
@@ -24,7 +24,7 @@ test("the API page names every RPC", () => {
 });
 
 test("the API page gives every reason with its code", () => {
-  const reasons = captures(read("src/domain/refusal.ts"), /^ +\| "(\w+)"/gm) as Reason[];
+  const reasons = captures(read("src/model/refusal.ts"), /^ +\| "(\w+)"/gm) as Reason[];
   const served = reasons.map((reason) => `\`${reason}\` | ${codeName(codeOf(new Refusal(reason, "")))}`);
   const listed = captures(read("docs/api.md").replace(/ +/g, " "), /^\| (`[A-Z_]+` \| [A-Z_]+) \|/gm);
   expect(listed.sort()).toEqual(served.sort());

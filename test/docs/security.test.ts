@@ -8,7 +8,7 @@ import { CapacityService } from "../../gen/berth/v1/capacity_pb.js";
 import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
 import { AgentService, Control, FleetService, WatchService, WorkerService } from "../../src/index.js";
 import { parsePolicy } from "../../src/server/auth/policy.js";
-import { ruleFor } from "../../src/server/auth/rules.js";
+import { ruleFor } from "../../src/api/access.js";
 import { LIMITS } from "../../src/server/config.js";
 import { MAIN } from "../support/serve.js";
 import { codeBlock, read } from "./pages.js";

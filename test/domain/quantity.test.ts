@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { formatQuantity, parseQuantity } from "../../src/domain/quantity.js";
+import { formatQuantity, parseQuantity } from "../../src/model/quantity.js";
 
 const UNIT = 10n ** 9n;
 const seeded = { seed: 20_261_225, numRuns: 2000 };

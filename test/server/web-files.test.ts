@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { webFiles } from "../../src/server/web-files.js";
+import { webFiles } from "../../src/server/pages/web-files.js";
 import { test } from "../support/berth.js";
 import { startSecure } from "../support/secure-berth.js";
 import { openHttpCall } from "../support/wire.js";

@@ -1,7 +1,7 @@
 import { ActorState } from "../../gen/ateapi/actor_pb.js";
 import { EvacuationState } from "../../gen/ateapi/worker_pb.js";
 import { SandboxGoal } from "../../gen/berth/v1/agent_pb.js";
-import { checkLedger } from "../../src/store/check.js";
+import { checkLedger } from "../../src/control/check.js";
 import type { Reader } from "../../src/store/driver.js";
 import { isWaiting } from "./capacity-rules.js";
 import { cpusOf, desiredCpus } from "./fit.js";

@@ -3,7 +3,7 @@ import type { Actor } from "../../gen/ateapi/actor_pb.js";
 import { type ObjectRef, type Resources, SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
 import type { ActorTemplate } from "../../gen/ateapi/template_pb.js";
 import { type Worker, WorkerState } from "../../gen/ateapi/worker_pb.js";
-import type { FleetRecords } from "../../src/scheduler/fleet-records.js";
+import type { FleetRecords } from "../../src/ledger/memory.js";
 
 export function classOf(worker: Worker | undefined) {
   return worker?.status!.defaultRuntime?.sandboxClass;

@@ -10,7 +10,7 @@ import { ANYONE } from "../../src/api/caller.js";
 import type { StreamEndpoint, UnaryEndpoint } from "../../src/api/endpoint.js";
 import { statusOf } from "../../src/api/status.js";
 import type { BerthClient } from "../../src/client/client.js";
-import { Refusal } from "../../src/domain/refusal.js";
+import { Refusal } from "../../src/model/refusal.js";
 import { never, oneOf, pass, unlessAborted, upTo } from "./chance.js";
 import type { Journal } from "./journal.js";
 import type { Replica } from "./replica.js";

@@ -1,7 +1,7 @@
 import { apiEndpoints } from "../../src/api/api.js";
 import type { Endpoint } from "../../src/api/endpoint.js";
 import { startControlPlane } from "../../src/control/control-plane.js";
-import { Refusal } from "../../src/domain/refusal.js";
+import { Refusal } from "../../src/model/refusal.js";
 import type { Policy } from "../../src/scheduler/shape.js";
 import { DEFAULT_CONFIG } from "../../src/server/config.js";
 import { pass } from "./chance.js";

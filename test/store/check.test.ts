@@ -2,12 +2,12 @@ import { create } from "@bufbuild/protobuf";
 import { expect } from "vitest";
 import { ActorState, ActorStatusSchema } from "../../gen/ateapi/actor_pb.js";
 import { WarmPoolSchema } from "../../gen/berth/v1/warm_pool_pb.js";
-import { crashOf } from "../../src/domain/actor-status.js";
-import { beginEvacuation } from "../../src/domain/evacuation.js";
-import { resumeOrQueue } from "../../src/domain/queue.js";
-import { find } from "../../src/domain/resources.js";
+import { crashOf } from "../../src/domain/actors/status.js";
+import { beginEvacuation } from "../../src/domain/evacuation/evacuation.js";
+import { resumeOrQueue } from "../../src/domain/queue/queue.js";
+import { find } from "../../src/domain/objects.js";
 import { expireTickets } from "../../src/domain/timed-work.js";
-import { createPool, startActor } from "../../src/domain/warm-pools.js";
+import { createPool, startActor } from "../../src/domain/warm-pools/warm-pools.js";
 import { conditionsOf, ref, resources } from "../support/driver.js";
 import { populate, resume, test } from "./support.js";
 

@@ -5,7 +5,7 @@ import { SandboxPhase } from "../../gen/berth/v1/agent_pb.js";
 import { TABLE_NAMES, TABLES } from "../../src/domain/tables.js";
 import { backUp } from "../../src/store/backup/backup.js";
 import { restore } from "../../src/store/backup/restore.js";
-import { decodeRecord } from "../../src/store/codec.js";
+import { decodeRecord } from "../../src/ledger/codec.js";
 import type { Driver } from "../../src/store/driver.js";
 import type { OpenOptions } from "../../src/store/migrations.js";
 import { openStore } from "../../src/store/open-store.js";

@@ -1,4 +1,4 @@
-import { DNS_LABEL } from "../../src/domain/names.js";
+import { DNS_LABEL } from "../../src/model/names.js";
 import { Cell } from "./data/cell.js";
 import { PHASES, STANDINGS, type Word } from "./words.js";
 

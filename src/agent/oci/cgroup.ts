@@ -3,7 +3,7 @@ import { mkdir, readFile, rmdir, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { z } from "zod";
 import type { Resources } from "../../../gen/ateapi/common_pb.js";
-import { parseQuantity, toUnits } from "../../domain/quantity.js";
+import { parseQuantity, toUnits } from "../../model/quantity.js";
 import { codeOf, ignoring } from "../host/files.js";
 import { waitFor } from "../host/run-tool.js";
 import { mountTable } from "./mounts.js";

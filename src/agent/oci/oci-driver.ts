@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { ContainerSchema } from "../../../gen/ateapi/template_pb.js";
 import type { Sandbox } from "../../../gen/berth/v1/agent_pb.js";
-import { SNAPSHOT_STREAMS } from "../../domain/features.js";
+import { SNAPSHOT_STREAMS } from "../../model/features.js";
 import type { Driver, LedgerRecord, RunningSandbox, Runtime, Task } from "../driver.js";
 import { allToTheEnd } from "../host/all-to-the-end.js";
 import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../host/data-directory.js";

@@ -1,5 +1,5 @@
 import type { ActorTemplate, Container } from "../../../gen/ateapi/template_pb.js";
-import { actorSize, RESOURCE_NAMES } from "../../domain/size.js";
+import { actorSize, RESOURCE_NAMES } from "../../model/size.js";
 import {
   fatal,
   ignored,

@@ -3,7 +3,7 @@ import { readdir } from "node:fs/promises";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import type { Sandbox } from "../../../gen/berth/v1/agent_pb.js";
-import { SNAPSHOT_STREAMS } from "../../domain/features.js";
+import { SNAPSHOT_STREAMS } from "../../model/features.js";
 import { type Driver, type LedgerRecord, type RunningSandbox, SandboxFailure, type Task } from "../driver.js";
 import { allToTheEnd } from "../host/all-to-the-end.js";
 import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../host/data-directory.js";

@@ -1,8 +1,8 @@
 import type { DescEnum } from "@bufbuild/protobuf";
 import { z } from "zod";
-import { parseQuantity, QUANTITY_CHARACTERS_MAX } from "../../domain/quantity.js";
-import { UNKNOWN_CLASS } from "../../domain/sandbox-class.js";
-import { DNS_LABEL, isDnsSubdomain, isLabelKey, isLabelValue } from "../../domain/names.js";
+import { parseQuantity, QUANTITY_CHARACTERS_MAX } from "../../model/quantity.js";
+import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
+import { DNS_LABEL, isDnsSubdomain, isLabelKey, isLabelValue } from "../../model/names.js";
 
 const LABELS_MAX = 64;
 const SELECTOR_LABELS_MAX = 10;

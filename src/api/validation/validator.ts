@@ -1,7 +1,7 @@
 import type { DescMessage, Message } from "@bufbuild/protobuf";
 import type { z } from "zod";
-import { invalid, type Violation } from "../../domain/refusal.js";
-import { unknownFields } from "../../domain/unknown-fields.js";
+import { invalid, type Violation } from "../../model/refusal.js";
+import { unknownFields } from "../../model/unknown-fields.js";
 
 /** Makes the check that a request passes before its handler sees it. It names every bad field at once. */
 export function validator(

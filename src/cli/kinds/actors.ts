@@ -8,7 +8,7 @@ import {
 } from "../../../gen/ateapi/actor_pb.js";
 import { type Condition, ConditionStatus, SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { listPages } from "../../client/pages.js";
-import { conditionOf } from "../../domain/conditions.js";
+import { conditionOf } from "../../model/conditions.js";
 import { enumText, labelsText, orNone, sizeText } from "../output/cells.js";
 import type { Terminal } from "../terminal.js";
 import type { Kind } from "./kind.js";

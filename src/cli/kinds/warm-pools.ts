@@ -1,6 +1,6 @@
 import { type WarmPool, WarmPoolSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { listPages } from "../../client/pages.js";
-import { conditionOf } from "../../domain/conditions.js";
+import { conditionOf } from "../../model/conditions.js";
 import { orNone } from "../output/cells.js";
 import { templateText } from "./actors.js";
 import type { Kind } from "./kind.js";

@@ -1,7 +1,7 @@
 import { ConditionStatus } from "../../../gen/ateapi/common_pb.js";
 import { EvacuationState, type Worker, WorkerSchema, WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import { listPages } from "../../client/pages.js";
-import { formatQuantity, type ResourceName } from "../../domain/quantity.js";
+import { formatQuantity, type ResourceName } from "../../model/quantity.js";
 import { amountOf, countText, enumText, labelsText, orNone } from "../output/cells.js";
 import type { Column } from "../output/table.js";
 import { taintsText } from "../taints.js";

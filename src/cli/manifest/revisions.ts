@@ -1,6 +1,6 @@
 import { quantity } from "../../api/validation/common.js";
 import { classOfEnumName } from "../../api/validation/template.js";
-import { formatQuantity, parseQuantity, type ResourceName } from "../../domain/quantity.js";
+import { formatQuantity, parseQuantity, type ResourceName } from "../../model/quantity.js";
 import { camelCase, isMapping, valueAt } from "./documents.js";
 
 /** One key of a template, as it was written. */

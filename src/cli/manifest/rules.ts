@@ -5,7 +5,7 @@ import { atespaceSpec } from "../../api/validation/common.js";
 import { templateSpec } from "../../api/validation/template.js";
 import { validator } from "../../api/validation/validator.js";
 import { workerSpec } from "../../api/validation/worker.js";
-import { Refusal, type Violation } from "../../domain/refusal.js";
+import { Refusal, type Violation } from "../../model/refusal.js";
 import type { Kind, Resource } from "../kinds/kind.js";
 
 /** The server's own rules. Only it knows its `--sandbox-classes`, so here every class passes. */

@@ -1,5 +1,5 @@
 import { createReadStream } from "node:fs";
-import { decodeText } from "../../domain/text.js";
+import { decodeText } from "../../model/text.js";
 
 /** Room for tens of thousands of objects. The parser needs many times a file's size in memory. */
 const MANIFEST_MEBIBYTES_MAX = 16;

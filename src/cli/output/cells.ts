@@ -1,7 +1,7 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import type { Resources } from "../../../gen/ateapi/common_pb.js";
-import type { Labels } from "../../domain/labels.js";
-import { formatQuantity, parseQuantity, type ResourceName } from "../../domain/quantity.js";
+import type { Labels } from "../../model/labels.js";
+import { formatQuantity, parseQuantity, type ResourceName } from "../../model/quantity.js";
 
 const SECONDS_PER_UNIT = { d: 86_400, h: 3600, m: 60 };
 

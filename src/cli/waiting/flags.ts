@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from "commander";
-import { parseDuration } from "../../domain/duration.js";
+import { parseDuration } from "../../model/duration.js";
 import type { CommonFlags } from "../flags.js";
 import { UsageError } from "../usage.js";
 

@@ -1,7 +1,7 @@
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { ConditionStatus } from "../../../gen/ateapi/common_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
-import { conditionOf } from "../../domain/conditions.js";
+import { conditionOf } from "../../model/conditions.js";
 import { actors, readinessOf, standingText } from "../kinds/actors.js";
 import type { Kind, Resource } from "../kinds/kind.js";
 import { classOfWorker, workers } from "../kinds/workers.js";

@@ -3,7 +3,7 @@ import type { Socket } from "node:net";
 import { dirname, resolve } from "node:path";
 import { TLSSocket } from "node:tls";
 import type { Caller } from "../../api/caller.js";
-import type { Peer } from "../listener.js";
+import type { Peer } from "../listeners/listener.js";
 import type { ReadFile } from "../reloading.js";
 import { certificateIdentity } from "./certificate.js";
 import { type Identity, unauthenticated } from "./identity.js";

@@ -1,6 +1,6 @@
 import type { X509Certificate } from "node:crypto";
 import { z } from "zod";
-import { isDnsSubdomain } from "../../domain/names.js";
+import { isDnsSubdomain } from "../../model/names.js";
 import { type Identity, unauthenticated } from "./identity.js";
 
 const NODE_URI = /^spiffe:\/\/[^/]+\/node\/([^/]+)$/;

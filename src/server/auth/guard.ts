@@ -2,12 +2,12 @@ import type { Message } from "@bufbuild/protobuf";
 import type { Logger } from "pino";
 import type { Call, Endpoint, StreamEndpoint, UnaryEndpoint } from "../../api/endpoint.js";
 import { ANYONE, type Caller } from "../../api/caller.js";
-import { Refusal } from "../../domain/refusal.js";
-import type { Arrival, Peer, StreamArrival } from "../listener.js";
+import { Refusal } from "../../model/refusal.js";
+import type { Arrival, Peer, StreamArrival } from "../listeners/listener.js";
 import { Reloading } from "../reloading.js";
 import { Authenticator, expired, type KnownCaller } from "./authenticator.js";
 import { Quotas } from "./quotas.js";
-import { authorize, isPublic, type Rule, ruleFor } from "./rules.js";
+import { authorize, isPublic, type Rule, ruleFor } from "../../api/access.js";
 
 const EXPIRY_CHECK_INTERVAL_MS = 500;
 /** The request has not been validated, so what it names may be any length. */

@@ -1,5 +1,5 @@
 import type { NodeIdentity } from "../../api/caller.js";
-import { Refusal } from "../../domain/refusal.js";
+import { Refusal } from "../../model/refusal.js";
 
 /** What a credential has proved. */
 export interface Identity {

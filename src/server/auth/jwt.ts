@@ -1,7 +1,7 @@
 import { decodeJwt, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from "jose";
 import { z } from "zod";
 import type { NodeIdentity } from "../../api/caller.js";
-import { Refusal } from "../../domain/refusal.js";
+import { Refusal } from "../../model/refusal.js";
 import { type Identity, unauthenticated } from "./identity.js";
 import { KeysUnavailable } from "./key-source.js";
 import type { Issuer } from "./policy.js";

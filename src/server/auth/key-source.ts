@@ -9,9 +9,9 @@ import {
   type JWTVerifyGetKey,
 } from "jose";
 import { z } from "zod";
-import { messageOf } from "../../domain/text.js";
+import { messageOf } from "../../model/text.js";
 import type { ReadFile } from "../reloading.js";
-import { certificatesIn } from "../tls.js";
+import { certificatesIn } from "../listeners/tls.js";
 import { isSafeUrl, type Issuer } from "./policy.js";
 
 const FETCH_MS_MAX = 5000;

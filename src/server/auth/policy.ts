@@ -11,7 +11,7 @@ import {
 import { z } from "zod";
 import { ANY, ROLES } from "../../api/caller.js";
 import { dnsLabel, sandboxClass } from "../../api/validation/common.js";
-import { DNS_LABEL, isDnsSubdomain, isLabelKey } from "../../domain/names.js";
+import { DNS_LABEL, isDnsSubdomain, isLabelKey } from "../../model/names.js";
 import { present } from "../../domain/tables.js";
 import { isLoopback } from "../../network/address.js";
 import { LIMITS } from "../config.js";

@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import type { Caller } from "../../api/caller.js";
-import { Refusal } from "../../domain/refusal.js";
+import { Refusal } from "../../model/refusal.js";
 import type { Policy } from "./policy.js";
 
 type Limits = Policy["limits"];

@@ -1,5 +1,5 @@
 import { TABLE_NAMES } from "../../domain/tables.js";
-import { checkLedger, type LedgerReport } from "../check.js";
+import { checkLedger, type LedgerReport } from "../../control/check.js";
 import type { Driver } from "../driver.js";
 import { MIGRATIONS } from "../migrations.js";
 import { scan } from "../scan.js";

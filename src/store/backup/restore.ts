@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { BackupFrame, BackupPage, BackupTrailer } from "../../../gen/berth/store/v1/backup_pb.js";
 import { TABLE_NAMES } from "../../domain/tables.js";
-import { checkLedger, type LedgerReport } from "../check.js";
+import { checkLedger, type LedgerReport } from "../../control/check.js";
 import type { Driver, Lock } from "../driver.js";
 import { checkRepresentable, MIGRATIONS, newerFormat } from "../migrations.js";
 import { scan } from "../scan.js";

@@ -1,6 +1,6 @@
 import { Socket } from "node:net";
 import pg from "pg";
-import { messageOf } from "../../domain/text.js";
+import { messageOf } from "../../model/text.js";
 
 /** Timed here and not by the server, which a stalled link would keep from saying so. */
 export const QUERY_MS_MAX = 5000;

@@ -1,6 +1,6 @@
 import { setTimeout } from "node:timers/promises";
 import { TABLE_NAMES } from "../../domain/tables.js";
-import { messageOf } from "../../domain/text.js";
+import { messageOf } from "../../model/text.js";
 import {
   checkRepresentable,
   migrationFailed,

@@ -1,6 +1,6 @@
 import pg from "pg";
 import { parse, toClientConfig } from "pg-connection-string";
-import { messageOf } from "../../domain/text.js";
+import { messageOf } from "../../model/text.js";
 
 /** pg reads the other `PG*` variables itself. It ignores these, or gives them meanings that libpq does not. */
 const TLS_PARAMETERS = ["sslmode", "sslrootcert", "sslcert", "sslkey"];

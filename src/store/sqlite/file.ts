@@ -2,7 +2,7 @@ import { closeSync, openSync, readSync } from "node:fs";
 import Database from "better-sqlite3";
 import { TABLE_NAMES } from "../../domain/tables.js";
 import type { StoredRow } from "../driver.js";
-import { messageOf } from "../../domain/text.js";
+import { messageOf } from "../../model/text.js";
 import {
   checkRepresentable,
   migrationFailed,

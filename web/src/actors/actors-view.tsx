@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { conditionOf } from "../../../src/domain/conditions.js";
+import { conditionOf } from "../../../src/model/conditions.js";
 import { PAGE_ROWS, survey } from "../data/api.js";
 import { usePoll } from "../data/live.js";
 import { countText } from "../format.js";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Activity } from "../../../gen/berth/v1/survey_pb.js";
-import { percentOf } from "../../../src/domain/quantity.js";
+import { percentOf } from "../../../src/model/quantity.js";
 import { countText, numberText, sum } from "../format.js";
 
 export function ActivityChart({ activity }: { activity: readonly Activity[] }): VNode {

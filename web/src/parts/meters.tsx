@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Amounts } from "../../../gen/berth/v1/survey_pb.js";
-import { percentOf } from "../../../src/domain/quantity.js";
+import { percentOf } from "../../../src/model/quantity.js";
 import { bytesShareText, numberText } from "../format.js";
 
 export type Sums = Omit<Amounts, "$typeName" | "$unknown">;

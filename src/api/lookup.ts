@@ -1,0 +1,13 @@
+import { notFound, type ResourceTable } from "../domain/objects.js";
+import { keyOf, type Records, type Ref } from "../domain/tables.js";
+import type { Queries } from "../ledger/queries.js";
+
+export async function lookUp<T extends ResourceTable>(
+  queries: Queries,
+  table: T,
+  ref: Ref,
+): Promise<Records[T]> {
+  const resource = await queries.get(table, keyOf(ref));
+  if (!resource) throw notFound(table, ref);
+  return resource;
+}

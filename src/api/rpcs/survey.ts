@@ -1,0 +1,119 @@
+import { toBinary } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { z } from "zod";
+import { ActorStateSchema } from "../../../gen/ateapi/actor_pb.js";
+import { WorkerSchema } from "../../../gen/ateapi/worker_pb.js";
+import { SurveyService, type WorkerFilter, WorkerStandingSchema } from "../../../gen/berth/v1/survey_pb.js";
+import { parseSelector, SELECTOR_SYNTAX } from "../../model/labels.js";
+import { present, unscoped } from "../../domain/tables.js";
+import { compareText } from "../../model/text.js";
+import type { Candidate } from "../../scheduler/candidate.js";
+import type { Fleet } from "../../scheduler/fleet.js";
+import { take } from "../../store/take.js";
+import { type Caller, visibleAtespaces } from "../caller.js";
+import type { ApiContext } from "../context.js";
+import { type Endpoint, unary } from "../endpoint.js";
+import { listOptions, rangeOf, tokenAfter } from "../paging.js";
+import { planSearch, runSearch, summarizeActors } from "../../control/search/actors.js";
+import { mapWorkers, summarizePools } from "../../control/search/workers.js";
+import { knownValue, optionalDnsLabel, optionalSubdomain } from "../validation/common.js";
+
+const SELECTOR_CHARACTERS_MAX = 4096;
+
+const workerFilter = z
+  .object({
+    sandboxClass: optionalDnsLabel,
+    workerNamespace: optionalDnsLabel,
+    workerPool: optionalSubdomain,
+    labelSelector: z
+      .string()
+      .max(SELECTOR_CHARACTERS_MAX, {
+        error: `must have at most ${SELECTOR_CHARACTERS_MAX} characters`,
+        abort: true,
+      })
+      .refine((text) => text === "" || parseSelector(text), `must be ${SELECTOR_SYNTAX}`),
+    standing: knownValue(WorkerStandingSchema),
+  })
+  .optional();
+
+export function surveyEndpoints({ writer, queries, activity }: ApiContext): Endpoint[] {
+  const { method } = SurveyService;
+  /** Another replica may have acknowledged a change that this one has yet to follow. */
+  const current = async <Result>(read: (fleet: Fleet) => Result): Promise<Result> =>
+    writer.lookFrom(await queries.read((driver) => driver.head()), read);
+
+  return [
+    unary(method.summarizeFleet, z.object({}), () =>
+      current((fleet) => ({
+        pools: summarizePools(fleet.census.pools()),
+        waiting: fleet.line.counts(),
+        activity: activity
+          .steps(Date.now())
+          .map((step) => ({ ...step, startTime: timestampFromMs(step.startMs) })),
+      })),
+    ),
+    unary(method.mapWorkers, z.object({ filter: workerFilter }), ({ filter }) =>
+      current((fleet) => mapWorkers(fleet.select(testOf(filter)))),
+    ),
+    unary(
+      method.findWorkers,
+      z.object({ filter: workerFilter, options: listOptions, startName: optionalDnsLabel }),
+      async ({ filter, options, startName }) => {
+        const range = rangeOf("workers", "", options);
+        const all = await current((fleet) => fleet.select(testOf(filter)));
+        const first = all.findIndex(({ name }) => name >= startName && name > (range.after?.name ?? ""));
+        const wanted = first < 0 ? [] : all.slice(first, first + range.rowsMax + 1);
+        const measured = wanted.map(({ name, worker }) => ({
+          name,
+          worker,
+          body: toBinary(WorkerSchema, worker),
+        }));
+        const { rows, more } = take(measured, range);
+        const last = more ? unscoped(present(rows.at(-1)).name) : undefined;
+        return {
+          workers: rows.map(({ worker }) => worker),
+          nextPageToken: tokenAfter("workers", "", last),
+          totalWorkers: all.length,
+        };
+      },
+    ),
+    unary(method.summarizeActors, z.object({ atespace: optionalDnsLabel }), ({ atespace }, { caller }) =>
+      current((fleet) => ({ atespaces: summarizeActors(fleet, atespacesFor(fleet, caller, atespace)) })),
+    ),
+    unary(
+      method.findActors,
+      z.object({
+        atespace: optionalDnsLabel,
+        state: knownValue(ActorStateSchema),
+        sandboxClass: optionalDnsLabel,
+        options: listOptions,
+      }),
+      async ({ atespace, options, ...filter }, { caller }) => {
+        const range = rangeOf("actors", atespace, options);
+        const search = await current((fleet) =>
+          planSearch(fleet, filter, atespacesFor(fleet, caller, atespace), range),
+        );
+        const { records, last } = await queries.read((driver) => runSearch(driver, search, range.rowsMax));
+        return { actors: records, nextPageToken: tokenAfter("actors", atespace, last) };
+      },
+    ),
+  ];
+}
+
+function testOf(filter: WorkerFilter | undefined): (candidate: Candidate) => boolean {
+  if (!filter) return () => true;
+  const { sandboxClass, workerNamespace, workerPool, labelSelector, standing } = filter;
+  const labelsMatch = labelSelector ? parseSelector(labelSelector) : undefined;
+  return (candidate) =>
+    (!sandboxClass || candidate.sandboxClass === sandboxClass) &&
+    (!standing || candidate.standing === standing) &&
+    (!workerNamespace || candidate.worker.workerNamespace === workerNamespace) &&
+    (!workerPool || candidate.worker.workerPool === workerPool) &&
+    (!labelsMatch || labelsMatch(candidate.worker.labels));
+}
+
+/** Those that exist, of the one that was asked for or else of all that the caller may see, in order. */
+function atespacesFor(fleet: Fleet, caller: Caller, asked: string): string[] {
+  const names = asked ? [asked] : (visibleAtespaces(caller) ?? [...fleet.names("atespaces", "")]);
+  return names.filter((name) => fleet.get("atespaces", unscoped(name))).sort(compareText);
+}

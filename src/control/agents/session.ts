@@ -1,0 +1,190 @@
+import { randomUUID } from "node:crypto";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Holding, Leftover, Question } from "../../../gen/berth/store/v1/store_pb.js";
+import { type AttachResponseSchema, type Hello, SandboxGoal } from "../../../gen/berth/v1/agent_pb.js";
+import type { SessionRef } from "../../domain/agents/attachment.js";
+import { Refusal } from "../../model/refusal.js";
+import { type Key, keyOf, present, type Ref } from "../../domain/tables.js";
+import type { FleetRecords } from "../../ledger/memory.js";
+import { Outbox } from "./outbox.js";
+
+export type ToAgent = MessageInitShape<typeof AttachResponseSchema>;
+
+/** Both for a stream to count as silent, and for a difference to count as drift. */
+const PATIENCE_HEARTBEATS = 3;
+/** Far more subjects than a worker has. Only an agent that has stopped reading gets here. */
+const OUTBOX_MESSAGES_MAX = 200_000;
+const DRIFT_IDS_NAMED_MAX = 3;
+
+/** The server's side of one agent stream: what the agent has been told, and whether it is still there. */
+export class AgentSession implements SessionRef {
+  readonly id: string = randomUUID();
+  readonly outbox = new Outbox<ToAgent>();
+  hello: Hello | undefined;
+  /** Set while the server is the one that holds up the agent's messages. */
+  throttled = false;
+  ended = false;
+  readonly #sent = new Map<string, { actor?: Ref; goal: SandboxGoal }>();
+  readonly #timer: NodeJS.Timeout;
+  readonly #onEnd: (session: AgentSession, why: Error) => void;
+  #welcomed = false;
+  #silentBeats = 0;
+  /** For each sandbox on which the two sides differ, for how many heartbeats in a row. */
+  #differences = new Map<string, number>();
+  #drift = "";
+
+  constructor(
+    readonly heartbeatMs: number,
+    onEnd: (session: AgentSession, why: Error) => void,
+  ) {
+    this.#onEnd = onEnd;
+    this.#timer = setInterval(() => this.#beat(), heartbeatMs);
+  }
+
+  get worker(): string {
+    return this.hello?.worker ?? "";
+  }
+
+  get store(): string {
+    return this.hello?.snapshotStore ?? "";
+  }
+
+  /** The actors that a report on this sandbox will need loaded. */
+  actorsOf(sandboxId: string): Key[] {
+    const actor = this.#sent.get(sandboxId)?.actor;
+    return actor ? [keyOf(actor)] : [];
+  }
+
+  has(features: readonly string[]): boolean {
+    return features.every((feature) => this.hello?.features.includes(feature));
+  }
+
+  heard(): void {
+    this.#silentBeats = 0;
+  }
+
+  end(why: Error): void {
+    if (this.ended) return;
+    this.ended = true;
+    clearInterval(this.#timer);
+    this.outbox.fail(why);
+    this.#onEnd(this, why);
+  }
+
+  /** Sends the Welcome and all that the worker should have. */
+  open(workerUid: string, incarnation: bigint, ledgerId: string, fleet: FleetRecords): void {
+    this.#welcomed = true;
+    this.#send("welcome", {
+      case: "welcome",
+      value: { workerUid, incarnation, ledgerId, heartbeatIntervalMs: this.heartbeatMs },
+    });
+    for (const holding of fleet.inScope("holdings", this.worker)) this.sendHolding(holding, false);
+    for (const table of ["assignments", "ended_runs"] as const)
+      for (const id of fleet.names(table, this.worker)) this.sendSandbox(id, fleet);
+    this.#send("synced", { case: "synced", value: {} });
+  }
+
+  /** Sends what the ledger now has of a sandbox: its assignment, or its files that are still to be dealt with. */
+  sendSandbox(id: string, fleet: FleetRecords): void {
+    const key = { scope: this.worker, name: id };
+    const [assignment, run] = [fleet.get("assignments", key), fleet.get("ended_runs", key)];
+    const subject = assignment?.booking ?? run;
+    if (!subject) {
+      this.#sent.delete(id);
+      this.#sendEnding(id, { case: "sandboxEnded", value: id });
+      return;
+    }
+    const { actor, actorUid } = subject;
+    const { goal = SandboxGoal.STOPPED, restore, save, resize } = assignment ?? {};
+    const template =
+      goal === SandboxGoal.STOPPED ? undefined : fleet.get("templates", keyOf(present(assignment?.template)));
+    this.#sent.set(id, { actor, goal });
+    this.#send(id, {
+      case: "sandbox",
+      value: {
+        id,
+        actor,
+        actorUid,
+        goal,
+        template,
+        resources: resize ? resize.resources : assignment?.booking?.resources,
+        restore,
+        save,
+        resizeId: resize?.id,
+        salvage: run?.salvage,
+      },
+    });
+  }
+
+  sendHolding({ local }: Holding, ended: boolean): void {
+    const { uuid } = present(local?.snapshot);
+    if (ended) {
+      this.#sendEnding(uuid, { case: "localSnapshotEnded", value: uuid });
+      return;
+    }
+    this.#send(uuid, { case: "localSnapshot", value: present(local) });
+    // 1. The opening, still unsent, names a snapshot only as a sandbox's `save`. 2. The agent reports it SAVED.
+    // 3. That sandbox's ending takes it out of the opening. At Synced the agent would remove the snapshot.
+    this.outbox.postpone("synced");
+  }
+
+  sendLeftover({ sweep }: Leftover): void {
+    this.#send(`sweep ${present(sweep).actorUid}`, { case: "sweep", value: present(sweep) });
+  }
+
+  sendQuestion({ request, search }: Question): void {
+    if (request) this.#send(request.id, { case: "output", value: request });
+    if (search) this.#send(search.id, { case: "search", value: search });
+  }
+
+  sendRefusal(subject: string): void {
+    const message = "it has ended, so the report changed nothing";
+    this.#send(`refused ${subject}`, { case: "refused", value: { subject, message } });
+  }
+
+  /** Compares a heartbeat with what was sent. Returns the lasting differences, if they have changed. */
+  compare(heldIds: readonly string[]): string | undefined {
+    const held = new Set(heldIds);
+    const missing = [...this.#sent]
+      .filter(([id, { goal }]) => goal === SandboxGoal.RUNNING && !held.has(id))
+      .map(([id]) => id);
+    const stray = heldIds.filter((id) => !this.#sent.has(id));
+    this.#differences = new Map(
+      [...missing, ...stray].map((id) => [id, (this.#differences.get(id) ?? 0) + 1]),
+    );
+    const describe = (ids: string[], what: string): string[] => {
+      const lasting = ids.filter((id) => (this.#differences.get(id) ?? 0) >= PATIENCE_HEARTBEATS).sort();
+      return lasting.length > 0
+        ? [`its agent ${what} (${lasting.length}): ${lasting.slice(0, DRIFT_IDS_NAMED_MAX).join(", ")}`]
+        : [];
+    };
+    const drift = [
+      ...describe(missing, "lacks sandboxes that are booked"),
+      ...describe(stray, "holds sandboxes that are not booked"),
+    ].join("; ");
+    if (drift === this.#drift) return undefined;
+    return (this.#drift = drift);
+  }
+
+  /** An ending lets the agent discard things, so it must not overtake a message that says to keep them. */
+  #sendEnding(subject: string, message: ToAgent["message"]): void {
+    this.#send(subject, message);
+    this.outbox.postpone(subject);
+  }
+
+  #send(subject: string, message: ToAgent["message"]): void {
+    if (this.ended) return;
+    this.outbox.put(subject, { message });
+    if (this.outbox.size > OUTBOX_MESSAGES_MAX)
+      this.end(new Refusal("SESSION_ENDED", "the agent stopped reading its stream"));
+  }
+
+  /** Counts beats and not seconds, so that time in which this process was frozen is not held against the agent. */
+  #beat(): void {
+    if (!this.throttled && ++this.#silentBeats > PATIENCE_HEARTBEATS) {
+      this.end(new Refusal("SESSION_ENDED", "the agent stopped sending heartbeats"));
+    } else if (this.#welcomed) {
+      this.#send("heartbeat", { case: "heartbeat", value: {} });
+    }
+  }
+}

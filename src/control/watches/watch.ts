@@ -1,0 +1,136 @@
+import { setImmediate } from "node:timers/promises";
+import { WatchEvent } from "../../../gen/berth/v1/watch_pb.js";
+import { invalid } from "../../model/refusal.js";
+import type { Key, Records } from "../../domain/tables.js";
+import { decodeRecord } from "../../ledger/codec.js";
+import type { Head, Page, Reader } from "../../store/driver.js";
+import type { Queries } from "../../ledger/queries.js";
+import { pageWithin } from "../../store/scan.js";
+import { type ChangeFeed, expired, revisionBefore, WATCH_STRIDE } from "../../ledger/change-feed.js";
+
+/** A small part of what the change log keeps, so that a quiet watch's bookmark never gets too old. */
+const BOOKMARK_EVERY_REVISIONS = 1000;
+
+type Watchable = "workers" | "actors";
+
+/** An empty scope or name matches every one. */
+export interface WatchFilter<T extends Watchable> extends Key {
+  readonly table: T;
+  /** The atespaces that the watcher may see, in order, if not all. */
+  readonly only?: readonly string[];
+}
+
+export interface WatchMessage<T extends Watchable> {
+  readonly event: WatchEvent;
+  readonly record?: Records[T];
+  readonly bookmark?: string;
+}
+
+/** One page of the opening: the revision that it was read at, and its last key unless it is the last page. */
+interface Stretch {
+  readonly revision: number;
+  readonly through: Key | undefined;
+}
+
+/** One watch, from its opening to its end. */
+export class Watch<T extends Watchable> {
+  #storeId = "";
+
+  constructor(
+    private readonly feed: ChangeFeed,
+    private readonly queries: Queries,
+    private readonly filter: WatchFilter<T>,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async *run(bookmark: string): AsyncGenerator<WatchMessage<T>> {
+    this.feed.join(this.signal);
+    let marked = bookmark ? await this.#resume(bookmark) : yield* this.#open();
+    yield { event: WatchEvent.SYNCED, bookmark: this.#bookmark(marked) };
+    for await (const { revision, message } of this.#changes(marked, Infinity)) {
+      if (!message && revision - marked < BOOKMARK_EVERY_REVISIONS) continue;
+      marked = revision;
+      yield { event: WatchEvent.BOOKMARK, ...message, bookmark: this.#bookmark(revision) };
+    }
+  }
+
+  /**
+   * Sends the current state, and returns the revision that it stands at. No snapshot is held while the
+   * watcher reads, so each page has a revision of its own, and is then brought up to the last page's.
+   */
+  async *#open(): AsyncGenerator<WatchMessage<T>, number> {
+    const stretches: Stretch[] = [];
+    let through: Key | undefined;
+    do {
+      const [head, page] = await this.queries.read((driver) =>
+        driver.snapshot(async (reader) => [await reader.head(), await this.#page(reader, through)] as const),
+      );
+      this.#storeId ||= head.storeId;
+      const last = page.more ? page.rows.at(-1) : undefined;
+      through = last && { scope: last.scope, name: last.name };
+      stretches.push({ revision: head.revision, through });
+      for (const { body } of page.rows)
+        yield { event: WatchEvent.PUT, record: decodeRecord(this.filter.table, body) };
+      await setImmediate();
+      this.signal.throwIfAborted();
+    } while (through);
+
+    const [first = 0, final = 0] = [stretches[0]?.revision, stretches.at(-1)?.revision];
+    for await (const { revision, key, message } of this.#changes(first, final)) {
+      if (!message || !key) continue;
+      const stretch = stretches.find((each) => !each.through || !isAfter(key, each.through));
+      if (revision > (stretch?.revision ?? final)) yield message;
+    }
+    return final;
+  }
+
+  async #page(reader: Reader, after: Key | undefined): Promise<Page> {
+    const { table, scope, name, only } = this.filter;
+    if (name) return { rows: await reader.rows(table, [{ scope, name }]), more: false };
+    return pageWithin(reader, table, { ...WATCH_STRIDE, scope: scope || undefined, after }, only);
+  }
+
+  async #resume(bookmark: string): Promise<number> {
+    const [, storeId, digits] = /^([0-9a-f]{32})\.(\d{1,15})$/.exec(bookmark) ?? [];
+    if (!storeId) throw invalid([{ field: "bookmark", description: "must be one that a watch has sent" }]);
+    const cursor: Head = { storeId, revision: Number(digits) };
+    const head = await this.queries.read((driver) => driver.head());
+    if (head.storeId !== storeId || head.revision < cursor.revision) throw expired("is from another store");
+    // Throws if the log no longer reaches back that far, before SYNCED can promise that it does.
+    if (head.revision > cursor.revision) await this.feed.after(cursor, this.signal);
+    this.#storeId = storeId;
+    return cursor.revision;
+  }
+
+  /** The matching changes after one revision and up to another, and the end of each commit that has none. */
+  async *#changes(
+    after: number,
+    through: number,
+  ): AsyncGenerator<{ revision: number; key?: Key; message?: WatchMessage<T> }> {
+    const { table, scope, name, only } = this.filter;
+    for (let cursor = after; cursor < through;) {
+      for (const commit of await this.feed.after({ storeId: this.#storeId, revision: cursor }, this.signal)) {
+        if (cursor >= through) return;
+        for (const change of commit.changes.slice(cursor - revisionBefore(commit))) {
+          const { key } = change;
+          cursor++;
+          if (change.table !== table || (scope && key.scope !== scope) || (name && key.name !== name))
+            continue;
+          if (only && !only.includes(key.scope)) continue;
+          const event = change.deleted ? WatchEvent.DELETED : WatchEvent.PUT;
+          yield { revision: cursor, key, message: { event, record: change.record as Records[T] } };
+        }
+        yield { revision: cursor };
+      }
+      await setImmediate();
+    }
+  }
+
+  #bookmark(revision: number): string {
+    return `${this.#storeId}.${revision}`;
+  }
+}
+
+function isAfter(key: Key, other: Key): boolean {
+  return key.scope === other.scope ? key.name > other.name : key.scope > other.scope;
+}

@@ -1,0 +1,65 @@
+import { create, equals } from "@bufbuild/protobuf";
+import { type Actor, ActorState, ActorStatusSchema } from "../../../gen/ateapi/actor_pb.js";
+import { type ActorTemplate, VolumeSchema } from "../../../gen/ateapi/template_pb.js";
+import { announce, notReady, stateOf, wrongState } from "./status.js";
+import { requireAtespace } from "../atespaces/atespaces.js";
+import { withCondition } from "../../model/conditions.js";
+import { sameLabels } from "../../model/labels.js";
+import type { Ledger } from "../ledger.js";
+import { requeue } from "../queue/queue.js";
+import { Refusal } from "../../model/refusal.js";
+import { findGuarded, insert, metadataOf, save } from "../objects.js";
+import { templateClass } from "../../model/sandbox-class.js";
+import { pathOf } from "../tables.js";
+import { templateOf } from "../templates/templates.js";
+import { countUse } from "../templates/usage.js";
+
+export function createActor(ledger: Ledger, spec: Actor): Actor {
+  refuseTags(spec);
+  requireAtespace(ledger, metadataOf(spec).atespace);
+  templateOf(ledger, spec);
+  const conditions = withCondition([], notReady("Suspended"), ledger.time);
+  const status = create(ActorStatusSchema, { state: ActorState.SUSPENDED, conditions });
+  const actor = insert(ledger, "actors", { ...spec, status });
+  countUse(ledger, actor, 1);
+  announce(ledger, "actor created", actor);
+  return actor;
+}
+
+export function updateActor(ledger: Ledger, spec: Actor): Actor {
+  refuseTags(spec);
+  const ref = metadataOf(spec);
+  const actor = findGuarded(ledger, "actors", ref, ref);
+  const updated = { ...actor, actorTemplate: spec.actorTemplate, workerSelector: spec.workerSelector };
+  const [from, to] = [templateOf(ledger, actor), templateOf(ledger, updated)];
+  if (from !== to) {
+    if (stateOf(actor) !== ActorState.SUSPENDED) throw wrongState(actor, "change its template");
+    checkSwap(from, to);
+    countUse(ledger, actor, -1);
+    countUse(ledger, updated, 1);
+  } else if (sameLabels(actor.workerSelector?.matchLabels ?? {}, spec.workerSelector?.matchLabels ?? {})) {
+    return actor;
+  }
+  announce(ledger, "actor updated", updated);
+  return requeue(ledger, save(ledger, "actors", updated));
+}
+
+function refuseTags(spec: Actor): void {
+  if (spec.sourceTag) throw new Refusal("NOT_SERVED", "Berth serves no tags; leave actor.source_tag unset");
+}
+
+/** An actor's snapshots must still fit it under its new template. */
+function checkSwap(from: ActorTemplate, to: ActorTemplate): void {
+  const sameVolumes =
+    from.volumes.length === to.volumes.length &&
+    from.volumes.every((volume) => to.volumes.some((other) => equals(VolumeSchema, volume, other)));
+  const sameClass = templateClass(from) === templateClass(to);
+  if (sameClass && sameVolumes) return;
+  const difference = sameClass
+    ? "has other volumes"
+    : `is of class ${templateClass(to)}, not ${templateClass(from)}`;
+  throw new Refusal(
+    "TEMPLATE_INCOMPATIBLE",
+    `template ${pathOf(metadataOf(to))} ${difference}; choose one with the class and volumes of ${pathOf(metadataOf(from))}`,
+  );
+}

@@ -1,0 +1,99 @@
+import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import type { Assignment } from "../../../gen/berth/store/v1/store_pb.js";
+import { announce, crashOf, leaveQueue, notReady, stateOf, withoutResize, withStatus } from "./status.js";
+import { assignmentOf, beginRelease, release } from "../workers/assignments.js";
+import { type Cause, conditionOf } from "../../model/conditions.js";
+import { forgetCrash, noteEndedRun, withCrash } from "../crashes/crashes.js";
+import type { Ledger } from "../ledger.js";
+import { dropMembership } from "../warm-pools/membership.js";
+import { endOperation, operationOf, settle } from "./operations.js";
+import { save } from "../objects.js";
+import {
+  dropAllSnapshots,
+  dropLocalSnapshot,
+  holdingOf,
+  localSnapshot,
+  setUpload,
+} from "../snapshots/snapshots.js";
+import { keyOf, present } from "../tables.js";
+import { countUse } from "../templates/usage.js";
+
+// The ways in which an actor leaves a worker.
+
+/** Whether the sandbox is known to be gone. Until it is, its room stays booked. */
+export type Stop = "confirmed" | "unconfirmed";
+
+/** Takes an actor off its worker, if it is on one, and leaves saving it to the caller. */
+export function vacate(ledger: Ledger, actor: Actor, stop: Stop): Actor {
+  const assignment = assignmentOf(ledger, actor);
+  if (assignment) (stop === "confirmed" ? release : beginRelease)(ledger, assignment);
+  const assignedNode = localSnapshot(actor) ? present(actor.status).assignedNode : "";
+  // A resize that was not confirmed does not hold.
+  const sized = conditionOf(actor, "Resizing") ? withoutResize(ledger, actor) : actor;
+  return withStatus(sized, { workerAssignment: undefined, assignedNode, appliedResources: undefined });
+}
+
+/** Settles an actor as SUSPENDED, with the snapshots that it has. */
+export function rest(ledger: Ledger, actor: Actor, stop: Stop, failure?: Cause): Actor {
+  const holding = holdingOf(ledger, actor);
+  if (holding?.local?.uploadId) setUpload(ledger, holding, "");
+  const ready = notReady(holding ? "Paused" : "Suspended");
+  if (failure) announce(ledger, "operation failed", actor, failure.reason);
+  return settle(ledger, vacate(ledger, actor, stop), ActorState.SUSPENDED, ready, failure);
+}
+
+export function finishRevert(ledger: Ledger, actor: Actor, stop: Stop): Actor {
+  announce(ledger, "actor reverted", actor);
+  return rest(ledger, forgetCrash(ledger, dropLocalSnapshot(ledger, actor)), stop);
+}
+
+export function finishDelete(ledger: Ledger, actor: Actor, stop: Stop): Actor {
+  announce(ledger, "actor deleted", actor);
+  dropAllSnapshots(ledger, actor);
+  forgetCrash(ledger, actor);
+  vacate(ledger, actor, stop);
+  endOperation(ledger, actor);
+  leaveQueue(ledger, actor);
+  dropMembership(ledger, actor);
+  countUse(ledger, actor, -1);
+  if (stateOf(actor) === ActorState.CRASHED) ledger.remove("crashes", crashOf(actor));
+  ledger.remove("actors", actor);
+  return actor;
+}
+
+/** Ends a run that saved nothing. That is what a revert or a delete wanted; mostly it is a crash. */
+export function endRun(ledger: Ledger, actor: Actor, stop: Stop, cause: Cause): Actor {
+  if (stateOf(actor) === ActorState.DELETING) return finishDelete(ledger, actor, stop);
+  if (stateOf(actor) === ActorState.REVERTING) return finishRevert(ledger, actor, stop);
+  // Every way on from a crash would drop the local snapshot that is still whole.
+  if (stateOf(actor) === ActorState.RESUMING && localSnapshot(actor)) return rest(ledger, actor, stop, cause);
+  announce(ledger, "actor crashed", actor, cause.reason);
+  const crashed = vacate(ledger, withCrash(ledger, actor, cause.message), stop);
+  const failure = operationOf(ledger, actor) && cause;
+  return settle(ledger, crashed, ActorState.CRASHED, notReady(cause.reason, cause.message), failure);
+}
+
+/** Frees assignments whose sandboxes are gone, and ends the runs of their actors. */
+export function endSandboxes(ledger: Ledger, assignments: readonly Assignment[], cause: Cause): void {
+  const bookings = assignments.map(({ booking }) => present(booking));
+  const keys = bookings.filter(({ releasing }) => !releasing).map(({ actor }) => keyOf(present(actor)));
+  ledger.needActors(keys);
+  for (const assignment of assignments) {
+    noteEndedRun(ledger, assignment);
+    if (assignment.booking?.releasing) release(ledger, assignment);
+  }
+  for (const key of keys) endRun(ledger, present(ledger.get("actors", key)), "confirmed", cause);
+}
+
+/** Crashes the actors that are paused on a worker that is going, since their latest state goes with it. */
+export function endPauses(ledger: Ledger, worker: string, cause: Cause): void {
+  const keys = ledger.fleet.inScope("holdings", worker).map(({ actor }) => keyOf(present(actor)));
+  ledger.needActors(keys);
+  for (const key of keys) {
+    const actor = withStatus(dropLocalSnapshot(ledger, present(ledger.get("actors", key))), {
+      assignedNode: "",
+    });
+    if (stateOf(actor) === ActorState.CRASHED) save(ledger, "actors", actor);
+    else endRun(ledger, actor, "confirmed", cause);
+  }
+}

@@ -1,0 +1,124 @@
+import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import { type Assignment, type Holding, Verb } from "../../../gen/berth/store/v1/store_pb.js";
+import { SandboxGoal } from "../../../gen/berth/v1/agent_pb.js";
+import { announce, isWaiting, notReady, stateOf, transition, withStatus, wrongState } from "./status.js";
+import { assignmentOf, setGoal, workerNamed } from "../workers/assignments.js";
+import { finishDelete, finishRevert, rest } from "./endings.js";
+import type { Ledger } from "../ledger.js";
+import { beginOperation, inFlight, isSettled, joins, operationOf, STATE_DURING } from "./operations.js";
+import { place, plan } from "./placement.js";
+import { Refusal } from "../../model/refusal.js";
+import { holdingOf, localSnapshot, noteStore, setUpload, snapshotRef } from "../snapshots/snapshots.js";
+import { present } from "../tables.js";
+import { templateOf } from "../templates/templates.js";
+import { isConnected } from "../workers/status.js";
+
+// What each lifecycle call does. On a worker with an agent it only begins: the agent's report, or the
+// deadline, ends it.
+
+export function resumeActor(ledger: Ledger, actor: Actor, allowColdStart = false, preferred?: string): Actor {
+  const obstacle = obstacleToResume(ledger, actor);
+  if (obstacle) throw obstacle;
+  if (stateOf(actor) !== ActorState.SUSPENDED) return actor;
+
+  const { demand, target } = plan(ledger, actor, allowColdStart, (each) => ledger.choose(each, preferred));
+  if (target instanceof Refusal) throw target;
+  const placed = place(ledger, actor, target, demand);
+  if (!isSettled(placed)) beginOperation(ledger, placed, Verb.RESUME, allowColdStart);
+  return placed;
+}
+
+/** What refuses a resume before any worker is considered. */
+export function obstacleToResume(ledger: Ledger, actor: Actor): Refusal | undefined {
+  const operation = operationOf(ledger, actor);
+  if (operation && operation.verb !== Verb.RESUME && operation.verb !== Verb.RESIZE)
+    return inFlight(actor, operation);
+  return stateOf(actor) === ActorState.CRASHED ? wrongState(actor, "be resumed") : undefined;
+}
+
+export function suspendActor(ledger: Ledger, actor: Actor, verb: Verb.SUSPEND | Verb.PAUSE): Actor {
+  if (joins(ledger, actor, verb)) return actor;
+  if (stateOf(actor) === ActorState.SUSPENDED) {
+    const holding = verb === Verb.SUSPEND ? holdingOf(ledger, actor) : undefined;
+    if (holding) return beginUpload(ledger, actor, holding);
+    return isWaiting(actor) ? rest(ledger, actor, "confirmed") : actor;
+  }
+  if (stateOf(actor) !== ActorState.RUNNING)
+    throw wrongState(actor, `be ${verb === Verb.PAUSE ? "paused" : "suspended"}`);
+
+  const assignment = agentsAssignment(ledger, actor);
+  if (!assignment) {
+    announce(ledger, "actor suspended", actor);
+    return rest(ledger, actor, "confirmed");
+  }
+  const generation = present(actor.status).lastAssignedGeneration + 1;
+  const fidelity = present(templateOf(ledger, actor).snapshotConfig).preferredFidelity;
+  setGoal(
+    ledger,
+    assignment,
+    SandboxGoal.SAVED,
+    snapshotRef(ledger.newUid(), generation, verb === Verb.PAUSE, fidelity),
+  );
+  beginOperation(ledger, actor, verb);
+  const noted = verb === Verb.PAUSE ? actor : noteStore(ledger, actor, assignment.worker);
+  const saving = withStatus(noted, { lastAssignedGeneration: generation });
+  return transition(
+    ledger,
+    saving,
+    ActorState.SUSPENDING,
+    notReady("Saving", `worker ${assignment.worker} is to save it`),
+  );
+}
+
+export function revertActor(ledger: Ledger, actor: Actor): Actor {
+  if (joins(ledger, actor, Verb.REVERT)) return actor;
+  if (stateOf(actor) === ActorState.SUSPENDED && !localSnapshot(actor))
+    throw wrongState(actor, "be reverted");
+  const assignment = agentsAssignment(ledger, actor);
+  return assignment
+    ? beginStop(ledger, actor, assignment, Verb.REVERT)
+    : finishRevert(ledger, actor, "confirmed");
+}
+
+export function deleteActor(ledger: Ledger, actor: Actor, anyState: boolean): Actor {
+  if (stateOf(actor) === ActorState.DELETING) return actor;
+  if (!anyState && !joins(ledger, actor, Verb.DELETE) && stateOf(actor) === ActorState.RUNNING) {
+    throw wrongState(actor, "be deleted without any_state");
+  }
+  const assignment = agentsAssignment(ledger, actor);
+  if (!assignment) return finishDelete(ledger, actor, "confirmed");
+  if (!isConnected(workerNamed(ledger, assignment.worker))) return finishDelete(ledger, actor, "unconfirmed");
+  return beginStop(ledger, actor, assignment, Verb.DELETE);
+}
+
+/** The actor's assignment, if it is one that an agent acts on. */
+function agentsAssignment(ledger: Ledger, actor: Actor): Assignment | undefined {
+  const assignment = assignmentOf(ledger, actor);
+  return assignment && workerNamed(ledger, assignment.worker).status?.agent ? assignment : undefined;
+}
+
+function beginStop(
+  ledger: Ledger,
+  actor: Actor,
+  assignment: Assignment,
+  verb: Verb.REVERT | Verb.DELETE,
+): Actor {
+  setGoal(ledger, assignment, SandboxGoal.STOPPED);
+  beginOperation(ledger, actor, verb);
+  const stopping = notReady("Stopping", `worker ${assignment.worker} is to stop it`);
+  return transition(ledger, actor, STATE_DURING[verb], stopping);
+}
+
+function beginUpload(ledger: Ledger, actor: Actor, holding: Holding): Actor {
+  if (!isConnected(workerNamed(ledger, holding.worker))) {
+    throw new Refusal(
+      "WORKER_DISCONNECTED",
+      `the actor is paused on worker ${holding.worker}, whose agent is disconnected; retry when it is back, or revert the actor`,
+    );
+  }
+  setUpload(ledger, holding, ledger.newUid());
+  beginOperation(ledger, actor, Verb.SUSPEND);
+  const message = `worker ${holding.worker} is to make its snapshot durable`;
+  const noted = noteStore(ledger, actor, holding.worker);
+  return transition(ledger, noted, ActorState.SUSPENDING, notReady("Uploading", message));
+}

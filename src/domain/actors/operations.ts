@@ -1,0 +1,109 @@
+import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import { type Operation, Verb } from "../../../gen/berth/store/v1/store_pb.js";
+import { stateOf, transition } from "./status.js";
+import type { Cause, Observation } from "../../model/conditions.js";
+import type { Ledger } from "../ledger.js";
+import { Refusal } from "../../model/refusal.js";
+import { metadataOf, refTo } from "../objects.js";
+import { keyOf, pathOf } from "../tables.js";
+import { templateOf } from "../templates/templates.js";
+
+/** A stop or a resize saves nothing, so it gets less time, and a forced delete ends within a client's usual deadline. */
+const STOP_MS_MAX = 20_000;
+
+/** How much longer than its allowance an operation may last while its agent keeps reporting progress. */
+export const EXTENSION_MS_MAX = 60 * 60_000;
+
+const SETTLED = new Set([ActorState.RUNNING, ActorState.SUSPENDED, ActorState.CRASHED]);
+
+/** The state that an actor is in while each verb is in flight. */
+export const STATE_DURING: Readonly<Record<Verb, ActorState>> = {
+  [Verb.UNSPECIFIED]: ActorState.UNSPECIFIED,
+  [Verb.RESUME]: ActorState.RESUMING,
+  [Verb.SUSPEND]: ActorState.SUSPENDING,
+  [Verb.PAUSE]: ActorState.SUSPENDING,
+  [Verb.REVERT]: ActorState.REVERTING,
+  [Verb.DELETE]: ActorState.DELETING,
+  [Verb.RESIZE]: ActorState.RUNNING,
+};
+
+export function isSettled(actor: Actor): boolean {
+  return SETTLED.has(stateOf(actor));
+}
+
+export function operationOf(ledger: Ledger, actor: Actor): Operation | undefined {
+  return ledger.get("operations", keyOf(metadataOf(actor)));
+}
+
+/** Whether this verb is in flight already. Another verb in flight is a refusal. */
+export function joins(ledger: Ledger, actor: Actor, verb: Verb): boolean {
+  const operation = operationOf(ledger, actor);
+  if (!operation || operation.verb === verb) return operation !== undefined;
+  throw inFlight(actor, operation);
+}
+
+export function inFlight(actor: Actor, { verb }: Operation): Refusal {
+  return new Refusal(
+    "OPERATION_IN_FLIGHT",
+    `actor ${pathOf(metadataOf(actor))} is in the middle of a ${verbName(verb)}; retry when that has ended`,
+    { metadata: { state: ActorState[stateOf(actor)] } },
+  );
+}
+
+/** Stores the deadline of a state in between, so that it settles whoever is or is not waiting. */
+export function beginOperation(ledger: Ledger, actor: Actor, verb: Verb, allowColdStart = false): void {
+  const dueMs = ledger.clock.nowMs + allowanceMs(ledger, actor, verb);
+  ledger.put("operations", {
+    $typeName: "berth.store.v1.Operation",
+    actor: refTo(actor),
+    verb,
+    dueMs,
+    allowColdStart,
+    extendedMs: 0,
+  });
+}
+
+/** Gives an operation that has moved more bytes its whole allowance again. */
+export function extendOperation(ledger: Ledger, actor: Actor): void {
+  const operation = operationOf(ledger, actor);
+  if (!operation || ![Verb.RESUME, Verb.SUSPEND, Verb.PAUSE].includes(operation.verb)) return;
+  const { verb, dueMs, extendedMs } = operation;
+  const gainMs = Math.min(
+    ledger.clock.nowMs + allowanceMs(ledger, actor, verb) - dueMs,
+    EXTENSION_MS_MAX - extendedMs,
+  );
+  if (gainMs > 0)
+    ledger.put("operations", { ...operation, dueMs: dueMs + gainMs, extendedMs: extendedMs + gainMs });
+}
+
+export function endOperation(ledger: Ledger, actor: Actor): void {
+  const operation = operationOf(ledger, actor);
+  if (operation) ledger.remove("operations", operation);
+}
+
+/** A transition to RUNNING, SUSPENDED or CRASHED. */
+export function settle(
+  ledger: Ledger,
+  actor: Actor,
+  state: ActorState,
+  ready: Observation,
+  failure?: Cause,
+): Actor {
+  endOperation(ledger, actor);
+  return transition(ledger, actor, state, ready, failure);
+}
+
+export function allowanceMs(ledger: Ledger, actor: Actor, verb: Verb): number {
+  const { operationTimeoutMs } = ledger.settings;
+  if (verb === Verb.REVERT || verb === Verb.DELETE || verb === Verb.RESIZE)
+    return Math.min(operationTimeoutMs, STOP_MS_MAX);
+  if (verb !== Verb.RESUME) return operationTimeoutMs;
+  const probeSeconds = templateOf(ledger, actor).containers.map(
+    ({ wakeupProbe }) => wakeupProbe?.timeoutSeconds ?? 0,
+  );
+  return operationTimeoutMs + 1000 * Math.max(0, ...probeSeconds);
+}
+
+export function verbName(verb: Verb): string {
+  return Verb[verb].toLowerCase();
+}

@@ -1,0 +1,108 @@
+import { type Actor, ActorState, type Snapshot } from "../../../gen/ateapi/actor_pb.js";
+import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
+import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
+import type { Worker } from "../../../gen/ateapi/worker_pb.js";
+import type { Demand } from "../../scheduler/rules.js";
+import { noPlacement } from "../../scheduler/explanation.js";
+import { announce, NO_AGENT, notReady, resourcesOf, transition, withStatus } from "./status.js";
+import { book } from "../workers/assignments.js";
+import type { Ledger } from "../ledger.js";
+import { Refusal } from "../../model/refusal.js";
+import { metadataOf } from "../objects.js";
+import { templateClass } from "../../model/sandbox-class.js";
+import { actorSize } from "../../model/size.js";
+import { latestSnapshot, snapshotRef } from "../snapshots/snapshots.js";
+import { pathOf, present } from "../tables.js";
+import { templateOf } from "../templates/templates.js";
+
+/** Where an actor can go, or why nowhere, and the demand that this answers. */
+export interface Plan {
+  readonly demand: Demand;
+  readonly target: Worker | Refusal;
+}
+
+/** What placement asks of a snapshot. */
+export type Saved = Pick<
+  Snapshot,
+  "store" | "locality" | "fidelity" | "actorTemplateUid" | "sandboxRuntime" | "features"
+>;
+
+/** Decides a placement without making it. `choose` is the scheduler, which a resume also times. */
+export function plan(
+  ledger: Ledger,
+  actor: Actor,
+  allowColdStart: boolean,
+  choose: (demand: Demand) => Worker | undefined,
+  snapshot: Saved | undefined = latestSnapshot(actor),
+): Plan {
+  const template = templateOf(ledger, actor);
+  let demand = demandOf(ledger, actor, snapshot);
+  if (allowColdStart && demand.memoryOf && !ledger.fleet.choose(demand))
+    demand = { ...demand, memoryOf: undefined };
+
+  const worker = choose(demand);
+  if (!worker) return { demand, target: noPlacement(demand, ledger.fleet.tally(demand)) };
+  if (!worker.status?.agent || template.containers.length > 0) return { demand, target: worker };
+  demand = { ...demand, placementOnly: true };
+  return { demand, target: ledger.fleet.choose(demand) ?? nothingToStart(template) };
+}
+
+/** Books an actor on a worker. With no agent there to wait for, it is RUNNING at once. */
+export function place(ledger: Ledger, actor: Actor, worker: Worker, demand: Demand): Actor {
+  const snapshot = latestSnapshot(actor);
+  const cold = snapshot?.fidelity === SnapshotFidelity.MEMORY && !demand.memoryOf;
+  const restore =
+    snapshot &&
+    snapshotRef(
+      snapshot.uuid,
+      snapshot.generation,
+      snapshot.locality !== "",
+      cold ? SnapshotFidelity.VOLUMES : snapshot.fidelity,
+    );
+  const workerAssignment = book(ledger, actor, worker, resourcesOf(ledger, actor), restore);
+  const placed = withStatus(actor, {
+    workerAssignment,
+    assignedNode: worker.nodeName,
+    appliedResources: actor.status?.desiredResources,
+  });
+  if (worker.status?.agent) {
+    const message = `placed on worker ${metadataOf(worker).name}${cold ? ", without the snapshot's memory" : ""}`;
+    return transition(ledger, placed, ActorState.RESUMING, notReady("Starting", message));
+  }
+  announce(ledger, "actor resumed", placed);
+  return transition(ledger, placed, ActorState.RUNNING, NO_AGENT);
+}
+
+/** The least that `plan` will settle for: it finds a worker exactly if one meets this. */
+export function loosestDemand(ledger: Ledger, actor: Actor, allowColdStart: boolean): Demand {
+  const demand = demandOf(ledger, actor, latestSnapshot(actor));
+  const placementOnly = templateOf(ledger, actor).containers.length === 0 || undefined;
+  return { ...demand, memoryOf: allowColdStart ? undefined : demand.memoryOf, placementOnly };
+}
+
+function demandOf(ledger: Ledger, actor: Actor, snapshot: Saved | undefined): Demand {
+  const template = templateOf(ledger, actor);
+  // Memory from another template would bring the old program back, so a change of template starts cold.
+  const warm =
+    snapshot?.fidelity === SnapshotFidelity.MEMORY && snapshot.actorTemplateUid === metadataOf(template).uid;
+  return {
+    sandboxClass: templateClass(template),
+    labels: [
+      ...Object.entries(template.workerSelector?.matchLabels ?? {}),
+      ...Object.entries(actor.workerSelector?.matchLabels ?? {}),
+    ],
+    tolerations: template.tolerations,
+    size: actorSize(resourcesOf(ledger, actor)),
+    holder: snapshot?.locality || undefined,
+    store: snapshot?.store || undefined,
+    memoryOf: warm ? present(snapshot.sandboxRuntime) : undefined,
+    features: snapshot?.features,
+  };
+}
+
+function nothingToStart(template: ActorTemplate): Refusal {
+  return new Refusal(
+    "TEMPLATE_HAS_NO_CONTAINER",
+    `template ${pathOf(metadataOf(template))} has no container, and every worker that fits has an agent, which needs one to start; use a template with a container`,
+  );
+}

@@ -1,0 +1,126 @@
+import { type Actor, ActorState, type ActorStatus, SalvageState } from "../../../gen/ateapi/actor_pb.js";
+import { ConditionStatus, type Resources } from "../../../gen/ateapi/common_pb.js";
+import type { Crash } from "../../../gen/berth/store/v1/store_pb.js";
+import { hostOf } from "../workers/assignments.js";
+import {
+  type Cause,
+  conditionOf,
+  falseBecause,
+  type Observation,
+  trueBecause,
+  withCondition,
+  without,
+} from "../../model/conditions.js";
+import type { Ledger, LedgerEvent } from "../ledger.js";
+import { trackMember } from "../warm-pools/membership.js";
+import { Refusal } from "../../model/refusal.js";
+import { metadataOf, refTo, save } from "../objects.js";
+import { templateClass } from "../../model/sandbox-class.js";
+import { actorSize, sameSize } from "../../model/size.js";
+import { keyOf, pathOf, present } from "../tables.js";
+import { templateOf } from "../templates/templates.js";
+
+export const READY = trueBecause("Ready", { reason: "Ready", message: "" });
+export const NO_AGENT: Observation = {
+  type: "Ready",
+  status: ConditionStatus.UNKNOWN,
+  reason: "NoAgent",
+  message: "placed, not started: the worker has no agent",
+};
+
+export function notReady(reason: string, message = ""): Observation {
+  return falseBecause("Ready", { reason, message });
+}
+
+export function stateOf(actor: Actor): ActorState {
+  return present(actor.status).state;
+}
+
+/** Changes the status of an actor that is yet to be saved. */
+export function withStatus(actor: Actor, changes: Partial<ActorStatus>): Actor {
+  return { ...actor, status: { ...present(actor.status), ...changes } };
+}
+
+/** The `Ready` reason of an actor that is queued for room. */
+export const WAITING = "Waiting";
+
+export function isWaiting(actor: Actor): boolean {
+  return stateOf(actor) === ActorState.SUSPENDED && conditionOf(actor, "Ready")?.reason === WAITING;
+}
+
+/** The state, with the waits that the API's states do not show. */
+export function phaseOf(actor: Actor): ActorState | "waiting" | "resizing" | "salvaging" {
+  if (actor.status?.crash?.salvage?.state === SalvageState.PENDING) return "salvaging";
+  if (isWaiting(actor)) return "waiting";
+  return conditionOf(actor, "Resizing") ? "resizing" : stateOf(actor);
+}
+
+/** What the actor books: the size that a resize gave it, or else its template's. */
+export function resourcesOf(ledger: Ledger, actor: Actor): Resources | undefined {
+  return actor.status?.desiredResources ?? templateOf(ledger, actor).resources;
+}
+
+/** An actor without the resize that it has in flight. If it had its template's size, it follows that again. */
+export function withoutResize(ledger: Ledger, actor: Actor): Actor {
+  const applied = actor.status?.appliedResources;
+  const own = sameSize(actorSize(applied), actorSize(templateOf(ledger, actor).resources))
+    ? undefined
+    : applied;
+  return withStatus(actor, { desiredResources: own, appliedResources: own });
+}
+
+/**
+ * Saves an actor in a new state, which ends any wait for room. `failure` says why this is not the state
+ * that was asked for.
+ */
+export function transition(
+  ledger: Ledger,
+  actor: Actor,
+  state: ActorState,
+  ready: Observation,
+  failure?: Cause,
+): Actor {
+  const seen = withCondition(
+    without(present(actor.status).conditions, "OperationFailed", "Resizing"),
+    ready,
+    ledger.time,
+  );
+  const conditions = failure
+    ? withCondition(seen, trueBecause("OperationFailed", failure), ledger.time)
+    : seen;
+  const saved = save(ledger, "actors", withStatus(actor, { state, conditions }));
+  if (state === ActorState.CRASHED) ledger.put("crashes", crashOf(actor));
+  else if (stateOf(actor) === ActorState.CRASHED) ledger.remove("crashes", crashOf(actor));
+  leaveQueue(ledger, saved);
+  trackMember(ledger, saved);
+  return saved;
+}
+
+export function crashOf(actor: Actor): Crash {
+  return { $typeName: "berth.store.v1.Crash", actor: refTo(actor) };
+}
+
+export function leaveQueue(ledger: Ledger, actor: Actor): void {
+  const waiter = ledger.get("waiters", keyOf(metadataOf(actor)));
+  if (waiter) ledger.remove("waiters", waiter);
+}
+
+const WAYS_ON: Partial<Record<ActorState, string>> = {
+  [ActorState.RUNNING]: "suspend it first",
+  [ActorState.CRASHED]: "recover or revert it first, or delete it",
+  [ActorState.SUSPENDED]: "it is at its last durable state already",
+};
+
+export function wrongState(actor: Actor, attempt: string): Refusal {
+  const state = stateOf(actor);
+  return new Refusal(
+    "WRONG_ACTOR_STATE",
+    `actor ${pathOf(metadataOf(actor))} is ${ActorState[state]} and cannot ${attempt}; ${WAYS_ON[state] ?? "wait until it settles"}`,
+    { metadata: { state: ActorState[state] } },
+  );
+}
+
+export function announce(ledger: Ledger, kind: LedgerEvent["kind"], actor: Actor, detail?: string): void {
+  const sandboxClass = templateClass(templateOf(ledger, actor));
+  ledger.announce({ kind, actor: pathOf(metadataOf(actor)), worker: hostOf(actor), sandboxClass, detail });
+}

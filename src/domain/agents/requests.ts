@@ -1,0 +1,84 @@
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import { QuestionSchema } from "../../../gen/berth/store/v1/store_pb.js";
+import type { OutputReport, SnapshotSearchReport } from "../../../gen/berth/v1/agent_pb.js";
+import { stateOf } from "../actors/status.js";
+import { attachedWorker, type SessionRef } from "./attachment.js";
+import { assignmentKeyOf, workerNamed } from "../workers/assignments.js";
+import type { Ledger } from "../ledger.js";
+import { Refusal } from "../../model/refusal.js";
+import { metadataOf } from "../objects.js";
+import { type Key, pathOf } from "../tables.js";
+import { isConnected } from "../workers/status.js";
+
+// A question for an agent goes through the store, because its stream may be on any replica. The answer comes
+// back as the last value of the row, in the change that deletes it.
+
+export const ANSWER_MS_MAX = 10_000;
+const QUESTIONS_PER_WORKER_MAX = 64;
+
+export function askForOutput(ledger: Ledger, actor: Actor, id: string, maxBytes: number): void {
+  const path = pathOf(metadataOf(actor));
+  const placed = assignmentKeyOf(actor);
+  if (!placed) {
+    const state = ActorState[stateOf(actor)];
+    throw new Refusal(
+      "WRONG_ACTOR_STATE",
+      `actor ${path} is ${state}, and output is kept only while it runs; resume it first`,
+      { metadata: { state } },
+    );
+  }
+  const { scope: worker, name: sandboxId } = placed;
+  const host = workerNamed(ledger, worker);
+  if (!isConnected(host)) {
+    const why = host.status?.agent
+      ? "whose agent is disconnected; retry when it is back"
+      : "which has no agent; ask whoever started it";
+    throw new Refusal("WORKER_DISCONNECTED", `actor ${path} is on worker ${worker}, ${why}`);
+  }
+  ask(ledger, worker, ANSWER_MS_MAX, { request: { id, sandboxId, maxBytes } });
+}
+
+/** The agent reads every snapshot through, so it gets as long as for a save. */
+export function askForSnapshots(ledger: Ledger, worker: string, actor: Actor, id: string): void {
+  ask(ledger, worker, ledger.settings.operationTimeoutMs, {
+    search: { id, actorUid: metadataOf(actor).uid },
+  });
+}
+
+function ask(
+  ledger: Ledger,
+  worker: string,
+  allowanceMs: number,
+  { request, search }: MessageInitShape<typeof QuestionSchema>,
+): void {
+  if (ledger.fleet.count("questions", worker) >= QUESTIONS_PER_WORKER_MAX) {
+    throw new Refusal(
+      "OVERLOADED",
+      `the agent of worker ${worker} has ${QUESTIONS_PER_WORKER_MAX} questions open; retry with backoff`,
+    );
+  }
+  const dueMs = ledger.clock.nowMs + allowanceMs;
+  ledger.put("questions", create(QuestionSchema, { worker, dueMs, request, search }));
+}
+
+export function reportOutput(ledger: Ledger, session: SessionRef, report: OutputReport): void {
+  attachedWorker(ledger, session);
+  const question = ledger.get("questions", { scope: session.worker, name: report.id });
+  if (!question?.request) return;
+  ledger.remove("questions", {
+    ...question,
+    answer: { ...report, output: report.output.slice(-question.request.maxBytes) },
+  });
+}
+
+export function reportSearch(ledger: Ledger, session: SessionRef, found: SnapshotSearchReport): void {
+  attachedWorker(ledger, session);
+  const question = ledger.get("questions", { scope: session.worker, name: found.id });
+  if (question?.search) ledger.remove("questions", { ...question, found });
+}
+
+export function dropQuestion(ledger: Ledger, key: Key): void {
+  const question = ledger.get("questions", key);
+  if (question) ledger.remove("questions", question);
+}

@@ -1,0 +1,141 @@
+import { create } from "@bufbuild/protobuf";
+import {
+  type Actor,
+  ActorCrashSchema,
+  type Salvage,
+  SalvageSchema,
+  SalvageState,
+} from "../../../gen/ateapi/actor_pb.js";
+import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
+import {
+  type Assignment,
+  CrashOutputSchema,
+  type EndedRun,
+  EndedRunSchema,
+} from "../../../gen/berth/store/v1/store_pb.js";
+import type { SandboxReport } from "../../../gen/berth/v1/agent_pb.js";
+import { announce, withStatus } from "../actors/status.js";
+import { hostOf, workerNamed } from "../workers/assignments.js";
+import { hasFeatures, SALVAGE } from "../../model/features.js";
+import type { Ledger } from "../ledger.js";
+import { memberFor } from "../warm-pools/membership.js";
+import { metadataOf, refTo, save } from "../objects.js";
+import { describeSnapshot, inStore, noteStore, snapshotRef, sweepDeleted } from "../snapshots/snapshots.js";
+import { keyOf, present, unscoped } from "../tables.js";
+
+// What stays with a crash: where it happened, the end of the output, and the salvage of the run's volumes.
+
+export const OUTPUT_BYTES_MAX = 64 * 1024;
+
+/** For an actor that is still on its worker. Nobody's work is in a pool's member, so that gets no salvage. */
+export function withCrash(ledger: Ledger, actor: Actor, message: string): Actor {
+  const [worker, sandboxId = ""] = [hostOf(actor), actor.status?.workerAssignment?.sandboxId];
+  const crash = create(ActorCrashSchema, { message, crashTime: ledger.time, worker, sandboxId });
+  if (!worker || memberFor(actor) || !hasFeatures(workerNamed(ledger, worker), [SALVAGE]))
+    return withStatus(actor, { crash });
+  const generation = present(actor.status).lastAssignedGeneration + 1;
+  const snapshot = describeSnapshot(
+    ledger,
+    actor,
+    snapshotRef(sandboxId, generation, false, SnapshotFidelity.VOLUMES),
+  );
+  const noted = withStatus(noteStore(ledger, actor, worker), {
+    lastAssignedGeneration: generation,
+    crash: { ...crash, salvage: create(SalvageSchema, { snapshot }) },
+  });
+  return askForSalvage(ledger, noted);
+}
+
+/** Returns the actor, and leaves saving it to the caller. */
+export function askForSalvage(ledger: Ledger, actor: Actor): Actor {
+  const { uuid, generation, fidelity } = present(actor.status?.crash?.salvage?.snapshot);
+  ledger.put("ended_runs", { ...crashedRun(actor), salvage: snapshotRef(uuid, generation, false, fidelity) });
+  return withSalvage(actor, { state: SalvageState.PENDING, message: "" });
+}
+
+/** For an assignment that ends unconfirmed: an agent removes a run's files only when told that nobody wants them. */
+export function noteEndedRun(ledger: Ledger, { worker, booking }: Assignment): void {
+  const { sandboxId, actor, actorUid } = present(booking);
+  if (ledger.get("ended_runs", { scope: worker, name: sandboxId })) return;
+  if (hasFeatures(workerNamed(ledger, worker), [SALVAGE]))
+    ledger.put("ended_runs", create(EndedRunSchema, { worker, sandboxId, actor, actorUid }));
+}
+
+/** The agent has saved or removed a run's files, or has failed to save them and leaves them where they are. */
+export function finishEndedRun(ledger: Ledger, run: EndedRun, report: SandboxReport, failure: string): void {
+  ledger.remove("ended_runs", run);
+  if (!run.salvage && !report.snapshotUri) return;
+  const actor = ledger.get("actors", keyOf(present(run.actor)));
+  // The actor was deleted, and its snapshots swept, while this one was being written.
+  if (!actor || metadataOf(actor).uid !== run.actorUid) return sweepDeleted(ledger, run.actorUid, run.worker);
+  if (!run.salvage) return;
+
+  const heard = withOutput(ledger, actor, report.output);
+  if (report.snapshotUri) {
+    announce(ledger, "actor salvaged", actor);
+    const snapshot = inStore(
+      ledger,
+      present(actor.status?.crash?.salvage?.snapshot),
+      run.worker,
+      report.snapshotUri,
+    );
+    save(ledger, "actors", withSalvage(heard, { state: SalvageState.SAVED, snapshot }));
+  } else if (failure) {
+    announce(ledger, "salvage failed", actor);
+    save(ledger, "actors", withSalvage(heard, { state: SalvageState.FAILED, message: failure }));
+  } else {
+    const message = `worker ${run.worker} has no volumes that this run could have written to`;
+    save(ledger, "actors", withSalvage(heard, { state: SalvageState.NONE, message }));
+  }
+}
+
+/** For a worker that is being deleted. */
+export function dropEndedRuns(ledger: Ledger, worker: string): void {
+  const runs = ledger.fleet.inScope("ended_runs", worker);
+  const keys = runs.filter(({ salvage }) => salvage).map(({ actor }) => keyOf(present(actor)));
+  ledger.needActors(keys);
+  for (const run of runs) ledger.remove("ended_runs", run);
+  const message = `worker ${worker} was deleted before it had saved the files, which may still be in its data directory`;
+  for (const key of keys)
+    save(
+      ledger,
+      "actors",
+      withSalvage(present(ledger.get("actors", key)), { state: SalvageState.NONE, message }),
+    );
+}
+
+/** Keeps the end of a crashed actor's output. Returns the actor, and leaves saving it to the caller. */
+export function withOutput(ledger: Ledger, actor: Actor, written: Uint8Array): Actor {
+  const crash = actor.status?.crash;
+  if (!crash || crash.outputBytes > 0 || written.length === 0 || memberFor(actor)) return actor;
+  const output = written.slice(-OUTPUT_BYTES_MAX);
+  ledger.put("crash_outputs", create(CrashOutputSchema, { actor: refTo(actor), output }));
+  return withStatus(actor, { crash: { ...crash, outputBytes: output.length } });
+}
+
+/** Gives up all that stays with an actor's crash, if it has one. Returns the actor, and leaves saving it to the caller. */
+export function forgetCrash(ledger: Ledger, actor: Actor): Actor {
+  const crash = actor.status?.crash;
+  if (!crash) return actor;
+  if (crash.outputBytes > 0)
+    ledger.remove("crash_outputs", create(CrashOutputSchema, { actor: refTo(actor) }));
+  if (hasFilesOnWorker(ledger, actor)) ledger.put("ended_runs", crashedRun(actor));
+  return withStatus(actor, { crash: undefined });
+}
+
+/** Whether the files of the crashed run are unsaved, on a worker that still exists. */
+export function hasFilesOnWorker(ledger: Ledger, actor: Actor): boolean {
+  const { worker = "", salvage } = actor.status?.crash ?? {};
+  const unsaved = salvage?.state === SalvageState.PENDING || salvage?.state === SalvageState.FAILED;
+  return unsaved && ledger.get("workers", unscoped(worker)) !== undefined;
+}
+
+function crashedRun(actor: Actor): EndedRun {
+  const { worker, sandboxId } = present(actor.status?.crash);
+  return create(EndedRunSchema, { worker, sandboxId, actor: refTo(actor), actorUid: metadataOf(actor).uid });
+}
+
+function withSalvage(actor: Actor, changes: Partial<Salvage>): Actor {
+  const crash = present(actor.status?.crash);
+  return withStatus(actor, { crash: { ...crash, salvage: { ...present(crash.salvage), ...changes } } });
+}

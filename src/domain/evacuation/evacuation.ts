@@ -1,0 +1,194 @@
+import { create, equals } from "@bufbuild/protobuf";
+import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import {
+  type Evacuation,
+  EvacuationSchema,
+  EvacuationState,
+  type Move,
+  MoveState,
+  type Worker,
+  WorkerState,
+} from "../../../gen/ateapi/worker_pb.js";
+import { TimerKind, Verb } from "../../../gen/berth/store/v1/store_pb.js";
+import { isWaiting, stateOf } from "../actors/status.js";
+import { hostOf, workerNamed } from "../workers/assignments.js";
+import { conditionOf } from "../../model/conditions.js";
+import { QUEUE_SECONDS_MAX } from "../../model/duration.js";
+import { moveOf, planEvacuation, type Step } from "./plan.js";
+import type { Ledger } from "../ledger.js";
+import { suspendActor } from "../actors/lifecycle.js";
+import { resumeOrQueue } from "../queue/queue.js";
+import { metadataOf } from "../objects.js";
+import { keyOf, pathOf, present, type Ref, timerKey } from "../tables.js";
+import { announceWorker, cancelTimer, saveStatus, setTimer } from "../workers/status.js";
+import { setWorkerState } from "../workers/workers.js";
+
+/** Saving is heavy on a worker's disk, and each of these is an actor that is not serving. */
+const MOVES_AT_ONCE_MAX = 16;
+/** The worker's record is written whole at each of its changes, so it must stay small. */
+const NAMED_MAX = 50;
+const PLAN_MOVES_MAX = 5000;
+
+const UNDER_WAY = new Set([MoveState.SUSPENDING, MoveState.WAITING, MoveState.RESUMING]);
+
+export function beginEvacuation(
+  ledger: Ledger,
+  ref: Ref,
+  timeoutMs: number,
+  allowColdStart: boolean,
+): Worker {
+  const worker = setWorkerState(ledger, ref, WorkerState.DRAINING);
+  const before = worker.status?.evacuation;
+  const evacuation = create(EvacuationSchema, {
+    state: EvacuationState.RUNNING,
+    startTime: ledger.time,
+    allowColdStart,
+    ...(before?.state === EvacuationState.RUNNING && {
+      moved: before.moved,
+      movedWithLoss: before.movedWithLoss,
+      losses: before.losses,
+    }),
+    moves: before?.moves.filter(({ state }) => UNDER_WAY.has(state)),
+  });
+  const failed = before?.moves.filter(({ state }) => state === MoveState.FAILED) ?? [];
+  ledger.needActors(failed.map(({ actor }) => keyOf(present(actor))));
+  evacuation.moves.push(...failed.map((move) => retry(ledger, move, evacuation)));
+  setTimer(ledger, ref.name, TimerKind.EVACUATE, ledger.clock.nowMs + timeoutMs);
+  saveStatus(ledger, announceWorker(ledger, "worker updated", worker, "evacuating"), { evacuation });
+  tendEvacuation(ledger, ref.name);
+  return workerNamed(ledger, ref.name);
+}
+
+export function previewEvacuation(ledger: Ledger, ref: Ref, allowColdStart: boolean): Move[] {
+  const steps = ledger.rehearse((draft) =>
+    planEvacuation(draft, setWorkerState(draft, ref, WorkerState.DRAINING), { allowColdStart }),
+  );
+  return steps.slice(0, PLAN_MOVES_MAX).map(({ move }) => move);
+}
+
+/** Takes stock of the moves under way, and begins those that can begin. Each step that writes brings on the next. */
+export function tendEvacuation(ledger: Ledger, name: string): void {
+  const timer = ledger.get("timers", timerKey(name, TimerKind.EVACUATE));
+  if (!timer) return;
+  const overdue = timer.dueMs <= ledger.clock.nowMs;
+  const stock = takeStock(ledger, name);
+  const steps = planEvacuation(ledger, workerNamed(ledger, name), stock);
+
+  const busy = stock.moves.filter(
+    ({ state }) => state === MoveState.SUSPENDING || state === MoveState.RESUMING,
+  ).length;
+  const uploading = ledger.fleet.inScope("holdings", name).filter(({ local }) => local?.uploadId).length;
+  const starting = steps
+    .filter(({ action }) => action !== "leave")
+    .slice(0, overdue ? 0 : Math.max(0, MOVES_AT_ONCE_MAX - busy - uploading));
+  const moves = [...stock.moves, ...starting.flatMap((step) => carryOut(ledger, step, stock))];
+  const underWay = moves.filter(({ state }) => UNDER_WAY.has(state));
+  const staying = steps.filter((step) => !starting.includes(step) || step.action === "make durable");
+
+  // Past the deadline only what has a deadline of its own is waited for, so that the record ends true.
+  const going = overdue
+    ? busy + uploading > 0
+    : underWay.length > 0 || staying.some(({ hopeless }) => !hopeless);
+  const blocked = staying.flatMap(({ actor, move }) => {
+    if (move.state === MoveState.BLOCKED) return move;
+    return overdue ? moveOf(actor, MoveState.BLOCKED, "", "the time ran out before its turn") : [];
+  });
+  const named = [...moves, ...blocked.slice(0, NAMED_MAX)];
+  const ended = named.length === 0 ? EvacuationState.COMPLETE : EvacuationState.INCOMPLETE;
+  const remaining = underWay.length + staying.length;
+  record(ledger, name, { ...stock, state: going ? EvacuationState.RUNNING : ended, remaining, moves: named });
+}
+
+/** Resumes an actor that has just been saved, if an evacuation was what suspended it. */
+export function resumeEvacuee(ledger: Ledger, source: Worker, actor: Actor): void {
+  const evacuation = source.status?.evacuation;
+  const move = savingMove(evacuation, actor);
+  if (evacuation && move) resume(ledger, actor, move, evacuation);
+}
+
+/** For a caller who asks for the suspend that an evacuation has begun: the actor is then not to be resumed. */
+export function callOffMove(ledger: Ledger, actor: Actor): void {
+  const host = hostOf(actor);
+  if (host === undefined) return;
+  const source = workerNamed(ledger, host);
+  const evacuation = source.status?.evacuation;
+  const move = savingMove(evacuation, actor);
+  if (!evacuation || !move) return;
+  const moves = evacuation.moves.filter((each) => each !== move);
+  saveStatus(ledger, source, { evacuation: { ...evacuation, moves } });
+}
+
+function savingMove(evacuation: Evacuation | undefined, actor: Actor): Move | undefined {
+  const path = pathOf(metadataOf(actor));
+  return evacuation?.moves.find(
+    (each) => each.state === MoveState.SUSPENDING && pathOf(present(each.actor)) === path,
+  );
+}
+
+/** The evacuation with its moves as their actors now stand, less the blocked ones, which are worked out afresh. */
+function takeStock(ledger: Ledger, name: string): Evacuation {
+  const evacuation = present(workerNamed(ledger, name).status?.evacuation);
+  const open = evacuation.moves
+    .filter(({ state }) => UNDER_WAY.has(state))
+    .map((move) => ({ move, key: keyOf(present(move.actor)) }));
+  ledger.needActors(open.map(({ key }) => key));
+  const moves = evacuation.moves.filter(({ state }) => state === MoveState.FAILED);
+  const losses = [...evacuation.losses];
+  let { moved, movedWithLoss } = evacuation;
+  let failures = moves.length;
+  for (const { move, key } of open) {
+    const actor = ledger.get("actors", key);
+    const now = actor && progressOf(actor, move, name);
+    if (now?.state === MoveState.MOVED) {
+      moved++;
+      if (now.message && movedWithLoss++ < NAMED_MAX) losses.push(now);
+    } else if (now && (now.state !== MoveState.FAILED || failures++ < NAMED_MAX)) {
+      moves.push(now);
+    }
+  }
+  return { ...evacuation, moved, movedWithLoss, losses, moves };
+}
+
+/** Undefined if the actor has stayed, or if somebody else has taken it in hand. */
+function progressOf(actor: Actor, move: Move, source: string): Move | undefined {
+  const [state, host = ""] = [stateOf(actor), hostOf(actor)];
+  if (host === source) return state === ActorState.SUSPENDING ? move : undefined;
+  const loss = conditionOf(actor, "StateLost");
+  if (state === ActorState.RUNNING)
+    return moveOf(actor, MoveState.MOVED, host, loss && `${loss.reason}: ${loss.message}`);
+  if (state === ActorState.RESUMING) return moveOf(actor, MoveState.RESUMING, host);
+  if (isWaiting(actor)) return moveOf(actor, MoveState.WAITING, "", conditionOf(actor, "Ready")?.message);
+  const failure = conditionOf(actor, state === ActorState.CRASHED ? "Ready" : "OperationFailed");
+  return failure && moveOf(actor, MoveState.FAILED, "", `${failure.reason}: ${failure.message}`);
+}
+
+/** Reopens a failed move, so that its actor is looked at again. One that has crashed must be recovered by its owner. */
+function retry(ledger: Ledger, move: Move, evacuation: Evacuation): Move {
+  const actor = ledger.get("actors", keyOf(present(move.actor)));
+  if (actor && stateOf(actor) === ActorState.SUSPENDED && conditionOf(actor, "OperationFailed"))
+    resume(ledger, actor, move, evacuation);
+  return { ...move, state: MoveState.RESUMING };
+}
+
+function carryOut(ledger: Ledger, { actor, action, move }: Step, evacuation: Evacuation): Move[] {
+  const suspended = suspendActor(ledger, actor, Verb.SUSPEND);
+  if (action !== "move") return [];
+  if (stateOf(suspended) === ActorState.SUSPENDING) return [{ ...move, state: MoveState.SUSPENDING }];
+  // With no agent there is nothing to save, and the move is made in this commit.
+  return [moveOf(actor, MoveState.RESUMING, hostOf(resume(ledger, suspended, move, evacuation)) ?? "")];
+}
+
+/** On the planned worker if that still fits: the policy's choice might be the room that another move counts on. */
+function resume(ledger: Ledger, actor: Actor, move: Move, { allowColdStart }: Evacuation): Actor {
+  const ticket = { id: "evacuation", replica: "", dueMs: ledger.clock.nowMs + QUEUE_SECONDS_MAX * 1000 };
+  return resumeOrQueue(ledger, actor, allowColdStart, ticket, move.worker);
+}
+
+function record(ledger: Ledger, name: string, evacuation: Evacuation): void {
+  const worker = workerNamed(ledger, name);
+  if (equals(EvacuationSchema, present(worker.status?.evacuation), evacuation)) return;
+  saveStatus(ledger, worker, { evacuation });
+  if (evacuation.state === EvacuationState.RUNNING) return;
+  cancelTimer(ledger, name, TimerKind.EVACUATE);
+  announceWorker(ledger, "worker updated", worker, `evacuation ${EvacuationState[evacuation.state]}`);
+}

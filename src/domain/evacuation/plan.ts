@@ -1,0 +1,144 @@
+import { timestampMs } from "@bufbuild/protobuf/wkt";
+import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
+import { type Evacuation, type Move, MoveState, type Worker } from "../../../gen/ateapi/worker_pb.js";
+import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
+import { resourcesOf, stateOf } from "../actors/status.js";
+import { book, hostOf, workerNamed } from "../workers/assignments.js";
+import { conditionOf } from "../../model/conditions.js";
+import { snapshotFeaturesOf } from "../../model/features.js";
+import type { Ledger } from "../ledger.js";
+import { memberFor } from "../warm-pools/membership.js";
+import { operationOf, verbName } from "../actors/operations.js";
+import { plan, type Saved } from "../actors/placement.js";
+import { Refusal } from "../../model/refusal.js";
+import { metadataOf, refTo } from "../objects.js";
+import { latestSnapshot } from "../snapshots/snapshots.js";
+import { keyOf, pathOf, present } from "../tables.js";
+import { templateOf } from "../templates/templates.js";
+import { isConnected } from "../workers/status.js";
+
+/** What is to be done with one actor of a worker that is being evacuated. */
+export interface Step {
+  readonly actor: Actor;
+  readonly action: "move" | "make durable" | "leave";
+  /** Waiting would not help, so the evacuation need not wait for it. */
+  readonly hopeless?: boolean;
+  readonly move: Move;
+}
+
+type Terms = Pick<Evacuation, "allowColdStart" | "startTime">;
+
+/**
+ * Works out where each actor that is running or paused on a draining worker could go now, and changes nothing.
+ * Room is counted as taken by those before it, and by the actors that any evacuation is suspending.
+ */
+export function planEvacuation(ledger: Ledger, worker: Worker, terms: Terms): Step[] {
+  const { name } = metadataOf(worker);
+  const residents = [
+    ...ledger.fleet
+      .inScope("assignments", name)
+      .flatMap(({ booking }) => (booking?.releasing ? [] : present(booking?.actor))),
+    ...ledger.fleet.inScope("holdings", name).map(({ actor }) => present(actor)),
+  ];
+  const keys = new Map(residents.map((ref) => [pathOf(ref), keyOf(ref)]));
+  ledger.needActors([...keys.values()]);
+
+  return besideEvacuees(ledger, (draft, evacuees) => {
+    for (const path of evacuees) keys.delete(path);
+    return [...keys]
+      .sort(([a], [b]) => (a < b ? -1 : 1))
+      .map(([, key]) => stepFor(draft, worker, present(draft.get("actors", key)), terms));
+  });
+}
+
+/** Rehearses `ask` with room booked for the actors that any evacuation is suspending, and gives it their paths. */
+export function besideEvacuees<Result>(
+  ledger: Ledger,
+  ask: (draft: Ledger, evacuees: readonly string[]) => Result,
+): Result {
+  const suspending = ledger.fleet.inScope("timers", String(TimerKind.EVACUATE)).flatMap((timer) => {
+    const { moves, allowColdStart } = present(workerNamed(ledger, timer.worker).status?.evacuation);
+    return moves
+      .filter(({ state }) => state === MoveState.SUSPENDING)
+      .map(({ actor, worker: target }) => ({ ref: present(actor), target, allowColdStart }));
+  });
+  ledger.needActors(suspending.map(({ ref }) => keyOf(ref)));
+
+  return ledger.rehearse((draft) => {
+    const evacuees: string[] = [];
+    for (const { ref, target, allowColdStart } of suspending) {
+      const actor = draft.get("actors", keyOf(ref));
+      // The stored move may be out of date: an actor whose save has failed is a resident again.
+      if (!actor || stateOf(actor) !== ActorState.SUSPENDING || !hostOf(actor)) continue;
+      evacuees.push(pathOf(ref));
+      reserve(draft, actor, allowColdStart, target);
+    }
+    return ask(draft, evacuees);
+  });
+}
+
+export function moveOf(actor: Actor, state: MoveState, worker: string, message = ""): Move {
+  return { $typeName: "ateapi.Move", actor: refTo(actor), state, worker, message };
+}
+
+function stepFor(draft: Ledger, worker: Worker, actor: Actor, terms: Terms): Step {
+  const blocked = (message: string, hopeless = false): Step => ({
+    actor,
+    action: "leave",
+    hopeless,
+    move: moveOf(actor, MoveState.BLOCKED, "", message),
+  });
+  const planned = (action: Step["action"], target: string, message = ""): Step => ({
+    actor,
+    action,
+    move: moveOf(actor, MoveState.PLANNED, target, message),
+  });
+
+  if (memberFor(actor)) return planned("leave", "", "its warm pool replaces it");
+  const operation = operationOf(draft, actor);
+  if (operation) return blocked(`it is in the middle of a ${verbName(operation.verb)}`);
+  if (stateOf(actor) === ActorState.CRASHED)
+    return blocked("it is CRASHED, with a local snapshot here; revert it", true);
+  if (worker.status?.agent && !isConnected(worker)) return blocked("the worker's agent is disconnected");
+  const failure = conditionOf(actor, "OperationFailed");
+  if (failure && terms.startTime && timestampMs(present(failure.time)) >= timestampMs(terms.startTime)) {
+    return blocked(`${failure.reason}: ${failure.message}`, true);
+  }
+  if (stateOf(actor) === ActorState.SUSPENDED)
+    return planned("make durable", "", "it is paused, and its snapshot is made durable");
+  const target = reserve(draft, actor, terms.allowColdStart);
+  return target instanceof Refusal ? blocked(target.message) : planned("move", metadataOf(target).name);
+}
+
+/** Books the room that a running actor would take once it has been saved. */
+function reserve(draft: Ledger, actor: Actor, allowColdStart: boolean, preferred?: string): Worker | Refusal {
+  const { target } = plan(
+    draft,
+    actor,
+    allowColdStart,
+    (demand) => draft.fleet.choose(demand, preferred),
+    comingSnapshot(draft, actor),
+  );
+  if (!(target instanceof Refusal)) book(draft, actor, target, resourcesOf(draft, actor), undefined);
+  return target;
+}
+
+/** What a driver really takes is known from the actor's last snapshot. Without one, memory is assumed if it is asked for. */
+function comingSnapshot(ledger: Ledger, actor: Actor): Saved | undefined {
+  const source = workerNamed(ledger, present(hostOf(actor)));
+  const store = source.status?.agent?.snapshotStore;
+  if (store === undefined) return undefined;
+  const template = templateOf(ledger, actor);
+  return {
+    store,
+    locality: "",
+    fidelity:
+      latestSnapshot(actor)?.fidelity ??
+      template.snapshotConfig?.preferredFidelity ??
+      SnapshotFidelity.MEMORY,
+    actorTemplateUid: metadataOf(template).uid,
+    sandboxRuntime: actor.status?.workerAssignment?.sandboxRuntime,
+    features: snapshotFeaturesOf(source),
+  };
+}

@@ -1,0 +1,165 @@
+import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import type { Ticket, Waiter } from "../../../gen/berth/store/v1/store_pb.js";
+import { noPlacement } from "../../scheduler/explanation.js";
+import { type Lane, toStored } from "./waiter-index.js";
+import { notReady, transition, WAITING } from "../actors/status.js";
+import type { Cause } from "../../model/conditions.js";
+import { rest } from "../actors/endings.js";
+import type { Ledger } from "../ledger.js";
+import { resumeActor } from "../actors/lifecycle.js";
+import { loosestDemand } from "../actors/placement.js";
+import { Refusal } from "../../model/refusal.js";
+import { metadataOf, refTo } from "../objects.js";
+import { type Key, keyOf, present } from "../tables.js";
+
+// A waiter is served by the commit that makes room for it. So between commits no waiter fits anywhere, and a
+// call that finds room has passed nobody who could have used it.
+
+const WAITERS_MAX = 50_000;
+/** Every change of a worker is held against each waiting shape. */
+const SHAPES_WAITING_MAX = 1000;
+const TICKETS_PER_WAITER_MAX = 32;
+/** How many waiters one decision tells that their reason has changed. */
+const REASONS_REFRESHED_MAX = 500;
+
+export type NewTicket = Omit<Ticket, "$typeName">;
+
+/** Resumes an actor or, if no worker fits, queues it. A ticket with no replica is an evacuee's, and goes to the head. */
+export function resumeOrQueue(
+  ledger: Ledger,
+  actor: Actor,
+  allowColdStart: boolean,
+  ticket: NewTicket,
+  preferred?: string,
+): Actor {
+  const refusal = attemptResume(ledger, actor, allowColdStart, preferred);
+  if (!(refusal instanceof Refusal)) return refusal;
+  if (!lacksRoom(refusal)) throw refusal;
+
+  const before = waiterOf(ledger, actor);
+  const { line } = ledger.fleet;
+  const coldAllowed = allowColdStart || (before?.allowColdStart ?? false);
+  const tickets = [...(before?.tickets ?? []), { $typeName: "berth.store.v1.Ticket", ...ticket } as const];
+  // An evacuee was running a moment ago, so it is never turned away.
+  const evacuee = ticket.replica === "";
+  const full = before
+    ? tickets.length > TICKETS_PER_WAITER_MAX
+    : ledger.fleet.count("waiters") >= WAITERS_MAX ||
+      (line.shapes >= SHAPES_WAITING_MAX && !line.has(loosestDemand(ledger, actor, coldAllowed)));
+  if (full && !evacuee) {
+    throw new Refusal(
+      "QUEUE_FULL",
+      `the queue is full (${WAITERS_MAX} actors of ${SHAPES_WAITING_MAX} shapes, and ${TICKETS_PER_WAITER_MAX} calls for one actor), and ${refusal.message}`,
+    );
+  }
+  const place = before?.place ?? line.nextPlace(evacuee);
+  return wait(ledger, actor, { place, tickets, allowColdStart: coldAllowed }, refusal);
+}
+
+/** After a change to a waiting actor's selector or template. It keeps its place. */
+export function requeue(ledger: Ledger, actor: Actor): Actor {
+  const waiter = waiterOf(ledger, actor);
+  if (!waiter) return actor;
+  const outcome = attemptResume(ledger, actor, waiter.allowColdStart);
+  if (!(outcome instanceof Refusal)) return outcome;
+  return lacksRoom(outcome) ? wait(ledger, actor, waiter, outcome) : giveUp(ledger, actor, outcome);
+}
+
+/** Takes tickets back, and with the last of them the actor out of the queue. False if it held none of them. */
+export function withdraw(
+  ledger: Ledger,
+  key: Key,
+  ends: (ticket: Ticket) => boolean,
+  failure?: Cause,
+): boolean {
+  const waiter = ledger.get("waiters", key);
+  if (!waiter?.tickets.some(ends)) return false;
+  const tickets = waiter.tickets.filter((ticket) => !ends(ticket));
+  if (tickets.length > 0) ledger.put("waiters", { ...waiter, tickets });
+  else rest(ledger, present(ledger.get("actors", key)), "confirmed", failure);
+  return true;
+}
+
+export function withdrawReplica(ledger: Ledger, replica: string): void {
+  const ends = (ticket: Ticket): boolean => ticket.replica === replica;
+  const keys = ledger.fleet
+    .all("waiters")
+    .filter(({ tickets }) => tickets.some(ends))
+    .map(actorKey);
+  ledger.needActors(keys);
+  for (const key of keys) withdraw(ledger, key, ends);
+}
+
+/** Places the waiters that these workers, which have just changed, now have room for. */
+export function serveWaiters(ledger: Ledger, workers: readonly string[]): void {
+  for (;;) {
+    const candidates = workers.flatMap((name) => ledger.fleet.candidate(name) ?? []);
+    const lane = ledger.fleet.line.firstFitting(candidates);
+    if (!lane) return;
+    const key = actorKey(present(lane.waiters[0]));
+    const slots = candidates.reduce((sum, { free }) => sum + Math.max(0, free.slots), 0);
+    ledger.needActors([key], () => lane.waiters.slice(0, slots).map(actorKey));
+    const actor = present(ledger.get("actors", key));
+    // Either way it leaves the queue, so this loop ends.
+    const outcome = attemptResume(ledger, actor, present(lane.waiters[0]).allowColdStart);
+    if (outcome instanceof Refusal) giveUp(ledger, actor, outcome);
+  }
+}
+
+/** Brings a lane's reasons up to date, as when the first worker that matches it has come, and filled. */
+export function refreshReasons(ledger: Ledger, { demand, waiters }: Lane): void {
+  const refusal = noPlacement(demand, ledger.fleet.tally(demand));
+  const stale = waiters.filter(({ reason }) => reason !== refusal.reason).slice(0, REASONS_REFRESHED_MAX);
+  ledger.needActors(stale.map(actorKey));
+  for (const waiter of stale) wait(ledger, present(ledger.get("actors", actorKey(waiter))), waiter, refusal);
+}
+
+function waiterOf(ledger: Ledger, actor: Actor): Waiter | undefined {
+  return ledger.get("waiters", keyOf(metadataOf(actor)));
+}
+
+function wait(
+  ledger: Ledger,
+  actor: Actor,
+  terms: Pick<Waiter, "place" | "tickets" | "allowColdStart">,
+  why: Refusal,
+): Actor {
+  // Before the row is written, since every transition takes an actor out of the queue.
+  const waiting = transition(ledger, actor, ActorState.SUSPENDED, notReady(WAITING, why.message));
+  const demand = toStored(loosestDemand(ledger, actor, terms.allowColdStart));
+  ledger.put("waiters", {
+    ...terms,
+    $typeName: "berth.store.v1.Waiter",
+    actor: refTo(actor),
+    reason: why.reason,
+    demand,
+  });
+  return waiting;
+}
+
+/** A refused resume has written nothing. */
+function attemptResume(
+  ledger: Ledger,
+  actor: Actor,
+  allowColdStart: boolean,
+  preferred?: string,
+): Actor | Refusal {
+  try {
+    return resumeActor(ledger, actor, allowColdStart, preferred);
+  } catch (error) {
+    if (error instanceof Refusal) return error;
+    throw error;
+  }
+}
+
+function giveUp(ledger: Ledger, actor: Actor, { message }: Refusal): Actor {
+  return rest(ledger, actor, "confirmed", { reason: "Refused", message });
+}
+
+function lacksRoom({ reason }: Refusal): boolean {
+  return reason === "FLEET_FULL" || reason === "NO_MATCHING_WORKER";
+}
+
+function actorKey({ actor }: Waiter): Key {
+  return keyOf(present(actor));
+}

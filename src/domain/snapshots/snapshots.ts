@@ -1,0 +1,164 @@
+import { create } from "@bufbuild/protobuf";
+import {
+  type Actor,
+  type Snapshot,
+  SnapshotOwner,
+  SnapshotSchema,
+  SnapshotStorageSchema,
+  SnapshotStorageStatus,
+} from "../../../gen/ateapi/actor_pb.js";
+import type { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
+import { type Holding, HoldingSchema, LeftoverSchema } from "../../../gen/berth/store/v1/store_pb.js";
+import type { SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
+import { withStatus } from "../actors/status.js";
+import { hostOf, workerNamed } from "../workers/assignments.js";
+import { snapshotFeaturesOf } from "../../model/features.js";
+import type { Ledger } from "../ledger.js";
+import { metadataOf, refTo } from "../objects.js";
+import { present } from "../tables.js";
+import { templateOf } from "../templates/templates.js";
+
+// An actor has at most one durable snapshot and, while it is paused, one local snapshot after that.
+// The functions that return an actor leave saving it to their caller.
+
+/** Above every generation, so that a sweep keeps nothing. */
+const KEEP_NONE = 2 ** 31 - 1;
+
+export function latestSnapshot(actor: Actor): Snapshot | undefined {
+  return actor.status?.snapshots.at(-1);
+}
+
+export function localSnapshot(actor: Actor): Snapshot | undefined {
+  return actor.status?.snapshots.find(({ locality }) => locality !== "");
+}
+
+export function holdingOf(ledger: Ledger, actor: Actor): Holding | undefined {
+  const local = localSnapshot(actor);
+  return local && ledger.get("holdings", { scope: local.locality, name: local.uuid });
+}
+
+export function snapshotRef(
+  uuid: string,
+  generation: number,
+  local: boolean,
+  fidelity: SnapshotFidelity,
+): SnapshotRef {
+  return { $typeName: "berth.v1.SnapshotRef", uuid, generation, local, fidelity, actorTemplateUid: "" };
+}
+
+/** A snapshot that the actor's host writes, as the ledger has it until it is durable. */
+export function describeSnapshot(ledger: Ledger, actor: Actor, taken: SnapshotRef): Snapshot {
+  const worker = present(hostOf(actor));
+  return create(SnapshotSchema, {
+    uuid: taken.uuid,
+    generation: taken.generation,
+    owner: SnapshotOwner.ACTOR,
+    fidelity: taken.fidelity,
+    actorTemplateUid: metadataOf(templateOf(ledger, actor)).uid,
+    locality: worker,
+    sandboxRuntime: actor.status?.workerAssignment?.sandboxRuntime,
+    features: snapshotFeaturesOf(workerNamed(ledger, worker)),
+  });
+}
+
+/** Records a snapshot that the actor's host has just written. */
+export function addSnapshot(ledger: Ledger, actor: Actor, taken: SnapshotRef, uri: string): Actor {
+  const snapshot = describeSnapshot(ledger, actor, taken);
+  if (!taken.local) return makeDurable(ledger, actor, snapshot, uri);
+  const local = { actorUid: metadataOf(actor).uid, snapshot: taken };
+  ledger.put("holdings", create(HoldingSchema, { worker: snapshot.locality, actor: refTo(actor), local }));
+  return withStatus(actor, { snapshots: [...present(actor.status).snapshots, snapshot] });
+}
+
+/** Makes a snapshot that a worker has put in its store the actor's only one. */
+export function makeDurable(ledger: Ledger, actor: Actor, snapshot: Snapshot, uri: string): Actor {
+  const worker = snapshot.locality;
+  return replaceSnapshots(ledger, actor, inStore(ledger, snapshot, worker, uri), worker);
+}
+
+/** A snapshot as it is once it lies in a worker's store. */
+export function inStore(ledger: Ledger, snapshot: Snapshot, worker: string, snapshotUri: string): Snapshot {
+  const durableSnapshot = create(SnapshotStorageSchema, {
+    status: SnapshotStorageStatus.COMPLETED,
+    object: { snapshotUri },
+  });
+  return { ...snapshot, locality: "", store: storeOf(ledger, worker), durableSnapshot };
+}
+
+/** Leaves the actor with this durable snapshot, or with none, and has the older ones swept, by `worker` if it can. */
+export function replaceSnapshots(
+  ledger: Ledger,
+  actor: Actor,
+  kept: Snapshot | undefined,
+  worker = "",
+): Actor {
+  const noted = kept ? noteWrite(actor, kept.store, kept.features) : actor;
+  const { lastAssignedGeneration, snapshotStores } = present(noted.status);
+  const keepFrom = kept?.generation ?? lastAssignedGeneration + 1;
+  if (keepFrom > 1)
+    for (const store of kept ? [kept.store] : snapshotStores) sweep(ledger, noted, store, keepFrom, worker);
+  return withStatus(dropLocalSnapshot(ledger, noted), {
+    snapshots: kept ? [kept] : [],
+    lastAssignedGeneration: Math.max(lastAssignedGeneration, kept?.generation ?? 0),
+  });
+}
+
+export function dropLocalSnapshot(ledger: Ledger, actor: Actor): Actor {
+  const local = localSnapshot(actor);
+  if (!local) return actor;
+  const holding = holdingOf(ledger, actor);
+  if (holding) ledger.remove("holdings", holding);
+  return withStatus(actor, { snapshots: present(actor.status).snapshots.filter((each) => each !== local) });
+}
+
+/** Noted before the write, since one that is cut short or never reported leaves no other trace in the ledger. */
+export function noteStore(ledger: Ledger, actor: Actor, worker: string): Actor {
+  return noteWrite(actor, storeOf(ledger, worker), snapshotFeaturesOf(workerNamed(ledger, worker)));
+}
+
+/** Has agents remove every file of an actor that is being deleted, those of unfinished snapshots too. */
+export function dropAllSnapshots(ledger: Ledger, actor: Actor): void {
+  for (const store of present(actor.status).snapshotStores) sweep(ledger, actor, store, KEEP_NONE, "");
+  dropLocalSnapshot(ledger, actor);
+}
+
+/** Has a worker remove what it has written for an actor that is gone. */
+export function sweepDeleted(ledger: Ledger, actorUid: string, worker: string): void {
+  const features = snapshotFeaturesOf(workerNamed(ledger, worker));
+  const sweep = { actorUid, keepFromGeneration: KEEP_NONE };
+  ledger.put(
+    "leftovers",
+    create(LeftoverSchema, { store: storeOf(ledger, worker), worker, features, sweep }),
+  );
+}
+
+/** Asks the holder to copy a local snapshot to its store or, given "", calls that off. */
+export function setUpload(ledger: Ledger, holding: Holding, uploadId: string): void {
+  ledger.put("holdings", { ...holding, local: { ...present(holding.local), uploadId } });
+}
+
+function noteWrite(actor: Actor, store: string, features: readonly string[]): Actor {
+  const { snapshotStores, snapshotFeatures } = present(actor.status);
+  return withStatus(actor, {
+    snapshotStores: [...new Set(snapshotStores).add(store)],
+    snapshotFeatures: [...new Set([...snapshotFeatures, ...features])],
+  });
+}
+
+function storeOf(ledger: Ledger, worker: string): string {
+  return workerNamed(ledger, worker).status?.agent?.snapshotStore ?? "";
+}
+
+function sweep(
+  ledger: Ledger,
+  actor: Actor,
+  store: string,
+  keepFromGeneration: number,
+  worker: string,
+): void {
+  const [actorUid, features] = [metadataOf(actor).uid, present(actor.status).snapshotFeatures];
+  ledger.put(
+    "leftovers",
+    create(LeftoverSchema, { store, worker, features, sweep: { actorUid, keepFromGeneration } }),
+  );
+}

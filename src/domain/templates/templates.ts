@@ -1,0 +1,56 @@
+import { clone, create } from "@bufbuild/protobuf";
+import type { Actor } from "../../../gen/ateapi/actor_pb.js";
+import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
+import {
+  type ActorTemplate,
+  ActorTemplateSchema,
+  SnapshotConfigSchema,
+} from "../../../gen/ateapi/template_pb.js";
+import { requireAtespace } from "../atespaces/atespaces.js";
+import type { Ledger } from "../ledger.js";
+import { Refusal } from "../../model/refusal.js";
+import { findGuarded, type Guard, insert, metadataOf } from "../objects.js";
+import { keyOf, pathOf, present, type Ref } from "../tables.js";
+
+const PROBE_TIMEOUT_SECONDS_DEFAULT = 30;
+
+export function createTemplate(ledger: Ledger, spec: ActorTemplate): ActorTemplate {
+  requireAtespace(ledger, metadataOf(spec).atespace);
+  return insert(ledger, "templates", { ...withDefaults(spec), status: undefined });
+}
+
+export function deleteTemplate(ledger: Ledger, ref: Ref, guard: Guard | undefined): ActorTemplate {
+  const template = findGuarded(ledger, "templates", ref, guard);
+  // Not said how many or whose: some may be other tenants'.
+  const pooled = ledger.fleet
+    .all("pools")
+    .some(({ actorTemplate }) => pathOf(present(actorTemplate)) === pathOf(ref));
+  if (pooled || ledger.fleet.count("usage", pathOf(ref)) > 0) {
+    throw new Refusal(
+      "TEMPLATE_IN_USE",
+      `template ${pathOf(ref)} is still used by ${pooled ? "warm pools" : "actors"}; delete them or move them to another template first`,
+    );
+  }
+  ledger.remove("templates", template);
+  return template;
+}
+
+export function templateOf(ledger: Ledger, user: Pick<Actor, "actorTemplate">): ActorTemplate {
+  const ref = present(user.actorTemplate);
+  const template = ledger.get("templates", keyOf(ref));
+  if (!template)
+    throw new Refusal("TEMPLATE_MISSING", `template ${pathOf(ref)} does not exist; create it first`);
+  return template;
+}
+
+function withDefaults(spec: ActorTemplate): ActorTemplate {
+  const template = clone(ActorTemplateSchema, spec);
+  template.snapshotConfig ??= create(SnapshotConfigSchema);
+  template.snapshotConfig.preferredFidelity ||= SnapshotFidelity.MEMORY;
+  for (const { wakeupProbe } of template.containers) {
+    if (!wakeupProbe?.httpGet) continue;
+    wakeupProbe.httpGet.path ||= "/";
+    wakeupProbe.timeoutSeconds ||= PROBE_TIMEOUT_SECONDS_DEFAULT;
+  }
+  return template;
+}

@@ -1,0 +1,50 @@
+import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
+import { hostOf } from "../workers/assignments.js";
+import { conditionOf } from "../../model/conditions.js";
+import type { Ledger } from "../ledger.js";
+import { metadataOf, refTo, save } from "../objects.js";
+import { claimKey, keyOf, present, TABLES } from "../tables.js";
+
+// The rows that tie an actor to its warm pool, which follow the actor in the same commit.
+
+/** The row that an actor should have, if it is an unclaimed member of a pool. */
+export function memberFor(actor: Actor): Member | undefined {
+  const { warmPool: pool, claimId, state } = present(actor.status);
+  if (!pool || claimId) return undefined;
+  const cause =
+    state === ActorState.RUNNING
+      ? undefined
+      : (conditionOf(actor, "OperationFailed") ?? conditionOf(actor, "Ready"));
+  const detail = cause ? `${cause.reason}: ${cause.message}` : "";
+  return {
+    $typeName: "berth.store.v1.Member",
+    actor: refTo(actor),
+    pool,
+    state,
+    worker: hostOf(actor) ?? "",
+    detail,
+  };
+}
+
+export function trackMember(ledger: Ledger, actor: Actor): void {
+  const member = memberFor(actor);
+  if (!member) return;
+  const before = ledger.get("members", TABLES.members.keyOf(member));
+  ledger.put("members", member);
+  if (member.state !== ActorState.RUNNING || before?.state === ActorState.RUNNING) return;
+  // A start that works ends the pool's backing off.
+  const pool = ledger.get("pools", keyOf({ atespace: metadataOf(actor).atespace, name: member.pool }));
+  if (pool?.status?.failures) save(ledger, "pools", { ...pool, status: { ...pool.status, failures: 0 } });
+}
+
+/** For an actor that is being deleted. Its claim's id is then free again. */
+export function dropMembership(ledger: Ledger, actor: Actor): void {
+  const member = memberFor(actor);
+  if (member) ledger.remove("members", member);
+  const { warmPool: name, claimId } = present(actor.status);
+  const claim = claimId
+    ? ledger.get("claims", claimKey({ atespace: metadataOf(actor).atespace, name }, claimId))
+    : undefined;
+  if (claim) ledger.remove("claims", claim);
+}

@@ -1,0 +1,140 @@
+import { create } from "@bufbuild/protobuf";
+import { type Actor, ActorSchema, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import { WorkerState } from "../../../gen/ateapi/worker_pb.js";
+import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
+import { type WarmPool, WarmPoolStatusSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
+import { announce, withStatus } from "../actors/status.js";
+import { createActor } from "../actors/actors.js";
+import { requireAtespace } from "../atespaces/atespaces.js";
+import { workerNamed } from "../workers/assignments.js";
+import type { Ledger } from "../ledger.js";
+import { deleteActor, resumeActor } from "../actors/lifecycle.js";
+import { find, findGuarded, type Guard, insert, metadataOf, refTo, save } from "../objects.js";
+import { claimKey, type Key, keyOf, pathOf, present, type Ref } from "../tables.js";
+import { templateOf } from "../templates/templates.js";
+import { isConnected } from "../workers/status.js";
+
+export const POOL_SIZE_MAX = 10_000;
+/** Claims and refills come in bursts, so the actors that the next ones will want are fetched along. */
+export const FETCH_AHEAD_ACTORS = 64;
+/** Leaves room in a name of 63 characters for the suffix. */
+const NAME_STEM_CHARACTERS_MAX = 48;
+
+export interface Claimed {
+  readonly actor: Actor;
+  readonly cold: boolean;
+  /** The id had been used before, and nothing was written. */
+  readonly repeated: boolean;
+}
+
+export function createPool(ledger: Ledger, spec: WarmPool): WarmPool {
+  requireAtespace(ledger, metadataOf(spec).atespace);
+  templateOf(ledger, spec);
+  return insert(ledger, "pools", { ...spec, status: create(WarmPoolStatusSchema) });
+}
+
+export function scalePool(ledger: Ledger, ref: Ref, size: number): WarmPool {
+  const pool = find(ledger, "pools", ref);
+  return pool.size === size ? pool : save(ledger, "pools", { ...pool, size });
+}
+
+export function deletePool(ledger: Ledger, ref: Ref, guard: Guard | undefined): WarmPool {
+  const pool = findGuarded(ledger, "pools", ref, guard);
+  dismiss(ledger, ledger.fleet.inScope("members", pathOf(ref)));
+  ledger.remove("pools", pool);
+  return pool;
+}
+
+export function claimActor(ledger: Ledger, ref: Ref, id: string): Claimed {
+  const earlier = ledger.get("claims", claimKey(ref, id));
+  if (earlier)
+    return {
+      actor: find(ledger, "actors", { atespace: ref.atespace, name: earlier.actor }),
+      cold: earlier.cold,
+      repeated: true,
+    };
+
+  const pool = find(ledger, "pools", ref);
+  const [member] = readyMembers(ledger, ref, 1);
+  let actor: Actor;
+  if (member) {
+    ledger.needActors([actorKey(member)], () => readyMembers(ledger, ref, FETCH_AHEAD_ACTORS).map(actorKey));
+    ledger.remove("members", member);
+    actor = save(
+      ledger,
+      "actors",
+      withStatus(present(ledger.get("actors", actorKey(member))), { claimId: id }),
+    );
+  } else {
+    actor = startActor(ledger, pool, id);
+  }
+  const cold = !member;
+  ledger.put("claims", {
+    $typeName: "berth.store.v1.Claim",
+    pool: refTo(pool),
+    id,
+    actor: metadataOf(actor).name,
+    cold,
+  });
+  announce(ledger, "actor claimed", actor, cold ? "cold" : "warm");
+  return { actor, cold, repeated: false };
+}
+
+/** What a pool's actors are made from. */
+export function actorSpec(pool: WarmPool, name = ""): Actor {
+  return create(ActorSchema, {
+    metadata: { atespace: metadataOf(pool).atespace, name },
+    actorTemplate: pool.actorTemplate,
+  });
+}
+
+/** Creates and resumes the pool's next actor: a member or, given the id of a claim, a cold one for that. */
+export function startActor(ledger: Ledger, pool: WarmPool, claimId = "", preferred?: string): Actor {
+  const status = present(pool.status);
+  let number = status.namesUsed;
+  const ahead = (): Key[] =>
+    Array.from({ length: FETCH_AHEAD_ACTORS }, (_, step) => numbered(pool, number + BigInt(step)));
+  // Names are counted and not drawn, so that a decision that is run again asks for the same ones.
+  for (; ; number++) {
+    ledger.needActors([numbered(pool, number)], ahead);
+    if (!ledger.get("actors", numbered(pool, number))) break;
+  }
+  save(ledger, "pools", { ...pool, status: { ...status, namesUsed: number + 1n } });
+  const created = createActor(ledger, actorSpec(pool, numbered(pool, number).name));
+  return resumeActor(
+    ledger,
+    withStatus(created, { warmPool: metadataOf(pool).name, claimId }),
+    false,
+    preferred,
+  );
+}
+
+export function dismiss(ledger: Ledger, members: readonly Member[]): void {
+  ledger.needActors(members.map(actorKey));
+  for (const member of members) deleteActor(ledger, present(ledger.get("actors", actorKey(member))), true);
+}
+
+/** Running, on a worker that is in service and can be heard from. */
+export function isReady(ledger: Ledger, member: Member): boolean {
+  if (member.state !== ActorState.RUNNING) return false;
+  const worker = workerNamed(ledger, member.worker);
+  return worker.status?.state === WorkerState.ACTIVE && (!worker.status.agent || isConnected(worker));
+}
+
+function readyMembers(ledger: Ledger, pool: Ref, most: number): Member[] {
+  const found: Member[] = [];
+  for (const member of ledger.fleet.each("members", pathOf(pool))) {
+    if (isReady(ledger, member) && found.push(member) === most) break;
+  }
+  return found;
+}
+
+/** The uid keeps apart the actors of pools that had the same name. */
+function numbered(pool: WarmPool, number: bigint): Key {
+  const { atespace, name, uid } = metadataOf(pool);
+  return { scope: atespace, name: `${name.slice(0, NAME_STEM_CHARACTERS_MAX)}-${uid.slice(0, 4)}-${number}` };
+}
+
+function actorKey({ actor }: Member): Key {
+  return keyOf(present(actor));
+}

@@ -1,0 +1,118 @@
+import type { Actor, WorkerAssignment } from "../../../gen/ateapi/actor_pb.js";
+import type { Resources } from "../../../gen/ateapi/common_pb.js";
+import type { Worker } from "../../../gen/ateapi/worker_pb.js";
+import type { Assignment } from "../../../gen/berth/store/v1/store_pb.js";
+import { SandboxGoal, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
+import type { Ledger } from "../ledger.js";
+import { metadataOf, newMetadata, refTo, save } from "../objects.js";
+import { actorSize, minus, plus, type Size, toAllocated, workerSize } from "../../model/size.js";
+import { type Key, present, unscoped } from "../tables.js";
+
+// Assignments come and go only here, together with the worker's sum of them.
+
+/** Enough of a uid to tell apart the runs of one actor. */
+const RUN_ID_CHARACTERS = 8;
+
+/** Books an actor on a worker, and returns the actor's side of the booking. */
+export function book(
+  ledger: Ledger,
+  actor: Actor,
+  worker: Worker,
+  resources: Resources | undefined,
+  restore: SnapshotRef | undefined,
+): WorkerAssignment {
+  const actorUid = metadataOf(actor).uid;
+  const metadata = newMetadata(ledger, { atespace: "", name: actorUid });
+  const sandboxId = `${actorUid}.${metadata.uid.slice(0, RUN_ID_CHARACTERS)}`;
+  const assignment: Assignment = {
+    $typeName: "berth.store.v1.Assignment",
+    worker: metadataOf(worker).name,
+    booking: {
+      $typeName: "ateapi.ActorAssignment",
+      metadata,
+      actor: refTo(actor),
+      actorUid,
+      resources,
+      workerEpoch: worker.epoch,
+      sandboxId,
+      releasing: false,
+    },
+    template: actor.actorTemplate,
+    goal: SandboxGoal.RUNNING,
+    restore,
+  };
+  ledger.put("assignments", assignment);
+  reallocate(ledger, assignment, plus);
+  return {
+    $typeName: "ateapi.WorkerAssignment",
+    worker: refTo(worker),
+    workerNamespace: worker.workerNamespace,
+    workerPool: worker.workerPool,
+    workerPod: worker.workerPod,
+    workerPodUid: worker.workerPodUid,
+    workerPodIps: worker.ips,
+    nodeName: worker.nodeName,
+    workerEpoch: worker.epoch,
+    sandboxRuntime: worker.status?.defaultRuntime,
+    sandboxId,
+    address: "",
+  };
+}
+
+export function setGoal(
+  ledger: Ledger,
+  assignment: Assignment,
+  goal: SandboxGoal,
+  snapshot?: SnapshotRef,
+): void {
+  ledger.put("assignments", { ...assignment, goal, restore: undefined, save: snapshot });
+}
+
+/** Changes what an assignment books. `assignment` may carry other changes, to be stored with that. */
+export function rebook(ledger: Ledger, assignment: Assignment, resources: Resources | undefined): void {
+  const rebooked = { ...assignment, booking: { ...present(assignment.booking), resources } };
+  ledger.put("assignments", rebooked);
+  reallocate(ledger, assignment, minus);
+  reallocate(ledger, rebooked, plus);
+}
+
+export function release(ledger: Ledger, assignment: Assignment): void {
+  ledger.remove("assignments", assignment);
+  reallocate(ledger, assignment, minus);
+}
+
+/** Parts an assignment from its actor. Its room stays booked, since the sandbox may still be using it. */
+export function beginRelease(ledger: Ledger, assignment: Assignment): void {
+  const booking = { ...present(assignment.booking), releasing: true };
+  setGoal(ledger, { ...assignment, booking }, SandboxGoal.STOPPED);
+}
+
+/** The name of the worker that hosts the actor. */
+export function hostOf(actor: Actor): string | undefined {
+  return actor.status?.workerAssignment?.worker?.name;
+}
+
+export function assignmentKeyOf(actor: Actor): Key | undefined {
+  const placed = actor.status?.workerAssignment;
+  return placed && { scope: present(placed.worker).name, name: placed.sandboxId };
+}
+
+export function assignmentOf(ledger: Ledger, actor: Actor): Assignment | undefined {
+  const key = assignmentKeyOf(actor);
+  return key && ledger.get("assignments", key);
+}
+
+export function workerNamed(ledger: Ledger, name: string): Worker {
+  return present(ledger.get("workers", unscoped(name)));
+}
+
+export function bookedSize(assignment: Assignment): Size {
+  return actorSize(assignment.booking?.resources);
+}
+
+function reallocate(ledger: Ledger, assignment: Assignment, combine: (a: Size, b: Size) => Size): void {
+  const worker = workerNamed(ledger, assignment.worker);
+  const status = present(worker.status);
+  const allocated = toAllocated(combine(workerSize(status.allocated), bookedSize(assignment)));
+  save(ledger, "workers", { ...worker, status: { ...status, allocated } });
+}

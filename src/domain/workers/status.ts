@@ -1,0 +1,33 @@
+import type { Worker, WorkerStatus } from "../../../gen/ateapi/worker_pb.js";
+import type { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
+import type { Ledger, LedgerEvent } from "../ledger.js";
+import { metadataOf, save } from "../objects.js";
+import { workerClass } from "../../model/sandbox-class.js";
+import { present, timerKey } from "../tables.js";
+
+export function isConnected(worker: Worker): boolean {
+  return Boolean(worker.status?.agent?.session);
+}
+
+export function saveStatus(ledger: Ledger, worker: Worker, changes: Partial<WorkerStatus>): Worker {
+  return save(ledger, "workers", { ...worker, status: { ...present(worker.status), ...changes } });
+}
+
+export function setTimer(ledger: Ledger, worker: string, kind: TimerKind, dueMs: number): void {
+  ledger.put("timers", { $typeName: "berth.store.v1.Timer", worker, kind, dueMs });
+}
+
+export function cancelTimer(ledger: Ledger, worker: string, kind: TimerKind): void {
+  const timer = ledger.get("timers", timerKey(worker, kind));
+  if (timer) ledger.remove("timers", timer);
+}
+
+export function announceWorker(
+  ledger: Ledger,
+  kind: LedgerEvent["kind"],
+  worker: Worker,
+  detail?: string,
+): Worker {
+  ledger.announce({ kind, worker: metadataOf(worker).name, sandboxClass: workerClass(worker), detail });
+  return worker;
+}

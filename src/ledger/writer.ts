@@ -1,0 +1,263 @@
+import { setImmediate } from "node:timers/promises";
+import { fromBinary, toBinary } from "@bufbuild/protobuf";
+import { type Clock, ClockSchema } from "../../gen/berth/store/v1/store_pb.js";
+import type { Decision, LedgerEvent, Settings } from "../domain/ledger.js";
+import { Refusal } from "../model/refusal.js";
+import type { Fleet } from "../scheduler/fleet.js";
+import type { Policy } from "../scheduler/shape.js";
+import { OpenBatch, type Submission } from "./batch.js";
+import { encodeCommit } from "./codec.js";
+import type { Driver, Head, Lock } from "../store/driver.js";
+import { LogTrimmer } from "./log-trimmer.js";
+import { type Follower, Mirror } from "./mirror.js";
+import type { Placement } from "./transaction.js";
+import { type Wanted, Workspace } from "./workspace.js";
+
+/** The calls in the queue are counted too, but a few large ones could fill the memory first. */
+const QUEUED_BYTES_MAX = 64 * 1024 * 1024;
+/** Replaying more than this while holding the write lock would keep other servers waiting. */
+const LOCKED_REPLAY_REVISIONS_MAX = 5000;
+
+export interface WriterObserver {
+  committed(decisions: number, seconds: number): void;
+  placed(placement: Placement, committed: boolean): void;
+  happened(event: LedgerEvent): void;
+  bug(where: string, error: unknown): void;
+  /** Called when the store begins to fail, and with undefined when it has recovered. */
+  storeTrouble(error: unknown): void;
+}
+
+export interface WriterOptions extends Settings {
+  readonly placement: Policy;
+  readonly writeQueueMax: number;
+  readonly observer: WriterObserver;
+  readonly logRevisionsKept?: number;
+}
+
+/**
+ * The one loop that owns the fleet. Batches, following the log and looks at the fleet take turns in it,
+ * so the order of commits is the only order of events and nothing uncommitted is ever seen.
+ */
+export class Writer {
+  /** What this server's scheduler has done since it started. */
+  readonly outcomes = { placements: 0, refusals: 0 };
+  readonly #driver: Driver;
+  readonly #options: WriterOptions;
+  readonly #mirror: Mirror;
+  readonly #trimmer: LogTrimmer;
+  readonly #queue: Submission[] = [];
+  readonly #urgent: Submission[] = [];
+  readonly #lookers: (() => void)[] = [];
+  #followTimer: NodeJS.Timeout | undefined;
+  #followDue = false;
+  #loop: Promise<void> | undefined;
+  #queuedBytes = 0;
+  #batchOpen = false;
+  #healthy = true;
+  #closed = false;
+
+  private constructor(driver: Driver, options: WriterOptions) {
+    this.#driver = driver;
+    this.#options = options;
+    this.#mirror = new Mirror(options.placement);
+    this.#trimmer = new LogTrimmer(options.logRevisionsKept);
+  }
+
+  static async start(driver: Driver, options: WriterOptions): Promise<Writer> {
+    const writer = new Writer(driver, options);
+    await writer.#mirror.reload(driver);
+    writer.#followTimer = setInterval(() => {
+      writer.#followDue = true;
+      writer.#wake();
+    }, driver.followIntervalMs);
+    return writer;
+  }
+
+  /** False from any failure of the store until the next commit. */
+  get healthy(): boolean {
+    return this.#healthy;
+  }
+
+  get revision(): number {
+    return this.#mirror.head.revision;
+  }
+
+  get head(): Head {
+    return this.#mirror.head;
+  }
+
+  /** How long ago this server last knew that it had seen every commit. */
+  get lagMs(): number {
+    return performance.now() - this.#mirror.currentAtMs;
+  }
+
+  get queued(): number {
+    return this.#queue.length;
+  }
+
+  /**
+   * Resolves once the decision's writes are on disk. Naming the rows that it reads, as `wanted`, saves a query.
+   * `bytes` is the size of its request, where that can be large.
+   */
+  decide<Result>(decision: Decision<Result>, wanted: readonly Wanted[] = [], bytes = 0): Promise<Result> {
+    if (this.#queue.length >= this.#options.writeQueueMax || this.#queuedBytes + bytes > QUEUED_BYTES_MAX) {
+      const message = `the write queue is full (${this.#queue.length} calls) and nothing was changed; retry with backoff`;
+      return Promise.reject(new Refusal("OVERLOADED", message));
+    }
+    const decided = this.#submit(this.#queue, decision, wanted);
+    this.#queuedBytes += bytes;
+    return bytes > 0 ? decided.finally(() => (this.#queuedBytes -= bytes)) : decided;
+  }
+
+  /** Goes ahead of the queue, however full. For the lease, which must not lapse because calls are many. */
+  decideFirst<Result>(decision: Decision<Result>): Promise<Result> {
+    return this.#submit(this.#urgent, decision, []);
+  }
+
+  addFollower(follower: Follower): void {
+    this.#mirror.followers.push(follower);
+  }
+
+  /** Looks at the fleet as of the last commit that this server knows. It works while the store does not. */
+  async look<Result>(read: (fleet: Fleet) => Result): Promise<Result> {
+    while (this.#batchOpen) await new Promise<void>((resolve) => this.#lookers.push(resolve));
+    return read(this.#mirror.fleet);
+  }
+
+  /** As `look`, once this server has caught up with a revision that it has read from the store. */
+  async lookFrom<Result>({ revision }: Head, read: (fleet: Fleet) => Result): Promise<Result> {
+    if (revision > this.revision) await this.decide(() => undefined);
+    return this.look(read);
+  }
+
+  /** Finishes what is queued and takes no more. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    clearInterval(this.#followTimer);
+    await this.#loop;
+  }
+
+  #submit<Result>(
+    queue: Submission[],
+    decision: Decision<Result>,
+    wanted: readonly Wanted[],
+  ): Promise<Result> {
+    if (this.#closed) return Promise.reject(shuttingDown());
+    return new Promise((resolve, reject) => {
+      queue.push({ decision, wanted, resolve: resolve as (result: unknown) => void, reject });
+      this.#wake();
+    });
+  }
+
+  #wake(): void {
+    this.#loop ??= this.#run();
+  }
+
+  async #run(): Promise<void> {
+    do {
+      // Lets every call that has arrived join the batch.
+      await setImmediate();
+      this.#queue.unshift(...this.#urgent.splice(0));
+      const followDue = this.#followDue;
+      this.#followDue = false;
+      try {
+        if (this.#queue.length > 0) await this.#writeBatch();
+        else if (followDue) await this.#follow();
+      } catch (error) {
+        this.#setHealth(error);
+        // Everyone hears at once, rather than each batch waiting out a failure of its own.
+        for (const { reject } of this.#queue.splice(0)) reject(storeUnavailable());
+      }
+    } while (this.#queue.length + this.#urgent.length > 0);
+    this.#loop = undefined;
+  }
+
+  async #follow(): Promise<void> {
+    const replayed = await this.#mirror.replay(this.#driver, await this.#driver.head());
+    if (!replayed) await this.#mirror.reload(this.#driver);
+  }
+
+  /** Takes the write lock with the fleet exact. */
+  async #lock(): Promise<{ lock: Lock; clock: Clock }> {
+    for (const lagMax of [LOCKED_REPLAY_REVISIONS_MAX, Infinity]) {
+      const lock = await this.#driver.lock();
+      let exact = false;
+      try {
+        const head = await lock.head();
+        const clock = fromBinary(ClockSchema, head.clock);
+        exact = head.revision - this.revision <= lagMax && (await this.#mirror.replay(lock, head));
+        if (exact) return { lock, clock };
+      } finally {
+        if (!exact) await lock.release();
+      }
+      await this.#follow();
+    }
+    throw new Error("the change log moves on faster than this server can catch up");
+  }
+
+  async #writeBatch(): Promise<void> {
+    const { observer } = this.#options;
+    const start = performance.now();
+    const { lock, clock } = await this.#lock();
+    const workspace = new Workspace(this.#mirror.fleet, clock, this.#options);
+    const batch = new OpenBatch(workspace);
+    this.#batchOpen = true;
+    try {
+      await batch.fill(this.#queue, lock);
+      if (batch.changes.length > 0 || workspace.clock !== clock)
+        await this.#commit(lock, batch, workspace.clock);
+    } catch (error) {
+      // Before any caller hears, since releasing the lock may take long.
+      this.#setHealth(error);
+      // If the commit did land, the next catch-up finds it in the log.
+      batch.abandon(storeUnavailable());
+      for (const placement of batch.placements) observer.placed(placement, false);
+      throw error;
+    } finally {
+      await lock.release();
+      this.#batchOpen = false;
+      for (const look of this.#lookers.splice(0)) look();
+    }
+    batch.answer();
+    if (batch.changes.length > 0) {
+      this.#mirror.advance({ revision: this.revision + batch.changes.length, changes: batch.changes });
+      observer.committed(batch.decisions, (performance.now() - start) / 1000);
+    }
+    for (const placement of batch.placements) {
+      this.outcomes[placement.found ? "placements" : "refusals"]++;
+      observer.placed(placement, true);
+    }
+    for (const event of batch.events) observer.happened(event);
+    for (const error of batch.bugs) observer.bug("serving waiters", error);
+  }
+
+  async #commit(lock: Lock, batch: OpenBatch, clock: Clock): Promise<void> {
+    const entry =
+      batch.rows.length > 0 ? encodeCommit(this.revision + batch.rows.length, batch.rows) : undefined;
+    const trimThrough = entry && this.#trimmer.after(entry);
+    const head = {
+      ...this.head,
+      revision: entry?.revision ?? this.revision,
+      clock: toBinary(ClockSchema, clock),
+    };
+    await lock.commit({ rows: batch.finalRows(), entry, head, trimThrough });
+    this.#setHealth(undefined);
+  }
+
+  #setHealth(error: unknown): void {
+    if (this.#healthy === (error === undefined)) return;
+    this.#healthy = error === undefined;
+    this.#options.observer.storeTrouble(error);
+  }
+}
+
+export function storeUnavailable(): Refusal {
+  return new Refusal(
+    "STORE_UNAVAILABLE",
+    "the store is not answering, and a change may or may not have been made; retry, and see the server's log for the cause",
+  );
+}
+
+export function shuttingDown(): Refusal {
+  return new Refusal("SHUTTING_DOWN", "the server is shutting down; retry");
+}

@@ -1,0 +1,215 @@
+import { once } from "node:events";
+import { createServer, type Socket } from "node:net";
+import { createServer as createTlsServer } from "node:tls";
+import { create, type DescMethod, fromBinary, type Message, toBinary } from "@bufbuild/protobuf";
+import { anyPack } from "@bufbuild/protobuf/wkt";
+import grpc from "@grpc/grpc-js";
+import { StatusSchema } from "../../../gen/google/rpc/status_pb.js";
+import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../../api/endpoint.js";
+import { statusOf } from "../../api/status.js";
+import { Refusal } from "../../model/refusal.js";
+import { messageOf } from "../../model/text.js";
+import { inGroups } from "./accept.js";
+import { listen } from "../../network/address.js";
+import { LIMITS } from "../config.js";
+import type { Arrival, Listener, Peer, PortOptions } from "./listener.js";
+import { secureServer } from "./tls.js";
+
+type UnaryCall = grpc.ServerUnaryCall<Buffer, Message>;
+type Stream = grpc.ServerDuplexStream<Buffer, Message>;
+
+/** By the name that grpc-js gives their peers. */
+type Sockets = Map<string, Socket>;
+
+/** Pings find the connections of peers that vanished, which would otherwise keep their streams for ever. */
+const KEEPALIVE_MS = 60_000;
+
+/** Every call ends in an abort, and one without a reason would make an error with a stack trace each time. */
+const CALL_ENDED = new DOMException("the call has ended", "AbortError");
+
+export async function listenGrpc({
+  address,
+  endpoints,
+  tls,
+  guarded,
+  timeLimits,
+}: PortOptions): Promise<Listener> {
+  const server = new grpc.Server({
+    "grpc.max_receive_message_length": LIMITS.messageBytes,
+    "grpc.max_concurrent_streams": LIMITS.callsPerConnection,
+    "grpc.max_connection_idle_ms": timeLimits.idleMs,
+    "grpc.enable_channelz": 0,
+    "grpc.keepalive_time_ms": KEEPALIVE_MS,
+    interceptors: guarded ? [limitRequestTime.bind(undefined, timeLimits.requestMs)] : [],
+  });
+  const sockets: Sockets = new Map();
+  for (const endpoint of endpoints) register(server, endpoint, sockets);
+
+  // A listener of our own shows each call's certificate, gives the system's error codes, and can cut every socket.
+  const injector = server.createConnectionInjector(grpc.ServerCredentials.createInsecure());
+  function accept(socket: Socket): void {
+    const peer = `${socket.remoteAddress ?? ""}:${socket.remotePort ?? ""}`;
+    // One remote port can reach two of this host's addresses, and its calls would then share a certificate.
+    if (sockets.has(peer)) {
+      socket.destroy();
+      return;
+    }
+    sockets.set(
+      peer,
+      socket.once("close", () => sockets.delete(peer)),
+    );
+    injector.injectConnection(socket);
+  }
+  const secure =
+    tls &&
+    secureServer(tls, timeLimits.handshakeMs, (options) =>
+      createTlsServer({ ...options, ALPNProtocols: ["h2"] }, accept),
+    );
+  const acceptor = createServer(
+    { noDelay: true },
+    inGroups(secure ? (socket) => secure.emit("connection", socket) : accept),
+  );
+  return {
+    address: await listen(acceptor, address, "--listen"),
+    async drain() {
+      acceptor.close();
+      await new Promise((resolve) => server.tryShutdown(resolve));
+      // On Node 24 that returns with calls still open, and cutting their sockets would lose the last answers.
+      await Promise.all(
+        Array.from(sockets.values(), (socket) => new Promise((resolve) => socket.once("close", resolve))),
+      );
+    },
+    destroy() {
+      server.forceShutdown();
+      for (const socket of sockets.values()) socket.destroy();
+    },
+  };
+}
+
+/** Makes its parts on demand, since most calls need neither and each is costly. */
+class GrpcArrival implements Arrival {
+  constructor(
+    private readonly call: UnaryCall | Stream,
+    private readonly sockets: Sockets,
+  ) {}
+
+  get signal(): AbortSignal {
+    if (this.call.cancelled) return AbortSignal.abort(CALL_ENDED);
+    const hangUp = new AbortController();
+    this.call.once("cancelled", () => hangUp.abort(CALL_ENDED));
+    return hangUp.signal;
+  }
+
+  get peer(): Peer {
+    const [authorization] = this.call.metadata.get("authorization");
+    return { socket: this.sockets.get(this.call.getPeer()), authorization: authorization?.toString() };
+  }
+}
+
+/** A unary handler is not called until its request is whole, so only an interceptor can see one that trickles. */
+function limitRequestTime(
+  requestMs: number,
+  method: { requestStream: boolean },
+  call: grpc.ServerInterceptingCallInterface,
+): grpc.ServerInterceptingCall {
+  const details = `the request took over ${requestMs / 1000} s to arrive, which is the limit`;
+  const timer = setTimeout(
+    () => call.sendStatus({ code: grpc.status.DEADLINE_EXCEEDED, details }),
+    requestMs,
+  );
+  const listener: grpc.ServerListener = {
+    onReceiveMessage(message: unknown, next) {
+      if (method.requestStream) clearTimeout(timer);
+      next(message);
+    },
+    onReceiveHalfClose(next) {
+      clearTimeout(timer);
+      next();
+    },
+    onCancel: () => clearTimeout(timer),
+  };
+  return new grpc.ServerInterceptingCall(call, { start: (next) => next(listener) });
+}
+
+function register(server: grpc.Server, endpoint: Endpoint<Arrival>, sockets: Sockets): void {
+  const { method } = endpoint;
+  const serialize = (response: Message): Buffer => asBuffer(toBinary(method.output, response));
+  // Requests are decoded later, because grpc-js would call a malformed one an INTERNAL error.
+  const deserialize = (bytes: Buffer): Buffer => bytes;
+  const path = `/${method.parent.typeName}/${method.name}`;
+  // On the wire a server-streaming call is a bidirectional one with a single request.
+  const [handler, type] =
+    endpoint.kind === "unary"
+      ? [unaryHandler(endpoint, sockets), "unary"]
+      : [streamHandler(endpoint, sockets), "bidi"];
+  server.register(path, handler, serialize, deserialize, type);
+}
+
+function unaryHandler(
+  endpoint: UnaryEndpoint<Arrival>,
+  sockets: Sockets,
+): grpc.handleUnaryCall<Buffer, Message> {
+  const respond = async (call: UnaryCall): Promise<Message> =>
+    endpoint.handle(decode(endpoint.method, call.request), new GrpcArrival(call, sockets));
+  return (call, callback) => {
+    respond(call).then(
+      (response) => callback(null, response),
+      (error: unknown) => callback(toGrpcStatus(error)),
+    );
+  };
+}
+
+function streamHandler(
+  endpoint: StreamEndpoint<Arrival>,
+  sockets: Sockets,
+): grpc.handleBidiStreamingCall<Buffer, Message> {
+  return (stream) => {
+    pump(endpoint, stream, new GrpcArrival(stream, sockets)).then(
+      () => stream.end(),
+      (error: unknown) => stream.emit("error", toGrpcStatus(error)),
+    );
+  };
+}
+
+async function pump(
+  endpoint: StreamEndpoint<Arrival>,
+  stream: Stream,
+  { signal, peer }: Arrival,
+): Promise<void> {
+  for await (const response of endpoint.handle(requestsOf(endpoint.method, stream), { signal, peer })) {
+    // Without this wait, grpc-js would buffer without limit for a caller that does not read.
+    if (!stream.write(response)) await once(stream, "drain", { signal });
+  }
+}
+
+async function* requestsOf(method: DescMethod, stream: Stream): AsyncGenerator<Message> {
+  for await (const bytes of stream.iterator({ destroyOnReturn: false }))
+    yield decode(method, bytes as Buffer);
+}
+
+function decode(method: DescMethod, bytes: Buffer): Message {
+  try {
+    return fromBinary(method.input, bytes);
+  } catch (error) {
+    throw new Refusal(
+      "INVALID_ARGUMENT",
+      `the request is not a valid ${method.input.typeName}: ${messageOf(error)}`,
+    );
+  }
+}
+
+function toGrpcStatus(error: unknown): { code: number; details: string; metadata: grpc.Metadata } {
+  const { code, message, details } = statusOf(error);
+  const status = create(StatusSchema, {
+    code,
+    message,
+    details: details.map(({ desc, value }) => anyPack(desc, value)),
+  });
+  const metadata = new grpc.Metadata();
+  metadata.set("grpc-status-details-bin", asBuffer(toBinary(StatusSchema, status)));
+  return { code: status.code, details: message, metadata };
+}
+
+function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+}

@@ -1,0 +1,42 @@
+import type { Socket } from "node:net";
+import type { SecureContextOptions } from "node:tls";
+import type { Endpoint } from "../../api/endpoint.js";
+import type { TimeLimits } from "../config.js";
+import type { Reloading } from "../reloading.js";
+
+/** One of the server's two ports. */
+export interface Listener {
+  readonly address: string;
+  /** Takes no more calls, and resolves when those in flight have ended. */
+  drain(): Promise<void>;
+  /** Cuts whatever is still open. */
+  destroy(): void;
+}
+
+/** Where a call comes from, and the credentials that came with it. */
+export interface Peer {
+  /** Undefined if it has closed already. */
+  readonly socket: Socket | undefined;
+  readonly authorization: string | undefined;
+}
+
+/** A call as a port hands it over, before anyone knows whose it is. Both parts may be made on demand. */
+export interface Arrival {
+  readonly signal: AbortSignal;
+  readonly peer: Peer;
+}
+
+export interface StreamArrival extends Arrival {
+  /** Ends the stream with this error. */
+  readonly end: (reason: unknown) => void;
+}
+
+/** What a port serves, and how. */
+export interface PortOptions {
+  readonly address: string;
+  readonly endpoints: readonly Endpoint<Arrival>[];
+  readonly tls: Reloading<SecureContextOptions> | undefined;
+  /** Whether callers must prove who they are, and so whether strangers are expected. */
+  readonly guarded: boolean;
+  readonly timeLimits: TimeLimits;
+}

@@ -1,0 +1,213 @@
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
+import { toUnits } from "../../model/quantity.js";
+import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
+import { LOSS_REASONS } from "../../domain/actors/state-loss.js";
+import type { PoolCensus } from "../../scheduler/census.js";
+
+const CALL_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
+const PLACEMENT_SECONDS = [0.00001, 0.00005, 0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1];
+const BATCH_DECISIONS = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
+
+/** The gauges that have no labels. */
+const LEVELS = {
+  berth_store_revision: "The last revision that this server has applied.",
+  berth_store_lag_seconds: "Time since this server last knew that it had seen every commit.",
+  berth_store_failing: "1 from a failed read or write of the store until it works again.",
+  berth_write_queue_length: "Decisions that wait for a commit.",
+  berth_agents_attached: "Agent streams that this server holds.",
+  berth_reload_faults: "Of the TLS files and the policy, how many have changed and were refused.",
+  berth_watches_open: "Watches that this server holds.",
+  berth_evacuations_running: "Workers that are being evacuated.",
+  berth_operations_in_flight: "Actors in a state in between.",
+  berth_operations_overdue: "Operations that are past their deadline, and have not been ended yet.",
+};
+
+/** What is read afresh for each scrape. */
+export interface Readings {
+  readonly pools: readonly PoolCensus[];
+  readonly templateClasses: readonly string[];
+  readonly waiting: readonly { sandboxClass: string; reason: string; actors: number }[];
+  readonly warmPools: readonly { sandboxClass: string; size: number; ready: number }[];
+  readonly levels: Record<keyof typeof LEVELS, number>;
+}
+
+let processRegistry: Registry | undefined;
+
+/** Every metric. No label holds the name of a worker, an actor or a template, so series do not grow with them. */
+export class Metrics {
+  readonly #registry = new Registry();
+  readonly #classesSeen = new Set<string>();
+
+  readonly calls = this.#histogram(
+    "rpc_server_call_duration_seconds",
+    "Time to answer a call.",
+    CALL_SECONDS,
+    ["rpc_method", "rpc_response_status_code"],
+  );
+  readonly placements = this.#histogram(
+    "ate_scheduler_assignment_duration_seconds",
+    "Time to choose a worker, or to find that none fits.",
+    PLACEMENT_SECONDS,
+    ["ate_scheduler_outcome", "ate_sandbox_class"],
+  );
+  readonly operations = this.#histogram(
+    "ate_actor_lifecycle_operation_duration_seconds",
+    "Time from a lifecycle call to its answer.",
+    CALL_SECONDS,
+    ["ate_actor_operation_name", "ate_sandbox_class", "error_type"],
+  );
+  readonly crashes = this.#counter("ate_actor_crashes_total", "Actors that became CRASHED.", [
+    "ate_sandbox_class",
+  ]);
+  readonly losses = this.#counter(
+    "berth_state_losses_total",
+    "Saves, starts and recoveries that kept less than the actor's template prefers.",
+    ["ate_sandbox_class", "reason"],
+  );
+  readonly salvages = this.#counter("berth_salvages_total", "Attempts to save a crashed run's volumes.", [
+    "ate_sandbox_class",
+    "outcome",
+  ]);
+  readonly expiries = this.#counter(
+    "berth_operations_expired_total",
+    "Resumes, suspends, pauses and resizes that their deadline ended.",
+    ["ate_sandbox_class"],
+  );
+  readonly registrations = this.#counter("berth_registrations_total", "Valid RegisterWorker calls.", [
+    "outcome",
+  ]);
+  readonly claims = this.#counter("berth_claims_total", "Claims on warm pools that got an actor.", [
+    "outcome",
+  ]);
+  readonly commits = this.#histogram(
+    "berth_commit_duration_seconds",
+    "Time from asking for the write lock to a durable commit.",
+    CALL_SECONDS,
+    [],
+  );
+  readonly batches = this.#histogram(
+    "berth_commit_batch_size",
+    "Decisions in one commit.",
+    BATCH_DECISIONS,
+    [],
+  );
+
+  readonly #workers = this.#gauge("ate_workerpool_workers", "Workers by pool, class and how full they are.", [
+    "ate_workerpool_namespace",
+    "ate_workerpool_name",
+    "ate_worker_state",
+    "ate_sandbox_class",
+  ]);
+  readonly #slots = this.#gauge("berth_slots", "Slots, booked or free.", ["ate_sandbox_class", "state"]);
+  readonly #cpu = this.#gauge("berth_cpu_cores", "Cpu, booked or free.", ["ate_sandbox_class", "state"]);
+  readonly #memory = this.#gauge("berth_memory_bytes", "Memory, booked or free.", [
+    "ate_sandbox_class",
+    "state",
+  ]);
+  readonly #restricted = this.#gauge(
+    "berth_workers_restricted",
+    "Workers that are cordoned, or have a taint.",
+    ["ate_sandbox_class", "by"],
+  );
+  readonly #drifted = this.#gauge(
+    "berth_workers_drifted",
+    "Workers whose agents hold other sandboxes than the ledger says.",
+    ["ate_sandbox_class"],
+  );
+  readonly #waiting = this.#gauge("berth_actors_waiting", "Actors that are queued for room.", [
+    "ate_sandbox_class",
+    "reason",
+  ]);
+  readonly #warm = this.#gauge("berth_warm_pool_actors", "Members that warm pools want, and have ready.", [
+    "ate_sandbox_class",
+    "state",
+  ]);
+  readonly #levels = Object.entries(LEVELS).map(
+    ([name, help]) => [name as keyof typeof LEVELS, this.#gauge(name, help, [])] as const,
+  );
+
+  /** Starts a class's counts at zero: `increase` misses the first event unless the series was there before. */
+  expectClass(sandboxClass: string): void {
+    if (this.#classesSeen.has(sandboxClass)) return;
+    this.#classesSeen.add(sandboxClass);
+    const labels = { ate_sandbox_class: sandboxClass };
+    this.crashes.inc(labels, 0);
+    this.expiries.inc(labels, 0);
+    for (const reason of LOSS_REASONS) this.losses.inc({ ...labels, reason }, 0);
+    for (const outcome of ["saved", "failed"]) this.salvages.inc({ ...labels, outcome }, 0);
+    for (const outcome of ["assigned", "no_capacity"])
+      this.placements.zero({ ate_scheduler_outcome: outcome, ...labels });
+  }
+
+  async render({ pools, templateClasses, waiting, warmPools, levels }: Readings): Promise<string> {
+    for (const gauge of [
+      this.#workers,
+      this.#slots,
+      this.#cpu,
+      this.#memory,
+      this.#restricted,
+      this.#drifted,
+      this.#waiting,
+      this.#warm,
+    ])
+      gauge.reset();
+    for (const pool of pools) this.#addPool(pool);
+    // An autoscaler needs to see the demand fall to zero, not vanish, even for a class with no workers.
+    for (const sandboxClass of new Set([...templateClasses, ...pools.map((pool) => pool.sandboxClass)])) {
+      if (sandboxClass !== UNKNOWN_CLASS) this.expectClass(sandboxClass);
+      for (const reason of ["FLEET_FULL", "NO_MATCHING_WORKER"])
+        this.#waiting.labels(sandboxClass, reason).set(0);
+    }
+    for (const { sandboxClass, reason, actors } of waiting)
+      this.#waiting.labels(sandboxClass, reason).inc(actors);
+    for (const { sandboxClass, size, ready } of warmPools) {
+      this.#warm.labels(sandboxClass, "wanted").inc(size);
+      this.#warm.labels(sandboxClass, "ready").inc(ready);
+    }
+    for (const [name, gauge] of this.#levels) gauge.set(levels[name]);
+    return (await Promise.all([this.#registry.metrics(), processMetrics().metrics()])).join("\n");
+  }
+
+  #addPool(sums: PoolCensus): void {
+    for (const [state, workers] of Object.entries(sums.workers)) {
+      this.#workers.labels(sums.namespace, sums.pool, state, sums.sandboxClass).set(workers);
+    }
+    for (const [by, workers] of Object.entries(sums.restricted))
+      this.#restricted.labels(sums.sandboxClass, by).inc(workers);
+    this.#drifted.labels(sums.sandboxClass).inc(sums.drifted);
+    for (const state of ["booked", "free"] as const) {
+      this.#slots.labels(sums.sandboxClass, state).inc(sums[state].slots);
+      this.#cpu.labels(sums.sandboxClass, state).inc(toUnits(sums[state].cpu));
+      this.#memory.labels(sums.sandboxClass, state).inc(toUnits(sums[state].memory));
+    }
+  }
+
+  #histogram<Label extends string>(
+    name: string,
+    help: string,
+    buckets: number[],
+    labelNames: Label[],
+  ): Histogram<Label> {
+    return new Histogram({ name, help, buckets, labelNames, registers: [this.#registry] });
+  }
+
+  #counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
+    return new Counter({ name, help, labelNames, registers: [this.#registry] });
+  }
+
+  #gauge<Label extends string>(name: string, help: string, labelNames: Label[]): Gauge<Label> {
+    return new Gauge({ name, help, labelNames, registers: [this.#registry] });
+  }
+}
+
+/** Node's own metrics. Their observers cannot be stopped, so a process makes them once. */
+function processMetrics(): Registry {
+  if (processRegistry) return processRegistry;
+  processRegistry = new Registry();
+  collectDefaultMetrics({ register: processRegistry });
+  // These list every socket at each scrape, and some are gauges named like counters, which promtool rejects.
+  for (const { name } of processRegistry.getMetricsAsArray()) {
+    if (name.startsWith("nodejs_active_")) processRegistry.removeSingleMetric(name);
+  }
+  return processRegistry;
+}
