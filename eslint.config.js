@@ -41,7 +41,7 @@ export default defineConfig(
     ["src/client/**", "src/agent/**", "src/kubernetes/**", "src/cli/**"],
     "^(\\.\\./)+(scheduler|store|control|api(?!/validation)|server)/",
     "Clients reach the server through its API alone, and share only the rules for requests.",
-    ["src/cli/serve.ts", "src/cli/store.ts", "src/cli/demo.ts"],
+    ["src/cli/commands/serve.ts", "src/cli/commands/store.ts", "src/cli/commands/demo.ts"],
   ),
   layer(
     ["web/**"],

@@ -1,4 +1,4 @@
-export { type AgentClient, type AgentOptions, runAgent } from "./agent/agent.js";
+export { type AgentClient, type AgentOptions, runAgent } from "./agent/session/agent.js";
 export {
   type Driver,
   type EndedRuns,

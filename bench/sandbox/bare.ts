@@ -5,14 +5,14 @@ import { closeSync, mkdirSync, mkdtempSync, openSync, readFileSync, rmSync, writ
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { WakeupProbeSchema } from "../../gen/ateapi/template_pb.js";
-import { probeFailure } from "../../src/agent/host/probe.js";
-import { Bundle } from "../../src/agent/oci/bundle.js";
-import { Cgroup, type CgroupPlace, findCgroups } from "../../src/agent/oci/cgroup.js";
+import { probeFailure } from "../../src/agent/drivers/probe.js";
+import { Bundle } from "../../src/agent/drivers/oci/bundle.js";
+import { Cgroup, type CgroupPlace, findCgroups } from "../../src/agent/drivers/oci/cgroup.js";
 import { runTool, toolEnvironment } from "../../src/agent/host/run-tool.js";
-import { TUNNEL_PROCESS } from "../../src/agent/oci/oci-spec.js";
-import { type Relay, startRelay } from "../../src/agent/oci/relay.js";
-import type { OciRuntime } from "../../src/agent/oci/runtimes.js";
-import { Tunnel } from "../../src/agent/oci/tunnel.js";
+import { TUNNEL_PROCESS } from "../../src/agent/drivers/oci/oci-spec.js";
+import { type Relay, startRelay } from "../../src/agent/drivers/oci/relay.js";
+import type { OciRuntime } from "../../src/agent/drivers/oci/runtimes.js";
+import { Tunnel } from "../../src/agent/drivers/oci/tunnel.js";
 import { IMAGE_PROBE } from "../../test/sandboxes/image.js";
 import { expectCount } from "./counter.js";
 

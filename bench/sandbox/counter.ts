@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { get, type IncomingMessage } from "node:http";
 import { text } from "node:stream/consumers";
-import type { ProbeTarget } from "../../src/agent/host/probe.js";
+import type { ProbeTarget } from "../../src/agent/drivers/probe.js";
 
 const ANSWER_MS_MAX = 30_000;
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { parseImageReference } from "../../src/agent/oci/image-reference.js";
+import { parseImageReference } from "../../src/agent/drivers/oci/image-reference.js";
 
 const DIGEST = `sha256:${"a".repeat(64)}`;
 

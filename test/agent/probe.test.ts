@@ -4,7 +4,7 @@ import type { AddressInfo } from "node:net";
 import { create } from "@bufbuild/protobuf";
 import { expect, onTestFinished, test } from "vitest";
 import { WakeupProbeSchema } from "../../gen/ateapi/template_pb.js";
-import { probeFailure } from "../../src/agent/host/probe.js";
+import { probeFailure } from "../../src/agent/drivers/probe.js";
 
 /** The port that the template names. The workload is reached at another, as it is through an agent. */
 const INNER_PORT = 8080;

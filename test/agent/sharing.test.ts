@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { expect, onTestFinished, test } from "vitest";
-import { ProcessScanner } from "../../src/agent/process/process-scanner.js";
+import { ProcessScanner } from "../../src/agent/drivers/process/process-scanner.js";
 import { processRow } from "../../src/agent/host/process-table.js";
 import { Turns } from "../../src/agent/host/turns.js";
 

@@ -9,8 +9,8 @@ import { fileURLToPath } from "node:url";
 import { brotliCompressSync } from "node:zlib";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { removeTree } from "../../src/agent/host/files.js";
-import { readManifest, writeManifest } from "../../src/agent/host/snapshot-manifest.js";
-import { SnapshotStore } from "../../src/agent/host/snapshot-store.js";
+import { readManifest, writeManifest } from "../../src/agent/snapshots/manifest.js";
+import { SnapshotStore } from "../../src/agent/snapshots/store.js";
 import { create, SnapshotFidelity, SnapshotRefSchema } from "../../src/index.js";
 
 const { signal } = new AbortController();

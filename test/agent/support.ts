@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect } from "vitest";
 import { removeTree } from "../../src/agent/host/files.js";
-import { runProcessAgent } from "../../src/agent/process/process-agent.js";
+import { runProcessAgent } from "../../src/agent/drivers/process/process-agent.js";
 import { ActorState, createBerthClient } from "../../src/index.js";
 import { type Berth, test as base } from "../support/berth.js";
 import { ref } from "../support/driver.js";

@@ -4,8 +4,8 @@ import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { Frame, WINDOW_BYTES } from "../../src/agent/oci/tunnel-channel.js";
-import { Tunnel } from "../../src/agent/oci/tunnel.js";
+import { Frame, WINDOW_BYTES } from "../../src/agent/drivers/oci/tunnel-channel.js";
+import { Tunnel } from "../../src/agent/drivers/oci/tunnel.js";
 import { ROOT } from "./support.js";
 
 function tunnelTo(...perl: string[]) {
@@ -16,7 +16,7 @@ function tunnelTo(...perl: string[]) {
 }
 
 test("an answer arrives although the request was not read, and a closed port is an error", async () => {
-  const tunnel = tunnelTo(join(ROOT, "src/agent/oci/tunnel.pl"), String(WINDOW_BYTES));
+  const tunnel = tunnelTo(join(ROOT, "src/agent/drivers/oci/tunnel.pl"), String(WINDOW_BYTES));
   const server = createServer({ pauseOnConnect: true }, (socket) =>
     socket.end("too large", () => socket.destroy()),
   );

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { Command } from "commander";
 import { expect } from "vitest";
-import { addServeCommand } from "../../src/cli/serve.js";
+import { addServeCommand } from "../../src/cli/commands/serve.js";
 import { printed, test } from "./run-cli.js";
 
 const manual = readFileSync(new URL("../../docs/cli.md", import.meta.url), "utf8");

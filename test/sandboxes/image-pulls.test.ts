@@ -5,9 +5,9 @@ import { createServer, get, type IncomingMessage, type ServerResponse } from "no
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { ImageCache } from "../../src/agent/oci/image-cache.js";
-import { parseImageReference } from "../../src/agent/oci/image-reference.js";
-import type { ImageSources } from "../../src/agent/oci/image-source.js";
+import { ImageCache } from "../../src/agent/drivers/oci/image-cache.js";
+import { parseImageReference } from "../../src/agent/drivers/oci/image-reference.js";
+import type { ImageSources } from "../../src/agent/drivers/oci/image-source.js";
 import { startRegistry } from "./registry.js";
 import { test } from "./support.js";
 

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished } from "vitest";
-import { CONNECTIONS_MAX } from "../../src/agent/oci/tunnel.js";
+import { CONNECTIONS_MAX } from "../../src/agent/drivers/oci/tunnel.js";
 import { buildRealImage, NODE } from "./real-images.js";
 import { CLASSES, test } from "./support.js";
 

@@ -1,4 +1,4 @@
-import { runAgent } from "../../src/agent/agent.js";
+import { runAgent } from "../../src/agent/session/agent.js";
 import { reasonOf } from "../../src/client/errors.js";
 import { pass, random } from "./chance.js";
 import { Route } from "./network.js";

@@ -1,0 +1,116 @@
+import { existsSync, renameSync, writeFileSync } from "node:fs";
+import { copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import type { Container, Volume } from "../../../../gen/ateapi/template_pb.js";
+import { SandboxFailure, type Task } from "../../driver.js";
+import { fileName, ignoring, PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
+import { messageOf } from "../../messages.js";
+import { placeSchema } from "./cgroup.js";
+import { monitorSchema } from "./container.js";
+import type { Image } from "./image-cache.js";
+import { DIGEST } from "./image-reference.js";
+import { mountRoot, unmountBelow } from "./mounts.js";
+import { INIT_PATH, ociSpec } from "./oci-spec.js";
+import { INIT_TOOL } from "./sandbox-tools.js";
+import { prepareDurableVolumes, prepareImageVolumes } from "./volumes.js";
+
+const recordSchema = z.object({
+  actorUid: z.string(),
+  cgroup: placeSchema,
+  digest: z.string().optional(),
+  monitor: monitorSchema.optional(),
+  ports: z.object({ inner: z.int(), host: z.int() }).optional(),
+  /** Whether another agent may take the sandbox over: it has turned ready, and is not on its way out. */
+  adoptable: z.boolean(),
+});
+
+/** What the next agent process needs in order to adopt a sandbox, or to remove all of it. */
+export type SandboxRecord = z.infer<typeof recordSchema>;
+
+/** A sandbox's directory. */
+export class Bundle {
+  readonly directory: string;
+  readonly volumes: string;
+  /** A checkpoint on its way to or from a snapshot. */
+  readonly memory: string;
+  readonly #record: string;
+  readonly #init: string;
+
+  constructor(directory: string) {
+    this.directory = directory;
+    this.volumes = join(directory, "volumes");
+    this.memory = join(directory, "memory");
+    this.#record = join(directory, "sandbox.json");
+    this.#init = join(directory, "upper", INIT_PATH);
+  }
+
+  /** Not synced, since no sandbox outlives a power cut. */
+  writeRecord(record: SandboxRecord): void {
+    writeFileSync(`${this.#record}.partial`, JSON.stringify(record));
+    renameSync(`${this.#record}.partial`, this.#record);
+  }
+
+  readRecord(): Promise<SandboxRecord | undefined> {
+    return readFile(this.#record, "utf8")
+      .then((text) => recordSchema.parse(JSON.parse(text)))
+      .catch((error: unknown) =>
+        error instanceof SyntaxError || error instanceof z.ZodError
+          ? undefined
+          : ignoring("ENOENT", "ENOTDIR")(error),
+      );
+  }
+
+  /** Makes all that the runtime reads, around any volumes that were restored. */
+  async assemble(
+    { container, volumes, image }: { container: Container; volumes: readonly Volume[]; image: Image },
+    host: { tools: string; cgroup: string },
+    task: Partial<Task>,
+  ): Promise<void> {
+    // The init's memory refers to its file, so a checkpoint brings its own: this host's may be another build.
+    const init = existsSync(this.memory) ? join(this.memory, "init") : join(host.tools, INIT_TOOL);
+    const sockets = existsSync(init) ? undefined : join(this.directory, "sockets");
+    await mkdir(sockets ?? dirname(this.#init), { recursive: true });
+    if (!sockets) await copyFile(init, this.#init);
+    await mountRoot(this.directory, image.rootfs);
+    const names = volumes.map(({ name }) => name);
+    await prepareDurableVolumes(this.volumes, names, image.settings.user, task);
+    const durable = container.volumeMounts
+      .toSorted((a, b) => a.mountPath.length - b.mountPath.length)
+      .map(({ name, mountPath }) => ({ destination: mountPath, source: join(this.volumes, fileName(name)) }));
+    const place = { directory: this.volumes, root: join(this.directory, "rootfs"), durable };
+    // Berth 0.1 mounted none. Durable volumes come last, since one may lie inside a volume of the image.
+    const binds = [
+      ...(sockets ? [] : await prepareImageVolumes(place, image, task).catch(blameImage)),
+      ...durable,
+    ];
+    const spec = ociSpec(container, image.settings, { ...host, volumes: binds, sockets });
+    await writeFile(join(this.directory, "config.json"), JSON.stringify(spec));
+  }
+
+  /** Memory refers to the image's files, so a checkpoint says which image that was, wherever its tag goes. */
+  async prepareCheckpoint(digest: string): Promise<void> {
+    await removeTree(this.memory);
+    await mkdir(this.memory, PRIVATE_DIRECTORY);
+    await writeFile(join(this.memory, "image"), digest);
+    await copyFile(this.#init, join(this.memory, "init")).catch(ignoring("ENOENT"));
+  }
+
+  async imageOfCheckpoint(): Promise<string> {
+    const digest = await readFile(join(this.memory, "image"), "utf8").catch(ignoring("ENOENT"));
+    if (digest && DIGEST.test(digest)) return digest;
+    throw new SandboxFailure("SnapshotDamaged", "the snapshot does not say which image it was taken of");
+  }
+
+  async remove(): Promise<void> {
+    await unmountBelow(this.directory);
+    await removeTree(this.directory);
+  }
+}
+
+/** Never the worker's fault: an image whose paths cannot be made would bench every worker in turn. */
+function blameImage(error: unknown): never {
+  if (error instanceof SandboxFailure) throw error;
+  const message = `cannot make the image's volumes and working directory: ${messageOf(error)}`;
+  throw new SandboxFailure("ImageInvalid", message);
+}

@@ -1,0 +1,181 @@
+import { randomUUID } from "node:crypto";
+import { readdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { create } from "@bufbuild/protobuf";
+import { ContainerSchema } from "../../../../gen/ateapi/template_pb.js";
+import type { Sandbox } from "../../../../gen/berth/v1/agent_pb.js";
+import { SNAPSHOT_STREAMS } from "../../../model/features.js";
+import type { Driver, LedgerRecord, RunningSandbox, Runtime, Task } from "../../driver.js";
+import { allToTheEnd } from "../../host/settle-all.js";
+import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../data-directory.js";
+import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
+import { fileName } from "../../host/files.js";
+import { bootId } from "../../host/process-table.js";
+import type { SnapshotStore } from "../../snapshots/store.js";
+import { Turns } from "../../host/turns.js";
+import { failAs } from "../../messages.js";
+import { Bundle, type SandboxRecord } from "./bundle.js";
+import { type CgroupPlace, findCgroups } from "./cgroup.js";
+import { checkHost, type Installed } from "./host-check.js";
+import { type Image, ImageCache } from "./image-cache.js";
+import { parseImageReference } from "./image-reference.js";
+import type { ImageSources } from "./image-source.js";
+import { type Launch, OciSandbox, TRIAL_PREFIX, type Worker } from "./oci-sandbox.js";
+import { installTools, TOOLS_MOUNT } from "./sandbox-tools.js";
+import { RUNTIMES } from "./runtimes.js";
+import { containerOf } from "./template.js";
+
+/** More would only share the same disk, and keep each workload frozen for longer. */
+const SAVES_AT_ONCE_MAX = 8;
+/** Each runs a few tools. */
+const RECOVERIES_AT_ONCE_MAX = 8;
+const TRIAL_PORT = 8080;
+
+export interface OciDriverOptions extends DirectoryOptions, ImageSources {
+  readonly sandboxClass: keyof typeof RUNTIMES;
+  /** The address of this host at which callers reach its actors: loopback by default. */
+  readonly relayHost?: string;
+}
+
+interface Parts {
+  readonly data: DataDirectory;
+  readonly images: ImageCache;
+  readonly placeOf: (name: string) => CgroupPlace;
+}
+
+/** Runs each actor in a sandbox of gVisor or runc, which outlives the agent. */
+export class OciDriver implements Driver {
+  readonly runtime: Runtime;
+  readonly warning: Driver["warning"];
+  readonly snapshots: SnapshotStore;
+  readonly features = [SNAPSHOT_STREAMS];
+  readonly ledger: LedgerRecord;
+  readonly endedRuns: EndedRunDirectory;
+  readonly #parts: Parts;
+  readonly #worker: Worker;
+  readonly #sandboxes = new Map<string, OciSandbox>();
+  readonly #starts = new Set<Promise<unknown>>();
+
+  private constructor({ registered, warning }: Installed, parts: Parts, worker: Omit<Worker, "onStopped">) {
+    this.runtime = registered;
+    this.warning = warning;
+    this.snapshots = worker.snapshots;
+    this.ledger = parts.data.ledger;
+    this.endedRuns = worker.endedRuns;
+    this.#parts = parts;
+    this.#worker = { ...worker, onStopped: (id) => this.#sandboxes.delete(id) };
+  }
+
+  /** Resolves only once a trial sandbox has run and answered. */
+  static async open(options: OciDriverOptions): Promise<OciDriver> {
+    const { sandboxClass, relayHost = "127.0.0.1" } = options;
+    const installed = await checkHost(RUNTIMES[sandboxClass], options.imageDir);
+    const { runtime } = installed;
+    const placeOf = await findCgroups().catch(
+      failAs(`the ${sandboxClass} driver needs writable cgroups at /sys/fs/cgroup, v1 or v2`),
+    );
+    const data = await openDataDirectory(options, sandboxClass);
+    try {
+      const { snapshots, endedRuns, trash } = data;
+      const tools = join(dirname(data.sandboxes), "oci-tools");
+      await installTools(tools, { inUse: (await readdir(data.sandboxes)).length > 0 });
+      const images = await ImageCache.open(join(dirname(data.sandboxes), "oci-images"), options);
+      const shared = {
+        runtime,
+        snapshots,
+        endedRuns,
+        trash,
+        tools,
+        relayHost,
+        saves: new Turns(SAVES_AT_ONCE_MAX),
+      };
+      const driver = new OciDriver(installed, { data, images, placeOf }, shared);
+      await driver.#trial().catch(failAs(`a trial sandbox did not run under ${runtime.program}`));
+      return driver;
+    } catch (error) {
+      data.release();
+      throw error;
+    }
+  }
+
+  async recover(): Promise<ReadonlyMap<string, RunningSandbox>> {
+    const { data, images } = this.#parts;
+    const turns = new Turns(RECOVERIES_AT_ONCE_MAX);
+    const recover = async (id: string): Promise<void> => {
+      const record = await new Bundle(join(data.sandboxes, id)).readRecord();
+      const sandbox = this.#add(id, record ?? this.#newRecord(id, ""));
+      if (!record?.adoptable || record.monitor?.boot !== bootId()) return sandbox.stop();
+      await sandbox.adopt(record.digest ? images.hold(record.digest) : undefined);
+    };
+    await allToTheEnd((await readdir(data.sandboxes)).map((id) => turns.take(() => recover(id))));
+    return new Map(this.#sandboxes);
+  }
+
+  async start({ id, actorUid, template, resources, restore }: Sandbox, task: Task): Promise<RunningSandbox> {
+    if (!template) throw new Error("the server sent no template");
+    const container = containerOf(template, this.#worker.runtime.sandboxClass);
+    const reference = parseImageReference(container.image);
+    const image: Launch["image"] = (digest = reference.digest, pull) =>
+      this.#parts.images.acquire({ ...reference, digest }, pull);
+    const launch = { container, volumes: template.volumes, resources, restore, image };
+    const start = this.#start(fileName(id), actorUid, launch, task);
+    this.#starts.add(start);
+    return start.finally(() => this.#starts.delete(start));
+  }
+
+  async output(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined> {
+    return this.#sandboxes.get(sandboxId)?.log.last(bytesMax) ?? this.endedRuns.output(sandboxId, bytesMax);
+  }
+
+  async stopAll(): Promise<void> {
+    await Promise.allSettled(this.#starts);
+    await allToTheEnd([...this.#sandboxes.values()].map((sandbox) => sandbox.stop()));
+  }
+
+  /** Waits for the calls under way, and leaves the sandboxes running for the next agent process. */
+  async close(): Promise<void> {
+    await Promise.allSettled(this.#starts);
+    await Promise.allSettled([...this.#sandboxes.values()].map((sandbox) => sandbox.leave()));
+    await this.endedRuns.idle();
+    await this.#parts.images.close();
+    this.#parts.data.release();
+  }
+
+  async #start(id: string, actorUid: string, launch: Launch, task: Task): Promise<OciSandbox> {
+    const sandbox = this.#add(id, this.#newRecord(id, actorUid));
+    try {
+      await sandbox.start(launch, task);
+      return sandbox;
+    } catch (error) {
+      await sandbox.stop();
+      throw error;
+    }
+  }
+
+  /** Serves one of the tools' own files, which takes the root's layer, the cgroup, the init and the tunnel. */
+  async #trial(): Promise<void> {
+    const container = create(ContainerSchema, {
+      command: [`${TOOLS_MOUNT}/busybox`, "httpd", "-f", "-p", String(TRIAL_PORT), "-h", TOOLS_MOUNT],
+      wakeupProbe: { httpGet: { path: "/hosts", port: TRIAL_PORT } },
+    });
+    const image: Image = {
+      digest: "",
+      rootfs: this.#worker.tools,
+      settings: { entrypoint: [], cmd: [], env: [], cwd: "/", user: { uid: 0, gid: 0 } },
+      release: () => Promise.resolve(),
+    };
+    const launch = { container, volumes: [], image: () => Promise.resolve(image) };
+    const task = { signal: new AbortController().signal, progress: () => undefined };
+    await (await this.#start(TRIAL_PREFIX + randomUUID(), "", launch, task)).stop();
+  }
+
+  #newRecord(id: string, actorUid: string): SandboxRecord {
+    return { actorUid, cgroup: this.#parts.placeOf(`berth-${id}`), adoptable: false };
+  }
+
+  #add(id: string, record: SandboxRecord): OciSandbox {
+    const sandbox = new OciSandbox(join(this.#parts.data.sandboxes, id), record, this.#worker);
+    this.#sandboxes.set(id, sandbox);
+    return sandbox;
+  }
+}

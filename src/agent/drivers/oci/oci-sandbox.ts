@@ -1,0 +1,267 @@
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { type Resources, SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
+import type { Container as ContainerSpec, Volume } from "../../../../gen/ateapi/template_pb.js";
+import type { SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js";
+import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "../../driver.js";
+import { allToTheEnd } from "../../host/settle-all.js";
+import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
+import { PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
+import { OUTPUT_BYTES_MAX } from "../../host/output-tail.js";
+import { probeFailure } from "../probe.js";
+import type { Trash } from "../../host/trash.js";
+import type { Turns } from "../../host/turns.js";
+import { messageOf } from "../../messages.js";
+import { Bundle, type SandboxRecord } from "./bundle.js";
+import { Cgroup } from "./cgroup.js";
+import { Container, isAlive, killMonitor, type Monitor, MONITOR_GRACE_MS } from "./container.js";
+import { waitFor } from "../../host/run-tool.js";
+import type { Image } from "./image-cache.js";
+import { OutputLog } from "./output-log.js";
+import { type Relay, startRelay } from "./relay.js";
+import { Save, type SaveHost } from "./save.js";
+import { Tunnel } from "./tunnel.js";
+
+/** Begins the id of the sandbox that an agent tries before it registers. */
+export const TRIAL_PREFIX = "trial-";
+
+/** What the sandboxes of one driver share. */
+export interface Worker extends SaveHost {
+  readonly tools: string;
+  readonly relayHost: string;
+  readonly saves: Turns;
+  readonly endedRuns: EndedRunDirectory;
+  readonly trash: Trash;
+  readonly onStopped: (id: string) => void;
+}
+
+export interface Launch {
+  readonly container: ContainerSpec;
+  readonly volumes: readonly Volume[];
+  readonly resources?: Resources;
+  readonly restore?: SnapshotRef;
+  /** Gets the container's image or, for a checkpoint, the one that it was taken of. */
+  readonly image: (digest: string | undefined, task: Task) => Promise<Image>;
+}
+
+/** One run of an actor under an OCI runtime. */
+export class OciSandbox implements RunningSandbox {
+  address = "";
+  readonly ended: Promise<SandboxFailure>;
+  readonly log: OutputLog;
+  readonly #worker: Worker;
+  readonly #bundle: Bundle;
+  readonly #container: Container;
+  readonly #cgroup: Cgroup;
+  readonly #tunnel = new Tunnel(() => this.#container.spawnTunnel());
+  /** Aborts with the failure that `ended` gives. */
+  readonly #end = new AbortController();
+  #record: SandboxRecord;
+  #relay: Relay | undefined;
+  #releaseImage: Image["release"] | undefined;
+  /** The reason for an end of the workload, which is different while its memory is being restored. */
+  #endReason = "Exited";
+  /** The call under way, which must not have its files removed from under it. */
+  #work: Promise<unknown> = Promise.resolve();
+  #saved = false;
+  #stopping: Promise<void> | undefined;
+
+  constructor(directory: string, record: SandboxRecord, worker: Worker) {
+    this.#worker = worker;
+    this.#record = record;
+    this.#bundle = new Bundle(directory);
+    this.#container = new Container(worker.runtime, directory);
+    this.#cgroup = new Cgroup(record.cgroup);
+    this.log = new OutputLog(directory);
+    this.ended = once(this.#end.signal, "abort").then(() => this.#end.signal.reason as SandboxFailure);
+  }
+
+  /** If it rejects, `stop` must follow. */
+  async start(launch: Launch, task: Task): Promise<void> {
+    const signal = AbortSignal.any([task.signal, this.#end.signal]);
+    try {
+      await (this.#work = this.#start(launch, { ...task, signal }));
+    } catch (error) {
+      throw signal.aborted ? signal.reason : error;
+    }
+  }
+
+  /** Takes over from an earlier agent process. A sandbox that ended meanwhile is adopted to say why. */
+  async adopt(releaseImage: Image["release"] | undefined): Promise<void> {
+    const { monitor, ports } = this.#record;
+    this.#releaseImage = releaseImage;
+    this.log.follow();
+    if (!monitor || !isAlive(monitor)) return this.#ends("ended while its agent was away", false);
+    // That agent was killed in the middle of a save.
+    if ((await this.#container.status()) === "paused") await this.#container.resume();
+    if (ports) await this.#listen(ports.inner, ports.host);
+    this.#goOn(monitor);
+  }
+
+  async save(snapshot: SnapshotRef, task: Task): Promise<SavedSnapshot> {
+    this.#end.signal.throwIfAborted();
+    const save = new Save(snapshot, this.#worker, {
+      record: this.#record,
+      bundle: this.#bundle,
+      container: this.#container,
+      cgroup: this.#cgroup,
+      withdraw: () => this.#withdraw(),
+      goOn: (monitor) => this.#goOn(monitor),
+      restart: () => this.#run(true, this.#end.signal).then(() => this.#note({ adoptable: true })),
+      lose: (failure) => this.#end.abort(failure),
+    });
+    const run = async (advanced: () => void): Promise<SavedSnapshot> => {
+      const written = await save.run(task.signal, advanced);
+      this.#saved = true;
+      return written;
+    };
+    return (this.#work = this.#worker.saves.takeFor(task, run));
+  }
+
+  resize(resources: Resources): Promise<void> {
+    return (this.#work = this.#cgroup.limit(resources));
+  }
+
+  stop(): Promise<void> {
+    return (this.#stopping ??= this.#remove().catch((error: unknown) => {
+      this.#stopping = undefined;
+      throw error;
+    }));
+  }
+
+  /** Lets go of the sandbox, which runs on for the next agent process. */
+  async leave(): Promise<void> {
+    await this.#work.catch(() => undefined);
+    await this.#stopping?.catch(() => undefined);
+    this.#container.unwatch();
+    this.#relay?.close();
+    await this.#tunnel.close();
+    this.log.close();
+  }
+
+  async #start(launch: Launch, task: Task): Promise<void> {
+    const { container, resources, restore } = launch;
+    const warm = restore?.fidelity === SnapshotFidelity.MEMORY;
+    await this.#prepare(launch, warm, task).catch((error: unknown) => {
+      if (error instanceof SandboxFailure) throw error;
+      const message = `the worker cannot prepare a sandbox: ${messageOf(error)}`;
+      throw new SandboxFailure("HostFailed", message, { workerFault: true });
+    });
+    await this.#cgroup.limit(resources);
+    const probe = container.wakeupProbe;
+    if (probe?.httpGet) await this.#listen(probe.httpGet.port);
+    await this.#run(warm, task.signal);
+    const target = { host: this.#worker.relayHost, port: this.#record.ports?.host };
+    const fault = probe && (await probeFailure(probe, target, task));
+    if (fault) throw await this.#failure("ProbeFailed", fault, false);
+    this.#note({ adoptable: true });
+  }
+
+  async #prepare(launch: Launch, warm: boolean, task: Task): Promise<void> {
+    const { directory, volumes, memory } = this.#bundle;
+    const { actorUid, cgroup } = this.#record;
+    const { snapshots, tools } = this.#worker;
+    // An earlier agent process may have ended in the middle of this same start.
+    await this.#worker.endedRuns.discard(basename(directory));
+    await mkdir(directory, PRIVATE_DIRECTORY);
+    this.#note({});
+    if (launch.restore) {
+      task.progress("Restoring", `restoring snapshot ${launch.restore.uuid}`);
+      await snapshots.restore(
+        actorUid,
+        launch.restore,
+        warm ? { volumes, memory } : { volumes },
+        task.signal,
+        task.advanced,
+      );
+    }
+    const image = await launch.image(warm ? await this.#bundle.imageOfCheckpoint() : undefined, task);
+    this.#releaseImage = () => image.release();
+    this.#note({ digest: image.digest });
+    task.progress("Starting", `starting the sandbox under ${this.#worker.runtime.program}`);
+    await allToTheEnd([
+      this.#bundle.assemble({ ...launch, image }, { tools, cgroup: cgroup.path }, task),
+      this.#cgroup.create(),
+      this.log.create(),
+    ]);
+  }
+
+  async #listen(inner: number, hostPort?: number): Promise<void> {
+    this.#relay = await startRelay(this.#tunnel, inner, this.#worker.relayHost, hostPort);
+    this.address = this.#relay.address;
+    this.#note({ ports: { inner, host: this.#relay.port } });
+  }
+
+  async #run(warm: boolean, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    this.#endReason = warm ? "RestoreFailed" : "Exited";
+    const files = { output: this.log.pipe, checkpoint: warm ? this.#bundle.memory : undefined };
+    const monitor = await this.#container
+      .launch(files, (how, clean) => void this.#ends(how, clean))
+      .catch((error: unknown) => {
+        throw new SandboxFailure("HostFailed", messageOf(error), { workerFault: true });
+      });
+    this.#note({ monitor });
+    await this.#container.started(signal);
+    this.#endReason = "Exited";
+    this.#tunnel.open();
+    await removeTree(this.#bundle.memory);
+  }
+
+  async #withdraw(): Promise<void> {
+    this.#container.unwatch();
+    await this.#tunnel.close();
+    await this.#container.endExecs();
+    this.#note({ adoptable: false });
+  }
+
+  #goOn(monitor: Monitor): void {
+    this.#container.watch(monitor, (how, clean) => void this.#ends(how, clean));
+    this.#tunnel.open();
+    this.#note({ adoptable: true });
+  }
+
+  async #ends(how: string, clean: boolean): Promise<void> {
+    const event = `the sandbox ${how}`;
+    const failure = this.#failure(this.#endReason, event, clean);
+    this.#end.abort(await failure.catch(() => new SandboxFailure(this.#endReason, event)));
+  }
+
+  async #failure(reason: string, event: string, clean: boolean): Promise<SandboxFailure> {
+    if (clean || !(await this.#cgroup.killedForMemory()))
+      return new SandboxFailure(reason, this.log.explain(event));
+    return new SandboxFailure("OutOfMemory", this.log.explain(`after a kill for lack of memory, ${event}`));
+  }
+
+  #note(change: Partial<SandboxRecord>): void {
+    this.#record = { ...this.#record, ...change };
+    this.#bundle.writeRecord(this.#record);
+  }
+
+  async #remove(): Promise<void> {
+    await this.#work.catch(() => undefined);
+    const { monitor } = this.#record;
+    const deadlineMs = performance.now() + MONITOR_GRACE_MS;
+    this.#container.unwatch();
+    // Again and again, since a monitor that is still starting puts more processes there.
+    await waitFor("the runtime to end", async () => {
+      if (performance.now() > deadlineMs) killMonitor(monitor);
+      return (await this.#cgroup.kill()) && !isAlive(monitor);
+    });
+    this.#relay?.close();
+    await this.#tunnel.close();
+    await this.#cgroup.remove();
+    this.log.close();
+    const { directory, volumes } = this.#bundle;
+    // Until config.json is written, the volumes may hold only half of a snapshot. The record may not have survived a power cut.
+    const assembled = existsSync(join(directory, "config.json"));
+    if (assembled && !this.#saved && !basename(directory).startsWith(TRIAL_PREFIX))
+      await this.#worker.endedRuns.keep(basename(directory), volumes, this.log.last(OUTPUT_BYTES_MAX));
+    await this.#worker.trash.take(volumes);
+    await this.#bundle.remove();
+    await this.#releaseImage?.();
+    this.#worker.onStopped(basename(directory));
+  }
+}

@@ -1,0 +1,92 @@
+import { appendFileSync, constants, openSync, readFileSync, readSync, renameSync, statSync } from "node:fs";
+import { Socket } from "node:net";
+import { join } from "node:path";
+import { codeOf, PRIVATE_FILE } from "../../host/files.js";
+import { OutputTail } from "../../host/output-tail.js";
+import { runTool } from "../../host/run-tool.js";
+
+/** A file is set aside once it has this much, in place of the one before, so two hold any `berth logs`. */
+const FILE_BYTES_MAX = 256 * 1024;
+/** What a pipe holds. */
+const PIPE_BYTES = 64 * 1024;
+/** A workload that floods is made to wait, so that it cannot keep the agent busy: about 4 MB a second. */
+const BYTES_PER_MS_MAX = 4096;
+
+/**
+ * The end of a sandbox's output, on disk. It comes through a named pipe that the sandbox holds open for
+ * reading too, so with no agent there the output waits in the pipe, and nothing is lost or grows.
+ */
+export class OutputLog {
+  readonly pipe: string;
+  readonly #file: string;
+  #reader: { readonly fd: number; readonly socket: Socket } | undefined;
+
+  constructor(directory: string) {
+    this.pipe = join(directory, "output.pipe");
+    this.#file = join(directory, "output");
+  }
+
+  async create(): Promise<void> {
+    await runTool("mkfifo", ["--mode=600", this.pipe]);
+    this.follow();
+  }
+
+  follow(): void {
+    const fd = openSync(this.pipe, constants.O_RDWR | constants.O_NONBLOCK);
+    const socket = new Socket({ fd, readable: true, writable: false });
+    this.#reader = { fd, socket };
+    socket.on("error", () => undefined);
+    socket.on("data", (chunk: Buffer) => {
+      this.#append(chunk);
+      socket.pause();
+      setTimeout(() => socket.resume(), chunk.length / BYTES_PER_MS_MAX);
+    });
+  }
+
+  last(bytesMax: number): Buffer {
+    this.#drain();
+    const files = [`${this.#file}.old`, this.#file];
+    const bytes = Buffer.concat(files.flatMap((file) => unless("ENOENT", () => readFileSync(file)) ?? []));
+    return bytes.subarray(Math.max(bytes.length - bytesMax, 0));
+  }
+
+  /** Says what happened, and then what the workload last said. */
+  explain(event: string): string {
+    const tail = new OutputTail();
+    tail.append(this.last(PIPE_BYTES));
+    return tail.explain(event);
+  }
+
+  close(): void {
+    this.#drain();
+    this.#reader?.socket.destroy();
+  }
+
+  #drain(): void {
+    if (!this.#reader || this.#reader.socket.destroyed) return;
+    const { fd, socket } = this.#reader;
+    // Reading hands what the stream has buffered to the listener.
+    while (socket.read() !== null);
+    const buffer = Buffer.allocUnsafe(PIPE_BYTES);
+    const count = unless("EAGAIN", () => readSync(fd, buffer));
+    if (count) this.#append(buffer.subarray(0, count));
+  }
+
+  #append(chunk: Buffer): void {
+    try {
+      appendFileSync(this.#file, chunk, { mode: PRIVATE_FILE });
+      if (statSync(this.#file).size >= FILE_BYTES_MAX) renameSync(this.#file, `${this.#file}.old`);
+    } catch {
+      // A full disk costs the output, and must not stop the workload or the agent.
+    }
+  }
+}
+
+function unless<Result>(code: string, call: () => Result): Result | undefined {
+  try {
+    return call();
+  } catch (error) {
+    if (codeOf(error) !== code) throw error;
+    return undefined;
+  }
+}

@@ -1,0 +1,55 @@
+import { once } from "node:events";
+import { type AddressInfo, createServer, isIPv6, type Socket } from "node:net";
+import { SandboxFailure } from "../../driver.js";
+import { messageOf } from "../../messages.js";
+import type { Tunnel } from "./tunnel.js";
+
+/** A caller whose host has gone must not hold its connection for ever. */
+const KEEP_ALIVE_MS = 60_000;
+
+/** A port of the host that stands for one port of a sandbox. */
+export interface Relay {
+  /** As HOST:PORT. */
+  readonly address: string;
+  readonly port: number;
+  close(): void;
+}
+
+/** Listens on `hostPort` if that is free, and otherwise on any port. */
+export async function startRelay(
+  tunnel: Tunnel,
+  innerPort: number,
+  host: string,
+  hostPort = 0,
+): Promise<Relay> {
+  const server = createServer(
+    { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS },
+    (caller) => relay(caller, tunnel, innerPort),
+  );
+  try {
+    await once(server.listen(hostPort, host), "listening");
+  } catch (error) {
+    if (hostPort !== 0) return startRelay(tunnel, innerPort, host);
+    throw new SandboxFailure("NoFreePort", `cannot listen on ${host}: ${messageOf(error)}`, {
+      workerFault: true,
+    });
+  }
+  server.on("error", () => undefined);
+  const { port } = server.address() as AddressInfo;
+  return { address: `${isIPv6(host) ? `[${host}]` : host}:${port}`, port, close: () => void server.close() };
+}
+
+function relay(caller: Socket, tunnel: Tunnel, port: number): void {
+  caller.on("error", () => undefined);
+  const channel = tunnel.connect(port);
+  if (!channel) return void caller.resetAndDestroy();
+  // A reset, so that the caller cannot take half an answer for a whole one.
+  channel.on("error", () => void (caller.writableEnded || caller.destroyed || caller.resetAndDestroy()));
+  channel.once("close", () => caller.destroySoon());
+  // After an orderly end, the last of what the caller sent may still be on its way in.
+  caller.once(
+    "close",
+    (failed) => void (caller.readableEnded && !failed ? channel.resume() : channel.destroy()),
+  );
+  caller.pipe(channel).pipe(caller);
+}

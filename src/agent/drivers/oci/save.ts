@@ -1,0 +1,151 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
+import type { SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js";
+import { SandboxFailure, type SavedSnapshot } from "../../driver.js";
+import { removeTree } from "../../host/files.js";
+import type { SnapshotStore } from "../../snapshots/store.js";
+import { messageOf } from "../../messages.js";
+import type { Bundle, SandboxRecord } from "./bundle.js";
+import type { Cgroup } from "./cgroup.js";
+import {
+  CHECKPOINT_TIMEOUT_MS,
+  type Container,
+  isAlive,
+  type Monitor,
+  MONITOR_GRACE_MS,
+} from "./container.js";
+import { waitFor } from "../../host/run-tool.js";
+import type { OciRuntime } from "./runtimes.js";
+
+export interface SaveHost {
+  readonly runtime: OciRuntime;
+  readonly snapshots: SnapshotStore;
+}
+
+/** What a save needs of its sandbox. */
+interface Saveable {
+  readonly record: SandboxRecord;
+  readonly bundle: Bundle;
+  readonly container: Container;
+  readonly cgroup: Cgroup;
+  /** Takes it out of service, so that its end is no failure. */
+  withdraw(): Promise<void>;
+  /** Undoes `withdraw`. */
+  goOn(monitor: Monitor): void;
+  /** Runs it again from the checkpoint in its bundle. */
+  restart(): Promise<void>;
+  lose(failure: SandboxFailure): void;
+}
+
+/** The writing of one snapshot. If that fails, the sandbox runs on, or has been told that it is lost. */
+export class Save {
+  readonly #snapshot: SnapshotRef;
+  readonly #host: SaveHost;
+  readonly #sandbox: Saveable;
+  #advanced: (() => void) | undefined;
+
+  constructor(snapshot: SnapshotRef, host: SaveHost, sandbox: Saveable) {
+    this.#snapshot = snapshot;
+    this.#host = host;
+    this.#sandbox = sandbox;
+  }
+
+  async run(signal: AbortSignal, advanced: () => void): Promise<SavedSnapshot> {
+    this.#advanced = advanced;
+    const { runtime, snapshots } = this.#host;
+    // An earlier agent process may have ended between writing it and stopping the sandbox.
+    const written = await snapshots.find(this.#sandbox.record.actorUid, this.#snapshot);
+    if (written) return written;
+    const withMemory = runtime.checkpoints && this.#snapshot.fidelity === SnapshotFidelity.MEMORY;
+    if (withMemory) return this.#saveMemory();
+    const message = runtime.checkpoints
+      ? "the root is read-only, and is not saved"
+      : `${runtime.program} cannot save memory`;
+    return { ...(await this.#saveVolumes(signal)), loss: { reason: "Unsupported", message } };
+  }
+
+  /** Frozen and not ended, so that the workload can go on if the save fails. */
+  async #saveVolumes(signal: AbortSignal): Promise<SavedSnapshot> {
+    try {
+      await this.#sandbox.container.pause();
+      return await this.#storeVolumes(signal);
+    } catch (error) {
+      await this.#sandbox.container.resume().catch(() => undefined);
+      if ((await this.#sandbox.container.status()) !== "running") this.#lose(error);
+      throw error;
+    }
+  }
+
+  /** Not to be interrupted: from the checkpoint on, the workload exists only in its files. */
+  async #saveMemory(): Promise<SavedSnapshot> {
+    const { volumes, memory } = this.#sandbox.bundle;
+    const fault = await this.#checkpoint();
+    const limit = AbortSignal.timeout(CHECKPOINT_TIMEOUT_MS);
+    if (fault !== undefined)
+      return {
+        ...(await this.#saveVolumesLeft(limit)),
+        loss: { reason: "CheckpointFailed", message: fault },
+      };
+    try {
+      const content = { fidelity: SnapshotFidelity.MEMORY, parts: { volumes, memory } };
+      return await this.#host.snapshots.save(
+        this.#sandbox.record.actorUid,
+        this.#snapshot,
+        content,
+        limit,
+        this.#advanced,
+      );
+    } catch (error) {
+      await this.#sandbox.restart().catch(() => this.#lose(error));
+      throw error;
+    }
+  }
+
+  /** The memory has gone with the sandbox, but the volumes are as a crash would leave them. */
+  async #saveVolumesLeft(signal: AbortSignal): Promise<SavedSnapshot> {
+    try {
+      await waitFor("the sandbox's processes to end", () => this.#sandbox.cgroup.kill());
+      await removeTree(this.#sandbox.bundle.memory);
+      return await this.#storeVolumes(signal);
+    } catch (error) {
+      this.#lose(error);
+      throw error;
+    }
+  }
+
+  #storeVolumes(signal: AbortSignal): Promise<SavedSnapshot> {
+    const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes: this.#sandbox.bundle.volumes } };
+    return this.#host.snapshots.save(
+      this.#sandbox.record.actorUid,
+      this.#snapshot,
+      content,
+      signal,
+      this.#advanced,
+    );
+  }
+
+  /** Says why, if it failed and ended the sandbox. If it rejects, the sandbox runs on. */
+  async #checkpoint(): Promise<string | undefined> {
+    const { monitor, digest = "" } = this.#sandbox.record;
+    await this.#sandbox.bundle.prepareCheckpoint(digest);
+    try {
+      await this.#sandbox.withdraw();
+      await this.#sandbox.container.checkpoint(this.#sandbox.bundle.memory, this.#advanced);
+      await waitFor("the sandbox to end after its checkpoint", () => !isAlive(monitor));
+      return undefined;
+    } catch (error) {
+      // runsc ends a sandbox whose checkpoint it has begun, and for a moment still calls it running.
+      await sleep(MONITOR_GRACE_MS);
+      if (!monitor || (await this.#sandbox.container.status()) !== "running" || !isAlive(monitor))
+        return messageOf(error);
+      this.#sandbox.goOn(monitor);
+      throw error;
+    }
+  }
+
+  #lose(error: unknown): void {
+    this.#sandbox.lose(
+      new SandboxFailure("SandboxLost", `the sandbox was lost in a save: ${messageOf(error)}`),
+    );
+  }
+}

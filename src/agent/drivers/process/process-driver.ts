@@ -1,0 +1,140 @@
+import { once } from "node:events";
+import { readdir } from "node:fs/promises";
+import { type AddressInfo, createServer } from "node:net";
+import { join } from "node:path";
+import type { Sandbox } from "../../../../gen/berth/v1/agent_pb.js";
+import { SNAPSHOT_STREAMS } from "../../../model/features.js";
+import {
+  type Driver,
+  type LedgerRecord,
+  type RunningSandbox,
+  SandboxFailure,
+  type Task,
+} from "../../driver.js";
+import { allToTheEnd } from "../../host/settle-all.js";
+import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../data-directory.js";
+import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
+import { fileName } from "../../host/files.js";
+import type { SnapshotStore } from "../../snapshots/store.js";
+import { Turns } from "../../host/turns.js";
+import { messageOf } from "../../messages.js";
+import { VOLUMES_VARIABLE } from "./launch.js";
+import { HOST, ProcessSandbox, type Shared, stopAbandoned } from "./process-sandbox.js";
+import { ProcessScanner } from "./process-scanner.js";
+
+/** The kernel picks at random among thousands, so a few tries find one that no sandbox has been promised. */
+const PORT_TRIES_MAX = 20;
+/** More would only share the same disk, and keep each workload frozen for longer. */
+const SAVES_AT_ONCE_MAX = 16;
+/** Enough to share each scan of the process table, and few enough to get through one without stalling the agent. */
+const STOPS_AT_ONCE_MAX = 64;
+
+/** Runs each actor as a plain child process. It isolates nothing, uses no image and enforces no limit. */
+export class ProcessDriver implements Driver {
+  readonly runtime = { sandboxClass: "process" };
+  readonly snapshots: SnapshotStore;
+  readonly features = [SNAPSHOT_STREAMS];
+  readonly ledger: LedgerRecord;
+  readonly endedRuns: EndedRunDirectory;
+  readonly #data: DataDirectory;
+  readonly #byPort = new Map<number, ProcessSandbox>();
+  readonly #byId = new Map<string, ProcessSandbox>();
+  readonly #shared: Shared;
+  #closed: SandboxFailure | undefined;
+
+  private constructor(data: DataDirectory) {
+    this.#data = data;
+    this.snapshots = data.snapshots;
+    this.ledger = data.ledger;
+    this.endedRuns = data.endedRuns;
+    this.#shared = {
+      scanner: new ProcessScanner(VOLUMES_VARIABLE),
+      saves: new Turns(SAVES_AT_ONCE_MAX),
+      stops: new Turns(STOPS_AT_ONCE_MAX),
+      endedRuns: data.endedRuns,
+      trash: data.trash,
+    };
+  }
+
+  static async open(options: DirectoryOptions): Promise<ProcessDriver> {
+    if (process.platform !== "linux") throw new Error("the process driver runs only on Linux");
+    return new ProcessDriver(await openDataDirectory(options, "process"));
+  }
+
+  /** Adopts nothing: a child's output and exit status went with the process that started it. */
+  async recover(): Promise<ReadonlyMap<string, RunningSandbox>> {
+    const { sandboxes } = this.#data;
+    const { stops } = this.#shared;
+    const names = await readdir(sandboxes);
+    await allToTheEnd(
+      names.map((name) => stops.take(() => stopAbandoned(join(sandboxes, name), this.#shared))),
+    );
+    return new Map();
+  }
+
+  async start({ id, actorUid, template, restore }: Sandbox, task: Task): Promise<RunningSandbox> {
+    if (!template) throw new Error("the server sent no template");
+    const directory = join(this.#data.sandboxes, fileName(id));
+    // An earlier agent process may have ended in the middle of this same start.
+    await this.endedRuns.discard(id);
+    const sandbox = await this.#withFreePort((port) => {
+      const onStopped = (): void => {
+        this.#byPort.delete(port);
+        this.#byId.delete(id);
+      };
+      return new ProcessSandbox(actorUid, {
+        ...this.#shared,
+        directory,
+        port,
+        snapshots: this.snapshots,
+        onStopped,
+      });
+    });
+    this.#byId.set(id, sandbox);
+    try {
+      if (this.#closed) throw this.#closed;
+      await sandbox.start(template, restore, task);
+      return sandbox;
+    } catch (error) {
+      await sandbox.stop();
+      throw error;
+    }
+  }
+
+  async output(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined> {
+    return this.#byId.get(sandboxId)?.output.last(bytesMax) ?? this.endedRuns.output(sandboxId, bytesMax);
+  }
+
+  /** Ends every sandbox, each with a failure that says why, and refuses to start more. */
+  async stopAll(): Promise<void> {
+    const message = "its worker's agent was stopped, and the process driver's actors end with their agent";
+    // The worker's fault, so that an actor that has yet to turn ready is placed elsewhere.
+    const failure = (this.#closed ??= new SandboxFailure("AgentStopped", message, { workerFault: true }));
+    await allToTheEnd([...this.#byPort.values()].map((sandbox) => sandbox.fail(failure)));
+  }
+
+  async close(): Promise<void> {
+    await this.stopAll().finally(() => this.endedRuns.idle().then(() => this.#data.release()));
+  }
+
+  /** A workload binds its port some time after it is told of it, and meanwhile the kernel thinks it free. */
+  async #withFreePort(create: (port: number) => ProcessSandbox): Promise<ProcessSandbox> {
+    let fault = "those that the kernel offered are promised to other actors";
+    for (let tries = 0; tries < PORT_TRIES_MAX; tries++) {
+      const port = await unboundPort().catch((error: unknown) => void (fault = messageOf(error)));
+      if (port === undefined || this.#byPort.has(port)) continue;
+      const sandbox = create(port);
+      this.#byPort.set(port, sandbox);
+      return sandbox;
+    }
+    throw new SandboxFailure("NoFreePort", `cannot find a free port: ${fault}`, { workerFault: true });
+  }
+}
+
+async function unboundPort(): Promise<number> {
+  const server = createServer((socket) => socket.destroy()).listen(0, HOST);
+  await once(server, "listening");
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), "close");
+  return port;
+}

@@ -1,0 +1,122 @@
+import type { ChildProcess } from "node:child_process";
+import { appendFileSync, existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ignoring } from "../../host/files.js";
+import type { ProcessScanner } from "./process-scanner.js";
+import { bootId, isStill, type ProcessRow, processRow, sendSignal } from "../../host/process-table.js";
+
+/** Signals take effect within milliseconds, but for a process that waits on a dead disk or mount. */
+const SIGNAL_TIMEOUT_MS = 5000;
+const POLL_MS = 5;
+/** Lines of `BOOT_ID PID START_TICKS`, of which the last counts. */
+const RECORD_FILE = "leader";
+
+/**
+ * Every process of one sandbox: those in the session of its first process, those that carry its marker in
+ * their environment, and all their descendants. Pids are reused, so a pid alone never makes a member.
+ */
+export class ProcessFamily {
+  readonly #record: string;
+  readonly #marker: string;
+  readonly #scanner: ProcessScanner;
+  /** Until the leader is known, the pid is 0 and the time is one before which no member can have started. */
+  #leader: { pid: number; startTicks: number } | undefined;
+  /** Members seen so far, with their start times. One stays a member when its parent dies. */
+  readonly #known = new Map<number, number>();
+  #orphansNoted: Promise<unknown> = Promise.resolve();
+
+  /** `marker` is the value of the scanner's variable in the leader's environment. No other sandbox has it. */
+  constructor(directory: string, marker: string, scanner: ProcessScanner) {
+    this.#record = join(directory, RECORD_FILE);
+    this.#marker = marker;
+    this.#scanner = scanner;
+  }
+
+  /** Takes up the family that an earlier agent process recorded, unless the host has restarted since. */
+  async recall(): Promise<void> {
+    const text = await readFile(this.#record, "utf8").catch(ignoring("ENOENT", "ENOTDIR"));
+    const [, boot, pid, startTicks] = /(\S+) (\d+) (\d+)\n$/.exec(text ?? "") ?? [];
+    if (boot === bootId()) this.#leader = { pid: Number(pid), startTicks: Number(startTicks) };
+  }
+
+  /** Whether a process may have been started. */
+  get founded(): boolean {
+    return existsSync(this.#record);
+  }
+
+  /** `spawn` must start a session. If the agent dies between the two records, the marker finds the child. */
+  found<Child extends ChildProcess>(spawn: () => Child): Child {
+    this.#note(0, processRow(process.pid)?.startTicks ?? 0);
+    const child = spawn();
+    const leader = child.pid === undefined ? undefined : processRow(child.pid);
+    if (leader) this.#note(leader.pid, leader.startTicks);
+    return child;
+  }
+
+  /** Says that the leader has only just ended, so that a session with its id can only be its own. */
+  noteOrphans(): void {
+    // If /proc cannot be read, the kill that follows reports it.
+    this.#orphansNoted = this.#members(true).catch(() => undefined);
+  }
+
+  async freeze(): Promise<void> {
+    const moving = async (): Promise<number[]> =>
+      (await this.#signalAll("SIGSTOP")).filter((pid) => !isStill(pid));
+    await this.#until("stop", moving);
+    // One may have forked between being listed and being stopped.
+    await this.#until("stop", moving);
+  }
+
+  /** Needs no scan, since only known members have been stopped. */
+  thaw(): void {
+    for (const [pid, startTicks] of this.#known) sendSignal(pid, startTicks, "SIGCONT");
+  }
+
+  async kill(): Promise<void> {
+    await this.#orphansNoted;
+    // Stopped first, so that none can leave behind a child that has not been seen.
+    await this.#signalAll("SIGSTOP");
+    await this.#until("end", () => this.#signalAll("SIGKILL"));
+  }
+
+  #note(pid: number, startTicks: number): void {
+    this.#leader = { pid, startTicks };
+    appendFileSync(this.#record, `${bootId()} ${pid} ${startTicks}\n`);
+  }
+
+  async #until(verb: string, remaining: () => Promise<number[]>): Promise<void> {
+    let pids = await remaining();
+    const deadlineMs = performance.now() + SIGNAL_TIMEOUT_MS;
+    for (; pids.length > 0; pids = await remaining()) {
+      if (performance.now() > deadlineMs)
+        throw new Error(`process ${pids.join(", ")} did not ${verb} within ${SIGNAL_TIMEOUT_MS / 1000} s`);
+      await sleep(POLL_MS);
+    }
+  }
+
+  async #signalAll(signal: NodeJS.Signals): Promise<number[]> {
+    const members = await this.#members(false);
+    for (const { pid, startTicks } of members) sendSignal(pid, startTicks, signal);
+    return members.map(({ pid }) => pid);
+  }
+
+  async #members(justEnded: boolean): Promise<ProcessRow[]> {
+    const leader = this.#leader;
+    if (!leader) return [];
+    this.#known.set(leader.pid, leader.startTicks);
+    const rows = await this.#scanner.scan(leader.startTicks);
+    const isKnown = ({ pid, startTicks }: ProcessRow): boolean => this.#known.get(pid) === startTicks;
+    const members = new Set(rows.filter((row) => isKnown(row) || row.markers.includes(this.#marker)));
+    // The kernel does not reuse a session's id while it has a process, so one sure member vouches for all.
+    const session = leader.pid === 0 ? [] : rows.filter((row) => row.session === leader.pid);
+    const trusted = justEnded && !session.some(({ pid }) => pid === leader.pid);
+    if (trusted || session.some((row) => members.has(row))) for (const row of session) members.add(row);
+    for (const { pid, startTicks } of members) {
+      this.#known.set(pid, startTicks);
+      for (const row of rows) if (row.parent === pid) members.add(row);
+    }
+    return [...members].filter(({ dead }) => !dead);
+  }
+}

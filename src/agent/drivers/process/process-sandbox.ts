@@ -1,0 +1,241 @@
+import { type ChildProcessByStdio, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdir } from "node:fs/promises";
+import { basename, join } from "node:path";
+import type { Readable } from "node:stream";
+import { getSystemErrorMap } from "node:util";
+import { SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
+import type { ActorTemplate } from "../../../../gen/ateapi/template_pb.js";
+import type { Sandbox, SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js";
+import { delay } from "../../delay.js";
+import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "../../driver.js";
+import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
+import { codeOf, ignoring, PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
+import { OUTPUT_BYTES_MAX, OutputTail } from "../../host/output-tail.js";
+import { probeFailure } from "../probe.js";
+import { findProgram } from "../../host/programs.js";
+import type { SnapshotStore } from "../../snapshots/store.js";
+import type { Trash } from "../../host/trash.js";
+import type { Turns } from "../../host/turns.js";
+import { messageOf } from "../../messages.js";
+import { containerOf, environmentOf } from "./launch.js";
+import { ProcessFamily } from "./process-family.js";
+import type { ProcessScanner } from "./process-scanner.js";
+
+export const HOST = "127.0.0.1";
+/** The last output is still in the pipes when a process ends, and its children may keep them open. */
+const OUTPUT_DRAIN_MS = 200;
+/** A spawn that fails with one of these says nothing about the template. */
+const HOST_EXHAUSTED = new Set(["EAGAIN", "EMFILE", "ENFILE", "ENOMEM", "ENOSPC", "EROFS", "EIO"]);
+
+type Child = ChildProcessByStdio<null, Readable, Readable>;
+
+/** What the sandboxes of one driver share. Stops have turns of their own, so that none waits for a long save. */
+export interface Shared {
+  readonly scanner: ProcessScanner;
+  readonly saves: Turns;
+  readonly stops: Turns;
+  readonly endedRuns: EndedRunDirectory;
+  readonly trash: Trash;
+}
+
+export interface Placement extends Shared {
+  /** The sandbox's own, which does not exist yet. */
+  readonly directory: string;
+  readonly port: number;
+  readonly snapshots: SnapshotStore;
+  readonly onStopped: () => void;
+}
+
+/** Kills what an earlier agent process left running in a sandbox's directory, and removes all but its volumes. */
+export async function stopAbandoned(directory: string, { scanner, endedRuns }: Shared): Promise<void> {
+  const family = familyIn(directory, scanner);
+  await family.recall();
+  await family.kill();
+  if (family.founded) await endedRuns.keep(basename(directory), volumesIn(directory), new Uint8Array());
+  await removeTree(directory);
+}
+
+/** One run of an actor as a child process. */
+export class ProcessSandbox implements RunningSandbox {
+  readonly address: string;
+  readonly ended: Promise<SandboxFailure>;
+  readonly #actorUid: string;
+  readonly #placement: Placement;
+  readonly #family: ProcessFamily;
+  readonly output = new OutputTail();
+  /** Aborts with the failure that `ended` gives. */
+  readonly #end = new AbortController();
+  #child: Child | undefined;
+  /** The start or save under way, which must not have its files removed from under it. */
+  #work: Promise<unknown> = Promise.resolve();
+  #saved = false;
+  #stopping: Promise<void> | undefined;
+
+  constructor(actorUid: string, placement: Placement) {
+    this.#actorUid = actorUid;
+    this.#placement = placement;
+    this.#family = familyIn(placement.directory, placement.scanner);
+    this.address = `${HOST}:${placement.port}`;
+    this.ended = once(this.#end.signal, "abort").then(() => this.#end.signal.reason as SandboxFailure);
+  }
+
+  get #volumes(): string {
+    return volumesIn(this.#placement.directory);
+  }
+
+  async start(template: ActorTemplate, restore: Sandbox["restore"], task: Task): Promise<void> {
+    const signal = AbortSignal.any([task.signal, this.#end.signal]);
+    try {
+      await (this.#work = this.#launch(template, restore, { ...task, signal }));
+    } catch (error) {
+      throw signal.aborted ? signal.reason : error;
+    }
+  }
+
+  async save(snapshot: SnapshotRef, task: Task): Promise<SavedSnapshot> {
+    this.#end.signal.throwIfAborted();
+    return (this.#work = this.#placement.saves.takeFor(task, (advanced) =>
+      this.#freezeAndSave(snapshot, task.signal, advanced),
+    ));
+  }
+
+  /** The driver enforces no limit, so there is none to change. */
+  resize(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  /** Ends the run for a reason of the driver's own. A save that has been asked for finishes first. */
+  fail(failure: SandboxFailure): Promise<void> {
+    this.#end.abort(failure);
+    return this.stop();
+  }
+
+  stop(): Promise<void> {
+    return (this.#stopping ??= this.#remove().catch((error: unknown) => {
+      this.#stopping = undefined;
+      throw error;
+    }));
+  }
+
+  async #launch(template: ActorTemplate, restore: Sandbox["restore"], task: Task): Promise<void> {
+    const { command, args, wakeupProbe } = containerOf(template);
+    const [name = "", ...words] = [...command, ...args];
+    const env = environmentOf(template, this.#placement.port, this.#volumes);
+    const program = await findProgram(name, env.PATH);
+    await this.#prepareVolumes(template, restore, task);
+    task.signal.throwIfAborted();
+    try {
+      const child = this.#family.found(() =>
+        spawn(program, words, { env, detached: true, stdio: ["ignore", "pipe", "pipe"] }),
+      );
+      await once(child, "spawn");
+      this.#watch(child, name);
+    } catch (error) {
+      throw spawnFailure(name, error);
+    }
+    const fault = wakeupProbe && (await probeFailure(wakeupProbe, { host: HOST, port: env.PORT }, task));
+    if (fault) throw new SandboxFailure("ProbeFailed", this.output.explain(fault));
+  }
+
+  async #prepareVolumes(template: ActorTemplate, restore: Sandbox["restore"], task: Task): Promise<void> {
+    const { directory, snapshots } = this.#placement;
+    try {
+      await mkdir(directory, PRIVATE_DIRECTORY);
+      if (restore) {
+        task.progress("Restoring", `restoring snapshot ${restore.uuid}`);
+        await snapshots.restore(
+          this.#actorUid,
+          restore,
+          { volumes: this.#volumes },
+          task.signal,
+          task.advanced,
+        );
+      }
+      for (const name of ["", ...template.volumes.map((volume) => volume.name)]) {
+        await mkdir(join(this.#volumes, name), PRIVATE_DIRECTORY).catch(ignoring("EEXIST"));
+      }
+    } catch (error) {
+      if (error instanceof SandboxFailure) throw error;
+      const message = `cannot prepare the durable directories: ${messageOf(error)}`;
+      throw new SandboxFailure("DiskFailed", message, { workerFault: true });
+    }
+  }
+
+  #watch(child: Child, name: string): void {
+    this.#child = child;
+    const drained = new AbortController();
+    for (const stream of [child.stdout, child.stderr]) {
+      stream.on("data", (chunk: Buffer) => this.output.append(chunk)).on("error", () => undefined);
+    }
+    child.once("close", () => drained.abort());
+    child.once("exit", (status, signal) => {
+      if (!this.#stopping) this.#family.noteOrphans();
+      const event = `${name} ${signal ? `was killed by ${signal}` : `exited with status ${status ?? 0}`}`;
+      void delay(OUTPUT_DRAIN_MS, drained.signal).then(() =>
+        this.#end.abort(new SandboxFailure("Exited", this.output.explain(event))),
+      );
+    });
+  }
+
+  /** Frozen and not ended, so that the workload can go on if the save fails. */
+  async #freezeAndSave(
+    snapshot: SnapshotRef,
+    signal: AbortSignal,
+    advanced: () => void,
+  ): Promise<SavedSnapshot> {
+    try {
+      await this.#family.freeze();
+      const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes: this.#volumes } };
+      const written = await this.#placement.snapshots.save(
+        this.#actorUid,
+        snapshot,
+        content,
+        signal,
+        advanced,
+      );
+      this.#saved = true;
+      return {
+        ...written,
+        loss: { reason: "Unsupported", message: "the process driver saves only volumes" },
+      };
+    } catch (error) {
+      this.#family.thaw();
+      throw error;
+    }
+  }
+
+  async #remove(): Promise<void> {
+    await this.#work.catch(() => undefined);
+    await this.#placement.stops.take(async () => {
+      await this.#family.kill();
+      this.#child?.stdout.destroy();
+      this.#child?.stderr.destroy();
+      const { directory, endedRuns, trash } = this.#placement;
+      if (!this.#saved && this.#family.founded)
+        await endedRuns.keep(basename(directory), this.#volumes, this.output.last(OUTPUT_BYTES_MAX));
+      await trash.take(directory);
+    });
+    this.#placement.onStopped();
+  }
+}
+
+function volumesIn(directory: string): string {
+  return join(directory, "volumes");
+}
+
+function familyIn(directory: string, scanner: ProcessScanner): ProcessFamily {
+  return new ProcessFamily(directory, volumesIn(directory), scanner);
+}
+
+function spawnFailure(name: string, error: unknown): SandboxFailure {
+  const code = codeOf(error);
+  const cause = getSystemErrorMap().get((error as NodeJS.ErrnoException).errno ?? 0)?.[1] ?? messageOf(error);
+  return new SandboxFailure(
+    code === "ENOENT" ? "CommandNotFound" : "SpawnFailed",
+    `cannot run ${name}: ${cause}`,
+    {
+      workerFault: HOST_EXHAUSTED.has(code),
+    },
+  );
+}

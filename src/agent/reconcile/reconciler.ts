@@ -1,0 +1,170 @@
+import { setMaxListeners } from "node:events";
+import type {
+  AttachResponse,
+  LocalSnapshot,
+  OutputRequest,
+  Sandbox,
+  SnapshotSearch,
+} from "../../../gen/berth/v1/agent_pb.js";
+import type { Driver, RunningSandbox } from "../driver.js";
+import { type AgentLog, messageOf, type Send, shorten } from "../messages.js";
+import { type RunnerHost, SandboxRunner } from "./sandbox-runner.js";
+import { SnapshotKeeper } from "./snapshot-keeper.js";
+
+/** What a stream has named before its Synced. */
+interface Opening {
+  readonly sandboxes: Map<string, Sandbox>;
+  readonly snapshots: Map<string, LocalSnapshot>;
+}
+
+/** Makes the worker hold what the server says that it should. It outlives the streams that feed it. */
+export class Reconciler {
+  readonly #halt = new AbortController();
+  readonly #runners = new Map<string, SandboxRunner>();
+  /** Sandboxes that the ledger has forgotten. It books their room to others, so starts wait for them. */
+  readonly #strays = new Set<SandboxRunner>();
+  readonly #unknownRuns = new Set<string>();
+  readonly #host: RunnerHost;
+  readonly #keeper: SnapshotKeeper;
+  #send: Send | undefined;
+  #opening: Opening | undefined;
+
+  constructor(driver: Driver, log: AgentLog, adopted: ReadonlyMap<string, RunningSandbox>) {
+    // Each runner that waits to retry a stop listens.
+    setMaxListeners(0, this.#halt.signal);
+    const send: Send = (subject, message) => this.#send?.(subject, message);
+    const shared = { log, send, halted: this.#halt.signal };
+    this.#host = {
+      ...shared,
+      driver,
+      mayStart: () => this.#strays.size === 0,
+      gone: (runner) => this.#forget(runner),
+    };
+    this.#keeper = new SnapshotKeeper(driver.snapshots, {
+      ...shared,
+      synced: () => this.synced,
+      inUse: (uuid) => [...this.#runners.values()].some((runner) => runner.uses(uuid)),
+    });
+    for (const [id, running] of adopted) this.#runners.set(id, new SandboxRunner(id, this.#host, running));
+  }
+
+  get synced(): boolean {
+    return this.#send !== undefined && !this.#opening && !this.#halt.signal.aborted;
+  }
+
+  get sandboxIds(): string[] {
+    return [...this.#runners.values()].filter(({ dismissed }) => !dismissed).map(({ id }) => id);
+  }
+
+  connect(send: Send): void {
+    this.#send = send;
+    this.#opening = { sandboxes: new Map(), snapshots: new Map() };
+  }
+
+  disconnect(): void {
+    this.#send = undefined;
+  }
+
+  receive(message: AttachResponse["message"]): void {
+    if (this.#halt.signal.aborted) return;
+    if (message.case === "sweep") this.#keeper.sweep(message.value);
+    else if (message.case === "output") void this.#answer(message.value);
+    else if (message.case === "search") void this.#search(message.value);
+    else if (this.#opening) this.#gather(this.#opening, message);
+    else if (message.case === "sandbox") this.#want(message.value);
+    else if (message.case === "sandboxEnded") this.#runners.get(message.value)?.dismiss();
+    else if (message.case === "localSnapshot") this.#keeper.want(message.value);
+    else if (message.case === "localSnapshotEnded") this.#keeper.drop(message.value);
+    else if (message.case === "heartbeat") this.#keeper.retry();
+  }
+
+  /** Stops every sandbox but those named. */
+  dismissAll(named: ReadonlyMap<string, Sandbox> = new Map()): void {
+    const strays = [...this.#runners.values()].filter(({ id }) => !named.has(id));
+    for (const runner of strays) this.#strays.add(runner);
+    for (const runner of strays) runner.dismiss();
+  }
+
+  /** Calls off the work under way, and leaves the running sandboxes as they are. */
+  halt(): void {
+    this.#halt.abort();
+    this.#keeper.halt();
+    for (const runner of this.#runners.values()) runner.interrupt();
+  }
+
+  async #answer({ id, sandboxId, maxBytes }: OutputRequest): Promise<void> {
+    const { driver, send } = this.#host;
+    try {
+      const output = await driver.output?.(sandboxId, maxBytes);
+      const error = driver.output ? "it has no sandbox for the actor just now" : "its driver keeps none";
+      send(id, { case: "output", value: output ? { id, output } : { id, error } });
+    } catch (error) {
+      send(id, { case: "output", value: { id, error: shorten(messageOf(error)) } });
+    }
+  }
+
+  async #search({ id, actorUid }: SnapshotSearch): Promise<void> {
+    const { driver, send, halted } = this.#host;
+    try {
+      const snapshots = await driver.snapshots.search?.(actorUid, halted);
+      send(id, {
+        case: "search",
+        value: snapshots ? { id, snapshots } : { id, error: "its driver cannot search" },
+      });
+    } catch (error) {
+      send(id, { case: "search", value: { id, error: shorten(messageOf(error)) } });
+    }
+  }
+
+  /** As after a restored backup or a deleted worker. Nobody has said that these files may go, so they stay. */
+  async #nameUnknownRuns(): Promise<void> {
+    const { driver, log } = this.#host;
+    const ids = (await driver.endedRuns?.list().catch(() => undefined)) ?? [];
+    for (const id of ids.filter((each) => !this.#runners.has(each) && !this.#unknownRuns.has(each))) {
+      this.#unknownRuns.add(id);
+      log.warn(
+        `the ledger does not ask for the files of sandbox ${id}; they stay in ${driver.endedRuns?.location ?? ""} until you remove them`,
+      );
+    }
+  }
+
+  #gather({ sandboxes, snapshots }: Opening, { case: kind, value }: AttachResponse["message"]): void {
+    if (kind === "sandbox") sandboxes.set(value.id, value);
+    else if (kind === "sandboxEnded") sandboxes.delete(value);
+    else if (kind === "localSnapshot" && value.snapshot) snapshots.set(value.snapshot.uuid, value);
+    else if (kind === "localSnapshotEnded") snapshots.delete(value);
+    if (kind !== "synced") return;
+
+    this.#keeper.reset(snapshots);
+    this.dismissAll(sandboxes);
+    for (const sandbox of sandboxes.values()) this.#want(sandbox);
+    this.#opening = undefined;
+    this.#keeper.collect();
+    void this.#nameUnknownRuns();
+  }
+
+  #want(sandbox: Sandbox): void {
+    const runner = this.#runners.get(sandbox.id) ?? new SandboxRunner(sandbox.id, this.#host);
+    const before = runner.wanted?.save;
+    this.#runners.set(sandbox.id, runner);
+    // Kept from now on, since the end of the sandbox may arrive before the LocalSnapshot that follows from it.
+    if (sandbox.save?.local) this.#keeper.keep(sandbox.save.uuid);
+    runner.want(sandbox);
+    // An accepted save ends its sandbox. This one goes on, so its earlier save was never recorded.
+    if (before?.local && before.uuid !== sandbox.save?.uuid) this.#keeper.drop(before.uuid);
+    this.#unblock(runner);
+  }
+
+  #forget(runner: SandboxRunner): void {
+    if (this.#runners.get(runner.id) !== runner) return;
+    this.#runners.delete(runner.id);
+    this.#unblock(runner);
+    if (runner.usedLocalSnapshot) this.#keeper.collect();
+  }
+
+  #unblock(runner: SandboxRunner): void {
+    if (!this.#strays.delete(runner) || this.#strays.size > 0) return;
+    for (const waiting of this.#runners.values()) waiting.advance();
+    void this.#nameUnknownRuns();
+  }
+}

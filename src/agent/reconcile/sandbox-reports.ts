@@ -1,0 +1,32 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  type Sandbox,
+  SandboxPhase,
+  type SandboxReportSchema,
+  type SnapshotRef,
+} from "../../../gen/berth/v1/agent_pb.js";
+import { SandboxFailure, type SavedSnapshot } from "../driver.js";
+import { messageOf, shorten } from "../messages.js";
+
+export type Report = Omit<MessageInitShape<typeof SandboxReportSchema>, "$typeName">;
+
+/** The server ignores a SAVED that it no longer asks for, and would go on believing that the sandbox runs. */
+export function answerTo(sandbox: Sandbox, outcome: Report): Report {
+  if (outcome.phase !== SandboxPhase.SAVED || outcome.snapshotUuid === sandbox.save?.uuid) return outcome;
+  return failure(
+    SandboxPhase.FAILED,
+    "the sandbox was stopped for a save that was called off",
+    "SandboxLost",
+  );
+}
+
+export function saved(asked: SnapshotRef, { fidelity, uri, loss }: SavedSnapshot): Report {
+  const why = loss && fidelity < asked.fidelity && { reason: loss.reason, message: shorten(loss.message) };
+  return { phase: SandboxPhase.SAVED, snapshotUuid: asked.uuid, fidelity, snapshotUri: uri, ...why };
+}
+
+export function failure(phase: SandboxPhase, error: unknown, usualReason: string): Report {
+  const { reason, workerFault } =
+    error instanceof SandboxFailure ? error : { reason: usualReason, workerFault: false };
+  return { phase, reason, workerFault, message: shorten(messageOf(error)) };
+}

@@ -1,0 +1,299 @@
+import { create } from "@bufbuild/protobuf";
+import { ResourcesSchema, SandboxRuntimeSchema } from "../../../gen/ateapi/common_pb.js";
+import { type Sandbox, SandboxGoal, SandboxPhase, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
+import { delay } from "../delay.js";
+import type { Driver, EndedRuns, RunningSandbox, Task } from "../driver.js";
+import { OUTPUT_BYTES_MAX } from "../host/output-tail.js";
+import { type AgentLog, messageOf, progressSender, type Send, shorten } from "../messages.js";
+import { answerTo, failure, type Report, saved } from "./sandbox-reports.js";
+
+/** A stop is tried for as long as the agent runs, since the slot stays booked until one succeeds. */
+const STOP_RETRY_MS = 2000;
+
+/** What the runners of one agent share. */
+export interface RunnerHost {
+  readonly driver: Driver;
+  readonly log: AgentLog;
+  readonly send: Send;
+  /** Aborts when the agent ends, after which the driver is asked for nothing more. */
+  readonly halted: AbortSignal;
+  mayStart(): boolean;
+  /** Says that nothing is left of a sandbox that was dismissed. */
+  gone(runner: SandboxRunner): void;
+}
+
+/** Brings one sandbox to its goal, one driver call at a time, and reports how far it has come. */
+export class SandboxRunner {
+  readonly id: string;
+  readonly #host: RunnerHost;
+  /** The server's last word. An adopted sandbox has none until the first stream. */
+  #wanted: Sandbox | undefined;
+  #dismissed = false;
+  #running: RunningSandbox | undefined;
+  /** How the run ended: FAILED or SAVED. */
+  #outcome: Report | undefined;
+  #failedSave: Report | undefined;
+  /** What became of the files, and the server's word that this was done for. */
+  #stopped: { readonly report: Report; readonly answers?: Sandbox } = {
+    report: { phase: SandboxPhase.STOPPED },
+  };
+  #reported: Report | undefined;
+  /** The last resize that the driver has answered. */
+  #resized: { readonly resizeId: string; readonly error: string } | undefined;
+  #call: { readonly sandbox: Sandbox; readonly abort: AbortController } | undefined;
+  #busy = false;
+  #usedLocalSnapshot = false;
+
+  constructor(id: string, host: RunnerHost, adopted?: RunningSandbox) {
+    this.id = id;
+    this.#host = host;
+    if (adopted) this.#hold(adopted);
+  }
+
+  get wanted(): Sandbox | undefined {
+    return this.#wanted;
+  }
+
+  get dismissed(): boolean {
+    return this.#dismissed;
+  }
+
+  get usedLocalSnapshot(): boolean {
+    return this.#usedLocalSnapshot;
+  }
+
+  /** Whether it reads or writes a snapshot, or has yet to. A sandbox that runs has done with `restore`. */
+  uses(uuid: string): boolean {
+    const restoring = this.#running || this.#outcome ? undefined : this.#wanted?.restore;
+    return [restoring, this.#wanted?.save, this.#call?.sandbox.save].some(
+      (each) => each?.local && each.uuid === uuid,
+    );
+  }
+
+  want(sandbox: Sandbox): void {
+    // Only a resize is in flight for a running sandbox whose goal was RUNNING.
+    const call = this.#running ? this.#call?.sandbox : undefined;
+    if (call?.goal === SandboxGoal.RUNNING && call.resizeId !== sandbox.resizeId) this.interrupt();
+    this.#wanted = sandbox;
+    this.#dismissed = false;
+    if (sandbox.restore?.local || sandbox.save?.local) this.#usedLocalSnapshot = true;
+    const salvaging = sandbox.salvage && this.#call?.sandbox.salvage;
+    if (sandbox.goal === SandboxGoal.STOPPED && !salvaging) this.interrupt();
+    if (this.#busy && this.#reported) this.#send(this.#reported);
+    else this.#reported = undefined;
+    this.advance();
+  }
+
+  /** The server no longer names the sandbox, so it is stopped without a report. */
+  dismiss(): void {
+    this.#dismissed = true;
+    this.interrupt();
+    this.advance();
+  }
+
+  interrupt(): void {
+    this.#call?.abort.abort();
+  }
+
+  advance(): void {
+    if (this.#busy || this.#host.halted.aborted) return;
+    this.#busy = true;
+    const step = this.#step();
+    if (!step) {
+      this.#busy = false;
+      return;
+    }
+    void step.then(() => {
+      this.#busy = false;
+      this.#call = undefined;
+      this.advance();
+    });
+  }
+
+  /** Begins the next driver call, or reports where the sandbox rests. What it returns never rejects. */
+  #step(): Promise<void> | undefined {
+    const sandbox = this.#wanted;
+    const unwanted = this.#dismissed || sandbox?.goal === SandboxGoal.STOPPED;
+    if (this.#outcome?.phase === SandboxPhase.FAILED && !unwanted) {
+      if (!this.#outcome.output && this.#host.driver.output) return this.#addOutput(this.#outcome);
+      this.#report(this.#outcome);
+    }
+    if (this.#running && (unwanted || this.#outcome)) return this.#stop(this.#running);
+
+    if (this.#dismissed) this.#host.gone(this);
+    else if (sandbox && unwanted) return this.#towardsStopped(sandbox);
+    else if (sandbox && this.#outcome) this.#report(answerTo(sandbox, this.#outcome));
+    else if (sandbox?.goal === SandboxGoal.RUNNING) return this.#towardsRunning(sandbox);
+    else if (sandbox?.goal === SandboxGoal.SAVED && sandbox.save)
+      return this.#towardsSaved(sandbox, sandbox.save);
+    return undefined;
+  }
+
+  #towardsRunning(sandbox: Sandbox): Promise<void> | undefined {
+    if (this.#running) {
+      this.#report({ phase: SandboxPhase.READY, address: this.#running.address });
+      return sandbox.resizeId ? this.#towardsResized(this.#running, sandbox) : undefined;
+    }
+    if (this.#host.mayStart()) return this.#start(sandbox);
+    this.#progress("MakingRoom", "the agent is stopping sandboxes that no longer belong on the worker");
+    return undefined;
+  }
+
+  #towardsResized(running: RunningSandbox, sandbox: Sandbox): Promise<void> | undefined {
+    if (this.#resized?.resizeId !== sandbox.resizeId) return this.#resize(running, sandbox);
+    this.#host.send(`resize ${this.id}`, { case: "resize", value: { ...this.#resized, sandboxId: this.id } });
+    return undefined;
+  }
+
+  #towardsSaved(sandbox: Sandbox, snapshot: SnapshotRef): Promise<void> | undefined {
+    if (!this.#running) return this.#findSaved(sandbox, snapshot);
+    if (this.#failedSave?.snapshotUuid !== snapshot.uuid) return this.#save(this.#running, sandbox, snapshot);
+    this.#report(this.#failedSave);
+    return undefined;
+  }
+
+  #towardsStopped(sandbox: Sandbox): Promise<void> | undefined {
+    const { endedRuns } = this.#host.driver;
+    if (endedRuns && this.#stopped.answers !== sandbox) return this.#settleFiles(endedRuns, sandbox);
+    this.#report({ ...this.#stopped.report });
+    return undefined;
+  }
+
+  async #settleFiles(endedRuns: EndedRuns, sandbox: Sandbox): Promise<void> {
+    const { salvage, actorUid } = sandbox;
+    const { signal } = this.#task(sandbox);
+    // An earlier result stands, since the server must hear of a salvage that it has called off too late.
+    let { report } = this.#stopped;
+    try {
+      if (salvage) {
+        const output = report.output?.length ? report.output : await this.#output();
+        report = { phase: SandboxPhase.STOPPED, snapshotUuid: salvage.uuid, output };
+        const written = await endedRuns.salvage(this.id, actorUid, salvage, signal);
+        report = { ...report, snapshotUri: written?.uri };
+        if (written) this.#host.log.info(`saved the volumes of ${this.#name()}, for 'berth recover'`);
+      }
+      await endedRuns.discard(this.id);
+    } catch (error) {
+      report = { ...report, reason: "SalvageFailed", message: shorten(messageOf(error)) };
+      this.#host.log.warn(
+        `cannot ${salvage ? "save" : "remove"} the volumes of ${this.#name()}: ${messageOf(error)}`,
+      );
+    }
+    this.#stopped = { report, answers: sandbox };
+  }
+
+  async #addOutput(outcome: Report): Promise<void> {
+    this.#outcome = { ...outcome, output: await this.#output() };
+  }
+
+  async #output(): Promise<Uint8Array> {
+    return (
+      (await this.#host.driver.output?.(this.id, OUTPUT_BYTES_MAX).catch(() => undefined)) ?? new Uint8Array()
+    );
+  }
+
+  async #start(sandbox: Sandbox): Promise<void> {
+    try {
+      this.#hold(await this.#host.driver.start(sandbox, this.#task(sandbox)));
+    } catch (error) {
+      this.#outcome = failure(SandboxPhase.FAILED, error, "StartFailed");
+    }
+  }
+
+  async #save(running: RunningSandbox, sandbox: Sandbox, snapshot: SnapshotRef): Promise<void> {
+    try {
+      const actorTemplateUid = sandbox.template?.metadata?.uid ?? "";
+      const sandboxRuntime = create(SandboxRuntimeSchema, this.#host.driver.runtime);
+      const described = { ...snapshot, actorTemplateUid, sandboxRuntime };
+      this.#outcome = saved(snapshot, await running.save(described, this.#task(sandbox)));
+    } catch (error) {
+      const report = failure(SandboxPhase.SAVE_FAILED, error, "SaveFailed");
+      this.#failedSave = { ...report, snapshotUuid: snapshot.uuid };
+    }
+  }
+
+  async #resize(running: RunningSandbox, sandbox: Sandbox): Promise<void> {
+    const { resizeId, resources = create(ResourcesSchema) } = sandbox;
+    try {
+      await running.resize(resources, { signal: this.#task(sandbox).signal });
+      this.#resized = { resizeId, error: "" };
+    } catch (error) {
+      // An empty error would be read as success.
+      this.#resized = { resizeId, error: shorten(messageOf(error)) || "the driver gave no reason" };
+      this.#host.log.warn(`cannot resize ${this.#name()}: ${this.#resized.error}`);
+    }
+  }
+
+  async #findSaved(sandbox: Sandbox, snapshot: SnapshotRef): Promise<void> {
+    try {
+      const found = await this.#host.driver.snapshots.find(sandbox.actorUid, snapshot);
+      if (!found) throw new Error("the agent was restarted before it had saved the actor");
+      this.#outcome = saved(snapshot, found);
+    } catch (error) {
+      this.#outcome = failure(SandboxPhase.FAILED, error, "SandboxLost");
+    }
+  }
+
+  async #stop(running: RunningSandbox): Promise<void> {
+    this.#outcome ??= failure(SandboxPhase.FAILED, "the agent was told to stop the sandbox", "Stopped");
+    try {
+      await running.stop();
+      this.#running = undefined;
+    } catch (error) {
+      this.#host.log.warn(`cannot stop ${this.#name()}, and will try again: ${messageOf(error)}`);
+      if (this.#wanted?.goal === SandboxGoal.STOPPED) this.#progress("StopFailed", messageOf(error));
+      await delay(STOP_RETRY_MS, this.#host.halted);
+    }
+  }
+
+  #hold(running: RunningSandbox): void {
+    this.#running = running;
+    const end = (why: unknown): void => {
+      this.#outcome ??= failure(SandboxPhase.FAILED, why, "Ended");
+      this.advance();
+    };
+    running.ended.then(end, end);
+  }
+
+  #task(sandbox: Sandbox): Task {
+    const call = { sandbox, abort: new AbortController() };
+    this.#call = call;
+    return {
+      signal: call.abort.signal,
+      advanced: progressSender(this.#host.send, this.id),
+      progress: (reason, message) => {
+        if (this.#call === call && !call.abort.signal.aborted) this.#progress(reason, message);
+      },
+    };
+  }
+
+  #progress(reason: string, message: string): void {
+    this.#report({
+      phase: SandboxPhase.WORKING,
+      goal: this.#wanted?.goal,
+      reason,
+      message: shorten(message),
+    });
+  }
+
+  #report(report: Report): void {
+    if (this.#dismissed || !this.#wanted || report === this.#reported) return;
+    this.#reported = report;
+    this.#send(report);
+    const { phase = SandboxPhase.UNSPECIFIED, reason, workerFault } = report;
+    // A workload's failure quotes its output, which may hold its secrets. That is for its tenant, not for this log.
+    const message = phase === SandboxPhase.FAILED && !workerFault ? reason : report.message;
+    const line = `${this.#name()} is ${SandboxPhase[phase]}${message ? `: ${message}` : ""}`;
+    if (phase === SandboxPhase.FAILED || phase === SandboxPhase.SAVE_FAILED) this.#host.log.warn(line);
+    else if (phase !== SandboxPhase.WORKING) this.#host.log.info(line);
+  }
+
+  #send(report: Report): void {
+    this.#host.send(this.id, { case: "sandbox", value: { ...report, id: this.id } });
+  }
+
+  #name(): string {
+    const actor = this.#wanted?.actor;
+    return actor ? `actor ${actor.atespace}/${actor.name}` : `sandbox ${this.id}`;
+  }
+}

@@ -1,0 +1,225 @@
+import { randomUUID } from "node:crypto";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { Code, ConnectError } from "@connectrpc/connect";
+import type { WorkerResourcesSchema } from "../../../gen/ateapi/worker_pb.js";
+import type { Welcome } from "../../../gen/berth/v1/agent_pb.js";
+import type { BerthClient } from "../../client/client.js";
+import { reasonOf } from "../../client/errors.js";
+import { handshakeFault } from "../../client/handshake.js";
+import { SALVAGE } from "../../model/features.js";
+import { delay } from "../delay.js";
+import type { Driver } from "../driver.js";
+import { Link, Silence } from "./server-stream.js";
+import { type AgentLog, messageOf } from "../messages.js";
+import { Reconciler } from "../reconcile/reconciler.js";
+
+const BACKOFF_FIRST_MS = 200;
+/** Lowered to the heartbeat interval once that is known, so that a grace period holds several attempts. */
+const BACKOFF_MS_MAX = 3000;
+/** Refusals that no retry would change. */
+const FINAL_REASONS = new Set(["SANDBOX_CLASS_MISMATCH", "AGENT_REPLACED", "WORKER_HOSTS_ACTORS"]);
+const HUNG_UP = new Set([Code.Canceled, Code.Aborted, Code.Internal]);
+const NO_LOG: AgentLog = { info: () => undefined, warn: () => undefined };
+
+/** The part of a `BerthClient` that an agent uses. It calls `close` to be rid of a silent connection. */
+export interface AgentClient extends Pick<BerthClient, "agent" | "close"> {
+  readonly control: Pick<BerthClient["control"], "createWorker">;
+  readonly workerService: Pick<BerthClient["workerService"], "registerWorker">;
+}
+
+export interface AgentOptions {
+  readonly client: AgentClient;
+  /** The worker's name. */
+  readonly worker: string;
+  readonly driver: Driver;
+  readonly capacity: MessageInitShape<typeof WorkerResourcesSchema>;
+  /** Creates the worker if it is absent at start-up. One that is deleted later is waited for. */
+  readonly create?: boolean;
+  readonly log?: AgentLog;
+  /** Ends the agent, within a second. */
+  readonly signal: AbortSignal;
+  /** For the jitter: `Math.random` by default. */
+  readonly random?: () => number;
+}
+
+/**
+ * Runs a worker's agent until `signal` aborts. It rejects only with the error of `driver.recover` or with a
+ * refusal that no retry would change, such as SANDBOX_CLASS_MISMATCH or AGENT_REPLACED (see `reasonOf`).
+ * Either way the sandboxes that run are left running: what becomes of them is for the driver's owner to say.
+ */
+export async function runAgent(options: AgentOptions): Promise<void> {
+  const log = options.log ?? NO_LOG;
+  if (options.driver.warning) log.warn(options.driver.warning.message);
+  const reconciler = new Reconciler(options.driver, log, await options.driver.recover());
+  try {
+    await new Agent(options, log, reconciler).run();
+  } finally {
+    reconciler.halt();
+  }
+}
+
+function newIdentity(): { processId: string; workerUid: string; incarnation: bigint; attempt: bigint } {
+  return { processId: randomUUID(), workerUid: "", incarnation: 0n, attempt: 0n };
+}
+
+/** Keeps a stream to the server open. */
+class Agent {
+  readonly #options: AgentOptions;
+  readonly #log: AgentLog;
+  readonly #reconciler: Reconciler;
+  #identity = newIdentity();
+  #ledgerId: string;
+  #mayCreate: boolean;
+  /** Whether the last attempt reached the right ledger, and found no worker in it. */
+  #absent = false;
+  #nameTaken = false;
+  #registered = false;
+  #backoffMs = BACKOFF_FIRST_MS;
+  #backoffMsMax = BACKOFF_MS_MAX;
+  #lastComplaint = "";
+
+  constructor(options: AgentOptions, log: AgentLog, reconciler: Reconciler) {
+    this.#options = options;
+    this.#log = log;
+    this.#reconciler = reconciler;
+    this.#ledgerId = options.driver.ledger?.id ?? "";
+    this.#mayCreate = options.create ?? false;
+  }
+
+  async run(): Promise<void> {
+    const { signal, random = Math.random } = this.#options;
+    while (!signal.aborted) {
+      await this.#attempt();
+      const ceilingMs = Math.min(this.#backoffMs, this.#backoffMsMax);
+      this.#backoffMs = ceilingMs * 2;
+      await delay(Math.ceil((ceilingMs * (1 + random())) / 2), signal);
+    }
+  }
+
+  async #attempt(): Promise<void> {
+    const { signal } = this.#options;
+    const link = new Link();
+    const leave = (): void => {
+      this.#reconciler.halt();
+      link.leave();
+    };
+    signal.addEventListener("abort", leave);
+    this.#converse(link).catch((error: unknown) => link.end(error));
+    const why = await link.ended;
+    signal.removeEventListener("abort", leave);
+    this.#reconciler.disconnect();
+    if (!signal.aborted) this.#recoverFrom(why);
+  }
+
+  async #converse(link: Link): Promise<never> {
+    const { client, worker, driver } = this.#options;
+    const { signal } = link;
+    // Only after an attach has found it absent, so that a wrong credential or ledger creates nothing.
+    if (this.#mayCreate && this.#absent) await this.#createWorker(signal);
+    signal.throwIfAborted();
+
+    this.#identity.attempt++;
+    const { sandboxIds } = this.#reconciler;
+    const { sandboxClass } = driver.runtime;
+    const hello = {
+      ...this.#identity,
+      worker,
+      ledgerId: this.#ledgerId,
+      sandboxClass,
+      snapshotStore: driver.snapshots.store,
+      sandboxIds,
+      features: [...(driver.features ?? []), ...(driver.endedRuns ? [SALVAGE] : [])],
+      warning: driver.warning,
+    };
+    link.send("hello", { case: "hello", value: hello });
+    for await (const { message } of client.agent.attach(link.requests(), { signal })) {
+      signal.throwIfAborted();
+      link.heard();
+      if (message.case === "welcome") await this.#welcome(link, message.value);
+      else this.#reconciler.receive(message);
+    }
+    throw new Error("the server closed the stream");
+  }
+
+  async #createWorker(signal: AbortSignal): Promise<void> {
+    const { client, worker: name } = this.#options;
+    try {
+      await client.control.createWorker({ worker: { metadata: { name } } }, { signal });
+      this.#log.info(`created worker ${name}`);
+    } catch (error) {
+      if (reasonOf(error) !== "ALREADY_EXISTS") throw error;
+      this.#nameTaken = true;
+    }
+    this.#mayCreate = false;
+  }
+
+  async #welcome(
+    link: Link,
+    { workerUid, incarnation, ledgerId, heartbeatIntervalMs }: Welcome,
+  ): Promise<void> {
+    this.#identity = { ...this.#identity, workerUid, incarnation };
+    this.#mayCreate = this.#nameTaken = false;
+    if (ledgerId && !this.#ledgerId) {
+      await this.#options.driver.ledger?.save(ledgerId);
+      this.#ledgerId = ledgerId;
+      link.signal.throwIfAborted();
+    }
+    this.#backoffMsMax = Math.min(BACKOFF_MS_MAX, heartbeatIntervalMs);
+    link.startHeartbeats(heartbeatIntervalMs, () => this.#reconciler.sandboxIds);
+    this.#reconciler.connect(link.send);
+    // Only now. Otherwise a resume could find a worker with no agent, and report RUNNING for nothing.
+    this.#register(link.signal).catch((error: unknown) => link.end(error));
+  }
+
+  async #register(signal: AbortSignal): Promise<void> {
+    const { client, worker: name, driver, capacity } = this.#options;
+    const { runtime: defaultRuntime, restorableRuntimes } = driver;
+    const report = { worker: { name }, capacity, defaultRuntime, restorableRuntimes };
+    await client.workerService.registerWorker(report, { signal });
+    this.#registered = true;
+    this.#backoffMs = BACKOFF_FIRST_MS;
+    this.#lastComplaint = "";
+    this.#log.info(
+      `worker ${name} is attached, and registered with class ${defaultRuntime.sandboxClass ?? ""}`,
+    );
+  }
+
+  #recoverFrom(why: unknown): void {
+    const { client, worker, driver } = this.#options;
+    const reason = reasonOf(why) ?? "";
+    const misconfigured = !this.#registered && ConnectError.from(why).code === Code.InvalidArgument;
+    if (FINAL_REASONS.has(reason) || misconfigured) throw why;
+    // The next call would go down the same connection, and the kernel may take many minutes to give it up.
+    if (why instanceof Silence) client.close();
+    this.#absent = reason === "NOT_FOUND";
+    if (this.#absent) {
+      this.#reconciler.dismissAll();
+      this.#identity = newIdentity();
+      if (this.#nameTaken)
+        this.#complain(
+          `worker ${worker} exists for another node; choose another name, or create it again with this node's --node`,
+        );
+      else if (!this.#mayCreate) this.#complain(`waiting for worker ${worker} to be created`);
+    } else if (reason === "LEDGER_MISMATCH") {
+      const removal = driver.ledger ? `, remove ${driver.ledger.location}` : "";
+      this.#complain(
+        `${messageOf(why)}. Keeping every actor and file, and trying again. To start afresh, and lose the running and paused actors, stop this agent${removal} and start it again`,
+      );
+    } else if (reason === "UNAUTHENTICATED" || reason === "PERMISSION_DENIED") {
+      this.#complain(`refused by the server; keeping the actors, and trying again: ${messageOf(why)}`);
+    } else {
+      const error = ConnectError.from(why);
+      // This is all that a server which speaks TLS shows to a client which does not.
+      const hint =
+        !this.#registered && !reason && HUNG_UP.has(error.code) ? "; if it speaks TLS, give --ca" : "";
+      this.#complain(
+        `no stream to the server, and trying again: ${handshakeFault(error) ?? messageOf(why) + hint}`,
+      );
+    }
+  }
+
+  #complain(message: string): void {
+    if (message !== this.#lastComplaint) this.#log.warn(message);
+    this.#lastComplaint = message;
+  }
+}

@@ -1,0 +1,89 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { AttachRequestSchema } from "../../../gen/berth/v1/agent_pb.js";
+import type { Send, ToServer } from "../messages.js";
+
+/** Long enough for a server at which a whole fleet attaches at once. */
+const WELCOME_TIMEOUT_MS = 15_000;
+const SILENT_HEARTBEATS_MAX = 3;
+/** How long an agent that is ending waits for its last reports to be taken. */
+const FAREWELL_MS = 1000;
+
+/** The server has stopped answering, though the connection may look open. */
+export class Silence extends Error {}
+
+/** One attempt to hold a stream: the messages that wait for it, and the timers that give it up. */
+export class Link {
+  /** Resolves with the reason once the link is over, whether or not its calls have noticed. */
+  readonly ended: Promise<unknown>;
+  readonly #abort = new AbortController();
+  /** By subject, so that a stream that stalls costs one message for each. */
+  readonly #unsent = new Map<string, ToServer>();
+  #wake: (() => void) | undefined;
+  #deadline: NodeJS.Timeout;
+  #heartbeats: NodeJS.Timeout | undefined;
+  #silentBeats = 0;
+  #leaving = false;
+
+  constructor() {
+    this.ended = new Promise((resolve) => {
+      this.signal.addEventListener("abort", () => resolve(this.signal.reason));
+    });
+    this.#deadline = setTimeout(() => this.end(new Silence("the server did not answer")), WELCOME_TIMEOUT_MS);
+  }
+
+  /** For every call that is made on the link. */
+  get signal(): AbortSignal {
+    return this.#abort.signal;
+  }
+
+  readonly send: Send = (subject, message) => {
+    this.#unsent.set(subject, message);
+    this.#wake?.();
+  };
+
+  /** Finishes when the link ends: a transport that waits for the next message would otherwise keep its stream. */
+  async *requests(): AsyncGenerator<MessageInitShape<typeof AttachRequestSchema>> {
+    while (!this.signal.aborted) {
+      const [next] = this.#unsent;
+      if (next) {
+        this.#unsent.delete(next[0]);
+        yield { message: next[1] };
+      } else if (this.#leaving) {
+        return;
+      } else {
+        await new Promise<void>((resolve) => (this.#wake = resolve));
+      }
+    }
+  }
+
+  /** Counts beats and not seconds, so that time in which this process was frozen is not held against the server. */
+  startHeartbeats(intervalMs: number, sandboxIds: () => string[]): void {
+    clearTimeout(this.#deadline);
+    clearInterval(this.#heartbeats);
+    this.#heartbeats = setInterval(() => {
+      if (++this.#silentBeats > SILENT_HEARTBEATS_MAX) this.end(new Silence("the server fell silent"));
+      else this.send("heartbeat", { case: "heartbeat", value: { sandboxIds: sandboxIds() } });
+    }, intervalMs);
+  }
+
+  heard(): void {
+    this.#silentBeats = 0;
+  }
+
+  /** Sends what is unsent and closes this side of the stream, which the server answers by closing its own. */
+  leave(): void {
+    if (this.signal.aborted) return;
+    const end = (): void => this.end(new Error("the agent is stopping"));
+    this.#leaving = true;
+    this.#wake?.();
+    if (this.#heartbeats) this.#deadline = setTimeout(end, FAREWELL_MS);
+    else end();
+  }
+
+  end(why: unknown): void {
+    clearTimeout(this.#deadline);
+    clearInterval(this.#heartbeats);
+    this.#abort.abort(why);
+    this.#wake?.();
+  }
+}

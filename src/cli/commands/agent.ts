@@ -1,0 +1,142 @@
+import { isIP } from "node:net";
+import { availableParallelism, totalmem } from "node:os";
+import { join } from "node:path";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { REGISTRY } from "../../agent/drivers/oci/image-reference.js";
+import {
+  directoryPath,
+  dnsLabel,
+  parseSlots,
+  quantityOption,
+  resourcesOf,
+  type SizeFlags,
+} from "../flags.js";
+import { logTo, stopSignal } from "../long-running.js";
+import { withSession } from "../session.js";
+import { addSettings, isSwitchedOn } from "../settings.js";
+import type { Terminal } from "../terminal.js";
+import { examples } from "../usage.js";
+
+/** Actors mostly wait, so several share a core. */
+const SLOTS_PER_CPU = 8;
+const DATA_ROOT = "berth-data";
+
+interface Flags extends SizeFlags {
+  readonly name: string;
+  readonly actors?: number;
+  readonly dataDir?: string;
+  readonly snapshotDir: string;
+  readonly driver: "process" | "gvisor" | "runc";
+  readonly imageDir?: string;
+  readonly insecureRegistry?: string[];
+  readonly relayHost?: string;
+}
+
+export function addAgentCommand(program: Command, terminal: Terminal): void {
+  const command = program
+    .command("agent")
+    .summary("Run a worker's agent, which starts its actors")
+    .description(
+      "Run a worker's agent, which starts, saves and stops the actors that are placed there.\n\n" +
+        "The gvisor and runc drivers run a container's image in a sandbox, and need root. Their actors outlive the agent, and the next one adopts them.\n\n" +
+        "The process driver runs a container's command as a child of the agent, with the agent's privileges. It isolates nothing, uses no image and enforces no limit. Its actors end with the agent, and are then CRASHED with their last durable snapshot: suspend them first.",
+    )
+    .addHelpText(
+      "after",
+      examples(
+        "berth agent --name w1 --driver process --create",
+        "berth agent --name w2 --driver process --actors 4 --snapshot-dir /mnt/snapshots",
+        "berth agent --name w3 --driver gvisor --create --image-dir /srv/images",
+      ),
+    );
+  addSettings(command, agentOptions());
+  command.action((flags: Flags) => {
+    const create = isSwitchedOn(command, "create");
+    const { driver, imageDir, insecureRegistry: insecureRegistries, relayHost } = flags;
+    if (driver === "process" && (imageDir ?? insecureRegistries ?? relayHost))
+      command.error("error: --image-dir, --insecure-registry and --relay-host are for gvisor and runc");
+    return withSession(command, terminal, async ({ client }) => {
+      const signal = stopSignal();
+      const { name: worker, dataDir = join(DATA_ROOT, "workers", worker), snapshotDir } = flags;
+      const log = logTo(terminal);
+      const capacity = capacityOf(flags);
+      const options = { client, worker, capacity, create, dataDir, snapshotDir, log, signal };
+      if (driver === "process") {
+        const { runProcessAgent } = await import("../../agent/drivers/process/process-agent.js");
+        await runProcessAgent(options);
+      } else {
+        const { runOciAgent } = await import("../../agent/drivers/oci/oci-agent.js");
+        await runOciAgent({ ...options, sandboxClass: driver, imageDir, insecureRegistries, relayHost });
+      }
+      log.info("stopped");
+    });
+  });
+}
+
+/** What the flags say, and otherwise what the host has. */
+export function capacityOf(flags: Pick<Flags, "actors" | "cpu" | "memory">): {
+  actors: number;
+  resources: ReturnType<typeof resourcesOf>;
+} {
+  const cpus = availableParallelism();
+  const bytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
+  const {
+    actors = cpus * SLOTS_PER_CPU,
+    cpu = String(cpus),
+    memory = `${Math.floor(bytes / 2 ** 20)}Mi`,
+  } = flags;
+  return { actors, resources: resourcesOf({ cpu, memory }) };
+}
+
+function agentOptions(): Option[] {
+  return [
+    new Option("--name <worker>", "the worker that this agent serves (required)")
+      .argParser(dnsLabel)
+      .makeOptionMandatory(),
+    new Option("--driver <driver>", "what runs the actors, which is also the worker's class (required)")
+      .choices(["process", "gvisor", "runc"])
+      .makeOptionMandatory(),
+    new Option("--create", "create the worker if it is absent at start-up, rather than wait for it"),
+    new Option(
+      "--actors <count>",
+      `how many actors it can host; by default ${SLOTS_PER_CPU} for each cpu`,
+    ).argParser(parseSlots),
+    quantityOption("cpu", "the cpu that it offers in place of the host's"),
+    quantityOption("memory", "the memory that it offers in place of the host's"),
+    new Option(
+      "--data-dir <directory>",
+      `where running and paused actors keep their files; by default ${DATA_ROOT}/workers/NAME`,
+    ).argParser(directoryPath),
+    new Option(
+      "--snapshot-dir <directory>",
+      "where snapshots go; agents that share it take each other's actors",
+    )
+      .argParser(directoryPath)
+      .default(`${DATA_ROOT}/snapshots`),
+    new Option(
+      "--image-dir <directory>",
+      "where the OCI layouts are that templates may name as oci:PATH",
+    ).argParser(directoryPath),
+    new Option(
+      "--insecure-registry <hosts>",
+      "registries, as HOST:PORT with commas between, that need no TLS",
+    ).argParser(registries),
+    new Option(
+      "--relay-host <ip>",
+      "this host's address at which callers reach sandboxes; by default 127.0.0.1",
+    ).argParser(ownAddress),
+  ];
+}
+
+function registries(text: string, earlier: string[] = []): string[] {
+  const hosts = text.split(",").map((host) => host.trim());
+  if (hosts.every((host) => REGISTRY.test(host))) return [...earlier, ...hosts];
+  throw new InvalidArgumentError("Give hosts as images name them, with no scheme, such as 127.0.0.1:5000.");
+}
+
+function ownAddress(text: string): string {
+  if (isIP(text) && /[1-9a-f]/i.test(text)) return text;
+  throw new InvalidArgumentError(
+    "Give one IP address of this host, since callers are told to connect to it.",
+  );
+}

@@ -1,0 +1,61 @@
+import type { Command } from "commander";
+import { ActorState } from "../../../gen/ateapi/actor_pb.js";
+import { type ClaimActorResponse, ClaimActorResponseSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
+import { atespaceOption, outputOption } from "../flags.js";
+import { actors, placementText, standingText } from "../kinds/actors.js";
+import { refTo } from "../kinds/kind.js";
+import { warmPools } from "../kinds/warm-pools.js";
+import { isDocumentFormat, printDocument } from "../output/document.js";
+import { printResources } from "../output/resources.js";
+import { withSession } from "../session.js";
+import type { Terminal } from "../terminal.js";
+import { examples } from "../usage.js";
+import { timeoutOption, type WaitFlags } from "../waiting/flags.js";
+import { timedOut } from "../waiting/unmet.js";
+
+export function addClaimCommand(program: Command, terminal: Terminal): void {
+  program
+    .command("claim")
+    .summary("Take a ready actor out of a warm pool")
+    .description(
+      "Take an actor out of a warm pool for good, and print its name alone. An empty pool starts one cold, and this waits for it. The same id gets the same actor, so a claim is safe to repeat.",
+    )
+    .argument("<pool>", "the warm pool's name")
+    .requiredOption("--id <id>", "your own name for this claim, such as a session's id (required)")
+    .addOption(atespaceOption())
+    .addOption(timeoutOption("how long to wait for a cold start"))
+    .addOption(outputOption())
+    .addHelpText("after", examples("berth claim web --id job-17", "berth claim web --id job-17 -o json"))
+    .action((name: string, flags: WaitFlags & { id: string }, command: Command) =>
+      withSession(command, terminal, async ({ client }) => {
+        const { isLate } = await import("../waiting/operation.js");
+        const dueMs = performance.now() + flags.timeout;
+        const claim = await client.warmPools
+          .claimActor(
+            { warmPool: refTo(warmPools, name, flags.atespace), id: flags.id },
+            { timeoutMs: flags.timeout },
+          )
+          .catch((error: unknown) => {
+            if (!isLate(error, dueMs)) throw error;
+            throw timedOut(flags.timeout, "claim with the same id again, to get any actor that was started");
+          });
+        await printClaim(terminal, claim, flags);
+      }),
+    );
+}
+
+async function printClaim(terminal: Terminal, claim: ClaimActorResponse, flags: WaitFlags): Promise<void> {
+  const { actor, cold } = claim;
+  if (!actor) throw new Error("the server's answer holds no actor");
+  const { output: format } = flags;
+  const name = actor.metadata?.name ?? "";
+  if (isDocumentFormat(format)) await printDocument(terminal, format, ClaimActorResponseSchema, claim);
+  else if (format) await printResources(terminal, actors, [[actor]], { format, single: true });
+  else terminal.print(name);
+
+  // A repeated claim gets its actor in whatever state that has come to, and a script must not use it unawares.
+  if (actor.status?.state !== ActorState.RUNNING)
+    terminal.fail(`this id has its actor already, and ${standingText(actor)}`);
+  else if (cold) terminal.note(`actor ${name} claimed cold, as no member was ready: ${placementText(actor)}`);
+  else terminal.note(`actor ${name} claimed warm: ${placementText(actor)}`);
+}

@@ -1,0 +1,76 @@
+import { type Command, Option } from "commander";
+import { dnsLabel, listenAddress } from "../flags.js";
+import { logTo, stopSignal } from "../long-running.js";
+import { withSession } from "../session.js";
+import { addSettings, durationOption } from "../settings.js";
+import type { Terminal } from "../terminal.js";
+import { examples, UsageError } from "../usage.js";
+
+/** The watch brings every change of a pod. This only bounds how long a change to a worker goes unmended. */
+const RESYNC_MS_DEFAULT = 60_000;
+
+interface Flags {
+  readonly namespace?: string;
+  readonly cluster: string;
+  readonly kubeconfig?: string;
+  readonly resync: number;
+  readonly healthListen?: string;
+}
+
+export function addControllerCommand(program: Command, terminal: Terminal): void {
+  const command = program
+    .command("controller")
+    .summary("Keep a worker for each of Kubernetes' worker pods")
+    .description(
+      "Keep a worker for each pod that has the label ate.dev/worker-pool, named by the pod's uid.\n\n" +
+        "It needs get, list and watch on pods, and Berth's role controller. It touches only workers that it created, and two copies may run at once.",
+    )
+    .addHelpText(
+      "after",
+      examples(
+        "berth controller --namespace berth --health-listen :7482",
+        "berth controller --kubeconfig admin.kubeconfig --cluster east",
+      ),
+    );
+  addSettings(command, [
+    new Option("--namespace <name>", "the namespace to watch; by default all").argParser(dnsLabel),
+    new Option(
+      "--cluster <name>",
+      "a name of its own for each cluster that shares a Berth server; required with --kubeconfig",
+    )
+      .argParser(dnsLabel)
+      .default("default"),
+    new Option("--kubeconfig <file>", "how to reach Kubernetes; by default as the pod that it runs in"),
+    durationOption("--resync", "how often to compare all pods with all workers", RESYNC_MS_DEFAULT),
+    new Option(
+      "--health-listen <host:port>",
+      "where to serve /healthz and /readyz; by default nowhere",
+    ).argParser(listenAddress),
+  ]);
+  command.action(({ namespace, cluster, kubeconfig, resync, healthListen }: Flags) => {
+    // Pointed at the wrong cluster, it would find every pod of the default one gone, and delete their workers.
+    if (kubeconfig !== undefined && command.getOptionValueSource("cluster") === "default")
+      throw new UsageError(
+        "--kubeconfig needs --cluster, the name under which that cluster's workers are kept",
+      );
+    return withSession(command, terminal, async ({ client }) => {
+      if (kubeconfig === undefined && !terminal.streams.env.KUBERNETES_SERVICE_HOST)
+        throw new Error(
+          "this is not a pod (KUBERNETES_SERVICE_HOST is not set); name a cluster with --kubeconfig",
+        );
+      const [{ PodController }, { PodApi }, { serveHealth }] = await Promise.all([
+        import("../../kubernetes/controller.js"),
+        import("../../kubernetes/pod-api.js"),
+        import("../../kubernetes/health.js"),
+      ]);
+      const log = logTo(terminal);
+      const pods = new PodApi(kubeconfig, namespace);
+      const scope = { cluster, namespace };
+      const controller = new PodController({ client, pods, scope, log, signal: stopSignal() }, resync);
+      const health = healthListen ? await serveHealth(healthListen, () => controller.whyUnready) : undefined;
+      if (health) log.info(`serving health on ${health.address}`);
+      await controller.run().finally(() => health?.close());
+      log.info("stopped");
+    });
+  });
+}

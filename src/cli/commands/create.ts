@@ -1,0 +1,216 @@
+import { create } from "@bufbuild/protobuf";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { ActorSchema } from "../../../gen/ateapi/actor_pb.js";
+import { AtespaceSchema } from "../../../gen/ateapi/atespace_pb.js";
+import { ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
+import { WorkerSchema } from "../../../gen/ateapi/worker_pb.js";
+import { WarmPoolSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
+import type { Labels } from "../../model/labels.js";
+import { changeEach } from "../change.js";
+import {
+  atespaceOption,
+  classOption,
+  type CommonFlags,
+  labelsOption,
+  outputOption,
+  poolSizeOption,
+  quantityOption,
+  resourcesOf,
+  type SizeFlags,
+} from "../flags.js";
+import { actors } from "../kinds/actors.js";
+import { atespaces } from "../kinds/atespaces.js";
+import { type Kind, type Ref, refTo, type Resource } from "../kinds/kind.js";
+import { templates } from "../kinds/templates.js";
+import { warmPools } from "../kinds/warm-pools.js";
+import { workers } from "../kinds/workers.js";
+import { taintOption, type TaintTerm, tolerationOption, type TolerationTerm } from "../taints.js";
+import type { Terminal } from "../terminal.js";
+import { examples, oneOf, UsageError } from "../usage.js";
+
+interface Flags extends CommonFlags, SizeFlags {
+  readonly file?: string[];
+  readonly pool?: string;
+  readonly node?: string;
+  readonly label?: Labels;
+  readonly selector?: Labels;
+  readonly taint?: TaintTerm[];
+  readonly toleration?: TolerationTerm[];
+  readonly size?: number;
+  readonly sandboxClass?: string;
+  readonly template?: { readonly atespace?: string; readonly name: string };
+}
+
+/** How one kind is made from flags, when there is no manifest. */
+interface Recipe {
+  readonly kind: Kind;
+  readonly description: string;
+  readonly example: string;
+  options(): Option[];
+  build(metadata: Ref, flags: Flags): Resource;
+}
+
+const RECIPES: readonly Recipe[] = [
+  {
+    kind: workers,
+    description: "Add a worker, which takes actors once it has registered",
+    example: "w1 --pool gpu --label zone=a",
+    options: () => [
+      new Option("--pool <name>", "its pool (default: default)"),
+      new Option("--node <name>", "its node (default: the worker's name)"),
+      labelsOption("--label", "a label for selectors to match"),
+      taintOption(),
+    ],
+    build: (metadata, { pool, node, label, taint }) =>
+      create(WorkerSchema, { metadata, workerPool: pool, nodeName: node, labels: label, taints: taint }),
+  },
+  {
+    kind: templates,
+    description: "Add a template, which gives its actors their class and size",
+    example: "web --sandbox-class gvisor --cpu 500m --memory 1Gi",
+    options: () => [
+      classOption("the class of worker that its actors need (required without -f)"),
+      quantityOption("cpu", "the cpu that each actor books"),
+      quantityOption("memory", "the memory that each actor books"),
+      workerSelectorOption(),
+      tolerationOption(),
+    ],
+    build: (metadata, flags) =>
+      create(ActorTemplateSchema, {
+        metadata,
+        sandboxConfig: { sandboxClass: flags.sandboxClass ?? missing("--sandbox-class CLASS") },
+        resources: resourcesOf(flags),
+        workerSelector: flags.selector && { matchLabels: flags.selector },
+        tolerations: flags.toleration,
+      }),
+  },
+  {
+    kind: actors,
+    description: "Add an actor, which starts SUSPENDED",
+    example: "a1 --template web --selector zone=a",
+    options: () => [templateOption(), workerSelectorOption()],
+    build: (metadata, { template, selector }) =>
+      create(ActorSchema, {
+        metadata,
+        actorTemplate: templateRef(metadata, template),
+        workerSelector: selector && { matchLabels: selector },
+      }),
+  },
+  {
+    kind: warmPools,
+    description: "Add a warm pool, which keeps actors running for claims",
+    example: "web --template web --size 10",
+    options: () => [templateOption(), poolSizeOption("how many actors to keep ready (required without -f)")],
+    build: (metadata, { template, size }) =>
+      create(WarmPoolSchema, {
+        metadata,
+        actorTemplate: templateRef(metadata, template),
+        size: size ?? missing("--size COUNT"),
+      }),
+  },
+  {
+    kind: atespaces,
+    description: "Add an atespace, which holds one tenant's templates and actors",
+    example: "team-a",
+    options: () => [],
+    build: (metadata) => create(AtespaceSchema, { metadata }),
+  },
+];
+
+export function addCreateCommand(program: Command, terminal: Terminal): void {
+  const parent = program
+    .command("create")
+    .usage("<kind> <name> [options]\n       berth create <kind> -f <file>")
+    .description("Create workers, templates, actors, warm pools or atespaces")
+    .addHelpText(
+      "after",
+      examples(...RECIPES.map(({ kind, example }) => `berth create ${kind.name} ${example}`)) +
+        "\n\n'berth create KIND --help' lists each kind's flags.",
+    )
+    // Left to itself, commander would answer `create -f FILE` with "unknown option".
+    .allowUnknownOption()
+    .allowExcessArguments()
+    .action(() => {
+      const kinds = oneOf(RECIPES.map(({ kind }) => kind.name));
+      throw new UsageError(`say what to create: ${kinds}, as in 'berth create template -f FILE'.`);
+    });
+  for (const recipe of RECIPES) addKind(parent, terminal, recipe);
+}
+
+function addKind(parent: Command, terminal: Terminal, recipe: Recipe): void {
+  const { kind } = recipe;
+  const command = parent
+    .command(kind.name)
+    .alias(kind.plural)
+    .allowExcessArguments(false)
+    .description(recipe.description)
+    .argument("[name]", "its name; leave it out with -f");
+  for (const option of recipe.options()) command.addOption(option.conflicts("file"));
+  command.option(
+    "-f, --file <file>",
+    "a YAML or JSON manifest, or - for standard input; repeatable",
+    addFile,
+  );
+  if (kind.scoped) command.addOption(atespaceOption());
+  command
+    .addOption(outputOption())
+    .addHelpText(
+      "after",
+      examples(
+        `berth create ${kind.name} ${recipe.example}`,
+        `berth create ${kind.plural} -f ${kind.plural}.yaml`,
+      ),
+    )
+    .action(async (name: string | undefined, flags: Flags) => {
+      const objects = await objectsOf(terminal, recipe, name, flags);
+      if (!objects) return;
+      const targets = objects.map((object) => ({ name: object.metadata?.name ?? "", object }));
+      await changeEach(command, terminal, kind, targets, async (client, { object }) => ({
+        object: await kind.create(client, object),
+        summary: "created",
+      }));
+    });
+}
+
+/** Undefined if the manifests have faults, which are printed. */
+async function objectsOf(
+  terminal: Terminal,
+  recipe: Recipe,
+  name: string | undefined,
+  flags: Flags,
+): Promise<Resource[] | undefined> {
+  if (!flags.file)
+    return [recipe.build(refTo(recipe.kind, name ?? missing("a name"), flags.atespace), flags)];
+  if (name !== undefined) throw new UsageError(`a manifest holds its own names: leave out '${name}', or -f.`);
+  // The YAML parser and the validation rules take longer to load than most commands take to run.
+  const { loadManifests } = await import("../manifest/load.js");
+  return loadManifests(terminal, recipe.kind, flags.file, flags.atespace);
+}
+
+function workerSelectorOption(): Option {
+  return labelsOption("--selector", "a label that the worker must have");
+}
+
+function templateOption(): Option {
+  return new Option("--template <name>", "NAME or ATESPACE/NAME (required without -f)").argParser(
+    parseTemplate,
+  );
+}
+
+function templateRef({ atespace }: Ref, template: Flags["template"]): Ref {
+  return { atespace, ...(template ?? missing("--template NAME")) };
+}
+
+function addFile(file: string, earlier: string[] = []): string[] {
+  return [...earlier, file];
+}
+
+function parseTemplate(text: string): Flags["template"] {
+  const [, atespace, name] = /^(?:([^/]+)\/)?([^/]+)$/.exec(text) ?? [];
+  if (!name) throw new InvalidArgumentError("Write NAME or ATESPACE/NAME.");
+  return atespace ? { atespace, name } : { name };
+}
+
+function missing(what: string): never {
+  throw new UsageError(`give ${what}, or a manifest with -f FILE.`);
+}

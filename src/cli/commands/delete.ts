@@ -1,0 +1,35 @@
+import type { Command } from "commander";
+import { changeCommand, changeEach } from "../change.js";
+import { actors } from "../kinds/actors.js";
+import { atespaces } from "../kinds/atespaces.js";
+import { type Kind, refsTo, type Resource } from "../kinds/kind.js";
+import { templates } from "../kinds/templates.js";
+import { warmPools } from "../kinds/warm-pools.js";
+import { workers } from "../kinds/workers.js";
+import type { Terminal } from "../terminal.js";
+import { examples, UsageError } from "../usage.js";
+import { timeoutOption, type WaitFlags } from "../waiting/flags.js";
+
+export function addDeleteCommand(program: Command, terminal: Terminal): void {
+  changeCommand(program, "delete", workers, actors, templates, warmPools, atespaces)
+    .summary("Delete workers, actors, templates, warm pools or atespaces")
+    .description(
+      "Delete objects. A worker's actors become CRASHED. A warm pool's members go with it, and the actors claimed from it stay. An actor must be SUSPENDED or CRASHED, a template unused and an atespace empty. It waits until an actor is gone.",
+    )
+    .option("--any-state", "delete an actor even if it is running")
+    .addOption(timeoutOption())
+    .addHelpText("after", examples("berth delete worker w1", "berth delete actors a1 a2 --any-state"))
+    .action(async (kind: Kind, names: string[], flags: WaitFlags & { anyState?: true }, command: Command) => {
+      if (flags.anyState && kind !== actors)
+        throw new UsageError("--any-state is for actors only: leave it out.");
+      const { awaitOperation } = await import("../waiting/operation.js");
+      await changeEach(command, terminal, kind, refsTo(kind, names, flags.atespace), async (client, ref) => {
+        const remove = (): Promise<Resource> =>
+          kind.delete(client, ref, { anyState: flags.anyState, timeoutMs: flags.timeout });
+        const object = await (kind === actors
+          ? awaitOperation(client, terminal, ref, flags, remove)
+          : remove());
+        return { object, summary: "deleted" };
+      });
+    });
+}

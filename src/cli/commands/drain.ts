@@ -1,0 +1,64 @@
+import type { Command } from "commander";
+import { changeCommand, changeEach } from "../change.js";
+import { coldStartOption } from "../flags.js";
+import { type Kind, refsTo, refTo } from "../kinds/kind.js";
+import { hostedText, workers } from "../kinds/workers.js";
+import { withSession } from "../session.js";
+import type { Terminal } from "../terminal.js";
+import { examples, UsageError } from "../usage.js";
+import { timeoutOption, timeoutSeconds, type WaitFlags } from "../waiting/flags.js";
+
+/** The most that EvacuateWorker takes. */
+const EVACUATION_HOURS_MAX = 24;
+
+interface Flags extends WaitFlags {
+  readonly evacuate?: true;
+  readonly dryRun?: true;
+  readonly allowColdStart?: true;
+}
+
+export function addDrainCommand(program: Command, terminal: Terminal): void {
+  changeCommand(program, "drain", workers)
+    .summary("Stop placing actors on a worker for good, and move them off if asked")
+    .description(
+      "Stop placing actors on a worker. This cannot be undone; 'berth cordon' can. Its actors stay, unless --evacuate moves them, which exits 1 if any is left.",
+    )
+    .option("--evacuate", "suspend each actor that fits elsewhere, and resume it there")
+    .addOption(timeoutOption("with --evacuate: suspend no further actor after this long"))
+    .option("--dry-run", "with --evacuate: print where each actor would go, and change nothing")
+    .addOption(coldStartOption())
+    .addHelpText(
+      "after",
+      examples(
+        "berth drain worker w1",
+        "berth drain worker w1 --evacuate --dry-run",
+        "berth drain worker w1 --evacuate --timeout 10m",
+      ),
+    )
+    .action((kind: Kind, names: string[], flags: Flags, command: Command) => {
+      if (flags.evacuate) return evacuateOne(command, terminal, names, flags);
+      // Above all --dry-run, which must never be taken for a drain.
+      if (flags.dryRun || flags.allowColdStart || command.getOptionValueSource("timeout") === "cli")
+        throw new UsageError("--dry-run, --timeout and --allow-cold-start need --evacuate.");
+      return changeEach(command, terminal, kind, refsTo(kind, names), async ({ control }, ref) => {
+        const { worker } = await control.drainWorker({ worker: ref });
+        return { object: worker, summary: `is draining, and ${hostedText(worker)}` };
+      });
+    });
+}
+
+function evacuateOne(command: Command, terminal: Terminal, names: string[], flags: Flags): Promise<void> {
+  const [name = "", ...others] = names;
+  // Taken in turn, the first worker's actors could be moved onto the second.
+  if (others.length > 0)
+    throw new UsageError("--evacuate takes one worker: drain them all first, then evacuate each.");
+  const request = {
+    worker: refTo(workers, name),
+    timeoutSeconds: timeoutSeconds(flags, EVACUATION_HOURS_MAX, "--evacuate"),
+    allowColdStart: flags.allowColdStart,
+  };
+  return withSession(command, terminal, async ({ client }) => {
+    const { evacuate, printPlan } = await import("./evacuate.js");
+    await (flags.dryRun ? printPlan : evacuate)(client, terminal, request, flags.output);
+  });
+}

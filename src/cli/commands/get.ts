@@ -1,0 +1,51 @@
+import { type Command, Option } from "commander";
+import { poolOption, selectorOption, stateOption } from "../filter.js";
+import { atespaceOption, classOption, kindArgument, outputOption } from "../flags.js";
+import { actors } from "../kinds/actors.js";
+import { atespaces } from "../kinds/atespaces.js";
+import type { Kind } from "../kinds/kind.js";
+import { templates } from "../kinds/templates.js";
+import { warmPools } from "../kinds/warm-pools.js";
+import { workers } from "../kinds/workers.js";
+import { checkListing, layoutOf, type ListingFlags, pagesOf } from "../listing.js";
+import { printResources } from "../output/resources.js";
+import { withSession } from "../session.js";
+import type { Terminal } from "../terminal.js";
+import { examples } from "../usage.js";
+
+export function addGetCommand(program: Command, terminal: Terminal): void {
+  program
+    .command("get")
+    .summary("List workers, actors, templates, warm pools or atespaces")
+    .description(
+      "List objects, or print the ones named. A worker that has not registered has an empty CLASS.",
+    )
+    .addArgument(kindArgument(workers, actors, templates, warmPools, atespaces))
+    .argument("[name...]", "only these")
+    .addOption(atespaceOption())
+    .addOption(new Option("-A, --all-atespaces", "list every atespace").conflicts("atespace"))
+    .addOption(selectorOption())
+    .addOption(poolOption())
+    .addOption(stateOption())
+    .addOption(classOption("only those of this class"))
+    .option("-w, --watch", "go on to print each change of a worker or an actor, until interrupted")
+    .addOption(outputOption())
+    .addHelpText(
+      "after",
+      examples(
+        "berth get workers -l zone=a --sandbox-class gvisor",
+        "berth get actors -A --state crashed -o wide",
+        "berth get actors --watch",
+        "berth get template web -o yaml",
+      ),
+    )
+    .action((kind: Kind, names: string[], flags: ListingFlags, command: Command) => {
+      const listing = { kind, names, flags };
+      checkListing(listing);
+      return withSession(command, terminal, async (session) => {
+        if (!flags.watch) return printResources(terminal, kind, pagesOf(session, listing), layoutOf(listing));
+        const { printWatch } = await import("./get-watch.js");
+        return printWatch(session.client, terminal, listing);
+      });
+    });
+}

@@ -1,0 +1,56 @@
+import type { Command } from "commander";
+import { conditionOf } from "../../model/conditions.js";
+import { changeCommand, changeEach } from "../change.js";
+import { coldStartOption } from "../flags.js";
+import { actors, isUnderWay, noteStateLost, placementText } from "../kinds/actors.js";
+import { type Kind, refsTo } from "../kinds/kind.js";
+import type { Terminal } from "../terminal.js";
+import { examples } from "../usage.js";
+import { noWaitOption, timeoutOption, timeoutSeconds, type WaitFlags } from "../waiting/flags.js";
+
+/** The most that ResumeActor takes. */
+const QUEUE_HOURS_MAX = 1;
+/** A queued call outlasts its place in the queue, to hear that the actor has left it, and why it found no room. */
+const REFUSAL_MS_MAX = 2000;
+
+interface Flags extends WaitFlags {
+  readonly queue?: true;
+  readonly allowColdStart?: true;
+}
+
+export function addResumeCommand(program: Command, terminal: Terminal): void {
+  changeCommand(program, "resume", actors)
+    .summary("Start an actor on a worker of its class")
+    .description(
+      "Place an actor on a worker of its template's class, and wait until it is ready. A worker with no agent only books the slot: starting the workload is then up to you.",
+    )
+    .option("--queue", "if no worker fits, wait in the queue for room, up to --timeout")
+    .addOption(timeoutOption())
+    .addOption(noWaitOption("it is placed"))
+    .addOption(coldStartOption())
+    .addHelpText(
+      "after",
+      examples(
+        "berth resume actor a1 --timeout 30s",
+        "berth resume actor a1 --queue --timeout 10m",
+        "berth resume actors a1 a2 -a team-a --no-wait",
+      ),
+    )
+    .action(async (kind: Kind, names: string[], flags: Flags, command: Command) => {
+      const queueSeconds = flags.queue && timeoutSeconds(flags, QUEUE_HOURS_MAX, "--queue");
+      const request = { noWait: flags.wait === false, allowColdStart: flags.allowColdStart, queueSeconds };
+      const timeoutMs = queueSeconds ? queueSeconds * 1000 + REFUSAL_MS_MAX : flags.timeout;
+      // Even with --no-wait, there is the wait for room to show.
+      const waiting = { ...flags, wait: flags.queue ?? flags.wait };
+      const { awaitOperation } = await import("../waiting/operation.js");
+      await changeEach(command, terminal, kind, refsTo(kind, names, flags.atespace), async (client, ref) => {
+        const { actor, resumed } = await awaitOperation(client, terminal, ref, waiting, () =>
+          client.control.resumeActor({ ...request, actor: ref }, { timeoutMs }),
+        );
+        if (resumed && actor && conditionOf(actor, "StateLost")?.reason === "ColdStart")
+          noteStateLost(terminal, actor);
+        const already = actor && !resumed && !isUnderWay(actor) ? "already " : "";
+        return { object: actor, summary: actor ? already + placementText(actor) : "resumed" };
+      });
+    });
+}

@@ -1,0 +1,111 @@
+import { setFlagsFromString } from "node:v8";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { DNS_LABEL } from "../../model/names.js";
+import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
+import { DEFAULT_CONFIG, type ServerConfig } from "../../server/config.js";
+import type { LogFormat } from "../../server/telemetry/log.js";
+import { listenAddress } from "../flags.js";
+import { addSettings, durationOption, isSwitchedOn } from "../settings.js";
+
+/** How long the last lines may wait for a reader that has stalled. */
+const LOG_FLUSH_MS_MAX = 1000;
+
+type ServeFlags = ServerConfig & {
+  readonly dbTimeout: number;
+  readonly workerGrace: number;
+  readonly operationTimeout: number;
+  readonly logLevel: string;
+  readonly logFormat: LogFormat;
+};
+
+export function addServeCommand(program: Command): void {
+  const command = program
+    .command("serve")
+    .summary("Run the control plane")
+    .description("Run the control plane until SIGTERM or SIGINT, which finish the calls in flight.");
+  addSettings(command, serveOptions());
+  command.action((flags: ServeFlags) => serve({ ...flags, insecure: isSwitchedOn(command, "insecure") }));
+}
+
+export function storeOptions(): Option[] {
+  return [
+    new Option("--db <file|url>", "a SQLite file, or a postgres:// URL").default(DEFAULT_CONFIG.db),
+    durationOption("--db-timeout", "how long to wait for the database", DEFAULT_CONFIG.dbTimeoutMs),
+  ];
+}
+
+function serveOptions(): Option[] {
+  return [
+    new Option("--listen <host:port>", "where to serve gRPC")
+      .argParser(listenAddress)
+      .default(DEFAULT_CONFIG.listen),
+    new Option("--http-listen <host:port>", "where to serve Connect, gRPC-Web, metrics and health")
+      .argParser(listenAddress)
+      .default(DEFAULT_CONFIG.httpListen),
+    ...storeOptions(),
+    new Option("--placement <policy>", "prefer lightly (spread) or heavily (pack) loaded workers")
+      .choices(["spread", "pack"])
+      .default(DEFAULT_CONFIG.placement),
+    new Option("--sandbox-classes <a,b>", "the only classes that workers and templates may name")
+      .argParser(classList)
+      .default(DEFAULT_CONFIG.sandboxClasses, "any"),
+    durationOption(
+      "--worker-grace",
+      "how long an agent may be away before its actors crash",
+      DEFAULT_CONFIG.workerGraceMs,
+    ),
+    durationOption(
+      "--operation-timeout",
+      "how long an agent has to start or save an actor, besides its probe",
+      DEFAULT_CONFIG.operationTimeoutMs,
+    ),
+    new Option("--tls-cert <file>", "the server's certificate chain, for TLS on both ports"),
+    new Option("--tls-key <file>", "its private key"),
+    new Option("--client-ca <file>", "the authorities whose client certificates identify callers"),
+    new Option("--policy <file>", "who may do what; with it, every caller must authenticate"),
+    new Option("--insecure", "allow addresses other than loopback without TLS and a policy"),
+    new Option("--log-level <level>", "the least that is logged")
+      .choices(["debug", "info", "warn", "error"])
+      .default("info"),
+    new Option("--log-format <format>", "auto is text on a terminal and json elsewhere")
+      .choices(["auto", "json", "text"])
+      .default("auto"),
+  ];
+}
+
+async function serve({
+  logLevel,
+  logFormat,
+  dbTimeout,
+  workerGrace,
+  operationTimeout,
+  ...config
+}: ServeFlags): Promise<void> {
+  const [{ createLog }, { startServer }] = await Promise.all([
+    import("../../server/telemetry/log.js"),
+    import("../../server/server.js"),
+  ]);
+  // Where memory is plentiful V8 lets garbage grow to three times what is live, and a fleet is long-lived.
+  setFlagsFromString("--heap-growing-percent=50");
+  // The code that loads the fleet also makes each call's messages. Having seen the first outlive a few
+  // collections, V8 would put the second straight among the old objects, which are costly to collect.
+  setFlagsFromString("--no-allocation-site-pretenuring");
+  const log = createLog(logLevel, logFormat);
+  // The start may wait long for the database. Each of its steps is atomic, so it can simply be abandoned.
+  let onSignal: (signal: string) => void = () => process.exit(0);
+  for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => onSignal(name));
+  const server = await startServer(
+    { ...config, dbTimeoutMs: dbTimeout, workerGraceMs: workerGrace, operationTimeoutMs: operationTimeout },
+    log,
+  );
+  log.info({ signal: await new Promise((resolve) => (onSignal = resolve)) }, "stopping");
+  await server.stop();
+  log.info("stopped");
+  setTimeout(() => process.exit(), LOG_FLUSH_MS_MAX).unref();
+}
+
+function classList(text: string): string[] {
+  const classes = text.trim() === "" ? [] : text.split(",").map((name) => name.trim());
+  if (classes.every((name) => DNS_LABEL.test(name) && name !== UNKNOWN_CLASS)) return classes;
+  throw new InvalidArgumentError(`Use DNS labels other than "${UNKNOWN_CLASS}", such as gvisor,microvm.`);
+}

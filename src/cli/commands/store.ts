@@ -1,0 +1,121 @@
+import { createReadStream } from "node:fs";
+import type { Command } from "commander";
+import type { LedgerReport } from "../../control/check.js";
+import type { Driver } from "../../store/driver.js";
+import type { OpenOptions } from "../../store/migrations.js";
+import { scopeOf } from "./check.js";
+import { toNewFile, type Write } from "../new-file.js";
+import { storeOptions } from "./serve.js";
+import { addSettings } from "../settings.js";
+import type { Terminal } from "../terminal.js";
+import { examples, UsageError } from "../usage.js";
+
+const PROGRESS_INTERVAL_MS = 2000;
+
+interface StoreFlags {
+  readonly db: string;
+  readonly dbTimeout: number;
+}
+
+export function addStoreCommand(program: Command, terminal: Terminal): void {
+  const store = program
+    .command("store")
+    .summary("Migrate, back up or restore the database")
+    .description("Work on the database itself. These commands need no server.")
+    .addHelpText(
+      "after",
+      examples(
+        "berth store backup monday.backup --db berth.db",
+        "berth store backup - --db berth.db | berth store restore - --db postgres://berth@db/berth",
+      ),
+    );
+  // Commander would accept them, and the command would go to ./berth.db and not to that server.
+  store.hook("preAction", () => {
+    if (Object.keys(program.opts()).length > 0)
+      throw new UsageError(
+        "'berth store' calls no server: leave out --server and its credentials, and give --db.",
+      );
+  });
+  const add = (usage: string, description: string): Command =>
+    addSettings(store.command(usage).description(description), storeOptions());
+
+  add("migrate", "Bring the database to this version, or create it. `serve` does the same.").action(
+    (flags: StoreFlags) => migrate(flags, terminal),
+  );
+  add(
+    "backup <file>",
+    "Write a consistent backup to a new file, or to - for standard output. Servers may go on running.",
+  ).action((file: string, flags: StoreFlags) => backUpTo(file, flags, terminal));
+  add("restore <file>", "Load a backup, or - for standard input, into a new database.").action(
+    (file: string, flags: StoreFlags) => restoreFrom(file, flags, terminal),
+  );
+}
+
+async function openAs({ db, dbTimeout }: StoreFlags, options: OpenOptions = {}): Promise<Driver> {
+  return (await import("../../store/open-store.js")).openStore(db, { ...options, timeoutMs: dbTimeout });
+}
+
+async function migrate(flags: StoreFlags, terminal: Terminal): Promise<void> {
+  let outcome = "is up to date";
+  const onMigrated = (from: number, to: number): void => {
+    outcome =
+      from === 0 ? `created at format version ${to}` : `migrated from format version ${from} to ${to}`;
+  };
+  const driver = await openAs(flags, { onMigrated });
+  await driver.close();
+  terminal.print(`${driver.name} ${outcome}`);
+}
+
+async function backUpTo(file: string, flags: StoreFlags, terminal: Terminal): Promise<void> {
+  if (file === "-" && process.stdout.isTTY)
+    throw new UsageError("a backup is binary; name a file, or pipe it");
+  const { backUp } = await import("../../store/backup/backup.js");
+  const driver = await openAs(flags, { asIs: true });
+  try {
+    const run = (write: Write): Promise<LedgerReport> =>
+      backUp(driver, write, progressOn(terminal, "backed up"));
+    conclude(
+      terminal,
+      `backed up ${driver.name}`,
+      await (file === "-" ? run(writeOut) : toNewFile(file, run)),
+    );
+  } finally {
+    await driver.close();
+  }
+}
+
+async function restoreFrom(file: string, flags: StoreFlags, terminal: Terminal): Promise<void> {
+  const { restore } = await import("../../store/backup/restore.js");
+  const source = file === "-" ? terminal.streams.stdin : createReadStream(file);
+  conclude(
+    terminal,
+    "restored the backup",
+    await restore(source, () => openAs(flags), progressOn(terminal, "restored")),
+  );
+}
+
+function writeOut(bytes: Uint8Array): Promise<void> {
+  return new Promise((resolve, reject) => {
+    process.stdout.write(bytes, (error) => {
+      if (error) reject(new Error(`the backup's reader went away (${error.message})`));
+      else resolve();
+    });
+  });
+}
+
+function progressOn(terminal: Terminal, verb: string): (rows: number) => void {
+  let last = performance.now();
+  return (rows) => {
+    if (performance.now() - last < PROGRESS_INTERVAL_MS) return;
+    last = performance.now();
+    terminal.note(`${verb} ${rows} rows so far`);
+  };
+}
+
+function conclude(terminal: Terminal, what: string, report: LedgerReport): void {
+  const verdict =
+    report.totalDiscrepancies === 0n
+      ? "the ledger is sound"
+      : `warning: the ledger has ${report.totalDiscrepancies} discrepancies, see berth check`;
+  terminal.note(`${what} ${scopeOf(report)}; ${verdict}`);
+}

@@ -1,0 +1,79 @@
+import { rm } from "node:fs/promises";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { DNS_LABEL } from "../../model/names.js";
+import { createFile, SECRET_MODE } from "../../pki/files.js";
+import { dnsLabel } from "../flags.js";
+import { daysFromNow, daysOption } from "./pki.js";
+import type { Terminal } from "../terminal.js";
+import { examples, UsageError } from "../usage.js";
+
+/** Not agent: a static token names no node, so it could do nothing as one. */
+const ROLES = ["admin", "controller", "editor", "viewer"] as const;
+const ANY = "*";
+
+interface Flags {
+  readonly policy?: string;
+  readonly role?: (typeof ROLES)[number];
+  readonly atespace?: string[];
+  readonly days?: number;
+  readonly out?: string;
+}
+
+export function addTokenCommand(program: Command, terminal: Terminal): void {
+  program
+    .command("token")
+    .description("Make static bearer tokens")
+    .command("create")
+    .description(
+      "Make a token, and print it once: a policy holds only its hash. Without --days it never expires.",
+    )
+    .argument("<name>", "the policy knows its holder as token:NAME", dnsLabel)
+    .option("--policy <file>", "the policy to add it to; without one, the lines to add are shown")
+    .addOption(new Option("--role <role>", "also bind this role to it").choices(ROLES))
+    .option(
+      "-a, --atespace <name>",
+      `of an editor or viewer, or '${ANY}'; repeats, or takes commas`,
+      atespaceList,
+    )
+    .addOption(daysOption())
+    .option("--out <file>", "write the token to this new file, rather than print it")
+    .addHelpText(
+      "after",
+      examples("berth token create ci --role editor -a team-a --policy pki/policy.yaml --out ci.token"),
+    )
+    .action((name: string, flags: Flags) => createToken(name, flags, terminal));
+}
+
+async function createToken(name: string, flags: Flags, terminal: Terminal): Promise<void> {
+  const { policy, role, atespace: atespaces, days, out } = flags;
+  if ((role === "editor" || role === "viewer") !== (atespaces !== undefined))
+    throw new UsageError("--atespace is required for --role editor or viewer, and is for no other");
+  if (policy === "" || out === "") throw new UsageError("--policy and --out must not be empty");
+  const { addToPolicy, newToken, policyLines } = await import("../../pki/tokens.js");
+  const token = newToken();
+  const grant = { name, role, atespaces, expires: days === undefined ? undefined : daysFromNow(days) };
+
+  // The file comes first, so that the policy never accepts a token that nobody has.
+  if (out) await createFile(out, `${token}\n`, SECRET_MODE);
+  if (policy) {
+    const { nameTaken, roles } = await addToPolicy(policy, token, grant).catch(async (error: unknown) => {
+      if (out) await rm(out);
+      throw error;
+    });
+    terminal.note(
+      `token:${name} added to ${policy}${roles.length > 0 ? ` as ${roles.join(", ")}` : ", with no role"}`,
+    );
+    if (nameTaken)
+      terminal.note("an earlier token has this name: both work, with the same roles, until you remove one");
+  } else {
+    terminal.note("# Add these entries to the lists in the server's policy:");
+    for (const line of policyLines(token, grant)) terminal.note(line);
+  }
+  terminal.print(out ? `token written to ${out}` : token);
+}
+
+function atespaceList(text: string, earlier: string[] = []): string[] {
+  const names = text.split(",").map((name) => name.trim());
+  if (names.every((name) => name === ANY || DNS_LABEL.test(name))) return [...earlier, ...names];
+  throw new InvalidArgumentError(`Use an atespace's name, or '${ANY}' for all.`);
+}
