@@ -98,7 +98,7 @@ export interface Snapshots {
     advanced?: () => void,
   ): Promise<string>;
   /** The actor's durable snapshots that pass their checksums, highest generation first, and 16 at most. */
-  search?(actorUid: string, signal: AbortSignal): Promise<FoundSnapshot[]>;
+  search?(actorUid: string, signal: AbortSignal, advanced?: () => void): Promise<FoundSnapshot[]>;
   /** Removes an actor's durable snapshots, whole or partial, of a lower generation. */
   sweep(actorUid: string, keepFromGeneration: number): Promise<void>;
 }

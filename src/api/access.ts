@@ -10,10 +10,10 @@ import { SurveyService } from "../../gen/berth/v1/survey_pb.js";
 import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
 import { WatchService } from "../../gen/berth/v1/watch_pb.js";
 import { Health } from "../../gen/health/v1/health_pb.js";
-import { type Caller, hasRole, type Role } from "./caller.js";
 import { DNS_LABEL } from "../model/names.js";
+import type { Ref } from "../model/refs.js";
 import { Refusal } from "../model/refusal.js";
-import type { Ref } from "../domain/tables.js";
+import { type Caller, hasRole, type Role } from "./caller.js";
 
 /** Who may call one RPC. Handlers narrow this where it takes stored data: to a node's workers, or a tenant's rows. */
 export interface Rule {

@@ -1,6 +1,7 @@
 import { notFound, type ResourceTable } from "../domain/objects.js";
-import { keyOf, type Records, type Ref } from "../domain/tables.js";
+import type { Records } from "../domain/tables.js";
 import type { Queries } from "../ledger/queries.js";
+import { keyOf, type Ref } from "../model/refs.js";
 
 export async function lookUp<T extends ResourceTable>(
   queries: Queries,

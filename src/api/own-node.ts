@@ -1,10 +1,10 @@
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Ledger } from "../domain/ledger.js";
-import { Refusal } from "../model/refusal.js";
 import { notFound } from "../domain/objects.js";
-import { workerClass } from "../model/sandbox-class.js";
-import { unscoped } from "../domain/tables.js";
 import { withDefaults } from "../domain/workers/workers.js";
+import { unscoped } from "../model/refs.js";
+import { Refusal } from "../model/refusal.js";
+import { workerClass } from "../model/sandbox-class.js";
 import { allowsLabels, ANYONE, type Caller, type CreateGrant, speaksFor } from "./caller.js";
 
 // What keeps an agent to its own node. These need the worker, so they run inside the decision.

@@ -1,9 +1,10 @@
 import { z } from "zod";
 import type { ListOptions } from "../../gen/ateapi/common_pb.js";
-import { invalid } from "../model/refusal.js";
-import type { Key, Records, Table } from "../domain/tables.js";
-import type { Range } from "../store/driver.js";
+import type { Records, Table } from "../domain/tables.js";
 import type { Queries } from "../ledger/queries.js";
+import type { Key } from "../model/refs.js";
+import { invalid } from "../model/refusal.js";
+import type { Range } from "../store/driver.js";
 
 const PAGE_ITEMS_MAX = 1000;
 /** Stock clients refuse a message above 4 MiB. */

@@ -2,13 +2,14 @@ import { EvacuationState } from "../../gen/ateapi/worker_pb.js";
 import { TimerKind } from "../../gen/berth/store/v1/store_pb.js";
 import { tendEvacuation } from "../domain/evacuation/evacuation.js";
 import type { Decision } from "../domain/ledger.js";
-import { tendPool } from "../domain/warm-pools/upkeep.js";
 import { refreshReasons } from "../domain/queue/queue.js";
-import { type Key, present, TABLES } from "../domain/tables.js";
-import type { Fleet } from "../scheduler/fleet.js";
+import { TABLES } from "../domain/tables.js";
+import { tendPool } from "../domain/warm-pools/upkeep.js";
 import { type Commit, rowId } from "../ledger/codec.js";
 import type { Follower } from "../ledger/mirror.js";
 import type { Writer } from "../ledger/writer.js";
+import { type Key, present } from "../model/refs.js";
+import type { Fleet } from "../scheduler/fleet.js";
 
 /** A step looks at every member of its pool, so a burst of changes should share one. */
 const GATHER_MS = 20;

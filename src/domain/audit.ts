@@ -11,17 +11,16 @@ import {
   type Waiter,
 } from "../../gen/berth/store/v1/store_pb.js";
 import type { FleetRecords } from "../ledger/memory.js";
-import { isWaiting, phaseOf, stateOf } from "./actors/status.js";
-import { assignmentKeyOf, bookedSize, hostOf } from "./workers/assignments.js";
+import { hostOf, isSettled, isWaiting, localSnapshot, phaseOf, stateOf } from "../model/actor.js";
 import { conditionOf } from "../model/conditions.js";
-import { memberFor } from "./warm-pools/membership.js";
-import { isSettled, STATE_DURING, verbName } from "./actors/operations.js";
-import { metadataOf } from "./objects.js";
+import { keyOf, metadataOf, pathOf, present, unscoped } from "../model/refs.js";
 import { templateClass, workerClass } from "../model/sandbox-class.js";
 import { actorSize, describeSize, fits, NOTHING, plus, sameSize, workerSize } from "../model/size.js";
-import { localSnapshot } from "./snapshots/snapshots.js";
-import { keyOf, pathOf, present, TABLES, timerKey, unscoped } from "./tables.js";
-import { isConnected } from "./workers/status.js";
+import { isConnected } from "../model/worker.js";
+import { STATE_DURING, verbName } from "./actors/operations.js";
+import { TABLES, timerKey } from "./tables.js";
+import { memberFor } from "./warm-pools/membership.js";
+import { assignmentKeyOf, bookedSize } from "./workers/assignments.js";
 
 /** Keeps the report of a badly damaged ledger within one message. */
 const DISCREPANCIES_LISTED_MAX = 1000;

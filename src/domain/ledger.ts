@@ -1,9 +1,10 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
-import type { Demand } from "../scheduler/rules.js";
+import type { Key } from "../model/refs.js";
 import type { Fleet } from "../scheduler/fleet.js";
-import type { Key, Records, Table } from "./tables.js";
+import type { Demand } from "../scheduler/rules.js";
+import type { Records, Table } from "./tables.js";
 
 export interface Settings {
   /** How long an agent may be away before its worker's actors crash. */

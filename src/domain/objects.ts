@@ -1,7 +1,8 @@
-import type { DeleteOptions, ObjectRef, ResourceMetadata } from "../../gen/ateapi/common_pb.js";
-import type { Ledger } from "./ledger.js";
+import type { DeleteOptions, ResourceMetadata } from "../../gen/ateapi/common_pb.js";
+import { keyOf, metadataOf, pathOf, type Ref } from "../model/refs.js";
 import { Refusal } from "../model/refusal.js";
-import { keyOf, pathOf, present, type Records, type Ref } from "./tables.js";
+import type { Ledger } from "./ledger.js";
+import type { Records } from "./tables.js";
 
 const NOUNS = {
   atespaces: "atespace",
@@ -13,19 +14,6 @@ const NOUNS = {
 
 /** The tables whose records the API names and versions. */
 export type ResourceTable = keyof typeof NOUNS;
-
-interface Resource {
-  readonly metadata?: ResourceMetadata;
-}
-
-export function metadataOf(resource: Resource): ResourceMetadata {
-  return present(resource.metadata);
-}
-
-export function refTo(resource: Resource): ObjectRef {
-  const { atespace, name } = metadataOf(resource);
-  return { $typeName: "ateapi.ObjectRef", atespace, name };
-}
 
 export function newMetadata(ledger: Ledger, { atespace, name }: Ref): ResourceMetadata {
   return {

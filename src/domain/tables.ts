@@ -34,6 +34,7 @@ import {
   WaiterSchema,
 } from "../../gen/berth/store/v1/store_pb.js";
 import { type WarmPool, WarmPoolSchema } from "../../gen/berth/v1/warm_pool_pb.js";
+import { type Key, keyOf, pathOf, present, type Ref } from "../model/refs.js";
 
 /** What each table of the ledger holds. Records are never changed in place. */
 export interface Records {
@@ -63,17 +64,6 @@ export const LOADED_TABLES = ["actors", "claims", "crash_outputs"] as const;
 export type LoadedTable = (typeof LOADED_TABLES)[number];
 /** The rest, which are held in memory. */
 export type FleetTable = Exclude<Table, LoadedTable>;
-
-/** Rows are ordered by scope, then name. For the API's resources the scope is the atespace. */
-export interface Key {
-  readonly scope: string;
-  readonly name: string;
-}
-
-export interface Ref {
-  readonly atespace: string;
-  readonly name: string;
-}
 
 interface TableDefinition<T extends Table> {
   readonly schema: GenMessage<Records[T]>;
@@ -126,15 +116,6 @@ export function isFleetTable(table: Table): table is FleetTable {
   return !(LOADED_TABLES as readonly Table[]).includes(table);
 }
 
-export function keyOf(ref: Ref): Key {
-  return { scope: ref.atespace, name: ref.name };
-}
-
-/** The key of a worker or an atespace, which belong to no atespace. */
-export function unscoped(name: string): Key {
-  return { scope: "", name };
-}
-
 export function usageKey(template: Ref, atespace: string): Key {
   return { scope: pathOf(template), name: atespace };
 }
@@ -145,17 +126,6 @@ export function claimKey(pool: Ref, id: string): Key {
 
 export function timerKey(worker: string, kind: TimerKind): Key {
   return { scope: String(kind), name: worker };
-}
-
-/** `default/a1`, or just the name where there is no atespace. */
-export function pathOf(ref: Ref): string {
-  return ref.atespace ? `${ref.atespace}/${ref.name}` : ref.name;
-}
-
-/** Protobuf makes every message field optional. This is for those that a stored record always has. */
-export function present<T>(field: T | undefined): T {
-  if (field === undefined) throw new Error("a stored record lacks a field that every such record has");
-  return field;
 }
 
 function resourceKey(resource: { metadata?: ResourceMetadata }): Key {

@@ -1,17 +1,18 @@
 import { ActorState } from "../../gen/ateapi/actor_pb.js";
 import { TimerKind, Verb } from "../../gen/berth/store/v1/store_pb.js";
 import type { FleetRecords } from "../ledger/memory.js";
-import { stateOf } from "./actors/status.js";
+import { hostOf, stateOf } from "../model/actor.js";
+import { conditionOf } from "../model/conditions.js";
+import { type Key, present } from "../model/refs.js";
+import { endRun, rest } from "./actors/endings.js";
+import { allowanceMs, verbName } from "./actors/operations.js";
+import { abandonResize } from "./actors/resize.js";
 import { detach, loseWorker } from "./agents/attachment.js";
 import { unbench } from "./agents/benching.js";
-import { hostOf, workerNamed } from "./workers/assignments.js";
-import { conditionOf } from "../model/conditions.js";
-import { endRun, rest } from "./actors/endings.js";
 import type { Ledger } from "./ledger.js";
-import { allowanceMs, verbName } from "./actors/operations.js";
 import { withdraw, withdrawReplica } from "./queue/queue.js";
-import { abandonResize } from "./actors/resize.js";
-import { type Key, present, type Records, TABLES } from "./tables.js";
+import { type Records, TABLES } from "./tables.js";
+import { workerNamed } from "./workers/assignments.js";
 
 // There is no leader: every server runs all of this, and whichever comes second finds nothing to do.
 

@@ -1,6 +1,7 @@
 import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { CommitSchema, type Row } from "../../gen/berth/store/v1/store_pb.js";
-import { type Key, type Records, type Table, TABLES } from "../domain/tables.js";
+import { type Records, type Table, TABLES } from "../domain/tables.js";
+import type { Key } from "../model/refs.js";
 import type { LogEntry } from "../store/driver.js";
 
 /** A record as it stands after a change or, if the change deleted it, as it stood last. */

@@ -1,4 +1,5 @@
-import type { FleetTable, Key, Records } from "../domain/tables.js";
+import type { FleetTable, Records } from "../domain/tables.js";
+import type { Key } from "../model/refs.js";
 
 type Scopes<T extends FleetTable> = Map<string, Map<string, Records[T]>>;
 

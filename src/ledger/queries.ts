@@ -1,9 +1,10 @@
-import { Refusal } from "../model/refusal.js";
-import type { Key, Records, Table } from "../domain/tables.js";
 import { checkLedger, type LedgerReport } from "../control/check.js";
-import { decodeRecord } from "./codec.js";
+import type { Records, Table } from "../domain/tables.js";
+import type { Key } from "../model/refs.js";
+import { Refusal } from "../model/refusal.js";
 import type { Driver, Range } from "../store/driver.js";
 import { pageWithin } from "../store/scan.js";
+import { decodeRecord } from "./codec.js";
 import { storeUnavailable } from "./writer.js";
 
 /** A check holds a second copy of the fleet and a connection for as long as it runs. */

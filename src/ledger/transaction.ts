@@ -3,9 +3,10 @@ import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
 import type { Decision, Ledger, LedgerEvent, Settings } from "../domain/ledger.js";
-import { type Key, type Records, type Table, TABLES } from "../domain/tables.js";
-import type { Demand } from "../scheduler/rules.js";
+import { type Records, type Table, TABLES } from "../domain/tables.js";
+import type { Key } from "../model/refs.js";
 import type { Fleet } from "../scheduler/fleet.js";
+import type { Demand } from "../scheduler/rules.js";
 import { type Change, rowId } from "./codec.js";
 import type { Workspace } from "./workspace.js";
 

@@ -3,15 +3,15 @@ import type { Settings } from "../domain/ledger.js";
 import {
   type FleetTable,
   isFleetTable,
-  type Key,
   LOADED_TABLES,
   type LoadedTable,
   type Records,
   type Table,
 } from "../domain/tables.js";
+import type { Key } from "../model/refs.js";
 import type { Fleet } from "../scheduler/fleet.js";
-import { decodeRecord, rowId } from "./codec.js";
 import type { Reader } from "../store/driver.js";
+import { decodeRecord, rowId } from "./codec.js";
 
 /** A row that is not held in memory: an actor, unless it names another table. */
 export type Wanted = Key & { readonly table?: LoadedTable };

@@ -1,9 +1,8 @@
 import type { SandboxRuntime } from "../../gen/ateapi/common_pb.js";
 import type { ActorTemplate } from "../../gen/ateapi/template_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import { metadataOf, present } from "./refs.js";
 import { Refusal } from "./refusal.js";
-import { metadataOf } from "../domain/objects.js";
-import { present } from "../domain/tables.js";
 
 /** Stands for "not registered" in metrics and logs, so no real class may have this name. */
 export const UNKNOWN_CLASS = "unknown";

@@ -2,7 +2,7 @@ import { WorkerStanding } from "../../gen/berth/v1/survey_pb.js";
 import { conditionOf } from "../model/conditions.js";
 import { UNKNOWN_CLASS } from "../model/sandbox-class.js";
 import { minus, NOTHING, plus, type Size } from "../model/size.js";
-import { type Candidate, hasFreeSlot } from "./candidate.js";
+import { type Candidate, hasFreeSlot } from "../model/candidate.js";
 
 type Occupancy = "unschedulable" | "idle" | "partial" | "at_capacity";
 

@@ -5,17 +5,16 @@ import {
   ExplainPlacementResponseSchema,
   PlacementRule,
 } from "../../gen/berth/v1/fleet_pb.js";
-import type { Ledger } from "../domain/ledger.js";
 import type { Plan } from "../domain/actors/placement.js";
+import type { Ledger } from "../domain/ledger.js";
 import { formatQuantity } from "../model/quantity.js";
+import { metadataOf, present } from "../model/refs.js";
 import { Refusal } from "../model/refusal.js";
-import { metadataOf } from "../domain/objects.js";
 import { workerClass } from "../model/sandbox-class.js";
 import { RESOURCE_NAMES, type Size } from "../model/size.js";
-import { present } from "../domain/tables.js";
+import { describeTaint, tolerates } from "../model/taints.js";
 import { type Demand, firstFailedRule, type Rule } from "./rules.js";
 import type { Tally } from "./shape.js";
-import { describeTaint, tolerates } from "../model/taints.js";
 
 const TAINTS_NAMED_MAX = 5;
 
@@ -47,6 +46,7 @@ const WORDING: Record<Rule, { readonly failing: string; readonly advice: (demand
     failing: "unable to restore the memory",
     advice: () => "add a worker with the snapshot's runtime, or allow a cold start, which drops the memory",
   },
+  [PlacementRule.AGENT]: { failing: "with no agent", advice: () => "start an agent" },
   [PlacementRule.FEATURE]: {
     failing: "with an agent that lacks a feature",
     advice: ({ features = [] }) => `upgrade an agent to one that has ${features.join(" and ")}`,
@@ -63,7 +63,12 @@ export function noPlacement(demand: Demand, tally: Tally): Refusal {
   return new Refusal(
     closest === PlacementRule.ROOM ? "FLEET_FULL" : "NO_MATCHING_WORKER",
     `${describeTally(tally)}; ${WORDING[closest].advice(demand)}`,
-    { metadata: { sandbox_class: demand.sandboxClass } },
+    {
+      metadata: {
+        sandbox_class: demand.sandboxClass,
+        ...(closest === PlacementRule.RUNTIME && { option: "allow_cold_start" }),
+      },
+    },
   );
 }
 

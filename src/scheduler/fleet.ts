@@ -1,13 +1,14 @@
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Assignment, Waiter } from "../../gen/berth/store/v1/store_pb.js";
-import type { FleetTable, Key, Records } from "../domain/tables.js";
-import { type Candidate, candidateOf } from "./candidate.js";
+import { Roster } from "../domain/actors/roster.js";
+import { WaitingLine } from "../domain/queue/waiter-index.js";
+import type { FleetTable, Records } from "../domain/tables.js";
+import { FleetRecords } from "../ledger/memory.js";
+import { type Candidate, candidateOf } from "../model/candidate.js";
+import type { Key } from "../model/refs.js";
 import { Census } from "./census.js";
 import { type Demand, firstFailedRule } from "./rules.js";
-import { FleetRecords } from "../ledger/memory.js";
-import { Roster } from "../domain/actors/roster.js";
 import type { Policy, Tally } from "./shape.js";
-import { WaitingLine } from "../domain/queue/waiter-index.js";
 import { WorkerIndex } from "./worker-index.js";
 
 /** The records in memory, with the placement index, the census, the roster and the queue kept in step with them. */

@@ -4,7 +4,7 @@ import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import { PlacementRule } from "../../gen/berth/v1/fleet_pb.js";
 import { hasFeatures } from "../model/features.js";
 import { fits, type Size } from "../model/size.js";
-import type { Candidate } from "./candidate.js";
+import type { Candidate } from "../model/candidate.js";
 import { tolerates } from "../model/taints.js";
 
 /** What an actor asks of a worker. Actors with equal demands have the same *shape*. */

@@ -1,4 +1,4 @@
-import type { Candidate } from "./candidate.js";
+import type { Candidate } from "../model/candidate.js";
 import { type Demand, firstFailedRule, type Rule, RULES } from "./rules.js";
 
 export type Policy = "spread" | "pack";

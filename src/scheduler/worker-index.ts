@@ -1,10 +1,10 @@
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import type { Candidate } from "../model/candidate.js";
+import { present } from "../model/refs.js";
 import { NOTHING } from "../model/size.js";
-import { present } from "../domain/tables.js";
 import { compareText } from "../model/text.js";
-import type { Candidate } from "./candidate.js";
-import { type Demand, firstFailedRule, type Rule, shapeKey } from "./rules.js";
 import { LabelIndex } from "./label-index.js";
+import { type Demand, firstFailedRule, type Rule, shapeKey } from "./rules.js";
 import { type Policy, Shape, type Tally, tallyOf } from "./shape.js";
 
 /** Every change of a worker visits every cached shape, and each shape takes 4 to 12 bytes a worker. */

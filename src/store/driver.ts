@@ -1,4 +1,5 @@
-import type { Key, Table } from "../domain/tables.js";
+import type { Table } from "../domain/tables.js";
+import type { Key } from "../model/refs.js";
 
 // A driver only moves rows. It knows nothing of what they mean, so every rule is the same on every store.
 

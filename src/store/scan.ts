@@ -1,7 +1,8 @@
 import { setImmediate } from "node:timers/promises";
-import { FLEET_TABLES, type Key, type Table, unscoped } from "../domain/tables.js";
-import type { FleetRecords } from "../ledger/memory.js";
+import { FLEET_TABLES, type Table } from "../domain/tables.js";
 import { decodeRecord } from "../ledger/codec.js";
+import type { FleetRecords } from "../ledger/memory.js";
+import { type Key, unscoped } from "../model/refs.js";
 import type { Bounds, Page, Range, Reader, StoredRow } from "./driver.js";
 import { take } from "./take.js";
 

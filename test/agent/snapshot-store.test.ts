@@ -64,7 +64,7 @@ async function setUp() {
     /** Runs `work` on the built store in a new process, after `prelude`. Gives the class and message of its error. */
     inOwnProcess: (work: string, prelude = "") => {
       const script = `
-        const { SnapshotStore } = await import("${new URL("../../dist/src/agent/host/snapshot-store.js", import.meta.url).href}");
+        const { SnapshotStore } = await import("${new URL("../../dist/src/agent/snapshots/store.js", import.meta.url).href}");
         const { removeTree } = await import("${new URL("../../dist/src/agent/host/files.js", import.meta.url).href}");
         const [ref, content] = ${JSON.stringify([snapshot, content])}, { signal } = new AbortController();
         const store = await SnapshotStore.open("store", "local");

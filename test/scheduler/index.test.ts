@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { WorkerSchema, WorkerState } from "../../gen/ateapi/worker_pb.js";
 import { PlacementRule } from "../../gen/berth/v1/fleet_pb.js";
-import { unscoped } from "../../src/domain/tables.js";
+import { unscoped } from "../../src/model/refs.js";
 import { Fleet } from "../../src/scheduler/fleet.js";
 
 const sizes = (slotsMax) => fc.record({ slots: fc.nat(slotsMax), cpu: fc.nat(4), memory: fc.nat(4) });

@@ -1,6 +1,6 @@
 import { Gate } from "../../src/control/gate.js";
-import type { Key } from "../../src/domain/tables.js";
 import { rowId } from "../../src/ledger/codec.js";
+import type { Key } from "../../src/model/refs.js";
 import type {
   Batch,
   Bounds,

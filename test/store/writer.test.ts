@@ -1,8 +1,8 @@
 import { expect } from "vitest";
 import { createAtespace } from "../../src/domain/atespaces/atespaces.js";
-import { unscoped } from "../../src/domain/tables.js";
 import { deleteWorker } from "../../src/domain/workers/workers.js";
 import { LogTrimmer } from "../../src/ledger/log-trimmer.js";
+import { unscoped } from "../../src/model/refs.js";
 import { outcomes, populate, resume, test } from "./support.js";
 
 const freeSlots = (writer) => writer.look((fleet) => fleet.census.pools()[0].free.slots);

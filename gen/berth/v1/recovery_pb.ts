@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/recovery.proto.
  */
 export const file_berth_v1_recovery: GenFile = /*@__PURE__*/
-  fileDesc("ChdiZXJ0aC92MS9yZWNvdmVyeS5wcm90bxIIYmVydGgudjEiWwoTUmVjb3ZlckFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDQoFZW1wdHkYAiABKAgSEwoLYWxsb3dfb2xkZXIYAyABKAgiXgoUUmVjb3ZlckFjdG9yUmVzcG9uc2USHAoFYWN0b3IYASABKAsyDS5hdGVhcGkuQWN0b3ISKAoGc291cmNlGAIgASgOMhguYmVydGgudjEuUmVjb3ZlcnlTb3VyY2UqpwEKDlJlY292ZXJ5U291cmNlEh8KG1JFQ09WRVJZX1NPVVJDRV9VTlNQRUNJRklFRBAAEhsKF1JFQ09WRVJZX1NPVVJDRV9TQUxWQUdFEAESGQoVUkVDT1ZFUllfU09VUkNFX0ZPVU5EEAISIQodUkVDT1ZFUllfU09VUkNFX0xBU1RfU05BUFNIT1QQAxIZChVSRUNPVkVSWV9TT1VSQ0VfRU1QVFkQBDJgCg9SZWNvdmVyeVNlcnZpY2USTQoMUmVjb3ZlckFjdG9yEh0uYmVydGgudjEuUmVjb3ZlckFjdG9yUmVxdWVzdBoeLmJlcnRoLnYxLlJlY292ZXJBY3RvclJlc3BvbnNlYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common]);
+  fileDesc("ChdiZXJ0aC92MS9yZWNvdmVyeS5wcm90bxIIYmVydGgudjEicwoTUmVjb3ZlckFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDQoFZW1wdHkYAiABKAgSEwoLYWxsb3dfb2xkZXIYAyABKAgSFgoOd2l0aG91dF9tZW1vcnkYBCABKAgiXgoUUmVjb3ZlckFjdG9yUmVzcG9uc2USHAoFYWN0b3IYASABKAsyDS5hdGVhcGkuQWN0b3ISKAoGc291cmNlGAIgASgOMhguYmVydGgudjEuUmVjb3ZlcnlTb3VyY2UqpwEKDlJlY292ZXJ5U291cmNlEh8KG1JFQ09WRVJZX1NPVVJDRV9VTlNQRUNJRklFRBAAEhsKF1JFQ09WRVJZX1NPVVJDRV9TQUxWQUdFEAESGQoVUkVDT1ZFUllfU09VUkNFX0ZPVU5EEAISIQodUkVDT1ZFUllfU09VUkNFX0xBU1RfU05BUFNIT1QQAxIZChVSRUNPVkVSWV9TT1VSQ0VfRU1QVFkQBDJgCg9SZWNvdmVyeVNlcnZpY2USTQoMUmVjb3ZlckFjdG9yEh0uYmVydGgudjEuUmVjb3ZlckFjdG9yUmVxdWVzdBoeLmJlcnRoLnYxLlJlY292ZXJBY3RvclJlc3BvbnNlYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common]);
 
 /**
  * @generated from message berth.v1.RecoverActorRequest
@@ -38,6 +38,13 @@ export type RecoverActorRequest = Message<"berth.v1.RecoverActorRequest"> & {
    * @generated from field: bool allow_older = 3;
    */
   allowOlder: boolean;
+
+  /**
+   * Keeps only the snapshot's volumes. For memory that cannot be restored, as when its image is gone.
+   *
+   * @generated from field: bool without_memory = 4;
+   */
+  withoutMemory: boolean;
 };
 
 /**

@@ -1,5 +1,4 @@
-/** Enough to see why a workload ended, and little for each of a few thousand sandboxes. */
-export const OUTPUT_BYTES_MAX = 64 * 1024;
+import { OUTPUT_BYTES_MAX } from "../../model/limits.js";
 
 /** The end of what a workload has written. */
 export class OutputTail {

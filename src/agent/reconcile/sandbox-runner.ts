@@ -1,9 +1,9 @@
 import { create } from "@bufbuild/protobuf";
 import { ResourcesSchema, SandboxRuntimeSchema } from "../../../gen/ateapi/common_pb.js";
 import { type Sandbox, SandboxGoal, SandboxPhase, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
+import { OUTPUT_BYTES_MAX } from "../../model/limits.js";
 import { delay } from "../delay.js";
 import type { Driver, EndedRuns, RunningSandbox, Task } from "../driver.js";
-import { OUTPUT_BYTES_MAX } from "../host/output-tail.js";
 import { type AgentLog, messageOf, progressSender, type Send, shorten } from "../messages.js";
 import { answerTo, failure, type Report, saved } from "./sandbox-reports.js";
 

@@ -1,15 +1,15 @@
 import { z } from "zod";
 import { Control } from "../../../gen/ateapi/service_pb.js";
+import { operate } from "../../control/lifecycle/operate.js";
 import { createActor, updateActor } from "../../domain/actors/actors.js";
-import { keyOf } from "../../domain/tables.js";
+import { keyOf } from "../../model/refs.js";
 import { visibleAtespaces } from "../caller.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
+import { lookUp } from "../lookup.js";
 import { listOptions, listPage } from "../paging.js";
 import { actorSpec } from "../validation/actor.js";
 import { optionalDnsLabel, scopedRef, updateGuard } from "../validation/common.js";
-import { lookUp } from "../lookup.js";
-import { operate } from "../../control/lifecycle/operate.js";
 
 export function actorEndpoints(context: ApiContext): Endpoint[] {
   const { writer, queries } = context;

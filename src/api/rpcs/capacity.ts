@@ -1,14 +1,15 @@
 import { z } from "zod";
 import { CapacityService } from "../../../gen/berth/v1/capacity_pb.js";
-import { beginEvacuation, previewEvacuation } from "../../domain/evacuation/evacuation.js";
+import { operate } from "../../control/lifecycle/operate.js";
 import { resizeActor } from "../../domain/actors/resize.js";
+import { beginEvacuation, previewEvacuation } from "../../domain/evacuation/evacuation.js";
 import { find } from "../../domain/objects.js";
-import { setCordon, TAINTS_MAX, taintWorker } from "../../domain/workers/restrictions.js";
+import { setCordon, taintWorker } from "../../domain/workers/restrictions.js";
+import { TAINTS_MAX } from "../../model/limits.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { taintKey, taints, within } from "../validation/capacity.js";
 import { list, resources, scopedRef, unscopedRef } from "../validation/common.js";
-import { operate } from "../../control/lifecycle/operate.js";
 
 const EVACUATION_SECONDS_DEFAULT = 300;
 const EVACUATION_SECONDS_MAX = 24 * 3600;

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { type ExplainPlacementResponse, FleetService } from "../../../gen/berth/v1/fleet_pb.js";
-import type { Ledger } from "../../domain/ledger.js";
 import { obstacleToResume } from "../../domain/actors/lifecycle.js";
 import { plan } from "../../domain/actors/placement.js";
+import type { Ledger } from "../../domain/ledger.js";
 import { find } from "../../domain/objects.js";
-import { keyOf, type Ref } from "../../domain/tables.js";
+import { keyOf, type Ref } from "../../model/refs.js";
 import { explain } from "../../scheduler/explanation.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";

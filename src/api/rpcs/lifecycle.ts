@@ -3,20 +3,20 @@ import type { Actor } from "../../../gen/ateapi/actor_pb.js";
 import { Control, WorkerService } from "../../../gen/ateapi/service_pb.js";
 import { Verb } from "../../../gen/berth/store/v1/store_pb.js";
 import { RecoveryService } from "../../../gen/berth/v1/recovery_pb.js";
+import { operate } from "../../control/lifecycle/operate.js";
 import { recover } from "../../control/lifecycle/recover.js";
-import { hostOf } from "../../domain/workers/assignments.js";
+import { deleteActor, revertActor, suspendActor } from "../../domain/actors/lifecycle.js";
 import { callOffMove } from "../../domain/evacuation/evacuation.js";
 import type { Ledger } from "../../domain/ledger.js";
-import { deleteActor, revertActor, suspendActor } from "../../domain/actors/lifecycle.js";
+import { findGuarded } from "../../domain/objects.js";
+import { hostOf } from "../../model/actor.js";
+import { keyOf, metadataOf, pathOf, type Ref } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { findGuarded, metadataOf } from "../../domain/objects.js";
-import { keyOf, pathOf, type Ref } from "../../domain/tables.js";
 import type { Caller } from "../caller.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { isOwnWorker } from "../own-node.js";
 import { deleteOptions, scopedRef, uid, unscopedRef } from "../validation/common.js";
-import { operate } from "../../control/lifecycle/operate.js";
 
 function suspend(ledger: Ledger, actor: Actor): Actor {
   callOffMove(ledger, actor);

@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { LogService } from "../../../gen/berth/v1/log_pb.js";
-import { OUTPUT_BYTES_MAX } from "../../domain/crashes/crashes.js";
-import type { Ledger } from "../../domain/ledger.js";
 import { ANSWER_MS_MAX, askForOutput } from "../../domain/agents/requests.js";
-import { Refusal } from "../../model/refusal.js";
+import type { Ledger } from "../../domain/ledger.js";
 import { find } from "../../domain/objects.js";
-import { keyOf, pathOf } from "../../domain/tables.js";
+import { OUTPUT_BYTES_MAX } from "../../model/limits.js";
+import { keyOf, pathOf } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { within } from "../validation/capacity.js";

@@ -4,21 +4,21 @@ import { z } from "zod";
 import { type Actor, ActorState, type ResumeActorRequest } from "../../../gen/ateapi/actor_pb.js";
 import { Control } from "../../../gen/ateapi/service_pb.js";
 import type { ActorWait, Sighting } from "../../control/lifecycle/actor-waits.js";
-import { stateOf } from "../../domain/actors/status.js";
-import { QUEUE_SECONDS_MAX } from "../../model/duration.js";
-import type { Ledger } from "../../domain/ledger.js";
+import { type LifecycleCall, operate } from "../../control/lifecycle/operate.js";
 import { resumeActor } from "../../domain/actors/lifecycle.js";
 import { plan } from "../../domain/actors/placement.js";
-import { resumeOrQueue, withdraw } from "../../domain/queue/queue.js";
-import { Refusal } from "../../model/refusal.js";
+import type { Ledger } from "../../domain/ledger.js";
 import { find } from "../../domain/objects.js";
-import { keyOf, type Ref } from "../../domain/tables.js";
+import { resumeOrQueue, withdraw } from "../../domain/queue/queue.js";
 import { keepLease } from "../../domain/timed-work.js";
+import { stateOf } from "../../model/actor.js";
+import { QUEUE_SECONDS_MAX } from "../../model/duration.js";
+import { keyOf, type Ref } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
 import type { ApiContext } from "../context.js";
 import { type Call, type Endpoint, unary } from "../endpoint.js";
 import { within } from "../validation/capacity.js";
 import { scopedRef } from "../validation/common.js";
-import { type LifecycleCall, operate } from "../../control/lifecycle/operate.js";
 
 /** A call takes its own ticket back on time. The stored deadline, a little later, is for when it cannot. */
 const TICKET_SLACK_MS = 2000;

@@ -1,25 +1,20 @@
 import { z } from "zod";
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { WarmPoolService } from "../../../gen/berth/v1/warm_pool_pb.js";
-import { stateOf } from "../../domain/actors/status.js";
-import { Refusal } from "../../model/refusal.js";
-import { metadataOf } from "../../domain/objects.js";
+import { operate, requireSuccess } from "../../control/lifecycle/operate.js";
 import { claimKey } from "../../domain/tables.js";
-import {
-  claimActor,
-  createPool,
-  deletePool,
-  POOL_SIZE_MAX,
-  scalePool,
-} from "../../domain/warm-pools/warm-pools.js";
+import { claimActor, createPool, deletePool, scalePool } from "../../domain/warm-pools/warm-pools.js";
+import { stateOf } from "../../model/actor.js";
+import { POOL_SIZE_MAX } from "../../model/limits.js";
+import { metadataOf } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
 import { visibleAtespaces } from "../caller.js";
 import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
+import { lookUp } from "../lookup.js";
 import { listOptions, listPage } from "../paging.js";
 import { poolSpec, within } from "../validation/capacity.js";
 import { deleteOptions, optionalDnsLabel, scopedRef } from "../validation/common.js";
-import { lookUp } from "../lookup.js";
-import { operate, requireSuccess } from "../../control/lifecycle/operate.js";
 
 const claimId = z.string().regex(/^[\w.:/-]{1,128}$/, "must be 1 to 128 letters, digits and - _ . : /");
 

@@ -1,19 +1,19 @@
 import { z } from "zod";
 import { Control, WorkerService } from "../../../gen/ateapi/service_pb.js";
 import { type Worker, WorkerState } from "../../../gen/ateapi/worker_pb.js";
-import { Refusal } from "../../model/refusal.js";
-import { registerWorker } from "../../domain/workers/registration.js";
 import { notFound } from "../../domain/objects.js";
-import { present, type Ref } from "../../domain/tables.js";
+import { registerWorker } from "../../domain/workers/registration.js";
 import { createWorker, deleteWorker, setWorkerState, updateWorker } from "../../domain/workers/workers.js";
+import { present, type Ref } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
 import { type Caller, hasRole, seesWorker } from "../caller.js";
 import type { ApiContext, ApiObserver } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
+import { lookUp } from "../lookup.js";
 import { ownWorkerSpec, requireOwnWorker } from "../own-node.js";
 import { listOptions, listPage } from "../paging.js";
 import { deleteOptions, unscopedRef, updateGuard } from "../validation/common.js";
 import { registrationReport, workerSpec } from "../validation/worker.js";
-import { lookUp } from "../lookup.js";
 
 export function workerEndpoints({ writer, queries, observer, sandboxClasses }: ApiContext): Endpoint[] {
   const { method } = Control;

@@ -1,7 +1,6 @@
 import { z } from "zod";
+import { POOL_SIZE_MAX, TAINTS_MAX } from "../../model/limits.js";
 import { isLabelKey, isLabelValue } from "../../model/names.js";
-import { TAINTS_MAX } from "../../domain/workers/restrictions.js";
-import { POOL_SIZE_MAX } from "../../domain/warm-pools/warm-pools.js";
 import { list, scopedRef, uniqueList } from "./common.js";
 
 const KEY_RULE = "must be a label's key, such as gpu or example.com/gpu";

@@ -3,9 +3,9 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Holding, Leftover, Question } from "../../../gen/berth/store/v1/store_pb.js";
 import { type AttachResponseSchema, type Hello, SandboxGoal } from "../../../gen/berth/v1/agent_pb.js";
 import type { SessionRef } from "../../domain/agents/attachment.js";
-import { Refusal } from "../../model/refusal.js";
-import { type Key, keyOf, present, type Ref } from "../../domain/tables.js";
 import type { FleetRecords } from "../../ledger/memory.js";
+import { type Key, keyOf, present, type Ref } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
 import { Outbox } from "./outbox.js";
 
 export type ToAgent = MessageInitShape<typeof AttachResponseSchema>;

@@ -5,13 +5,10 @@ import {
   attach,
   endSession,
   noteDrift,
-  type SessionRef,
   sessionOver,
+  type SessionRef,
   whyEnded,
 } from "../../domain/agents/attachment.js";
-import type { Decision, Ledger } from "../../domain/ledger.js";
-import { reportOutput, reportSearch } from "../../domain/agents/requests.js";
-import { invalid, Refusal } from "../../model/refusal.js";
 import {
   reportProgress,
   reportResize,
@@ -19,15 +16,17 @@ import {
   reportSwept,
   reportUpload,
 } from "../../domain/agents/reports.js";
-import { metadataOf } from "../../domain/objects.js";
-import { type Key, present, unscoped } from "../../domain/tables.js";
-import type { Fleet } from "../../scheduler/fleet.js";
+import { reportOutput, reportSearch } from "../../domain/agents/requests.js";
+import type { Decision, Ledger } from "../../domain/ledger.js";
 import type { Commit } from "../../ledger/codec.js";
 import type { Follower } from "../../ledger/mirror.js";
 import { shuttingDown, type Writer } from "../../ledger/writer.js";
-import { AgentSession, type ToAgent } from "./session.js";
+import { type Key, metadataOf, present, unscoped } from "../../model/refs.js";
+import { invalid, Refusal } from "../../model/refusal.js";
+import type { Fleet } from "../../scheduler/fleet.js";
 import { Gate } from "../gate.js";
 import { Rush } from "./reconnect-storm.js";
+import { AgentSession, type ToAgent } from "./session.js";
 
 /** The agents' share of the write queue, so that calls are still served while a whole fleet reconnects. */
 const AGENT_DECISIONS_AT_ONCE_MAX = 1024;

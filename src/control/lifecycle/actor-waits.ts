@@ -1,11 +1,10 @@
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
-import { phaseOf } from "../../domain/actors/status.js";
-import { Refusal } from "../../model/refusal.js";
-import { metadataOf } from "../../domain/objects.js";
-import type { Key } from "../../domain/tables.js";
 import { type Commit, rowId } from "../../ledger/codec.js";
 import type { Follower } from "../../ledger/mirror.js";
 import type { Queries } from "../../ledger/queries.js";
+import { phaseOf } from "../../model/actor.js";
+import { type Key, metadataOf } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
 
 /** Each costs a few kilobytes, with its call. */
 const WAITS_MAX = 100_000;

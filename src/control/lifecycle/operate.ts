@@ -1,17 +1,17 @@
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { Verb } from "../../../gen/berth/store/v1/store_pb.js";
-import type { ActorWait, Sighting } from "./actor-waits.js";
-import { isWaiting, stateOf } from "../../domain/actors/status.js";
-import { conditionOf } from "../../model/conditions.js";
-import type { Ledger } from "../../domain/ledger.js";
-import { allowanceMs, EXTENSION_MS_MAX, isSettled, operationOf } from "../../domain/actors/operations.js";
-import { Refusal } from "../../model/refusal.js";
-import { find, metadataOf } from "../../domain/objects.js";
-import { templateClass } from "../../model/sandbox-class.js";
-import { keyOf, pathOf, type Ref } from "../../domain/tables.js";
-import { templateOf } from "../../domain/templates/templates.js";
 import type { ApiContext, Operation } from "../../api/context.js";
 import type { Call } from "../../api/endpoint.js";
+import { allowanceMs, EXTENSION_MS_MAX, operationOf } from "../../domain/actors/operations.js";
+import type { Ledger } from "../../domain/ledger.js";
+import { find } from "../../domain/objects.js";
+import { templateOf } from "../../domain/templates/templates.js";
+import { isSettled, isWaiting, stateOf } from "../../model/actor.js";
+import { conditionOf } from "../../model/conditions.js";
+import { keyOf, metadataOf, pathOf, type Ref } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
+import { templateClass } from "../../model/sandbox-class.js";
+import type { ActorWait, Sighting } from "./actor-waits.js";
 
 /** The stored clock stands still while the store is down, so a wait needs a limit of its own past the deadline. */
 const WAIT_SLACK_MS = 60_000;

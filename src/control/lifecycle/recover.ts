@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
-import type { Ledger } from "../../domain/ledger.js";
 import { EXTENSION_MS_MAX } from "../../domain/actors/operations.js";
 import { askForSnapshots } from "../../domain/agents/requests.js";
 import {
@@ -11,9 +10,10 @@ import {
   requireCrashed,
   searcherFor,
 } from "../../domain/crashes/recovery.js";
+import type { Ledger } from "../../domain/ledger.js";
+import { find, findGuarded } from "../../domain/objects.js";
+import { keyOf, metadataOf, type Ref } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { find, findGuarded, metadataOf } from "../../domain/objects.js";
-import { keyOf, type Ref } from "../../domain/tables.js";
 import type { ControlPlane } from "../control-plane.js";
 
 /** A worker that goes away changes nothing in the actor, so a wait for its salvage looks again this often. */

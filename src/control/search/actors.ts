@@ -1,14 +1,14 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { AtespaceSummarySchema, FindActorsRequest } from "../../../gen/berth/v1/survey_pb.js";
-import { isWaiting, stateOf } from "../../domain/actors/status.js";
+import { decodeRecord } from "../../ledger/codec.js";
+import type { Listing } from "../../ledger/queries.js";
+import { isWaiting, stateOf } from "../../model/actor.js";
+import { type Key, keyOf, pathOf, present } from "../../model/refs.js";
 import { templateClass } from "../../model/sandbox-class.js";
-import { type Key, keyOf, pathOf, present } from "../../domain/tables.js";
 import { compareText } from "../../model/text.js";
 import type { Fleet } from "../../scheduler/fleet.js";
-import { decodeRecord } from "../../ledger/codec.js";
 import type { Range, Reader, StoredRow } from "../../store/driver.js";
-import type { Listing } from "../../ledger/queries.js";
 import { pageWithin, STRIDE } from "../../store/scan.js";
 import { take } from "../../store/take.js";
 

@@ -5,12 +5,12 @@ import type {
   PoolSummarySchema,
   TileSchema,
 } from "../../../gen/berth/v1/survey_pb.js";
+import { type Candidate, isInService } from "../../model/candidate.js";
 import { percentOf, toUnits } from "../../model/quantity.js";
+import { present } from "../../model/refs.js";
 import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
 import type { Size } from "../../model/size.js";
-import { present } from "../../domain/tables.js";
 import { compareText } from "../../model/text.js";
-import { type Candidate, isInService } from "../../scheduler/candidate.js";
 import type { PoolCensus } from "../../scheduler/census.js";
 
 /** About what a screen can show and a person can aim at. Each class may have one more, for its remainder. */

@@ -1,12 +1,13 @@
 import { setImmediate } from "node:timers/promises";
 import { WatchEvent } from "../../../gen/berth/v1/watch_pb.js";
-import { invalid } from "../../model/refusal.js";
-import type { Key, Records } from "../../domain/tables.js";
-import { decodeRecord } from "../../ledger/codec.js";
-import type { Head, Page, Reader } from "../../store/driver.js";
-import type { Queries } from "../../ledger/queries.js";
-import { pageWithin } from "../../store/scan.js";
+import type { Records } from "../../domain/tables.js";
 import { type ChangeFeed, expired, revisionBefore, WATCH_STRIDE } from "../../ledger/change-feed.js";
+import { decodeRecord } from "../../ledger/codec.js";
+import type { Queries } from "../../ledger/queries.js";
+import type { Key } from "../../model/refs.js";
+import { invalid } from "../../model/refusal.js";
+import type { Head, Page, Reader } from "../../store/driver.js";
+import { pageWithin } from "../../store/scan.js";
 
 /** A small part of what the change log keeps, so that a quiet watch's bookmark never gets too old. */
 const BOOKMARK_EVERY_REVISIONS = 1000;

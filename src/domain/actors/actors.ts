@@ -1,18 +1,19 @@
 import { create, equals } from "@bufbuild/protobuf";
 import { type Actor, ActorState, ActorStatusSchema } from "../../../gen/ateapi/actor_pb.js";
 import { type ActorTemplate, VolumeSchema } from "../../../gen/ateapi/template_pb.js";
-import { announce, notReady, stateOf, wrongState } from "./status.js";
-import { requireAtespace } from "../atespaces/atespaces.js";
+import { stateOf } from "../../model/actor.js";
 import { withCondition } from "../../model/conditions.js";
 import { sameLabels } from "../../model/labels.js";
-import type { Ledger } from "../ledger.js";
-import { requeue } from "../queue/queue.js";
+import { metadataOf, pathOf } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { findGuarded, insert, metadataOf, save } from "../objects.js";
 import { templateClass } from "../../model/sandbox-class.js";
-import { pathOf } from "../tables.js";
+import { requireAtespace } from "../atespaces/atespaces.js";
+import type { Ledger } from "../ledger.js";
+import { findGuarded, insert, save } from "../objects.js";
+import { requeue } from "../queue/queue.js";
 import { templateOf } from "../templates/templates.js";
 import { countUse } from "../templates/usage.js";
+import { announce, notReady, wrongState } from "./status.js";
 
 export function createActor(ledger: Ledger, spec: Actor): Actor {
   refuseTags(spec);

@@ -1,22 +1,17 @@
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { Assignment } from "../../../gen/berth/store/v1/store_pb.js";
-import { announce, crashOf, leaveQueue, notReady, stateOf, withoutResize, withStatus } from "./status.js";
-import { assignmentOf, beginRelease, release } from "../workers/assignments.js";
+import { localSnapshot, stateOf } from "../../model/actor.js";
 import { type Cause, conditionOf } from "../../model/conditions.js";
+import { keyOf, present } from "../../model/refs.js";
 import { forgetCrash, noteEndedRun, withCrash } from "../crashes/crashes.js";
 import type { Ledger } from "../ledger.js";
-import { dropMembership } from "../warm-pools/membership.js";
-import { endOperation, operationOf, settle } from "./operations.js";
 import { save } from "../objects.js";
-import {
-  dropAllSnapshots,
-  dropLocalSnapshot,
-  holdingOf,
-  localSnapshot,
-  setUpload,
-} from "../snapshots/snapshots.js";
-import { keyOf, present } from "../tables.js";
+import { dropAllSnapshots, dropLocalSnapshot, holdingOf, setUpload } from "../snapshots/snapshots.js";
 import { countUse } from "../templates/usage.js";
+import { dropMembership } from "../warm-pools/membership.js";
+import { assignmentOf, beginRelease, release } from "../workers/assignments.js";
+import { endOperation, operationOf, settle } from "./operations.js";
+import { announce, crashOf, leaveQueue, notReady, withoutResize, withStatus } from "./status.js";
 
 // The ways in which an actor leaves a worker.
 

@@ -1,17 +1,18 @@
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { type Assignment, type Holding, Verb } from "../../../gen/berth/store/v1/store_pb.js";
 import { SandboxGoal } from "../../../gen/berth/v1/agent_pb.js";
-import { announce, isWaiting, notReady, stateOf, transition, withStatus, wrongState } from "./status.js";
+import { isSettled, isWaiting, localSnapshot, stateOf } from "../../model/actor.js";
+import { present } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
+import { isConnected } from "../../model/worker.js";
+import type { Ledger } from "../ledger.js";
+import { holdingOf, noteStore, setUpload, snapshotRef } from "../snapshots/snapshots.js";
+import { templateOf } from "../templates/templates.js";
 import { assignmentOf, setGoal, workerNamed } from "../workers/assignments.js";
 import { finishDelete, finishRevert, rest } from "./endings.js";
-import type { Ledger } from "../ledger.js";
-import { beginOperation, inFlight, isSettled, joins, operationOf, STATE_DURING } from "./operations.js";
+import { beginOperation, inFlight, joins, operationOf, STATE_DURING } from "./operations.js";
 import { place, plan } from "./placement.js";
-import { Refusal } from "../../model/refusal.js";
-import { holdingOf, localSnapshot, noteStore, setUpload, snapshotRef } from "../snapshots/snapshots.js";
-import { present } from "../tables.js";
-import { templateOf } from "../templates/templates.js";
-import { isConnected } from "../workers/status.js";
+import { announce, notReady, transition, withStatus, wrongState } from "./status.js";
 
 // What each lifecycle call does. On a worker with an agent it only begins: the agent's report, or the
 // deadline, ends it.
@@ -83,7 +84,7 @@ export function revertActor(ledger: Ledger, actor: Actor): Actor {
 export function deleteActor(ledger: Ledger, actor: Actor, anyState: boolean): Actor {
   if (stateOf(actor) === ActorState.DELETING) return actor;
   if (!anyState && !joins(ledger, actor, Verb.DELETE) && stateOf(actor) === ActorState.RUNNING) {
-    throw wrongState(actor, "be deleted without any_state");
+    throw wrongState(actor, "be deleted without any_state", "any_state");
   }
   const assignment = agentsAssignment(ledger, actor);
   if (!assignment) return finishDelete(ledger, actor, "confirmed");

@@ -1,20 +1,18 @@
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { type Operation, Verb } from "../../../gen/berth/store/v1/store_pb.js";
-import { stateOf, transition } from "./status.js";
+import { stateOf } from "../../model/actor.js";
 import type { Cause, Observation } from "../../model/conditions.js";
-import type { Ledger } from "../ledger.js";
+import { keyOf, metadataOf, pathOf, refTo } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { metadataOf, refTo } from "../objects.js";
-import { keyOf, pathOf } from "../tables.js";
+import type { Ledger } from "../ledger.js";
 import { templateOf } from "../templates/templates.js";
+import { transition } from "./status.js";
 
 /** A stop or a resize saves nothing, so it gets less time, and a forced delete ends within a client's usual deadline. */
 const STOP_MS_MAX = 20_000;
 
 /** How much longer than its allowance an operation may last while its agent keeps reporting progress. */
 export const EXTENSION_MS_MAX = 60 * 60_000;
-
-const SETTLED = new Set([ActorState.RUNNING, ActorState.SUSPENDED, ActorState.CRASHED]);
 
 /** The state that an actor is in while each verb is in flight. */
 export const STATE_DURING: Readonly<Record<Verb, ActorState>> = {
@@ -26,10 +24,6 @@ export const STATE_DURING: Readonly<Record<Verb, ActorState>> = {
   [Verb.DELETE]: ActorState.DELETING,
   [Verb.RESIZE]: ActorState.RUNNING,
 };
-
-export function isSettled(actor: Actor): boolean {
-  return SETTLED.has(stateOf(actor));
-}
 
 export function operationOf(ledger: Ledger, actor: Actor): Operation | undefined {
   return ledger.get("operations", keyOf(metadataOf(actor)));

@@ -2,18 +2,18 @@ import { type Actor, ActorState, type Snapshot } from "../../../gen/ateapi/actor
 import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
-import type { Demand } from "../../scheduler/rules.js";
-import { noPlacement } from "../../scheduler/explanation.js";
-import { announce, NO_AGENT, notReady, resourcesOf, transition, withStatus } from "./status.js";
-import { book } from "../workers/assignments.js";
-import type { Ledger } from "../ledger.js";
+import { latestSnapshot } from "../../model/actor.js";
+import { metadataOf, pathOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { metadataOf } from "../objects.js";
 import { templateClass } from "../../model/sandbox-class.js";
 import { actorSize } from "../../model/size.js";
-import { latestSnapshot, snapshotRef } from "../snapshots/snapshots.js";
-import { pathOf, present } from "../tables.js";
+import { noPlacement } from "../../scheduler/explanation.js";
+import type { Demand } from "../../scheduler/rules.js";
+import type { Ledger } from "../ledger.js";
+import { snapshotRef } from "../snapshots/snapshots.js";
 import { templateOf } from "../templates/templates.js";
+import { book } from "../workers/assignments.js";
+import { announce, NO_AGENT, notReady, resourcesOf, transition, withStatus } from "./status.js";
 
 /** Where an actor can go, or why nowhere, and the demand that this answers. */
 export interface Plan {

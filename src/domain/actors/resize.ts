@@ -1,15 +1,11 @@
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { Resources } from "../../../gen/ateapi/common_pb.js";
 import { type Assignment, Verb } from "../../../gen/berth/store/v1/store_pb.js";
-import { announce, READY, resourcesOf, stateOf, withoutResize, withStatus, wrongState } from "./status.js";
-import { assignmentOf, bookedSize, rebook, workerNamed } from "../workers/assignments.js";
+import { stateOf } from "../../model/actor.js";
 import { type Cause, conditionOf, trueBecause, withCondition, without } from "../../model/conditions.js";
-import type { Ledger } from "../ledger.js";
-import { beginOperation, inFlight, operationOf, settle } from "./operations.js";
 import { formatQuantity } from "../../model/quantity.js";
-import { requeue } from "../queue/queue.js";
+import { present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { save } from "../objects.js";
 import {
   actorSize,
   describeSize,
@@ -20,8 +16,13 @@ import {
   type Size,
   toResources,
 } from "../../model/size.js";
-import { present } from "../tables.js";
-import { isConnected } from "../workers/status.js";
+import { isConnected } from "../../model/worker.js";
+import type { Ledger } from "../ledger.js";
+import { save } from "../objects.js";
+import { requeue } from "../queue/queue.js";
+import { assignmentOf, bookedSize, rebook, workerNamed } from "../workers/assignments.js";
+import { beginOperation, inFlight, operationOf, settle } from "./operations.js";
+import { announce, READY, resourcesOf, withoutResize, withStatus, wrongState } from "./status.js";
 
 // While a sandbox may have either of two sizes, the larger of each resource is booked.
 

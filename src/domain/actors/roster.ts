@@ -1,8 +1,8 @@
 import { ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { Assignment } from "../../../gen/berth/store/v1/store_pb.js";
-import { STATE_DURING } from "./operations.js";
-import { present } from "../tables.js";
 import type { FleetRecords } from "../../ledger/memory.js";
+import { present } from "../../model/refs.js";
+import { STATE_DURING } from "./operations.js";
 
 /**
  * Which actors are in which state, without reading one. Every actor that is not SUSPENDED has a record in

@@ -1,10 +1,10 @@
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
 import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
-import { announce, withStatus } from "./status.js";
 import { type Cause, trueBecause, withCondition, without } from "../../model/conditions.js";
+import { present } from "../../model/refs.js";
 import type { Ledger } from "../ledger.js";
-import { present } from "../tables.js";
 import { templateOf } from "../templates/templates.js";
+import { announce, withStatus } from "./status.js";
 
 // The `StateLost` condition. Each function returns the actor, and leaves saving it to the caller.
 

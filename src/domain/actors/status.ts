@@ -1,24 +1,23 @@
-import { type Actor, ActorState, type ActorStatus, SalvageState } from "../../../gen/ateapi/actor_pb.js";
+import { type Actor, ActorState, type ActorStatus } from "../../../gen/ateapi/actor_pb.js";
 import { ConditionStatus, type Resources } from "../../../gen/ateapi/common_pb.js";
 import type { Crash } from "../../../gen/berth/store/v1/store_pb.js";
-import { hostOf } from "../workers/assignments.js";
+import { hostOf, stateOf } from "../../model/actor.js";
 import {
   type Cause,
-  conditionOf,
   falseBecause,
   type Observation,
   trueBecause,
   withCondition,
   without,
 } from "../../model/conditions.js";
-import type { Ledger, LedgerEvent } from "../ledger.js";
-import { trackMember } from "../warm-pools/membership.js";
+import { keyOf, metadataOf, pathOf, present, refTo } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { metadataOf, refTo, save } from "../objects.js";
 import { templateClass } from "../../model/sandbox-class.js";
 import { actorSize, sameSize } from "../../model/size.js";
-import { keyOf, pathOf, present } from "../tables.js";
+import type { Ledger, LedgerEvent } from "../ledger.js";
+import { save } from "../objects.js";
 import { templateOf } from "../templates/templates.js";
+import { trackMember } from "../warm-pools/membership.js";
 
 export const READY = trueBecause("Ready", { reason: "Ready", message: "" });
 export const NO_AGENT: Observation = {
@@ -32,27 +31,9 @@ export function notReady(reason: string, message = ""): Observation {
   return falseBecause("Ready", { reason, message });
 }
 
-export function stateOf(actor: Actor): ActorState {
-  return present(actor.status).state;
-}
-
 /** Changes the status of an actor that is yet to be saved. */
 export function withStatus(actor: Actor, changes: Partial<ActorStatus>): Actor {
   return { ...actor, status: { ...present(actor.status), ...changes } };
-}
-
-/** The `Ready` reason of an actor that is queued for room. */
-export const WAITING = "Waiting";
-
-export function isWaiting(actor: Actor): boolean {
-  return stateOf(actor) === ActorState.SUSPENDED && conditionOf(actor, "Ready")?.reason === WAITING;
-}
-
-/** The state, with the waits that the API's states do not show. */
-export function phaseOf(actor: Actor): ActorState | "waiting" | "resizing" | "salvaging" {
-  if (actor.status?.crash?.salvage?.state === SalvageState.PENDING) return "salvaging";
-  if (isWaiting(actor)) return "waiting";
-  return conditionOf(actor, "Resizing") ? "resizing" : stateOf(actor);
 }
 
 /** What the actor books: the size that a resize gave it, or else its template's. */
@@ -111,12 +92,12 @@ const WAYS_ON: Partial<Record<ActorState, string>> = {
   [ActorState.SUSPENDED]: "it is at its last durable state already",
 };
 
-export function wrongState(actor: Actor, attempt: string): Refusal {
+export function wrongState(actor: Actor, attempt: string, option?: string): Refusal {
   const state = stateOf(actor);
   return new Refusal(
     "WRONG_ACTOR_STATE",
     `actor ${pathOf(metadataOf(actor))} is ${ActorState[state]} and cannot ${attempt}; ${WAYS_ON[state] ?? "wait until it settles"}`,
-    { metadata: { state: ActorState[state] } },
+    { metadata: { state: ActorState[state], ...(option && { option }) } },
   );
 }
 

@@ -2,17 +2,18 @@ import { ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { Worker, WorkerAgent } from "../../../gen/ateapi/worker_pb.js";
 import { type Assignment, TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
 import { type Hello, SandboxGoal } from "../../../gen/berth/v1/agent_pb.js";
-import { stateOf } from "../actors/status.js";
-import { workerNamed } from "../workers/assignments.js";
+import { stateOf } from "../../model/actor.js";
 import { conditionOf, falseBecause, trueBecause, withCondition, without } from "../../model/conditions.js";
+import { keyOf, metadataOf, present, unscoped } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
+import { checkClass } from "../../model/sandbox-class.js";
+import { isConnected } from "../../model/worker.js";
 import { endSandboxes } from "../actors/endings.js";
 import type { Ledger } from "../ledger.js";
-import { Refusal } from "../../model/refusal.js";
-import { metadataOf, notFound } from "../objects.js";
-import { checkClass } from "../../model/sandbox-class.js";
-import { keyOf, present, unscoped } from "../tables.js";
+import { notFound } from "../objects.js";
 import { keepLease } from "../timed-work.js";
-import { announceWorker, cancelTimer, isConnected, saveStatus, setTimer } from "../workers/status.js";
+import { workerNamed } from "../workers/assignments.js";
+import { announceWorker, cancelTimer, saveStatus, setTimer } from "../workers/status.js";
 
 /** One stream of one agent. */
 export interface SessionRef {

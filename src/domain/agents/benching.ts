@@ -1,9 +1,8 @@
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
 import { type Cause, conditionOf, trueBecause, withCondition, without } from "../../model/conditions.js";
+import { metadataOf, present } from "../../model/refs.js";
 import type { Ledger } from "../ledger.js";
-import { metadataOf } from "../objects.js";
-import { present } from "../tables.js";
 import { announceWorker, saveStatus, setTimer } from "../workers/status.js";
 
 // A worker that fails every start stays empty, so `spread` would send it every actor. Benching stops that.

@@ -10,30 +10,25 @@ import {
   type Sweep,
   type UploadReport,
 } from "../../../gen/berth/v1/agent_pb.js";
-import { announce, notReady, READY, stateOf, transition, withStatus } from "../actors/status.js";
+import { isSettled, latestSnapshot, localSnapshot, stateOf } from "../../model/actor.js";
+import { type Cause, conditionOf } from "../../model/conditions.js";
+import { hasFeatures } from "../../model/features.js";
+import { keyOf, metadataOf, present } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
+import { endRun, rest, vacate } from "../actors/endings.js";
+import { endOperation, extendOperation, operationOf, settle } from "../actors/operations.js";
+import { place, plan } from "../actors/placement.js";
+import { finishResize } from "../actors/resize.js";
+import { noteColdStart, noteKept } from "../actors/state-loss.js";
+import { announce, notReady, READY, transition, withStatus } from "../actors/status.js";
+import { finishEndedRun, withOutput } from "../crashes/crashes.js";
+import { resumeEvacuee } from "../evacuation/evacuation.js";
+import type { Ledger } from "../ledger.js";
+import { save } from "../objects.js";
+import { addSnapshot, dropLocalSnapshot, makeDurable } from "../snapshots/snapshots.js";
+import { release, setGoal } from "../workers/assignments.js";
 import { attachedWorker, type SessionRef } from "./attachment.js";
 import { bench, forgive } from "./benching.js";
-import { release, setGoal } from "../workers/assignments.js";
-import { type Cause, conditionOf } from "../../model/conditions.js";
-import { finishEndedRun, withOutput } from "../crashes/crashes.js";
-import { endRun, rest, vacate } from "../actors/endings.js";
-import { resumeEvacuee } from "../evacuation/evacuation.js";
-import { hasFeatures } from "../../model/features.js";
-import type { Ledger } from "../ledger.js";
-import { endOperation, extendOperation, isSettled, operationOf, settle } from "../actors/operations.js";
-import { place, plan } from "../actors/placement.js";
-import { Refusal } from "../../model/refusal.js";
-import { finishResize } from "../actors/resize.js";
-import { metadataOf, save } from "../objects.js";
-import {
-  addSnapshot,
-  dropLocalSnapshot,
-  latestSnapshot,
-  localSnapshot,
-  makeDurable,
-} from "../snapshots/snapshots.js";
-import { noteColdStart, noteKept } from "../actors/state-loss.js";
-import { keyOf, present } from "../tables.js";
 
 // What an agent's reports do. A report may be a repeat, or may cross a change of goal on its way, so
 // one that does not answer the present goal changes nothing. Each returns false if its subject has ended.

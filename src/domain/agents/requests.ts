@@ -2,14 +2,13 @@ import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { QuestionSchema } from "../../../gen/berth/store/v1/store_pb.js";
 import type { OutputReport, SnapshotSearchReport } from "../../../gen/berth/v1/agent_pb.js";
-import { stateOf } from "../actors/status.js";
-import { attachedWorker, type SessionRef } from "./attachment.js";
-import { assignmentKeyOf, workerNamed } from "../workers/assignments.js";
-import type { Ledger } from "../ledger.js";
+import { stateOf } from "../../model/actor.js";
+import { type Key, metadataOf, pathOf } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { metadataOf } from "../objects.js";
-import { type Key, pathOf } from "../tables.js";
-import { isConnected } from "../workers/status.js";
+import { isConnected } from "../../model/worker.js";
+import type { Ledger } from "../ledger.js";
+import { assignmentKeyOf, workerNamed } from "../workers/assignments.js";
+import { attachedWorker, type SessionRef } from "./attachment.js";
 
 // A question for an agent goes through the store, because its stream may be on any replica. The answer comes
 // back as the last value of the row, in the change that deletes it.

@@ -1,9 +1,9 @@
 import { create } from "@bufbuild/protobuf";
 import { type Atespace, AtespaceSchema } from "../../../gen/ateapi/atespace_pb.js";
-import type { Ledger } from "../ledger.js";
+import { type Ref, unscoped } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
+import type { Ledger } from "../ledger.js";
 import { findGuarded, type Guard, insert } from "../objects.js";
-import { type Ref, unscoped } from "../tables.js";
 import { countActors } from "../templates/usage.js";
 
 export const DEFAULT_ATESPACE = "default";

@@ -14,18 +14,18 @@ import {
   EndedRunSchema,
 } from "../../../gen/berth/store/v1/store_pb.js";
 import type { SandboxReport } from "../../../gen/berth/v1/agent_pb.js";
-import { announce, withStatus } from "../actors/status.js";
-import { hostOf, workerNamed } from "../workers/assignments.js";
+import { hostOf } from "../../model/actor.js";
 import { hasFeatures, SALVAGE } from "../../model/features.js";
+import { OUTPUT_BYTES_MAX } from "../../model/limits.js";
+import { keyOf, metadataOf, present, refTo, unscoped } from "../../model/refs.js";
+import { announce, withStatus } from "../actors/status.js";
 import type { Ledger } from "../ledger.js";
-import { memberFor } from "../warm-pools/membership.js";
-import { metadataOf, refTo, save } from "../objects.js";
+import { save } from "../objects.js";
 import { describeSnapshot, inStore, noteStore, snapshotRef, sweepDeleted } from "../snapshots/snapshots.js";
-import { keyOf, present, unscoped } from "../tables.js";
+import { memberFor } from "../warm-pools/membership.js";
+import { workerNamed } from "../workers/assignments.js";
 
 // What stays with a crash: where it happened, the end of the output, and the salvage of the run's volumes.
-
-export const OUTPUT_BYTES_MAX = 64 * 1024;
 
 /** For an actor that is still on its worker. Nobody's work is in a pool's member, so that gets no salvage. */
 export function withCrash(ledger: Ledger, actor: Actor, message: string): Actor {

@@ -11,19 +11,20 @@ import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import type { FoundSnapshot } from "../../../gen/berth/v1/agent_pb.js";
 import { RecoverySource } from "../../../gen/berth/v1/recovery_pb.js";
-import { announce, stateOf } from "../actors/status.js";
-import { workerNamed } from "../workers/assignments.js";
+import { stateOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
-import { askForSalvage, forgetCrash, hasFilesOnWorker } from "./crashes.js";
-import { rest } from "../actors/endings.js";
 import { hasFeatures, SALVAGE, snapshotFeaturesOf } from "../../model/features.js";
-import type { Ledger } from "../ledger.js";
+import { metadataOf, pathOf, present, unscoped } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { metadataOf, save } from "../objects.js";
-import { dropLocalSnapshot, inStore, replaceSnapshots } from "../snapshots/snapshots.js";
+import { isConnected } from "../../model/worker.js";
+import { rest } from "../actors/endings.js";
 import { forgetLoss, noteKept } from "../actors/state-loss.js";
-import { pathOf, present, unscoped } from "../tables.js";
-import { isConnected } from "../workers/status.js";
+import { announce } from "../actors/status.js";
+import type { Ledger } from "../ledger.js";
+import { save } from "../objects.js";
+import { dropLocalSnapshot, inStore, replaceSnapshots } from "../snapshots/snapshots.js";
+import { workerNamed } from "../workers/assignments.js";
+import { askForSalvage, forgetCrash, hasFilesOnWorker } from "./crashes.js";
 
 // A recovery waits for the salvage, asks an agent which snapshots are whole, and then takes the newest.
 
@@ -128,6 +129,7 @@ export function recoverActor(
   throw new Refusal(
     "NO_SNAPSHOT",
     `${nameOf(actor)} has no whole snapshot${unsearched}; set empty to start it without one`,
+    { metadata: { option: "empty" } },
   );
 }
 
@@ -160,6 +162,7 @@ function newerFiles(actor: Actor, why: string): Refusal {
   return new Refusal(
     "NEWER_FILES_UNAVAILABLE",
     `the newest files of ${nameOf(actor)} cannot be had: ${why}, or set allow_older to give them up`,
+    { metadata: { option: "allow_older" } },
   );
 }
 

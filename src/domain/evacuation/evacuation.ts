@@ -10,18 +10,18 @@ import {
   WorkerState,
 } from "../../../gen/ateapi/worker_pb.js";
 import { TimerKind, Verb } from "../../../gen/berth/store/v1/store_pb.js";
-import { isWaiting, stateOf } from "../actors/status.js";
-import { hostOf, workerNamed } from "../workers/assignments.js";
+import { hostOf, isWaiting, stateOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
 import { QUEUE_SECONDS_MAX } from "../../model/duration.js";
-import { moveOf, planEvacuation, type Step } from "./plan.js";
-import type { Ledger } from "../ledger.js";
+import { keyOf, metadataOf, pathOf, present, type Ref } from "../../model/refs.js";
 import { suspendActor } from "../actors/lifecycle.js";
+import type { Ledger } from "../ledger.js";
 import { resumeOrQueue } from "../queue/queue.js";
-import { metadataOf } from "../objects.js";
-import { keyOf, pathOf, present, type Ref, timerKey } from "../tables.js";
+import { timerKey } from "../tables.js";
+import { workerNamed } from "../workers/assignments.js";
 import { announceWorker, cancelTimer, saveStatus, setTimer } from "../workers/status.js";
 import { setWorkerState } from "../workers/workers.js";
+import { moveOf, planEvacuation, type Step } from "./plan.js";
 
 /** Saving is heavy on a worker's disk, and each of these is an actor that is not serving. */
 const MOVES_AT_ONCE_MAX = 16;

@@ -3,20 +3,19 @@ import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { type Evacuation, type Move, MoveState, type Worker } from "../../../gen/ateapi/worker_pb.js";
 import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
-import { resourcesOf, stateOf } from "../actors/status.js";
-import { book, hostOf, workerNamed } from "../workers/assignments.js";
+import { hostOf, latestSnapshot, stateOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
 import { snapshotFeaturesOf } from "../../model/features.js";
-import type { Ledger } from "../ledger.js";
-import { memberFor } from "../warm-pools/membership.js";
+import { keyOf, metadataOf, pathOf, present, refTo } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
+import { isConnected } from "../../model/worker.js";
 import { operationOf, verbName } from "../actors/operations.js";
 import { plan, type Saved } from "../actors/placement.js";
-import { Refusal } from "../../model/refusal.js";
-import { metadataOf, refTo } from "../objects.js";
-import { latestSnapshot } from "../snapshots/snapshots.js";
-import { keyOf, pathOf, present } from "../tables.js";
+import { resourcesOf } from "../actors/status.js";
+import type { Ledger } from "../ledger.js";
 import { templateOf } from "../templates/templates.js";
-import { isConnected } from "../workers/status.js";
+import { memberFor } from "../warm-pools/membership.js";
+import { book, workerNamed } from "../workers/assignments.js";
 
 /** What is to be done with one actor of a worker that is being evacuated. */
 export interface Step {

@@ -1,16 +1,16 @@
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { Ticket, Waiter } from "../../../gen/berth/store/v1/store_pb.js";
-import { noPlacement } from "../../scheduler/explanation.js";
-import { type Lane, toStored } from "./waiter-index.js";
-import { notReady, transition, WAITING } from "../actors/status.js";
+import { WAITING } from "../../model/actor.js";
 import type { Cause } from "../../model/conditions.js";
+import { type Key, keyOf, metadataOf, present, refTo } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
+import { noPlacement } from "../../scheduler/explanation.js";
 import { rest } from "../actors/endings.js";
-import type { Ledger } from "../ledger.js";
 import { resumeActor } from "../actors/lifecycle.js";
 import { loosestDemand } from "../actors/placement.js";
-import { Refusal } from "../../model/refusal.js";
-import { metadataOf, refTo } from "../objects.js";
-import { type Key, keyOf, present } from "../tables.js";
+import { notReady, transition } from "../actors/status.js";
+import type { Ledger } from "../ledger.js";
+import { type Lane, toStored } from "./waiter-index.js";
 
 // A waiter is served by the commit that makes room for it. So between commits no waiter fits anywhere, and a
 // call that finds room has passed nobody who could have used it.

@@ -1,9 +1,9 @@
 import { create } from "@bufbuild/protobuf";
 import { type StoredDemand, StoredDemandSchema, type Waiter } from "../../../gen/berth/store/v1/store_pb.js";
+import type { Candidate } from "../../model/candidate.js";
+import { present } from "../../model/refs.js";
 import { actorSize, toResources } from "../../model/size.js";
-import { present } from "../tables.js";
 import { compareText } from "../../model/text.js";
-import type { Candidate } from "../../scheduler/candidate.js";
 import { type Demand, firstFailedRule, shapeKey } from "../../scheduler/rules.js";
 
 /** More than there will ever be waiters, so those who get it come before all others, and in their own order. */

@@ -10,27 +10,19 @@ import {
 import type { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { type Holding, HoldingSchema, LeftoverSchema } from "../../../gen/berth/store/v1/store_pb.js";
 import type { SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
-import { withStatus } from "../actors/status.js";
-import { hostOf, workerNamed } from "../workers/assignments.js";
+import { hostOf, localSnapshot } from "../../model/actor.js";
 import { snapshotFeaturesOf } from "../../model/features.js";
+import { metadataOf, present, refTo } from "../../model/refs.js";
+import { withStatus } from "../actors/status.js";
 import type { Ledger } from "../ledger.js";
-import { metadataOf, refTo } from "../objects.js";
-import { present } from "../tables.js";
 import { templateOf } from "../templates/templates.js";
+import { workerNamed } from "../workers/assignments.js";
 
 // An actor has at most one durable snapshot and, while it is paused, one local snapshot after that.
 // The functions that return an actor leave saving it to their caller.
 
 /** Above every generation, so that a sweep keeps nothing. */
 const KEEP_NONE = 2 ** 31 - 1;
-
-export function latestSnapshot(actor: Actor): Snapshot | undefined {
-  return actor.status?.snapshots.at(-1);
-}
-
-export function localSnapshot(actor: Actor): Snapshot | undefined {
-  return actor.status?.snapshots.find(({ locality }) => locality !== "");
-}
 
 export function holdingOf(ledger: Ledger, actor: Actor): Holding | undefined {
   const local = localSnapshot(actor);

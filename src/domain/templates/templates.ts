@@ -6,11 +6,11 @@ import {
   ActorTemplateSchema,
   SnapshotConfigSchema,
 } from "../../../gen/ateapi/template_pb.js";
+import { keyOf, metadataOf, pathOf, present, type Ref } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
 import { requireAtespace } from "../atespaces/atespaces.js";
 import type { Ledger } from "../ledger.js";
-import { Refusal } from "../../model/refusal.js";
-import { findGuarded, type Guard, insert, metadataOf } from "../objects.js";
-import { keyOf, pathOf, present, type Ref } from "../tables.js";
+import { findGuarded, type Guard, insert } from "../objects.js";
 
 const PROBE_TIMEOUT_SECONDS_DEFAULT = 30;
 

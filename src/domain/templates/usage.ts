@@ -1,8 +1,8 @@
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
 import type { Usage } from "../../../gen/berth/store/v1/store_pb.js";
+import { metadataOf, present } from "../../model/refs.js";
 import type { Ledger } from "../ledger.js";
-import { metadataOf } from "../objects.js";
-import { present, usageKey } from "../tables.js";
+import { usageKey } from "../tables.js";
 
 /** Counts an actor in or out of the users of its template. */
 export function countUse(ledger: Ledger, actor: Actor, change: 1 | -1): void {

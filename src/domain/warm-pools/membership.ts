@@ -1,10 +1,11 @@
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
-import { hostOf } from "../workers/assignments.js";
+import { hostOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
+import { keyOf, metadataOf, present, refTo } from "../../model/refs.js";
 import type { Ledger } from "../ledger.js";
-import { metadataOf, refTo, save } from "../objects.js";
-import { claimKey, keyOf, present, TABLES } from "../tables.js";
+import { save } from "../objects.js";
+import { claimKey, TABLES } from "../tables.js";
 
 // The rows that tie an actor to its warm pool, which follow the actor in the same commit.
 

@@ -3,14 +3,14 @@ import { ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
 import { type WarmPool, WarmPoolStatusSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
-import { workerNamed } from "../workers/assignments.js";
 import { type Cause, conditionOf, falseBecause, trueBecause, withCondition } from "../../model/conditions.js";
+import { type Key, metadataOf, pathOf, present } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
+import { plan } from "../actors/placement.js";
 import { besideEvacuees } from "../evacuation/plan.js";
 import type { Ledger } from "../ledger.js";
-import { plan } from "../actors/placement.js";
-import { Refusal } from "../../model/refusal.js";
-import { metadataOf, save } from "../objects.js";
-import { type Key, pathOf, present } from "../tables.js";
+import { save } from "../objects.js";
+import { workerNamed } from "../workers/assignments.js";
 import { actorSpec, dismiss, FETCH_AHEAD_ACTORS, isReady, startActor } from "./warm-pools.js";
 
 /** The first pause is a thirtieth of the grace period. By default they run from 1 s to about a minute. */

@@ -3,18 +3,18 @@ import { type Actor, ActorSchema, ActorState } from "../../../gen/ateapi/actor_p
 import { WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
 import { type WarmPool, WarmPoolStatusSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
-import { announce, withStatus } from "../actors/status.js";
+import { type Key, keyOf, metadataOf, pathOf, present, type Ref, refTo } from "../../model/refs.js";
+import { isConnected } from "../../model/worker.js";
 import { createActor } from "../actors/actors.js";
-import { requireAtespace } from "../atespaces/atespaces.js";
-import { workerNamed } from "../workers/assignments.js";
-import type { Ledger } from "../ledger.js";
 import { deleteActor, resumeActor } from "../actors/lifecycle.js";
-import { find, findGuarded, type Guard, insert, metadataOf, refTo, save } from "../objects.js";
-import { claimKey, type Key, keyOf, pathOf, present, type Ref } from "../tables.js";
+import { announce, withStatus } from "../actors/status.js";
+import { requireAtespace } from "../atespaces/atespaces.js";
+import type { Ledger } from "../ledger.js";
+import { find, findGuarded, type Guard, insert, save } from "../objects.js";
+import { claimKey } from "../tables.js";
 import { templateOf } from "../templates/templates.js";
-import { isConnected } from "../workers/status.js";
+import { workerNamed } from "../workers/assignments.js";
 
-export const POOL_SIZE_MAX = 10_000;
 /** Claims and refills come in bursts, so the actors that the next ones will want are fetched along. */
 export const FETCH_AHEAD_ACTORS = 64;
 /** Leaves room in a name of 63 characters for the suffix. */

@@ -3,10 +3,10 @@ import type { Resources } from "../../../gen/ateapi/common_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import type { Assignment } from "../../../gen/berth/store/v1/store_pb.js";
 import { SandboxGoal, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
-import type { Ledger } from "../ledger.js";
-import { metadataOf, newMetadata, refTo, save } from "../objects.js";
+import { type Key, metadataOf, present, refTo, unscoped } from "../../model/refs.js";
 import { actorSize, minus, plus, type Size, toAllocated, workerSize } from "../../model/size.js";
-import { type Key, present, unscoped } from "../tables.js";
+import type { Ledger } from "../ledger.js";
+import { newMetadata, save } from "../objects.js";
 
 // Assignments come and go only here, together with the worker's sum of them.
 
@@ -85,11 +85,6 @@ export function release(ledger: Ledger, assignment: Assignment): void {
 export function beginRelease(ledger: Ledger, assignment: Assignment): void {
   const booking = { ...present(assignment.booking), releasing: true };
   setGoal(ledger, { ...assignment, booking }, SandboxGoal.STOPPED);
-}
-
-/** The name of the worker that hosts the actor. */
-export function hostOf(actor: Actor): string | undefined {
-  return actor.status?.workerAssignment?.worker?.name;
 }
 
 export function assignmentKeyOf(actor: Actor): Key | undefined {

@@ -5,11 +5,11 @@ import {
   type Worker,
   WorkerStatusSchema,
 } from "../../../gen/ateapi/worker_pb.js";
-import type { Ledger } from "../ledger.js";
-import { find, save } from "../objects.js";
+import { present } from "../../model/refs.js";
 import { checkClass, workerClass } from "../../model/sandbox-class.js";
 import { describeSize, sameSize, workerSize } from "../../model/size.js";
-import { present } from "../tables.js";
+import type { Ledger } from "../ledger.js";
+import { find, save } from "../objects.js";
 
 export interface Registration {
   readonly worker: Worker;

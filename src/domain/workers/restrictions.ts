@@ -1,14 +1,13 @@
 import type { Taint, Worker } from "../../../gen/ateapi/worker_pb.js";
+import { TAINTS_MAX } from "../../model/limits.js";
+import type { Ref } from "../../model/refs.js";
+import { invalid } from "../../model/refusal.js";
 import { describeTaint } from "../../model/taints.js";
 import type { Ledger } from "../ledger.js";
-import { invalid } from "../../model/refusal.js";
 import { find, save } from "../objects.js";
-import type { Ref } from "../tables.js";
 import { announceWorker, saveStatus } from "./status.js";
 
 // The operator's own ways to keep actors off a worker. Neither moves an actor that is there.
-
-export const TAINTS_MAX = 32;
 
 export function setCordon(ledger: Ledger, ref: Ref, cordoned: boolean): Worker {
   const worker = find(ledger, "workers", ref);

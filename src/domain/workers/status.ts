@@ -1,13 +1,10 @@
 import type { Worker, WorkerStatus } from "../../../gen/ateapi/worker_pb.js";
 import type { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
-import type { Ledger, LedgerEvent } from "../ledger.js";
-import { metadataOf, save } from "../objects.js";
+import { metadataOf, present } from "../../model/refs.js";
 import { workerClass } from "../../model/sandbox-class.js";
-import { present, timerKey } from "../tables.js";
-
-export function isConnected(worker: Worker): boolean {
-  return Boolean(worker.status?.agent?.session);
-}
+import type { Ledger, LedgerEvent } from "../ledger.js";
+import { save } from "../objects.js";
+import { timerKey } from "../tables.js";
 
 export function saveStatus(ledger: Ledger, worker: Worker, changes: Partial<WorkerStatus>): Worker {
   return save(ledger, "workers", { ...worker, status: { ...present(worker.status), ...changes } });

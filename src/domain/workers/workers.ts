@@ -1,13 +1,13 @@
 import { create } from "@bufbuild/protobuf";
 import { type Worker, WorkerSchema, WorkerState, WorkerStatusSchema } from "../../../gen/ateapi/worker_pb.js";
 import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
-import { dropEndedRuns } from "../crashes/crashes.js";
-import { endPauses, endSandboxes } from "../actors/endings.js";
 import { sameLabels } from "../../model/labels.js";
-import type { Ledger } from "../ledger.js";
+import { metadataOf, present, type Ref } from "../../model/refs.js";
 import { invalid, Refusal, type Violation } from "../../model/refusal.js";
-import { find, findGuarded, type Guard, insert, metadataOf, save } from "../objects.js";
-import { present, type Ref } from "../tables.js";
+import { endPauses, endSandboxes } from "../actors/endings.js";
+import { dropEndedRuns } from "../crashes/crashes.js";
+import type { Ledger } from "../ledger.js";
+import { find, findGuarded, type Guard, insert, save } from "../objects.js";
 import { announceWorker, cancelTimer, saveStatus } from "./status.js";
 
 const { field } = WorkerSchema;

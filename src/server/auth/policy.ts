@@ -12,7 +12,7 @@ import { z } from "zod";
 import { ANY, ROLES } from "../../api/caller.js";
 import { dnsLabel, sandboxClass } from "../../api/validation/common.js";
 import { DNS_LABEL, isDnsSubdomain, isLabelKey } from "../../model/names.js";
-import { present } from "../../domain/tables.js";
+import { present } from "../../model/refs.js";
 import { isLoopback } from "../../network/address.js";
 import { LIMITS } from "../config.js";
 

@@ -1,13 +1,13 @@
 import { Registry } from "prom-client";
 import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
 import type { ControlPlane } from "../../control/control-plane.js";
+import { keyOf, present } from "../../model/refs.js";
 import { templateClass } from "../../model/sandbox-class.js";
-import { keyOf, present } from "../../domain/tables.js";
 import { MIGRATIONS } from "../../store/migrations.js";
 import type { Page, Pages, Reply } from "../listeners/http-listener.js";
 import type { Peer } from "../listeners/listener.js";
-import type { Metrics, Readings } from "../telemetry/metrics.js";
 import type { Security } from "../security.js";
+import type { Metrics, Readings } from "../telemetry/metrics.js";
 
 /** The HTTP port's routes for probes and scrapers. */
 export function operatorPages(

@@ -1,6 +1,7 @@
 /* eslint-disable @typescript-eslint/require-await -- SQLite answers at once, and `async` turns its throws into rejections. */
 import type { Database, Statement } from "better-sqlite3";
-import type { Key, Table } from "../../domain/tables.js";
+import type { Table } from "../../domain/tables.js";
+import type { Key } from "../../model/refs.js";
 import type {
   Batch,
   Bounds,

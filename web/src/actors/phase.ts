@@ -1,6 +1,6 @@
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
 import type { AtespaceSummary } from "../../../gen/berth/v1/survey_pb.js";
-import { isWaiting, stateOf } from "../../../src/domain/actors/status.js";
+import { isWaiting, stateOf } from "../../../src/model/actor.js";
 import { type Phase, PHASES, type Word, wordFor } from "../words.js";
 
 export function phaseWord(actor: Actor): Word<Phase> {

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { PoolSummary } from "../../../gen/berth/v1/survey_pb.js";
-import { isInService } from "../../../src/scheduler/candidate.js";
+import { isInService } from "../../../src/model/candidate.js";
 import { numberText } from "../format.js";
 import { meters } from "../parts/meters.js";
 import { Empty } from "../parts/section.js";

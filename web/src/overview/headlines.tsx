@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { type AtespaceSummary, type PoolSummary, WorkerStanding } from "../../../gen/berth/v1/survey_pb.js";
-import { isInService } from "../../../src/scheduler/candidate.js";
+import { isInService } from "../../../src/model/candidate.js";
 import { countActors } from "../actors/phase.js";
 import { numberText, sum } from "../format.js";
 import { listHref } from "../route.js";

@@ -1,9 +1,9 @@
 import { type Worker, WorkerState } from "../../gen/ateapi/worker_pb.js";
 import { WorkerStanding } from "../../gen/berth/v1/survey_pb.js";
-import { conditionOf } from "../model/conditions.js";
-import { workerClass } from "../model/sandbox-class.js";
-import { minus, type Size, workerSize } from "../model/size.js";
-import { isConnected } from "../domain/workers/status.js";
+import { conditionOf } from "./conditions.js";
+import { workerClass } from "./sandbox-class.js";
+import { minus, type Size, workerSize } from "./size.js";
+import { isConnected } from "./worker.js";
 
 /** A worker with what placement asks of it worked out once, rather than once for each shape. */
 export interface Candidate {
