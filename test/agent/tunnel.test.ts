@@ -1,11 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { type AddressInfo, createServer } from "node:net";
+import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
-import { Frame, WINDOW_BYTES } from "../../src/agent/drivers/oci/tunnel-channel.js";
-import { Tunnel } from "../../src/agent/drivers/oci/tunnel.js";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { ANSWER_PAUSE_MS_MAX, startRelay } from "../../src/agent/drivers/oci/relay.js";
+import { Frame, TunnelChannel, WINDOW_BYTES } from "../../src/agent/drivers/oci/tunnel-channel.js";
+import { CONNECTIONS_MAX, Tunnel } from "../../src/agent/drivers/oci/tunnel.js";
 import { ROOT } from "./support.js";
 
 function tunnelTo(...perl: string[]) {
@@ -15,8 +16,103 @@ function tunnelTo(...perl: string[]) {
   return tunnel;
 }
 
+const realTunnel = () => tunnelTo(join(ROOT, "src/agent/drivers/oci/tunnel.pl"), String(WINDOW_BYTES));
+
+/** A workload that closes nothing of itself, behind a tunnel and a relay. */
+async function relayedWorkload() {
+  const server = createServer({ allowHalfOpen: true });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const { port } = server.address() as AddressInfo;
+  const tunnel = realTunnel();
+  const relay = await startRelay(tunnel, port, "127.0.0.1");
+  const sockets: Socket[] = [];
+  onTestFinished(() => {
+    for (const each of [server, relay]) each.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  const accept = async () => {
+    const [socket] = (await once(server, "connection")) as [Socket];
+    sockets.push(socket.on("error", () => undefined));
+    return socket;
+  };
+  const call = async () => {
+    const caller = connect(relay.port, "127.0.0.1").on("error", () => undefined);
+    sockets.push(caller);
+    return { caller, workload: await accept() };
+  };
+  return { open: () => tunnel.connect(port), accept, call };
+}
+
+function fakeTimeouts() {
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+  onTestFinished(() => void vi.useRealTimers());
+}
+
+test("callers that have closed give their connections back, though the workload keeps its sockets", async () => {
+  const { open, call } = await relayedWorkload();
+  fakeTimeouts();
+  for (let count = 0; count < CONNECTIONS_MAX; count++) {
+    const { caller, workload } = await call();
+    caller.end("request", () => caller.destroy());
+    await once(workload.resume(), "end");
+  }
+  expect(open()).toBeUndefined();
+  await vi.advanceTimersByTimeAsync(ANSWER_PAUSE_MS_MAX);
+  const { caller, workload } = await call();
+  workload.end("answer");
+  expect(await text(caller)).toBe("answer");
+});
+
+test("only a long pause after the caller has finished sending resets a connection", async () => {
+  const { caller, workload } = await (await relayedWorkload()).call();
+  fakeTimeouts();
+  const answerAfter = async (pauseMs: number) => {
+    await vi.advanceTimersByTimeAsync(pauseMs);
+    workload.write("part");
+    await once(caller, "data");
+  };
+  await answerAfter(2 * ANSWER_PAUSE_MS_MAX);
+  caller.end();
+  await once(workload.resume(), "end");
+  for (let part = 0; part < 3; part++) await answerAfter(ANSWER_PAUSE_MS_MAX - 1);
+  vi.advanceTimersByTime(ANSWER_PAUSE_MS_MAX);
+  await expect(once(caller, "end")).rejects.toThrow("ECONNRESET");
+});
+
+test("a workload's reset reaches the caller as a reset", async () => {
+  const { caller, workload } = await (await relayedWorkload()).call();
+  workload.write("half");
+  expect(String(await once(caller, "data"))).toBe("half");
+  workload.resetAndDestroy();
+  await expect(once(caller, "end")).rejects.toThrow("ECONNRESET");
+});
+
+test("a reset is not taken for an end when the tunnel meets it while writing", async () => {
+  const { open, accept } = await relayedWorkload();
+  const channel = open()!;
+  const workload = await accept();
+  channel.write(Buffer.alloc(200 * WINDOW_BYTES));
+  await once(workload, "data");
+  workload.resetAndDestroy();
+  await expect(text(channel)).rejects.toThrow("reset the connection");
+});
+
+test.for([
+  ["an error", [Frame.RESET], "the workload reset the connection"],
+  ["a clean end if END came first", [Frame.END, Frame.RESET], undefined],
+] as const)("bytes that are unread at a reset are delivered, and then %s", async ([, frames, message]) => {
+  const channel = new TunnelChannel(() => undefined);
+  channel.receive(Frame.CREDIT, 1, Buffer.alloc(0));
+  channel.receive(Frame.DATA, 4, Buffer.from("half"));
+  for (const frame of frames) channel.receive(frame, 0, Buffer.alloc(0));
+  let received = "";
+  channel.on("data", (chunk) => (received += chunk)).on("error", () => undefined);
+  await new Promise((resolve) => channel.once("close", resolve));
+  expect([received, channel.errored?.message]).toEqual(["half", message]);
+});
+
 test("an answer arrives although the request was not read, and a closed port is an error", async () => {
-  const tunnel = tunnelTo(join(ROOT, "src/agent/drivers/oci/tunnel.pl"), String(WINDOW_BYTES));
+  const tunnel = realTunnel();
   const server = createServer({ pauseOnConnect: true }, (socket) =>
     socket.end("too large", () => socket.destroy()),
   );

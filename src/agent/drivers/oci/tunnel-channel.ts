@@ -9,7 +9,7 @@ export enum Frame {
   DATA,
   /** The sender has no more data. A channel is over once both sides have said so. */
   END,
-  /** The channel is over at once. */
+  /** The channel is over. Unless END came first, the data was cut short. */
   RESET,
   /** The other side may send `value` more bytes. The sandbox's end starts with a window's worth. */
   CREDIT,
@@ -30,6 +30,8 @@ export class TunnelChannel extends Duplex {
   #received = 0;
   #unsent: { bytes: Buffer; readonly done: () => void } | undefined;
   #peerEnded = false;
+  /** The error to end with, once the bytes that arrived before it have been read. */
+  #cutShort: Error | undefined;
 
   constructor(send: SendFrame) {
     super();
@@ -43,6 +45,12 @@ export class TunnelChannel extends Duplex {
     else if (type === Frame.END) this.#peerEnd();
     else if (type === Frame.RESET) this.#reset();
     else throw new Error("the sandbox's end of the tunnel broke the protocol");
+  }
+
+  override read(size?: number): unknown {
+    const chunk: unknown = super.read(size);
+    this.#failOnceRead();
+    return chunk;
   }
 
   override _read(): void {
@@ -91,9 +99,14 @@ export class TunnelChannel extends Duplex {
 
   /** What has arrived is still delivered, such as the answer to a request that the workload did not read to its end. */
   #reset(): void {
-    if (!this.#connected) return void this.destroy(new Error("nothing listens on that port"));
-    if (this.readableEnded) return void this.destroy();
-    this.#peerEnd();
-    this.once("end", () => this.destroy());
+    if (!this.#connected) this.destroy(new Error("nothing listens on that port"));
+    else if (this.readableEnded) this.destroy();
+    else if (this.#peerEnded) this.once("end", () => this.destroy());
+    else this.#cutShort = new Error("the workload reset the connection");
+    this.#failOnceRead();
+  }
+
+  #failOnceRead(): void {
+    if (this.#cutShort && this.readableLength === 0) this.destroy(this.#cutShort);
   }
 }

@@ -8,7 +8,7 @@ my $HEADER_BYTES = 9;
 my ($WINDOW_BYTES) = @ARGV;
 my ($AF_INET, $AF_INET6, $SOCK_STREAM, $SOCK_NONBLOCK) = (2, 10, 1, 2048);
 my ($SOL_SOCKET, $SO_ERROR, $IPPROTO_TCP, $TCP_NODELAY, $SHUT_WR) = (1, 4, 6, 1, 1);
-my ($EAGAIN, $EINPROGRESS) = (11, 115);
+my ($EAGAIN, $EPIPE, $ECONNRESET, $EINPROGRESS) = (11, 32, 104, 115);
 
 my %channels;
 my ($input, $output) = ("", "");
@@ -37,9 +37,19 @@ sub dial {
   reset_channel($id);
 }
 
+# The kernel reports a reset only once. If another call gets that report, a read later sees a clean end.
+sub note_broken {
+  my ($channel, $error) = @_;
+  $channel->{broken} = 1;
+  $channel->{was_reset} = 1 if $error == $ECONNRESET;
+}
+
 sub finish_dialling {
   my ($id, $channel) = @_;
-  return dial($id, $channel) if unpack("i", getsockopt($channel->{socket}, $SOL_SOCKET, $SO_ERROR));
+  my $error = unpack("i", getsockopt($channel->{socket}, $SOL_SOCKET, $SO_ERROR));
+  # These two mean that the workload has accepted the connection, and closed it already.
+  if    ($error == $ECONNRESET or $error == $EPIPE) { note_broken($channel, $error) }
+  elsif ($error)                                    { return dial($id, $channel) }
   delete $channel->{addresses};
   send_frame($CREDIT, $id, $WINDOW_BYTES);
 }
@@ -68,7 +78,7 @@ sub write_socket {
   my $count = syswrite($channel->{socket}, $channel->{unwritten});
   return if !defined $count and $! == $EAGAIN;
   # The workload has closed the connection, but its answer may be unread yet.
-  $channel->{broken} = 1 unless defined $count;
+  note_broken($channel, $! + 0) unless defined $count;
   $channel->{written} += length substr($channel->{unwritten}, 0, $count // length $channel->{unwritten}, "");
   return if $channel->{written} < $WINDOW_BYTES / 2;
   send_frame($CREDIT, $id, $channel->{written});
@@ -79,6 +89,7 @@ sub read_socket {
   my ($id, $channel) = @_;
   my $count = sysread($channel->{socket}, my $bytes, $channel->{credit});
   return $! == $EAGAIN || reset_channel($id) unless defined $count;
+  return reset_channel($id) if !$count and $channel->{was_reset};
   $channel->{credit} -= $count;
   $channel->{drained} = !$count;
   send_frame($count ? $DATA : $END, $id, $count, $bytes);
