@@ -1,4 +1,4 @@
-import { appendFileSync, mkdirSync, readdirSync, renameSync } from "node:fs";
+import { appendFileSync, mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { SnapshotFidelity } from "../../src/index.js";
@@ -97,6 +97,20 @@ test("a checkpoint that ends the sandbox saves its volumes, or else is a crash",
   renameSync(host.path("away"), host.path("snapshots"));
   expect(await host.run("recover actor a")).toContain("as the crash left them");
 });
+
+test.for(["ImagePullFailed", "RestoreFailed"])(
+  "a start from memory that ends in %s says how to start without it",
+  async (reason, { berth, host }) => {
+    await host.agent("w1", "gvisor");
+    await host.running("a", "gvisor");
+    await berth.suspend("a");
+    await berth.control.drainWorker({ worker: { name: "w1" } });
+    if (reason === "ImagePullFailed") rmSync(join(host.images, "counter"), { recursive: true });
+    await host.agent("w2", "gvisor", pathWithRunsc(host.path("bin"), '*" restore "*) seq 1000; exit 1'));
+    await expect(berth.resume("a")).rejects.toThrow();
+    expect(await host.crashOf("a")).toMatch(new RegExp(`^${reason}: .*berth recover --without-memory`));
+  },
+);
 
 test("a checkpoint that never began leaves the actor running", async ({ berth, host }) => {
   await host.agent("w", "gvisor", pathWithRunsc(host.path("bin"), '*" checkpoint "*) echo busy >&2; exit 1'));

@@ -26,6 +26,8 @@ import { Tunnel } from "./tunnel.js";
 
 /** Begins the id of the sandbox that an agent tries before it registers. */
 export const TRIAL_PREFIX = "trial-";
+/** For a start from memory that would fail the same way if it were repeated. */
+const WITHOUT_MEMORY_ADVICE = "'berth recover --without-memory' starts the actor from its volumes";
 
 /** What the sandboxes of one driver share. */
 export interface Worker extends SaveHost {
@@ -62,7 +64,7 @@ export class OciSandbox implements RunningSandbox {
   #relay: Relay | undefined;
   #releaseImage: Image["release"] | undefined;
   /** The reason for an end of the workload, which is different while its memory is being restored. */
-  #endReason = "Exited";
+  #endReason: "Exited" | "RestoreFailed" = "Exited";
   /** The call under way, which must not have its files removed from under it. */
   #work: Promise<unknown> = Promise.resolve();
   #saved = false;
@@ -177,7 +179,7 @@ export class OciSandbox implements RunningSandbox {
         task.advanced,
       );
     }
-    const image = await launch.image(warm ? await this.#bundle.imageOfCheckpoint() : undefined, task);
+    const image = await (warm ? this.#imageOfCheckpoint(launch, task) : launch.image(undefined, task));
     this.#releaseImage = () => image.release();
     this.#note({ digest: image.digest });
     task.progress("Starting", `starting the sandbox under ${this.#worker.runtime.program}`);
@@ -186,6 +188,15 @@ export class OciSandbox implements RunningSandbox {
       this.#cgroup.create(),
       this.log.create(),
     ]);
+  }
+
+  async #imageOfCheckpoint(launch: Launch, task: Task): Promise<Image> {
+    try {
+      return await launch.image(await this.#bundle.imageOfCheckpoint(), task);
+    } catch (error) {
+      if (!(error instanceof SandboxFailure)) throw error;
+      throw new SandboxFailure(error.reason, `${error.message}; ${WITHOUT_MEMORY_ADVICE}`);
+    }
   }
 
   async #listen(inner: number, hostPort?: number): Promise<void> {
@@ -224,7 +235,8 @@ export class OciSandbox implements RunningSandbox {
   }
 
   async #ends(how: string, clean: boolean): Promise<void> {
-    const event = `the sandbox ${how}`;
+    const advice = this.#endReason === "RestoreFailed" ? `; ${WITHOUT_MEMORY_ADVICE}` : "";
+    const event = `the sandbox ${how}${advice}`;
     const failure = this.#failure(this.#endReason, event, clean);
     this.#end.abort(await failure.catch(() => new SandboxFailure(this.#endReason, event)));
   }
