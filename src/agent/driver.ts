@@ -97,7 +97,10 @@ export interface Snapshots {
     signal: AbortSignal,
     advanced?: () => void,
   ): Promise<string>;
-  /** The actor's durable snapshots that pass their checksums, highest generation first, and 16 at most. */
+  /**
+   * The actor's durable snapshots whose volumes pass their checksums, highest generation first, and 16 at most.
+   * One whose memory is damaged has the fidelity VOLUMES. `signal` aborts after an hour.
+   */
   search?(actorUid: string, signal: AbortSignal, advanced?: () => void): Promise<FoundSnapshot[]>;
   /** Removes an actor's durable snapshots, whole or partial, of a lower generation. */
   sweep(actorUid: string, keepFromGeneration: number): Promise<void>;

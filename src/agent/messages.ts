@@ -36,6 +36,11 @@ export function messageOf(error: unknown): string {
   return error instanceof Error && error.message ? error.message : String(error);
 }
 
+/** For the `error` field of a report. It is never empty, since that would be read as success. */
+export function errorText(error: unknown): string {
+  return shorten(messageOf(error)) || "the driver gave no reason";
+}
+
 /** For `catch`: throws the error again, after saying what could not be done. */
 export function failAs(what: string): (error: unknown) => never {
   return (error) => {

@@ -11,7 +11,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { removeTree } from "../../src/agent/host/files.js";
 import { readManifest, writeManifest } from "../../src/agent/snapshots/manifest.js";
 import { SnapshotStore } from "../../src/agent/snapshots/store.js";
-import { create, SnapshotFidelity, SnapshotRefSchema } from "../../src/index.js";
+import { create, SnapshotFidelity, SnapshotRefSchema, timestampDate } from "../../src/index.js";
 
 const { signal } = new AbortController();
 const { MEMORY, VOLUMES } = SnapshotFidelity;
@@ -436,6 +436,36 @@ describe("a search", () => {
     expect(found.map(({ uri }) => fileURLToPath(uri))).toEqual(directories);
     expect(found[0].snapshot).toEqual({ ...salvage, fidelity: VOLUMES });
     expect(found[2].snapshot).toEqual({ ...released, fidelity: MEMORY });
+  });
+
+  test("gives the time of the save, or else that of the manifest's file, and reports progress", async () => {
+    const { store, snapshot, save, plantReleased } = await setUp();
+    const before = Date.now();
+    for (const directory of [await save({ ...snapshot, generation: 2 }), plantReleased()])
+      fs.utimesSync(join(directory, "manifest"), 1000, 1000);
+    const advanced = vi.fn();
+    const found = await store.search("actor", signal, advanced);
+    const [saved, old] = found.map(({ writeTime }) => timestampDate(writeTime!).getTime());
+    expect(saved).toBeGreaterThanOrEqual(before);
+    expect(old).toBe(1_000_000);
+    expect(advanced).toHaveBeenCalled();
+  });
+
+  test("offers the volumes of a snapshot whose memory is damaged, in both formats", async () => {
+    const { at, store, snapshot, restore, plantReleased } = await setUp();
+    fs.writeFileSync(at("from/file"), "");
+    const newer = { ...snapshot, generation: 2 };
+    const content = { fidelity: MEMORY, parts: { volumes: at("from"), memory: at("outside") } };
+    const { uri } = await store.save("actor", newer, content, signal);
+    const directory = plantReleased();
+    const fidelities = async () =>
+      (await store.search("actor", signal)).map((found) => found.snapshot?.fidelity);
+    expect(await fidelities()).toEqual([MEMORY, MEMORY]);
+    fs.truncateSync(join(fileURLToPath(uri), "memory.tar.br"), 5);
+    fs.rmSync(join(directory, "1"));
+    expect(await fidelities()).toEqual([VOLUMES, VOLUMES]);
+    await restore(newer);
+    expect(fs.readdirSync(at("to"))).toEqual(["file"]);
   });
 
   test("gives 16 at most, not counting damaged ones", async () => {

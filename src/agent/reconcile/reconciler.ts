@@ -1,13 +1,8 @@
 import { setMaxListeners } from "node:events";
-import type {
-  AttachResponse,
-  LocalSnapshot,
-  OutputRequest,
-  Sandbox,
-  SnapshotSearch,
-} from "../../../gen/berth/v1/agent_pb.js";
+import type { AttachResponse, LocalSnapshot, Sandbox } from "../../../gen/berth/v1/agent_pb.js";
 import type { Driver, RunningSandbox } from "../driver.js";
-import { type AgentLog, messageOf, type Send, shorten } from "../messages.js";
+import type { AgentLog, Send } from "../messages.js";
+import { answerOutput, answerSearch } from "./requests.js";
 import { type RunnerHost, SandboxRunner } from "./sandbox-runner.js";
 import { SnapshotKeeper } from "./snapshot-keeper.js";
 
@@ -68,8 +63,8 @@ export class Reconciler {
   receive(message: AttachResponse["message"]): void {
     if (this.#halt.signal.aborted) return;
     if (message.case === "sweep") this.#keeper.sweep(message.value);
-    else if (message.case === "output") void this.#answer(message.value);
-    else if (message.case === "search") void this.#search(message.value);
+    else if (message.case === "output") void answerOutput(message.value, this.#host);
+    else if (message.case === "search") void answerSearch(message.value, this.#host);
     else if (this.#opening) this.#gather(this.#opening, message);
     else if (message.case === "sandbox") this.#want(message.value);
     else if (message.case === "sandboxEnded") this.#runners.get(message.value)?.dismiss();
@@ -90,30 +85,6 @@ export class Reconciler {
     this.#halt.abort();
     this.#keeper.halt();
     for (const runner of this.#runners.values()) runner.interrupt();
-  }
-
-  async #answer({ id, sandboxId, maxBytes }: OutputRequest): Promise<void> {
-    const { driver, send } = this.#host;
-    try {
-      const output = await driver.output?.(sandboxId, maxBytes);
-      const error = driver.output ? "it has no sandbox for the actor just now" : "its driver keeps none";
-      send(id, { case: "output", value: output ? { id, output } : { id, error } });
-    } catch (error) {
-      send(id, { case: "output", value: { id, error: shorten(messageOf(error)) } });
-    }
-  }
-
-  async #search({ id, actorUid }: SnapshotSearch): Promise<void> {
-    const { driver, send, halted } = this.#host;
-    try {
-      const snapshots = await driver.snapshots.search?.(actorUid, halted);
-      send(id, {
-        case: "search",
-        value: snapshots ? { id, snapshots } : { id, error: "its driver cannot search" },
-      });
-    } catch (error) {
-      send(id, { case: "search", value: { id, error: shorten(messageOf(error)) } });
-    }
   }
 
   /** As after a restored backup or a deleted worker. Nobody has said that these files may go, so they stay. */

@@ -1,10 +1,12 @@
 import { createHash } from "node:crypto";
-import { readFile } from "node:fs/promises";
+import { readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { SandboxFailure } from "../driver.js";
 import { ignoring, writeSynced } from "../host/files.js";
+
+const MANIFEST_FILE = "manifest";
 
 const common = {
   /** Below the part's root, which is "". Each character stands for a byte, since a name need not be UTF-8. */
@@ -45,6 +47,8 @@ const manifestSchema = z.discriminatedUnion("format", [
   z.object({
     format: z.literal(2),
     ...identity,
+    /** Unlike the file's mtime, this survives an upload or a copy of the store. */
+    writeTimeMs: z.int().optional(),
     actorTemplateUid: z.string(),
     sandboxRuntime: runtimeSchema.optional(),
     /** A stream for each directory tree. A part's name is also that of its file, so it is a plain word. */
@@ -64,12 +68,12 @@ export function damaged(directory: string, fault: string): SandboxFailure {
 export function writeManifest(directory: string, manifest: Manifest): Promise<void> {
   // Parsing drops what the schema does not name, such as the `$typeName` of a protobuf message.
   const json = JSON.stringify(manifestSchema.parse(manifest));
-  return writeSynced(join(directory, "manifest"), `${sha256(json)}\n${json}\n`);
+  return writeSynced(join(directory, MANIFEST_FILE), `${sha256(json)}\n${json}\n`);
 }
 
 /** Undefined if there is none. */
 export async function readManifest(directory: string, uuid: string): Promise<Manifest | undefined> {
-  const text = await readFile(join(directory, "manifest"), "utf8").catch(ignoring("ENOENT", "ENOTDIR"));
+  const text = await readFile(join(directory, MANIFEST_FILE), "utf8").catch(ignoring("ENOENT", "ENOTDIR"));
   if (text === undefined) return undefined;
   const [digest, json = ""] = text.split("\n");
   if (digest !== sha256(json)) throw damaged(directory, "its manifest does not match its checksum");
@@ -77,6 +81,11 @@ export async function readManifest(directory: string, uuid: string): Promise<Man
   if (!data) throw damaged(directory, "its manifest is in a format that this agent does not know");
   if (data.uuid !== uuid) throw damaged(directory, "its manifest is that of another snapshot");
   return data;
+}
+
+export async function writeTimeMsOf(directory: string, manifest: Manifest): Promise<number> {
+  const recorded = manifest.format === 2 ? manifest.writeTimeMs : undefined;
+  return recorded ?? Math.floor((await stat(join(directory, MANIFEST_FILE))).mtimeMs);
 }
 
 function sha256(text: string): string {

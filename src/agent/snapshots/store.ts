@@ -1,27 +1,19 @@
-import { randomUUID } from "node:crypto";
-import { link, mkdir, readdir, readFile, rename, rmdir, unlink } from "node:fs/promises";
+import { mkdir, readdir, rename, rmdir } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { create } from "@bufbuild/protobuf";
 import type { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
-import { type FoundSnapshot, FoundSnapshotSchema, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
+import type { FoundSnapshot, SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { SandboxFailure, type SavedSnapshot, type Snapshots } from "../driver.js";
-import {
-  fileName,
-  ignoring,
-  PRIVATE_DIRECTORY,
-  removeTree,
-  syncDirectory,
-  writeSynced,
-} from "../host/files.js";
+import { fileName, ignoring, PRIVATE_DIRECTORY, removeTree, syncDirectory } from "../host/files.js";
 import { forEachAtOnce } from "../host/for-each-at-once.js";
-import { checkFile, readChecked, type StoredFile, writeChunks } from "./files.js";
-import { numberedFiles, unpackTree } from "./format-1.js";
+import { readChecked, writeChunks } from "./files.js";
+import { unpackTree } from "./format-1.js";
+import { filesOf, inspectSnapshot } from "./inspect.js";
 import { damaged, type Manifest, readManifest, type StreamDigest, writeManifest } from "./manifest.js";
 import { packStream, streamFile, unpackStream } from "./streams.js";
+import { checkStoreId, openStoreId } from "./store-id.js";
 import { checkGnuTar } from "./tar.js";
 
-const ID_FILE = "store-id";
 /** Ends the name of a snapshot's directory until all of it is on the disk. */
 const PARTIAL = ".partial";
 /** The most that the agent protocol lets a search report. */
@@ -53,13 +45,10 @@ export class SnapshotStore implements Snapshots {
     this.#local = local;
   }
 
-  /** The store is known by an id inside it, since hosts may mount one store at two paths, or two at one. */
   static async open(durable: string, local: string): Promise<SnapshotStore> {
     await checkGnuTar();
     await mkdir(durable, { recursive: true, mode: PRIVATE_DIRECTORY });
-    const id = (await readId(durable)) ?? (await createId(durable));
-    if (!/^[\da-f-]{36}$/.test(id)) throw new Error(`${join(durable, ID_FILE)} does not hold a UUID`);
-    return new SnapshotStore(id, resolve(durable), local);
+    return new SnapshotStore(await openStoreId(durable), resolve(durable), local);
   }
 
   /** Saves directories, to which nothing may write meanwhile. */
@@ -75,7 +64,15 @@ export class SnapshotStore implements Snapshots {
       const streams: Record<string, StreamDigest> = {};
       for (const [part, root] of Object.entries(parts))
         streams[part] = await packStream(root, directory, part, { signal, advanced });
-      return { format: 2, uuid, fidelity, actorTemplateUid, sandboxRuntime, parts: streams };
+      return {
+        format: 2,
+        uuid,
+        fidelity,
+        writeTimeMs: Date.now(),
+        actorTemplateUid,
+        sandboxRuntime,
+        parts: streams,
+      };
     });
     return { fidelity, uri };
   }
@@ -102,20 +99,18 @@ export class SnapshotStore implements Snapshots {
     return found && { fidelity: found.manifest.fidelity, uri: uriOf(found.directory, snapshot) };
   }
 
-  async search(actorUid: string, signal: AbortSignal): Promise<FoundSnapshot[]> {
-    await this.#checkMounted();
+  async search(actorUid: string, signal: AbortSignal, advanced?: () => void): Promise<FoundSnapshot[]> {
+    await checkStoreId(this.#durable, this.store);
     const found: FoundSnapshot[] = [];
     const candidates = (await this.#listDurable(actorUid)).sort((a, b) => b.generation - a.generation);
     for (const { directory, generation, uuid } of candidates) {
       if (found.length === FOUND_SNAPSHOTS_MAX) break;
-      const manifest = !uuid.endsWith(PARTIAL) && (await manifestIfWhole(directory, uuid, signal));
-      if (!manifest) continue;
-      const { actorTemplateUid, sandboxRuntime } = manifest.format === 2 ? manifest : {};
-      const snapshot = { uuid, generation, fidelity: manifest.fidelity, actorTemplateUid, sandboxRuntime };
-      found.push(create(FoundSnapshotSchema, { snapshot, uri: pathToFileURL(directory).href }));
+      if (uuid.endsWith(PARTIAL)) continue;
+      const usable = await inspectSnapshot(directory, { uuid, generation }, { signal, advanced });
+      if (usable) found.push(usable);
     }
     // Had the mount gone meanwhile, whole snapshots would have been left out as damaged.
-    await this.#checkMounted();
+    await checkStoreId(this.#durable, this.store);
     return found;
   }
 
@@ -147,7 +142,7 @@ export class SnapshotStore implements Snapshots {
   }
 
   async sweep(actorUid: string, keepFromGeneration: number): Promise<void> {
-    await this.#checkMounted();
+    await checkStoreId(this.#durable, this.store);
     for (const { directory, generation } of await this.#listDurable(actorUid))
       if (generation < keepFromGeneration) await removeTree(directory);
     for (const format of FORMATS)
@@ -162,7 +157,7 @@ export class SnapshotStore implements Snapshots {
     signal: AbortSignal,
     fill: (directory: string) => Promise<Manifest>,
   ): Promise<string> {
-    if (!snapshot.local) await this.#checkMounted();
+    if (!snapshot.local) await checkStoreId(this.#durable, this.store);
     const whole = this.#directoryOf(actorUid, snapshot, format);
     const partial = whole + PARTIAL;
     await removeTree(partial);
@@ -193,7 +188,7 @@ export class SnapshotStore implements Snapshots {
   }
 
   async #require(actorUid: string, snapshot: SnapshotRef): Promise<Located> {
-    if (!snapshot.local) await this.#checkMounted();
+    if (!snapshot.local) await checkStoreId(this.#durable, this.store);
     const found = await this.#locate(actorUid, snapshot);
     if (found) return found;
     throw new SandboxFailure(
@@ -215,13 +210,6 @@ export class SnapshotStore implements Snapshots {
     return listed;
   }
 
-  /** Under a mount that has gone lies an empty directory, where no other agent would find a snapshot. */
-  async #checkMounted(): Promise<void> {
-    if ((await readId(this.#durable).catch(ignoring("ENOTDIR"))) === this.store) return;
-    const message = `${this.#durable} is no longer the snapshot store that the agent opened; is it mounted?`;
-    throw new SandboxFailure("StoreUnavailable", message, { workerFault: true });
-  }
-
   #actorDirectory(actorUid: string, format: Format): string {
     return join(this.#durable, format === 1 ? "" : "streams", fileName(actorUid));
   }
@@ -235,42 +223,4 @@ export class SnapshotStore implements Snapshots {
 
 function uriOf(directory: string, { local }: SnapshotRef): string {
   return local ? "" : pathToFileURL(directory).href;
-}
-
-function filesOf(manifest: Manifest): StoredFile[] {
-  return manifest.format === 1
-    ? numberedFiles(Object.values(manifest.parts).flat())
-    : Object.entries(manifest.parts).map(([part, digest]) => streamFile(part, digest));
-}
-
-/** Undefined if the snapshot is damaged. It rejects if the store cannot be read, since that proves no damage. */
-async function manifestIfWhole(
-  directory: string,
-  uuid: string,
-  signal: AbortSignal,
-): Promise<Manifest | undefined> {
-  try {
-    const manifest = await readManifest(directory, uuid);
-    if (manifest) await forEachAtOnce(filesOf(manifest), (file) => checkFile(directory, file, { signal }));
-    return manifest;
-  } catch (error) {
-    if (error instanceof SandboxFailure) return undefined;
-    throw error;
-  }
-}
-
-async function readId(directory: string): Promise<string | undefined> {
-  return (await readFile(join(directory, ID_FILE), "utf8").catch(ignoring("ENOENT")))?.trim();
-}
-
-/** A link, unlike a rename, never replaces a file, so agents that start together agree on one id. */
-async function createId(directory: string): Promise<string> {
-  const id = randomUUID();
-  const draft = join(directory, `${ID_FILE}.${id}`);
-  await writeSynced(draft, `${id}\n`);
-  await link(draft, join(directory, ID_FILE))
-    .catch(ignoring("EEXIST"))
-    .finally(() => unlink(draft));
-  await syncDirectory(directory);
-  return (await readId(directory)) ?? "";
 }

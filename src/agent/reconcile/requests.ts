@@ -1,0 +1,52 @@
+import type { OutputRequest, SnapshotSearch } from "../../../gen/berth/v1/agent_pb.js";
+import { delay } from "../delay.js";
+import { errorText, progressSender } from "../messages.js";
+import type { RunnerHost } from "./sandbox-runner.js";
+
+// The server sends each of these requests once, and waits for one answer.
+
+/** Progress puts off the server's deadline, so a search needs a limit of its own. */
+const SEARCH_MINUTES_MAX = 60;
+
+type Host = Pick<RunnerHost, "driver" | "send" | "halted">;
+
+export async function answerOutput(
+  { id, sandboxId, maxBytes }: OutputRequest,
+  { driver, send }: Host,
+): Promise<void> {
+  try {
+    const output = await driver.output?.(sandboxId, maxBytes);
+    const error = driver.output ? "it has no sandbox for the actor just now" : "its driver keeps none";
+    send(id, { case: "output", value: output ? { id, output } : { id, error } });
+  } catch (error) {
+    send(id, { case: "output", value: { id, error: errorText(error) } });
+  }
+}
+
+export async function answerSearch(
+  { id, actorUid }: SnapshotSearch,
+  { driver, send, halted }: Host,
+): Promise<void> {
+  const finished = new AbortController();
+  const signal = AbortSignal.any([halted, finished.signal]);
+  const giveUp = async (): Promise<never> => {
+    await delay(SEARCH_MINUTES_MAX * 60_000, signal);
+    signal.throwIfAborted();
+    throw new Error(`the search was given up after ${SEARCH_MINUTES_MAX} minutes`);
+  };
+  try {
+    // A race, since a read from a hung mount does not notice the signal.
+    const snapshots = await Promise.race([
+      driver.snapshots.search?.(actorUid, signal, progressSender(send, id)),
+      giveUp(),
+    ]);
+    send(id, {
+      case: "search",
+      value: snapshots ? { id, snapshots } : { id, error: "its driver cannot search" },
+    });
+  } catch (error) {
+    send(id, { case: "search", value: { id, error: errorText(error) } });
+  } finally {
+    finished.abort();
+  }
+}

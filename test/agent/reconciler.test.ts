@@ -1,0 +1,34 @@
+import { expect, onTestFinished, test, vi } from "vitest";
+import type { ToServer } from "../../src/agent/messages.js";
+import { Reconciler } from "../../src/agent/reconcile/reconciler.js";
+import { create, type Driver, type Snapshots, SnapshotSearchSchema } from "../../src/index.js";
+
+/** Asks a reconciler for a search under a fake clock, and gives the messages that it sends. */
+function searchWith(search: Snapshots["search"]) {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const sent: ToServer[] = [];
+  const reconciler = new Reconciler({ snapshots: { search } } as Driver, console, new Map());
+  reconciler.connect((_, message) => sent.push(message));
+  reconciler.receive({ case: "search", value: create(SnapshotSearchSchema, { id: "s1" }) });
+  return sent;
+}
+
+test("a search reports its progress, and is given up after an hour", async () => {
+  const search = vi.fn<NonNullable<Snapshots["search"]>>(() => new Promise(() => undefined));
+  const sent = searchWith(search);
+  const [, signal, advanced] = search.mock.calls[0];
+  await vi.advanceTimersByTimeAsync(59 * 60_000);
+  advanced!();
+  expect([sent, signal.aborted]).toEqual([[{ case: "progress", value: { subject: "s1" } }], false]);
+  await vi.advanceTimersByTimeAsync(60_000);
+  expect(sent[1].value).toEqual({ id: "s1", error: "the search was given up after 60 minutes" });
+  expect(signal.aborted).toBe(true);
+});
+
+test("an error with no message is not reported as success, and leaves no timer", async () => {
+  const sent = searchWith(() => Promise.reject(new Error()));
+  await vi.advanceTimersByTimeAsync(0);
+  expect(sent).toEqual([{ case: "search", value: { id: "s1", error: expect.stringMatching(/./) } }]);
+  expect(vi.getTimerCount()).toBe(0);
+});
