@@ -9,20 +9,21 @@ import {
   StoreRefused,
 } from "../migrations.js";
 import { scan } from "../scan.js";
-import { type Link, Links, QUERY_MS_MAX, sqlStateOf } from "./link.js";
+import { type PooledConnection, ConnectionPool, QUERY_MS_MAX, sqlStateOf } from "./connection.js";
 import { readsOver } from "./reads.js";
 import type { Target } from "./settings.js";
 
 const RETRY_MS = 250;
 /** For one step of a migration, which may rewrite millions of rows. */
 const STEP_MS_MAX = 3_600_000;
-/** A migration is never idle for long, so one that is has frozen, and PostgreSQL ends it for the others. */
+/** A migration that is idle this long has frozen. PostgreSQL then ends it, so that another replica can migrate. */
 const IDLE_MS_MAX = 5000;
 /** "Brth": with the schema, it names the advisory lock that lets one replica migrate at a time. */
 const LOCK_CLASS = 0x42727468;
-/** A wrong password, a missing privilege, or a certificate that fails its check. */
-const HOPELESS = /^28|^42501|CERT|SIGNATURE/;
-/** pg gives these errors no code. */
+/** The codes that a retry cannot mend: a wrong password, a missing privilege, a certificate that fails its check. */
+const PERMANENT_FAILURE = /^28|^42501|CERT|SIGNATURE/;
+// pg gives these two errors no code, so only their text identifies them. For that reason package.json pins pg's
+// minor version, and test/store/postgres/connecting.test.ts fails if either text changes.
 const NO_PASSWORD = /client password must be/;
 const NO_TLS = "The server does not support SSL connections";
 
@@ -38,9 +39,9 @@ export async function migrate(
   let { config } = target;
   for (let attempt = 1; ; attempt++) {
     const remainingMs = Math.max(RETRY_MS, Math.ceil(deadline - performance.now()));
-    const links = new Links(config, "berth migration", 1, Math.min(remainingMs, QUERY_MS_MAX));
+    const pool = new ConnectionPool(config, "berth migration", 1, Math.min(remainingMs, QUERY_MS_MAX));
     try {
-      await migrateOnce(links, target.name, options, remainingMs, progress);
+      await migrateOnce(pool, target.name, options, remainingMs, progress);
       return config;
     } catch (error) {
       if (error instanceof StoreRefused) throw error;
@@ -54,69 +55,73 @@ export async function migrate(
           `${target.name} asks for a password; give one in PGPASSWORD, PGPASSFILE or the URL. Nothing was changed`,
         );
       causes.add(cause);
-      if (cause === NO_TLS || HOPELESS.test(sqlStateOf(error)) || performance.now() + RETRY_MS >= deadline) {
+      if (
+        cause === NO_TLS ||
+        PERMANENT_FAILURE.test(sqlStateOf(error)) ||
+        performance.now() + RETRY_MS >= deadline
+      ) {
         throw new Error(
           `cannot use ${target.name} after ${attempt} attempt(s) within ${options.timeoutMs / 1000} s (${[...causes].join("; ")}); check --db and the database, or raise --db-timeout. ${progress.commitSent ? "It may or may not have been migrated: run this again to find out" : "Nothing was changed"}`,
         );
       }
     } finally {
       // Rolls back whatever was not committed.
-      links.close();
+      pool.close();
     }
     await setTimeout(RETRY_MS);
   }
 }
 
 async function migrateOnce(
-  links: Links,
+  pool: ConnectionPool,
   name: string,
   options: OpenOptions,
   waitMs: number,
   progress: { commitSent: boolean },
 ): Promise<void> {
-  const link = await links.borrow(waitMs);
-  if (pendingSteps(name, await versionOf(link), options).length === 0) return;
+  const connection = await pool.borrow(waitMs);
+  if (pendingSteps(name, await versionOf(connection), options).length === 0) return;
 
-  await link.query(
+  await connection.query(
     `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = ${Math.ceil(waitMs / 2)};
     SET LOCAL idle_in_transaction_session_timeout = ${IDLE_MS_MAX}`,
   );
-  await link
+  await connection
     .query(`SELECT pg_advisory_xact_lock(${LOCK_CLASS}, hashtext(coalesce(current_schema(), '')))`)
     .catch((error: unknown) => {
       throw new Error(`another replica is migrating it: ${messageOf(error)}`);
     });
   // Another replica may have done it meanwhile.
-  const from = await versionOf(link);
+  const from = await versionOf(connection);
   const steps = pendingSteps(name, from, options);
   if (steps.length === 0) return;
-  if (from > 0) await link.query("SELECT FROM berth_head FOR UPDATE");
+  if (from > 0) await connection.query("SELECT FROM berth_head FOR UPDATE");
 
   const to = from + steps.length;
-  link.timeoutMs = STEP_MS_MAX;
+  connection.timeoutMs = STEP_MS_MAX;
   try {
-    for (const { postgres } of steps) await link.query(postgres);
+    for (const { postgres } of steps) await connection.query(postgres);
     for (const table of TABLE_NAMES) {
-      for await (const rows of scan(readsOver(link.query.bind(link), to), table)) {
+      for await (const rows of scan(readsOver(connection.query.bind(connection), to), table)) {
         for (const row of rows) checkRepresentable(table, row, options);
       }
     }
   } catch (error) {
     throw migrationFailed(name, from, to, error);
   }
-  link.timeoutMs = QUERY_MS_MAX;
-  await link.query(`UPDATE berth_head SET format = ${to}`);
+  connection.timeoutMs = QUERY_MS_MAX;
+  await connection.query(`UPDATE berth_head SET format = ${to}`);
   progress.commitSent = true;
-  await link.query("COMMIT");
+  await connection.query("COMMIT");
   options.onMigrated?.(from, to);
 }
 
-async function versionOf(link: Link): Promise<number> {
-  // Asked of the catalog by a plain query, which sees a table that was committed while this one waited.
-  const found = await link.query(
+async function versionOf(connection: PooledConnection): Promise<number> {
+  // A query of the catalog, unlike a cached look-up, sees a table that was created while we waited for the lock.
+  const found = await connection.query(
     "SELECT FROM pg_tables WHERE tablename = 'berth_head' AND schemaname = ANY (current_schemas(false))",
   );
   if (found.length === 0) return 0;
-  const [head] = await link.query<{ format: number }>("SELECT format FROM berth_head");
+  const [head] = await connection.query<{ format: number }>("SELECT format FROM berth_head");
   return head?.format ?? 0;
 }

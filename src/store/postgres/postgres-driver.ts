@@ -1,6 +1,6 @@
 import type { Driver, Lock } from "../driver.js";
 import { MIGRATIONS, OPEN_TIMEOUT_MS_DEFAULT, type OpenOptions } from "../migrations.js";
-import { type Link, Links } from "./link.js";
+import { type PooledConnection, ConnectionPool } from "./connection.js";
 import { migrate } from "./migrate.js";
 import { checkedHead, readsOver } from "./reads.js";
 import { targetOf } from "./settings.js";
@@ -19,12 +19,12 @@ export async function openPostgres(url: string, options: OpenOptions = {}): Prom
     timeoutMs: options.timeoutMs ?? OPEN_TIMEOUT_MS_DEFAULT,
   });
   const format = (options.migrations ?? MIGRATIONS).length;
-  const readers = new Links(config, "berth reader", READERS_MAX);
-  const writer = new Links(config, WRITER, 1);
+  const readers = new ConnectionPool(config, "berth reader", READERS_MAX);
+  const writer = new ConnectionPool(config, WRITER, 1);
 
-  async function read<Row>(...query: Parameters<Link["query"]>): Promise<Row[]> {
-    const link = await readers.borrow();
-    return link.query<Row>(...query).finally(() => link.release(false));
+  async function read<Row>(...query: Parameters<PooledConnection["query"]>): Promise<Row[]> {
+    const connection = await readers.borrow();
+    return connection.query<Row>(...query).finally(() => connection.release(false));
   }
 
   return {
@@ -32,24 +32,24 @@ export async function openPostgres(url: string, options: OpenOptions = {}): Prom
     name: target.name,
     followIntervalMs: FOLLOW_INTERVAL_MS,
     async lock({ lengthy = false } = {}) {
-      const link = await writer.borrow();
+      const connection = await writer.borrow();
       try {
-        const lock = await lockOn(link, format);
+        const lock = await lockOn(connection, format);
         // Under the writers' name, a waiting replica would take it for frozen and end it.
-        if (lengthy) await link.query("SET LOCAL application_name = 'berth restore'");
+        if (lengthy) await connection.query("SET LOCAL application_name = 'berth restore'");
         return lock;
       } catch (error) {
-        await link.release(true);
+        await connection.release(true);
         throw error;
       }
     },
     async snapshot(use) {
-      const link = await readers.borrow();
+      const connection = await readers.borrow();
       try {
-        await link.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
-        return await use(readsOver(link.query.bind(link), format));
+        await connection.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+        return await use(readsOver(connection.query.bind(connection), format));
       } finally {
-        await link.release(true);
+        await connection.release(true);
       }
     },
     close() {
@@ -60,19 +60,19 @@ export async function openPostgres(url: string, options: OpenOptions = {}): Prom
   };
 }
 
-async function lockOn(link: Link, format: number): Promise<Lock> {
-  const head = checkedHead(await takeWriteLock(link), format);
+async function lockOn(connection: PooledConnection, format: number): Promise<Lock> {
+  const head = checkedHead(await takeWriteLock(connection), format);
   let committed = false;
   return {
-    ...readsOver(link.query.bind(link), format),
+    ...readsOver(connection.query.bind(connection), format),
     head: () => Promise.resolve(head),
-    write: (rows) => writeRows(link, rows),
+    write: (rows) => writeRows(connection, rows),
     async commit(batch) {
       // COMMIT goes by itself, so that a replica that has given up on the writes has not committed them.
-      await writeBatch(link, batch);
-      await link.query("COMMIT");
+      await writeBatch(connection, batch);
+      await connection.query("COMMIT");
       committed = true;
     },
-    release: () => link.release(!committed),
+    release: () => connection.release(!committed),
   };
 }

@@ -1,7 +1,7 @@
 import type { Bounds, LogEntry, Reader, StoredHead, StoredRow } from "../driver.js";
 import { newerFormat } from "../migrations.js";
 import { take } from "../take.js";
-import type { Link } from "./link.js";
+import type { PooledConnection } from "./connection.js";
 
 export const HEAD = 'SELECT format, store_id AS "storeId", revision::float8, clock FROM berth_head';
 
@@ -14,7 +14,7 @@ export function checkedHead([row]: HeadRow[], format: number): StoredHead {
   return row;
 }
 
-export function readsOver(query: Link["query"], format: number): Reader {
+export function readsOver(query: PooledConnection["query"], format: number): Reader {
   return {
     head: async () => checkedHead(await query<HeadRow>(HEAD, [], "head"), format),
 

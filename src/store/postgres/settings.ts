@@ -16,7 +16,7 @@ export interface Target {
 
 /** Reads a `postgres://` URL, with the environment filling in what it leaves out. No error repeats the URL. */
 export function targetOf(url: string): Target {
-  // With one of these left bare in a password, the rest of the password would pass for the database's name.
+  // After an unescaped / ? or # in a password, the rest of it would be read as the database's name, and logged.
   if (/^[^/]*\/\/[^/?#]*[/?#].*@/s.test(url)) {
     throw new Error(
       "--db is not a valid postgres:// URL; percent-encode any / ? # or @ in its user, password or parameters",

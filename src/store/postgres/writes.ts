@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Batch, RowWrite } from "../driver.js";
-import type { Link } from "./link.js";
+import type { PooledConnection } from "./connection.js";
 
 /** One statement that does several writes, as common table expressions, in one round trip. */
 class Writes {
@@ -23,9 +23,9 @@ class Writes {
     for (const [, group] of [...groups].sort(([a], [b]) => (a < b ? -1 : 1))) this.#addGroup(group);
   }
 
-  async run(link: Link): Promise<void> {
+  async run(connection: PooledConnection): Promise<void> {
     const text = `WITH ${this.#steps.map((step, index) => `step${index} AS (${step})`).join(", ")} SELECT`;
-    await link.query(text, this.#values, createHash("sha256").update(text).digest("base64url"));
+    await connection.query(text, this.#values, createHash("sha256").update(text).digest("base64url"));
   }
 
   #addGroup(rows: readonly RowWrite[]): void {
@@ -60,14 +60,17 @@ class Writes {
   }
 }
 
-export async function writeRows(link: Link, rows: readonly RowWrite[]): Promise<void> {
+export async function writeRows(connection: PooledConnection, rows: readonly RowWrite[]): Promise<void> {
   if (rows.length === 0) return;
   const writes = new Writes();
   writes.addRows(rows);
-  await writes.run(link);
+  await writes.run(connection);
 }
 
-export async function writeBatch(link: Link, { rows, entry, head, trimThrough }: Batch): Promise<void> {
+export async function writeBatch(
+  connection: PooledConnection,
+  { rows, entry, head, trimThrough }: Batch,
+): Promise<void> {
   const writes = new Writes();
   writes.addRows(rows);
   if (entry)
@@ -81,5 +84,5 @@ export async function writeBatch(link: Link, { rows, entry, head, trimThrough }:
     (bind) =>
       `UPDATE berth_head SET store_id = ${bind(head.storeId, "text")}, revision = ${bind(head.revision, "bigint")}, clock = ${bind(head.clock, "bytea")}`,
   );
-  await writes.run(link);
+  await writes.run(connection);
 }

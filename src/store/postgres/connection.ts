@@ -2,10 +2,10 @@ import { Socket } from "node:net";
 import pg from "pg";
 import { messageOf } from "../../model/text.js";
 
-/** Timed here and not by the server, which a stalled link would keep from saying so. */
+/** Timed by the client, because the server's own timeout could not reach us over a stalled connection. */
 export const QUERY_MS_MAX = 5000;
 
-/** Told by the error's code, since a server that speaks another language translates its severity. */
+/** The SQLSTATEs that end a session. The severity FATAL says the same, but a server may translate that word. */
 const SESSION_ENDED = /^(08|57P|25P03)/;
 
 const SESSION_SETTINGS = [
@@ -21,7 +21,7 @@ const SESSION_SETTINGS = [
 ].join("; ");
 
 /** One connection, on loan from a pool. */
-export class Link {
+export class PooledConnection {
   /** Set by a failure after which nobody knows what state the connection is in. */
   #broken = false;
 
@@ -38,7 +38,7 @@ export class Link {
       return ([await this.client.query(query)].flat().at(-1)?.rows ?? []) as Row[];
     } catch (error) {
       this.#broken = !(error instanceof pg.DatabaseError) || SESSION_ENDED.test(sqlStateOf(error));
-      throw plain(error);
+      throw withoutSecrets(error);
     }
   }
 
@@ -50,11 +50,11 @@ export class Link {
 }
 
 /** A bounded set of connections for one purpose, which is also their name in `pg_stat_activity`. */
-export class Links {
+export class ConnectionPool {
   readonly #pool: pg.Pool;
   /** pg leaves a socket open when it gives up on logging in, and that holds one of the database's connections. */
   readonly #sockets = new Set<Socket>();
-  readonly #prepared = new WeakSet<pg.PoolClient>();
+  readonly #configured = new WeakSet<pg.PoolClient>();
 
   constructor(
     config: pg.ClientConfig,
@@ -74,26 +74,28 @@ export class Links {
       connectionTimeoutMillis: connectMs,
       idleTimeoutMillis: 60_000,
     });
-    // A connection that fails while nothing runs on it shows at the next query. These errors carry the password.
-    this.#pool.on("error", ignore);
-    this.#pool.on("connect", (client) => client.on("error", ignore));
+    // An idle connection's failure shows at its next query. Do not log these errors: they hold the password.
+    this.#pool.on("error", () => undefined);
+    this.#pool.on("connect", (client) => client.on("error", () => undefined));
   }
 
-  async borrow(timeoutMs = QUERY_MS_MAX): Promise<Link> {
-    const client = await this.#pool.connect().catch((error: unknown) => Promise.reject(plain(error)));
-    const link = new Link(client, timeoutMs);
-    if (this.#prepared.has(client)) return link;
+  async borrow(timeoutMs = QUERY_MS_MAX): Promise<PooledConnection> {
+    const client = await this.#pool
+      .connect()
+      .catch((error: unknown) => Promise.reject(withoutSecrets(error)));
+    const connection = new PooledConnection(client, timeoutMs);
+    if (this.#configured.has(client)) return connection;
     try {
-      await link.query(`SET application_name = '${this.purpose}'; ${SESSION_SETTINGS}`);
+      await connection.query(`SET application_name = '${this.purpose}'; ${SESSION_SETTINGS}`);
     } catch (error) {
       client.release(true);
       throw error;
     }
-    this.#prepared.add(client);
-    return link;
+    this.#configured.add(client);
+    return connection;
   }
 
-  /** Does not wait for goodbyes, which a stalled link would never carry. */
+  /** Destroys the sockets, because an orderly close would wait for ever on a stalled connection. */
   close(): void {
     void this.#pool.end();
     for (const socket of this.#sockets) socket.destroy();
@@ -105,10 +107,6 @@ export function sqlStateOf(error: unknown): string {
 }
 
 /** Keeps an error's message and code, and drops the rest, which can quote rows or hold the connection. */
-function plain(error: unknown): Error {
+function withoutSecrets(error: unknown): Error {
   return Object.assign(new Error(messageOf(error)), { code: sqlStateOf(error) });
-}
-
-function ignore(): void {
-  // See the callers.
 }
