@@ -11,7 +11,7 @@ export function parseServerAddresses(server: string | readonly string[]): string
   return [...new Set(addresses)];
 }
 
-/** Judged as a URL spells it, since that is what gets dialled. No name but `localhost` counts. */
+/** Checks the host as a URL normalizes it, since that is what gets dialled. The only name that counts is `localhost`. */
 export function isLoopbackAddress(address: string): boolean {
   return /^(?:localhost|\[::1\]|127(?:\.\d+){3})$/.test(new URL(`http://${address}`).hostname);
 }

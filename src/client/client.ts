@@ -39,7 +39,7 @@ export interface BerthClient {
   readonly logs: Client<typeof LogService>;
   readonly watch: Client<typeof WatchService>;
   readonly agent: Client<typeof AgentService>;
-  /** Aborted by the next `close`, so that what would reconnect knows not to. */
+  /** Aborted by the next `close`, which tells watches to stop reconnecting. */
   readonly closed: AbortSignal;
   /**
    * Drops the connections, and with them any call in flight. A later call starts at the next address.

@@ -4,19 +4,19 @@ import { Health, HealthCheckResponse_ServingStatus } from "../../gen/health/v1/h
 import type { Credentials } from "./credentials.js";
 import { SessionManager } from "./sessions.js";
 
-/** A quiet watch looks just like a frozen server. After this long a ping asks, and after as long again the calls fail. */
+/** A quiet watch looks like a frozen server. After this long a ping is sent, and if that takes as long, the calls fail. */
 const SILENCE_MS_MAX = 20_000;
-/** The same where there is another replica to turn to, so that giving up is cheap. */
+/** The same limit for a client with several replicas. It is shorter, because giving up on one costs little. */
 const REPLICA_SILENCE_MS_MAX = 5000;
 /** For connecting and one health check: room for a lost SYN, and for a replica that is merely busy. */
 const PROBE_TIMEOUT_MS = 3000;
 
-/** The way to one address. Every connection of a client is made here. */
+/** The connection to one address, and whether the server there is answering. */
 export class Connection {
   readonly transport: Transport;
   readonly #address: string;
   readonly #sessions: SessionManager;
-  #trustedUntilMs = 0;
+  #probeDueMs = 0;
   #probe: Promise<boolean> | undefined;
 
   constructor(address: string, credentials: Credentials, { alone }: { readonly alone: boolean }) {
@@ -28,34 +28,34 @@ export class Connection {
   }
 
   /** Whether it is open, and the server has answered on it lately. */
-  get trusted(): boolean {
+  get answeredLately(): boolean {
     const state = this.#sessions.state();
-    return (state === "open" || state === "idle") && performance.now() < this.#trustedUntilMs;
+    return (state === "open" || state === "idle") && performance.now() < this.#probeDueMs;
   }
 
-  trust(): void {
-    this.#trustedUntilMs = performance.now() + REPLICA_SILENCE_MS_MAX;
+  markAnswered(): void {
+    this.#probeDueMs = performance.now() + REPLICA_SILENCE_MS_MAX;
   }
 
-  distrust(): void {
-    this.#trustedUntilMs = 0;
+  markFailed(): void {
+    this.#probeDueMs = 0;
   }
 
   /**
-   * Whether the server is ready. Rejects if it does not answer. Connecting alone would prove nothing, since
-   * the kernel accepts for a frozen process, and a write that was sent there could not be sent elsewhere.
+   * Whether the server is ready. Rejects if it does not answer. Connecting would not be enough, because the
+   * kernel accepts connections for a frozen process. A write sent there could not safely be sent elsewhere.
    */
   probe(): Promise<boolean> {
     return (this.#probe ??= this.#checkHealth().finally(() => (this.#probe = undefined)));
   }
 
-  /** A server judges a certificate once for each connection, so only a new one can get another verdict. */
+  /** Makes later calls connect again, since a server checks a certificate only once for each connection. */
   renew(): void {
     this.#sessions.renew();
   }
 
   close(): void {
-    this.distrust();
+    this.markFailed();
     this.#probe = undefined;
     this.#sessions.abort();
   }

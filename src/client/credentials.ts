@@ -6,7 +6,7 @@ import { decodeText } from "../model/text.js";
 
 /** Polled, since a watch misses the swap of links by which Kubernetes updates a mounted Secret. */
 const POLL_INTERVAL_MS = 250;
-/** What a header can carry as one word. */
+/** Printable ASCII with no spaces, which is what an authorization header can carry. */
 const TOKEN = /^[!-~]+$/;
 
 export interface CredentialOptions {
@@ -39,7 +39,7 @@ export class Credentials {
   /** Throws, naming the file, if one is unreadable or holds something else. */
   constructor(options: CredentialOptions) {
     const { ca, cert, key, token, tokenFile, tls } = options;
-    // Most likely an unset variable, and not a wish to go without.
+    // An empty value is most likely an unset variable, so it must not be read as "no credential".
     if ([ca, cert, key, token, tokenFile].includes(""))
       throw new TypeError("ca, cert, key, token and tokenFile must not be empty");
     if (!cert !== !key) throw new TypeError("cert and key go together; give both");
@@ -98,7 +98,7 @@ export class Credentials {
   #contextOf({ ca, cert, key }: Contents): SecureContext | undefined {
     if (!this.secure) return undefined;
     const paths = this.#options;
-    // OpenSSL takes a file of anything for an empty list of authorities.
+    // OpenSSL would silently read a file that is not PEM as an empty list of authorities.
     if (ca !== undefined) parsed(paths.ca, "certificate", () => new X509Certificate(ca));
     if (cert !== undefined && key !== undefined) {
       const leaf = parsed(paths.cert, "certificate", () => new X509Certificate(cert));
@@ -118,7 +118,7 @@ function read({ ca, cert, key, tokenFile, token: given }: CredentialOptions): Co
 
 function textOf(path: string | undefined): string | undefined {
   if (path === undefined) return undefined;
-  // The error would print it, and it may be a key.
+  // PEM text given as a path may be a private key, which the error below would print.
   if (path.includes("-----BEGIN")) throw new TypeError("give the path of a PEM file, not its text");
   try {
     return decodeText(readFileSync(path));

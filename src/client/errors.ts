@@ -1,13 +1,8 @@
 import { ConnectError } from "@connectrpc/connect";
 import { BadRequestSchema, ErrorInfoSchema } from "../../gen/google/rpc/error_details_pb.js";
+import type { Violation } from "../model/refusal.js";
 
-/** One bad field of a request. */
-export interface Violation {
-  /** Its path, such as `worker.metadata.name`. */
-  readonly field: string;
-  /** The rule that it breaks. */
-  readonly description: string;
-}
+export type { Violation };
 
 /** The stable reason of a refusal, such as `FLEET_FULL`. Undefined for any other error. */
 export function reasonOf(error: unknown): string | undefined {

@@ -10,13 +10,13 @@ export interface Call<Result> {
   readonly signal: AbortSignal | undefined;
   /** For all the addresses together. Zero is no limit. */
   readonly timeoutMs: number;
-  /** Gets what is left of the timeout, and a function to tell of a failure that comes after it has resolved. */
-  readonly send: (transport: Transport, timeoutMs: number, failed: Failed) => Promise<Result>;
+  /** Sends the call with what is left of the timeout. A stream that breaks later reports that through `failed`. */
+  readonly send: (transport: Transport, timeoutMs: number, failed: ReportFailure) => Promise<Result>;
   /** The error to throw if this address was the last to be sent the call. */
   readonly report: (error: ConnectError) => ConnectError;
 }
 
-export type Failed = (error: unknown) => void;
+export type ReportFailure = (error: unknown) => void;
 
 /** Chooses the address for each call: the same one for as long as it works. */
 export class Replicas {
@@ -34,7 +34,7 @@ export class Replicas {
     return this.#closing.signal;
   }
 
-  /** Also moves on, since a caller that closes and then calls again has given up on the server. */
+  /** Also moves to the next address, since a caller that closes and then calls again has given up on this one. */
   close(): void {
     this.#closing.abort();
     this.#closing = new AbortController();
@@ -53,22 +53,22 @@ export class Replicas {
     const errors: ConnectError[] = [];
 
     for (const connection of order) {
-      const failed: Failed = (error) => {
+      const failed: ReportFailure = (error) => {
         if (!abandoned() && blamesReplica(ConnectError.from(error))) this.#leave(connection);
         if (reasonOf(error) === "UNAUTHENTICATED") connection.renew();
       };
       let sent = false;
       try {
-        if (order.length > 1 && !connection.trusted) {
-          const ready = await within(connection.probe(), leftMs(), signal);
-          // The last is asked even so: it may still read, and its refusal will say what is wrong.
+        if (order.length > 1 && !connection.answeredLately) {
+          const ready = await awaitProbe(connection.probe(), leftMs(), signal);
+          // The last replica gets the call even if it is not ready: it may serve a read, or else say what is wrong.
           if (!ready && connection !== order.at(-1))
             throw new ConnectError("a replica is not ready", Code.Unavailable);
           if (closed.aborted) throw new ConnectError("the client was closed", Code.Canceled);
         }
         sent = true;
         const result = await send(connection.transport, leftMs(), failed);
-        connection.trust();
+        connection.markAnswered();
         return result;
       } catch (thrown) {
         const error = ConnectError.from(thrown);
@@ -81,20 +81,24 @@ export class Replicas {
         errors.push(error);
       }
     }
-    // What a server said tells more than that another could not be reached.
+    // Prefer a server's own answer to a failure to connect, since it says more.
     throw errors.findLast(isFromBerth) ?? errors.reduce((_, last) => last);
   }
 
   #leave(connection: Connection): void {
-    connection.distrust();
-    // Of many calls that fail together only the first moves on, or they would skip the replicas that work.
+    connection.markFailed();
+    // When many calls fail together, only the first changes the address. Otherwise they would skip good replicas.
     if (this.#connections[this.#current] === connection)
       this.#current = (this.#current + 1) % this.#connections.length;
   }
 }
 
 /** Calls share a probe, but each waits for it only as long as it may. */
-async function within<T>(shared: Promise<T>, timeoutMs: number, signal: AbortSignal | undefined): Promise<T> {
+async function awaitProbe<T>(
+  shared: Promise<T>,
+  timeoutMs: number,
+  signal: AbortSignal | undefined,
+): Promise<T> {
   let timer: NodeJS.Timeout | undefined;
   let cancel = (): void => undefined;
   const limit = new Promise<never>((_, reject) => {

@@ -48,7 +48,7 @@ export class SessionManager {
     for (const manager of this.#calls.keys()) manager.notifyResponseByteRead(stream);
   }
 
-  /** Has later calls shake hands afresh, and leaves those in flight alone. */
+  /** Makes later calls use a new connection. Calls in flight finish on the old one. */
   renew(): void {
     const retired = this.#current;
     this.#current = this.#open();
@@ -73,7 +73,7 @@ export class SessionManager {
     this.#calls.set(manager, calls);
     if (calls > 0 || manager === this.#current) return;
     this.#calls.delete(manager);
-    // Not from within the stream's own closing, which Connect has yet to finish.
+    // Deferred, because this runs in a stream's close event, which Connect has yet to handle.
     setImmediate(() => manager.abort());
   }
 }

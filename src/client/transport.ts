@@ -1,11 +1,10 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
-import { createAsyncIterable } from "@connectrpc/connect/protocol";
 import { Control } from "../../gen/ateapi/service_pb.js";
 import { QUEUE_SECONDS_MAX } from "../model/duration.js";
 import type { Credentials } from "./credentials.js";
 import { withOutcome } from "./outcome.js";
-import type { Failed, Replicas } from "./replicas.js";
+import type { ReportFailure, Replicas } from "./replicas.js";
 
 /** A transport over all the replicas. The default timeout is for unary calls: it would cut streams short. */
 export function createReplicaTransport(
@@ -26,33 +25,34 @@ export function createReplicaTransport(
     },
 
     async stream(method, cancelled, timeoutMs, header, input, contextValues) {
-      const requests = method.methodKind === "server_streaming" ? await collect(input) : undefined;
+      const replay = method.methodKind === "server_streaming" ? replayable(input) : undefined;
       credentials.refresh();
-      const { signal, release, explain } = untilRotation(credentials, cancelled);
+      const lifetime = untilRotation(credentials, cancelled);
+      const { signal } = lifetime;
       try {
         return await replicas.call({
           method,
           signal,
           timeoutMs: timeoutMs ?? 0,
           async send(transport, leftMs, failed) {
-            const body = requests ? createAsyncIterable(requests) : input;
+            const body = replay?.() ?? input;
             const response = await transport.stream(method, signal, leftMs, header, body, contextValues);
             const messages = response.message[Symbol.asyncIterator]();
             // Until its first message, a watch can still be opened elsewhere without the caller knowing.
-            const first = requests && (await messages.next());
-            return { ...response, message: reporting(messages, first, failed, { signal, release, explain }) };
+            const first = replay && (await messages.next());
+            return { ...response, message: reportingFailure(messages, first, failed, lifetime) };
           },
           report: (error) => error,
         });
       } catch (error) {
-        release();
-        throw explain(error);
+        lifetime.release();
+        throw lifetime.explain(error);
       }
     },
   };
 }
 
-/** How long a request asks to wait for room. That is no sign of a server that has stopped answering. */
+/** How long a request asks to wait for room. The default deadline is extended by that much. */
 function queueMsOf(method: DescMethod, input: object): number {
   const seconds =
     method === Control.method.resumeActor && "queueSeconds" in input ? Number(input.queueSeconds) : 0;
@@ -60,16 +60,16 @@ function queueMsOf(method: DescMethod, input: object): number {
   return seconds > 0 ? 1000 * Math.min(seconds, QUEUE_SECONDS_MAX) : 0;
 }
 
-interface Lease {
+interface StreamLifetime {
   readonly signal: AbortSignal;
   /** For when the stream is over. */
   readonly release: () => void;
-  /** Puts the rotation, if there was one, in place of the cancellation that it caused. */
+  /** If a rotation of the credentials cancelled the stream, gives an error that says so. Otherwise gives `error`. */
   readonly explain: (error: unknown) => unknown;
 }
 
-/** A server holds a stream to the credential that opened it, so a stream must not outlast a rotation. */
-function untilRotation(credentials: Credentials, cancelled: AbortSignal | undefined): Lease {
+/** Ends a stream when the credential files change, because the server goes on judging it by the old credential. */
+function untilRotation(credentials: Credentials, cancelled: AbortSignal | undefined): StreamLifetime {
   const end = new AbortController();
   let rotation: ConnectError | undefined;
   const stopListening = credentials.onChange(() => {
@@ -89,17 +89,20 @@ function untilRotation(credentials: Credentials, cancelled: AbortSignal | undefi
   return { signal: end.signal, release, explain: (error) => rotation ?? error };
 }
 
-async function collect<T>(items: AsyncIterable<T>): Promise<T[]> {
-  const all: T[] = [];
-  for await (const item of items) all.push(item);
-  return all;
+/** Reads the requests once, and gives them again for each replica that is tried. */
+function replayable<T>(requests: AsyncIterable<T>): () => AsyncIterable<T> {
+  const read: T[] = [];
+  return async function* () {
+    for await (const request of requests) read.push(request);
+    yield* read;
+  };
 }
 
-async function* reporting<T>(
+async function* reportingFailure<T>(
   messages: AsyncIterator<T>,
   first: IteratorResult<T> | undefined,
-  failed: Failed,
-  { release, explain }: Lease,
+  failed: ReportFailure,
+  { release, explain }: StreamLifetime,
 ): AsyncGenerator<T, void> {
   try {
     for (let next = first ?? (await messages.next()); !next.done; next = await messages.next())

@@ -86,7 +86,7 @@ async function* resuming<T>(
         if (signal.aborted) return;
         const error = ConnectError.from(thrown);
         const expired = reasonOf(error) === "BOOKMARK_EXPIRED";
-        if (!(expired || (answered && mayPass(error))) || ++failures > retriesMax) throw error;
+        if (!(expired || (answered && isTransient(error))) || ++failures > retriesMax) throw error;
         onRetry?.(error, failures);
         // An opening that was cut short has no bookmark to resume from either.
         if (expired || midOpening) {
@@ -101,6 +101,6 @@ async function* resuming<T>(
   }
 }
 
-function mayPass(error: ConnectError): boolean {
+function isTransient(error: ConnectError): boolean {
   return error.code === Code.Unavailable || !isFromBerth(error);
 }

@@ -1,9 +1,9 @@
 import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from "node:http";
 import { createServer as createSecureServer } from "node:https";
-import { codeToHttpStatus, codeToString } from "@connectrpc/connect/protocol-connect";
 import { statusOf } from "../../api/status.js";
 import { Refusal } from "../../model/refusal.js";
 import { isLoopback, listen, parseAddress } from "../../network/address.js";
+import { codeToHttpStatus, codeToString } from "./connect-codes.js";
 import { connectHandler, peerOf } from "./connect-handler.js";
 import type { Listener, Peer, PortOptions } from "./listener.js";
 import { secureServer } from "./tls.js";
