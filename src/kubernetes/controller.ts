@@ -12,11 +12,11 @@ import { BACKOFF_MS_MAX, PodQueue } from "./pod-queue.js";
 import { isOwn, nextStep, type PodRef, refOfPod, refOfWorker } from "./pod-rules.js";
 import { describePod, type SyncContext, syncPod } from "./sync-pod.js";
 
-/** A watch that dies without a word is noticed only when it should have ended, so each is kept short. */
+/** Watches are kept short, because a silently dropped one is noticed only when it should have ended. */
 const WATCH_SECONDS_MAX = 30;
 /** Keeps an API server that ends every watch at once from being asked in a tight loop. */
 const WATCH_INTERVAL_MS_MIN = 500;
-/** What a call is told when the other copy, or the worker's agent, got there first. */
+/** The refusals that mean that another controller, or the worker's agent, changed the worker first. */
 const LOST_RACES = new Set(["ALREADY_EXISTS", "NOT_FOUND", "STALE_VERSION", "WORKER_DRAINING"]);
 
 /** Keeps one worker for each worker pod. It remembers nothing that a restart could lose. */
@@ -35,7 +35,7 @@ export class PodController {
   /** Runs until the context's signal aborts, through any outage. */
   async run(): Promise<void> {
     const { pods, signal } = this.#context;
-    // Each call in flight listens.
+    // Every call in flight adds a listener to the signal, so Node's warning of a leak would be false.
     setMaxListeners(0, signal);
     for (let failures = 0; !signal.aborted;) {
       try {
@@ -89,7 +89,7 @@ export class PodController {
   #noteFailure(error: unknown): void {
     const { client, pods, log, signal } = this.#context;
     if (signal.aborted) return;
-    // Whatever silenced one connection has most likely silenced the idle ones too.
+    // If one connection has stopped answering, the idle ones have most likely stopped too.
     if (!(error instanceof ConnectError)) pods.dropConnections();
     else if (error.code === Code.DeadlineExceeded) client.close();
     const why = describeError(error);

@@ -11,7 +11,7 @@ import { POOL_LABEL, type PodRef } from "./pod-rules.js";
 const REQUEST_MS_MAX = 30_000;
 /** What kubectl asks for, which keeps an answer to a few megabytes. */
 const PAGE_PODS = 500;
-/** The API server ends each watch on time, so one that is this late has died without a word. */
+/** The API server ends each watch on time, so one that is this late has lost its connection. */
 const WATCH_LATE_MS_MAX = 5000;
 
 interface WatchEvent {
@@ -21,7 +21,7 @@ interface WatchEvent {
 
 /**
  * Reads pods. The library finds the cluster and the credentials, but the requests are made here: its own
- * have no deadline, and shake hands anew for each pod.
+ * have no deadline, and make a new TLS connection for each pod.
  */
 export class PodApi {
   readonly server: string;

@@ -3,13 +3,13 @@ import type { PodRef } from "./pod-rules.js";
 
 /** Enough to fill the server's batches, and few enough to be a small share of an API server. */
 const PODS_AT_ONCE_MAX = 16;
-/** How long a pod may still wait once an outage is over. */
+/** The longest pause between tries, and so the longest that a pod waits after an outage has ended. */
 export const BACKOFF_MS_MAX = 10_000;
 
 /** Resolves to false if the pod is to be tried again. It never rejects. */
 type Work = (pod: PodRef, failures: number) => Promise<boolean>;
 
-/** The pods that need a look. It holds each once, and never works on one twice at a time. */
+/** The pods that are to be synced. It holds each once, and never works on one twice at a time. */
 export class PodQueue {
   readonly #work: Work;
   readonly #waiting = new Map<string, PodRef>();

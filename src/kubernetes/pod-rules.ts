@@ -62,7 +62,7 @@ export function nextStep(pod: V1Pod | undefined, worker: Worker | undefined, sco
   const state = worker.status?.state;
   if (pod.metadata?.deletionTimestamp && state !== WorkerState.DRAINING) return { call: "drain", worker };
 
-  // Out of service first and into service last, so that nothing is placed on a worker that is out of date.
+  // Mark a worker unavailable before updating it, and available only after, so that no actor is placed by old labels.
   const serves = isReady(pod) && poolOf(pod) !== undefined;
   if (!serves && state === WorkerState.ACTIVE) return { call: "unavailable", worker };
   const epoch = wanted.epoch > worker.epoch ? wanted.epoch : worker.epoch;
@@ -84,7 +84,7 @@ function wantsWorker(pod: V1Pod): boolean {
   );
 }
 
-/** It states no class: only the worker's own agent may. */
+/** The worker has no class yet: only its own agent may report one. */
 function workerFor(pod: V1Pod, { cluster }: Scope): Worker {
   const { namespace, name, uid } = refOfPod(pod);
   return create(WorkerSchema, {

@@ -12,6 +12,7 @@ import type { Credentials } from "../client/credentials.js";
 import { isFromBerth, systemCodeOf } from "../client/errors.js";
 import { handshakeFault } from "../client/handshake.js";
 import { listPages } from "../client/pages.js";
+import { workerClass } from "../model/sandbox-class.js";
 
 const RETRY_INTERVAL_MS = 500;
 /** A Service with no endpoints may drop packets, and the kernel would wait on those for minutes. */
@@ -21,7 +22,7 @@ const ATTEMPT_MS_MIN = 2000;
 /** Berth's answer is a few hundred bytes. More is from something else. */
 const BODY_CHARACTERS_MAX = 16_384;
 const BODY_CHARACTERS_SHOWN = 300;
-/** What a name or a port says while a release is still starting. */
+/** The errors of a lookup or a connection while a Helm release is still starting. */
 const NOT_THERE_YET = /^(ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ECONNRESET|EHOSTUNREACH|ENETUNREACH|ETIMEDOUT)$/;
 
 export interface ProbeOptions {
@@ -57,9 +58,9 @@ export async function probe({
         report.passed(`${name}: ${await within(Math.min(ATTEMPT_MS_MAX, leftMs), check)}`);
         return true;
       } catch (error) {
-        const { why, passing } = judge(error as Error);
-        if (!passing || performance.now() >= deadlineMs) {
-          report.failed(`${name}: ${why}${passing ? `; gave up after ${timeoutMs / 1000}s` : ""}`);
+        const { why, transient } = diagnose(error as Error);
+        if (!transient || performance.now() >= deadlineMs) {
+          report.failed(`${name}: ${why}${transient ? `; gave up after ${timeoutMs / 1000}s` : ""}`);
           return false;
         }
         report.waiting(`${name}: ${why}; trying again`);
@@ -82,7 +83,7 @@ export async function probe({
 
   for (const pool of pools) {
     const members = workers.filter((worker) => `${worker.workerNamespace}/${worker.workerPool}` === pool);
-    const registered = members.filter(({ status }) => status?.defaultRuntime);
+    const registered = members.filter(workerClass);
     const active = registered.filter(({ status }) => status?.state === WorkerState.ACTIVE);
     const counts = `${members.length} created, ${registered.length} registered, ${active.length} of those ACTIVE`;
     if (active.length > 0) report.passed(`pool ${pool}: ${counts}`);
@@ -132,7 +133,7 @@ async function listWorkers({ control }: BerthClient, signal: AbortSignal): Promi
   return workers;
 }
 
-/** A race as well as a signal, since a lookup cannot be cancelled. */
+/** Limits the time of `work`. The signal alone would not do, since a DNS lookup cannot be cancelled. */
 async function within<T>(milliseconds: number, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const over = new AbortController();
   const late = sleep(milliseconds, undefined, { signal: over.signal }).then(() => {
@@ -141,11 +142,11 @@ async function within<T>(milliseconds: number, work: (signal: AbortSignal) => Pr
   return Promise.race([work(over.signal), late]).finally(() => over.abort());
 }
 
-/** What went wrong, and whether it may pass by itself. An answer never does. */
-function judge(error: Error): { why: string; passing: boolean } {
-  if (error instanceof ConnectError && isFromBerth(error)) return { why: error.message, passing: false };
+/** What went wrong, and whether to try again. Only a failure to connect is worth that, never a bad answer. */
+function diagnose(error: Error): { why: string; transient: boolean } {
+  if (error instanceof ConnectError && isFromBerth(error)) return { why: error.message, transient: false };
   const wrapped = new Error("", { cause: error });
   const code = systemCodeOf(wrapped) ?? "";
-  if (NOT_THERE_YET.test(code)) return { why: code, passing: true };
-  return { why: handshakeFault(wrapped) ?? messageOf(error), passing: false };
+  if (NOT_THERE_YET.test(code)) return { why: code, transient: true };
+  return { why: handshakeFault(wrapped) ?? messageOf(error), transient: false };
 }

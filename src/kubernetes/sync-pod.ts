@@ -6,7 +6,7 @@ import { reasonOf } from "../client/errors.js";
 import type { PodApi } from "./pod-api.js";
 import { isOwn, labelsLeftOut, nextStep, type PodRef, type Scope, type Step } from "./pod-rules.js";
 
-/** A pod that needs more is changing as fast as it is followed, and must let the others have a turn. */
+/** A pod that needs more calls than this keeps changing. It is tried again later, so that other pods get a turn. */
 const CALLS_PER_TURN_MAX = 8;
 
 export interface SyncContext {
@@ -44,7 +44,7 @@ export async function syncPod(ref: PodRef, context: SyncContext): Promise<void> 
     if (!step) return;
     for (; step; step = nextStep(pod, worker, scope)) {
       if (++calls > CALLS_PER_TURN_MAX) throw new Error("the pod keeps changing");
-      worker = await take(step, context);
+      worker = await applyStep(step, context);
       log.info(`${describePod(ref)}: ${describeStep(step, pod)}`);
     }
   }
@@ -55,7 +55,10 @@ export function describePod({ namespace, name, uid }: PodRef): string {
 }
 
 /** Gives the worker as the call left it. */
-async function take({ call, worker }: Step, { client, signal }: SyncContext): Promise<Worker | undefined> {
+async function applyStep(
+  { call, worker }: Step,
+  { client, signal }: SyncContext,
+): Promise<Worker | undefined> {
   const { control } = client;
   const named = { worker: { name: worker.metadata?.name } };
   switch (call) {

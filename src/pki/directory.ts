@@ -10,7 +10,7 @@ import { createFile, PUBLIC_MODE, readIfPresent, replaceFile, SECRET_MODE } from
 /** In every server's certificate, so that the default --server works on the server's own host. */
 const LOOPBACK_HOSTS = ["localhost", "127.0.0.1"];
 
-export interface Request {
+export interface CertificateRequest {
   readonly kind: "server" | "node" | "user";
   readonly name: string;
   /** A server's further names. With none, a renewal keeps those that it had. */
@@ -18,7 +18,7 @@ export interface Request {
   readonly notAfter: Date;
 }
 
-export interface Issued {
+export interface IssuedCertificate {
   readonly certPath: string;
   readonly keyPath: string;
   /** The URI, or a server's host names and addresses. */
@@ -47,8 +47,11 @@ export async function initDirectory(directory: string, domain: string, notAfter:
   return [certPath, keyPath, policyPath];
 }
 
-/** A renewal keeps the key. Two files cannot change in one step, and a reader must never find a pair that does not match. */
-export async function issueInDirectory(directory: string, request: Request): Promise<Issued> {
+/** A renewal keeps the key, because two files cannot be replaced at once and a reader must always find a matching pair. */
+export async function issueInDirectory(
+  directory: string,
+  request: CertificateRequest,
+): Promise<IssuedCertificate> {
   const { kind, name } = request;
   const { authority, domainUri, endMs } = await readAuthority(directory);
   const [certPath, keyPath] = pathsOf(directory, `${kind}-${name}`);

@@ -15,18 +15,18 @@ export async function readIfPresent(path: string): Promise<string | undefined> {
 
 /** Never replaces a file, and leaves none behind if it fails. */
 export function createFile(path: string, text: string, mode: number): Promise<void> {
-  return fill(path, mode, `${path} exists already, and is left as it is`, (file) => file.writeFile(text));
+  return writeNew(path, mode, `${path} exists already, and is left as it is`, (file) => file.writeFile(text));
 }
 
 /**
  * Replaces a file in one step, keeping its mode and owner, so that a reader sees the old text or the new.
- * The new text is made under a lock, so that of two commands at once neither loses the other's change.
+ * The new text is made under a lock, so that two commands that run at once cannot lose a change.
  */
 export async function replaceFile(link: string, make: () => Promise<string>): Promise<void> {
   const path = await realpath(link);
   const { mode, uid, gid } = await stat(path);
   const lock = `${path}.lock`;
-  await fill(
+  await writeNew(
     lock,
     SECRET_MODE,
     `${lock} exists; if no other berth command is running, remove it`,
@@ -39,7 +39,7 @@ export async function replaceFile(link: string, make: () => Promise<string>): Pr
   await rename(lock, path);
 }
 
-async function fill(
+async function writeNew(
   path: string,
   mode: number,
   ifTaken: string,

@@ -6,7 +6,7 @@ import { decodeText } from "../model/text.js";
 import { bindingsOf, parsePolicy } from "../server/auth/policy.js";
 import { replaceFile } from "./files.js";
 
-/** Far too many to guess, so a fast hash is enough to store. */
+/** A token of this length cannot be guessed, so the policy can store a fast hash of it. */
 const TOKEN_BYTES = 32;
 
 export interface Grant {
@@ -16,7 +16,7 @@ export interface Grant {
   readonly atespaces?: readonly string[];
 }
 
-/** The prefix lets a scanner for leaked secrets know one. */
+/** The prefix lets secret scanners recognize a leaked token. */
 export function newToken(): string {
   return `berth_${randomBytes(TOKEN_BYTES).toString("base64url")}`;
 }
@@ -28,8 +28,8 @@ export function policyLines(token: string, grant: Grant): string[] {
 }
 
 /**
- * Keeps the file's comments. Returns whether a token of that name was there, and every role that the new one has.
- * Roles go with a name, so a grant is refused for a name that has others: the token would get more than was asked.
+ * Adds a token to a policy file, keeping its comments. Returns whether the name was in use, and the token's roles.
+ * Roles are bound to names. So this refuses a name that has other roles, which the new token would get too.
  */
 export async function addToPolicy(
   path: string,

@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import { Argument, type Command, InvalidArgumentError, Option } from "commander";
 import { isDnsSubdomain } from "../../model/names.js";
-import type { Request } from "../../pki/directory.js";
+import type { CertificateRequest } from "../../pki/directory.js";
 import { directoryPath } from "../flags.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
@@ -54,7 +54,7 @@ export function addPkiCommand(program: Command, terminal: Terminal): void {
         "berth pki issue user admin --days 30 --dir pki",
       ),
     )
-    .action(async (kind: Request["kind"], name: string, flags: Flags & { host?: string[] }) => {
+    .action(async (kind: CertificateRequest["kind"], name: string, flags: Flags & { host?: string[] }) => {
       const { dir, days, host: hosts = [] } = flags;
       if (!isDnsSubdomain(name) && !(kind === "server" && isAddress(name)))
         throw new UsageError(`'${name}' cannot name a ${kind}; use ${NAME_RULE}`);

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import type { Socket } from "node:net";
 import { dirname, resolve } from "node:path";
 import { TLSSocket } from "node:tls";
+import { LRUCache } from "lru-cache";
 import type { Caller } from "../../api/caller.js";
 import type { Peer } from "../listeners/listener.js";
 import type { ReadFile } from "../reloading.js";
@@ -9,21 +10,21 @@ import { certificateIdentity } from "./certificate.js";
 import { type Identity, unauthenticated } from "./identity.js";
 import { jwtIdentity, type TrustedIssuer } from "./jwt.js";
 import { keysOf } from "./key-source.js";
-import { bindingsOf, parsePolicy, type Policy } from "./policy.js";
+import { bindingsOf, parsePolicy, type AccessPolicy } from "./policy.js";
 
-/** Checking a signature costs as much as a whole call, so tokens that passed are remembered, within bounds. */
-const TOKENS_REMEMBERED_MAX = 20_000;
-/** So that a token stops working some minutes after its issuer withdraws the key. */
-const TOKEN_REMEMBERED_MS = 5 * 60_000;
+/** Checking a signature costs as much as a whole call, so valid tokens are cached. */
+const TOKENS_CACHED_MAX = 20_000;
+/** A cached token is checked again after this long, in case its issuer has withdrawn the key. */
+const TOKEN_CACHED_MS = 5 * 60_000;
 
 export type KnownCaller = Caller & Identity;
 
 /** Turns credentials into callers, under one version of the policy. A reload makes a new one. */
 export class Authenticator {
-  readonly policy: Policy;
-  /** `origin` is all that the keys depend on. */
+  readonly policy: AccessPolicy;
+  /** `origin` holds the settings and files that an issuer's keys depend on. While it is the same, a reload keeps them. */
   readonly #issuers: (TrustedIssuer & { origin: string })[];
-  readonly #byToken = new Map<string, { caller: KnownCaller; untilMs: number }>();
+  readonly #byToken = new LRUCache<string, KnownCaller>({ max: TOKENS_CACHED_MAX, ttl: TOKEN_CACHED_MS });
   readonly #bySocket = new WeakMap<Socket, KnownCaller>();
 
   /** Keys are taken over from `previous`, so that a reload does not depend on an issuer being up. */
@@ -78,15 +79,14 @@ export class Authenticator {
     // Only hashes are compared, so the time that a comparison takes says nothing about a token.
     const hash = createHash("sha256").update(token).digest("hex");
     const known = this.#byToken.get(hash);
-    if (known && performance.now() < known.untilMs) return known.caller;
+    if (known) return known;
 
     const listed = this.policy.tokens.find(({ sha256 }) => sha256 === hash);
     const expiresAtMs = listed?.expires ? Date.parse(listed.expires) : Infinity;
     const caller = this.#withRoles(
       listed ? { subject: `token:${listed.name}`, expiresAtMs } : await jwtIdentity(token, this.#issuers),
     );
-    if (this.#byToken.size >= TOKENS_REMEMBERED_MAX) this.#byToken.clear();
-    this.#byToken.set(hash, { caller, untilMs: performance.now() + TOKEN_REMEMBERED_MS });
+    this.#byToken.set(hash, caller);
     return caller;
   }
 

@@ -17,7 +17,7 @@ export async function certificateIdentity(certificate: X509Certificate): Promise
     .split(", ")
     .filter((name) => name.startsWith("URI:"));
   const subject = uri?.slice("URI:".length) ?? "";
-  // With `://` required, no certificate can take the name of a token.
+  // A URI must not begin as a token's subject does, or a certificate could get that token's roles.
   if (others.length > 0 || !/^(?!token:|jwt:)[a-z][a-z0-9+.-]*:\/\//.test(subject)) {
     throw unauthenticated(
       "the client certificate must have exactly one URI name, such as spiffe://berth/user/NAME",

@@ -5,7 +5,7 @@ import { Refusal } from "../../model/refusal.js";
 export interface Identity {
   readonly subject: string;
   readonly node?: NodeIdentity;
-  /** Infinity if it never does. */
+  /** Infinity if the credential never expires. */
   readonly expiresAtMs: number;
 }
 

@@ -16,7 +16,7 @@ import { isSafeUrl, type Issuer } from "./policy.js";
 
 const FETCH_MS_MAX = 5000;
 const DOCUMENT_BYTES_MAX = 1024 * 1024;
-/** The least time between fetches that callers can cause, by a token of an unknown key or while the issuer is down. */
+/** The least time between fetches. Without it, each token with an unknown key would cause a request to the issuer. */
 const COOLDOWN_MS = 2000;
 
 const keySet = z.object({ keys: z.array(z.looseObject({})) });

@@ -30,7 +30,7 @@ const ALGORITHMS = [
   "EdDSA",
 ] as const;
 
-/** For those that the parser words for programmers. */
+/** Plainer messages for some of the YAML parser's errors. */
 const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
   MULTIPLE_DOCS: "a policy is one YAML document",
   NON_STRING_KEY: "a key must be plain text",
@@ -46,7 +46,7 @@ const count = (fallback: number): z.ZodDefault<z.ZodType<number>> =>
     .default(fallback);
 
 /** One item may be written without its brackets. */
-function some<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
+function nonEmptyList<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
   return z.preprocess(
     (value) => (typeof value === "string" ? [value] : value),
     z.array(item).min(1, "must not be empty"),
@@ -74,7 +74,7 @@ const issuer = z
     name: dnsLabel,
     issuer: text,
     audience: text,
-    algorithms: some(z.enum(ALGORITHMS)).default([...ALGORITHMS]),
+    algorithms: nonEmptyList(z.enum(ALGORITHMS)).default([...ALGORITHMS]),
     jwks_uri: text.refine(isSafeUrl, "must be an https:// URL").optional(),
     jwks_file: text.optional(),
     ca_file: text.optional(),
@@ -90,14 +90,19 @@ const issuer = z
   });
 
 const createGrant = z.strictObject({
-  classes: some(sandboxClass([])),
-  pools: some(z.string().refine(isDnsSubdomain, "must be a pool's name")),
-  namespaces: some(dnsLabel).default(["default"]),
-  labels: z.record(z.string().refine(isLabelKey, "must be a label's key"), some(z.string())).default({}),
+  classes: nonEmptyList(sandboxClass([])),
+  pools: nonEmptyList(z.string().refine(isDnsSubdomain, "must be a pool's name")),
+  namespaces: nonEmptyList(dnsLabel).default(["default"]),
+  labels: z
+    .record(z.string().refine(isLabelKey, "must be a label's key"), nonEmptyList(z.string()))
+    .default({}),
 });
 
-/** Revoking the last entry of a list leaves a bare key, and refusing that would keep the entry in force. */
-function maybeNone<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
+/**
+ * A key with no value is an empty list. Removing a list's last entry leaves one, and if that were an error,
+ * the old policy would stay in force with the revoked entry in it.
+ */
+function possiblyEmptyList<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
   const asList = (value: unknown): unknown => (typeof value === "string" ? [value].filter(Boolean) : value);
   return z.preprocess(asList, z.array(item));
 }
@@ -112,8 +117,8 @@ const subject = z
 const binding = z
   .strictObject({
     role: z.enum(ROLES),
-    subjects: maybeNone(subject),
-    atespaces: maybeNone(
+    subjects: possiblyEmptyList(subject),
+    atespaces: possiblyEmptyList(
       z
         .string()
         .refine((name) => name === ANY || DNS_LABEL.test(name), `must be an atespace's name or "${ANY}"`),
@@ -137,8 +142,8 @@ const limits = z.strictObject({
 
 const policy = z
   .strictObject({
-    tokens: maybeNone(token).default([]),
-    issuers: maybeNone(issuer).default([]),
+    tokens: possiblyEmptyList(token).default([]),
+    issuers: possiblyEmptyList(issuer).default([]),
     bindings: z.array(binding).min(1, "must not be empty"),
     limits: z.preprocess((value) => (value === "" ? {} : value), limits).prefault({}),
   })
@@ -165,11 +170,11 @@ const policy = z
     );
   });
 
-export type Policy = z.output<typeof policy>;
+export type AccessPolicy = z.output<typeof policy>;
 export type Issuer = z.output<typeof issuer>;
 
 /** Throws the first fault, as `file:line: what`. */
-export function parsePolicy(path: string, source: string): Policy {
+export function parsePolicy(path: string, source: string): AccessPolicy {
   const lineCounter = new LineCounter();
   // Every value is read as text, so that a label such as 1.10 or a name such as 007 stays as written.
   const document = parseDocument(source, {
@@ -212,7 +217,7 @@ export function parsePolicy(path: string, source: string): Policy {
   );
 }
 
-/** Where the deepest of these steps that the file has is written: a key, or an item of a list. */
+/** Where a path is written in the file or, if its end is missing, the deepest part of it that is there. */
 function offsetOf(document: Document, steps: PropertyKey[]): number {
   const nodes = steps.map((step, depth) => {
     const parent: unknown = document.getIn(steps.slice(0, depth), true);
@@ -223,7 +228,7 @@ function offsetOf(document: Document, steps: PropertyKey[]): number {
   return nodes.findLast(isNode)?.range?.[0] ?? 0;
 }
 
-export function bindingsOf({ bindings }: Policy, subject: string): Policy["bindings"] {
+export function bindingsOf({ bindings }: AccessPolicy, subject: string): AccessPolicy["bindings"] {
   const matches = (pattern: string): boolean =>
     pattern.endsWith("*") ? subject.startsWith(pattern.slice(0, -1)) : subject === pattern;
   return bindings.filter(({ subjects }) => subjects.some(matches));

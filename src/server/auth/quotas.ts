@@ -1,9 +1,9 @@
 import type { Socket } from "node:net";
 import type { Caller } from "../../api/caller.js";
 import { Refusal } from "../../model/refusal.js";
-import type { Policy } from "./policy.js";
+import type { AccessPolicy } from "./policy.js";
 
-type Limits = Policy["limits"];
+type Limits = AccessPolicy["limits"];
 
 /** Counts what each caller and each connection is using on this server. */
 export class Quotas {
@@ -21,7 +21,7 @@ export class Quotas {
     this.#calls.set(key, calls);
   }
 
-  /** Returns the function that gives the stream's place back. */
+  /** Counts an open stream, and returns the function to call when it ends. */
   countStream(caller: Caller, socket: Socket | undefined, limits: Limits): () => void {
     const keys = [keyOf(caller), socket];
     const [ofCaller = 0, ofConnection = 0] = keys.map((key) => this.#streams.get(key));
