@@ -81,23 +81,29 @@ describe("with a short grace period", () => {
     });
     await expect.poll(async () => conditionsOf(await berth.getWorker("w1"))).not.toEqual(CONNECTED);
   });
+});
 
-  test("a lasting difference from the ledger is a condition and a discrepancy, until it ends", async ({
-    berth,
-  }) => {
-    const agent = await arrange(berth);
-    const sandbox = await agent.sandboxOf("a1");
+test("a lasting difference from the ledger is a condition and a discrepancy, until it ends", async ({
+  berth,
+}) => {
+  const agent = await arrange(berth);
+  const sandbox = await agent.sandboxOf("a1");
+  await agent.caughtUp();
+  /** Any heartbeat that the agent's own timer adds says the same. */
+  async function report(id: string, heartbeats: number) {
     agent.sandboxes.clear();
-    agent.sandboxes.set("stray", sandbox);
-    await berth.workerWith("w1", { ...CONNECTED, Drifted: "TRUE SandboxesDiffer" });
-    const { discrepancies } = await berth.fleet.checkLedger({});
-    expect(discrepancies).toMatchObject([{ subject: "worker w1" }]);
-    expect(discrepancies[0].message).toMatch(new RegExp(`lacks .*${sandbox.id}.* not booked.*stray`));
+    agent.sandboxes.set(id, sandbox);
+    for (let sent = 0; sent < heartbeats; sent++)
+      agent.send({ case: "heartbeat", value: { sandboxIds: [id] } });
+    await agent.caughtUp();
+    return conditionsOf(await berth.getWorker("w1"));
+  }
 
-    agent.sandboxes.clear();
-    agent.sandboxes.set(sandbox.id, sandbox);
-    await berth.workerWith("w1", CONNECTED);
-  });
+  expect(await report("stray", 3)).toEqual({ ...CONNECTED, Drifted: "TRUE SandboxesDiffer" });
+  const { discrepancies } = await berth.fleet.checkLedger({});
+  expect(discrepancies).toMatchObject([{ subject: "worker w1" }]);
+  expect(discrepancies[0].message).toMatch(new RegExp(`lacks .*${sandbox.id}.* not booked.*stray`));
+  expect(await report(sandbox.id, 1)).toEqual(CONNECTED);
 });
 
 test("a difference that passes within three heartbeats is no drift", async ({ berth }) => {

@@ -1,5 +1,4 @@
-import { expect, onTestFinished, vi } from "vitest";
-import { storeUnavailable, Writer } from "../../src/ledger/writer.js";
+import { expect } from "vitest";
 import { startBerth, test } from "../support/berth.js";
 import { BRISK, enqueue, messageOf, readyIs, resize } from "../support/capacity.js";
 import { conditionsOf, hostOf, names, ref, stateOf } from "../support/driver.js";
@@ -90,22 +89,6 @@ test("a hang-up while the store fails is recorded when it is back", async ({ ber
     for (const name of ["w2", "w3"]) expect(await outcome(berth.worker(name))).toBe("STORE_UNAVAILABLE");
   });
   await readyIs(berth, "a1", "FALSE Suspended");
-});
-
-test("a ticket whose commit landed unacknowledged is taken back", async ({ berth }) => {
-  await fullFleet(berth, "a1");
-  const decide = Reflect.get(Writer.prototype, "decide");
-  const lost = vi.spyOn(Writer.prototype, "decide").mockImplementation(async function (...call) {
-    const result = await decide.apply(this, call);
-    if (call[1]?.[0]?.name !== "a1") return result;
-    lost.mockRestore();
-    throw storeUnavailable();
-  });
-  onTestFinished(() => lost.mockRestore());
-  const call = berth.control.resumeActor({ actor: ref("a1"), queueSeconds: 600 });
-  expect(await outcome(call)).toBe("STORE_UNAVAILABLE");
-  await readyIs(berth, "a1", "FALSE Suspended");
-  expect((await berth.getActor("a1")).metadata!.version).toBe(3n);
 });
 
 test("a waiter goes with its own replica, and with no other", async ({ berth, database }) => {

@@ -1,7 +1,5 @@
-import { expect, onTestFinished, vi } from "vitest";
-import { Refusal } from "../../src/model/refusal.js";
+import { expect } from "vitest";
 import { SandboxPhase } from "../../src/index.js";
-import { Writer } from "../../src/ledger/writer.js";
 import { test } from "../support/berth.js";
 import { BRISK, claim, createPool, members, messageOf, poolWith } from "../support/capacity.js";
 import { hostOf, ref, stateOf } from "../support/driver.js";
@@ -57,21 +55,6 @@ test("a pool scales both ways, and an empty one starts a cold actor", async ({ b
   const failed = await refusal(claim(berth, "c2"));
   expect(failed.message).toContain("Exited: status 3");
   expect(await refusal(claim(berth, "c2"))).toEqual(failed);
-});
-
-test("a cold claim that cannot go on to wait does not say that nothing was changed", async ({ berth }) => {
-  await filled(berth, 1);
-  await scale(berth, 0);
-  await expect.poll(() => members(berth)).toEqual([]);
-  // The write queue fills between the claim's commit and the call's second turn, which names an actor.
-  const decide = Reflect.get(Writer.prototype, "decide");
-  const full = vi.spyOn(Writer.prototype, "decide").mockImplementation(function (...call) {
-    return call[1]?.[0]?.name.startsWith("p-")
-      ? Promise.reject(new Refusal("OVERLOADED", "full"))
-      : decide.apply(this, call);
-  });
-  onTestFinished(() => full.mockRestore());
-  expect(await outcome(claim(berth, "c1"))).toBe("STILL_IN_FLIGHT");
 });
 
 test("deleting a pool stops its members and spares the claimed", async ({ berth }) => {

@@ -1,10 +1,8 @@
-import { afterEach, expect, vi } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 import { Rush } from "../../src/control/agents/reconnect-storm.js";
-import { test } from "../support/berth.js";
-import { names } from "../support/driver.js";
+import { startBerth, test } from "../support/berth.js";
+import { conditionsOf, names } from "../support/driver.js";
 import { ScriptedAgent } from "../support/scripted-agent.js";
-
-afterEach(() => vi.restoreAllMocks());
 
 test("a rush takes many different agents, and then waits a while for stragglers", () => {
   const rush = new Rush();
@@ -18,25 +16,33 @@ test("a rush takes many different agents, and then waits a while for stragglers"
   expect(ticks).toEqual([...Array(4 + 10).fill(true), false, false]);
 });
 
-test("only an agent that was attached before comes back", async ({ berth }) => {
-  const cameBack = vi.spyOn(Rush.prototype, "cameBack");
-  const agent = await berth.agent("w1");
-  expect(cameBack).not.toHaveBeenCalled();
-  await berth.disconnect(agent);
-  await agent.attach();
-  expect(cameBack.mock.calls).toEqual([["w1"]]);
-});
+const TICK_MS = 1000;
+const GRACE_TICKS = 10;
 
-test("during a rush an absent worker is lost only after six grace periods", async ({ berth }) => {
-  const workerGraceMs = 600;
-  vi.spyOn(Rush.prototype, "tick").mockReturnValue(true);
-  await berth.restart({ workerGraceMs });
-  const start = performance.now();
-  await berth.worker("w1");
-  const agent = new ScriptedAgent(berth.grpcAddress, "w1");
-  await agent.attach();
-  agent.drop();
-  await berth.workerWith("w1", { Connected: "FALSE Lost" });
-  // A slow machine only makes it later.
-  expect(performance.now() - start).toBeGreaterThan(5 * workerGraceMs);
+test.for([
+  ["agents that come back put off a worker's loss for five more grace periods", true, 6 * GRACE_TICKS],
+  ["agents that attach for the first time do not put it off", false, GRACE_TICKS],
+] as const)("%s", async ([, returning, ticksExpected], { database }) => {
+  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval", "performance"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const berth = await startBerth({ db: database.location, workerGraceMs: GRACE_TICKS * TICK_MS });
+  const crowd = names("crowd", 50).map((name) => new ScriptedAgent(berth.grpcAddress, name));
+  await Promise.all(crowd.map(({ worker }) => berth.worker(worker)));
+  const visit = () => Promise.all(crowd.map((agent) => agent.attach().then(() => agent.drop())));
+  if (returning) await visit();
+  (await berth.agent("w1")).drop();
+  const connected = async () => conditionsOf(await berth.getWorker("w1")).Connected;
+  // A poll would move the fake clock.
+  while ((await connected()) === "TRUE Attached");
+
+  let ticks = 0;
+  while ((await connected()) !== "FALSE Lost" && ticks < 8 * GRACE_TICKS) {
+    if (ticks % GRACE_TICKS === 0 && (returning || ticks === 0)) await visit();
+    vi.advanceTimersByTime(TICK_MS);
+    ticks++;
+    // A tick makes two commits, one after the other, and each of these writes waits behind one of them.
+    for (const step of ["renewal", "work"]) await berth.worker(`${step}-${ticks}`);
+  }
+  // The first tick only starts the stored clock.
+  expect(ticks).toBe(ticksExpected + 1);
 });

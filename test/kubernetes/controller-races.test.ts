@@ -24,10 +24,11 @@ async function followedPod(berth: Berth, { name: namespace }: Namespace, uid: st
       { client: berth.client, pods, scope: { cluster: "default" }, log, signal },
     );
   await sync();
+  const get = api.get.bind(api);
   /** Runs `action` between the next read of the pod and whatever is done about it. */
   const afterNextRead = (action: () => Promise<unknown>) =>
     vi.spyOn(api, "get").mockImplementationOnce(async (ref) => {
-      const pod = await PodApi.prototype.get.call(api, ref, signal);
+      const pod = await get(ref, signal);
       await action();
       return pod;
     });

@@ -26,7 +26,7 @@ export class Proxy {
   readonly #sockets = new Set<Socket>();
   /** While stalled, what each link is to do once it is not. */
   #held: (() => void)[] | undefined;
-  #trap: { text: string; fault: Fault; sprung: () => void } | undefined;
+  #trap: { texts: string[]; fault: Fault; sprung: () => void } | undefined;
 
   constructor(targetPort: number) {
     this.#targetPort = targetPort;
@@ -66,9 +66,10 @@ export class Proxy {
   /**
    * The next time that a client sends `text`, such as `COMMIT`, forwards it and then cuts that link or stalls
    * them all, so that the server acts and the client never hears. Resolves then. It cannot see through TLS.
+   * Given several texts, it waits for each in turn and acts on the last.
    */
-  after(text: string, fault: Fault): Promise<void> {
-    return new Promise((sprung) => (this.#trap = { text, fault, sprung }));
+  after(text: string | readonly string[], fault: Fault): Promise<void> {
+    return new Promise((sprung) => (this.#trap = { texts: [text].flat(), fault, sprung }));
   }
 
   /** Forgets an `after` that has not happened. Its promise never resolves. */
@@ -110,8 +111,10 @@ export class Proxy {
   }
 
   #spring(client: Socket, sent: Buffer): void {
-    if (!this.#trap || !sent.includes(this.#trap.text)) return;
-    const { fault, sprung } = this.#trap;
+    if (!this.#trap) return;
+    const { texts, fault, sprung } = this.#trap;
+    if (sent.includes(texts[0] ?? "")) texts.shift();
+    if (texts.length > 0) return;
     this.disarm();
     if (fault === "cut") client.destroy();
     else this.stall();
