@@ -1,8 +1,9 @@
 import { Code, ConnectError } from "@connectrpc/connect";
-import { isFromBerth, systemCodeOf, violationsOf } from "../client/errors.js";
+import { isFromBerth, optionOf, systemCodeOf, violationsOf } from "../client/errors.js";
 import { handshakeFault } from "../client/handshake.js";
-import { inFlags } from "./usage.js";
-import { Unmet } from "./waiting/unmet.js";
+import { messageOf } from "../model/text.js";
+import { withHint } from "./hints.js";
+import { WaitFailed } from "./waiting/wait-failed.js";
 
 /** What the system's error codes say of a connection that was never made. */
 const UNREACHABLE: Readonly<Record<string, string>> = {
@@ -13,25 +14,25 @@ const UNREACHABLE: Readonly<Record<string, string>> = {
   EAI_AGAIN: "the name lookup failed",
 };
 
-/** Whether Berth itself answered "no" to this one request, or a wait for this one object came to nothing. */
+/** Whether the failure concerns one object only: Berth refused the request, or the wait for it failed. */
 export function isRefusal(error: unknown): boolean {
-  if (error instanceof Unmet) return true;
+  if (error instanceof WaitFailed) return true;
   const { code } = ConnectError.from(error);
   return isFromBerth(error) && code !== Code.Unavailable && code !== Code.Unauthenticated;
 }
 
-/** Whether a refusal is of a request's fields. Any other names its object. */
+/** Whether a request's fields were refused. Unlike other refusals, this one's message does not name the object. */
 export function isInvalid(error: unknown): boolean {
   return violationsOf(error).length > 0;
 }
 
 /** One line that says what went wrong and what to do about it. */
 export function describeFailure(error: unknown, server: string, secure: boolean): string {
-  if (!(error instanceof ConnectError)) return error instanceof Error ? error.message : String(error);
+  if (!(error instanceof ConnectError)) return messageOf(error);
   if (isFromBerth(error)) {
     return error.code === Code.Unauthenticated
       ? `not authenticated: ${error.rawMessage}. Credentials come from --token-file, or else --cert and --key.`
-      : inFlags(error.rawMessage);
+      : withHint(error.rawMessage, optionOf(error));
   }
 
   const fault = handshakeFault(error);

@@ -3,9 +3,12 @@ import { type Actor, ActorState, ActorStateSchema } from "../../gen/ateapi/actor
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { BerthClient } from "../client/client.js";
 import { listPages } from "../client/pages.js";
+import { isWaiting, stateOf } from "../model/actor.js";
 import { type LabelTest, parseSelector, SELECTOR_SYNTAX } from "../model/labels.js";
+import { pathOf } from "../model/refs.js";
+import { templateClass } from "../model/sandbox-class.js";
 import { nonEmpty } from "./flags.js";
-import { actors, isQueued } from "./kinds/actors.js";
+import { actors } from "./kinds/actors.js";
 import type { Kind, Resource } from "./kinds/kind.js";
 import { templates } from "./kinds/templates.js";
 import { workers } from "./kinds/workers.js";
@@ -81,7 +84,7 @@ export async function* findPages(
   }
 }
 
-/** The same test for one object that was named or watched. `classes` saves asking for a template twice. */
+/** Applies a filter to one object that was named or watched. `classes` caches each template's class. */
 export async function passes(
   client: BerthClient,
   kind: Kind,
@@ -91,13 +94,12 @@ export async function passes(
 ): Promise<boolean> {
   if (selector && !selector.matches((object as Worker).labels)) return false;
   if (pool && (object as Worker).workerPool !== pool) return false;
-  if (state && !(state === "waiting" ? isQueued(object as Actor) : (object as Actor).status?.state === state))
+  if (state && !(state === "waiting" ? isWaiting(object as Actor) : stateOf(object as Actor) === state))
     return false;
   if (!sandboxClass) return true;
   if (kind !== actors) return kind.classOf?.(object) === sandboxClass;
   const { atespace = "", name = "" } = (object as Actor).actorTemplate ?? {};
-  const path = `${atespace}/${name}`;
-  if (!classes.has(path))
-    classes.set(path, (await templates.get(client, { atespace, name })).sandboxConfig?.sandboxClass);
+  const path = pathOf({ atespace, name });
+  if (!classes.has(path)) classes.set(path, templateClass(await templates.get(client, { atespace, name })));
   return classes.get(path) === sandboxClass;
 }

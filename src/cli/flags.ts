@@ -1,12 +1,11 @@
 import { Argument, InvalidArgumentError, Option } from "commander";
 import type { Labels } from "../model/labels.js";
-import { DNS_LABEL } from "../model/names.js";
+import { DEFAULT_ATESPACE, DNS_LABEL } from "../model/names.js";
 import { parseQuantity, type ResourceName } from "../model/quantity.js";
+import { RESOURCE_NAMES } from "../model/size.js";
 import { parseAddress } from "../network/address.js";
 import type { Kind } from "./kinds/kind.js";
 import { oneOf } from "./usage.js";
-
-export const ATESPACE_DEFAULT = "default";
 
 /** The field is an int32. */
 const SLOTS_MAX = 2 ** 31 - 1;
@@ -32,7 +31,7 @@ export function kindArgument(...kinds: Kind[]): Argument {
 }
 
 export function atespaceOption(): Option {
-  return new Option("-a, --atespace <name>", `the atespace (default: ${ATESPACE_DEFAULT})`).argParser(
+  return new Option("-a, --atespace <name>", `the atespace (default: ${DEFAULT_ATESPACE})`).argParser(
     nonEmpty,
   );
 }
@@ -77,7 +76,7 @@ export function quantityOption(resource: ResourceName, description: string): Opt
   });
 }
 
-/** The server holds the size to its limit, and names that. */
+/** The upper limit is left to the server, whose refusal states it. */
 export function poolSizeOption(description: string): Option {
   return new Option("--size <count>", description).argParser((text) => {
     if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError("Write a whole number, such as 10.");
@@ -94,7 +93,7 @@ export function parseSlots(text: string): number {
 
 /** `--cpu` and `--memory` as the API's `Resources`. */
 export function resourcesOf(flags: SizeFlags): { limits: { name: string; quantity: string }[] } | undefined {
-  const limits = (["cpu", "memory"] as const).flatMap((name) => {
+  const limits = RESOURCE_NAMES.flatMap((name) => {
     const quantity = flags[name];
     return quantity === undefined ? [] : [{ name, quantity }];
   });

@@ -1,7 +1,8 @@
+import { DEFAULT_ATESPACE } from "../model/names.js";
 import { checkFilter, type Filter, findPages, narrows, passes } from "./filter.js";
-import { ATESPACE_DEFAULT, type CommonFlags } from "./flags.js";
+import type { CommonFlags } from "./flags.js";
 import { actors } from "./kinds/actors.js";
-import { type Kind, refsTo, type Resource } from "./kinds/kind.js";
+import { type Kind, refsOf, type Resource } from "./kinds/kind.js";
 import { workers } from "./kinds/workers.js";
 import type { Layout } from "./output/resources.js";
 import type { Session } from "./session.js";
@@ -32,7 +33,7 @@ export function checkListing({ kind, names, flags }: Listing): void {
 export function layoutOf({ kind, names, flags }: Listing): Layout {
   const narrowed = narrows(flags);
   const where =
-    kind.scoped && !flags.allAtespaces ? ` in atespace ${flags.atespace ?? ATESPACE_DEFAULT}` : "";
+    kind.scoped && !flags.allAtespaces ? ` in atespace ${flags.atespace ?? DEFAULT_ATESPACE}` : "";
   return {
     format: flags.output ?? "table",
     single: names.length === 1 && !narrowed,
@@ -47,7 +48,7 @@ export async function* pagesOf({ client, attempt }: Session, listing: Listing): 
   if (names.length === 0)
     yield* narrows(flags) ? findPages(client, kind, atespace, flags) : kind.list(client, atespace);
   const classes = new Map<string, string | undefined>();
-  for (const ref of refsTo(kind, names, flags.atespace)) {
+  for (const ref of refsOf(kind, names, flags.atespace)) {
     const object = await attempt(() => kind.get(client, ref));
     if (object && (await passes(client, kind, flags, object, classes))) yield [object];
   }
@@ -55,5 +56,5 @@ export async function* pagesOf({ client, attempt }: Session, listing: Listing): 
 
 /** Empty means all. */
 export function atespaceOf({ flags }: Listing): string {
-  return flags.allAtespaces ? "" : (flags.atespace ?? ATESPACE_DEFAULT);
+  return flags.allAtespaces ? "" : (flags.atespace ?? DEFAULT_ATESPACE);
 }

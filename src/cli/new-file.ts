@@ -7,7 +7,7 @@ export type Write = (bytes: Uint8Array) => Promise<void>;
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
-/** The file appears whole and on disk, or not at all, and never in place of another. It is its owner's alone. */
+/** Writes a file that only its owner can read. It appears complete and synced or not at all, and never replaces one. */
 export async function toNewFile<Result>(
   file: string,
   fill: (write: Write) => Promise<Result>,

@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
+import { messageOf } from "../model/text.js";
 import { addAgentCommand } from "./commands/agent.js";
 import { addCheckCommand } from "./commands/check.js";
 import { addClaimCommand } from "./commands/claim.js";
@@ -21,14 +22,14 @@ import { addRestrictCommands } from "./commands/restrict.js";
 import { addResumeCommand } from "./commands/resume.js";
 import { addScaleCommand } from "./commands/scale.js";
 import { addServeCommand } from "./commands/serve.js";
-import { addConnectionOptions } from "./session.js";
 import { addStopCommands } from "./commands/stop.js";
 import { addStoreCommand } from "./commands/store.js";
-import { printable, type Streams, Terminal, withoutPasswords } from "./terminal.js";
 import { addTokenCommand } from "./commands/token.js";
 import { addTopCommand } from "./commands/top.js";
-import { examples, UsageError } from "./usage.js";
 import { addWaitCommand } from "./commands/wait.js";
+import { addConnectionOptions } from "./session.js";
+import { printable, type Streams, Terminal, withoutPasswords } from "./terminal.js";
+import { examples, UsageError } from "./usage.js";
 
 const EXIT_FAILURE = 1;
 const EXIT_USAGE = 2;
@@ -42,7 +43,7 @@ export async function run(args: readonly string[], streams: Streams): Promise<nu
   } catch (error) {
     // Commander has printed its own errors already, and ends --help and --version this way too.
     if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_USAGE;
-    terminal.fail(error instanceof Error ? error.message : String(error));
+    terminal.fail(messageOf(error));
     return error instanceof UsageError ? EXIT_USAGE : EXIT_FAILURE;
   }
 }

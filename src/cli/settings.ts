@@ -25,7 +25,7 @@ export function durationOption(flag: string, description: string, defaultMs: num
     });
 }
 
-/** Commander takes any value of a switch's variable for "on", even 0. */
+/** Reads a boolean option. Commander alone would treat any value of its variable as true, even 0. */
 export function isSwitchedOn(command: Command, name: string): boolean {
   const variable = command.options.find((option) => option.attributeName() === name)?.envVar;
   if (!variable || command.getOptionValueSource(name) !== "env") return command.getOptionValue(name) === true;

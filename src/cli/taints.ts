@@ -1,5 +1,7 @@
 import { InvalidArgumentError, Option } from "commander";
+import type { Taint } from "../../gen/ateapi/worker_pb.js";
 import { isLabelKey, isLabelValue } from "../model/names.js";
+import { describeTaint } from "../model/taints.js";
 import { orNone } from "./output/cells.js";
 
 // How taints and tolerations are written on a command line, and in what is printed.
@@ -28,7 +30,7 @@ export function parseTaint(text: string): TaintTerm {
   return { key, value };
 }
 
-/** A worker has one taint to a key, so a second word on a key would silently undo the first. */
+/** Refuses a repeated key: a worker has one taint for each key, so the second term would silently undo the first. */
 export function withTerm<Term extends TaintTerm>(terms: readonly Term[], term: Term): Term[] {
   if (terms.some(({ key }) => key === term.key))
     throw new InvalidArgumentError(`Give ${term.key} only once.`);
@@ -57,8 +59,8 @@ export function tolerationOption(): Option {
   ]);
 }
 
-export function taintsText(taints: readonly TaintTerm[]): string {
-  return orNone(taints.map(({ key, value }) => (value ? `${key}=${value}` : key)).join(","));
+export function taintsText(taints: readonly Taint[]): string {
+  return orNone(taints.map(describeTaint).join(","));
 }
 
 export function tolerationsText(tolerations: readonly TolerationTerm[]): string {

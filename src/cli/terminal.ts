@@ -18,12 +18,12 @@ export function printable(text: string): string {
   );
 }
 
-/** An error often repeats an argument, and a database's URL is easily given in the wrong place. */
+/** Hides the passwords in database URLs. An error often quotes an argument, and a URL may be given in the wrong place. */
 export function withoutPasswords(text: string): string {
   return text.replace(/(:\/\/?[^\s:/]*:)\S*@/g, "$1***@").replace(/\b(password=)[^\s&']+/g, "$1***");
 }
 
-/** The one way out for a command's text, so that nothing from a server or a file is printed raw. */
+/** All of a command's output goes through this, so that control characters from a server or a file are escaped. */
 export class Terminal {
   readonly streams: Streams;
   /** Whether anything has failed, which a command that carries on must still show in its exit code. */
@@ -39,12 +39,12 @@ export class Terminal {
     this.streams.stdout.write(all.map((line) => `${printable(line)}\n`).join(""));
   }
 
-  /** Says something to a person, where a pipe does not pick it up. */
+  /** Writes to standard error, so that a pipe does not pick it up. */
   note(line: string): void {
     this.streams.stderr.write(`${printable(line)}\n`);
   }
 
-  /** A note of how things stand, unless it is the same as the last. */
+  /** As `note`, but skips a line that repeats the last one. */
   progress(line: string): void {
     if (line !== this.#progress) this.note(line);
     this.#progress = line;

@@ -10,12 +10,3 @@ export function examples(...commands: string[]): string {
 export function oneOf(words: readonly string[]): string {
   return words.join(", ").replace(/, (?!.*, )/, " or ");
 }
-
-/** The server's advice speaks of a request's fields, which here are flags. */
-export function inFlags(advice: string): string {
-  return advice
-    .replace(" any_state", " --any-state")
-    .replace("allow a cold start", "use --allow-cold-start")
-    .replace("set allow_older", "use --allow-older")
-    .replace("set empty to", "use --empty to");
-}

@@ -9,6 +9,11 @@ export function reasonOf(error: unknown): string | undefined {
   return ConnectError.from(error).findDetails(ErrorInfoSchema)[0]?.reason;
 }
 
+/** The request's field that would lift a refusal, such as `allow_older`. Undefined if there is none. */
+export function optionOf(error: unknown): string | undefined {
+  return ConnectError.from(error).findDetails(ErrorInfoSchema)[0]?.metadata.option;
+}
+
 /** The fields that an INVALID_ARGUMENT names. Empty for any other error. */
 export function violationsOf(error: unknown): Violation[] {
   return ConnectError.from(error)

@@ -19,3 +19,6 @@ export function isLabelKey(key: string): boolean {
 export function isLabelValue(value: string): boolean {
   return value === "" || LABEL_WORD.test(value);
 }
+
+/** The atespace that a new store has, and that a command uses when it is given none. */
+export const DEFAULT_ATESPACE = "default";

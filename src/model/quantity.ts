@@ -54,6 +54,11 @@ export function percentOf(part: number, whole: number): number {
   return part >= whole ? 100 : Math.min(99, Math.max(1, Math.round((100 * part) / whole)));
 }
 
+/** A share as the CLI and the page show it. A worker that has shrunk can have more booked than it has. */
+export function percentText(part: number, whole: number): string {
+  return part > whole ? "over" : `${percentOf(part, whole)}%`;
+}
+
 function withLargestSuffix(amount: bigint, step: bigint, suffixes: readonly string[]): string {
   let index = 0;
   for (; index < suffixes.length - 1 && amount % step === 0n; index++) amount /= step;

@@ -32,7 +32,7 @@ test.for(["SIGTERM", "SIGKILL"] as const)(
     await agent.kill(signal);
     if (signal === "SIGTERM")
       expect(await cli(host, "recover actor a")).toMatch(
-        /^1 .*on worker w, whose agent is away.*use --allow-older/,
+        /^1 .*on worker w, whose agent is away.*Use --allow-older/,
       );
     await host.agent("w");
     await host.crashOf("a");
@@ -99,7 +99,7 @@ test("an actor with a damaged snapshot can start without it", async ({ berth, ho
   await expect.poll(() => host.list(join(directory, "..").slice(host.directory.length))).toHaveLength(1);
   truncateSync(join(directory, "volumes.tar.br"), 20);
   await expect(berth.resume("a")).rejects.toThrow("SnapshotDamaged");
-  expect(await cli(host, "recover actor a")).toMatch(/^1 .*no whole snapshot; use --empty/);
+  expect(await cli(host, "recover actor a")).toMatch(/^1 .*no whole snapshot.*Use --empty/);
   expect(await cli(host, "recover actor a --empty")).toMatch(/^0 .*empty volumes/);
   await berth.resume("a");
   expect(await host.count("a")).toBe(1);

@@ -28,6 +28,7 @@ test.for([
   ["revert actor a1 --no-wait", "unknown option"],
   ["resume worker w1", "Use actor."],
   ["delete workers", "missing required argument 'name'"],
+  ["recover actor a1 --empty --without-memory", "cannot be used with"],
   ["delete worker w1 --any-state", "for actors only"],
   ["create -f web.yaml", "say what to create"],
   ["create worker", "give a name"],

@@ -152,8 +152,10 @@ test("memory is dropped only with --allow-cold-start", async ({ berth, cli }) =>
   await berth.resume("a1");
   await berth.suspend("a1");
   await registerRuntime(berth, "2");
-  expect(await cli("resume actor a1")).toEqual(failed("use --allow-cold-start"));
-  expect((await cli("explain actor a1")).stdout).toContain("1 unable to restore the memory");
+  expect(await cli("resume actor a1")).toEqual(failed("Use --allow-cold-start"));
+  expect((await cli("explain actor a1")).stdout).toMatch(
+    /1 unable to restore the memory.*Use --allow-cold-start/,
+  );
   expect((await cli("explain actor a1 --allow-cold-start")).stdout).toMatch(
     /would go to worker w1.*\nits latest snapshot is 1 \(MEMORY, durable\)\n$/,
   );

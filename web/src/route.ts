@@ -44,9 +44,9 @@ function parseRoute(hash: string): Route {
   if (list !== "workers" && list !== "actors") return malformed(`There is no view named “${list}”.`);
 
   const [first, second, third] = names;
-  const stranger = names.find((name) => !DNS_LABEL.test(name));
-  if (stranger)
-    return malformed(`“${stranger}” is not a name: one has up to 63 lower-case letters, digits and hyphens.`);
+  const invalid = names.find((name) => !DNS_LABEL.test(name));
+  if (invalid)
+    return malformed(`“${invalid}” is not a name: one has up to 63 lower-case letters, digits and hyphens.`);
   if (first === undefined) return parseList(list, search);
   if (list === "workers")
     return second ? malformed("A worker's address is #/workers/NAME.") : { view: "worker", name: first };
@@ -55,7 +55,7 @@ function parseRoute(hash: string): Route {
     : malformed("An actor's address is #/actors/ATESPACE/NAME.");
 }
 
-/** A filter that was ignored would show more than was asked for, as if it all matched. */
+/** An unknown filter is an error. Ignoring it would list everything, as if it all matched. */
 function parseList(view: List, search: string): Route {
   const known: readonly string[] = PARAMETERS[view];
   const query: Record<string, string> = {};

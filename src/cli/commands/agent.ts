@@ -1,24 +1,15 @@
 import { isIP } from "node:net";
-import { availableParallelism, totalmem } from "node:os";
 import { join } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { REGISTRY } from "../../agent/drivers/oci/image-reference.js";
-import {
-  directoryPath,
-  dnsLabel,
-  parseSlots,
-  quantityOption,
-  resourcesOf,
-  type SizeFlags,
-} from "../flags.js";
+import { directoryPath, dnsLabel, parseSlots, quantityOption, type SizeFlags } from "../flags.js";
+import { capacityOf, SLOTS_PER_CPU } from "../host-capacity.js";
 import { logTo, stopSignal } from "../long-running.js";
 import { withSession } from "../session.js";
 import { addSettings, isSwitchedOn } from "../settings.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 
-/** Actors mostly wait, so several share a core. */
-const SLOTS_PER_CPU = 8;
 const DATA_ROOT = "berth-data";
 
 interface Flags extends SizeFlags {
@@ -71,21 +62,6 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
       log.info("stopped");
     });
   });
-}
-
-/** What the flags say, and otherwise what the host has. */
-export function capacityOf(flags: Pick<Flags, "actors" | "cpu" | "memory">): {
-  actors: number;
-  resources: ReturnType<typeof resourcesOf>;
-} {
-  const cpus = availableParallelism();
-  const bytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
-  const {
-    actors = cpus * SLOTS_PER_CPU,
-    cpu = String(cpus),
-    memory = `${Math.floor(bytes / 2 ** 20)}Mi`,
-  } = flags;
-  return { actors, resources: resourcesOf({ cpu, memory }) };
 }
 
 function agentOptions(): Option[] {

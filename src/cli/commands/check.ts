@@ -1,6 +1,7 @@
 import type { Command } from "commander";
-import { type CheckLedgerResponse, CheckLedgerResponseSchema } from "../../../gen/berth/v1/fleet_pb.js";
+import { CheckLedgerResponseSchema } from "../../../gen/berth/v1/fleet_pb.js";
 import { type CommonFlags, outputOption } from "../flags.js";
+import { scopeOf } from "../output/audit.js";
 import { countText } from "../output/cells.js";
 import { isDocumentFormat, printDocument } from "../output/document.js";
 import { withSession } from "../session.js";
@@ -36,18 +37,4 @@ export function addCheckCommand(program: Command, terminal: Terminal): void {
         }
       }),
     );
-}
-
-export function scopeOf({
-  revision,
-  workers,
-  actors,
-  assignments,
-}: Pick<CheckLedgerResponse, "revision" | "workers" | "actors" | "assignments">): string {
-  const counts = [
-    countText(workers, "worker"),
-    countText(actors, "actor"),
-    countText(assignments, "assignment"),
-  ];
-  return `at revision ${revision}: ${counts.join(", ")}`;
 }

@@ -2,8 +2,8 @@ import type { Command } from "commander";
 import { ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { type ClaimActorResponse, ClaimActorResponseSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { atespaceOption, outputOption } from "../flags.js";
-import { actors, placementText, standingText } from "../kinds/actors.js";
-import { refTo } from "../kinds/kind.js";
+import { actors, placementText, statusText } from "../kinds/actors.js";
+import { refOf } from "../kinds/kind.js";
 import { warmPools } from "../kinds/warm-pools.js";
 import { isDocumentFormat, printDocument } from "../output/document.js";
 import { printResources } from "../output/resources.js";
@@ -11,7 +11,7 @@ import { withSession } from "../session.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 import { timeoutOption, type WaitFlags } from "../waiting/flags.js";
-import { timedOut } from "../waiting/unmet.js";
+import { timedOut } from "../waiting/wait-failed.js";
 
 export function addClaimCommand(program: Command, terminal: Terminal): void {
   program
@@ -32,7 +32,7 @@ export function addClaimCommand(program: Command, terminal: Terminal): void {
         const dueMs = performance.now() + flags.timeout;
         const claim = await client.warmPools
           .claimActor(
-            { warmPool: refTo(warmPools, name, flags.atespace), id: flags.id },
+            { warmPool: refOf(warmPools, name, flags.atespace), id: flags.id },
             { timeoutMs: flags.timeout },
           )
           .catch((error: unknown) => {
@@ -53,9 +53,9 @@ async function printClaim(terminal: Terminal, claim: ClaimActorResponse, flags: 
   else if (format) await printResources(terminal, actors, [[actor]], { format, single: true });
   else terminal.print(name);
 
-  // A repeated claim gets its actor in whatever state that has come to, and a script must not use it unawares.
+  // A repeated claim returns the same actor, which may have stopped since. Fail, so that a script does not use it.
   if (actor.status?.state !== ActorState.RUNNING)
-    terminal.fail(`this id has its actor already, and ${standingText(actor)}`);
+    terminal.fail(`this id has its actor already, and ${statusText(actor)}`);
   else if (cold) terminal.note(`actor ${name} claimed cold, as no member was ready: ${placementText(actor)}`);
   else terminal.note(`actor ${name} claimed warm: ${placementText(actor)}`);
 }

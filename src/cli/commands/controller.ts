@@ -6,7 +6,7 @@ import { addSettings, durationOption } from "../settings.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
 
-/** The watch brings every change of a pod. This only bounds how long a change to a worker goes unmended. */
+/** Changes to pods arrive through the watch. This only bounds how long a change made to a worker goes unnoticed. */
 const RESYNC_MS_DEFAULT = 60_000;
 
 interface Flags {
@@ -48,7 +48,7 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
     ).argParser(listenAddress),
   ]);
   command.action(({ namespace, cluster, kubeconfig, resync, healthListen }: Flags) => {
-    // Pointed at the wrong cluster, it would find every pod of the default one gone, and delete their workers.
+    // Under the default name, a controller of another cluster would find none of the default cluster's pods, and delete their workers.
     if (kubeconfig !== undefined && command.getOptionValueSource("cluster") === "default")
       throw new UsageError(
         "--kubeconfig needs --cluster, the name under which that cluster's workers are kept",

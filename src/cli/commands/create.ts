@@ -6,6 +6,7 @@ import { ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
 import { WorkerSchema } from "../../../gen/ateapi/worker_pb.js";
 import { WarmPoolSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
 import type { Labels } from "../../model/labels.js";
+import type { Ref } from "../../model/refs.js";
 import { changeEach } from "../change.js";
 import {
   atespaceOption,
@@ -20,7 +21,7 @@ import {
 } from "../flags.js";
 import { actors } from "../kinds/actors.js";
 import { atespaces } from "../kinds/atespaces.js";
-import { type Kind, type Ref, refTo, type Resource } from "../kinds/kind.js";
+import { type Kind, refOf, type Resource } from "../kinds/kind.js";
 import { templates } from "../kinds/templates.js";
 import { warmPools } from "../kinds/warm-pools.js";
 import { workers } from "../kinds/workers.js";
@@ -180,7 +181,7 @@ async function objectsOf(
   flags: Flags,
 ): Promise<Resource[] | undefined> {
   if (!flags.file)
-    return [recipe.build(refTo(recipe.kind, name ?? missing("a name"), flags.atespace), flags)];
+    return [recipe.build(refOf(recipe.kind, name ?? missing("a name"), flags.atespace), flags)];
   if (name !== undefined) throw new UsageError(`a manifest holds its own names: leave out '${name}', or -f.`);
   // The YAML parser and the validation rules take longer to load than most commands take to run.
   const { loadManifests } = await import("../manifest/load.js");

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { changeCommand, changeEach } from "../change.js";
 import { actors } from "../kinds/actors.js";
 import { atespaces } from "../kinds/atespaces.js";
-import { type Kind, refsTo, type Resource } from "../kinds/kind.js";
+import { type Kind, refsOf, type Resource } from "../kinds/kind.js";
 import { templates } from "../kinds/templates.js";
 import { warmPools } from "../kinds/warm-pools.js";
 import { workers } from "../kinds/workers.js";
@@ -23,7 +23,7 @@ export function addDeleteCommand(program: Command, terminal: Terminal): void {
       if (flags.anyState && kind !== actors)
         throw new UsageError("--any-state is for actors only: leave it out.");
       const { awaitOperation } = await import("../waiting/operation.js");
-      await changeEach(command, terminal, kind, refsTo(kind, names, flags.atespace), async (client, ref) => {
+      await changeEach(command, terminal, kind, refsOf(kind, names, flags.atespace), async (client, ref) => {
         const remove = (): Promise<Resource> =>
           kind.delete(client, ref, { anyState: flags.anyState, timeoutMs: flags.timeout });
         const object = await (kind === actors

@@ -6,17 +6,19 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Command } from "commander";
 import type { BerthClient } from "../../client/client.js";
+import { DEFAULT_ATESPACE } from "../../model/names.js";
+import { workerClass } from "../../model/sandbox-class.js";
 import { DEFAULT_CONFIG } from "../../server/config.js";
 import type { RunningServer } from "../../server/server.js";
-import { capacityOf } from "./agent.js";
-import { ATESPACE_DEFAULT, listenAddress } from "../flags.js";
+import { listenAddress } from "../flags.js";
+import { capacityOf } from "../host-capacity.js";
 import { stopSignal } from "../long-running.js";
 import type { Terminal } from "../terminal.js";
 
 const WORKERS = ["w1", "w2", "w3"];
 const SLOTS_EACH = 4;
-const ACTOR = { atespace: ATESPACE_DEFAULT, name: "c1" };
-const TEMPLATE = { atespace: ATESPACE_DEFAULT, name: "counter" };
+const ACTOR = { atespace: DEFAULT_ATESPACE, name: "c1" };
+const TEMPLATE = { atespace: DEFAULT_ATESPACE, name: "counter" };
 const REGISTER_TIMEOUT_MS = 30_000;
 const REGISTER_POLL_MS = 20;
 
@@ -96,7 +98,7 @@ async function runFleet(
 async function registered({ control }: BerthClient, signal: AbortSignal): Promise<void> {
   for (let waitedMs = 0; waitedMs < REGISTER_TIMEOUT_MS; waitedMs += REGISTER_POLL_MS) {
     const { workers } = await control.listWorkers({}, { signal });
-    if (workers.filter(({ status }) => status?.defaultRuntime).length === WORKERS.length) return;
+    if (workers.filter(workerClass).length === WORKERS.length) return;
     await new Promise((resolve) => setTimeout(resolve, REGISTER_POLL_MS));
   }
   throw new Error("the demo's agents did not register");

@@ -10,11 +10,14 @@ import {
 import { EvacuationState, type Worker } from "../../../gen/ateapi/worker_pb.js";
 import type { BerthClient } from "../../client/client.js";
 import { listPages } from "../../client/pages.js";
+import { hostOf, latestSnapshot } from "../../model/actor.js";
+import type { Ref } from "../../model/refs.js";
+import { workerClass } from "../../model/sandbox-class.js";
 import { atespaceOption, type CommonFlags, kindArgument } from "../flags.js";
-import { actors, addressOf, hostOf, salvageText, templateText } from "../kinds/actors.js";
-import { type Kind, type Ref, refTo, type Resource } from "../kinds/kind.js";
+import { actors, addressOf, salvageText, templateText } from "../kinds/actors.js";
+import { type Kind, refOf, type Resource } from "../kinds/kind.js";
 import { warmPools } from "../kinds/warm-pools.js";
-import { agentText, classOfWorker, stateColumn, usageText, workers } from "../kinds/workers.js";
+import { agentText, stateColumn, usageText, workers } from "../kinds/workers.js";
 import { ageText, enumText, labelsText, orNone, quantityText, sizeText } from "../output/cells.js";
 import { MOVE_TITLES, moveRow, tallyText } from "../output/moves.js";
 import { align } from "../output/table.js";
@@ -37,7 +40,7 @@ export function addDescribeCommand(program: Command, terminal: Terminal): void {
     .action((kind: Kind, name: string, flags: CommonFlags, command: Command) =>
       withSession(command, terminal, async ({ client }) => {
         const describe = kind === workers ? describeWorker : kind === actors ? describeActor : describePool;
-        terminal.print(await describe(client, refTo(kind, name, flags.atespace)));
+        terminal.print(await describe(client, refOf(kind, name, flags.atespace)));
       }),
     );
 }
@@ -54,12 +57,12 @@ async function describeWorker(client: BerthClient, ref: Ref): Promise<string[]> 
   return [
     ...fields({
       Name: ref.name,
-      Class: classOfWorker(worker) ?? "none: it has not registered, so it takes no actors",
+      Class: workerClass(worker) ?? "none: it has not registered, so it takes no actors",
       State: stateColumn.cell(worker),
       ...evacuationFields(worker),
       Agent: agentText(worker) || "none: actors are placed here, not started",
       "Snapshot store": worker.status?.agent?.snapshotStore,
-      Slots: usageText(worker, "actors"),
+      Slots: usageText(worker, "slots"),
       CPU: usageText(worker, "cpu"),
       Memory: usageText(worker, "memory"),
       Labels: labelsText(worker.labels),
@@ -93,7 +96,7 @@ async function describeActor(client: BerthClient, ref: Ref): Promise<string[]> {
     });
   const { state, crash, workerAssignment, conditions, snapshots = [] } = actor.status ?? {};
   const { desiredResources, appliedResources, warmPool, claimId } = actor.status ?? {};
-  const holder = snapshots.at(-1)?.locality;
+  const holder = latestSnapshot(actor)?.locality;
   return [
     ...fields({
       Name: ref.name,

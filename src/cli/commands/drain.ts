@@ -1,15 +1,13 @@
 import type { Command } from "commander";
+import { EVACUATION_SECONDS_MAX } from "../../model/limits.js";
 import { changeCommand, changeEach } from "../change.js";
 import { coldStartOption } from "../flags.js";
-import { type Kind, refsTo, refTo } from "../kinds/kind.js";
+import { type Kind, refOf, refsOf } from "../kinds/kind.js";
 import { hostedText, workers } from "../kinds/workers.js";
 import { withSession } from "../session.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
 import { timeoutOption, timeoutSeconds, type WaitFlags } from "../waiting/flags.js";
-
-/** The most that EvacuateWorker takes. */
-const EVACUATION_HOURS_MAX = 24;
 
 interface Flags extends WaitFlags {
   readonly evacuate?: true;
@@ -37,10 +35,10 @@ export function addDrainCommand(program: Command, terminal: Terminal): void {
     )
     .action((kind: Kind, names: string[], flags: Flags, command: Command) => {
       if (flags.evacuate) return evacuateOne(command, terminal, names, flags);
-      // Above all --dry-run, which must never be taken for a drain.
+      // Ignoring --dry-run here would drain the worker for good.
       if (flags.dryRun || flags.allowColdStart || command.getOptionValueSource("timeout") === "cli")
         throw new UsageError("--dry-run, --timeout and --allow-cold-start need --evacuate.");
-      return changeEach(command, terminal, kind, refsTo(kind, names), async ({ control }, ref) => {
+      return changeEach(command, terminal, kind, refsOf(kind, names), async ({ control }, ref) => {
         const { worker } = await control.drainWorker({ worker: ref });
         return { object: worker, summary: `is draining, and ${hostedText(worker)}` };
       });
@@ -49,16 +47,16 @@ export function addDrainCommand(program: Command, terminal: Terminal): void {
 
 function evacuateOne(command: Command, terminal: Terminal, names: string[], flags: Flags): Promise<void> {
   const [name = "", ...others] = names;
-  // Taken in turn, the first worker's actors could be moved onto the second.
+  // If several were evacuated in turn, the first worker's actors could be moved onto the second.
   if (others.length > 0)
     throw new UsageError("--evacuate takes one worker: drain them all first, then evacuate each.");
   const request = {
-    worker: refTo(workers, name),
-    timeoutSeconds: timeoutSeconds(flags, EVACUATION_HOURS_MAX, "--evacuate"),
+    worker: refOf(workers, name),
+    timeoutSeconds: timeoutSeconds(flags, EVACUATION_SECONDS_MAX, "--evacuate"),
     allowColdStart: flags.allowColdStart,
   };
   return withSession(command, terminal, async ({ client }) => {
-    const { evacuate, printPlan } = await import("./evacuate.js");
+    const { evacuate, printPlan } = await import("./drain-evacuate.js");
     await (flags.dryRun ? printPlan : evacuate)(client, terminal, request, flags.output);
   });
 }

@@ -39,7 +39,7 @@ export async function printWatch(client: BerthClient, terminal: Terminal, listin
   }
 }
 
-/** The change that takes an object out of the selection is the last of it to pass. */
+/** Selects the changes to print. That includes the change with which an object stops matching the filter. */
 function filterOf(
   client: BerthClient,
   { kind, names, flags }: Listing,
@@ -83,7 +83,7 @@ function documentPrinter(terminal: Terminal, kind: Kind, format: DocumentFormat)
     });
 }
 
-/** Holds the opening back until it is whole, to line it up. */
+/** Prints nothing until all existing objects have arrived, so that their columns line up. */
 function tablePrinter(terminal: Terminal, kind: Kind, layout: Layout): Printer {
   const columns = columnsOf(kind, layout);
   const widths = [0, ...columns].map(() => COLUMN_CHARACTERS_MIN);

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { atespaceOption, type CommonFlags, kindArgument } from "../flags.js";
 import { actors } from "../kinds/actors.js";
-import { type Kind, refTo } from "../kinds/kind.js";
+import { type Kind, refOf } from "../kinds/kind.js";
 import { withSession } from "../session.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
@@ -21,12 +21,11 @@ export function addLogsCommand(program: Command, terminal: Terminal): void {
     .action((kind: Kind, name: string, flags: CommonFlags & { tail?: number }, command: Command) =>
       withSession(command, terminal, async ({ client }) => {
         const { output, crashMessage } = await client.logs.getActorLogs({
-          actor: refTo(kind, name, flags.atespace),
+          actor: refOf(kind, name, flags.atespace),
         });
-        const [cause] = crashMessage.split("; its output ends: ");
-        if (cause)
+        if (crashMessage)
           terminal.note(
-            `actor ${name} is CRASHED${output.length > 0 ? `: ${cause}` : "; this is all that was kept"}`,
+            `actor ${name} is CRASHED${output.length > 0 ? `: ${crashMessage}` : "; this is all that was kept"}`,
           );
         const text = new TextDecoder().decode(output) || crashMessage;
         const lines = text === "" ? [] : text.replace(/\r?\n$/, "").split(/\r?\n/);

@@ -5,8 +5,8 @@ import type { CertificateRequest } from "../../pki/directory.js";
 import { directoryPath } from "../flags.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
+import { daysFromNow, daysOption } from "../validity.js";
 
-const DAY_MS = 86_400_000;
 const AUTHORITY_DAYS_DEFAULT = 3650;
 const CERTIFICATE_DAYS_DEFAULT = 365;
 const NAME_RULE = "lower-case letters, digits, and inner hyphens and dots";
@@ -67,17 +67,6 @@ export function addPkiCommand(program: Command, terminal: Terminal): void {
     });
 }
 
-export function daysOption(): Option {
-  return new Option("--days <count>", "how long it is valid").argParser((text) => {
-    if (/^[1-9]\d{0,3}$/.test(text)) return Number(text);
-    throw new InvalidArgumentError("Write a whole number from 1 to 9999.");
-  });
-}
-
-export function daysFromNow(days: number): Date {
-  return new Date(Date.now() + days * DAY_MS);
-}
-
 function until(end: Date): string {
   return `valid until ${end.toISOString().slice(0, "YYYY-MM-DD".length)}`;
 }
@@ -100,7 +89,7 @@ function hostList(text: string, earlier: string[] = []): string[] {
   throw new InvalidArgumentError("Use a host name or an IP address, with no port.");
 }
 
-/** A certificate has no room for a zone, as in `fe80::1%eth0`. */
+/** A certificate cannot hold an IPv6 zone, as in `fe80::1%eth0`. */
 function isAddress(text: string): boolean {
   return isIP(text) !== 0 && !text.includes("%");
 }

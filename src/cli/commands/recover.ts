@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import { RecoverySource } from "../../../gen/berth/v1/recovery_pb.js";
 import { changeCommand, changeEach } from "../change.js";
 import { actors } from "../kinds/actors.js";
-import { type Kind, refsTo } from "../kinds/kind.js";
+import { type Kind, refsOf } from "../kinds/kind.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 import { timeoutOption, type WaitFlags } from "../waiting/flags.js";
@@ -10,6 +10,7 @@ import { timeoutOption, type WaitFlags } from "../waiting/flags.js";
 interface Flags extends WaitFlags {
   readonly empty?: true;
   readonly allowOlder?: true;
+  readonly withoutMemory?: true;
 }
 
 const OUTCOMES: Record<RecoverySource, string> = {
@@ -30,17 +31,21 @@ export function addRecoverCommand(program: Command, terminal: Terminal): void {
       "--allow-older",
       "give up newer files that cannot be had now, such as those on a worker that is away",
     )
+    .option("--without-memory", "keep only the snapshot's volumes, for when its memory cannot be restored")
     .addOption(
-      new Option("--empty", "remove all its snapshots, and start with empty volumes").conflicts("allowOlder"),
+      new Option("--empty", "remove all its snapshots, and start with empty volumes").conflicts([
+        "allowOlder",
+        "withoutMemory",
+      ]),
     )
     .addOption(timeoutOption())
     .addHelpText("after", examples("berth recover actor a1", "berth recover actor a1 --allow-older"))
     .action(async (kind: Kind, names: string[], flags: Flags, command: Command) => {
-      const { empty, allowOlder } = flags;
+      const { empty, allowOlder, withoutMemory } = flags;
       const { awaitOperation } = await import("../waiting/operation.js");
-      await changeEach(command, terminal, kind, refsTo(kind, names, flags.atespace), async (client, ref) => {
+      await changeEach(command, terminal, kind, refsOf(kind, names, flags.atespace), async (client, ref) => {
         const { actor, source } = await awaitOperation(client, terminal, ref, flags, (options) =>
-          client.recovery.recoverActor({ actor: ref, empty, allowOlder }, options),
+          client.recovery.recoverActor({ actor: ref, empty, allowOlder, withoutMemory }, options),
         );
         return { object: actor, summary: OUTCOMES[source] };
       });

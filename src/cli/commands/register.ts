@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { changeCommand, changeEach } from "../change.js";
 import { classOption, parseSlots, quantityOption, resourcesOf, type SizeFlags } from "../flags.js";
-import { type Kind, refsTo } from "../kinds/kind.js";
+import { type Kind, refsOf } from "../kinds/kind.js";
 import { workers } from "../kinds/workers.js";
 import { countText } from "../output/cells.js";
 import type { Terminal } from "../terminal.js";
@@ -27,7 +27,7 @@ export function addRegisterCommand(program: Command, terminal: Terminal): void {
       examples("berth register worker w1 --sandbox-class gvisor --actors 8 --cpu 4 --memory 8Gi"),
     )
     .action((kind: Kind, names: string[], flags: Flags, command: Command) =>
-      changeEach(command, terminal, kind, refsTo(kind, names), async ({ workerService }, ref) => {
+      changeEach(command, terminal, kind, refsOf(kind, names), async ({ workerService }, ref) => {
         const { sandboxClass, actors } = flags;
         const resources = resourcesOf(flags);
         const { worker } = await workerService.registerWorker({

@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
+import { hostOf } from "../../model/actor.js";
 import { changeCommand, changeEach } from "../change.js";
 import { quantityOption, resourcesOf, type SizeFlags } from "../flags.js";
-import { actors, hostOf } from "../kinds/actors.js";
-import { type Kind, refsTo } from "../kinds/kind.js";
+import { actors } from "../kinds/actors.js";
+import { type Kind, refsOf } from "../kinds/kind.js";
 import { sizeText } from "../output/cells.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
@@ -23,7 +24,7 @@ export function addResizeCommand(program: Command, terminal: Terminal): void {
       const resources = resourcesOf(flags);
       if (!resources) throw new UsageError("give --cpu, --memory or both.");
       const { awaitOperation } = await import("../waiting/operation.js");
-      await changeEach(command, terminal, kind, refsTo(kind, names, flags.atespace), async (client, ref) => {
+      await changeEach(command, terminal, kind, refsOf(kind, names, flags.atespace), async (client, ref) => {
         const { actor } = await awaitOperation(client, terminal, ref, flags, (options) =>
           client.capacity.resizeActor({ actor: ref, resources }, options),
         );

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { changeCommand, changeEach } from "../change.js";
 import { kindArgument, outputOption } from "../flags.js";
-import { type Kind, refsTo } from "../kinds/kind.js";
+import { type Kind, refsOf } from "../kinds/kind.js";
 import { hostedText, workers } from "../kinds/workers.js";
 import { parseTaint, taintsText, type TaintTerm, withTerm } from "../taints.js";
 import type { Terminal } from "../terminal.js";
@@ -24,7 +24,7 @@ const SWITCHES = [
   },
 ] as const;
 
-/** The operator's ways to keep actors off a worker that can be undone. */
+/** Adds taint, cordon and uncordon. They keep actors off a worker and, unlike a drain, can be undone. */
 export function addRestrictCommands(program: Command, terminal: Terminal): void {
   addTaintCommand(program, terminal);
   for (const { verb, method, summary, detail } of SWITCHES) {
@@ -33,7 +33,7 @@ export function addRestrictCommands(program: Command, terminal: Terminal): void 
       .description(`${summary}. ${detail}`)
       .addHelpText("after", examples(`berth ${verb} worker w1`, `berth ${verb} workers w1 w2`))
       .action((kind: Kind, names: string[], _flags: unknown, command: Command) =>
-        changeEach(command, terminal, kind, refsTo(kind, names), async ({ capacity }, ref) => {
+        changeEach(command, terminal, kind, refsOf(kind, names), async ({ capacity }, ref) => {
           const { worker } = await capacity[method]({ worker: ref });
           return { object: worker, summary: `is ${verb}ed, and ${hostedText(worker)}` };
         }),
@@ -54,7 +54,7 @@ function addTaintCommand(program: Command, terminal: Terminal): void {
     .addOption(outputOption())
     .addHelpText("after", examples("berth taint worker w1 gpu=a100", "berth taint worker w1 gpu- spot"))
     .action((kind: Kind, name: string, changes: TaintChange[], _flags: unknown, command: Command) =>
-      changeEach(command, terminal, kind, refsTo(kind, [name]), async ({ capacity }, ref) => {
+      changeEach(command, terminal, kind, refsOf(kind, [name]), async ({ capacity }, ref) => {
         const { worker } = await capacity.taintWorker({
           worker: ref,
           add: changes.filter(({ removal }) => !removal),

@@ -1,16 +1,16 @@
 import type { Command } from "commander";
+import { isSettled } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
+import { QUEUE_SECONDS_MAX } from "../../model/duration.js";
 import { changeCommand, changeEach } from "../change.js";
 import { coldStartOption } from "../flags.js";
-import { actors, isUnderWay, noteStateLost, placementText } from "../kinds/actors.js";
-import { type Kind, refsTo } from "../kinds/kind.js";
+import { actors, placementText, warnOfStateLoss } from "../kinds/actors.js";
+import { type Kind, refsOf } from "../kinds/kind.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 import { noWaitOption, timeoutOption, timeoutSeconds, type WaitFlags } from "../waiting/flags.js";
 
-/** The most that ResumeActor takes. */
-const QUEUE_HOURS_MAX = 1;
-/** A queued call outlasts its place in the queue, to hear that the actor has left it, and why it found no room. */
+/** A queued call's deadline is this much later than the queue's, so that the server can say why it found no room. */
 const REFUSAL_MS_MAX = 2000;
 
 interface Flags extends WaitFlags {
@@ -37,19 +37,19 @@ export function addResumeCommand(program: Command, terminal: Terminal): void {
       ),
     )
     .action(async (kind: Kind, names: string[], flags: Flags, command: Command) => {
-      const queueSeconds = flags.queue && timeoutSeconds(flags, QUEUE_HOURS_MAX, "--queue");
+      const queueSeconds = flags.queue && timeoutSeconds(flags, QUEUE_SECONDS_MAX, "--queue");
       const request = { noWait: flags.wait === false, allowColdStart: flags.allowColdStart, queueSeconds };
       const timeoutMs = queueSeconds ? queueSeconds * 1000 + REFUSAL_MS_MAX : flags.timeout;
-      // Even with --no-wait, there is the wait for room to show.
+      // With --queue, progress is shown even under --no-wait, since the call still waits for room.
       const waiting = { ...flags, wait: flags.queue ?? flags.wait };
       const { awaitOperation } = await import("../waiting/operation.js");
-      await changeEach(command, terminal, kind, refsTo(kind, names, flags.atespace), async (client, ref) => {
+      await changeEach(command, terminal, kind, refsOf(kind, names, flags.atespace), async (client, ref) => {
         const { actor, resumed } = await awaitOperation(client, terminal, ref, waiting, () =>
           client.control.resumeActor({ ...request, actor: ref }, { timeoutMs }),
         );
         if (resumed && actor && conditionOf(actor, "StateLost")?.reason === "ColdStart")
-          noteStateLost(terminal, actor);
-        const already = actor && !resumed && !isUnderWay(actor) ? "already " : "";
+          warnOfStateLoss(terminal, actor);
+        const already = actor && !resumed && isSettled(actor) ? "already " : "";
         return { object: actor, summary: actor ? already + placementText(actor) : "resumed" };
       });
     });

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { changeCommand, changeEach } from "../change.js";
 import { type CommonFlags, poolSizeOption } from "../flags.js";
-import { type Kind, refsTo } from "../kinds/kind.js";
+import { type Kind, refsOf } from "../kinds/kind.js";
 import { warmPools } from "../kinds/warm-pools.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
@@ -17,7 +17,7 @@ export function addScaleCommand(program: Command, terminal: Terminal): void {
     )
     .addHelpText("after", examples("berth scale warmpool web --size 20"))
     .action((kind: Kind, names: string[], flags: CommonFlags & { size: number }, command: Command) =>
-      changeEach(command, terminal, kind, refsTo(kind, names, flags.atespace), async (client, ref) => {
+      changeEach(command, terminal, kind, refsOf(kind, names, flags.atespace), async (client, ref) => {
         const { warmPool } = await client.warmPools.scaleWarmPool({ warmPool: ref, size: flags.size });
         return { object: warmPool, summary: `scaled to ${flags.size}` };
       }),

@@ -1,8 +1,9 @@
 import type { Command } from "commander";
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
+import { isSettled } from "../../model/actor.js";
 import { changeCommand, changeEach } from "../change.js";
-import { actors, isUnderWay, noteStateLost } from "../kinds/actors.js";
-import { type Kind, refsTo } from "../kinds/kind.js";
+import { actors, warnOfStateLoss } from "../kinds/actors.js";
+import { type Kind, refsOf } from "../kinds/kind.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 import { noWaitOption, timeoutOption, type WaitFlags } from "../waiting/flags.js";
@@ -46,7 +47,7 @@ export function addStopCommands(program: Command, terminal: Terminal): void {
           command,
           terminal,
           kind,
-          refsTo(kind, names, flags.atespace),
+          refsOf(kind, names, flags.atespace),
           async (client, ref) => {
             const request = { actor: ref, noWait: flags.wait === false };
             const { actor } = await awaitOperation<{ actor?: Actor }>(
@@ -56,8 +57,8 @@ export function addStopCommands(program: Command, terminal: Terminal): void {
               flags,
               (options) => client.control[method](request, options),
             );
-            if (verb !== "revert") noteStateLost(terminal, actor);
-            return { object: actor, summary: actor && isUnderWay(actor) ? `is being ${done}` : done };
+            if (verb !== "revert") warnOfStateLoss(terminal, actor);
+            return { object: actor, summary: actor && !isSettled(actor) ? `is being ${done}` : done };
           },
         );
       });

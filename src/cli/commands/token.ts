@@ -3,11 +3,11 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { DNS_LABEL } from "../../model/names.js";
 import { createFile, SECRET_MODE } from "../../pki/files.js";
 import { dnsLabel } from "../flags.js";
-import { daysFromNow, daysOption } from "./pki.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
+import { daysFromNow, daysOption } from "../validity.js";
 
-/** Not agent: a static token names no node, so it could do nothing as one. */
+/** The role agent is left out, because it needs a credential that names a node, and a static token names none. */
 const ROLES = ["admin", "controller", "editor", "viewer"] as const;
 const ANY = "*";
 

@@ -14,7 +14,7 @@ import { examples } from "../usage.js";
 const columns: Column<Worker>[] = [
   classColumn,
   stateColumn,
-  { title: "ACTORS", cell: (worker) => usageText(worker, "actors") },
+  { title: "ACTORS", cell: (worker) => usageText(worker, "slots") },
   { title: "CPU", cell: (worker) => usageText(worker, "cpu") },
   { title: "MEMORY", cell: (worker) => usageText(worker, "memory") },
   { title: "POOL", wide: true, cell: (worker) => worker.workerPool },

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { changeCommand, changeEach } from "../change.js";
 import { actors } from "../kinds/actors.js";
-import { type Kind, refsTo } from "../kinds/kind.js";
+import { type Kind, refsOf } from "../kinds/kind.js";
 import { workers } from "../kinds/workers.js";
 import type { Terminal } from "../terminal.js";
 import { examples, oneOf, UsageError } from "../usage.js";
@@ -35,7 +35,7 @@ export function addWaitCommand(program: Command, terminal: Terminal): void {
       // To a watch, an empty name means every object.
       if (names.includes("")) throw new UsageError("a name is empty: give one.");
       const { until } = await import("../waiting/until.js");
-      await changeEach(command, terminal, kind, refsTo(kind, names, flags.atespace), async (client, ref) => ({
+      await changeEach(command, terminal, kind, refsOf(kind, names, flags.atespace), async (client, ref) => ({
         object: await until(client, terminal, ref, goal, flags.timeout),
         summary: `is ${flags.for}`,
       }));

@@ -8,29 +8,16 @@ import {
 } from "../../../gen/ateapi/actor_pb.js";
 import { type Condition, ConditionStatus, SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { listPages } from "../../client/pages.js";
+import { hostOf, isSettled, isWaiting, latestSnapshot } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
+import { pathOf } from "../../model/refs.js";
 import { enumText, labelsText, orNone, sizeText } from "../output/cells.js";
 import type { Terminal } from "../terminal.js";
 import type { Kind } from "./kind.js";
 
-const UNDER_WAY = new Set([
-  ActorState.RESUMING,
-  ActorState.SUSPENDING,
-  ActorState.REVERTING,
-  ActorState.DELETING,
-]);
-
-export function isUnderWay({ status }: Actor): boolean {
-  return status !== undefined && UNDER_WAY.has(status.state);
-}
-
-/** Under way, queued for room or being resized. */
+/** Whether the actor is changing state, queued for room or being resized. */
 export function isPending(actor: Actor): boolean {
-  return isUnderWay(actor) || isQueued(actor) || conditionOf(actor, "Resizing") !== undefined;
-}
-
-export function isQueued(actor: Actor): boolean {
-  return readinessOf(actor)?.reason === "Waiting";
+  return !isSettled(actor) || isWaiting(actor) || conditionOf(actor, "Resizing") !== undefined;
 }
 
 export function readinessOf(actor: Actor): Condition | undefined {
@@ -38,7 +25,7 @@ export function readinessOf(actor: Actor): Condition | undefined {
 }
 
 /** An actor's state, and the condition that says most about it. */
-export function standingText(actor: Actor): string {
+export function statusText(actor: Actor): string {
   const { reason, message } =
     conditionOf(actor, "OperationFailed") ?? conditionOf(actor, "Resizing") ?? readinessOf(actor) ?? {};
   const why = [reason, message].filter(Boolean).join(": ");
@@ -46,8 +33,8 @@ export function standingText(actor: Actor): string {
 }
 
 /** Warns, if the actor's last save or start kept less than its template prefers. */
-export function noteStateLost(terminal: Terminal, actor: Actor | undefined): void {
-  const loss = actor && !isUnderWay(actor) && conditionOf(actor, "StateLost");
+export function warnOfStateLoss(terminal: Terminal, actor: Actor | undefined): void {
+  const loss = actor && isSettled(actor) && conditionOf(actor, "StateLost");
   if (loss) terminal.note(`warning: actor ${actor.metadata?.name ?? ""}: ${loss.message}`);
 }
 
@@ -63,7 +50,7 @@ export function salvageText({ worker, salvage }: ActorCrash): string {
 /** Where a placed actor is, and whether it runs. */
 export function placementText(actor: Actor): string {
   const [worker, address] = [orNone(hostOf(actor)), addressOf(actor)];
-  if (isUnderWay(actor)) return `placed on worker ${worker}, not ready yet`;
+  if (!isSettled(actor)) return `placed on worker ${worker}, not ready yet`;
   return readinessOf(actor)?.reason === "NoAgent"
     ? `placed on worker ${worker}, not started: the worker has no agent`
     : `running on worker ${worker}${address ? `, at ${address}` : ""}`;
@@ -80,14 +67,10 @@ export function addressOf({ status }: Actor): string | undefined {
   return status?.workerAssignment?.address;
 }
 
-export function hostOf({ status }: Actor): string | undefined {
-  return status?.workerAssignment?.worker?.name;
-}
-
-/** The template's name, with its atespace if that is not its user's. */
+/** The template's name, with its atespace if that differs from the actor's or the pool's. */
 export function templateText({ metadata, actorTemplate }: Pick<Actor, "metadata" | "actorTemplate">): string {
   const { atespace = "", name = "" } = actorTemplate ?? {};
-  return atespace === metadata?.atespace ? name : `${atespace}/${name}`;
+  return atespace === metadata?.atespace ? name : pathOf({ atespace, name });
 }
 
 export const actors: Kind<Actor> = {
@@ -106,7 +89,7 @@ export const actors: Kind<Actor> = {
     { title: "TEMPLATE", cell: templateText },
     { title: "WORKER", cell: (actor) => orNone(hostOf(actor)) },
     { title: "ADDRESS", cell: (actor) => orNone(addressOf(actor)) },
-    { title: "SNAPSHOT", wide: true, cell: ({ status }) => snapshotText(status?.snapshots.at(-1)) },
+    { title: "SNAPSHOT", wide: true, cell: (actor) => snapshotText(latestSnapshot(actor)) },
     { title: "NODE", wide: true, cell: ({ status }) => orNone(status?.workerAssignment?.nodeName) },
     { title: "SELECTOR", wide: true, cell: (actor) => labelsText(actor.workerSelector?.matchLabels) },
     { title: "DESIRED", wide: true, cell: ({ status }) => sizeText(status?.desiredResources) },

@@ -1,15 +1,11 @@
 import type { DescMessage, Message } from "@bufbuild/protobuf";
 import type { ResourceMetadata } from "../../../gen/ateapi/common_pb.js";
 import type { BerthClient } from "../../client/client.js";
-import { ATESPACE_DEFAULT } from "../flags.js";
+import { DEFAULT_ATESPACE } from "../../model/names.js";
+import type { Ref } from "../../model/refs.js";
 import type { Column } from "../output/table.js";
 
 export type Resource = Message & { metadata?: ResourceMetadata };
-
-export interface Ref {
-  readonly atespace: string;
-  readonly name: string;
-}
 
 /** All that the verbs need to know of one kind of resource. */
 export interface Kind<T extends Resource = Resource> {
@@ -31,10 +27,10 @@ export interface Kind<T extends Resource = Resource> {
   classOf?(object: T): string | undefined;
 }
 
-export function refTo(kind: Kind, name: string, atespace = ATESPACE_DEFAULT): Ref {
+export function refOf(kind: Kind, name: string, atespace = DEFAULT_ATESPACE): Ref {
   return { atespace: kind.scoped ? atespace : "", name };
 }
 
-export function refsTo(kind: Kind, names: readonly string[], atespace?: string): Ref[] {
-  return names.map((name) => refTo(kind, name, atespace));
+export function refsOf(kind: Kind, names: readonly string[], atespace?: string): Ref[] {
+  return names.map((name) => refOf(kind, name, atespace));
 }

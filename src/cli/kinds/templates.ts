@@ -1,5 +1,6 @@
 import { type ActorTemplate, ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
 import { listPages } from "../../client/pages.js";
+import { templateClass } from "../../model/sandbox-class.js";
 import { labelsText, orNone, quantityText } from "../output/cells.js";
 import { tolerationsText } from "../taints.js";
 import type { Kind } from "./kind.js";
@@ -11,7 +12,7 @@ export const templates: Kind<ActorTemplate> = {
   schema: ActorTemplateSchema,
   listKey: "actorTemplates",
   columns: [
-    { title: "CLASS", cell: ({ sandboxConfig }) => orNone(sandboxConfig?.sandboxClass) },
+    { title: "CLASS", cell: templateClass },
     { title: "CPU", cell: ({ resources }) => quantityText(resources, "cpu") },
     { title: "MEMORY", cell: ({ resources }) => quantityText(resources, "memory") },
     {
@@ -28,5 +29,5 @@ export const templates: Kind<ActorTemplate> = {
   },
   create: ({ control }, actorTemplate) => control.createActorTemplate({ actorTemplate }),
   delete: ({ control }, actorTemplate) => control.deleteActorTemplate({ actorTemplate }),
-  classOf: ({ sandboxConfig }) => sandboxConfig?.sandboxClass,
+  classOf: templateClass,
 };

@@ -1,17 +1,15 @@
 import { ConditionStatus } from "../../../gen/ateapi/common_pb.js";
 import { EvacuationState, type Worker, WorkerSchema, WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import { listPages } from "../../client/pages.js";
-import { formatQuantity, type ResourceName } from "../../model/quantity.js";
-import { amountOf, countText, enumText, labelsText, orNone } from "../output/cells.js";
+import { formatQuantity, percentText } from "../../model/quantity.js";
+import { workerClass } from "../../model/sandbox-class.js";
+import { type Size, workerSize } from "../../model/size.js";
+import { countText, enumText, labelsText, orNone } from "../output/cells.js";
 import type { Column } from "../output/table.js";
 import { taintsText } from "../taints.js";
 import type { Kind } from "./kind.js";
 
-export function classOfWorker({ status }: Worker): string | undefined {
-  return status?.defaultRuntime?.sandboxClass;
-}
-
-export const classColumn: Column<Worker> = { title: "CLASS", cell: (worker) => classOfWorker(worker) ?? "" };
+export const classColumn: Column<Worker> = { title: "CLASS", cell: (worker) => workerClass(worker) ?? "" };
 
 /** Such as `ACTIVE,Cordoned`, since the state alone would suggest that such a worker takes any actor. */
 export const stateColumn: Column<Worker> = {
@@ -46,15 +44,13 @@ export function agentText({ status }: Worker): string {
 }
 
 /** Booked against capacity, as `2/8 (25%)`. */
-export function usageText({ status }: Worker, resource: ResourceName | "actors"): string {
-  const [booked = 0n, capacity = 0n] = [status?.allocated, status?.capacity].map((amounts) =>
-    resource === "actors" ? BigInt(amounts?.actors ?? 0) : amountOf(amounts?.resources, resource),
-  );
-  if (booked === 0n && capacity === 0n) return orNone("");
-  const text = (amount: bigint) =>
-    resource === "actors" ? String(amount) : formatQuantity(resource, amount);
-  const share = capacity > 0n ? ` (${(100n * booked) / capacity}%)` : "";
-  return `${text(booked)}/${text(capacity)}${share}`;
+export function usageText({ status }: Worker, resource: keyof Size): string {
+  const booked = workerSize(status?.allocated)[resource];
+  const capacity = workerSize(status?.capacity)[resource];
+  if (!booked && !capacity) return orNone("");
+  const text = (amount: number | bigint) =>
+    resource === "slots" ? String(amount) : formatQuantity(resource, BigInt(amount));
+  return `${text(booked)}/${text(capacity)} (${percentText(Number(booked), Number(capacity))})`;
 }
 
 export const workers: Kind<Worker> = {
@@ -83,5 +79,5 @@ export const workers: Kind<Worker> = {
   },
   create: ({ control }, worker) => control.createWorker({ worker }),
   delete: ({ control }, worker) => control.deleteWorker({ worker }),
-  classOf: classOfWorker,
+  classOf: workerClass,
 };

@@ -103,7 +103,7 @@ function entriesOf(value: unknown, path: Path, complain: Complain): [string, unk
 function hintFor(schema: DescMessage, key: string): string {
   const keys = schema.fields.map(({ jsonName }) => jsonName);
   const plain = (word: string) => word.toLowerCase().replace(/[-_]/g, "");
-  const near = keys.find((candidate) => isOneSlipApart(plain(candidate), plain(key)));
+  const near = keys.find((candidate) => isLikelyTypo(plain(candidate), plain(key)));
   if (near) return `Did you mean ${near}?`;
   if (schema.typeName === "ateapi.Worker" && plain(key) === "sandboxclass") {
     return "A worker gets its class when it registers: see 'berth register --help'.";
@@ -112,7 +112,7 @@ function hintFor(schema: DescMessage, key: string): string {
 }
 
 /** Whether the words differ in at most two neighbouring letters, which covers most typing mistakes. */
-function isOneSlipApart(a: string, b: string): boolean {
+function isLikelyTypo(a: string, b: string): boolean {
   const shorter = Math.min(a.length, b.length);
   let same = 0;
   while (same < shorter && a[same] === b[same]) same++;

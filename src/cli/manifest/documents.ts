@@ -28,7 +28,7 @@ export interface ParsedDocument {
 /** Aliases of aliases grow exponentially. This lets thousands of objects share one anchor, and stops that. */
 const ALIAS_EXPANSIONS_MAX = 10_000;
 
-/** What comes along with pasted text. The parser's own message would not point to it. */
+/** Common mistakes in pasted text, with advice that is clearer than the parser's own error. */
 const PASTED: readonly [RegExp, string][] = [
   [/^\s*```/, "remove the Markdown fence"],
   [/^\s*\/[/*]/, "a comment starts with #"],
@@ -62,7 +62,7 @@ export function parseDocuments(manifest: string, faults: Fault[]): ParsedDocumen
   });
 }
 
-/** `jq` prints one object after another. A marker on the same line keeps the line numbers right. */
+/** Splits JSON objects that follow each other, as `jq` prints them, into YAML documents. It adds no line. */
 function separateJsonValues(text: string): string {
   return text.trimStart().startsWith("{") ? text.replace(/(\}\s*\n)\{/g, "$1--- {") : text;
 }

@@ -1,8 +1,8 @@
 import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
-import { fatal, type TemplateFault } from "../../agent/drivers/template-faults.js";
 import { parseImageReference } from "../../agent/drivers/oci/image-reference.js";
 import { ociFaults } from "../../agent/drivers/oci/template.js";
 import { processFaults } from "../../agent/drivers/process/launch.js";
+import { fatal, type TemplateFault } from "../../agent/drivers/template-faults.js";
 import type { Complain } from "./decode.js";
 
 /** Warns of every part that the built-in driver of the template's class would ignore, or fail on. */

@@ -2,7 +2,8 @@ import { fromJson, isMessage } from "@bufbuild/protobuf";
 import { ActorSchema } from "../../../gen/ateapi/actor_pb.js";
 import { ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
 import { WarmPoolSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
-import { ATESPACE_DEFAULT } from "../flags.js";
+import { DEFAULT_ATESPACE } from "../../model/names.js";
+import { metadataOf, pathOf } from "../../model/refs.js";
 import type { Kind, Resource } from "../kinds/kind.js";
 import { type Terminal, withoutPasswords } from "../terminal.js";
 import { type Complain, decodeMessage } from "./decode.js";
@@ -92,7 +93,7 @@ function collect(
 
       if (isMessage(object, ActorTemplateSchema))
         warnOfDriverFaults(object, addTo(warnings, source.originOf));
-      const key = `${object.metadata?.atespace ?? ""}/${object.metadata?.name ?? ""}`;
+      const key = pathOf(metadataOf(object));
       if (objects.has(key)) complain(["metadata", "name"], `an earlier ${kind.name} has this name too`);
       objects.set(key, object);
     }
@@ -116,7 +117,7 @@ function itemsOf(kind: Kind, value: unknown): [Path, unknown][] {
 function fillAtespace(object: Resource, flag: string | undefined, complain: Complain): void {
   const { metadata } = object;
   if (!metadata) return;
-  metadata.atespace ||= flag ?? ATESPACE_DEFAULT;
+  metadata.atespace ||= flag ?? DEFAULT_ATESPACE;
   if (flag !== undefined && metadata.atespace !== flag) {
     complain(["metadata", "atespace"], `is ${metadata.atespace}, but -a says ${flag}: leave one of them out`);
   }

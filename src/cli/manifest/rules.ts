@@ -8,7 +8,7 @@ import { workerSpec } from "../../api/validation/worker.js";
 import { Refusal, type Violation } from "../../model/refusal.js";
 import type { Kind, Resource } from "../kinds/kind.js";
 
-/** The server's own rules. Only it knows its `--sandbox-classes`, so here every class passes. */
+/** The server's own rules. The server's `--sandbox-classes` are not known here, so every class passes. */
 const RULES: Readonly<Record<string, z.ZodType>> = {
   worker: workerSpec,
   template: templateSpec([]),

@@ -1,7 +1,8 @@
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import type { Resources } from "../../../gen/ateapi/common_pb.js";
 import type { Labels } from "../../model/labels.js";
-import { formatQuantity, parseQuantity, type ResourceName } from "../../model/quantity.js";
+import { formatQuantity, type ResourceName } from "../../model/quantity.js";
+import { actorSize, RESOURCE_NAMES } from "../../model/size.js";
 
 const SECONDS_PER_UNIT = { d: 86_400, h: 3600, m: 60 };
 
@@ -20,19 +21,14 @@ export function labelsText(labels: Labels = {}): string {
   return orNone(pairs.sort().join(","));
 }
 
-/** In billionths. */
-export function amountOf(resources: Resources | undefined, resource: ResourceName): bigint {
-  return parseQuantity(resources?.limits.find(({ name }) => name === resource)?.quantity ?? "") ?? 0n;
-}
-
 export function quantityText(resources: Resources | undefined, resource: ResourceName): string {
-  const amount = amountOf(resources, resource);
+  const amount = actorSize(resources)[resource];
   return amount > 0n ? formatQuantity(resource, amount) : orNone("");
 }
 
 /** `cpu=2,memory=1Gi`. */
 export function sizeText(resources: Resources | undefined): string {
-  const given = (["cpu", "memory"] as const).filter((name) => amountOf(resources, name) > 0n);
+  const given = RESOURCE_NAMES.filter((name) => actorSize(resources)[name] > 0n);
   return orNone(given.map((name) => `${name}=${quantityText(resources, name)}`).join(","));
 }
 

@@ -49,7 +49,7 @@ export async function printListDocument(
   terminal.print(held ?? (await linesOf(format, { [kind.listKey]: [] })));
 }
 
-/** The terminal's escapes are valid between double quotes in both formats, so the data survives them. */
+/** Text with control characters is double-quoted, because the terminal's escapes are then valid JSON and YAML. */
 async function linesOf(format: DocumentFormat, value: JsonValue): Promise<string[]> {
   if (format === "json") return JSON.stringify(value, null, 2).split("\n");
   const { Document, visit } = await import("yaml");

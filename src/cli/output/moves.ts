@@ -1,17 +1,17 @@
 import { type Move, MoveState, type Worker } from "../../../gen/ateapi/worker_pb.js";
-import { inFlags } from "../usage.js";
+import { pathOf, present } from "../../model/refs.js";
 import { enumText, orNone } from "./cells.js";
 
 export const MOVE_TITLES = ["ATESPACE", "NAME", "STATE", "TO", "MESSAGE"];
 
 export function moveRow({ actor, state, worker, message }: Move): string[] {
-  return [actor?.atespace, actor?.name, enumText(MoveState, state), worker, inFlags(message)].map(orNone);
+  return [actor?.atespace, actor?.name, enumText(MoveState, state), worker, message].map(orNone);
 }
 
 /** `actor default/a1 is RESUMING (to worker w2)`. */
 export function moveText({ actor, state, worker, message }: Move): string {
-  const detail = worker ? `to worker ${worker}` : inFlags(message);
-  return `actor ${actor?.atespace ?? ""}/${actor?.name ?? ""} is ${enumText(MoveState, state)} (${detail})`;
+  const detail = worker ? `to worker ${worker}` : message;
+  return `actor ${pathOf(present(actor))} is ${enumText(MoveState, state)} (${detail})`;
 }
 
 /** How far a worker's evacuation has come. */

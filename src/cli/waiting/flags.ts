@@ -3,7 +3,7 @@ import { parseDuration } from "../../model/duration.js";
 import type { CommonFlags } from "../flags.js";
 import { UsageError } from "../usage.js";
 
-/** Longer than the server's default deadlines, so that its verdict on an operation comes first. */
+/** Longer than the server's default deadlines, so that the command sees how the operation ended. */
 const TIMEOUT_MINUTES_DEFAULT = 5;
 
 export interface WaitFlags extends CommonFlags {
@@ -23,10 +23,10 @@ export function timeoutOption(description = "how long to wait for each name"): O
     });
 }
 
-/** `--timeout` as a deadline for the server to keep, which counts in whole seconds. */
-export function timeoutSeconds({ timeout }: WaitFlags, hoursMax: number, flag: string): number {
+/** `--timeout` in whole seconds, for a request whose deadline the server keeps. */
+export function timeoutSeconds({ timeout }: WaitFlags, secondsMax: number, flag: string): number {
   const seconds = Math.ceil(timeout / 1000);
-  if (seconds > hoursMax * 3600) throw new UsageError(`with ${flag}, --timeout is at most ${hoursMax}h.`);
+  if (seconds > secondsMax) throw new UsageError(`with ${flag}, --timeout is at most ${secondsMax / 3600}h.`);
   return seconds;
 }
 

@@ -2,14 +2,14 @@ import { type CallOptions, Code, ConnectError } from "@connectrpc/connect";
 import type { BerthClient } from "../../client/client.js";
 import { reasonOf } from "../../client/errors.js";
 import { watchActors } from "../../client/watch.js";
-import { isPending, standingText } from "../kinds/actors.js";
-import type { Ref } from "../kinds/kind.js";
+import type { Ref } from "../../model/refs.js";
+import { isPending, statusText } from "../kinds/actors.js";
 import type { Terminal } from "../terminal.js";
 import type { WaitFlags } from "./flags.js";
-import { timedOut } from "./unmet.js";
+import { timedOut } from "./wait-failed.js";
 
-/** The caller's time is up already, so the reading that explains why must be brief. */
-const LAST_LOOK_MS_MAX = 2000;
+/** The limit on reading the actor's status after a timeout. It is short, since the caller's time is up already. */
+const STATUS_READ_MS_MAX = 2000;
 /** The server may see the call's deadline pass a little before the caller does. */
 const DEADLINE_SKEW_MS = 100;
 
@@ -25,7 +25,7 @@ export async function awaitOperation<Result>(
   call: (options: CallOptions) => Promise<Result>,
 ): Promise<Result> {
   const ended = new AbortController();
-  // Trouble that stops the watch either fails the call too, or does not matter.
+  // The watch only shows progress, so its errors are ignored. One that matters fails the call too.
   if (wait) showProgress(client, terminal, ref, ended.signal).catch(() => undefined);
   const dueMs = performance.now() + timeoutMs;
   try {
@@ -33,10 +33,10 @@ export async function awaitOperation<Result>(
   } catch (error) {
     if (!isLate(error, dueMs)) throw error;
     const actor = await client.control
-      .getActor({ actor: ref }, { timeoutMs: LAST_LOOK_MS_MAX })
+      .getActor({ actor: ref }, { timeoutMs: STATUS_READ_MS_MAX })
       .catch(() => undefined);
     if (!actor) throw error;
-    throw timedOut(timeoutMs, standingText(actor));
+    throw timedOut(timeoutMs, statusText(actor));
   } finally {
     ended.abort();
   }
@@ -56,6 +56,6 @@ async function showProgress(
 ): Promise<void> {
   for await (const update of watchActors(client, { ...ref, signal })) {
     if (update.type === "put" && isPending(update.object) && !signal.aborted)
-      terminal.progress(standingText(update.object));
+      terminal.progress(statusText(update.object));
   }
 }

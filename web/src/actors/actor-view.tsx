@@ -1,5 +1,7 @@
 import type { VNode } from "preact";
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
+import { hostOf } from "../../../src/model/actor.js";
+import { pathOf } from "../../../src/model/refs.js";
 import { control, watch } from "../data/api.js";
 import { useWatched } from "../data/watched.js";
 import { Absent } from "../parts/absent.js";
@@ -20,7 +22,7 @@ interface Name {
 export function ActorView({ atespace, name }: Name): VNode {
   const ref = { atespace, name };
   const live = useWatched(
-    `${atespace}/${name}`,
+    pathOf(ref),
     (options) => watch.watchActors(ref, options),
     ({ actor }) => actor,
   );
@@ -52,7 +54,7 @@ function Details({ actor, atespace, name }: Name & { actor: Actor }): VNode {
             facts={{
               State: badge(phaseWord(actor)),
               Template: refText(actor.actorTemplate),
-              Worker: workerLink(placed?.worker?.name),
+              Worker: workerLink(hostOf(actor)),
               Address: placed?.address,
               Runtime: runtime(placed?.sandboxRuntime),
               Selector: pairs(Object.entries(actor.workerSelector?.matchLabels ?? {})),

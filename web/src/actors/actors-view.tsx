@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import { hostOf } from "../../../src/model/actor.js";
 import { conditionOf } from "../../../src/model/conditions.js";
 import { PAGE_ROWS, survey } from "../data/api.js";
 import { usePoll } from "../data/live.js";
@@ -73,7 +74,7 @@ function Found({ found: { actors, next }, query }: { found: ActorPage; query: Qu
             badge(phaseWord(actor)),
             conditionOf(actor, "Ready")?.reason,
             refText(actor.actorTemplate),
-            workerLink(actor.status?.workerAssignment?.worker?.name),
+            workerLink(hostOf(actor)),
             time(actor.metadata?.updateTime),
           ]}
         </Table>

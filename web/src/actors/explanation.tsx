@@ -8,7 +8,7 @@ import { badge } from "../parts/values.js";
 interface Props {
   atespace: string;
   name: string;
-  /** A new state is explained at once, rather than beside the last one's explanation for a second. */
+  /** When this changes, the explanation is fetched again at once, so that it never describes the earlier state. */
   phase: string;
 }
 

@@ -24,7 +24,7 @@ type Source<T> = (signal: AbortSignal, show: (data: T) => void) => Promise<void>
 const hidden = new Cell(document.hidden);
 document.addEventListener("visibilitychange", () => hidden.set(document.hidden));
 
-/** Asks again and again. `key` must change whenever the question does. */
+/** Repeats a query. `key` must change whenever the query does. */
 export function usePoll<T>(key: string, ask: Ask<T>): Live<T> {
   return useLive(key, async (signal, show) => show(await ask({ signal, timeoutMs: DEADLINE_MS })));
 }
@@ -59,7 +59,7 @@ export function useLive<T>(key: string, source: Source<T>): Live<T> {
         // With no details, it was refused before it reached the API.
         show({ refusal: new ConnectError(`${error.rawMessage}. ${PROXY_ADVICE}`) });
       } else {
-        // The answer to the last question stays up while a new one loads, but must not pass for its answer.
+        // The previous query's data stays up while a new query loads. Clear it now, or it would look like the result.
         if (goodAtMs === undefined) setLive({});
         reportOutage(signal, { cause: error.rawMessage, goodAtMs });
         return Math.min(BACKOFF_MS_MAX, PAUSE_MS * 2 ** failures++);

@@ -4,13 +4,13 @@ import { WatchEvent } from "../../../gen/berth/v1/watch_pb.js";
 import { DEADLINE_MS } from "./api.js";
 import { type Live, useLive } from "./live.js";
 
-/** A quiet stream cannot be told from one that the network has dropped, so none is trusted for longer. */
+/** A stream is reopened after this long, because a quiet one looks the same as one that the network has dropped. */
 const STREAM_MS_MAX = 60_000;
 
 /** An object, or that there is none, and whether this view has seen it go. */
 export type Watched<T> = { readonly object: T } | { readonly object?: undefined; readonly deleted: boolean };
 
-/** Follows one object. Its opening is one message, so a new stream starts afresh and needs no bookmark. */
+/** Follows one object. Its whole state is one message, so each new stream starts afresh, with no bookmark. */
 export function useWatched<M extends { event: WatchEvent }, T>(
   key: string,
   open: (options: CallOptions) => AsyncIterable<M>,

@@ -13,7 +13,7 @@ export function Absent({
   command: string;
   ask: Ask<unknown>;
 }): VNode {
-  // The watch of nothing is silent, so only a call can notice that the server has frozen.
+  // A watch of a missing object sends nothing, so this poll is what notices a frozen server.
   usePoll(command, ask);
   return (
     <div class="card">

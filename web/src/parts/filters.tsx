@@ -80,7 +80,7 @@ export function Filters<L extends List>({ list, fields, filter, refusal }: Props
   );
 }
 
-/** Whether the form shows this refusal, so that nothing else need. */
+/** Whether the refusal is of one of the form's fields. The form then shows it, and the list need not. */
 export function blamesField<L extends List>(
   fields: readonly Field<L>[],
   refusal: ConnectError | undefined,

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Amounts } from "../../../gen/berth/v1/survey_pb.js";
-import { percentOf } from "../../../src/model/quantity.js";
+import { percentOf, percentText } from "../../../src/model/quantity.js";
 import { bytesShareText, numberText } from "../format.js";
 
 export type Sums = Omit<Amounts, "$typeName" | "$unknown">;
@@ -22,7 +22,7 @@ function meter(label: string, part = 0, whole = 0, describe: typeof shareText): 
   const percent = percentOf(part, whole);
   return (
     <span class="meter">
-      <span>{describe(part, whole)}</span> <span class="muted">{part > whole ? "over" : `${percent}%`}</span>
+      <span>{describe(part, whole)}</span> <span class="muted">{percentText(part, whole)}</span>
       <span
         class="track"
         role="meter"

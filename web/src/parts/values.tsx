@@ -1,6 +1,7 @@
 import { type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
 import type { VNode } from "preact";
-import type { ObjectRef, Resources, SandboxRuntime } from "../../../gen/ateapi/common_pb.js";
+import type { Resources, SandboxRuntime } from "../../../gen/ateapi/common_pb.js";
+import { pathOf, type Ref } from "../../../src/model/refs.js";
 import { titleText } from "../format.js";
 import { actorHref, workerHref } from "../route.js";
 import type { Word } from "../words.js";
@@ -54,10 +55,10 @@ export function workerLink(name: string | undefined): VNode | undefined {
   return name ? <a href={workerHref(name)}>{name}</a> : undefined;
 }
 
-export function actorLink(ref: Pick<ObjectRef, "atespace" | "name"> | undefined): VNode | undefined {
+export function actorLink(ref: Ref | undefined): VNode | undefined {
   return ref && <a href={actorHref(ref.atespace, ref.name)}>{refText(ref)}</a>;
 }
 
-export function refText(ref: Pick<ObjectRef, "atespace" | "name"> | undefined): string {
-  return ref ? `${ref.atespace}/${ref.name}` : "";
+export function refText(ref: Ref | undefined): string {
+  return ref ? pathOf(ref) : "";
 }

@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import type { Worker, WorkerResources } from "../../../gen/ateapi/worker_pb.js";
+import { candidateOf } from "../../../src/model/candidate.js";
 import { toUnits } from "../../../src/model/quantity.js";
 import { workerSize } from "../../../src/model/size.js";
-import { candidateOf } from "../../../src/model/candidate.js";
 import { meters, type Sums } from "../parts/meters.js";
 import { Empty } from "../parts/section.js";
 import { badge } from "../parts/values.js";

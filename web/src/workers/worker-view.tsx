@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { type Worker, WorkerState } from "../../../gen/ateapi/worker_pb.js";
+import { workerClass } from "../../../src/model/sandbox-class.js";
 import { control, watch } from "../data/api.js";
 import { useWatched } from "../data/watched.js";
 import { titleText } from "../format.js";
@@ -38,7 +39,7 @@ export function WorkerView({ name }: { name: string }): VNode {
 
 function Details({ name, worker }: { name: string; worker: Worker }): VNode {
   const { metadata, status } = worker;
-  const sandboxClass = status?.defaultRuntime?.sandboxClass;
+  const sandboxClass = workerClass(worker);
   const [slots, cpu, memory] = workerMeters(worker);
   return (
     <>
@@ -71,7 +72,7 @@ function Details({ name, worker }: { name: string; worker: Worker }): VNode {
           />
         </Section>
         <Section title="Capacity and runtimes">
-          {sandboxClass ? (
+          {sandboxClass && status ? (
             <Facts
               facts={{
                 Slots: slots ?? "None",

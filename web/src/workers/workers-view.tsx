@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import type { FindWorkersResponse } from "../../../gen/berth/v1/survey_pb.js";
+import { workerClass } from "../../../src/model/sandbox-class.js";
 import { PAGE_ROWS, survey } from "../data/api.js";
 import { usePoll } from "../data/live.js";
 import { countText } from "../format.js";
@@ -32,7 +33,7 @@ export function WorkersView({ query }: { query: Query<"workers"> }): VNode {
     standing: valueOf(STANDINGS, query.standing),
   };
   const map = usePoll(listHref("workers", chosen), (options) => survey.mapWorkers({ filter }, options));
-  // The one row more names the start of the next page.
+  // One extra row is fetched, because the link to the next page needs its name.
   const page = usePoll(listHref("workers", query), (options) =>
     survey.findWorkers({ filter, startName: from, options: { pageSize: PAGE_ROWS + 1 } }, options),
   );
@@ -71,7 +72,7 @@ function WorkerPage({ page, query }: { page: FindWorkersResponse; query: Query<"
       <Table label="Workers" columns={COLUMNS} rows={rows} keyOf={({ metadata }) => metadata?.name ?? ""}>
         {(worker) => [
           workerLink(worker.metadata?.name),
-          worker.status?.defaultRuntime?.sandboxClass,
+          workerClass(worker),
           poolText(worker),
           standingBadge(worker),
           ...workerMeters(worker),

@@ -1,9 +1,10 @@
 import { EvacuationState, MoveState, type Worker } from "../../../gen/ateapi/worker_pb.js";
 import { EvacuateWorkerResponseSchema } from "../../../gen/berth/v1/capacity_pb.js";
 import type { BerthClient } from "../../client/client.js";
+import { PLAN_MOVES_MAX } from "../../model/limits.js";
+import { pathOf, present, type Ref } from "../../model/refs.js";
 import type { Format } from "../flags.js";
 import { follow } from "../follow.js";
-import type { Ref } from "../kinds/kind.js";
 import { workers } from "../kinds/workers.js";
 import { countText } from "../output/cells.js";
 import { isDocumentFormat, printDocument } from "../output/document.js";
@@ -12,12 +13,10 @@ import { printResources } from "../output/resources.js";
 import { align } from "../output/table.js";
 import type { Terminal } from "../terminal.js";
 
-/** The server ends an evacuation itself, once the saves in flight at its deadline are over. This is for when it does not. */
+/** How long past its deadline to follow an evacuation. The server lets the saves in flight finish before it ends one. */
 const OVERTIME_MS_MAX = 10 * 60_000;
-/** The server's limit on a plan. */
-const PLAN_MOVES_MAX = 5000;
 
-interface Request {
+interface EvacuationRequest {
   readonly worker: Ref;
   readonly timeoutSeconds: number;
   readonly allowColdStart?: boolean;
@@ -27,7 +26,7 @@ interface Request {
 export async function printPlan(
   client: BerthClient,
   terminal: Terminal,
-  request: Request,
+  request: EvacuationRequest,
   format: Format | undefined,
 ): Promise<void> {
   const response = await client.capacity.evacuateWorker({ ...request, dryRun: true });
@@ -46,7 +45,7 @@ export async function printPlan(
 export async function evacuate(
   client: BerthClient,
   terminal: Terminal,
-  request: Request,
+  request: EvacuationRequest,
   format: Format | undefined,
 ): Promise<void> {
   const { name } = request.worker;
@@ -67,9 +66,7 @@ export async function evacuate(
     movedWithLoss = 0,
   } = worker.status?.evacuation ?? {};
   for (const { actor, message } of losses)
-    terminal.note(
-      `warning: actor ${actor?.atespace ?? ""}/${actor?.name ?? ""} moved with a loss. ${message}`,
-    );
+    terminal.note(`warning: actor ${pathOf(present(actor))} moved with a loss. ${message}`);
   if (movedWithLoss > losses.length) terminal.note(`warning: so did ${movedWithLoss - losses.length} more`);
   if (format) await printResources(terminal, workers, [[worker]], { format, single: true });
   if (state === EvacuationState.COMPLETE) {
@@ -83,7 +80,7 @@ export async function evacuate(
   );
 }
 
-/** Says what is new in each version, and gives the first whose evacuation has ended. */
+/** Prints what changes in each version of the worker, and returns the first in which the evacuation has ended. */
 async function showUntilEnded(terminal: Terminal, versions: AsyncIterable<Worker>): Promise<Worker> {
   let shown = new Set<string>();
   for await (const worker of versions) {
@@ -102,7 +99,7 @@ async function showUntilEnded(terminal: Terminal, versions: AsyncIterable<Worker
 async function* versionsOf(
   client: BerthClient,
   terminal: Terminal,
-  { worker: ref, timeoutSeconds }: Request,
+  { worker: ref, timeoutSeconds }: EvacuationRequest,
   begun: Worker,
 ): AsyncGenerator<Worker> {
   yield begun;
