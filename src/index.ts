@@ -1,10 +1,10 @@
 export { type AgentClient, type AgentOptions, runAgent } from "./agent/session/agent.js";
 export {
-  type Driver,
   type EndedRuns,
   type LedgerRecord,
   type RunningSandbox,
   type Runtime,
+  type SandboxDriver as Driver,
   SandboxFailure,
   type SavedSnapshot,
   type Snapshots,

@@ -5,7 +5,7 @@ import type { FoundSnapshot, Sandbox, SnapshotRef } from "../../gen/berth/v1/age
 export type Runtime = MessageInitShape<typeof SandboxRuntimeSchema>;
 
 /** What runs the sandboxes of one worker. The agent decides what to do and when; the driver knows how. */
-export interface Driver {
+export interface SandboxDriver {
   /** Registered as the worker's default runtime. Its class becomes the worker's for good. */
   readonly runtime: Runtime;
   readonly restorableRuntimes?: Runtime[];

@@ -1,6 +1,6 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { ConnectError } from "@connectrpc/connect";
 import type { AttachRequestSchema } from "../../gen/berth/v1/agent_pb.js";
+import { messageOf } from "../model/text.js";
 
 export type ToServer = NonNullable<MessageInitShape<typeof AttachRequestSchema>["message"]>;
 
@@ -31,21 +31,9 @@ export function shorten(text: string): string {
   return bytes.toString("utf8", 0, headEnd) + GAP + bytes.toString("utf8", tailStart);
 }
 
-export function messageOf(error: unknown): string {
-  if (error instanceof ConnectError) return error.rawMessage || error.message;
-  return error instanceof Error && error.message ? error.message : String(error);
-}
-
 /** For the `error` field of a report. It is never empty, since that would be read as success. */
 export function errorText(error: unknown): string {
   return shorten(messageOf(error)) || "the driver gave no reason";
-}
-
-/** For `catch`: throws the error again, after saying what could not be done. */
-export function failAs(what: string): (error: unknown) => never {
-  return (error) => {
-    throw new Error(`${what}: ${messageOf(error)}`, { cause: error });
-  };
 }
 
 /** Each is a write to the ledger, and deadlines are tens of seconds. */

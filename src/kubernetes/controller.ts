@@ -3,7 +3,7 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import type { V1Pod } from "@kubernetes/client-node";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import { delay } from "../agent/delay.js";
-import { messageOf } from "../agent/messages.js";
+import { messageOf } from "../model/text.js";
 import { backoffMs } from "../client/backoff.js";
 import { reasonOf } from "../client/errors.js";
 import { handshakeFault } from "../client/handshake.js";
@@ -117,6 +117,6 @@ export class PodController {
 
 function describeError(error: unknown): string {
   return error instanceof ConnectError
-    ? `Berth: ${handshakeFault(error) ?? messageOf(error)}`
+    ? `Berth: ${handshakeFault(error) ?? error.rawMessage}`
     : messageOf(error);
 }

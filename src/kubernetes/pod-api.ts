@@ -4,7 +4,7 @@ import { Agent, request as httpsRequest, type RequestOptions } from "node:https"
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { KubeConfig, type V1Pod, type V1PodList, type V1Status } from "@kubernetes/client-node";
-import { messageOf } from "../agent/messages.js";
+import { messageOf } from "../model/text.js";
 import { POOL_LABEL, type PodRef } from "./pod-rules.js";
 
 /** Far longer than a healthy API server takes over one page. */

@@ -5,7 +5,6 @@ import { get as httpsGet } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ConnectError } from "@connectrpc/connect";
 import { type Worker, WorkerState } from "../../gen/ateapi/worker_pb.js";
-import { messageOf } from "../agent/messages.js";
 import { isLoopbackAddress } from "../client/address.js";
 import type { BerthClient } from "../client/client.js";
 import type { Credentials } from "../client/credentials.js";
@@ -148,5 +147,5 @@ function diagnose(error: Error): { why: string; transient: boolean } {
   const wrapped = new Error("", { cause: error });
   const code = systemCodeOf(wrapped) ?? "";
   if (NOT_THERE_YET.test(code)) return { why: code, transient: true };
-  return { why: handshakeFault(wrapped) ?? messageOf(error), transient: false };
+  return { why: handshakeFault(wrapped) ?? ConnectError.from(error).rawMessage, transient: false };
 }

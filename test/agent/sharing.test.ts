@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { ProcessScanner } from "../../src/agent/drivers/process/process-scanner.js";
 import { processRow } from "../../src/agent/host/process-table.js";
-import { Turns } from "../../src/agent/host/turns.js";
+import { WorkQueue } from "../../src/agent/host/work-queue.js";
 
 function marked(value: string) {
   const child = spawn("sleep", ["600"], { env: { PATH: process.env.PATH, MARK: value } });
@@ -25,19 +25,24 @@ test("those who ask together share one scan, and each sees what started before i
   expect((await underWay)!.markers).toBe(one!.markers);
 });
 
-test("tasks take turns, and one that is called off while it waits never runs", async () => {
-  const turns = new Turns(1);
+test("a task that is called off while it waits never runs, and one that runs keeps its place until it ends", async () => {
+  const queue = new WorkQueue(1);
   const ran: string[] = [];
   const abort = new AbortController();
-  let fail!: (error: Error) => void;
-  const first = turns.take(() => new Promise((_, reject) => (fail = reject)));
-  const second = turns.take(async () => ran.push("second"), abort.signal);
-  const third = turns.take(async () => ran.push("third"));
+  const advanced = vi.fn();
+  let running!: { advance: () => void; fail: (error: Error) => void };
+  const first = queue.run(
+    { signal: abort.signal },
+    (advance) => new Promise((_, fail) => (running = { advance, fail })),
+  );
+  const second = queue.run({ signal: abort.signal }, async () => ran.push("second"));
+  const third = queue.run({ signal: new AbortController().signal, advanced }, async () => ran.push("third"));
   abort.abort(new Error("called off"));
   await expect(second).rejects.toThrow("called off");
-  expect(ran).toEqual([]);
-  fail(new Error("failed"));
-  await expect(first).rejects.toThrow("failed");
+  running.advance();
+  expect([ran, advanced.mock.calls.length]).toEqual([[], 1]);
+  running.fail(new Error("cleaned up"));
+  await expect(first).rejects.toThrow("cleaned up");
   await third;
   expect(ran).toEqual(["third"]);
 });

@@ -2,8 +2,8 @@ import { ActorState } from "../../gen/ateapi/actor_pb.js";
 import { SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
 import { type Sandbox, SandboxGoal, type SnapshotRef } from "../../gen/berth/v1/agent_pb.js";
 import {
-  type Driver,
   type RunningSandbox,
+  type SandboxDriver as Driver,
   SandboxFailure,
   type Snapshots,
   type Task,

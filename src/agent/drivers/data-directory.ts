@@ -3,7 +3,7 @@ import { mkdir, readdir, readFile, realpath, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
 import type { LedgerRecord } from "../driver.js";
-import { failAs } from "../messages.js";
+import { failAs } from "../fail-as.js";
 import { EndedRunDirectory } from "../snapshots/ended-runs.js";
 import { codeOf, ignoring, PRIVATE_DIRECTORY, syncDirectory, writeSynced } from "../host/files.js";
 import { SnapshotStore } from "../snapshots/store.js";

@@ -3,7 +3,7 @@ import { isIPv6 } from "node:net";
 import type { WakeupProbe } from "../../../gen/ateapi/template_pb.js";
 import { delay } from "../delay.js";
 import type { Task } from "../driver.js";
-import { messageOf } from "../messages.js";
+import { messageOf } from "../../model/text.js";
 import { codeOf } from "../host/files.js";
 
 const TIMEOUT_SECONDS_DEFAULT = 30;

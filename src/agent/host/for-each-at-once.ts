@@ -1,7 +1,10 @@
 /** Node runs file calls on four threads, and a few more calls than that keep them all busy. */
 const CALLS_AT_ONCE = 8;
 
-/** Works on several items at a time. It rejects only once no work is under way, so the caller can clean up. */
+/**
+ * Works on several items at a time. It rejects only once no work is under way, so the caller can clean up.
+ * p-limit would hold promises for every item at once, and a workload's directory can have millions of files.
+ */
 export async function forEachAtOnce<Item>(
   items: readonly Item[],
   work: (item: Item) => Promise<unknown>,

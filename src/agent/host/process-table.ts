@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { ignoring } from "./files.js";
 
 /** A process may end at any moment, and another user's is closed to us. */
-const goneOrClosed = ignoring("ENOENT", "ESRCH", "EACCES", "EPERM");
+const ignoreUnreadable = ignoring("ENOENT", "ESRCH", "EACCES", "EPERM");
 
 /** One row of Linux's /proc. */
 export interface ProcessRow {
@@ -36,7 +36,7 @@ export function environmentEntries(pid: number): string[] {
 }
 
 /** Whether every thread has stopped, and so none is in the middle of a write. */
-export function isStill(pid: number): boolean {
+export function isStopped(pid: number): boolean {
   const threads = numberedEntries(`/proc/${pid}/task`);
   return threads.every((thread) => /[TtZX]/.test(statFields(`/proc/${pid}/task/${thread}`)?.[0] ?? "X"));
 }
@@ -60,7 +60,7 @@ function attempt<T>(call: () => T): T | undefined {
   try {
     return call();
   } catch (error) {
-    goneOrClosed(error);
+    ignoreUnreadable(error);
     return undefined;
   }
 }

@@ -36,17 +36,24 @@ export function runTool(
     signal?.throwIfAborted();
     const bounds = { timeout: timeoutMs, killSignal: "SIGKILL", maxBuffer: TOOL_OUTPUT_BYTES_MAX } as const;
     const kill = (): void => void child.kill("SIGKILL");
-    const child = execFile(program, args, { cwd, env, encoding: "buffer", ...bounds }, (error, out, said) => {
-      signal?.removeEventListener("abort", kill);
-      unwatch?.();
-      const fault = error?.killed ? `no result within ${timeoutMs / 1000} s` : plainly(said.toString());
-      if (!error) resolve(out);
-      else if (signal?.aborted) reject(signal.reason as Error);
-      else
-        reject(
-          new Error(`${program}: ${fault || `it ended with ${error.signal ?? error.code ?? "an error"}`}`),
-        );
-    });
+    const child = execFile(
+      program,
+      args,
+      { cwd, env, encoding: "buffer", ...bounds },
+      (error, out, stderr) => {
+        signal?.removeEventListener("abort", kill);
+        unwatch?.();
+        const fault = error?.killed
+          ? `no result within ${timeoutMs / 1000} s`
+          : errorMessageIn(stderr.toString());
+        if (!error) resolve(out);
+        else if (signal?.aborted) reject(signal.reason as Error);
+        else
+          reject(
+            new Error(`${program}: ${fault || `it ended with ${error.signal ?? error.code ?? "an error"}`}`),
+          );
+      },
+    );
     const unwatch = advanced && watchAdvance(() => readFile(`/proc/${child.pid ?? 0}/io`, "utf8"), advanced);
     signal?.addEventListener("abort", kill);
   });
@@ -63,16 +70,16 @@ export function watchAdvance(measure: () => Promise<string | number>, advanced: 
   return () => clearInterval(timer);
 }
 
-/** Looks until `look` gives something. For what the kernel and the runtimes announce in no other way. */
+/** Looks until `check` gives something. For what the kernel and the runtimes announce in no other way. */
 export async function waitFor<Found>(
   what: string,
-  look: () => Promise<Found | false | undefined> | Found | false | undefined,
+  check: () => Promise<Found | false | undefined> | Found | false | undefined,
   signal?: AbortSignal,
 ): Promise<Found> {
   const startMs = performance.now();
   for (;;) {
     signal?.throwIfAborted();
-    const found = await look();
+    const found = await check();
     if (found) return found;
     const waitedMs = performance.now() - startMs;
     if (waitedMs > TOOL_TIMEOUT_MS) throw new Error(`waited ${TOOL_TIMEOUT_MS / 1000} s for ${what}`);
@@ -81,7 +88,7 @@ export async function waitFor<Found>(
 }
 
 /** skopeo and runc wrap their message in a log line, and runsc may bury its own between a dump and a stack trace. */
-function plainly(output: string): string {
+function errorMessageIn(output: string): string {
   const [text = ""] = output.replace(/ at object ([\w.]+)\{.*\}: /s, " at $1: ").split(/goroutine \d/);
   return (/level=(?:fatal|error) msg="(.*)"\s*$/.exec(text)?.[1]?.replaceAll('\\"', '"') ?? text).trim();
 }

@@ -1,13 +1,13 @@
 import { setMaxListeners } from "node:events";
 import type { AttachResponse, LocalSnapshot, Sandbox } from "../../../gen/berth/v1/agent_pb.js";
-import type { Driver, RunningSandbox } from "../driver.js";
+import type { SandboxDriver, RunningSandbox } from "../driver.js";
 import type { AgentLog, Send } from "../messages.js";
 import { answerOutput, answerSearch } from "./requests.js";
 import { type RunnerHost, SandboxRunner } from "./sandbox-runner.js";
 import { SnapshotKeeper } from "./snapshot-keeper.js";
 
 /** What a stream has named before its Synced. */
-interface Opening {
+interface InitialState {
   readonly sandboxes: Map<string, Sandbox>;
   readonly snapshots: Map<string, LocalSnapshot>;
 }
@@ -22,9 +22,9 @@ export class Reconciler {
   readonly #host: RunnerHost;
   readonly #keeper: SnapshotKeeper;
   #send: Send | undefined;
-  #opening: Opening | undefined;
+  #initial: InitialState | undefined;
 
-  constructor(driver: Driver, log: AgentLog, adopted: ReadonlyMap<string, RunningSandbox>) {
+  constructor(driver: SandboxDriver, log: AgentLog, adopted: ReadonlyMap<string, RunningSandbox>) {
     // Each runner that waits to retry a stop listens.
     setMaxListeners(0, this.#halt.signal);
     const send: Send = (subject, message) => this.#send?.(subject, message);
@@ -44,7 +44,7 @@ export class Reconciler {
   }
 
   get synced(): boolean {
-    return this.#send !== undefined && !this.#opening && !this.#halt.signal.aborted;
+    return this.#send !== undefined && !this.#initial && !this.#halt.signal.aborted;
   }
 
   get sandboxIds(): string[] {
@@ -53,24 +53,54 @@ export class Reconciler {
 
   connect(send: Send): void {
     this.#send = send;
-    this.#opening = { sandboxes: new Map(), snapshots: new Map() };
+    this.#initial = { sandboxes: new Map(), snapshots: new Map() };
   }
 
   disconnect(): void {
     this.#send = undefined;
   }
 
-  receive(message: AttachResponse["message"]): void {
+  /** A kind of message that a newer server has added arrives with no `case`, and is ignored. */
+  receive({ case: kind, value }: AttachResponse["message"]): void {
     if (this.#halt.signal.aborted) return;
-    if (message.case === "sweep") this.#keeper.sweep(message.value);
-    else if (message.case === "output") void answerOutput(message.value, this.#host);
-    else if (message.case === "search") void answerSearch(message.value, this.#host);
-    else if (this.#opening) this.#gather(this.#opening, message);
-    else if (message.case === "sandbox") this.#want(message.value);
-    else if (message.case === "sandboxEnded") this.#runners.get(message.value)?.dismiss();
-    else if (message.case === "localSnapshot") this.#keeper.want(message.value);
-    else if (message.case === "localSnapshotEnded") this.#keeper.drop(message.value);
-    else if (message.case === "heartbeat") this.#keeper.retry();
+    const initial = this.#initial;
+    switch (kind) {
+      case "sandbox":
+        if (initial) initial.sandboxes.set(value.id, value);
+        else this.#want(value);
+        break;
+      case "sandboxEnded":
+        if (initial) initial.sandboxes.delete(value);
+        else this.#runners.get(value)?.dismiss();
+        break;
+      case "localSnapshot":
+        if (!initial) this.#keeper.want(value);
+        else if (value.snapshot) initial.snapshots.set(value.snapshot.uuid, value);
+        break;
+      case "localSnapshotEnded":
+        if (initial) initial.snapshots.delete(value);
+        else this.#keeper.drop(value);
+        break;
+      case "synced":
+        if (initial) this.#applyInitialState(initial);
+        break;
+      case "heartbeat":
+        this.#keeper.retry();
+        break;
+      case "sweep":
+        this.#keeper.sweep(value);
+        break;
+      case "output":
+        void answerOutput(value, this.#host);
+        break;
+      case "search":
+        void answerSearch(value, this.#host);
+        break;
+      case "welcome": // The session has handled it.
+      case "refused": // The server also sends the state that made it refuse.
+      case undefined:
+        break;
+    }
   }
 
   /** Stops every sandbox but those named. */
@@ -88,7 +118,7 @@ export class Reconciler {
   }
 
   /** As after a restored backup or a deleted worker. Nobody has said that these files may go, so they stay. */
-  async #nameUnknownRuns(): Promise<void> {
+  async #warnOfUnknownRuns(): Promise<void> {
     const { driver, log } = this.#host;
     const ids = (await driver.endedRuns?.list().catch(() => undefined)) ?? [];
     for (const id of ids.filter((each) => !this.#runners.has(each) && !this.#unknownRuns.has(each))) {
@@ -99,19 +129,13 @@ export class Reconciler {
     }
   }
 
-  #gather({ sandboxes, snapshots }: Opening, { case: kind, value }: AttachResponse["message"]): void {
-    if (kind === "sandbox") sandboxes.set(value.id, value);
-    else if (kind === "sandboxEnded") sandboxes.delete(value);
-    else if (kind === "localSnapshot" && value.snapshot) snapshots.set(value.snapshot.uuid, value);
-    else if (kind === "localSnapshotEnded") snapshots.delete(value);
-    if (kind !== "synced") return;
-
+  #applyInitialState({ sandboxes, snapshots }: InitialState): void {
     this.#keeper.reset(snapshots);
     this.dismissAll(sandboxes);
     for (const sandbox of sandboxes.values()) this.#want(sandbox);
-    this.#opening = undefined;
+    this.#initial = undefined;
     this.#keeper.collect();
-    void this.#nameUnknownRuns();
+    void this.#warnOfUnknownRuns();
   }
 
   #want(sandbox: Sandbox): void {
@@ -123,19 +147,19 @@ export class Reconciler {
     runner.want(sandbox);
     // An accepted save ends its sandbox. This one goes on, so its earlier save was never recorded.
     if (before?.local && before.uuid !== sandbox.save?.uuid) this.#keeper.drop(before.uuid);
-    this.#unblock(runner);
+    this.#removeStray(runner);
   }
 
   #forget(runner: SandboxRunner): void {
     if (this.#runners.get(runner.id) !== runner) return;
     this.#runners.delete(runner.id);
-    this.#unblock(runner);
+    this.#removeStray(runner);
     if (runner.usedLocalSnapshot) this.#keeper.collect();
   }
 
-  #unblock(runner: SandboxRunner): void {
+  #removeStray(runner: SandboxRunner): void {
     if (!this.#strays.delete(runner) || this.#strays.size > 0) return;
     for (const waiting of this.#runners.values()) waiting.advance();
-    void this.#nameUnknownRuns();
+    void this.#warnOfUnknownRuns();
   }
 }

@@ -6,7 +6,8 @@ import {
   type SnapshotRef,
 } from "../../../gen/berth/v1/agent_pb.js";
 import { SandboxFailure, type SavedSnapshot } from "../driver.js";
-import { messageOf, shorten } from "../messages.js";
+import { messageOf } from "../../model/text.js";
+import { shorten } from "../messages.js";
 
 export type Report = Omit<MessageInitShape<typeof SandboxReportSchema>, "$typeName">;
 

@@ -3,8 +3,9 @@ import { ResourcesSchema, SandboxRuntimeSchema } from "../../../gen/ateapi/commo
 import { type Sandbox, SandboxGoal, SandboxPhase, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { OUTPUT_BYTES_MAX } from "../../model/limits.js";
 import { delay } from "../delay.js";
-import type { Driver, EndedRuns, RunningSandbox, Task } from "../driver.js";
-import { type AgentLog, messageOf, progressSender, type Send, shorten } from "../messages.js";
+import type { SandboxDriver, EndedRuns, RunningSandbox, Task } from "../driver.js";
+import { messageOf } from "../../model/text.js";
+import { type AgentLog, errorText, progressSender, type Send, shorten } from "../messages.js";
 import { answerTo, failure, type Report, saved } from "./sandbox-reports.js";
 
 /** A stop is tried for as long as the agent runs, since the slot stays booked until one succeeds. */
@@ -12,7 +13,7 @@ const STOP_RETRY_MS = 2000;
 
 /** What the runners of one agent share. */
 export interface RunnerHost {
-  readonly driver: Driver;
+  readonly driver: SandboxDriver;
   readonly log: AgentLog;
   readonly send: Send;
   /** Aborts when the agent ends, after which the driver is asked for nothing more. */
@@ -47,7 +48,7 @@ export class SandboxRunner {
   constructor(id: string, host: RunnerHost, adopted?: RunningSandbox) {
     this.id = id;
     this.#host = host;
-    if (adopted) this.#hold(adopted);
+    if (adopted) this.#track(adopted);
   }
 
   get wanted(): Sandbox | undefined {
@@ -121,12 +122,26 @@ export class SandboxRunner {
     if (this.#running && (unwanted || this.#outcome)) return this.#stop(this.#running);
 
     if (this.#dismissed) this.#host.gone(this);
-    else if (sandbox && unwanted) return this.#towardsStopped(sandbox);
-    else if (sandbox && this.#outcome) this.#report(answerTo(sandbox, this.#outcome));
-    else if (sandbox?.goal === SandboxGoal.RUNNING) return this.#towardsRunning(sandbox);
-    else if (sandbox?.goal === SandboxGoal.SAVED && sandbox.save)
-      return this.#towardsSaved(sandbox, sandbox.save);
+    else if (sandbox) return this.#towardsGoal(sandbox);
     return undefined;
+  }
+
+  #towardsGoal(sandbox: Sandbox): Promise<void> | undefined {
+    if (this.#outcome && sandbox.goal !== SandboxGoal.STOPPED) {
+      this.#report(answerTo(sandbox, this.#outcome));
+      return undefined;
+    }
+    // A goal that a newer server has added matches no case, and is ignored.
+    switch (sandbox.goal) {
+      case SandboxGoal.RUNNING:
+        return this.#towardsRunning(sandbox);
+      case SandboxGoal.SAVED:
+        return sandbox.save && this.#towardsSaved(sandbox, sandbox.save);
+      case SandboxGoal.STOPPED:
+        return this.#towardsStopped(sandbox);
+      case SandboxGoal.UNSPECIFIED:
+        return undefined;
+    }
   }
 
   #towardsRunning(sandbox: Sandbox): Promise<void> | undefined {
@@ -154,12 +169,12 @@ export class SandboxRunner {
 
   #towardsStopped(sandbox: Sandbox): Promise<void> | undefined {
     const { endedRuns } = this.#host.driver;
-    if (endedRuns && this.#stopped.answers !== sandbox) return this.#settleFiles(endedRuns, sandbox);
+    if (endedRuns && this.#stopped.answers !== sandbox) return this.#salvageOrDiscard(endedRuns, sandbox);
     this.#report({ ...this.#stopped.report });
     return undefined;
   }
 
-  async #settleFiles(endedRuns: EndedRuns, sandbox: Sandbox): Promise<void> {
+  async #salvageOrDiscard(endedRuns: EndedRuns, sandbox: Sandbox): Promise<void> {
     const { salvage, actorUid } = sandbox;
     const { signal } = this.#task(sandbox);
     // An earlier result stands, since the server must hear of a salvage that it has called off too late.
@@ -194,7 +209,7 @@ export class SandboxRunner {
 
   async #start(sandbox: Sandbox): Promise<void> {
     try {
-      this.#hold(await this.#host.driver.start(sandbox, this.#task(sandbox)));
+      this.#track(await this.#host.driver.start(sandbox, this.#task(sandbox)));
     } catch (error) {
       this.#outcome = failure(SandboxPhase.FAILED, error, "StartFailed");
     }
@@ -218,8 +233,7 @@ export class SandboxRunner {
       await running.resize(resources, { signal: this.#task(sandbox).signal });
       this.#resized = { resizeId, error: "" };
     } catch (error) {
-      // An empty error would be read as success.
-      this.#resized = { resizeId, error: shorten(messageOf(error)) || "the driver gave no reason" };
+      this.#resized = { resizeId, error: errorText(error) };
       this.#host.log.warn(`cannot resize ${this.#name()}: ${this.#resized.error}`);
     }
   }
@@ -246,7 +260,7 @@ export class SandboxRunner {
     }
   }
 
-  #hold(running: RunningSandbox): void {
+  #track(running: RunningSandbox): void {
     this.#running = running;
     const end = (why: unknown): void => {
       this.#outcome ??= failure(SandboxPhase.FAILED, why, "Ended");
@@ -281,7 +295,7 @@ export class SandboxRunner {
     this.#reported = report;
     this.#send(report);
     const { phase = SandboxPhase.UNSPECIFIED, reason, workerFault } = report;
-    // A workload's failure quotes its output, which may hold its secrets. That is for its tenant, not for this log.
+    // A workload's failure quotes its output, which may track its secrets. That is for its tenant, not for this log.
     const message = phase === SandboxPhase.FAILED && !workerFault ? reason : report.message;
     const line = `${this.#name()} is ${SandboxPhase[phase]}${message ? `: ${message}` : ""}`;
     if (phase === SandboxPhase.FAILED || phase === SandboxPhase.SAVE_FAILED) this.#host.log.warn(line);

@@ -1,6 +1,7 @@
 import type { LocalSnapshot, SnapshotRef, Sweep } from "../../../gen/berth/v1/agent_pb.js";
 import type { Snapshots } from "../driver.js";
-import { type AgentLog, messageOf, progressSender, type Send, shorten } from "../messages.js";
+import { messageOf } from "../../model/text.js";
+import { type AgentLog, errorText, progressSender, type Send } from "../messages.js";
 
 /** Sweeps beyond this are dropped, and the server asks again. */
 const SWEEPS_WAITING_MAX = 10_000;
@@ -117,7 +118,7 @@ export class SnapshotKeeper {
     } catch (error) {
       if (!signal.aborted)
         this.#host.log.warn(`cannot upload snapshot ${snapshot.uuid}: ${messageOf(error)}`);
-      return { error: shorten(messageOf(error)) };
+      return { error: errorText(error) };
     }
   }
 

@@ -8,9 +8,9 @@ import { reasonOf } from "../../client/errors.js";
 import { handshakeFault } from "../../client/handshake.js";
 import { SALVAGE } from "../../model/features.js";
 import { delay } from "../delay.js";
-import type { Driver } from "../driver.js";
-import { Link, Silence } from "./server-stream.js";
-import { type AgentLog, messageOf } from "../messages.js";
+import type { SandboxDriver } from "../driver.js";
+import { ServerStream, ServerSilent } from "./server-stream.js";
+import type { AgentLog } from "../messages.js";
 import { Reconciler } from "../reconcile/reconciler.js";
 
 const BACKOFF_FIRST_MS = 200;
@@ -31,7 +31,7 @@ export interface AgentOptions {
   readonly client: AgentClient;
   /** The worker's name. */
   readonly worker: string;
-  readonly driver: Driver;
+  readonly driver: SandboxDriver;
   readonly capacity: MessageInitShape<typeof WorkerResourcesSchema>;
   /** Creates the worker if it is absent at start-up. One that is deleted later is waited for. */
   readonly create?: boolean;
@@ -71,12 +71,12 @@ class Agent {
   #ledgerId: string;
   #mayCreate: boolean;
   /** Whether the last attempt reached the right ledger, and found no worker in it. */
-  #absent = false;
+  #workerAbsent = false;
   #nameTaken = false;
   #registered = false;
   #backoffMs = BACKOFF_FIRST_MS;
   #backoffMsMax = BACKOFF_MS_MAX;
-  #lastComplaint = "";
+  #lastWarning = "";
 
   constructor(options: AgentOptions, log: AgentLog, reconciler: Reconciler) {
     this.#options = options;
@@ -98,24 +98,24 @@ class Agent {
 
   async #attempt(): Promise<void> {
     const { signal } = this.#options;
-    const link = new Link();
+    const stream = new ServerStream();
     const leave = (): void => {
       this.#reconciler.halt();
-      link.leave();
+      stream.leave();
     };
     signal.addEventListener("abort", leave);
-    this.#converse(link).catch((error: unknown) => link.end(error));
-    const why = await link.ended;
+    this.#runStream(stream).catch((error: unknown) => stream.end(error));
+    const why = await stream.ended;
     signal.removeEventListener("abort", leave);
     this.#reconciler.disconnect();
-    if (!signal.aborted) this.#recoverFrom(why);
+    if (!signal.aborted) this.#handleStreamEnd(why);
   }
 
-  async #converse(link: Link): Promise<never> {
+  async #runStream(stream: ServerStream): Promise<never> {
     const { client, worker, driver } = this.#options;
-    const { signal } = link;
+    const { signal } = stream;
     // Only after an attach has found it absent, so that a wrong credential or ledger creates nothing.
-    if (this.#mayCreate && this.#absent) await this.#createWorker(signal);
+    if (this.#mayCreate && this.#workerAbsent) await this.#createWorker(signal);
     signal.throwIfAborted();
 
     this.#identity.attempt++;
@@ -131,11 +131,11 @@ class Agent {
       features: [...(driver.features ?? []), ...(driver.endedRuns ? [SALVAGE] : [])],
       warning: driver.warning,
     };
-    link.send("hello", { case: "hello", value: hello });
-    for await (const { message } of client.agent.attach(link.requests(), { signal })) {
+    stream.send("hello", { case: "hello", value: hello });
+    for await (const { message } of client.agent.attach(stream.requests(), { signal })) {
       signal.throwIfAborted();
-      link.heard();
-      if (message.case === "welcome") await this.#welcome(link, message.value);
+      stream.heard();
+      if (message.case === "welcome") await this.#welcome(stream, message.value);
       else this.#reconciler.receive(message);
     }
     throw new Error("the server closed the stream");
@@ -154,7 +154,7 @@ class Agent {
   }
 
   async #welcome(
-    link: Link,
+    stream: ServerStream,
     { workerUid, incarnation, ledgerId, heartbeatIntervalMs }: Welcome,
   ): Promise<void> {
     this.#identity = { ...this.#identity, workerUid, incarnation };
@@ -162,13 +162,13 @@ class Agent {
     if (ledgerId && !this.#ledgerId) {
       await this.#options.driver.ledger?.save(ledgerId);
       this.#ledgerId = ledgerId;
-      link.signal.throwIfAborted();
+      stream.signal.throwIfAborted();
     }
     this.#backoffMsMax = Math.min(BACKOFF_MS_MAX, heartbeatIntervalMs);
-    link.startHeartbeats(heartbeatIntervalMs, () => this.#reconciler.sandboxIds);
-    this.#reconciler.connect(link.send);
+    stream.startHeartbeats(heartbeatIntervalMs, () => this.#reconciler.sandboxIds);
+    this.#reconciler.connect(stream.send);
     // Only now. Otherwise a resume could find a worker with no agent, and report RUNNING for nothing.
-    this.#register(link.signal).catch((error: unknown) => link.end(error));
+    this.#register(stream.signal).catch((error: unknown) => stream.end(error));
   }
 
   async #register(signal: AbortSignal): Promise<void> {
@@ -178,48 +178,47 @@ class Agent {
     await client.workerService.registerWorker(report, { signal });
     this.#registered = true;
     this.#backoffMs = BACKOFF_FIRST_MS;
-    this.#lastComplaint = "";
+    this.#lastWarning = "";
     this.#log.info(
       `worker ${name} is attached, and registered with class ${defaultRuntime.sandboxClass ?? ""}`,
     );
   }
 
-  #recoverFrom(why: unknown): void {
+  #handleStreamEnd(why: unknown): void {
     const { client, worker, driver } = this.#options;
     const reason = reasonOf(why) ?? "";
-    const misconfigured = !this.#registered && ConnectError.from(why).code === Code.InvalidArgument;
+    const error = ConnectError.from(why);
+    const message = error.rawMessage || error.message;
+    const misconfigured = !this.#registered && error.code === Code.InvalidArgument;
     if (FINAL_REASONS.has(reason) || misconfigured) throw why;
     // The next call would go down the same connection, and the kernel may take many minutes to give it up.
-    if (why instanceof Silence) client.close();
-    this.#absent = reason === "NOT_FOUND";
-    if (this.#absent) {
+    if (why instanceof ServerSilent) client.close();
+    this.#workerAbsent = reason === "NOT_FOUND";
+    if (this.#workerAbsent) {
       this.#reconciler.dismissAll();
       this.#identity = newIdentity();
       if (this.#nameTaken)
-        this.#complain(
+        this.#warnOnce(
           `worker ${worker} exists for another node; choose another name, or create it again with this node's --node`,
         );
-      else if (!this.#mayCreate) this.#complain(`waiting for worker ${worker} to be created`);
+      else if (!this.#mayCreate) this.#warnOnce(`waiting for worker ${worker} to be created`);
     } else if (reason === "LEDGER_MISMATCH") {
       const removal = driver.ledger ? `, remove ${driver.ledger.location}` : "";
-      this.#complain(
-        `${messageOf(why)}. Keeping every actor and file, and trying again. To start afresh, and lose the running and paused actors, stop this agent${removal} and start it again`,
+      this.#warnOnce(
+        `${message}. Keeping every actor and file, and trying again. To start afresh, and lose the running and paused actors, stop this agent${removal} and start it again`,
       );
     } else if (reason === "UNAUTHENTICATED" || reason === "PERMISSION_DENIED") {
-      this.#complain(`refused by the server; keeping the actors, and trying again: ${messageOf(why)}`);
+      this.#warnOnce(`refused by the server; keeping the actors, and trying again: ${message}`);
     } else {
-      const error = ConnectError.from(why);
       // This is all that a server which speaks TLS shows to a client which does not.
       const hint =
         !this.#registered && !reason && HUNG_UP.has(error.code) ? "; if it speaks TLS, give --ca" : "";
-      this.#complain(
-        `no stream to the server, and trying again: ${handshakeFault(error) ?? messageOf(why) + hint}`,
-      );
+      this.#warnOnce(`no stream to the server, and trying again: ${handshakeFault(error) ?? message + hint}`);
     }
   }
 
-  #complain(message: string): void {
-    if (message !== this.#lastComplaint) this.#log.warn(message);
-    this.#lastComplaint = message;
+  #warnOnce(message: string): void {
+    if (message !== this.#lastWarning) this.#log.warn(message);
+    this.#lastWarning = message;
   }
 }

@@ -6,14 +6,14 @@ import type { Send, ToServer } from "../messages.js";
 const WELCOME_TIMEOUT_MS = 15_000;
 const SILENT_HEARTBEATS_MAX = 3;
 /** How long an agent that is ending waits for its last reports to be taken. */
-const FAREWELL_MS = 1000;
+const LEAVE_MS_MAX = 1000;
 
 /** The server has stopped answering, though the connection may look open. */
-export class Silence extends Error {}
+export class ServerSilent extends Error {}
 
 /** One attempt to hold a stream: the messages that wait for it, and the timers that give it up. */
-export class Link {
-  /** Resolves with the reason once the link is over, whether or not its calls have noticed. */
+export class ServerStream {
+  /** Resolves with the reason once the stream is over, whether or not its calls have noticed. */
   readonly ended: Promise<unknown>;
   readonly #abort = new AbortController();
   /** By subject, so that a stream that stalls costs one message for each. */
@@ -28,10 +28,13 @@ export class Link {
     this.ended = new Promise((resolve) => {
       this.signal.addEventListener("abort", () => resolve(this.signal.reason));
     });
-    this.#deadline = setTimeout(() => this.end(new Silence("the server did not answer")), WELCOME_TIMEOUT_MS);
+    this.#deadline = setTimeout(
+      () => this.end(new ServerSilent("the server did not answer")),
+      WELCOME_TIMEOUT_MS,
+    );
   }
 
-  /** For every call that is made on the link. */
+  /** For every call that is made on the stream. */
   get signal(): AbortSignal {
     return this.#abort.signal;
   }
@@ -41,7 +44,7 @@ export class Link {
     this.#wake?.();
   };
 
-  /** Finishes when the link ends: a transport that waits for the next message would otherwise keep its stream. */
+  /** Finishes when the stream ends: a transport that waits for the next message would otherwise keep its stream. */
   async *requests(): AsyncGenerator<MessageInitShape<typeof AttachRequestSchema>> {
     while (!this.signal.aborted) {
       const [next] = this.#unsent;
@@ -61,7 +64,7 @@ export class Link {
     clearTimeout(this.#deadline);
     clearInterval(this.#heartbeats);
     this.#heartbeats = setInterval(() => {
-      if (++this.#silentBeats > SILENT_HEARTBEATS_MAX) this.end(new Silence("the server fell silent"));
+      if (++this.#silentBeats > SILENT_HEARTBEATS_MAX) this.end(new ServerSilent("the server fell silent"));
       else this.send("heartbeat", { case: "heartbeat", value: { sandboxIds: sandboxIds() } });
     }, intervalMs);
   }
@@ -76,7 +79,7 @@ export class Link {
     const end = (): void => this.end(new Error("the agent is stopping"));
     this.#leaving = true;
     this.#wake?.();
-    if (this.#heartbeats) this.#deadline = setTimeout(end, FAREWELL_MS);
+    if (this.#heartbeats) this.#deadline = setTimeout(end, LEAVE_MS_MAX);
     else end();
   }
 

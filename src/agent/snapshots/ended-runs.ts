@@ -3,13 +3,13 @@ import { mkdir, readdir, readFile, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import type { EndedRuns, SavedSnapshot } from "../driver.js";
-import { failAs } from "../messages.js";
+import { failAs } from "../fail-as.js";
 import { fileName, ignoring, PRIVATE_DIRECTORY, PRIVATE_FILE } from "../host/files.js";
 import type { SnapshotStore } from "./store.js";
 import type { Trash } from "../host/trash.js";
-import { Turns } from "../host/turns.js";
+import { WorkQueue } from "../host/work-queue.js";
 
-/** A worker that returns may have hundreds, which must leave the disk to the actors that it is starting. */
+/** A worker that was away may have hundreds of runs to salvage. They must not take the whole disk from starting actors. */
 const SALVAGES_AT_ONCE_MAX = 4;
 
 /** A directory with `SANDBOX_ID/volumes` and `SANDBOX_ID/output` for each run that was stopped unsaved. */
@@ -17,8 +17,7 @@ export class EndedRunDirectory implements EndedRuns {
   readonly location: string;
   readonly #snapshots: SnapshotStore;
   readonly #trash: Trash;
-  readonly #turns = new Turns(SALVAGES_AT_ONCE_MAX);
-  readonly #salvages = new Set<Promise<unknown>>();
+  readonly #salvages = new WorkQueue(SALVAGES_AT_ONCE_MAX);
 
   constructor(location: string, snapshots: SnapshotStore, trash: Trash) {
     this.location = location;
@@ -31,7 +30,7 @@ export class EndedRunDirectory implements EndedRuns {
     await mkdir(this.#path(sandboxId), { recursive: true, mode: PRIVATE_DIRECTORY });
     if (existsSync(volumes)) await rename(volumes, this.#path(sandboxId, "volumes"));
     if (output.length === 0) return;
-    // A full disk costs the output, and must not keep the sandbox from being stopped.
+    // On a full disk the output is lost, so that the sandbox can still be stopped.
     await writeFile(this.#path(sandboxId, "output"), output, { mode: PRIVATE_FILE }).catch(
       ignoring("ENOSPC"),
     );
@@ -63,14 +62,12 @@ export class EndedRunDirectory implements EndedRuns {
         signal,
       );
     };
-    const salvage = this.#turns.take(write, signal).catch(failAs(`the files stay in ${volumes}`));
-    this.#salvages.add(salvage);
-    return salvage.finally(() => this.#salvages.delete(salvage));
+    return this.#salvages.run({ signal }, write).catch(failAs(`the files stay in ${volumes}`));
   }
 
-  /** Resolves once the salvages and removals under way have ended, so that the next agent does not meet one. */
+  /** Resolves once the salvages and removals under way have ended, so that none overlaps with the next agent process. */
   async idle(): Promise<void> {
-    await Promise.allSettled(this.#salvages);
+    await this.#salvages.idle();
     await this.#trash.emptied();
   }
 

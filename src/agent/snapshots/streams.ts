@@ -3,7 +3,7 @@ import { mkdir, realpath, unlink } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { constants, createBrotliCompress, createBrotliDecompress } from "node:zlib";
-import { allToTheEnd } from "../host/settle-all.js";
+import { settleAll } from "../host/settle-all.js";
 import { codeOf, PRIVATE_DIRECTORY } from "../host/files.js";
 import { checkFile, CHUNK_BYTES, readChecked, type StoredFile, type Transfer, writeChunks } from "./files.js";
 import { checkRestorable, listingFlags } from "./listing.js";
@@ -73,7 +73,7 @@ export async function packStream(
     const compressing = pipeline(stdout, compressor);
     stdout.on("data", () => advanced?.());
     const writing = writeChunks(join(directory, streamName(part)), measure(compressor));
-    return allToTheEnd([writing.finally(() => compressor.destroy()), compressing]);
+    return settleAll([writing.finally(() => compressor.destroy()), compressing]);
   });
   await checkRestorable(listing);
   await unlink(listing);

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
-import { messageOf } from "../messages.js";
+import { messageOf } from "../../model/text.js";
 import { runTool, toolEnvironment } from "../host/run-tool.js";
 
 const FLAGS = [

@@ -1,7 +1,7 @@
 import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
 import { parseImageReference } from "../../agent/drivers/oci/image-reference.js";
 import { ociFaults } from "../../agent/drivers/oci/template.js";
-import { processFaults } from "../../agent/drivers/process/launch.js";
+import { processFaults } from "../../agent/drivers/process/template.js";
 import { fatal, type TemplateFault } from "../../agent/drivers/template-faults.js";
 import type { Complain } from "./decode.js";
 

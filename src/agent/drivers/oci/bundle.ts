@@ -5,7 +5,7 @@ import { z } from "zod";
 import type { Container, Volume } from "../../../../gen/ateapi/template_pb.js";
 import { SandboxFailure, type Task } from "../../driver.js";
 import { fileName, ignoring, PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
-import { messageOf } from "../../messages.js";
+import { messageOf } from "../../../model/text.js";
 import { placeSchema } from "./cgroup.js";
 import { monitorSchema } from "./container.js";
 import type { Image } from "./image-cache.js";

@@ -13,17 +13,17 @@ const OTHERS =
 const EVERY = [...DEFAULT, ...OTHERS];
 
 export function unknownCapabilities({ add = [], drop = [] }: Partial<Capabilities> = {}): string[] {
-  return [...add, ...drop].filter((name) => !["ALL", ...EVERY].includes(plain(name)));
+  return [...add, ...drop].filter((name) => !["ALL", ...EVERY].includes(bareName(name)));
 }
 
 /** As in Kubernetes: `ALL` comes first, then what is added by name, then what is dropped by name. */
 export function capabilitiesOf({ add = [], drop = [] }: Partial<Capabilities> = {}): string[] {
-  const [added, dropped] = [add.map(plain), drop.map(plain)];
+  const [added, dropped] = [add.map(bareName), drop.map(bareName)];
   const base = dropped.includes("ALL") ? [] : added.includes("ALL") ? EVERY : DEFAULT;
   const isHeld = (name: string): boolean => [...base, ...added].includes(name) && !dropped.includes(name);
   return EVERY.filter(isHeld).map((name) => `CAP_${name}`);
 }
 
-function plain(name: string): string {
+function bareName(name: string): string {
   return name.toUpperCase().replace(/^CAP_/, "");
 }

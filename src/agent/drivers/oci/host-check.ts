@@ -1,6 +1,6 @@
 import { stat } from "node:fs/promises";
 import { machine } from "node:os";
-import type { Driver, Runtime } from "../../driver.js";
+import type { SandboxDriver, Runtime } from "../../driver.js";
 import { findProgram } from "../../host/programs.js";
 import { runTool } from "../../host/run-tool.js";
 import { type OciRuntime, OLD_GVISOR, RUNSC_DATE_MIN } from "./runtimes.js";
@@ -24,7 +24,7 @@ const NEEDED = {
 export interface Installed {
   readonly runtime: OciRuntime;
   readonly registered: Runtime;
-  readonly warning?: Driver["warning"];
+  readonly warning?: SandboxDriver["warning"];
 }
 
 /** Throws, naming all that the host lacks and how to get it. */

@@ -5,8 +5,8 @@ import { mkdir, readdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import { SandboxFailure, type Task } from "../../driver.js";
 import { PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
-import { messageOf } from "../../messages.js";
-import { Turns } from "../../host/turns.js";
+import { messageOf } from "../../../model/text.js";
+import { WorkQueue } from "../../host/work-queue.js";
 import type { ImageReference } from "./image-reference.js";
 import { hasExactEnv, type ImageSettings, readSettings, writeSettings } from "./image-settings.js";
 import { fetchConfig, type ImageSources, pullImage } from "./image-source.js";
@@ -41,11 +41,9 @@ export class ImageCache {
   readonly #holders = new Map<string, number>();
   readonly #tags: ImageTags;
   readonly #pulls = new Map<string, Pull>();
-  /** The starts of each pull that has yet to get its turn. */
-  readonly #queued = new Set<Pull["tasks"]>();
   /** Has an entry only for an image that an earlier release cached, so it cannot outgrow what was found at `open`. */
   readonly #corrections = new Map<string, Promise<void>>();
-  readonly #turns = new Turns(PULLS_AT_ONCE_MAX);
+  readonly #pullQueue = new WorkQueue(PULLS_AT_ONCE_MAX);
   readonly #closed = new AbortController();
 
   private constructor(directory: string, sources: ImageSources) {
@@ -112,12 +110,7 @@ export class ImageCache {
     const abort = new AbortController();
     const { signal } = abort;
     const tasks = new Set<Task>();
-    // Progress here also brings the turn of each queued pull nearer. It does nothing for one that has stalled.
-    const advanced = (): void => {
-      for (const waiting of [tasks, ...this.#queued]) for (const task of waiting) task.advanced?.();
-    };
-    const fetch = async (): Promise<void> => {
-      this.#queued.delete(tasks);
+    const fetch = async (advanced: () => void): Promise<void> => {
       await shared?.done.catch(() => undefined);
       if (existsSync(this.#directoryOf(digest))) return;
       await this.#inScratch(async (cwd) => {
@@ -126,9 +119,8 @@ export class ImageCache {
         this.#holders.set(digest, this.#holders.get(digest) ?? 0);
       });
     };
-    this.#queued.add(tasks);
-    const done = this.#turns.take(fetch, signal).finally(() => {
-      this.#queued.delete(tasks);
+    const advanceStarts = (): void => tasks.forEach((task) => task.advanced?.());
+    const done = this.#pullQueue.run({ signal, advanced: advanceStarts }, fetch).finally(() => {
       if (this.#pulls.get(digest)?.abort === abort) this.#pulls.delete(digest);
     });
     const pull = { done, abort, tasks };

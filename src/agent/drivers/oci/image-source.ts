@@ -4,7 +4,7 @@ import { join, sep } from "node:path";
 import { z } from "zod";
 import { ignoring, removeTree } from "../../host/files.js";
 import { runTool, type ToolOptions } from "../../host/run-tool.js";
-import { messageOf } from "../../messages.js";
+import { messageOf } from "../../../model/text.js";
 import { DIGEST, type ImageReference } from "./image-reference.js";
 import {
   checkPlatform,

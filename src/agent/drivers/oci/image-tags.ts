@@ -1,4 +1,5 @@
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { DIGEST, type ImageReference } from "./image-reference.js";
 import { type ImageSources, isOutage, resolveTag } from "./image-source.js";
@@ -6,7 +7,7 @@ import { type ImageSources, isOutage, resolveTag } from "./image-source.js";
 /** A burst of starts asks the registry once, and a tag that has moved is noticed soon. */
 const TAG_MEMORY_MS = 30_000;
 /** Far more than a worker has images. The file is written whole, so it must stay small. */
-export const KNOWN_TAGS_MAX = 1024;
+const KNOWN_TAGS_MAX = 1024;
 /** A start that can do without the registry's answer must not spend its whole deadline on waiting for it. */
 export const OPTIONAL_ANSWER_TIMEOUT_MS = 10_000;
 
@@ -18,36 +19,35 @@ interface Cache {
   readonly signal: AbortSignal;
 }
 
-/** Turns tags into digests, and keeps each tag's last one in a file for when its registry is down. */
+/** WorkQueue tags into digests, and keeps each tag's last one in a file for when its registry is down. */
 export class ImageTags {
   readonly #file: string;
   readonly #sources: ImageSources;
   readonly #cache: Cache;
-  readonly #lookups = new Map<string, Promise<string>>();
-  /** The last digest of each tag, with the one that was used longest ago first. */
-  readonly #known: Map<string, string>;
+  /** Recent answers of registries. Starts that ask at the same time share one request. */
+  readonly #recent = new LRUCache<string, string, ImageReference>({
+    max: KNOWN_TAGS_MAX,
+    ttl: TAG_MEMORY_MS,
+    fetchMethod: (_name, _stale, { context }) => this.#lookUp(context),
+  });
+  /** The last digest of each tag whose image was cached. */
+  readonly #known = new LRUCache<string, string>({ max: KNOWN_TAGS_MAX });
 
   constructor(file: string, sources: ImageSources, cache: Cache) {
     this.#file = file;
     this.#sources = sources;
     this.#cache = cache;
     try {
-      this.#known = new Map(fileSchema.parse(JSON.parse(readFileSync(file, "utf8"))));
+      for (const [name, digest] of fileSchema.parse(JSON.parse(readFileSync(file, "utf8"))))
+        this.#known.set(name, digest);
     } catch {
-      this.#known = new Map();
+      // A file that is missing or damaged counts as empty.
     }
   }
 
   resolve(reference: ImageReference): Promise<string> {
-    const name = nameOf(reference);
-    const recent = this.#lookups.get(name);
-    if (recent) return recent;
-    const digest = this.#lookUp(reference);
-    if (!reference.registry) return digest;
-    const forget = (): void => void this.#lookups.delete(name);
-    this.#lookups.set(name, digest);
-    digest.then(() => setTimeout(forget, TAG_MEMORY_MS).unref(), forget);
-    return digest;
+    if (!reference.registry) return this.#lookUp(reference);
+    return this.#recent.forceFetch(nameOf(reference), { context: reference });
   }
 
   /** Call it once the image is cached, so that a pull that fails does not displace the digest before it. */
@@ -55,14 +55,12 @@ export class ImageTags {
     if (!reference.registry) return;
     const name = nameOf(reference);
     const last = this.#known.get(name);
-    this.#known.delete(name);
     this.#known.set(name, digest);
-    for (const old of [...this.#known.keys()].slice(0, -KNOWN_TAGS_MAX)) this.#known.delete(old);
     if (last !== digest) this.#save();
   }
 
   async #lookUp(reference: ImageReference): Promise<string> {
-    const last = this.#known.get(nameOf(reference));
+    const last = this.#known.peek(nameOf(reference));
     const fallback = last && this.#cache.isCached(last) ? last : undefined;
     const signal = AbortSignal.any([this.#cache.signal]);
     const timeoutMs = fallback ? OPTIONAL_ANSWER_TIMEOUT_MS : undefined;
@@ -79,7 +77,7 @@ export class ImageTags {
 
   #save(): void {
     try {
-      writeFileSync(`${this.#file}.partial`, JSON.stringify([...this.#known]));
+      writeFileSync(`${this.#file}.partial`, JSON.stringify([...this.#known.entries()].reverse()));
       renameSync(`${this.#file}.partial`, this.#file);
     } catch {
       // The file only helps in an outage after a restart, which is no reason to fail this start.

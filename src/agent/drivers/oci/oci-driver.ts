@@ -2,25 +2,26 @@ import { randomUUID } from "node:crypto";
 import { readdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { create } from "@bufbuild/protobuf";
+import pLimit from "p-limit";
 import { ContainerSchema } from "../../../../gen/ateapi/template_pb.js";
 import type { Sandbox } from "../../../../gen/berth/v1/agent_pb.js";
 import { SNAPSHOT_STREAMS } from "../../../model/features.js";
-import type { Driver, LedgerRecord, RunningSandbox, Runtime, Task } from "../../driver.js";
-import { allToTheEnd } from "../../host/settle-all.js";
+import type { SandboxDriver, LedgerRecord, RunningSandbox, Runtime, Task } from "../../driver.js";
+import { settleAll } from "../../host/settle-all.js";
 import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../data-directory.js";
 import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
 import { fileName } from "../../host/files.js";
 import { bootId } from "../../host/process-table.js";
 import type { SnapshotStore } from "../../snapshots/store.js";
-import { Turns } from "../../host/turns.js";
-import { failAs } from "../../messages.js";
+import { WorkQueue } from "../../host/work-queue.js";
+import { failAs } from "../../fail-as.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
 import { type CgroupPlace, findCgroups } from "./cgroup.js";
 import { checkHost, type Installed } from "./host-check.js";
 import { type Image, ImageCache } from "./image-cache.js";
 import { parseImageReference } from "./image-reference.js";
 import type { ImageSources } from "./image-source.js";
-import { type Launch, OciSandbox, TRIAL_PREFIX, type Worker } from "./oci-sandbox.js";
+import { type Launch, OciSandbox, TRIAL_PREFIX, type OciHost } from "./oci-sandbox.js";
 import { installTools, TOOLS_MOUNT } from "./sandbox-tools.js";
 import { RUNTIMES } from "./runtimes.js";
 import { containerOf } from "./template.js";
@@ -44,26 +45,26 @@ interface Parts {
 }
 
 /** Runs each actor in a sandbox of gVisor or runc, which outlives the agent. */
-export class OciDriver implements Driver {
+export class OciDriver implements SandboxDriver {
   readonly runtime: Runtime;
-  readonly warning: Driver["warning"];
+  readonly warning: SandboxDriver["warning"];
   readonly snapshots: SnapshotStore;
   readonly features = [SNAPSHOT_STREAMS];
   readonly ledger: LedgerRecord;
   readonly endedRuns: EndedRunDirectory;
   readonly #parts: Parts;
-  readonly #worker: Worker;
+  readonly #host: OciHost;
   readonly #sandboxes = new Map<string, OciSandbox>();
   readonly #starts = new Set<Promise<unknown>>();
 
-  private constructor({ registered, warning }: Installed, parts: Parts, worker: Omit<Worker, "onStopped">) {
+  private constructor({ registered, warning }: Installed, parts: Parts, host: Omit<OciHost, "onStopped">) {
     this.runtime = registered;
     this.warning = warning;
-    this.snapshots = worker.snapshots;
+    this.snapshots = host.snapshots;
     this.ledger = parts.data.ledger;
-    this.endedRuns = worker.endedRuns;
+    this.endedRuns = host.endedRuns;
     this.#parts = parts;
-    this.#worker = { ...worker, onStopped: (id) => this.#sandboxes.delete(id) };
+    this.#host = { ...host, onStopped: (id) => this.#sandboxes.delete(id) };
   }
 
   /** Resolves only once a trial sandbox has run and answered. */
@@ -87,7 +88,7 @@ export class OciDriver implements Driver {
         trash,
         tools,
         relayHost,
-        saves: new Turns(SAVES_AT_ONCE_MAX),
+        saves: new WorkQueue(SAVES_AT_ONCE_MAX),
       };
       const driver = new OciDriver(installed, { data, images, placeOf }, shared);
       await driver.#trial().catch(failAs(`a trial sandbox did not run under ${runtime.program}`));
@@ -100,20 +101,20 @@ export class OciDriver implements Driver {
 
   async recover(): Promise<ReadonlyMap<string, RunningSandbox>> {
     const { data, images } = this.#parts;
-    const turns = new Turns(RECOVERIES_AT_ONCE_MAX);
+    const limit = pLimit(RECOVERIES_AT_ONCE_MAX);
     const recover = async (id: string): Promise<void> => {
       const record = await new Bundle(join(data.sandboxes, id)).readRecord();
       const sandbox = this.#add(id, record ?? this.#newRecord(id, ""));
       if (!record?.adoptable || record.monitor?.boot !== bootId()) return sandbox.stop();
       await sandbox.adopt(record.digest ? images.hold(record.digest) : undefined);
     };
-    await allToTheEnd((await readdir(data.sandboxes)).map((id) => turns.take(() => recover(id))));
+    await settleAll((await readdir(data.sandboxes)).map((id) => limit(recover, id)));
     return new Map(this.#sandboxes);
   }
 
   async start({ id, actorUid, template, resources, restore }: Sandbox, task: Task): Promise<RunningSandbox> {
     if (!template) throw new Error("the server sent no template");
-    const container = containerOf(template, this.#worker.runtime.sandboxClass);
+    const container = containerOf(template, this.#host.runtime.sandboxClass);
     const reference = parseImageReference(container.image);
     const image: Launch["image"] = (digest = reference.digest, pull) =>
       this.#parts.images.acquire({ ...reference, digest }, pull);
@@ -129,7 +130,7 @@ export class OciDriver implements Driver {
 
   async stopAll(): Promise<void> {
     await Promise.allSettled(this.#starts);
-    await allToTheEnd([...this.#sandboxes.values()].map((sandbox) => sandbox.stop()));
+    await settleAll([...this.#sandboxes.values()].map((sandbox) => sandbox.stop()));
   }
 
   /** Waits for the calls under way, and leaves the sandboxes running for the next agent process. */
@@ -160,7 +161,7 @@ export class OciDriver implements Driver {
     });
     const image: Image = {
       digest: "",
-      rootfs: this.#worker.tools,
+      rootfs: this.#host.tools,
       settings: { entrypoint: [], cmd: [], env: [], cwd: "/", user: { uid: 0, gid: 0 } },
       release: () => Promise.resolve(),
     };
@@ -174,7 +175,7 @@ export class OciDriver implements Driver {
   }
 
   #add(id: string, record: SandboxRecord): OciSandbox {
-    const sandbox = new OciSandbox(join(this.#parts.data.sandboxes, id), record, this.#worker);
+    const sandbox = new OciSandbox(join(this.#parts.data.sandboxes, id), record, this.#host);
     this.#sandboxes.set(id, sandbox);
     return sandbox;
   }

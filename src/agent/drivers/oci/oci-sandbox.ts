@@ -9,10 +9,10 @@ import { OUTPUT_BYTES_MAX } from "../../../model/limits.js";
 import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "../../driver.js";
 import { PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
 import { waitFor } from "../../host/run-tool.js";
-import { allToTheEnd } from "../../host/settle-all.js";
+import { settleAll } from "../../host/settle-all.js";
 import type { Trash } from "../../host/trash.js";
-import type { Turns } from "../../host/turns.js";
-import { messageOf } from "../../messages.js";
+import type { WorkQueue } from "../../host/work-queue.js";
+import { messageOf } from "../../../model/text.js";
 import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
 import { probeFailure } from "../probe.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
@@ -30,10 +30,10 @@ export const TRIAL_PREFIX = "trial-";
 const WITHOUT_MEMORY_ADVICE = "'berth recover --without-memory' starts the actor from its volumes";
 
 /** What the sandboxes of one driver share. */
-export interface Worker extends SaveHost {
+export interface OciHost extends SaveHost {
   readonly tools: string;
   readonly relayHost: string;
-  readonly saves: Turns;
+  readonly saves: WorkQueue;
   readonly endedRuns: EndedRunDirectory;
   readonly trash: Trash;
   readonly onStopped: (id: string) => void;
@@ -53,7 +53,7 @@ export class OciSandbox implements RunningSandbox {
   address = "";
   readonly ended: Promise<SandboxFailure>;
   readonly log: OutputLog;
-  readonly #worker: Worker;
+  readonly #host: OciHost;
   readonly #bundle: Bundle;
   readonly #container: Container;
   readonly #cgroup: Cgroup;
@@ -70,11 +70,11 @@ export class OciSandbox implements RunningSandbox {
   #saved = false;
   #stopping: Promise<void> | undefined;
 
-  constructor(directory: string, record: SandboxRecord, worker: Worker) {
-    this.#worker = worker;
+  constructor(directory: string, record: SandboxRecord, host: OciHost) {
+    this.#host = host;
     this.#record = record;
     this.#bundle = new Bundle(directory);
-    this.#container = new Container(worker.runtime, directory);
+    this.#container = new Container(host.runtime, directory);
     this.#cgroup = new Cgroup(record.cgroup);
     this.log = new OutputLog(directory);
     this.ended = once(this.#end.signal, "abort").then(() => this.#end.signal.reason as SandboxFailure);
@@ -95,23 +95,23 @@ export class OciSandbox implements RunningSandbox {
     const { monitor, ports } = this.#record;
     this.#releaseImage = releaseImage;
     this.log.follow();
-    if (!monitor || !isAlive(monitor)) return this.#ends("ended while its agent was away", false);
+    if (!monitor || !isAlive(monitor)) return this.#reportEnd("ended while its agent was away", false);
     // That agent was killed in the middle of a save.
     if ((await this.#container.status()) === "paused") await this.#container.resume();
     if (ports) await this.#listen(ports.inner, ports.host);
-    this.#goOn(monitor);
+    this.#returnToService(monitor);
   }
 
   async save(snapshot: SnapshotRef, task: Task): Promise<SavedSnapshot> {
     this.#end.signal.throwIfAborted();
-    const save = new Save(snapshot, this.#worker, {
+    const save = new Save(snapshot, this.#host, {
       record: this.#record,
       bundle: this.#bundle,
       container: this.#container,
       cgroup: this.#cgroup,
       withdraw: () => this.#withdraw(),
-      goOn: (monitor) => this.#goOn(monitor),
-      restart: () => this.#run(true, this.#end.signal).then(() => this.#note({ adoptable: true })),
+      returnToService: (monitor) => this.#returnToService(monitor),
+      restart: () => this.#run(true, this.#end.signal).then(() => this.#updateRecord({ adoptable: true })),
       lose: (failure) => this.#end.abort(failure),
     });
     const run = async (advanced: () => void): Promise<SavedSnapshot> => {
@@ -119,7 +119,7 @@ export class OciSandbox implements RunningSandbox {
       this.#saved = true;
       return written;
     };
-    return (this.#work = this.#worker.saves.takeFor(task, run));
+    return (this.#work = this.#host.saves.run(task, run));
   }
 
   resize(resources: Resources): Promise<void> {
@@ -155,20 +155,20 @@ export class OciSandbox implements RunningSandbox {
     const probe = container.wakeupProbe;
     if (probe?.httpGet) await this.#listen(probe.httpGet.port);
     await this.#run(warm, task.signal);
-    const target = { host: this.#worker.relayHost, port: this.#record.ports?.host };
+    const target = { host: this.#host.relayHost, port: this.#record.ports?.host };
     const fault = probe && (await probeFailure(probe, target, task));
     if (fault) throw await this.#failure("ProbeFailed", fault, false);
-    this.#note({ adoptable: true });
+    this.#updateRecord({ adoptable: true });
   }
 
   async #prepare(launch: Launch, warm: boolean, task: Task): Promise<void> {
     const { directory, volumes, memory } = this.#bundle;
     const { actorUid, cgroup } = this.#record;
-    const { snapshots, tools } = this.#worker;
+    const { snapshots, tools } = this.#host;
     // An earlier agent process may have ended in the middle of this same start.
-    await this.#worker.endedRuns.discard(basename(directory));
+    await this.#host.endedRuns.discard(basename(directory));
     await mkdir(directory, PRIVATE_DIRECTORY);
-    this.#note({});
+    this.#updateRecord({});
     if (launch.restore) {
       task.progress("Restoring", `restoring snapshot ${launch.restore.uuid}`);
       await snapshots.restore(
@@ -181,9 +181,9 @@ export class OciSandbox implements RunningSandbox {
     }
     const image = await (warm ? this.#imageOfCheckpoint(launch, task) : launch.image(undefined, task));
     this.#releaseImage = () => image.release();
-    this.#note({ digest: image.digest });
-    task.progress("Starting", `starting the sandbox under ${this.#worker.runtime.program}`);
-    await allToTheEnd([
+    this.#updateRecord({ digest: image.digest });
+    task.progress("Starting", `starting the sandbox under ${this.#host.runtime.program}`);
+    await settleAll([
       this.#bundle.assemble({ ...launch, image }, { tools, cgroup: cgroup.path }, task),
       this.#cgroup.create(),
       this.log.create(),
@@ -200,9 +200,9 @@ export class OciSandbox implements RunningSandbox {
   }
 
   async #listen(inner: number, hostPort?: number): Promise<void> {
-    this.#relay = await startRelay(this.#tunnel, inner, this.#worker.relayHost, hostPort);
+    this.#relay = await startRelay(this.#tunnel, inner, this.#host.relayHost, hostPort);
     this.address = this.#relay.address;
-    this.#note({ ports: { inner, host: this.#relay.port } });
+    this.#updateRecord({ ports: { inner, host: this.#relay.port } });
   }
 
   async #run(warm: boolean, signal: AbortSignal): Promise<void> {
@@ -210,11 +210,11 @@ export class OciSandbox implements RunningSandbox {
     this.#endReason = warm ? "RestoreFailed" : "Exited";
     const files = { output: this.log.pipe, checkpoint: warm ? this.#bundle.memory : undefined };
     const monitor = await this.#container
-      .launch(files, (how, clean) => void this.#ends(how, clean))
+      .launch(files, (how, clean) => void this.#reportEnd(how, clean))
       .catch((error: unknown) => {
         throw new SandboxFailure("HostFailed", messageOf(error), { workerFault: true });
       });
-    this.#note({ monitor });
+    this.#updateRecord({ monitor });
     await this.#container.started(signal);
     this.#endReason = "Exited";
     this.#tunnel.open();
@@ -225,16 +225,16 @@ export class OciSandbox implements RunningSandbox {
     this.#container.unwatch();
     await this.#tunnel.close();
     await this.#container.endExecs();
-    this.#note({ adoptable: false });
+    this.#updateRecord({ adoptable: false });
   }
 
-  #goOn(monitor: Monitor): void {
-    this.#container.watch(monitor, (how, clean) => void this.#ends(how, clean));
+  #returnToService(monitor: Monitor): void {
+    this.#container.watch(monitor, (how, clean) => void this.#reportEnd(how, clean));
     this.#tunnel.open();
-    this.#note({ adoptable: true });
+    this.#updateRecord({ adoptable: true });
   }
 
-  async #ends(how: string, clean: boolean): Promise<void> {
+  async #reportEnd(how: string, clean: boolean): Promise<void> {
     const advice = this.#endReason === "RestoreFailed" ? `; ${WITHOUT_MEMORY_ADVICE}` : "";
     const event = `the sandbox ${how}${advice}`;
     const failure = this.#failure(this.#endReason, event, clean);
@@ -247,7 +247,7 @@ export class OciSandbox implements RunningSandbox {
     return new SandboxFailure("OutOfMemory", this.log.explain(`after a kill for lack of memory, ${event}`));
   }
 
-  #note(change: Partial<SandboxRecord>): void {
+  #updateRecord(change: Partial<SandboxRecord>): void {
     this.#record = { ...this.#record, ...change };
     this.#bundle.writeRecord(this.#record);
   }
@@ -270,10 +270,10 @@ export class OciSandbox implements RunningSandbox {
     // Until config.json is written, the volumes may hold only half of a snapshot. The record may not have survived a power cut.
     const assembled = existsSync(join(directory, "config.json"));
     if (assembled && !this.#saved && !basename(directory).startsWith(TRIAL_PREFIX))
-      await this.#worker.endedRuns.keep(basename(directory), volumes, this.log.last(OUTPUT_BYTES_MAX));
-    await this.#worker.trash.take(volumes);
+      await this.#host.endedRuns.keep(basename(directory), volumes, this.log.last(OUTPUT_BYTES_MAX));
+    await this.#host.trash.take(volumes);
     await this.#bundle.remove();
     await this.#releaseImage?.();
-    this.#worker.onStopped(basename(directory));
+    this.#host.onStopped(basename(directory));
   }
 }

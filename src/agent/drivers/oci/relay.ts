@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, isIPv6, type Socket } from "node:net";
 import { SandboxFailure } from "../../driver.js";
-import { messageOf } from "../../messages.js";
+import { messageOf } from "../../../model/text.js";
 import type { TunnelChannel } from "./tunnel-channel.js";
 import type { Tunnel } from "./tunnel.js";
 

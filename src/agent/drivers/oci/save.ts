@@ -4,7 +4,7 @@ import type { SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js";
 import { SandboxFailure, type SavedSnapshot } from "../../driver.js";
 import { removeTree } from "../../host/files.js";
 import type { SnapshotStore } from "../../snapshots/store.js";
-import { messageOf } from "../../messages.js";
+import { messageOf } from "../../../model/text.js";
 import type { Bundle, SandboxRecord } from "./bundle.js";
 import type { Cgroup } from "./cgroup.js";
 import {
@@ -31,7 +31,7 @@ interface Saveable {
   /** Takes it out of service, so that its end is no failure. */
   withdraw(): Promise<void>;
   /** Undoes `withdraw`. */
-  goOn(monitor: Monitor): void;
+  returnToService(monitor: Monitor): void;
   /** Runs it again from the checkpoint in its bundle. */
   restart(): Promise<void>;
   lose(failure: SandboxFailure): void;
@@ -138,7 +138,7 @@ export class Save {
       await sleep(MONITOR_GRACE_MS);
       if (!monitor || (await this.#sandbox.container.status()) !== "running" || !isAlive(monitor))
         return messageOf(error);
-      this.#sandbox.goOn(monitor);
+      this.#sandbox.returnToService(monitor);
       throw error;
     }
   }

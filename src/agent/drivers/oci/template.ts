@@ -1,6 +1,22 @@
+import type { Resources } from "../../../../gen/ateapi/common_pb.js";
 import type { ActorTemplate, Container } from "../../../../gen/ateapi/template_pb.js";
 import { actorSize, RESOURCE_NAMES } from "../../../model/size.js";
-import { fatal, ignored, soleContainer, type TemplateFault, templateFaults } from "../template-faults.js";
+import {
+  keptFidelity,
+  noConfigName,
+  noGoldenSnapshot,
+  noStorageLocation,
+  oneContainer,
+  onlyDurableDir,
+} from "../template-checks.js";
+import {
+  type Check,
+  fatal,
+  ignored,
+  soleContainer,
+  type TemplateFault,
+  templateFaults,
+} from "../template-faults.js";
 import { unknownCapabilities } from "./capabilities.js";
 
 const RESERVED_PATH = /^\/(proc|sys|dev|\.berth|etc\/hosts)(\/|$)/;
@@ -10,46 +26,69 @@ export function containerOf(template: ActorTemplate, driver: string): Container 
   return soleContainer(template, driver, ociFaults(template, driver));
 }
 
+/** Says what the gvisor and runc drivers do with each field of a template. */
 export function ociFaults(template: ActorTemplate, driver: string): TemplateFault[] {
-  const ownFaults = template.containers.flatMap((container, index) => {
-    const at = ["containers", index];
-    return [
-      !container.image && fatal([...at, "image"], "a container with no image", "it needs an image; name one"),
-      ...limitFaults(template, container, [...at, "resources"]),
-      ...unknownCapabilities(container.securityContext?.capabilities).map((name) =>
-        fatal(
-          [...at, "securityContext", "capabilities"],
-          `capability ${name}`,
-          `Linux has no ${name}; correct the name, or remove it`,
-        ),
-      ),
-      ...container.volumeMounts.map(
-        ({ mountPath }, mount) =>
+  return templateFaults(template, {
+    $check: oneContainer,
+    metadata: "unused",
+    workerSelector: "unused",
+    tolerations: "unused",
+    status: "unused",
+    containers: {
+      name: "unused",
+      image: (image, path) =>
+        !image && fatal(path, "a container with no image", "it needs an image; name one"),
+      command: "honoured",
+      args: "honoured",
+      env: { name: "honoured", value: "honoured" },
+      wakeupProbe: { httpGet: { path: "honoured", port: "honoured" }, timeoutSeconds: "honoured" },
+      resources: { $check: coveredBy(template.resources), limits: "unsupported" },
+      securityContext: {
+        capabilities: {
+          $check: (capabilities, path) =>
+            unknownCapabilities(capabilities).map((name) =>
+              fatal(path, `capability ${name}`, `Linux has no ${name}; correct the name, or remove it`),
+            ),
+          add: "honoured",
+          drop: "honoured",
+        },
+      },
+      volumeMounts: {
+        name: "honoured",
+        mountPath: (mountPath, path) =>
           RESERVED_PATH.test(mountPath) &&
-          fatal(
-            [...at, "volumeMounts", mount, "mountPath"],
-            `mount_path ${mountPath}`,
-            "the sandbox needs that path; mount the volume elsewhere",
-          ),
-      ),
-    ];
+          fatal(path, `mount_path ${mountPath}`, "the sandbox needs that path; mount the volume elsewhere"),
+      },
+    },
+    resources: { limits: { name: "honoured", quantity: "honoured" } },
+    volumes: {
+      $check: onlyDurableDir,
+      name: "honoured",
+      durableDir: {},
+      externalVolumeTemplate: "unsupported",
+      systemInfo: "unsupported",
+      image: "unsupported",
+    },
+    snapshotConfig: {
+      storageLocation: noStorageLocation,
+      preferredFidelity: keptFidelity({ keepsMemory: driver === "gvisor" }),
+      goldenSnapshotConfig: { $check: noGoldenSnapshot, mode: "unsupported" },
+    },
+    sandboxConfig: { sandboxClass: "unused", configName: noConfigName },
   });
-  return templateFaults(template, { keepsMemory: driver === "gvisor" }, ownFaults);
 }
 
 /**
- * Only the template's limits are enforced, which honours a container's limit that is no lower. Where the
- * template has no limit at all, the start fails, since the workload could otherwise take the whole worker.
+ * Checks a container's limits. Only the template's are enforced, which also honours a container's limit that is no
+ * lower. Where the template has no limit at all, the start fails, since the workload could take the whole worker.
  */
-function limitFaults(
-  template: ActorTemplate,
-  container: Container,
-  path: TemplateFault["path"],
-): TemplateFault[] {
-  const [enforced, asked] = [actorSize(template.resources), actorSize(container.resources)];
-  return RESOURCE_NAMES.filter((name) => asked[name] > 0n).flatMap((name) => {
-    const advice = `only the template's ${name} limit is enforced; move this one to the template's resources`;
-    if (enforced[name] === 0n) return fatal(path, "a container's resources", advice);
-    return enforced[name] > asked[name] ? ignored(path, advice) : [];
-  });
+function coveredBy(templateResources: Resources | undefined): Check<Resources> {
+  return (resources, path) => {
+    const [enforced, asked] = [actorSize(templateResources), actorSize(resources)];
+    return RESOURCE_NAMES.filter((name) => asked[name] > 0n).flatMap((name) => {
+      const advice = `only the template's ${name} limit is enforced; move this one to the template's resources`;
+      if (enforced[name] === 0n) return fatal(path, "a container's resources", advice);
+      return enforced[name] > asked[name] ? ignored(path, advice) : [];
+    });
+  };
 }

@@ -2,24 +2,25 @@ import { once } from "node:events";
 import { readdir } from "node:fs/promises";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
+import pLimit from "p-limit";
 import type { Sandbox } from "../../../../gen/berth/v1/agent_pb.js";
 import { SNAPSHOT_STREAMS } from "../../../model/features.js";
 import {
-  type Driver,
+  type SandboxDriver,
   type LedgerRecord,
   type RunningSandbox,
   SandboxFailure,
   type Task,
 } from "../../driver.js";
-import { allToTheEnd } from "../../host/settle-all.js";
+import { settleAll } from "../../host/settle-all.js";
 import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../data-directory.js";
 import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
 import { fileName } from "../../host/files.js";
 import type { SnapshotStore } from "../../snapshots/store.js";
-import { Turns } from "../../host/turns.js";
-import { messageOf } from "../../messages.js";
-import { VOLUMES_VARIABLE } from "./launch.js";
-import { HOST, ProcessSandbox, type Shared, stopAbandoned } from "./process-sandbox.js";
+import { WorkQueue } from "../../host/work-queue.js";
+import { messageOf } from "../../../model/text.js";
+import { VOLUMES_VARIABLE } from "./template.js";
+import { HOST, ProcessSandbox, type ProcessHost, stopAbandoned } from "./process-sandbox.js";
 import { ProcessScanner } from "./process-scanner.js";
 
 /** The kernel picks at random among thousands, so a few tries find one that no sandbox has been promised. */
@@ -30,7 +31,7 @@ const SAVES_AT_ONCE_MAX = 16;
 const STOPS_AT_ONCE_MAX = 64;
 
 /** Runs each actor as a plain child process. It isolates nothing, uses no image and enforces no limit. */
-export class ProcessDriver implements Driver {
+export class ProcessDriver implements SandboxDriver {
   readonly runtime = { sandboxClass: "process" };
   readonly snapshots: SnapshotStore;
   readonly features = [SNAPSHOT_STREAMS];
@@ -39,7 +40,7 @@ export class ProcessDriver implements Driver {
   readonly #data: DataDirectory;
   readonly #byPort = new Map<number, ProcessSandbox>();
   readonly #byId = new Map<string, ProcessSandbox>();
-  readonly #shared: Shared;
+  readonly #host: ProcessHost;
   #closed: SandboxFailure | undefined;
 
   private constructor(data: DataDirectory) {
@@ -47,10 +48,10 @@ export class ProcessDriver implements Driver {
     this.snapshots = data.snapshots;
     this.ledger = data.ledger;
     this.endedRuns = data.endedRuns;
-    this.#shared = {
+    this.#host = {
       scanner: new ProcessScanner(VOLUMES_VARIABLE),
-      saves: new Turns(SAVES_AT_ONCE_MAX),
-      stops: new Turns(STOPS_AT_ONCE_MAX),
+      saves: new WorkQueue(SAVES_AT_ONCE_MAX),
+      stops: pLimit(STOPS_AT_ONCE_MAX),
       endedRuns: data.endedRuns,
       trash: data.trash,
     };
@@ -64,11 +65,9 @@ export class ProcessDriver implements Driver {
   /** Adopts nothing: a child's output and exit status went with the process that started it. */
   async recover(): Promise<ReadonlyMap<string, RunningSandbox>> {
     const { sandboxes } = this.#data;
-    const { stops } = this.#shared;
+    const { stops } = this.#host;
     const names = await readdir(sandboxes);
-    await allToTheEnd(
-      names.map((name) => stops.take(() => stopAbandoned(join(sandboxes, name), this.#shared))),
-    );
+    await settleAll(names.map((name) => stops(() => stopAbandoned(join(sandboxes, name), this.#host))));
     return new Map();
   }
 
@@ -83,7 +82,7 @@ export class ProcessDriver implements Driver {
         this.#byId.delete(id);
       };
       return new ProcessSandbox(actorUid, {
-        ...this.#shared,
+        ...this.#host,
         directory,
         port,
         snapshots: this.snapshots,
@@ -110,7 +109,7 @@ export class ProcessDriver implements Driver {
     const message = "its worker's agent was stopped, and the process driver's actors end with their agent";
     // The worker's fault, so that an actor that has yet to turn ready is placed elsewhere.
     const failure = (this.#closed ??= new SandboxFailure("AgentStopped", message, { workerFault: true }));
-    await allToTheEnd([...this.#byPort.values()].map((sandbox) => sandbox.fail(failure)));
+    await settleAll([...this.#byPort.values()].map((sandbox) => sandbox.fail(failure)));
   }
 
   async close(): Promise<void> {

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignoring } from "../../host/files.js";
 import type { ProcessScanner } from "./process-scanner.js";
-import { bootId, isStill, type ProcessRow, processRow, sendSignal } from "../../host/process-table.js";
+import { bootId, isStopped, type ProcessRow, processRow, sendSignal } from "../../host/process-table.js";
 
 /** Signals take effect within milliseconds, but for a process that waits on a dead disk or mount. */
 const SIGNAL_TIMEOUT_MS = 5000;
@@ -35,23 +35,23 @@ export class ProcessFamily {
   }
 
   /** Takes up the family that an earlier agent process recorded, unless the host has restarted since. */
-  async recall(): Promise<void> {
+  async loadRecord(): Promise<void> {
     const text = await readFile(this.#record, "utf8").catch(ignoring("ENOENT", "ENOTDIR"));
     const [, boot, pid, startTicks] = /(\S+) (\d+) (\d+)\n$/.exec(text ?? "") ?? [];
     if (boot === bootId()) this.#leader = { pid: Number(pid), startTicks: Number(startTicks) };
   }
 
   /** Whether a process may have been started. */
-  get founded(): boolean {
+  get wasStarted(): boolean {
     return existsSync(this.#record);
   }
 
   /** `spawn` must start a session. If the agent dies between the two records, the marker finds the child. */
-  found<Child extends ChildProcess>(spawn: () => Child): Child {
-    this.#note(0, processRow(process.pid)?.startTicks ?? 0);
+  spawnLeader<Child extends ChildProcess>(spawn: () => Child): Child {
+    this.#recordLeader(0, processRow(process.pid)?.startTicks ?? 0);
     const child = spawn();
     const leader = child.pid === undefined ? undefined : processRow(child.pid);
-    if (leader) this.#note(leader.pid, leader.startTicks);
+    if (leader) this.#recordLeader(leader.pid, leader.startTicks);
     return child;
   }
 
@@ -63,7 +63,7 @@ export class ProcessFamily {
 
   async freeze(): Promise<void> {
     const moving = async (): Promise<number[]> =>
-      (await this.#signalAll("SIGSTOP")).filter((pid) => !isStill(pid));
+      (await this.#signalAll("SIGSTOP")).filter((pid) => !isStopped(pid));
     await this.#until("stop", moving);
     // One may have forked between being listed and being stopped.
     await this.#until("stop", moving);
@@ -81,7 +81,7 @@ export class ProcessFamily {
     await this.#until("end", () => this.#signalAll("SIGKILL"));
   }
 
-  #note(pid: number, startTicks: number): void {
+  #recordLeader(pid: number, startTicks: number): void {
     this.#leader = { pid, startTicks };
     appendFileSync(this.#record, `${bootId()} ${pid} ${startTicks}\n`);
   }

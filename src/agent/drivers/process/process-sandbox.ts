@@ -4,6 +4,7 @@ import { mkdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import type { Readable } from "node:stream";
 import { getSystemErrorMap } from "node:util";
+import type { LimitFunction } from "p-limit";
 import { SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
 import type { ActorTemplate } from "../../../../gen/ateapi/template_pb.js";
 import type { Sandbox, SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js";
@@ -14,12 +15,12 @@ import { codeOf, ignoring, PRIVATE_DIRECTORY, removeTree } from "../../host/file
 import { OutputTail } from "../../host/output-tail.js";
 import { findProgram } from "../../host/programs.js";
 import type { Trash } from "../../host/trash.js";
-import type { Turns } from "../../host/turns.js";
-import { messageOf } from "../../messages.js";
+import type { WorkQueue } from "../../host/work-queue.js";
+import { messageOf } from "../../../model/text.js";
 import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
 import type { SnapshotStore } from "../../snapshots/store.js";
 import { probeFailure } from "../probe.js";
-import { containerOf, environmentOf } from "./launch.js";
+import { containerOf, environmentOf } from "./template.js";
 import { ProcessFamily } from "./process-family.js";
 import type { ProcessScanner } from "./process-scanner.js";
 
@@ -31,16 +32,16 @@ const HOST_EXHAUSTED = new Set(["EAGAIN", "EMFILE", "ENFILE", "ENOMEM", "ENOSPC"
 
 type Child = ChildProcessByStdio<null, Readable, Readable>;
 
-/** What the sandboxes of one driver share. Stops have turns of their own, so that none waits for a long save. */
-export interface Shared {
+/** What the sandboxes of one driver share. Stops have a limit of their own, so that none waits for a long save. */
+export interface ProcessHost {
   readonly scanner: ProcessScanner;
-  readonly saves: Turns;
-  readonly stops: Turns;
+  readonly saves: WorkQueue;
+  readonly stops: LimitFunction;
   readonly endedRuns: EndedRunDirectory;
   readonly trash: Trash;
 }
 
-export interface Placement extends Shared {
+export interface ProcessSandboxOptions extends ProcessHost {
   /** The sandbox's own, which does not exist yet. */
   readonly directory: string;
   readonly port: number;
@@ -49,11 +50,11 @@ export interface Placement extends Shared {
 }
 
 /** Kills what an earlier agent process left running in a sandbox's directory, and removes all but its volumes. */
-export async function stopAbandoned(directory: string, { scanner, endedRuns }: Shared): Promise<void> {
+export async function stopAbandoned(directory: string, { scanner, endedRuns }: ProcessHost): Promise<void> {
   const family = familyIn(directory, scanner);
-  await family.recall();
+  await family.loadRecord();
   await family.kill();
-  if (family.founded) await endedRuns.keep(basename(directory), volumesIn(directory), new Uint8Array());
+  if (family.wasStarted) await endedRuns.keep(basename(directory), volumesIn(directory), new Uint8Array());
   await removeTree(directory);
 }
 
@@ -62,7 +63,7 @@ export class ProcessSandbox implements RunningSandbox {
   readonly address: string;
   readonly ended: Promise<SandboxFailure>;
   readonly #actorUid: string;
-  readonly #placement: Placement;
+  readonly #options: ProcessSandboxOptions;
   readonly #family: ProcessFamily;
   readonly output = new OutputTail();
   /** Aborts with the failure that `ended` gives. */
@@ -73,16 +74,16 @@ export class ProcessSandbox implements RunningSandbox {
   #saved = false;
   #stopping: Promise<void> | undefined;
 
-  constructor(actorUid: string, placement: Placement) {
+  constructor(actorUid: string, options: ProcessSandboxOptions) {
     this.#actorUid = actorUid;
-    this.#placement = placement;
-    this.#family = familyIn(placement.directory, placement.scanner);
-    this.address = `${HOST}:${placement.port}`;
+    this.#options = options;
+    this.#family = familyIn(options.directory, options.scanner);
+    this.address = `${HOST}:${options.port}`;
     this.ended = once(this.#end.signal, "abort").then(() => this.#end.signal.reason as SandboxFailure);
   }
 
   get #volumes(): string {
-    return volumesIn(this.#placement.directory);
+    return volumesIn(this.#options.directory);
   }
 
   async start(template: ActorTemplate, restore: Sandbox["restore"], task: Task): Promise<void> {
@@ -96,7 +97,7 @@ export class ProcessSandbox implements RunningSandbox {
 
   async save(snapshot: SnapshotRef, task: Task): Promise<SavedSnapshot> {
     this.#end.signal.throwIfAborted();
-    return (this.#work = this.#placement.saves.takeFor(task, (advanced) =>
+    return (this.#work = this.#options.saves.run(task, (advanced) =>
       this.#freezeAndSave(snapshot, task.signal, advanced),
     ));
   }
@@ -122,12 +123,12 @@ export class ProcessSandbox implements RunningSandbox {
   async #launch(template: ActorTemplate, restore: Sandbox["restore"], task: Task): Promise<void> {
     const { command, args, wakeupProbe } = containerOf(template);
     const [name = "", ...words] = [...command, ...args];
-    const env = environmentOf(template, this.#placement.port, this.#volumes);
+    const env = environmentOf(template, this.#options.port, this.#volumes);
     const program = await findProgram(name, env.PATH);
     await this.#prepareVolumes(template, restore, task);
     task.signal.throwIfAborted();
     try {
-      const child = this.#family.found(() =>
+      const child = this.#family.spawnLeader(() =>
         spawn(program, words, { env, detached: true, stdio: ["ignore", "pipe", "pipe"] }),
       );
       await once(child, "spawn");
@@ -140,7 +141,7 @@ export class ProcessSandbox implements RunningSandbox {
   }
 
   async #prepareVolumes(template: ActorTemplate, restore: Sandbox["restore"], task: Task): Promise<void> {
-    const { directory, snapshots } = this.#placement;
+    const { directory, snapshots } = this.#options;
     try {
       await mkdir(directory, PRIVATE_DIRECTORY);
       if (restore) {
@@ -188,13 +189,7 @@ export class ProcessSandbox implements RunningSandbox {
     try {
       await this.#family.freeze();
       const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes: this.#volumes } };
-      const written = await this.#placement.snapshots.save(
-        this.#actorUid,
-        snapshot,
-        content,
-        signal,
-        advanced,
-      );
+      const written = await this.#options.snapshots.save(this.#actorUid, snapshot, content, signal, advanced);
       this.#saved = true;
       return {
         ...written,
@@ -208,16 +203,16 @@ export class ProcessSandbox implements RunningSandbox {
 
   async #remove(): Promise<void> {
     await this.#work.catch(() => undefined);
-    await this.#placement.stops.take(async () => {
+    await this.#options.stops(async () => {
       await this.#family.kill();
       this.#child?.stdout.destroy();
       this.#child?.stderr.destroy();
-      const { directory, endedRuns, trash } = this.#placement;
-      if (!this.#saved && this.#family.founded)
+      const { directory, endedRuns, trash } = this.#options;
+      if (!this.#saved && this.#family.wasStarted)
         await endedRuns.keep(basename(directory), this.#volumes, this.output.last(OUTPUT_BYTES_MAX));
       await trash.take(directory);
     });
-    this.#placement.onStopped();
+    this.#options.onStopped();
   }
 }
 

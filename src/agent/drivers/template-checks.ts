@@ -1,0 +1,45 @@
+import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
+import {
+  type ActorTemplate,
+  type GoldenSnapshotConfig,
+  GoldenSnapshotMode,
+  type Volume,
+} from "../../../gen/ateapi/template_pb.js";
+import { type Check, fatal, ignored } from "./template-faults.js";
+
+// The checks that the built-in drivers have in common.
+
+export const oneContainer: Check<ActorTemplate> = ({ containers: { length } }) =>
+  length !== 1 &&
+  fatal(
+    ["containers"],
+    "containers",
+    `it runs one, not ${length}; give each program a template, or start them all from one image`,
+  );
+
+export const onlyDurableDir: Check<Volume> = ({ name, durableDir }, path) =>
+  !durableDir &&
+  fatal(
+    path,
+    `volume ${name}`,
+    "its only kind of volume is durableDir; write that, or remove the volume and its mounts",
+  );
+
+export const noStorageLocation: Check<string> = (location, path) =>
+  location && ignored(path, "snapshots go to the agent's --snapshot-dir; remove it");
+
+export const noGoldenSnapshot: Check<GoldenSnapshotConfig> = ({ mode }, path) =>
+  mode === GoldenSnapshotMode.ENABLED &&
+  ignored(path, "a new actor starts cold; remove it, and keep actors ready with 'berth create warmpool'");
+
+export const noConfigName: Check<string> = (name, path) =>
+  name && ignored(path, "the agent's flags configure the sandbox; remove it");
+
+export function keptFidelity({ keepsMemory }: { keepsMemory: boolean }): Check<SnapshotFidelity> {
+  return (fidelity, path) =>
+    (fidelity === SnapshotFidelity.ROOTFS || (fidelity === SnapshotFidelity.MEMORY && !keepsMemory)) &&
+    ignored(
+      path,
+      "the snapshots will hold only the volumes; write preferredFidelity: VOLUMES, or MEMORY with the class gvisor",
+    );
+}
