@@ -6,15 +6,24 @@ export type Runtime = MessageInitShape<typeof SandboxRuntimeSchema>;
 
 /** What runs the sandboxes of one worker. The agent decides what to do and when; the driver knows how. */
 export interface SandboxDriver {
-  /** Registered as the worker's default runtime. Its class becomes the worker's for good. */
+  /** Registered as the worker's default runtime. Its class becomes the worker's, and can never change. */
   readonly runtime: Runtime;
   readonly restorableRuntimes?: Runtime[];
   readonly snapshots: Snapshots;
-  /** What the server is told that it can do, such as `snapshot-streams`. With `endedRuns`, `salvage` is added. */
+  /**
+   * The features that the agent states to the server, such as `snapshot-streams`. With `endedRuns`, `salvage`
+   * is added.
+   */
   readonly features?: readonly string[];
-  /** What this host will lose or fail at, and how to mend it. It is logged, and becomes the worker's `Degraded` condition. */
+  /**
+   * What this host will lose or fail at, and how to mend it. It is logged, and becomes the worker's
+   * `Degraded` condition.
+   */
   readonly warning?: { readonly reason: string; readonly message: string };
-  /** Without it, only this agent process knows its ledger, and the next one obeys any server. */
+  /**
+   * Without it, the ledger's id is forgotten when this process ends, and the next agent obeys a server on any
+   * database.
+   */
   readonly ledger?: LedgerRecord;
   /** Without it, the files of a run that ends badly are lost. */
   readonly endedRuns?: EndedRuns;
@@ -25,10 +34,13 @@ export interface SandboxDriver {
   recover(): Promise<ReadonlyMap<string, RunningSandbox>>;
   /**
    * Starts a sandbox, from `sandbox.restore` if that is set, and resolves once it is ready.
-   * If it rejects, best with a `SandboxFailure`, nothing of the sandbox is left.
+   * If it rejects, nothing of the sandbox may be left. Reject with a `SandboxFailure` to give a reason.
    */
   start(sandbox: Sandbox, task: Task): Promise<RunningSandbox>;
-  /** The end of what a sandbox has written, also while it is starting or among the `endedRuns`. Undefined if the driver has no such sandbox. */
+  /**
+   * The end of what a sandbox has written, also while it is starting or among the `endedRuns`. Undefined if
+   * the driver has no such sandbox.
+   */
   output?(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined>;
 }
 
@@ -38,7 +50,10 @@ export interface EndedRuns {
   readonly location: string;
   /** The ids of their sandboxes. */
   list(): Promise<string[]>;
-  /** Writes them to a durable snapshot. Undefined if there are none. If it rejects, it says where they are. */
+  /**
+   * Writes them to a durable snapshot. Undefined if there are none. If it rejects, the error says where the
+   * files are.
+   */
   salvage(
     sandboxId: string,
     actorUid: string,
@@ -62,7 +77,7 @@ export interface LedgerRecord {
 export interface RunningSandbox {
   /** Where the workload listens, as HOST:PORT, or empty. */
   readonly address: string;
-  /** Resolves if the workload ends of itself. */
+  /** Resolves if the workload ends without having been stopped. */
   readonly ended: Promise<SandboxFailure>;
   /**
    * Writes a snapshot, after which the workload does no more work and `stop` follows.
@@ -111,11 +126,11 @@ export interface SavedSnapshot {
   readonly fidelity: SnapshotFidelity;
   /** Empty for a local snapshot. */
   readonly uri: string;
-  /** Why that is less than was asked for. The reason is `Unsupported` or `CheckpointFailed`. */
+  /** Why the fidelity is less than was asked for. The reason is `Unsupported` or `CheckpointFailed`. */
   readonly loss?: { readonly reason: string; readonly message: string };
 }
 
-/** Comes with a call that may take long. */
+/** Passed to a driver call that may take long. */
 export interface Task {
   /** Aborts once the result is no longer wanted. The call should then clean up and reject. */
   readonly signal: AbortSignal;
@@ -129,7 +144,10 @@ export interface Task {
 export class SandboxFailure extends Error {
   /** One word in UpperCamelCase, such as `Exited`. */
   readonly reason: string;
-  /** Whether a start would have worked on another worker. This one is then benched. */
+  /**
+   * Whether a start would have worked on another worker. If so, this worker is benched: it gets no new actors
+   * for a while.
+   */
   readonly workerFault: boolean;
 
   constructor(reason: string, message: string, { workerFault = false }: { workerFault?: boolean } = {}) {

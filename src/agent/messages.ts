@@ -13,7 +13,7 @@ export interface AgentLog {
   warn(message: string): void;
 }
 
-/** The server cuts off the rest. */
+/** The server keeps only this much of a report's message. */
 const MESSAGE_BYTES_MAX = 1000;
 /** Room for what went wrong, such as an exit status. */
 const HEAD_BYTES = 200;
@@ -36,7 +36,7 @@ export function errorText(error: unknown): string {
   return shorten(messageOf(error)) || "the driver gave no reason";
 }
 
-/** Each is a write to the ledger, and deadlines are tens of seconds. */
+/** Each Progress message costs the server a write. Deadlines are tens of seconds, so this is often enough. */
 const PROGRESS_INTERVAL_MS = 1000;
 
 /** Gives the function for `Task.advanced`. Work that ends within the first interval reports nothing. */

@@ -4,12 +4,12 @@ import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
 import type { LedgerRecord } from "../driver.js";
 import { failAs } from "../fail-as.js";
-import { EndedRunDirectory } from "../snapshots/ended-runs.js";
 import { codeOf, ignoring, PRIVATE_DIRECTORY, syncDirectory, writeSynced } from "../host/files.js";
-import { SnapshotStore } from "../snapshots/store.js";
 import { Trash } from "../host/trash.js";
+import { EndedRunDirectory } from "../snapshots/ended-runs.js";
+import { SnapshotStore } from "../snapshots/store.js";
 
-/** Time for an agent that has just been killed to let go. */
+/** Time for an agent that has just been killed to release the lock. */
 const LOCK_WAIT_MS = 500;
 
 export interface DirectoryOptions {
@@ -70,7 +70,7 @@ async function hold(
   }
 }
 
-/** Node has no file lock, but SQLite's is the kernel's, which ends with its process however that ends. */
+/** Node has no file lock, so SQLite's is used. The kernel releases it when the process ends, even by a crash. */
 function lock(root: string): () => void {
   const database = new Database(join(root, "agent.lock"), { timeout: LOCK_WAIT_MS });
   try {
@@ -85,7 +85,10 @@ function lock(root: string): () => void {
   return () => void database.close();
 }
 
-/** An agent removes all that its worker does not need, so it must never take over someone else's files. */
+/**
+ * Records the directory's worker, or refuses another's directory: an agent removes every file that its worker
+ * does not need.
+ */
 async function claim(root: string, worker: string, emptied: string[]): Promise<void> {
   const record = join(root, "worker");
   const owner = (await readFile(record, "utf8").catch(ignoring("ENOENT")))?.trim();
@@ -97,7 +100,7 @@ async function claim(root: string, worker: string, emptied: string[]): Promise<v
   await writeSynced(record, `${worker}\n`);
 }
 
-/** A driver would take another's sandboxes for leftovers, and remove their files while they run. */
+/** Refuses a directory that holds another driver's sandboxes. This driver would remove their files while they run. */
 async function claimForDriver(root: string, driver: string, sandboxes: string): Promise<void> {
   const record = join(root, "driver");
   const last = (await readFile(record, "utf8").catch(ignoring("ENOENT")))?.trim() || "process";

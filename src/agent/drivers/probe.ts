@@ -1,9 +1,9 @@
 import { get, type IncomingMessage, type RequestOptions } from "node:http";
 import { isIPv6 } from "node:net";
 import type { WakeupProbe } from "../../../gen/ateapi/template_pb.js";
+import { messageOf } from "../../model/text.js";
 import { delay } from "../delay.js";
 import type { Task } from "../driver.js";
-import { messageOf } from "../../model/text.js";
 import { codeOf } from "../host/files.js";
 
 const TIMEOUT_SECONDS_DEFAULT = 30;
@@ -12,12 +12,12 @@ const REQUEST_TIMEOUT_MS = 5000;
 /** The pause between requests is a tenth of the time waited so far, within these bounds. */
 const PAUSE_MS_MIN = 5;
 const PAUSE_MS_MAX = 500;
-/** Kubernetes documents that the redirect after these is not followed, and passes. */
+/** As in Kubernetes, a probe follows this many redirects, and passes if it meets one more. */
 const REDIRECTS_MAX = 10;
 const REDIRECT_STATUSES = [301, 302, 303, 307, 308];
 /** Node's own 16 KiB would fail an answer with large cookies, which the kubelet takes. */
 const HEADER_BYTES_MAX = 2 ** 20;
-/** The kubelet's. Workloads tell a probe by its agent, to spare it a login or a line in their log. */
+/** The kubelet's headers. Workloads recognise a probe by its User-Agent, and skip the login or the log line. */
 const HEADERS = { "User-Agent": "kube-probe/1.0", Accept: "*/*" };
 
 export type ProbeTarget = Pick<RequestOptions, "host" | "port" | "socketPath">;
@@ -38,7 +38,8 @@ export async function probeFailure(
     const leftMs = seconds * 1000 - waitedMs;
     if (leftMs <= 0) return `the wake-up probe did not pass within ${seconds} s (${last})`;
 
-    // The last request gets a fair time too, or its timeout would hide what the others were told.
+    // Give even the last request time to be answered. Otherwise "no answer" would replace the real fault in
+    // the message.
     const timeoutMs = Math.min(REQUEST_TIMEOUT_MS, Math.max(leftMs, PAUSE_MS_MAX));
     const fault = await ask(target, { path, port: probe.httpGet?.port }, timeoutMs, signal);
     if (fault === undefined) return undefined;
@@ -60,7 +61,8 @@ async function ask(
   const host = target.host ?? "localhost";
   try {
     const origin = new URL(`http://${isIPv6(host) ? `[${host}]` : host}:${target.port ?? 80}`);
-    // A workload names itself by the port that it was asked at, or by the one that it listens on.
+    // A redirect to the workload itself may name the port that the probe dialled, or the one that the
+    // workload listens on.
     const ownOrigins = [origin.origin, new URL(`http://${origin.hostname}:${port ?? 80}`).origin];
     let url = new URL(origin.origin + path);
     for (let redirects = 0; ; redirects++) {

@@ -5,7 +5,7 @@ import { forEachAtOnce } from "./for-each-at-once.js";
 /** Snapshots and durable directories hold whatever a workload holds, its secrets too. */
 export const PRIVATE_DIRECTORY = 0o700;
 export const PRIVATE_FILE = 0o600;
-/** How much longer than its root's a path may grow in a removal. Linux refuses a path of 4,096 bytes. */
+/** A directory this far below the root is moved up before it is removed, since Linux refuses a path of 4,096 bytes. */
 const DEPTH_BYTES_MAX = 2048;
 
 export function codeOf(error: unknown): string {
@@ -20,7 +20,7 @@ export function ignoring(...codes: string[]): (error: unknown) => undefined {
   };
 }
 
-/** Ids come from the server, and become parts of paths that are later removed. */
+/** Checks an id from the server before it becomes part of a path, since such paths are later removed. */
 export function fileName(id: string): string {
   if (!/^\w[\w.-]*$/.test(id)) throw new Error(`${JSON.stringify(id)} is not safe as a file name`);
   return id;
@@ -42,7 +42,7 @@ export async function syncDirectory(path: string): Promise<void> {
   await directory.sync().finally(() => directory.close());
 }
 
-/** Follows no link. Unlike `rm`, it gets past the read-only directories that some tools leave. */
+/** Removes a tree without following links. Unlike `rm`, it copes with read-only directories and very deep trees. */
 export async function removeTree(path: string | Buffer): Promise<void> {
   const stats = await lstat(path).catch(ignoring("ENOENT"));
   if (!stats) return;
@@ -61,7 +61,10 @@ export async function removeTree(path: string | Buffer): Promise<void> {
     await forEachAtOnce(level, (directory) => rmdir(directory).catch(ignoring("ENOENT")));
 }
 
-/** Gives the directories that remain. One whose path has grown too long is first moved up into `root`. */
+/**
+ * Empties a directory of files, and gives its subdirectories. One whose path has grown too long is first
+ * moved up into `root`.
+ */
 async function removeFilesIn(directory: Buffer, root: Buffer): Promise<Buffer[]> {
   const { mode } = await lstat(directory);
   if ((mode & PRIVATE_DIRECTORY) !== PRIVATE_DIRECTORY) await chmod(directory, PRIVATE_DIRECTORY);

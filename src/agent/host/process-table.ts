@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { ignoring } from "./files.js";
 
-/** A process may end at any moment, and another user's is closed to us. */
+/** A process may end at any moment, and another user's cannot be read or signalled. */
 const ignoreUnreadable = ignoring("ENOENT", "ESRCH", "EACCES", "EPERM");
 
 /** One row of Linux's /proc. */
@@ -41,12 +41,12 @@ export function isStopped(pid: number): boolean {
   return threads.every((thread) => /[TtZX]/.test(statFields(`/proc/${pid}/task/${thread}`)?.[0] ?? "X"));
 }
 
-/** Spares a later process that has been given the same pid. */
+/** Signals a process, unless its pid now belongs to a later one. */
 export function sendSignal(pid: number, startTicks: number, signal: NodeJS.Signals): void {
   if (processRow(pid)?.startTicks === startTicks) attempt(() => process.kill(pid, signal));
 }
 
-/** From the state on. The name before it may itself hold spaces and brackets. */
+/** The fields of `stat` that follow the process's name, which may itself hold spaces and brackets. */
 function statFields(directory: string): string[] | undefined {
   const stat = attempt(() => readFileSync(`${directory}/stat`, "latin1"));
   return stat ? stat.slice(stat.lastIndexOf(")") + 2).split(" ") : undefined;

@@ -6,12 +6,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 const TOOL_TIMEOUT_MS = 30_000;
 /** Registries take manifests of up to 4 MiB, the most that a tool has reason to print. */
 const TOOL_OUTPUT_BYTES_MAX = 4 * 2 ** 20;
-/** The pause between looks is a tenth of the time waited so far, within these bounds. */
+/** The pause between checks is a tenth of the time waited so far, within these bounds. */
 const PAUSE_MS_MIN = 2;
 const PAUSE_MS_MAX = 100;
 const ADVANCE_POLL_MS = 250;
 
-/** The agent's own variables would change what a runtime does: `NOTIFY_SOCKET` has runc mount that socket. */
+/**
+ * Only PATH is passed on, since other variables change what a runtime does: `NOTIFY_SOCKET` makes runc mount
+ * that socket.
+ */
 export function toolEnvironment(): NodeJS.ProcessEnv {
   return { PATH: process.env.PATH };
 }
@@ -70,7 +73,7 @@ export function watchAdvance(measure: () => Promise<string | number>, advanced: 
   return () => clearInterval(timer);
 }
 
-/** Looks until `check` gives something. For what the kernel and the runtimes announce in no other way. */
+/** Polls until `check` gives something. It is for changes that the kernel and the runtimes send no event for. */
 export async function waitFor<Found>(
   what: string,
   check: () => Promise<Found | false | undefined> | Found | false | undefined,

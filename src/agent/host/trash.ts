@@ -7,7 +7,10 @@ import { ignoring, PRIVATE_DIRECTORY, removeTree } from "./files.js";
 /** Past this many trees, a caller waits for its own to be removed, so that the disk cannot fill with them. */
 const TREES_WAITING_MAX = 16;
 
-/** Removes trees in the background. Removing many files can take longer than saving them, and nobody need wait for it. */
+/**
+ * Removes trees in the background. Removing many files can take longer than saving them, and nobody need wait
+ * for it.
+ */
 export class Trash {
   readonly #directory: string;
   readonly #removals = new PQueue({ concurrency: 1 });

@@ -6,7 +6,7 @@ import { answerOutput, answerSearch } from "./requests.js";
 import { type RunnerHost, SandboxRunner } from "./sandbox-runner.js";
 import { SnapshotKeeper } from "./snapshot-keeper.js";
 
-/** What a stream has named before its Synced. */
+/** What the server sends at the start of a stream. It is gathered until Synced, and then applied as a whole. */
 interface InitialState {
   readonly sandboxes: Map<string, Sandbox>;
   readonly snapshots: Map<string, LocalSnapshot>;
@@ -16,7 +16,10 @@ interface InitialState {
 export class Reconciler {
   readonly #halt = new AbortController();
   readonly #runners = new Map<string, SandboxRunner>();
-  /** Sandboxes that the ledger has forgotten. It books their room to others, so starts wait for them. */
+  /**
+   * Sandboxes that the server no longer knows. It may have booked their capacity again, so starts wait until
+   * they have stopped.
+   */
   readonly #strays = new Set<SandboxRunner>();
   readonly #unknownRuns = new Set<string>();
   readonly #host: RunnerHost;
@@ -25,7 +28,7 @@ export class Reconciler {
   #initial: InitialState | undefined;
 
   constructor(driver: SandboxDriver, log: AgentLog, adopted: ReadonlyMap<string, RunningSandbox>) {
-    // Each runner that waits to retry a stop listens.
+    // Every runner that is waiting to retry a stop adds a listener, so there may be many.
     setMaxListeners(0, this.#halt.signal);
     const send: Send = (subject, message) => this.#send?.(subject, message);
     const shared = { log, send, halted: this.#halt.signal };
@@ -117,7 +120,7 @@ export class Reconciler {
     for (const runner of this.#runners.values()) runner.interrupt();
   }
 
-  /** As after a restored backup or a deleted worker. Nobody has said that these files may go, so they stay. */
+  /** The server may not know an ended run, as after a backup is restored or a worker deleted. Its files are kept. */
   async #warnOfUnknownRuns(): Promise<void> {
     const { driver, log } = this.#host;
     const ids = (await driver.endedRuns?.list().catch(() => undefined)) ?? [];
@@ -142,10 +145,10 @@ export class Reconciler {
     const runner = this.#runners.get(sandbox.id) ?? new SandboxRunner(sandbox.id, this.#host);
     const before = runner.wanted?.save;
     this.#runners.set(sandbox.id, runner);
-    // Kept from now on, since the end of the sandbox may arrive before the LocalSnapshot that follows from it.
+    // Keep the snapshot from now on: the sandbox's end may arrive before the LocalSnapshot message that names it.
     if (sandbox.save?.local) this.#keeper.keep(sandbox.save.uuid);
     runner.want(sandbox);
-    // An accepted save ends its sandbox. This one goes on, so its earlier save was never recorded.
+    // A recorded save ends its sandbox. This sandbox is still wanted, so the server never recorded its earlier save.
     if (before?.local && before.uuid !== sandbox.save?.uuid) this.#keeper.drop(before.uuid);
     this.#removeStray(runner);
   }

@@ -5,13 +5,16 @@ import {
   type SandboxReportSchema,
   type SnapshotRef,
 } from "../../../gen/berth/v1/agent_pb.js";
-import { SandboxFailure, type SavedSnapshot } from "../driver.js";
 import { messageOf } from "../../model/text.js";
+import { SandboxFailure, type SavedSnapshot } from "../driver.js";
 import { shorten } from "../messages.js";
 
 export type Report = Omit<MessageInitShape<typeof SandboxReportSchema>, "$typeName">;
 
-/** The server ignores a SAVED that it no longer asks for, and would go on believing that the sandbox runs. */
+/**
+ * The report for a run that has ended. A save that was called off is reported as FAILED, since the server
+ * would ignore a SAVED and go on believing that the sandbox runs.
+ */
 export function answerTo(sandbox: Sandbox, outcome: Report): Report {
   if (outcome.phase !== SandboxPhase.SAVED || outcome.snapshotUuid === sandbox.save?.uuid) return outcome;
   return failure(

@@ -2,9 +2,9 @@ import { create } from "@bufbuild/protobuf";
 import { ResourcesSchema, SandboxRuntimeSchema } from "../../../gen/ateapi/common_pb.js";
 import { type Sandbox, SandboxGoal, SandboxPhase, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { OUTPUT_BYTES_MAX } from "../../model/limits.js";
+import { messageOf } from "../../model/text.js";
 import { delay } from "../delay.js";
 import type { SandboxDriver, EndedRuns, RunningSandbox, Task } from "../driver.js";
-import { messageOf } from "../../model/text.js";
 import { type AgentLog, errorText, progressSender, type Send, shorten } from "../messages.js";
 import { answerTo, failure, type Report, saved } from "./sandbox-reports.js";
 
@@ -27,14 +27,14 @@ export interface RunnerHost {
 export class SandboxRunner {
   readonly id: string;
   readonly #host: RunnerHost;
-  /** The server's last word. An adopted sandbox has none until the first stream. */
+  /** The server's latest message about the sandbox. An adopted sandbox has none until the first stream. */
   #wanted: Sandbox | undefined;
   #dismissed = false;
   #running: RunningSandbox | undefined;
   /** How the run ended: FAILED or SAVED. */
   #outcome: Report | undefined;
   #failedSave: Report | undefined;
-  /** What became of the files, and the server's word that this was done for. */
+  /** The STOPPED report, which says what became of the files, and the server's message that it answers. */
   #stopped: { readonly report: Report; readonly answers?: Sandbox } = {
     report: { phase: SandboxPhase.STOPPED },
   };
@@ -63,7 +63,10 @@ export class SandboxRunner {
     return this.#usedLocalSnapshot;
   }
 
-  /** Whether it reads or writes a snapshot, or has yet to. A sandbox that runs has done with `restore`. */
+  /**
+   * Whether it is reading or writing a local snapshot, or still has to. Once it has started, it no longer
+   * needs `restore`.
+   */
   uses(uuid: string): boolean {
     const restoring = this.#running || this.#outcome ? undefined : this.#wanted?.restore;
     return [restoring, this.#wanted?.save, this.#call?.sandbox.save].some(
@@ -72,7 +75,7 @@ export class SandboxRunner {
   }
 
   want(sandbox: Sandbox): void {
-    // Only a resize is in flight for a running sandbox whose goal was RUNNING.
+    // A call on a running sandbox with the goal RUNNING can only be a resize. Abort it if the server now wants another.
     const call = this.#running ? this.#call?.sandbox : undefined;
     if (call?.goal === SandboxGoal.RUNNING && call.resizeId !== sandbox.resizeId) this.interrupt();
     this.#wanted = sandbox;
@@ -111,7 +114,7 @@ export class SandboxRunner {
     });
   }
 
-  /** Begins the next driver call, or reports where the sandbox rests. What it returns never rejects. */
+  /** Begins the next driver call, or reports the sandbox's state if none is needed. What it returns never rejects. */
   #step(): Promise<void> | undefined {
     const sandbox = this.#wanted;
     const unwanted = this.#dismissed || sandbox?.goal === SandboxGoal.STOPPED;
@@ -177,7 +180,8 @@ export class SandboxRunner {
   async #salvageOrDiscard(endedRuns: EndedRuns, sandbox: Sandbox): Promise<void> {
     const { salvage, actorUid } = sandbox;
     const { signal } = this.#task(sandbox);
-    // An earlier result stands, since the server must hear of a salvage that it has called off too late.
+    // Start from the earlier report: if the server called a salvage off too late, it must still hear that it
+    // was written.
     let { report } = this.#stopped;
     try {
       if (salvage) {

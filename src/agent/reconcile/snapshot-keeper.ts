@@ -1,6 +1,6 @@
 import type { LocalSnapshot, SnapshotRef, Sweep } from "../../../gen/berth/v1/agent_pb.js";
-import type { Snapshots } from "../driver.js";
 import { messageOf } from "../../model/text.js";
+import type { Snapshots } from "../driver.js";
 import { type AgentLog, errorText, progressSender, type Send } from "../messages.js";
 
 /** Sweeps beyond this are dropped, and the server asks again. */
@@ -29,7 +29,7 @@ export class SnapshotKeeper {
   readonly #snapshots: Snapshots;
   readonly #host: KeeperHost;
   readonly #kept = new Set<string>();
-  /** Those under way, by snapshot. A finished one is simply repeated if the server asks again. */
+  /** The uploads under way, by snapshot uuid. A finished one is simply repeated if the server asks again. */
   readonly #uploads = new Map<string, Upload>();
   readonly #sweeps = new Map<string, Sweep>();
   #sweeping = false;
@@ -82,7 +82,7 @@ export class SnapshotKeeper {
     this.retry();
   }
 
-  /** Takes up a collection that failed or had to wait. */
+  /** Runs a `collect` that failed or had to wait. */
   retry(): void {
     if (this.#collectionDue && !this.#collecting && this.#host.synced()) void this.#collectAll();
   }
@@ -101,7 +101,7 @@ export class SnapshotKeeper {
       if (this.#host.halted.aborted) return;
       if (!this.#kept.has(uuid)) this.collect();
       else if (!upload.id) return;
-      // It was called off, and asked for again before it had wound down.
+      // It was called off, and asked for again before it had ended.
       else if (abort.signal.aborted) this.#upload(actorUid, snapshot, upload.id);
       else
         this.#host.send(uuid, {

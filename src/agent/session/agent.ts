@@ -9,15 +9,16 @@ import { handshakeFault } from "../../client/handshake.js";
 import { SALVAGE } from "../../model/features.js";
 import { delay } from "../delay.js";
 import type { SandboxDriver } from "../driver.js";
-import { ServerStream, ServerSilent } from "./server-stream.js";
 import type { AgentLog } from "../messages.js";
 import { Reconciler } from "../reconcile/reconciler.js";
+import { ServerStream, ServerSilent } from "./server-stream.js";
 
 const BACKOFF_FIRST_MS = 200;
 /** Lowered to the heartbeat interval once that is known, so that a grace period holds several attempts. */
 const BACKOFF_MS_MAX = 3000;
 /** Refusals that no retry would change. */
 const FINAL_REASONS = new Set(["SANDBOX_CLASS_MISMATCH", "AGENT_REPLACED", "WORKER_HOSTS_ACTORS"]);
+/** The codes of a connection that the other side has closed with no answer. */
 const HUNG_UP = new Set([Code.Canceled, Code.Aborted, Code.Internal]);
 const NO_LOG: AgentLog = { info: () => undefined, warn: () => undefined };
 
@@ -114,7 +115,7 @@ class Agent {
   async #runStream(stream: ServerStream): Promise<never> {
     const { client, worker, driver } = this.#options;
     const { signal } = stream;
-    // Only after an attach has found it absent, so that a wrong credential or ledger creates nothing.
+    // Create the worker only after an attach has found it absent, so that a wrong credential or ledger creates nothing.
     if (this.#mayCreate && this.#workerAbsent) await this.#createWorker(signal);
     signal.throwIfAborted();
 
@@ -167,7 +168,8 @@ class Agent {
     this.#backoffMsMax = Math.min(BACKOFF_MS_MAX, heartbeatIntervalMs);
     stream.startHeartbeats(heartbeatIntervalMs, () => this.#reconciler.sandboxIds);
     this.#reconciler.connect(stream.send);
-    // Only now. Otherwise a resume could find a worker with no agent, and report RUNNING for nothing.
+    // Register only after attaching. Otherwise a resume could find a worker with no agent,
+    // and report RUNNING for a sandbox that nobody started.
     this.#register(stream.signal).catch((error: unknown) => stream.end(error));
   }
 
@@ -191,7 +193,8 @@ class Agent {
     const message = error.rawMessage || error.message;
     const misconfigured = !this.#registered && error.code === Code.InvalidArgument;
     if (FINAL_REASONS.has(reason) || misconfigured) throw why;
-    // The next call would go down the same connection, and the kernel may take many minutes to give it up.
+    // Close a silent connection. The next call would reuse it, and the kernel may take many minutes to notice
+    // that it is dead.
     if (why instanceof ServerSilent) client.close();
     this.#workerAbsent = reason === "NOT_FOUND";
     if (this.#workerAbsent) {
@@ -210,7 +213,7 @@ class Agent {
     } else if (reason === "UNAUTHENTICATED" || reason === "PERMISSION_DENIED") {
       this.#warnOnce(`refused by the server; keeping the actors, and trying again: ${message}`);
     } else {
-      // This is all that a server which speaks TLS shows to a client which does not.
+      // A server that speaks TLS simply hangs up on a client that does not.
       const hint =
         !this.#registered && !reason && HUNG_UP.has(error.code) ? "; if it speaks TLS, give --ca" : "";
       this.#warnOnce(`no stream to the server, and trying again: ${handshakeFault(error) ?? message + hint}`);

@@ -11,12 +11,15 @@ const LEAVE_MS_MAX = 1000;
 /** The server has stopped answering, though the connection may look open. */
 export class ServerSilent extends Error {}
 
-/** One attempt to hold a stream: the messages that wait for it, and the timers that give it up. */
+/**
+ * One Attach stream: the messages that wait to be sent on it, and the timers that end it if the server falls
+ * silent.
+ */
 export class ServerStream {
   /** Resolves with the reason once the stream is over, whether or not its calls have noticed. */
   readonly ended: Promise<unknown>;
   readonly #abort = new AbortController();
-  /** By subject, so that a stream that stalls costs one message for each. */
+  /** Only the latest message about each subject is kept, so a stalled stream cannot use up memory. */
   readonly #unsent = new Map<string, ToServer>();
   #wake: (() => void) | undefined;
   #deadline: NodeJS.Timeout;
@@ -34,7 +37,7 @@ export class ServerStream {
     );
   }
 
-  /** For every call that is made on the stream. */
+  /** Aborts when the stream ends. Pass it to every call that belongs to this stream. */
   get signal(): AbortSignal {
     return this.#abort.signal;
   }
@@ -44,7 +47,10 @@ export class ServerStream {
     this.#wake?.();
   };
 
-  /** Finishes when the stream ends: a transport that waits for the next message would otherwise keep its stream. */
+  /**
+   * The messages to send. It returns when the stream ends, or the transport would keep the call open waiting
+   * for more.
+   */
   async *requests(): AsyncGenerator<MessageInitShape<typeof AttachRequestSchema>> {
     while (!this.signal.aborted) {
       const [next] = this.#unsent;
@@ -59,7 +65,10 @@ export class ServerStream {
     }
   }
 
-  /** Counts beats and not seconds, so that time in which this process was frozen is not held against the server. */
+  /**
+   * Silence is counted in heartbeats, not seconds, so that a freeze of this process is not taken for a silent
+   * server.
+   */
   startHeartbeats(intervalMs: number, sandboxIds: () => string[]): void {
     clearTimeout(this.#deadline);
     clearInterval(this.#heartbeats);

@@ -5,11 +5,14 @@ import type { SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import type { EndedRuns, SavedSnapshot } from "../driver.js";
 import { failAs } from "../fail-as.js";
 import { fileName, ignoring, PRIVATE_DIRECTORY, PRIVATE_FILE } from "../host/files.js";
-import type { SnapshotStore } from "./store.js";
 import type { Trash } from "../host/trash.js";
 import { WorkQueue } from "../host/work-queue.js";
+import type { SnapshotStore } from "./store.js";
 
-/** A worker that was away may have hundreds of runs to salvage. They must not take the whole disk from starting actors. */
+/**
+ * A worker that was away may have hundreds of runs to salvage. They must not take the whole disk from
+ * starting actors.
+ */
 const SALVAGES_AT_ONCE_MAX = 4;
 
 /** A directory with `SANDBOX_ID/volumes` and `SANDBOX_ID/output` for each run that was stopped unsaved. */
@@ -65,7 +68,10 @@ export class EndedRunDirectory implements EndedRuns {
     return this.#salvages.run({ signal }, write).catch(failAs(`the files stay in ${volumes}`));
   }
 
-  /** Resolves once the salvages and removals under way have ended, so that none overlaps with the next agent process. */
+  /**
+   * Resolves once the salvages and removals under way have ended, so that none overlaps with the next agent
+   * process.
+   */
   async idle(): Promise<void> {
     await this.#salvages.idle();
     await this.#trash.emptied();

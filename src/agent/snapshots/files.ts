@@ -1,24 +1,27 @@
 import { createHash } from "node:crypto";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
-import { finished } from "node:stream/promises";
 import { Readable } from "node:stream";
+import { finished } from "node:stream/promises";
 import type { Task } from "../driver.js";
 import { ignoring, PRIVATE_FILE } from "../host/files.js";
 import { damaged } from "./manifest.js";
 
 /** Large enough that the cost of a call is small beside that of its bytes. */
 export const CHUNK_BYTES = 256 * 1024;
-/** A sync reports no progress, so one sync of a whole large file would look like a hung disk. */
+/**
+ * A large file is synced in steps of this size. A sync reports no progress, so one long sync would look like
+ * a hung disk.
+ */
 const UNSYNCED_BYTES_MAX = 256 * 2 ** 20;
 
-/** What stops a copy, and what hears of each chunk that it moves. */
+/** A copy's abort signal, and its callback for progress. */
 export type Transfer = Pick<Task, "signal" | "advanced">;
 
 /** A file in a snapshot's directory, as the manifest describes it. */
 export interface StoredFile {
   readonly name: string;
-  /** What a message calls it. */
+  /** How an error message refers to it. */
   readonly description: string;
   readonly sha256: string;
   readonly bytes?: number;

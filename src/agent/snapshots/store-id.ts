@@ -15,7 +15,10 @@ export async function openStoreId(directory: string): Promise<string> {
   return id;
 }
 
-/** Throws if the store has been unmounted. That leaves an empty directory, where no other agent would find a snapshot. */
+/**
+ * Throws if the store has been unmounted. That leaves an empty directory, where no other agent would find a
+ * snapshot.
+ */
 export async function checkStoreId(directory: string, id: string): Promise<void> {
   if ((await readId(directory).catch(ignoring("ENOTDIR"))) === id) return;
   const message = `${directory} is no longer the snapshot store that the agent opened; is it mounted?`;

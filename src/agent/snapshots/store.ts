@@ -10,8 +10,8 @@ import { readChecked, writeChunks } from "./files.js";
 import { unpackTree } from "./format-1.js";
 import { filesOf, inspectSnapshot } from "./inspect.js";
 import { damaged, type Manifest, readManifest, type StreamDigest, writeManifest } from "./manifest.js";
-import { packStream, streamFile, unpackStream } from "./streams.js";
 import { checkStoreId, openStoreId } from "./store-id.js";
+import { packStream, streamFile, unpackStream } from "./streams.js";
 import { checkGnuTar } from "./tar.js";
 
 /** Ends the name of a snapshot's directory until all of it is on the disk. */
@@ -109,7 +109,7 @@ export class SnapshotStore implements Snapshots {
       const usable = await inspectSnapshot(directory, { uuid, generation }, { signal, advanced });
       if (usable) found.push(usable);
     }
-    // Had the mount gone meanwhile, whole snapshots would have been left out as damaged.
+    // Check again: if the store was unmounted during the search, whole snapshots were left out as damaged.
     await checkStoreId(this.#durable, this.store);
     return found;
   }
@@ -168,7 +168,7 @@ export class SnapshotStore implements Snapshots {
       signal.throwIfAborted();
       await rename(partial, whole);
     } catch (error) {
-      // The first error is the one to report, and a sweep takes what this leaves.
+      // The first error is the one to report, and a later sweep removes whatever is left.
       await removeTree(partial).catch(() => undefined);
       throw error;
     }

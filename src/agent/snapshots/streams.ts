@@ -3,8 +3,8 @@ import { mkdir, realpath, unlink } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { constants, createBrotliCompress, createBrotliDecompress } from "node:zlib";
-import { settleAll } from "../host/settle-all.js";
 import { codeOf, PRIVATE_DIRECTORY } from "../host/files.js";
+import { settleAll } from "../host/settle-all.js";
 import { checkFile, CHUNK_BYTES, readChecked, type StoredFile, type Transfer, writeChunks } from "./files.js";
 import { checkRestorable, listingFlags } from "./listing.js";
 import { damaged, type StreamDigest } from "./manifest.js";
@@ -14,7 +14,10 @@ import { runTar, TarComplaint } from "./tar.js";
 
 /** At this quality Brotli packs about as well as gzip's fastest level, in a third of the time or less. */
 const BROTLI_QUALITY = 1;
-/** Ends every archive. tar does not miss it, so it would take one that is cut between two files for whole. */
+/**
+ * Ends every archive. tar does not require it, so the agent checks for it to notice an archive that is cut
+ * between two files.
+ */
 const END_MARKER = Buffer.alloc(1024);
 
 const CREATE = ["--create", "--format=posix", "--pax-option=delete=atime,delete=ctime", "--sparse"];

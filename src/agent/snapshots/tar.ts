@@ -25,7 +25,7 @@ const HARMLESS = /: Cannot [fl]?listxattr(at)?: Operation not supported$/;
 
 const BROKEN_PIPE = /^tar: "?-"?: /;
 
-/** The first thing that tar could not do, in its own words. */
+/** The first error message that tar printed. */
 export class TarComplaint extends Error {}
 
 export async function checkGnuTar(): Promise<void> {

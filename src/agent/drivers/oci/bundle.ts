@@ -3,9 +3,9 @@ import { copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import type { Container, Volume } from "../../../../gen/ateapi/template_pb.js";
+import { messageOf } from "../../../model/text.js";
 import { SandboxFailure, type Task } from "../../driver.js";
 import { fileName, ignoring, PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
-import { messageOf } from "../../../model/text.js";
 import { placeSchema } from "./cgroup.js";
 import { monitorSchema } from "./container.js";
 import type { Image } from "./image-cache.js";
@@ -61,13 +61,14 @@ export class Bundle {
       );
   }
 
-  /** Makes all that the runtime reads, around any volumes that were restored. */
+  /** Makes the root, the volumes and config.json for the runtime. Volumes that were restored are kept. */
   async assemble(
     { container, volumes, image }: { container: Container; volumes: readonly Volume[]; image: Image },
     host: { tools: string; cgroup: string },
     task: Partial<Task>,
   ): Promise<void> {
-    // The init's memory refers to its file, so a checkpoint brings its own: this host's may be another build.
+    // A checkpoint carries its own copy of the init program. Its memory refers to that file, and this host's
+    // may be another build.
     const init = existsSync(this.memory) ? join(this.memory, "init") : join(host.tools, INIT_TOOL);
     const sockets = existsSync(init) ? undefined : join(this.directory, "sockets");
     await mkdir(sockets ?? dirname(this.#init), { recursive: true });
@@ -79,7 +80,8 @@ export class Bundle {
       .toSorted((a, b) => a.mountPath.length - b.mountPath.length)
       .map(({ name, mountPath }) => ({ destination: mountPath, source: join(this.volumes, fileName(name)) }));
     const place = { directory: this.volumes, root: join(this.directory, "rootfs"), durable };
-    // Berth 0.1 mounted none. Durable volumes come last, since one may lie inside a volume of the image.
+    // A checkpoint of Berth 0.1 has no mounts for the image's volumes. Durable volumes come last, since one
+    // may lie inside a volume of the image.
     const binds = [
       ...(sockets ? [] : await prepareImageVolumes(place, image, task).catch(blameImage)),
       ...durable,
@@ -88,7 +90,7 @@ export class Bundle {
     await writeFile(join(this.directory, "config.json"), JSON.stringify(spec));
   }
 
-  /** Memory refers to the image's files, so a checkpoint says which image that was, wherever its tag goes. */
+  /** Records the image's digest with the checkpoint. Its memory refers to that image's files, and the tag may move. */
   async prepareCheckpoint(digest: string): Promise<void> {
     await removeTree(this.memory);
     await mkdir(this.memory, PRIVATE_DIRECTORY);

@@ -1,6 +1,6 @@
 import type { Capabilities } from "../../../../gen/ateapi/template_pb.js";
 
-/** What containers usually get. */
+/** Docker's default set. */
 const DEFAULT =
   `AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP SETGID
   SETPCAP SETUID SYS_CHROOT`.split(/\s+/);

@@ -12,9 +12,12 @@ import type { TunnelProcess } from "./tunnel.js";
 
 /** As long as the server lets an operation run that is making progress. */
 export const CHECKPOINT_TIMEOUT_MS = 60 * 60_000;
-/** Time for a monitor to notice that its sandbox has ended, and to reap what the host's init is slow to. */
+/**
+ * Time for a monitor to notice that its sandbox has ended, and to reap its children. The host's init may be
+ * slow to do that.
+ */
 export const MONITOR_GRACE_MS = 2000;
-/** A process that another agent started sends this one no signal when it ends. */
+/** An adopted monitor is not this process's child, so its end can be noticed only by polling. */
 const ADOPTED_POLL_MS = 250;
 
 export const monitorSchema = z.object({ boot: z.string(), pid: z.int(), startTicks: z.number() });
@@ -31,7 +34,10 @@ export function killMonitor(monitor: Monitor | undefined): void {
   if (monitor?.boot === bootId()) sendSignal(monitor.pid, monitor.startTicks, "SIGKILL");
 }
 
-/** A bundle as its runtime sees it. The runtime keeps its state in the bundle, and so leaves none behind. */
+/**
+ * Runs the OCI runtime's commands on one bundle. The runtime keeps its state in the bundle, so removing that
+ * removes all of it.
+ */
 export class Container {
   readonly #runtime: OciRuntime;
   readonly #directory: string;
@@ -120,9 +126,13 @@ export class Container {
     await runTool(program, args, { timeoutMs: CHECKPOINT_TIMEOUT_MS }).finally(unwatch);
   }
 
-  /** In a session of its own, since runc would pass a terminal's signals on. */
+  /**
+   * Starts the sandbox's end of the tunnel. It gets a session of its own, since runc would pass a terminal's
+   * signals on.
+   */
   spawnTunnel(): TunnelProcess {
-    // From a file, since with flags the process would inherit the workload's capabilities and environment.
+    // The process is described in a file, since with flags it would inherit the workload's capabilities and
+    // environment.
     const file = join(this.#directory, "exec.json");
     writeFileSync(file, JSON.stringify(TUNNEL_PROCESS));
     return spawn(this.#runtime.program, this.#args("exec", "--process", file, this.#id), {

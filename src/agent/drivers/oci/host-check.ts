@@ -6,7 +6,7 @@ import { runTool } from "../../host/run-tool.js";
 import { type OciRuntime, OLD_GVISOR, RUNSC_DATE_MIN } from "./runtimes.js";
 import { INIT_TOOL } from "./sandbox-tools.js";
 
-/** To be raised if ever an agent cannot rebuild the mounts of an earlier agent's checkpoint. */
+/** Raise this if an agent can no longer rebuild the mounts of an earlier agent's checkpoint. */
 const SCHEMA_VERSION = "1";
 /** Programs, with the Debian package of each. */
 const NEEDED = {

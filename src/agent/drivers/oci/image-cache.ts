@@ -3,18 +3,18 @@ import { once } from "node:events";
 import { existsSync, renameSync } from "node:fs";
 import { mkdir, readdir, rename } from "node:fs/promises";
 import { join } from "node:path";
+import { messageOf } from "../../../model/text.js";
 import { SandboxFailure, type Task } from "../../driver.js";
 import { PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
-import { messageOf } from "../../../model/text.js";
 import { WorkQueue } from "../../host/work-queue.js";
 import type { ImageReference } from "./image-reference.js";
 import { hasExactEnv, type ImageSettings, readSettings, writeSettings } from "./image-settings.js";
 import { fetchConfig, type ImageSources, pullImage } from "./image-source.js";
 import { ImageTags, OPTIONAL_ANSWER_TIMEOUT_MS } from "./image-tags.js";
 
-/** Besides those in use. Enough for the templates that come and go on one worker. */
+/** How many images stay cached besides those in use. Enough for the templates that come and go on one worker. */
 export const UNUSED_IMAGES_MAX = 8;
-/** More would only share the same link and disk. */
+/** More pulls at once would be no faster on one network link and one disk. */
 const PULLS_AT_ONCE_MAX = 3;
 const TAGS_FILE = "tags.json";
 
@@ -37,7 +37,7 @@ interface Pull {
 export class ImageCache {
   readonly #directory: string;
   readonly #sources: ImageSources;
-  /** How many hold each digest, with the one that was released longest ago first. */
+  /** How many sandboxes use each digest. The digest that was released longest ago comes first. */
   readonly #holders = new Map<string, number>();
   readonly #tags: ImageTags;
   readonly #pulls = new Map<string, Pull>();
@@ -159,7 +159,7 @@ export class ImageCache {
     const removals = unused.slice(0, -UNUSED_IMAGES_MAX).map(async ([old]) => {
       const scratch = this.#scratch();
       this.#holders.delete(old);
-      // Before any wait, so that no start finds an image that is half removed.
+      // Renamed synchronously, so that no start finds an image that is half removed.
       renameSync(this.#directoryOf(old), scratch);
       await removeTree(scratch);
     });
@@ -176,7 +176,7 @@ export class ImageCache {
   }
 }
 
-/** Stops waiting for work that others may still want. */
+/** Rejects when `signal` aborts, but leaves the work running, since other starts may share it. */
 async function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal): Promise<Result> {
   const over = new AbortController();
   const aborted = signal.aborted ? Promise.resolve() : once(signal, "abort", { signal: over.signal });

@@ -5,9 +5,9 @@ export const DIGEST = /^sha256:[\da-f]{64}$/;
 const PART = "[a-z\\d]+(?:(?:[._]|__|-+)[a-z\\d]+)*";
 const NAME = `(?<path>${PART}(?:/${PART})*)(?::(?<tag>\\w[\\w.-]{0,127}))?(?:@(?<digest>sha256:[\\da-f]{64}))?`;
 const LABEL = "[a-zA-Z\\d][a-zA-Z\\d-]*";
-/** As elsewhere, a dot or a port tells a host from the first part of a path. */
+/** As in Docker, a dot or a port tells a host from the first part of a path. */
 const HOST = `(?:localhost|${LABEL}(?:\\.${LABEL})+)(?::\\d{1,5})?|${LABEL}:\\d{1,5}`;
-/** A mistyped layout or host is refused, so that it is not asked of Docker Hub. */
+/** A mistyped layout or host is refused, so that it is not looked up on Docker Hub. */
 const NO_HOST = "(?!oci:|[^/]*\\.[^/]*/)";
 const REFERENCE = new RegExp(`^(?:(?<layout>oci:)|(?<host>${HOST})/|${NO_HOST})${NAME}$`);
 const DOCKER_HUB = "docker.io";

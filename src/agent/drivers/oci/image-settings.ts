@@ -4,10 +4,16 @@ import { z } from "zod";
 import { writeSynced } from "../../host/files.js";
 
 const SETTINGS_FILE = "settings.json";
-/** What umoci made of the image. It looks the user up in the image's own passwd and group files. */
+/**
+ * The runtime configuration that umoci derives from the image. umoci looks the user up in the image's own
+ * passwd and group files.
+ */
 const UMOCI_FILE = "bundle/config.json";
 const DOCKER_PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-/** What a processor runs, in the names that images use, where that is more than Node's own name for it. */
+/**
+ * For Node's name of a processor, the image architectures that it can run. Any other processor runs only its
+ * own name.
+ */
 const ARCHITECTURES: Partial<Record<string, string[]>> = {
   x64: ["amd64", "x86_64", "386"],
   arm64: ["arm64", "aarch64", "arm"],

@@ -2,9 +2,9 @@ import { createHash } from "node:crypto";
 import { mkdir, readFile, realpath, symlink, writeFile } from "node:fs/promises";
 import { join, sep } from "node:path";
 import { z } from "zod";
+import { messageOf } from "../../../model/text.js";
 import { ignoring, removeTree } from "../../host/files.js";
 import { runTool, type ToolOptions } from "../../host/run-tool.js";
-import { messageOf } from "../../../model/text.js";
 import { DIGEST, type ImageReference } from "./image-reference.js";
 import {
   checkPlatform,

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { DIGEST, type ImageReference } from "./image-reference.js";
 import { type ImageSources, isOutage, resolveTag } from "./image-source.js";
 
-/** A burst of starts asks the registry once, and a tag that has moved is noticed soon. */
+/** Long enough that a burst of starts asks the registry once, and short enough that a moved tag is soon noticed. */
 const TAG_MEMORY_MS = 30_000;
 /** Far more than a worker has images. The file is written whole, so it must stay small. */
 const KNOWN_TAGS_MAX = 1024;

@@ -25,7 +25,10 @@ export function mountTable(): Mount[] {
   });
 }
 
-/** Lays an empty layer over the shared image at `DIRECTORY/rootfs`, to take the runtime's mount points. */
+/**
+ * Mounts an overlay of the shared image at `DIRECTORY/rootfs`. The runtime makes its mount points in the
+ * upper layer.
+ */
 export async function mountRoot(directory: string, image: string): Promise<void> {
   const names = ["rootfs", "work", ...MOUNT_POINTS.map((name) => `upper/${name}`)];
   await Promise.all(names.map((name) => mkdir(join(directory, name), { recursive: true })));

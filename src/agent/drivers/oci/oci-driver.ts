@@ -7,14 +7,14 @@ import { ContainerSchema } from "../../../../gen/ateapi/template_pb.js";
 import type { Sandbox } from "../../../../gen/berth/v1/agent_pb.js";
 import { SNAPSHOT_STREAMS } from "../../../model/features.js";
 import type { SandboxDriver, LedgerRecord, RunningSandbox, Runtime, Task } from "../../driver.js";
-import { settleAll } from "../../host/settle-all.js";
-import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../data-directory.js";
-import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
+import { failAs } from "../../fail-as.js";
 import { fileName } from "../../host/files.js";
 import { bootId } from "../../host/process-table.js";
-import type { SnapshotStore } from "../../snapshots/store.js";
+import { settleAll } from "../../host/settle-all.js";
 import { WorkQueue } from "../../host/work-queue.js";
-import { failAs } from "../../fail-as.js";
+import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
+import type { SnapshotStore } from "../../snapshots/store.js";
+import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../data-directory.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
 import { type CgroupPlace, findCgroups } from "./cgroup.js";
 import { checkHost, type Installed } from "./host-check.js";
@@ -22,13 +22,13 @@ import { type Image, ImageCache } from "./image-cache.js";
 import { parseImageReference } from "./image-reference.js";
 import type { ImageSources } from "./image-source.js";
 import { type Launch, OciSandbox, TRIAL_PREFIX, type OciHost } from "./oci-sandbox.js";
-import { installTools, TOOLS_MOUNT } from "./sandbox-tools.js";
 import { RUNTIMES } from "./runtimes.js";
+import { installTools, TOOLS_MOUNT } from "./sandbox-tools.js";
 import { containerOf } from "./template.js";
 
-/** More would only share the same disk, and keep each workload frozen for longer. */
+/** More saves at once would be no faster on one disk, and would keep each workload frozen for longer. */
 const SAVES_AT_ONCE_MAX = 8;
-/** Each runs a few tools. */
+/** Adopting or removing a sandbox runs several programs, so only a few are done at a time. */
 const RECOVERIES_AT_ONCE_MAX = 8;
 const TRIAL_PORT = 8080;
 
@@ -153,7 +153,10 @@ export class OciDriver implements SandboxDriver {
     }
   }
 
-  /** Serves one of the tools' own files, which takes the root's layer, the cgroup, the init and the tunnel. */
+  /**
+   * Runs a small web server in a sandbox and probes it. That tests the overlay, the cgroup, the init and the
+   * tunnel.
+   */
   async #trial(): Promise<void> {
     const container = create(ContainerSchema, {
       command: [`${TOOLS_MOUNT}/busybox`, "httpd", "-f", "-p", String(TRIAL_PORT), "-h", TOOLS_MOUNT],

@@ -6,13 +6,13 @@ import { type Resources, SnapshotFidelity } from "../../../../gen/ateapi/common_
 import type { Container as ContainerSpec, Volume } from "../../../../gen/ateapi/template_pb.js";
 import type { SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js";
 import { OUTPUT_BYTES_MAX } from "../../../model/limits.js";
+import { messageOf } from "../../../model/text.js";
 import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "../../driver.js";
 import { PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
 import { waitFor } from "../../host/run-tool.js";
 import { settleAll } from "../../host/settle-all.js";
 import type { Trash } from "../../host/trash.js";
 import type { WorkQueue } from "../../host/work-queue.js";
-import { messageOf } from "../../../model/text.js";
 import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
 import { probeFailure } from "../probe.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
@@ -24,7 +24,7 @@ import { type Relay, startRelay } from "./relay.js";
 import { Save, type SaveHost } from "./save.js";
 import { Tunnel } from "./tunnel.js";
 
-/** Begins the id of the sandbox that an agent tries before it registers. */
+/** The prefix of the id of the trial sandbox, which an agent runs before it registers. */
 export const TRIAL_PREFIX = "trial-";
 /** For a start from memory that would fail the same way if it were repeated. */
 const WITHOUT_MEMORY_ADVICE = "'berth recover --without-memory' starts the actor from its volumes";
@@ -90,13 +90,16 @@ export class OciSandbox implements RunningSandbox {
     }
   }
 
-  /** Takes over from an earlier agent process. A sandbox that ended meanwhile is adopted to say why. */
+  /**
+   * Takes over from an earlier agent process. A sandbox that ended meanwhile is adopted too, so that its end
+   * is reported.
+   */
   async adopt(releaseImage: Image["release"] | undefined): Promise<void> {
     const { monitor, ports } = this.#record;
     this.#releaseImage = releaseImage;
     this.log.follow();
     if (!monitor || !isAlive(monitor)) return this.#reportEnd("ended while its agent was away", false);
-    // That agent was killed in the middle of a save.
+    // It is paused if that agent was killed in the middle of a save.
     if ((await this.#container.status()) === "paused") await this.#container.resume();
     if (ports) await this.#listen(ports.inner, ports.host);
     this.#returnToService(monitor);
@@ -257,7 +260,7 @@ export class OciSandbox implements RunningSandbox {
     const { monitor } = this.#record;
     const deadlineMs = performance.now() + MONITOR_GRACE_MS;
     this.#container.unwatch();
-    // Again and again, since a monitor that is still starting puts more processes there.
+    // Kill repeatedly, since a monitor that is still starting adds processes to the cgroup.
     await waitFor("the runtime to end", async () => {
       if (performance.now() > deadlineMs) killMonitor(monitor);
       return (await this.#cgroup.kill()) && !isAlive(monitor);
@@ -267,7 +270,8 @@ export class OciSandbox implements RunningSandbox {
     await this.#cgroup.remove();
     this.log.close();
     const { directory, volumes } = this.#bundle;
-    // Until config.json is written, the volumes may hold only half of a snapshot. The record may not have survived a power cut.
+    // Keep the volumes only if config.json exists: before that, they may hold half of a restore.
+    // The sandbox's record cannot be used for this, since it may not have survived a power cut.
     const assembled = existsSync(join(directory, "config.json"));
     if (assembled && !this.#saved && !basename(directory).startsWith(TRIAL_PREFIX))
       await this.#host.endedRuns.keep(basename(directory), volumes, this.log.last(OUTPUT_BYTES_MAX));

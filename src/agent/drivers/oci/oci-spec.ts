@@ -8,11 +8,11 @@ import type { Bind } from "./volumes.js";
 
 /** Far above the ids that images use, so that "every process of this user" means the tunnel alone. */
 export const TUNNEL_USER = 2_000_000_001;
-/** Where a sandbox has its first process, in its root's own layer. */
+/** The program of a sandbox's first process. It is copied into the upper layer of the root. */
 export const INIT_PATH = "/.berth/init";
-/** For each of /tmp and /dev/shm, which are memory, in a sandbox that may have no memory limit. */
+/** The size of /tmp and of /dev/shm. They are held in memory, and a sandbox may have no memory limit. */
 const SCRATCH_BYTES_MAX = 256 * 2 ** 20;
-/** What the kernel says of the host, and takes orders through. */
+/** Kernel files that would reveal the host or change its settings. */
 const MASKED =
   `/proc/acpi /proc/asound /proc/kcore /proc/keys /proc/latency_stats /proc/sched_debug /proc/scsi
   /proc/timer_list /proc/timer_stats /sys/devices/virtual/powercap /sys/firmware`.split(/\s+/);

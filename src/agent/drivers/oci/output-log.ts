@@ -5,9 +5,9 @@ import { codeOf, PRIVATE_FILE } from "../../host/files.js";
 import { OutputTail } from "../../host/output-tail.js";
 import { runTool } from "../../host/run-tool.js";
 
-/** A file is set aside once it has this much, in place of the one before, so two hold any `berth logs`. */
+/** The log is rotated at this size. One older file is kept, so there is always enough for `berth logs`. */
 const FILE_BYTES_MAX = 256 * 1024;
-/** What a pipe holds. */
+/** The capacity of a pipe on Linux. */
 const PIPE_BYTES = 64 * 1024;
 /** A workload that floods is made to wait, so that it cannot keep the agent busy: about 4 MB a second. */
 const BYTES_PER_MS_MAX = 4096;

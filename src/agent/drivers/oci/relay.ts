@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, isIPv6, type Socket } from "node:net";
-import { SandboxFailure } from "../../driver.js";
 import { messageOf } from "../../../model/text.js";
+import { SandboxFailure } from "../../driver.js";
 import type { TunnelChannel } from "./tunnel-channel.js";
 import type { Tunnel } from "./tunnel.js";
 
@@ -13,7 +13,7 @@ const KEEP_ALIVE_MS = 60_000;
  */
 export const ANSWER_PAUSE_MS_MAX = 60_000;
 
-/** A port of the host that stands for one port of a sandbox. */
+/** A port of the host whose connections are forwarded to one port of a sandbox. */
 export interface Relay {
   /** As HOST:PORT. */
   readonly address: string;

@@ -12,7 +12,7 @@ export interface OciRuntime {
   readonly earlyPidFile: boolean;
 }
 
-/** The agent lays the root's layer itself. */
+/** runsc's own overlay is off, since the agent mounts one over the root. */
 const RUNSC_FLAGS = ["--network=none", "--overlay2=none"];
 
 export const RUNTIMES = {
@@ -30,7 +30,7 @@ export const RUNTIMES = {
     sandboxClass: "runc",
     program: "runc",
     flags: [],
-    // Otherwise the cgroup goes with the workload, and with it the record of a kill for memory.
+    // Otherwise runc removes the cgroup when the workload ends, and with it the record of a kill for memory.
     runFlags: ["--keep"],
     checkpointFlags: [],
     checkpoints: false,

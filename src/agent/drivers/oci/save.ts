@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
 import type { SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js";
+import { messageOf } from "../../../model/text.js";
 import { SandboxFailure, type SavedSnapshot } from "../../driver.js";
 import { removeTree } from "../../host/files.js";
+import { waitFor } from "../../host/run-tool.js";
 import type { SnapshotStore } from "../../snapshots/store.js";
-import { messageOf } from "../../../model/text.js";
 import type { Bundle, SandboxRecord } from "./bundle.js";
 import type { Cgroup } from "./cgroup.js";
 import {
@@ -14,7 +15,6 @@ import {
   type Monitor,
   MONITOR_GRACE_MS,
 } from "./container.js";
-import { waitFor } from "../../host/run-tool.js";
 import type { OciRuntime } from "./runtimes.js";
 
 export interface SaveHost {
@@ -28,7 +28,7 @@ interface Saveable {
   readonly bundle: Bundle;
   readonly container: Container;
   readonly cgroup: Cgroup;
-  /** Takes it out of service, so that its end is no failure. */
+  /** Closes its tunnel and stops watching it, so that its end at the checkpoint is not reported as a failure. */
   withdraw(): Promise<void>;
   /** Undoes `withdraw`. */
   returnToService(monitor: Monitor): void;
@@ -64,7 +64,7 @@ export class Save {
     return { ...(await this.#saveVolumes(signal)), loss: { reason: "Unsupported", message } };
   }
 
-  /** Frozen and not ended, so that the workload can go on if the save fails. */
+  /** The workload is frozen, not killed, so that it can go on if the save fails. */
   async #saveVolumes(signal: AbortSignal): Promise<SavedSnapshot> {
     try {
       await this.#sandbox.container.pause();
@@ -124,7 +124,10 @@ export class Save {
     );
   }
 
-  /** Says why, if it failed and ended the sandbox. If it rejects, the sandbox runs on. */
+  /**
+   * Takes the checkpoint. If that fails and ends the sandbox, it gives the cause. If it rejects, the sandbox
+   * runs on.
+   */
   async #checkpoint(): Promise<string | undefined> {
     const { monitor, digest = "" } = this.#sandbox.record;
     await this.#sandbox.bundle.prepareCheckpoint(digest);

@@ -16,7 +16,10 @@ export enum Frame {
 }
 
 export const HEADER_BYTES = 9;
-/** What each side holds for a reader that has stalled, so that one connection never holds up another. */
+/**
+ * The most that each side buffers for one channel. The sender then waits for credit, so that one connection
+ * never holds up another.
+ */
 export const WINDOW_BYTES = 128 * 1024;
 
 export type SendFrame = (type: Frame, value: number, body?: Buffer) => void;

@@ -3,9 +3,9 @@ import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import { Frame, HEADER_BYTES, TunnelChannel, WINDOW_BYTES } from "./tunnel-channel.js";
 
-/** Each takes a descriptor on both sides, and up to a window of memory. */
+/** Each connection takes a descriptor on both sides, and up to a window of memory. */
 export const CONNECTIONS_MAX = 512;
-/** More than every channel's window, so only an end that has stopped reading gets here. */
+/** More than all the channels' windows together, so it is reached only if the sandbox's end has stopped reading. */
 const UNSENT_BYTES_MAX = 2 * CONNECTIONS_MAX * WINDOW_BYTES;
 /** A workload that keeps killing the sandbox's end must not keep the worker busy starting it. */
 const RESTART_PAUSE_MS = 1000;

@@ -10,8 +10,8 @@ import { START_TIMEOUT_MS } from "./image-source.js";
 import { isWithin, SandboxPaths } from "./sandbox-paths.js";
 
 /**
- * These lie among the durable volumes, so that snapshots carry them, and a volume's name cannot begin with a dot.
- * The first is an empty directory that belongs to the user of the last run.
+ * Directories beside the durable volumes, so that snapshots carry them. No volume's name can begin with a dot.
+ * `.last-user` is an empty directory that belongs to the user of the last run.
  */
 const LAST_USER = ".last-user";
 const IMAGE_VOLUME_PREFIX = ".image-";
@@ -40,7 +40,8 @@ export async function prepareDurableVolumes(
     const path = join(directory, fileName(name));
     const restored = await restoredVolume(path, name);
     if (!restored) await makeOwned(path, user);
-    // Root can write there already, and its entrypoint may be about to become the files' owner.
+    // Nothing is handed to root: it can write there already, and its entrypoint may switch to the user who
+    // owns the files.
     else if (user.uid !== 0)
       for (const before of lastUser?.uid === restored.uid ? [lastUser] : [restored, lastUser])
         if (before && before.uid !== user.uid) await handOver(path, before, user, options);
@@ -72,7 +73,8 @@ export async function prepareImageVolumes(
     const original = paths.onHost(destination);
     const stats = await lstat(original).catch(ignoring("ENOENT"));
     if (stats && !stats.isDirectory()) continue;
-    // A volume holds data, and outlasts its image. A copy under /tmp must not hide the files of the image's next version.
+    // A volume is named by its path alone, so it outlasts its image. A copy under /tmp is also named
+    // by the digest, so that it does not hide the files of the image's next version.
     const [prefix, key] = !declared.includes(destination)
       ? [TMP_COPY_PREFIX, digest + destination]
       : [IMAGE_VOLUME_PREFIX, destination];
@@ -88,7 +90,8 @@ export async function prepareImageVolumes(
     if (name.startsWith(TMP_COPY_PREFIX) && !binds.some(({ source }) => source === join(directory, name)))
       await removeTree(join(directory, name));
 
-  // Resolved again, since a restored copy may have other links than the image. The runtime would make it root's.
+  // Resolved again, since a restored copy may have other links than the image. It is made here because the
+  // runtime would give it to root.
   const workingDirectory = await paths.resolve(settings.cwd);
   if (paths.isMounted(workingDirectory)) await makeOwned(paths.onHost(workingDirectory), settings.user);
   return binds;
@@ -102,7 +105,10 @@ async function restoredVolume(path: string, name: string): Promise<Stats | undef
   return stats;
 }
 
-/** Follows no link. Files of other users, and a group that the workload chose, stay as they are. */
+/**
+ * Gives one user's files to another, and follows no link. Files of other users, and a group that the workload
+ * chose, stay as they are.
+ */
 async function handOver(path: string, from: Owner, to: Owner, options: ToolOptions): Promise<void> {
   // The plus sign says that it is a number, and not a name of the host's.
   const changes = [

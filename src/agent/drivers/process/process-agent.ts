@@ -8,7 +8,7 @@ export async function runProcessAgent(
 ): Promise<void> {
   const driver = await ProcessDriver.open(options);
   const agent = new AbortController();
-  // The actors go while the stream is still open, so that the server learns at once what became of them.
+  // Stop the actors while the stream is still open, so that the server learns at once what became of them.
   const stop = (): void => {
     const leave = (): void => void setImmediate(() => agent.abort());
     driver.stopAll().then(leave, leave);

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import pLimit from "p-limit";
 import type { Sandbox } from "../../../../gen/berth/v1/agent_pb.js";
 import { SNAPSHOT_STREAMS } from "../../../model/features.js";
+import { messageOf } from "../../../model/text.js";
 import {
   type SandboxDriver,
   type LedgerRecord,
@@ -12,20 +13,19 @@ import {
   SandboxFailure,
   type Task,
 } from "../../driver.js";
-import { settleAll } from "../../host/settle-all.js";
-import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../data-directory.js";
-import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
 import { fileName } from "../../host/files.js";
-import type { SnapshotStore } from "../../snapshots/store.js";
+import { settleAll } from "../../host/settle-all.js";
 import { WorkQueue } from "../../host/work-queue.js";
-import { messageOf } from "../../../model/text.js";
-import { VOLUMES_VARIABLE } from "./template.js";
+import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
+import type { SnapshotStore } from "../../snapshots/store.js";
+import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../data-directory.js";
 import { HOST, ProcessSandbox, type ProcessHost, stopAbandoned } from "./process-sandbox.js";
 import { ProcessScanner } from "./process-scanner.js";
+import { VOLUMES_VARIABLE } from "./template.js";
 
 /** The kernel picks at random among thousands, so a few tries find one that no sandbox has been promised. */
 const PORT_TRIES_MAX = 20;
-/** More would only share the same disk, and keep each workload frozen for longer. */
+/** More saves at once would be no faster on one disk, and would keep each workload frozen for longer. */
 const SAVES_AT_ONCE_MAX = 16;
 /** Enough to share each scan of the process table, and few enough to get through one without stalling the agent. */
 const STOPS_AT_ONCE_MAX = 64;
@@ -62,7 +62,7 @@ export class ProcessDriver implements SandboxDriver {
     return new ProcessDriver(await openDataDirectory(options, "process"));
   }
 
-  /** Adopts nothing: a child's output and exit status went with the process that started it. */
+  /** Adopts nothing, since a child's output and exit status can be read only by the agent process that started it. */
   async recover(): Promise<ReadonlyMap<string, RunningSandbox>> {
     const { sandboxes } = this.#data;
     const { stops } = this.#host;
@@ -107,7 +107,7 @@ export class ProcessDriver implements SandboxDriver {
   /** Ends every sandbox, each with a failure that says why, and refuses to start more. */
   async stopAll(): Promise<void> {
     const message = "its worker's agent was stopped, and the process driver's actors end with their agent";
-    // The worker's fault, so that an actor that has yet to turn ready is placed elsewhere.
+    // Marked as the worker's fault, so that an actor that is still starting is placed elsewhere.
     const failure = (this.#closed ??= new SandboxFailure("AgentStopped", message, { workerFault: true }));
     await settleAll([...this.#byPort.values()].map((sandbox) => sandbox.fail(failure)));
   }
@@ -116,7 +116,7 @@ export class ProcessDriver implements SandboxDriver {
     await this.stopAll().finally(() => this.endedRuns.idle().then(() => this.#data.release()));
   }
 
-  /** A workload binds its port some time after it is told of it, and meanwhile the kernel thinks it free. */
+  /** Skips ports that other sandboxes have been given: until a workload binds its port, the kernel still offers it. */
   async #withFreePort(create: (port: number) => ProcessSandbox): Promise<ProcessSandbox> {
     let fault = "those that the kernel offered are promised to other actors";
     for (let tries = 0; tries < PORT_TRIES_MAX; tries++) {

@@ -4,10 +4,10 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignoring } from "../../host/files.js";
-import type { ProcessScanner } from "./process-scanner.js";
 import { bootId, isStopped, type ProcessRow, processRow, sendSignal } from "../../host/process-table.js";
+import type { ProcessScanner } from "./process-scanner.js";
 
-/** Signals take effect within milliseconds, but for a process that waits on a dead disk or mount. */
+/** Signals take effect within milliseconds, except on a process that waits on a dead disk or mount. */
 const SIGNAL_TIMEOUT_MS = 5000;
 const POLL_MS = 5;
 /** Lines of `BOOT_ID PID START_TICKS`, of which the last counts. */
@@ -34,7 +34,7 @@ export class ProcessFamily {
     this.#scanner = scanner;
   }
 
-  /** Takes up the family that an earlier agent process recorded, unless the host has restarted since. */
+  /** Reads the leader that an earlier agent process recorded, unless the host has restarted since. */
   async loadRecord(): Promise<void> {
     const text = await readFile(this.#record, "utf8").catch(ignoring("ENOENT", "ENOTDIR"));
     const [, boot, pid, startTicks] = /(\S+) (\d+) (\d+)\n$/.exec(text ?? "") ?? [];
@@ -46,7 +46,10 @@ export class ProcessFamily {
     return existsSync(this.#record);
   }
 
-  /** `spawn` must start a session. If the agent dies between the two records, the marker finds the child. */
+  /**
+   * Records the leader before and after `spawn`, which must start a session. If the agent dies in between,
+   * the marker finds the child.
+   */
   spawnLeader<Child extends ChildProcess>(spawn: () => Child): Child {
     this.#recordLeader(0, processRow(process.pid)?.startTicks ?? 0);
     const child = spawn();
@@ -55,7 +58,10 @@ export class ProcessFamily {
     return child;
   }
 
-  /** Says that the leader has only just ended, so that a session with its id can only be its own. */
+  /**
+   * Call it as soon as the leader ends. Its pid cannot have been reused yet, so every process in its session
+   * is a member.
+   */
   noteOrphans(): void {
     // If /proc cannot be read, the kill that follows reports it.
     this.#orphansNoted = this.#members(true).catch(() => undefined);
@@ -76,7 +82,7 @@ export class ProcessFamily {
 
   async kill(): Promise<void> {
     await this.#orphansNoted;
-    // Stopped first, so that none can leave behind a child that has not been seen.
+    // Stop them first, so that none can fork a child that the scan has missed.
     await this.#signalAll("SIGSTOP");
     await this.#until("end", () => this.#signalAll("SIGKILL"));
   }
@@ -109,7 +115,7 @@ export class ProcessFamily {
     const rows = await this.#scanner.scan(leader.startTicks);
     const isKnown = ({ pid, startTicks }: ProcessRow): boolean => this.#known.get(pid) === startTicks;
     const members = new Set(rows.filter((row) => isKnown(row) || row.markers.includes(this.#marker)));
-    // The kernel does not reuse a session's id while it has a process, so one sure member vouches for all.
+    // The kernel does not reuse a session's id while it has a process, so if one of its processes is a member, all are.
     const session = leader.pid === 0 ? [] : rows.filter((row) => row.session === leader.pid);
     const trusted = justEnded && !session.some(({ pid }) => pid === leader.pid);
     if (trusted || session.some((row) => members.has(row))) for (const row of session) members.add(row);

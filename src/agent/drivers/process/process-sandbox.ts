@@ -9,6 +9,7 @@ import { SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
 import type { ActorTemplate } from "../../../../gen/ateapi/template_pb.js";
 import type { Sandbox, SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js";
 import { OUTPUT_BYTES_MAX } from "../../../model/limits.js";
+import { messageOf } from "../../../model/text.js";
 import { delay } from "../../delay.js";
 import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "../../driver.js";
 import { codeOf, ignoring, PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
@@ -16,18 +17,17 @@ import { OutputTail } from "../../host/output-tail.js";
 import { findProgram } from "../../host/programs.js";
 import type { Trash } from "../../host/trash.js";
 import type { WorkQueue } from "../../host/work-queue.js";
-import { messageOf } from "../../../model/text.js";
 import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
 import type { SnapshotStore } from "../../snapshots/store.js";
 import { probeFailure } from "../probe.js";
-import { containerOf, environmentOf } from "./template.js";
 import { ProcessFamily } from "./process-family.js";
 import type { ProcessScanner } from "./process-scanner.js";
+import { containerOf, environmentOf } from "./template.js";
 
 export const HOST = "127.0.0.1";
 /** The last output is still in the pipes when a process ends, and its children may keep them open. */
 const OUTPUT_DRAIN_MS = 200;
-/** A spawn that fails with one of these says nothing about the template. */
+/** A spawn that fails with one of these is the worker's fault, not the template's. */
 const HOST_EXHAUSTED = new Set(["EAGAIN", "EMFILE", "ENFILE", "ENOMEM", "ENOSPC", "EROFS", "EIO"]);
 
 type Child = ChildProcessByStdio<null, Readable, Readable>;
@@ -42,7 +42,7 @@ export interface ProcessHost {
 }
 
 export interface ProcessSandboxOptions extends ProcessHost {
-  /** The sandbox's own, which does not exist yet. */
+  /** The sandbox's own directory, which does not exist yet. */
   readonly directory: string;
   readonly port: number;
   readonly snapshots: SnapshotStore;
@@ -180,7 +180,7 @@ export class ProcessSandbox implements RunningSandbox {
     });
   }
 
-  /** Frozen and not ended, so that the workload can go on if the save fails. */
+  /** The workload is frozen, not killed, so that it can go on if the save fails. */
   async #freezeAndSave(
     snapshot: SnapshotRef,
     signal: AbortSignal,

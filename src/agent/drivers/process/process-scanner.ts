@@ -9,7 +9,7 @@ export interface ScannedProcess extends ProcessRow {
   readonly markers: readonly string[];
 }
 
-/** Reads the process table for all the sandboxes of an agent, so that those who ask together cost one scan. */
+/** Reads the process table for all the sandboxes of an agent, and serves calls that arrive together with one scan. */
 export class ProcessScanner {
   readonly #prefix: string;
   /** By pid, for the processes of the last scan whose environment has been read. */

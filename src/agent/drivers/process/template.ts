@@ -80,7 +80,7 @@ export function processFaults(template: ActorTemplate): TemplateFault[] {
   });
 }
 
-/** All that the workload gets: nothing comes from the agent's own environment. */
+/** The workload's whole environment. Nothing comes from the agent's own. */
 export function environmentOf(
   template: ActorTemplate,
   port: number,
