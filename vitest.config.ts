@@ -6,6 +6,7 @@ const BOTH_STORES = "test/{api,store,scenarios}/**/*.test.ts";
 const SIMULATION = "test/simulation/*.test.ts";
 /** Each has a script of its own: the sandboxes need root and the runtimes, and a browser takes both cores. */
 const APART: Record<string, string> = { sandboxes: "test/sandboxes/*.test.ts", web: "test/web/*.test.ts" };
+const SET_UP: Record<string, string> = { sandboxes: "test/sandboxes/real-images.ts" };
 const POSTGRES_ONLY = ["test/store/postgres/**", "test/scenarios/replicas.test.ts"];
 const NOT_ON_POSTGRES = ["test/store/sqlite-*.test.ts", "test/api/wire-table.test.ts"];
 /** Without PostgreSQL this file stands for the whole half, as one skipped test. */
@@ -27,7 +28,7 @@ export default defineConfig(({ mode }) => ({
       mode === "fixtures"
         ? [onPostgres("fixtures", ["test/fixtures/write-format.ts"])]
         : mode in APART
-          ? [{ extends: true, test: { name: mode, include: [APART[mode]] } }]
+          ? [{ extends: true, test: { name: mode, include: [APART[mode]], globalSetup: SET_UP[mode] } }]
           : [
               {
                 extends: true,

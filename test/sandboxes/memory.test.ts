@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { conditionsOf, hostOf } from "../support/driver.js";
-import { buildRealImage, NODE, PYTHON_ASYNCIO } from "./real-images.js";
+import { addRealImage, NODE, PYTHON_ASYNCIO } from "./real-images.js";
 import { pathWithRunsc, test } from "./support.js";
 
 test.for([
@@ -12,7 +12,7 @@ test.for([
   "a %s server counts on through a suspend, a pause and an evacuation",
   { timeout: 180_000 },
   async ([language, container], { berth, host }) => {
-    buildRealImage(host.images, language);
+    addRealImage(host.images, language);
     await host.agent("w1", "gvisor");
     await host.running("a", "gvisor", container);
     expect(await host.count("a")).toBe(1);
@@ -28,7 +28,7 @@ test.for([
 );
 
 test("a unix socket in a volume answers before and after a suspend", async ({ berth, host }) => {
-  buildRealImage(host.images, "node");
+  addRealImage(host.images, "node");
   await host.agent("w", "gvisor");
   await host.running("a", "gvisor", { ...NODE, env: [{ name: "SOCKET", value: "/var/data/app.sock" }] });
   const ask = `node -e 'require("http").get({ socketPath: "/var/data/app.sock" }, (answer) => answer.pipe(process.stdout))'`;

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { describe, expect } from "vitest";
 import { resources } from "../support/driver.js";
-import { buildRealImage, NODE } from "./real-images.js";
+import { addRealImage, NODE } from "./real-images.js";
 import { CLASSES, test } from "./support.js";
 
 async function recovered({ berth, host }, script: string) {
@@ -24,7 +24,7 @@ test("after a child has used up the memory, the files can be had back", async ({
 });
 
 test("a Node server's uncaught error and its worker stay with the crash", async ({ host }) => {
-  buildRealImage(host.images, "node");
+  addRealImage(host.images, "node");
   await host.agent("w", "gvisor");
   await host.running("a", "gvisor", NODE);
   await fetch(`http://${await host.address("a")}/throw`).catch(() => undefined);

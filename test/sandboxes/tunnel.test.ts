@@ -4,7 +4,7 @@ import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished } from "vitest";
 import { CONNECTIONS_MAX } from "../../src/agent/drivers/oci/tunnel.js";
-import { buildRealImage, NODE } from "./real-images.js";
+import { addRealImage, NODE } from "./real-images.js";
 import { CLASSES, test } from "./support.js";
 
 const sha256 = (bytes: Uint8Array) => createHash("sha256").update(bytes).digest("hex");
@@ -19,7 +19,7 @@ function dial(address: string) {
 test.for(CLASSES)(
   "under %s, bytes reach a listener on ::1 whole, beside a caller that has stalled",
   async (driver, { host }) => {
-    buildRealImage(host.images, "node");
+    addRealImage(host.images, "node");
     await host.agent("w", driver);
     await host.running("a", driver, { ...NODE, env: [{ name: "HOST", value: "::1" }] });
     const address = await host.address("a");
