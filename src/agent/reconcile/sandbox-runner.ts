@@ -299,7 +299,7 @@ export class SandboxRunner {
     this.#reported = report;
     this.#send(report);
     const { phase = SandboxPhase.UNSPECIFIED, reason, workerFault } = report;
-    // A workload's failure quotes its output, which may track its secrets. That is for its tenant, not for this log.
+    // Log only the reason of a workload's failure. The message quotes its output, which may hold secrets.
     const message = phase === SandboxPhase.FAILED && !workerFault ? reason : report.message;
     const line = `${this.#name()} is ${SandboxPhase[phase]}${message ? `: ${message}` : ""}`;
     if (phase === SandboxPhase.FAILED || phase === SandboxPhase.SAVE_FAILED) this.#host.log.warn(line);
