@@ -8,7 +8,11 @@ import { type ImageConfig, readSettings, writeSettings } from "../../src/agent/d
 async function settingsOf(config: ImageConfig["config"], umoci: object = {}) {
   const directory = mkdtempSync(join(tmpdir(), "berth-settings-"));
   onTestFinished(() => rmSync(directory, { recursive: true }));
-  const process = { env: ["TERM=xterm", "HOME=/home/app"], cwd: "work", user: { uid: 1, gid: 2, additionalGids: [3] } };
+  const process = {
+    env: ["TERM=xterm", "HOME=/home/app"],
+    cwd: "work",
+    user: { uid: 1, gid: 2, additionalGids: [3] },
+  };
   mkdirSync(join(directory, "bundle"));
   writeFileSync(join(directory, "bundle/config.json"), JSON.stringify({ process, mounts: [], ...umoci }));
   await writeSettings(directory, { config });
@@ -32,7 +36,11 @@ test("an image's own PATH and HOME are kept", async () => {
 });
 
 test("an image's volumes come in a fixed order", async () => {
-  const mounts = [{ destination: "/b/", source: "none" }, { destination: "/proc", source: "proc" }, { destination: "a", source: "none" }];
+  const mounts = [
+    { destination: "/b/", source: "none" },
+    { destination: "/proc", source: "proc" },
+    { destination: "a", source: "none" },
+  ];
   expect((await settingsOf({}, { mounts })).volumes).toEqual(["/a", "/b"]);
 });
 

@@ -5,9 +5,19 @@ import type { ImageSettings } from "../../src/agent/drivers/oci/image-settings.j
 import { type HostPaths, INIT_PATH, ociSpec, TUNNEL_USER } from "../../src/agent/drivers/oci/oci-spec.js";
 import { ContainerSchema, create } from "../../src/index.js";
 
-const IMAGE = { entrypoint: ["entry"], cmd: ["default"], env: ["A=image", "B=image"], cwd: "/", user: { uid: 0, gid: 0 } };
+const IMAGE = {
+  entrypoint: ["entry"],
+  cmd: ["default"],
+  env: ["A=image", "B=image"],
+  cwd: "/",
+  user: { uid: 0, gid: 0 },
+};
 
-function specOf(container: MessageInitShape<typeof ContainerSchema>, image: Partial<ImageSettings> = {}, paths: Partial<HostPaths> = {}) {
+function specOf(
+  container: MessageInitShape<typeof ContainerSchema>,
+  image: Partial<ImageSettings> = {},
+  paths: Partial<HostPaths> = {},
+) {
   const host = { volumes: [], tools: "/tools", cgroup: "/cgroup", ...paths };
   return ociSpec(create(ContainerSchema, container), { ...IMAGE, ...image }, host) as {
     process: Record<string, unknown>;
@@ -25,7 +35,11 @@ test.for([
 });
 
 test("the template's environment wins over the image's", () => {
-  expect(specOf({ env: [{ name: "B", value: "x=y" }] }).process.env).toEqual(["HOSTNAME=sandbox", "A=image", "B=x=y"]);
+  expect(specOf({ env: [{ name: "B", value: "x=y" }] }).process.env).toEqual([
+    "HOSTNAME=sandbox",
+    "A=image",
+    "B=x=y",
+  ]);
 });
 
 test("an image with no command, or with the tunnel's user, is refused", () => {

@@ -2,7 +2,16 @@ import { fromBinary } from "@bufbuild/protobuf";
 import { expect, onTestFinished, test, vi } from "vitest";
 import type { ToServer } from "../../src/agent/messages.js";
 import { Reconciler } from "../../src/agent/reconcile/reconciler.js";
-import { AttachResponseSchema, create, type Driver, SandboxGoal, SandboxSchema, type Snapshots, SnapshotSearchSchema, SyncedSchema } from "../../src/index.js";
+import {
+  AttachResponseSchema,
+  create,
+  type Driver,
+  SandboxGoal,
+  SandboxSchema,
+  type Snapshots,
+  SnapshotSearchSchema,
+  SyncedSchema,
+} from "../../src/index.js";
 
 /** Asks a reconciler for a search under a fake clock, and gives the messages that it sends. */
 function searchWith(search: Snapshots["search"]) {
@@ -36,13 +45,17 @@ test("an error with no message is not reported as success, and leaves no timer",
 
 test("a message or a goal from a newer server is ignored", () => {
   const send = vi.fn();
-  const driver = { start: vi.fn(() => new Promise(() => undefined)), snapshots: { listLocal: async () => [] } };
+  const driver = {
+    start: vi.fn(() => new Promise(() => undefined)),
+    snapshots: { listLocal: async () => [] },
+  };
   const reconciler = new Reconciler(driver as unknown as Driver, console, new Map());
   reconciler.connect(send);
   reconciler.receive({ case: "synced", value: create(SyncedSchema) });
   // Field 99, which is an empty message.
   reconciler.receive(fromBinary(AttachResponseSchema, Uint8Array.of(0x9a, 0x06, 0)).message);
-  const want = (goal: number) => reconciler.receive({ case: "sandbox", value: create(SandboxSchema, { id: "s", goal }) });
+  const want = (goal: number) =>
+    reconciler.receive({ case: "sandbox", value: create(SandboxSchema, { id: "s", goal }) });
   want(99);
   expect([send.mock.calls, driver.start.mock.calls]).toEqual([[], []]);
   want(SandboxGoal.RUNNING);

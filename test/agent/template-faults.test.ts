@@ -14,12 +14,16 @@ const template = create(ActorTemplateSchema, {
       volumeMounts: [{ mountPath: "/process" }, { mountPath: "/proc/x" }],
     },
   ],
-  volumes: [{ name: "fine", durableDir: {} }, { name: "other", image: {} }],
+  volumes: [
+    { name: "fine", durableDir: {} },
+    { name: "other", image: {} },
+  ],
   resources: { limits: [{ name: "cpu", quantity: "2" }] },
   snapshotConfig: { preferredFidelity: SnapshotFidelity.MEMORY },
 });
 
-const summary = (faults: TemplateFault[]) => faults.map(({ path, fatalPart }) => `${fatalPart ? "fatal" : "ignored"} ${path.join(".")}`);
+const summary = (faults: TemplateFault[]) =>
+  faults.map(({ path, fatalPart }) => `${fatalPart ? "fatal" : "ignored"} ${path.join(".")}`);
 
 test("the OCI drivers name each part that they cannot honour, and only gVisor keeps memory", () => {
   const both = [

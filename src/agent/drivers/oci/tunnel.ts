@@ -76,10 +76,11 @@ export class Tunnel {
   /** Hands each whole frame to its channel, and returns the rest. */
   #deliver(bytes: Buffer): Buffer {
     while (bytes.length >= HEADER_BYTES) {
-      const type: Frame = bytes.readUInt8(0);
+      const type = bytes.readUInt8(0);
+      if (!isFrame(type)) throw new Error("not a frame");
       const value = bytes.readUInt32BE(5);
       const size = HEADER_BYTES + (type === Frame.DATA ? value : 0);
-      if (size > HEADER_BYTES + WINDOW_BYTES || !(type in Frame)) throw new Error("not a frame");
+      if (size > HEADER_BYTES + WINDOW_BYTES) throw new Error("the frame is larger than a window");
       if (bytes.length < size) break;
       // A copy, or a few unread bytes could each keep a whole chunk in memory.
       const body = Buffer.from(bytes.subarray(HEADER_BYTES, size));
@@ -105,4 +106,8 @@ export class Tunnel {
     setTimeout(() => process.kill("SIGKILL"), EXIT_MS_MAX).unref();
     for (const channel of this.#channels.values()) channel.destroy(new Error("the tunnel has closed"));
   }
+}
+
+function isFrame(type: number): type is Frame {
+  return type in Frame;
 }
