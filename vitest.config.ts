@@ -35,7 +35,12 @@ export default defineConfig(({ mode }) => ({
                 test: {
                   name: "sqlite",
                   include: ["test/**/*.test.ts"],
-                  exclude: [...POSTGRES_ONLY, SIMULATION, ...Object.values(APART), "test/kubernetes/**"],
+                  exclude: [
+                    ...POSTGRES_ONLY,
+                    SIMULATION,
+                    ...Object.values(APART),
+                    "test/{cgroup2,kubernetes}/**",
+                  ],
                 },
               },
               { extends: true, test: { name: "simulation", include: [SIMULATION], isolate: true } },

@@ -1,12 +1,12 @@
 import { existsSync, readFileSync } from "node:fs";
-import { mkdir, readFile, rmdir, writeFile } from "node:fs/promises";
+import { mkdir, readFile, readlink, rmdir, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { z } from "zod";
 import type { Resources } from "../../../../gen/ateapi/common_pb.js";
 import { parseQuantity, toUnits } from "../../../model/quantity.js";
 import { codeOf, ignoring } from "../../host/files.js";
 import { waitFor } from "../../host/run-tool.js";
-import { mountTable } from "./mounts.js";
+import { type Mount, mountTable } from "./mounts.js";
 
 const CONTROLLERS = ["cpu", "memory", "pids"] as const;
 /** Threads count too, and under gVisor its own. Far more than a service needs, far less than a host has. */
@@ -16,6 +16,8 @@ const CPU_PERIOD_MICROSECONDS = 100_000;
 const CPU_QUOTA_MICROSECONDS_MIN = 1000;
 /** On v2 a cgroup with processes cannot hand controllers down, so sandboxes cannot lie under the agent's. */
 const V2_PARENT = "berth";
+/** For the same reason, a container's own processes move here from the root of its cgroups. */
+const V2_CONTAINER_PROCESSES = "init";
 
 export const placeSchema = z.object({
   version: z.literal([1, 2]),
@@ -35,8 +37,8 @@ export type CgroupPlace = z.infer<typeof placeSchema>;
 /** Finds where the host's sandboxes go, and gives the place for a name. */
 export async function findCgroups(): Promise<(name: string) => CgroupPlace> {
   const mounts = mountTable();
-  const unified = mounts.find(({ type, point }) => type === "cgroup2" && point === "/sys/fs/cgroup");
-  if (unified) return prepareV2(unified.point);
+  const unified = mounts.findLast(({ type, point }) => type === "cgroup2" && point === "/sys/fs/cgroup");
+  if (unified) return prepareV2(unified);
 
   const own = new Map<string, string>();
   for (const line of readFileSync("/proc/self/cgroup", "utf8").trim().split("\n")) {
@@ -58,18 +60,50 @@ export async function findCgroups(): Promise<(name: string) => CgroupPlace> {
   };
 }
 
-async function prepareV2(root: string): Promise<(name: string) => CgroupPlace> {
+async function prepareV2(mount: Mount): Promise<(name: string) => CgroupPlace> {
+  const root = mount.point;
   const offered = (await readFile(join(root, "cgroup.controllers"), "utf8")).trim().split(" ");
   const missing = CONTROLLERS.filter((name) => !offered.includes(name));
   if (missing.length > 0) throw new Error(`${root} lacks the controllers ${missing.join(", ")}`);
+  // A host's root may hold processes, so only a container's is ever busy. They may fork while they are moved.
+  await waitFor(`the processes in ${root} to leave it`, async () => {
+    if (await enableControllers(root).then(() => true, ignoring("EBUSY"))) return true;
+    await moveContainerProcesses(mount);
+    return false;
+  });
   await mkdir(join(root, V2_PARENT), { recursive: true });
-  for (const directory of [root, join(root, V2_PARENT)])
-    await set(directory, "cgroup.subtree_control", CONTROLLERS.map((name) => `+${name}`).join(" "));
+  await enableControllers(join(root, V2_PARENT));
   return (name) => {
     const path = join("/", V2_PARENT, name);
     const directory = join(root, path);
     return { version: 2, path, cpu: directory, memory: directory, pids: directory, all: [directory] };
   };
+}
+
+function enableControllers(directory: string): Promise<void> {
+  return set(directory, "cgroup.subtree_control", CONTROLLERS.map((name) => `+${name}`).join(" "));
+}
+
+/** Empties the root of the agent's cgroup namespace. Moves nothing if a process there is of another namespace. */
+async function moveContainerProcesses({ point, root }: Mount): Promise<void> {
+  const namespaceOf = (pid: number | "self"): Promise<string | undefined> =>
+    readlink(`/proc/${pid}/ns/cgroup`).catch(ignoring("ENOENT", "ESRCH"));
+  const pids = await processesIn(point);
+  const own = await namespaceOf("self");
+  const namespaces = await Promise.all(pids.map(namespaceOf));
+  if (root !== "/" || pids.includes(0) || namespaces.some((namespace) => namespace && namespace !== own)) {
+    throw new Error(
+      `${point} holds processes from outside the agent's container: give the container a cgroup of its own`,
+    );
+  }
+  const target = join(point, V2_CONTAINER_PROCESSES);
+  await mkdir(target, { recursive: true });
+  for (const pid of pids) await set(target, "cgroup.procs", pid).catch(ignoring("ESRCH"));
+}
+
+/** A process that the agent's pid namespace cannot see is listed as 0. */
+async function processesIn(directory: string): Promise<number[]> {
+  return (await readIfThere(join(directory, "cgroup.procs"))).split("\n").filter(Boolean).map(Number);
 }
 
 /** One sandbox's cgroup. The agent makes it and not the runtime, so that it outlasts a kill for memory. */
@@ -114,7 +148,7 @@ export class Cgroup {
   /** Sends SIGKILL to every process, and says whether there were none. */
   async kill(): Promise<boolean> {
     const { pids, freezer } = this.#place;
-    const members = (await readIfThere(join(pids, "cgroup.procs"))).split("\n").map(Number).filter(Boolean);
+    const members = (await processesIn(pids)).filter((pid) => pid !== 0);
     for (const pid of members) {
       try {
         process.kill(pid, "SIGKILL");
@@ -145,11 +179,17 @@ export class Cgroup {
       });
     }
     // v2 would kill the workload to meet a limit that v1 refuses.
-    const stat = await readFile(join(memory, "memory.stat"), "utf8");
-    const held = [...stat.matchAll(/^(?:anon|shmem|kernel) (\d+)$/gm)].map(([, count]) => Number(count));
-    if (bytes && held.reduce((sum, count) => sum + count, 0) > bytes) throw tooLittle;
+    if (bytes && (await unreclaimableBytes(memory)) > bytes) throw tooLittle;
     await set(memory, "memory.max", bytes ?? "max");
   }
+}
+
+/** What a v2 cgroup uses, less the caches of files and of their names, which the kernel can drop. */
+async function unreclaimableBytes(directory: string): Promise<number> {
+  const stat = await readFile(join(directory, "memory.stat"), "utf8");
+  const used = Number(await readFile(join(directory, "memory.current"), "utf8"));
+  const caches = [...stat.matchAll(/^(?:active_file|inactive_file|slab_reclaimable) (\d+)$/gm)];
+  return caches.reduce((rest, [, bytes]) => rest - Number(bytes), used);
 }
 
 function amountOf(resources: Resources | undefined, resource: string): number | undefined {
