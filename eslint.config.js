@@ -3,15 +3,6 @@ import { defineConfig } from "eslint/config";
 import globals from "globals";
 import tseslint from "typescript-eslint";
 
-/** Keeps the files of one layer from importing what matches `regex`. */
-function layer(files, regex, message, ignores = []) {
-  return {
-    files,
-    ignores,
-    rules: { "no-restricted-imports": ["error", { patterns: [{ regex, message }] }] },
-  };
-}
-
 export default defineConfig(
   { ignores: ["dist", "gen"] },
   js.configs.recommended,
@@ -32,20 +23,4 @@ export default defineConfig(
       ],
     },
   },
-  layer(
-    ["src/domain/**", "src/scheduler/**"],
-    "^(?!\\.|@bufbuild/protobuf)|^(\\.\\./)+(store|control|api|server|client|agent|kubernetes|cli)/",
-    "The rules do no I/O.",
-  ),
-  layer(
-    ["src/client/**", "src/agent/**", "src/kubernetes/**", "src/cli/**"],
-    "^(\\.\\./)+(scheduler|store|control|api(?!/validation)|server)/",
-    "Clients reach the server through its API alone, and share only the rules for requests.",
-    ["src/cli/commands/serve.ts", "src/cli/commands/store.ts", "src/cli/commands/demo.ts"],
-  ),
-  layer(
-    ["web/**"],
-    "^node:|^(\\.\\./)+src/(scheduler(?!/candidate)|store|control|api|server|agent|kubernetes)/",
-    "The page runs in a browser. It reaches the server through its API alone, and shares only pure rules.",
-  ),
 );

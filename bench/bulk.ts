@@ -4,11 +4,13 @@ import { create } from "@bufbuild/protobuf";
 import { type Actor, ActorSchema } from "../gen/ateapi/actor_pb.js";
 import type { Worker } from "../gen/ateapi/worker_pb.js";
 import { UsageSchema } from "../gen/berth/store/v1/store_pb.js";
-import { usageKey } from "../src/domain/tables.js";
+import { openStore } from "../src/control/store.js";
+import { ACTORS } from "../src/domain/actors/tables.js";
+import { USAGE, usageKey } from "../src/domain/templates/tables.js";
+import { WORKERS } from "../src/domain/workers/tables.js";
 import { decodeRecord, encodeChange } from "../src/ledger/codec.js";
 import { keyOf, present, unscoped } from "../src/model/refs.js";
 import type { RowWrite } from "../src/store/driver.js";
-import { openStore } from "../src/store/open-store.js";
 import { actorName, ATESPACE } from "./names.js";
 import {
   createTemplate,
@@ -69,7 +71,7 @@ async function multiply(db: string, contents: Contents): Promise<void> {
     await setImmediate();
   }
   for (const copies of [
-    worker ? workerRows(decodeRecord("workers", worker.body), contents) : [],
+    worker ? workerRows(decodeRecord(WORKERS, worker.body), contents) : [],
     actorRows(Buffer.from(present(actor).body), contents),
   ]) {
     for (const row of copies) if (rows.push(row) === ROWS_PER_COMMIT) await commit();
@@ -88,13 +90,13 @@ function* workerRows(model: Worker, { workers, workerTraits }: Contents): Iterab
       metadata: { ...present(model.metadata), name, uid: randomUUID() },
       status: { ...present(model.status), capacity, defaultRuntime },
     };
-    yield encodeChange({ table: "workers", key: unscoped(name), record, deleted: false });
+    yield encodeChange({ table: WORKERS, key: unscoped(name), record, deleted: false });
   }
 }
 
 /** With the count of each template's users. Plain actors are patched bytes, since encoding would take minutes. */
 function* actorRows(bytes: Buffer, { actors, actorTraits }: Contents): Iterable<RowWrite> {
-  const model = decodeRecord("actors", bytes);
+  const model = decodeRecord(ACTORS, bytes);
   const nameOffset = bytes.indexOf(actorName(0));
   const uidOffset = bytes.indexOf(present(model.metadata).uid);
   const users = new Map<string, number>();
@@ -114,7 +116,7 @@ function* actorRows(bytes: Buffer, { actors, actorTraits }: Contents): Iterable<
   for (const [name, count] of users) {
     const template = { atespace: ATESPACE, name };
     const record = create(UsageSchema, { atespace: ATESPACE, template, actors: count });
-    yield encodeChange({ table: "usage", key: usageKey(template, ATESPACE), record, deleted: false });
+    yield encodeChange({ table: USAGE, key: usageKey(template, ATESPACE), record, deleted: false });
   }
 }
 
@@ -131,5 +133,5 @@ function variantRow(
     workerSelector: matchLabels && { matchLabels },
     status: model.status,
   });
-  return encodeChange({ table: "actors", key: keyOf(metadata), record, deleted: false });
+  return encodeChange({ table: ACTORS, key: keyOf(metadata), record, deleted: false });
 }

@@ -7,7 +7,6 @@ import { capacityEndpoints } from "./rpcs/capacity.js";
 import { fleetEndpoints } from "./rpcs/fleet.js";
 import { lifecycleEndpoints } from "./rpcs/lifecycle.js";
 import { logEndpoints } from "./rpcs/logs.js";
-import { resumeEndpoints } from "./rpcs/resume.js";
 import { surveyEndpoints } from "./rpcs/survey.js";
 import { templateEndpoints } from "./rpcs/templates.js";
 import { warmPoolEndpoints } from "./rpcs/warm-pools.js";
@@ -21,7 +20,6 @@ export function apiEndpoints(context: ApiContext): Endpoint[] {
     atespaceEndpoints,
     templateEndpoints,
     actorEndpoints,
-    resumeEndpoints,
     lifecycleEndpoints,
     capacityEndpoints,
     warmPoolEndpoints,

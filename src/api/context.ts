@@ -1,21 +1,19 @@
 import type { ControlPlane } from "../control/control-plane.js";
+import type { LifecycleObserver } from "../control/lifecycle/operate.js";
 import type { Registration } from "../domain/workers/registration.js";
 
-export type Operation = "create" | "resume" | "suspend" | "pause" | "revert" | "delete" | "resize";
-export type ClaimOutcome = "warm" | "cold" | "repeated";
 export type RegistrationOutcome = Registration["outcome"] | "class_mismatch" | "not_found" | "error";
 
-export interface ApiObserver {
+export interface ApiObserver extends LifecycleObserver {
   registered(outcome: RegistrationOutcome): void;
-  claimed(outcome: ClaimOutcome): void;
   classMismatch(worker: string, fixed: string, reported: string): void;
-  /** `error` is undefined for a success, and the class for an actor that was never found. */
-  operated(operation: Operation, sandboxClass: string | undefined, seconds: number, error: unknown): void;
 }
 
-/** What the handlers work with. */
 export interface ApiContext extends ControlPlane {
   readonly observer: ApiObserver;
   /** The classes that workers and templates may name. Empty allows any. */
   readonly sandboxClasses: readonly string[];
 }
+
+/** The parts of the server that one file of RPCs uses. */
+export type Uses<Part extends keyof ApiContext> = Pick<ApiContext, Part>;

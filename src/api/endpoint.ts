@@ -10,6 +10,7 @@ import {
   type MessageShape,
 } from "@bufbuild/protobuf";
 import type { z } from "zod";
+import type { Access } from "./access.js";
 import type { Caller } from "./caller.js";
 import { validator } from "./validation/validator.js";
 
@@ -23,12 +24,14 @@ export interface Call {
 export interface UnaryEndpoint<Context = Call> {
   readonly kind: "unary";
   readonly method: DescMethod;
+  readonly access: Access;
   readonly handle: (request: Message, call: Context) => Promise<Message>;
 }
 
 export interface StreamEndpoint<Context = Call> {
   readonly kind: "stream";
   readonly method: DescMethod;
+  readonly access: Access;
   readonly handle: (requests: AsyncIterable<Message>, call: Context) => AsyncIterable<Message>;
 }
 
@@ -39,8 +42,10 @@ export type Endpoint<Context = Call, StreamContext = Context> =
 /** The request itself, typed with what its rules have shown to be there. */
 type Checked<Input extends DescMessage, Rules extends z.ZodType> = MessageShape<Input> & z.output<Rules>;
 
+/** An RPC's facts stand together: who may call it, whether it changes anything, what it accepts, and what it does. */
 export function unary<Input extends DescMessage, Output extends DescMessage, Rules extends z.ZodType>(
   method: DescMethodUnary<Input, Output>,
+  access: Access<MessageShape<NoInfer<Input>>>,
   rules: Rules,
   handler: (
     request: Checked<Input, Rules>,
@@ -51,6 +56,7 @@ export function unary<Input extends DescMessage, Output extends DescMessage, Rul
   return {
     kind: "unary",
     method,
+    access: access as Access,
     async handle(request, call) {
       validate(request);
       return create(method.output, await handler(request as Checked<Input, Rules>, call));
@@ -61,13 +67,14 @@ export function unary<Input extends DescMessage, Output extends DescMessage, Rul
 /** A stream of answers to each request, of which a server-streaming call has one. */
 export function streaming<Input extends DescMessage, Output extends DescMessage, Rules extends z.ZodType>(
   method: DescMethodServerStreaming<Input, Output> | DescMethodBiDiStreaming<Input, Output>,
+  access: Access<MessageShape<NoInfer<Input>>>,
   rules: Rules,
   handler: (
     request: Checked<Input, Rules>,
     call: Call,
   ) => AsyncIterable<MessageInitShape<Output>> | Iterable<MessageInitShape<Output>>,
 ): StreamEndpoint {
-  return duplex(method, rules, async function* (requests, call) {
+  return duplex(method, access, rules, async function* (requests, call) {
     for await (const request of requests) yield* handler(request, call);
   });
 }
@@ -75,6 +82,7 @@ export function streaming<Input extends DescMessage, Output extends DescMessage,
 /** A stream in each direction, each at its own pace. */
 export function duplex<Input extends DescMessage, Output extends DescMessage, Rules extends z.ZodType>(
   method: DescMethodServerStreaming<Input, Output> | DescMethodBiDiStreaming<Input, Output>,
+  access: Access<MessageShape<NoInfer<Input>>>,
   rules: Rules,
   handler: (
     requests: AsyncIterable<Checked<Input, Rules>>,
@@ -91,6 +99,7 @@ export function duplex<Input extends DescMessage, Output extends DescMessage, Ru
   return {
     kind: "stream",
     method,
+    access: access as Access,
     async *handle(requests, call) {
       for await (const response of handler(checked(requests), call)) yield create(method.output, response);
     },

@@ -1,14 +1,14 @@
-import { notFound, type ResourceTable } from "../domain/objects.js";
-import type { Records } from "../domain/tables.js";
-import type { Queries } from "../ledger/queries.js";
-import { keyOf, type Ref } from "../model/refs.js";
+import type { Message } from "@bufbuild/protobuf";
+import { notFound, type ObjectTable } from "../domain/objects.js";
+import { Queries } from "../ledger/queries.js";
+import { keyOf, type Named, type Ref } from "../model/refs.js";
 
-export async function lookUp<T extends ResourceTable>(
+export async function lookUp<Row extends Message & Named>(
   queries: Queries,
-  table: T,
+  table: ObjectTable<Row>,
   ref: Ref,
-): Promise<Records[T]> {
-  const resource = await queries.get(table, keyOf(ref));
-  if (!resource) throw notFound(table, ref);
-  return resource;
+): Promise<Row> {
+  const object = await queries.get(table, keyOf(ref));
+  if (!object) throw notFound(table, ref);
+  return object;
 }

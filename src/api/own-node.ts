@@ -1,23 +1,24 @@
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Ledger } from "../domain/ledger.js";
 import { notFound } from "../domain/objects.js";
+import { WORKERS } from "../domain/workers/tables.js";
 import { withDefaults } from "../domain/workers/workers.js";
 import { unscoped } from "../model/refs.js";
 import { Refusal } from "../model/refusal.js";
 import { workerClass } from "../model/sandbox-class.js";
 import { allowsLabels, ANYONE, type Caller, type CreateGrant, speaksFor } from "./caller.js";
 
-// What keeps an agent to its own node. These need the worker, so they run inside the decision.
+// What keeps an agent to its own node. These need the worker, so they run inside the command.
 
 export function isOwnWorker(ledger: Ledger, caller: Caller, name: string): boolean {
-  const worker = ledger.get("workers", unscoped(name));
+  const worker = ledger.get(WORKERS, unscoped(name));
   return worker !== undefined && speaksFor(caller, worker);
 }
 
 /** Another node's worker is refused exactly as an absent one is. A worker that an agent created needs its class granted. */
 export function requireOwnWorker(ledger: Ledger, caller: Caller, name: string, sandboxClass: string): void {
-  const worker = ledger.get("workers", unscoped(name));
-  if (!worker || !speaksFor(caller, worker)) throw notFound("workers", { atespace: "", name });
+  const worker = ledger.get(WORKERS, unscoped(name));
+  if (!worker || !speaksFor(caller, worker)) throw notFound(WORKERS, { atespace: "", name });
   if (!worker.status?.createdBy || workerClass(worker) !== undefined || sandboxClass === "") return;
   if (
     caller === ANYONE ||

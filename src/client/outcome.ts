@@ -2,9 +2,8 @@ import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { isFromBerth, reasonOf, systemCodeOf } from "./errors.js";
 import { handshakeFault } from "./handshake.js";
+import { READ_ONLY } from "./read-only.js";
 
-/** A method that is named otherwise is taken for a write, which is the safe mistake. */
-const READ = /^(?:Get|List|Watch|Explain|Check|Summarize|Find|Map)[A-Z]/;
 /** Only the making of a connection fails with these. */
 const NEVER_CONNECTED = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN"]);
 
@@ -26,7 +25,7 @@ export function blamesReplica(error: ConnectError): boolean {
 export function changedNothing(method: DescMethod, error: ConnectError): boolean {
   const reason = reasonOf(error);
   return (
-    READ.test(method.name) ||
+    READ_ONLY.has(`${method.parent.typeName}/${method.name}`) ||
     reason === "OVERLOADED" ||
     reason === "SHUTTING_DOWN" ||
     handshakeFault(error) !== undefined ||

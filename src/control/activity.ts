@@ -1,4 +1,5 @@
 import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
+import type { Placement } from "../domain/ledger.js";
 
 const STEP_MS = 10_000;
 const STEPS_KEPT = 60;
@@ -18,6 +19,8 @@ export class Activity {
   /** By the number of the step since 1970. */
   readonly #steps = new Map<number, Outcomes>();
   readonly #firstStep: number;
+  /** This server's own running totals, and the part of them that is on the stored clock. */
+  #own = NONE;
   #handedIn = NONE;
   #totals: Outcomes;
 
@@ -26,7 +29,15 @@ export class Activity {
     this.#firstStep = stepAt(nowMs);
   }
 
-  /** `own` is this server's running totals. */
+  get own(): Outcomes {
+    return this.#own;
+  }
+
+  count({ found }: Placement): void {
+    this.#own = sum(this.#own, { placements: Number(found), refusals: Number(!found) });
+  }
+
+  /** `own` is as it was when the command was made. */
   addedTo(clock: Clock, own: Outcomes): Clock {
     return { ...clock, ...sum(clock, rise(this.#handedIn, own)) };
   }

@@ -2,24 +2,34 @@ import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
 import { fromBinary } from "@bufbuild/protobuf";
 import { ClockSchema } from "../../gen/berth/store/v1/store_pb.js";
-import { createAtespace, DEFAULT_ATESPACE } from "../domain/atespaces/atespaces.js";
-import { Refusal } from "../model/refusal.js";
-import type { Driver } from "../store/driver.js";
+import { createAtespace } from "../domain/atespaces/atespaces.js";
+import { type Berth, command, type Placement, type Settings } from "../domain/ledger.js";
+import { LEDGER_RULES, TABLES } from "../domain/resources.js";
+import { ChangeFeed } from "../ledger/change-feed.js";
 import { Queries } from "../ledger/queries.js";
 import { Writer, type WriterObserver, type WriterOptions } from "../ledger/writer.js";
+import { DEFAULT_ATESPACE } from "../model/names.js";
+import { Refusal } from "../model/refusal.js";
+import type { StoreDriver } from "../store/driver.js";
 import { Activity } from "./activity.js";
-import { ActorWaits } from "./lifecycle/actor-waits.js";
-import { AgentSessions } from "./agents/sessions.js";
 import { Answers } from "./agents/answers.js";
-import { ChangeFeed } from "../ledger/change-feed.js";
+import { AgentSessions } from "./agents/sessions.js";
+import { ActorWaits } from "./lifecycle/actor-waits.js";
 import { Ticker } from "./ticker.js";
 import { timingFor } from "./timing.js";
 import { Upkeep } from "./upkeep.js";
 
 const SEED_RETRY_MS = 250;
 
-export interface ControlObserver extends WriterObserver {
+export interface ControlObserver extends WriterObserver<Berth> {
+  placed(placement: Placement, committed: boolean): void;
   readFailed(error: unknown): void;
+}
+
+export interface ControlOptions
+  extends Settings, Pick<WriterOptions<Berth>, "writeQueueMax" | "logRevisionsKept"> {
+  readonly observer: ControlObserver;
+  readonly dbTimeoutMs?: number;
 }
 
 /** All of a server that has no socket. */
@@ -27,7 +37,7 @@ export interface ControlPlane {
   readonly storeName: string;
   /** Names this server's lease. */
   readonly replica: string;
-  readonly writer: Writer;
+  readonly writer: Writer<Berth>;
   readonly queries: Queries;
   readonly sessions: AgentSessions;
   readonly waits: ActorWaits;
@@ -41,13 +51,18 @@ export interface ControlPlane {
   stop(): Promise<void>;
 }
 
-export async function startControlPlane(
-  driver: Driver,
-  options: WriterOptions & { observer: ControlObserver; dbTimeoutMs?: number },
-): Promise<ControlPlane> {
+export async function startControlPlane(driver: StoreDriver, options: ControlOptions): Promise<ControlPlane> {
   const { observer } = options;
   const activity = new Activity(fromBinary(ClockSchema, (await driver.head()).clock), Date.now());
-  const writer = await Writer.start(driver, options);
+  const writer = await Writer.start(driver, {
+    ...options,
+    rules: LEDGER_RULES,
+    settings: options,
+    onMeasured(placement, committed) {
+      if (committed) activity.count(placement);
+      observer.placed(placement, committed);
+    },
+  });
   try {
     await seed(writer, options.dbTimeoutMs ?? 0);
   } catch (error) {
@@ -60,7 +75,7 @@ export async function startControlPlane(
   const sessions = new AgentSessions(writer, replica, timing.heartbeatMs);
   const waits = new ActorWaits(queries);
   const answers = new Answers();
-  const feed = new ChangeFeed(writer, queries);
+  const feed = new ChangeFeed(writer, queries, TABLES);
   // A refusal here is the store's trouble, which the writer reports. The next tick tries again.
   const onError = (error: unknown): void => {
     if (!(error instanceof Refusal)) observer.bug("timed work", error);
@@ -90,19 +105,21 @@ export async function startControlPlane(
     answers,
     feed,
     activity,
-    overdue: (fleet) => ticker.overdue(fleet),
+    overdue: (view) => ticker.overdue(view),
     hangUp,
     stop,
   };
 }
 
 /** Gives a new store its first atespace. Deleting that later is final. A restore may be holding the store. */
-async function seed(writer: Writer, timeoutMs: number): Promise<void> {
+async function seed(writer: Writer<Berth>, timeoutMs: number): Promise<void> {
   const deadline = performance.now() + timeoutMs;
   while (writer.revision === 0) {
     try {
-      await writer.decide((ledger) =>
-        writer.revision > 0 ? undefined : createAtespace(ledger, DEFAULT_ATESPACE),
+      await writer.run(
+        command("seed", [], (ledger) =>
+          writer.revision > 0 ? undefined : createAtespace(ledger, DEFAULT_ATESPACE),
+        ),
       );
     } catch {
       if (performance.now() >= deadline) {

@@ -1,13 +1,8 @@
-import { dropQuestion } from "../domain/agents/requests.js";
-import {
-  dueWork,
-  endLease,
-  expireOperation,
-  expireTickets,
-  fireTimer,
-  renewLease,
-} from "../domain/timed-work.js";
-import type { FleetRecords } from "../ledger/memory.js";
+import { OPERATIONS } from "../domain/actors/tables.js";
+import { endLease, renewLease } from "../domain/agents/leases.js";
+import { type Berth, command } from "../domain/ledger.js";
+import { RESOURCES } from "../domain/resources.js";
+import type { View } from "../ledger/memory.js";
 import type { Writer } from "../ledger/writer.js";
 import type { Activity } from "./activity.js";
 import type { AgentSessions } from "./agents/sessions.js";
@@ -15,6 +10,8 @@ import type { Timing } from "./timing.js";
 import type { Upkeep } from "./upkeep.js";
 
 const TICKS_BETWEEN_SWEEPS = 10;
+/** For each resource. The rest wait for the next tick, so that they leave room in the queue for calls. */
+const DUE_PER_TICK_MAX = 2000;
 
 /** Renews this server's lease, which also moves the stored clock, and then does whatever has come due. */
 export class Ticker {
@@ -26,7 +23,7 @@ export class Ticker {
   #working = false;
 
   constructor(
-    private readonly writer: Writer,
+    private readonly writer: Writer<Berth>,
     private readonly sessions: AgentSessions,
     private readonly upkeep: Upkeep,
     private readonly activity: Activity,
@@ -42,14 +39,14 @@ export class Ticker {
     clearInterval(this.#timer);
     if (!this.writer.healthy) return;
     await this.writer
-      .decideFirst((ledger) => endLease(ledger, this.replica, "its server stopped"))
+      .runFirst(command("end lease", [], (ledger) => endLease(ledger, this.replica, "its server stopped")))
       .catch(this.onError);
   }
 
   /** The operations that an earlier tick should have ended. */
-  overdue(fleet: FleetRecords): number {
+  overdue(view: View): number {
     const lateMs = (this.#last?.storedMs ?? 0) - this.timing.tickMs;
-    return fleet.all("operations").filter(({ dueMs }) => dueMs < lateMs).length;
+    return view.all(OPERATIONS).filter(({ dueMs }) => dueMs < lateMs).length;
   }
 
   async #tick(): Promise<void> {
@@ -73,11 +70,13 @@ export class Ticker {
     const nowMs = this.#last
       ? this.#last.storedMs + Math.min(ownMs - this.#last.ownMs, this.timing.tickMs)
       : 0;
-    const own = { ...this.writer.outcomes };
-    const clock = await this.writer.decideFirst((ledger) => {
-      renewLease(ledger, this.replica, nowMs, this.timing.leaseMs);
-      return (ledger.clock = this.activity.addedTo(ledger.clock, own));
-    });
+    const { own } = this.activity;
+    const clock = await this.writer.runFirst(
+      command("renew lease", [], (ledger) => {
+        renewLease(ledger, this.replica, nowMs, this.timing.leaseMs);
+        return (ledger.clock = this.activity.addedTo(ledger.clock, own));
+      }),
+    );
     this.activity.record(clock, own, Date.now());
     this.#last = { storedMs: clock.nowMs, ownMs };
   }
@@ -85,19 +84,15 @@ export class Ticker {
   async #work(): Promise<void> {
     const { writer, sessions } = this;
     await sessions.retryDetaches();
-    const due = await writer.look((fleet) => {
-      if (++this.#ticks % TICKS_BETWEEN_SWEEPS === 0) sessions.resendLeftovers(fleet);
-      this.upkeep.tick(fleet);
-      const reprieveMs = sessions.rush.tick() ? this.timing.reprieveMs : 0;
-      return dueWork(fleet, this.#last?.storedMs ?? 0, reprieveMs);
+    const due = await writer.look((view) => {
+      if (++this.#ticks % TICKS_BETWEEN_SWEEPS === 0) sessions.resendDeletions(view);
+      this.upkeep.tick(view, this.#ticks);
+      const now = {
+        nowMs: this.#last?.storedMs ?? 0,
+        reprieveMs: sessions.storm.tick() ? this.timing.reprieveMs : 0,
+      };
+      return RESOURCES.flatMap((resource) => resource.due?.(view, now).slice(0, DUE_PER_TICK_MAX) ?? []);
     });
-    // One decision each, so that one that fails holds up no other.
-    const decisions = [
-      ...due.timers.map((key) => writer.decide((ledger) => fireTimer(ledger, key))),
-      ...due.questions.map((key) => writer.decide((ledger) => dropQuestion(ledger, key))),
-      ...due.waiters.map((key) => writer.decide((ledger) => expireTickets(ledger, key), [key])),
-      ...due.operations.map((key) => writer.decide((ledger) => expireOperation(ledger, key), [key])),
-    ];
-    await Promise.all(decisions.map((decision) => decision.catch(this.onError)));
+    await Promise.all(due.map((each) => writer.run(each).catch(this.onError)));
   }
 }

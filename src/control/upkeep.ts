@@ -1,61 +1,42 @@
-import { EvacuationState } from "../../gen/ateapi/worker_pb.js";
-import { TimerKind } from "../../gen/berth/store/v1/store_pb.js";
-import { tendEvacuation } from "../domain/evacuation/evacuation.js";
-import type { Decision } from "../domain/ledger.js";
-import { refreshReasons } from "../domain/queue/queue.js";
-import { TABLES } from "../domain/tables.js";
-import { tendPool } from "../domain/warm-pools/upkeep.js";
-import { type Commit, rowId } from "../ledger/codec.js";
+import type { Berth } from "../domain/ledger.js";
+import type { Step } from "../domain/resource.js";
+import { RESOURCES } from "../domain/resources.js";
+import type { Commit } from "../ledger/codec.js";
+import type { View } from "../ledger/memory.js";
 import type { Follower } from "../ledger/mirror.js";
-import type { Writer } from "../ledger/writer.js";
-import { type Key, present } from "../model/refs.js";
-import type { Fleet } from "../scheduler/fleet.js";
+import { Writer } from "../ledger/writer.js";
 
-/** A step looks at every member of its pool, so a burst of changes should share one. */
+/** A step may look at every member of a pool, so a burst of changes should share one. */
 const GATHER_MS = 20;
 /** The rest wait for the next round, so that upkeep leaves room in the queue for calls. */
 const STEPS_AT_ONCE_MAX = 1000;
-/** Each may cost a scan of the fleet. */
-const LANES_REFRESHED_PER_TICK = 4;
+
+const STEPS_AFTER = RESOURCES.flatMap(({ stepAfter }) => stepAfter ?? []);
 
 /**
- * Steps warm pools and evacuations: soon after a commit that concerns one, and at every tick, for what time
- * or the rest of the fleet has changed. A step does only what is still needed, so every replica may take it.
+ * Runs the resources' steps: soon after a commit that calls for one, and at every tick, for what time or the
+ * rest of the fleet has changed. A step does only what is still needed, so every replica may take it.
  */
 export class Upkeep implements Follower {
-  readonly #due = new Map<string, Decision<void>>();
+  readonly #due = new Map<string, Step>();
   #timer: NodeJS.Timeout | undefined;
-  #nextLane = 0;
   #stopped = false;
 
   constructor(
-    private readonly writer: Writer,
+    private readonly writer: Writer<Berth>,
     private readonly onError: (error: unknown) => void,
   ) {}
 
   committed({ changes }: Commit): void {
-    for (const { table, key, record } of changes) {
-      if (table === "pools") this.#pool(key);
-      else if (table === "members") this.#pool({ scope: present(record.actor).atespace, name: record.pool });
-      else if (table === "workers" && record.status?.evacuation?.state === EvacuationState.RUNNING)
-        this.#evacuation(key.name);
-    }
+    for (const change of changes) for (const stepAfter of STEPS_AFTER) this.#schedule(stepAfter(change));
   }
 
   reloaded(): void {
     // The next tick visits everything.
   }
 
-  tick(fleet: Fleet): void {
-    for (const pool of fleet.all("pools")) this.#pool(TABLES.pools.keyOf(pool));
-    for (const { worker } of fleet.inScope("timers", String(TimerKind.EVACUATE))) this.#evacuation(worker);
-    for (let turn = 0; turn < Math.min(LANES_REFRESHED_PER_TICK, fleet.line.shapes); turn++) {
-      const index = this.#nextLane++;
-      this.#schedule(`lane ${turn}`, (ledger) => {
-        const lane = ledger.fleet.line.lanes()[index % ledger.fleet.line.shapes];
-        if (lane) refreshReasons(ledger, lane);
-      });
-    }
+  tick(view: View, tick: number): void {
+    for (const step of RESOURCES.flatMap(({ steps }) => steps?.(view, tick) ?? [])) this.#schedule(step);
   }
 
   stop(): void {
@@ -63,16 +44,9 @@ export class Upkeep implements Follower {
     clearTimeout(this.#timer);
   }
 
-  #pool(key: Key): void {
-    this.#schedule(rowId("pools", key), (ledger) => tendPool(ledger, key));
-  }
-
-  #evacuation(worker: string): void {
-    this.#schedule(`evacuation ${worker}`, (ledger) => tendEvacuation(ledger, worker));
-  }
-
-  #schedule(id: string, step: Decision<void>): void {
-    this.#due.set(id, step);
+  #schedule(step: Step | undefined): void {
+    if (!step) return;
+    this.#due.set(`${step.name} ${step.subject}`, step);
     this.#arm();
   }
 
@@ -83,7 +57,7 @@ export class Upkeep implements Follower {
   async #run(): Promise<void> {
     const steps = [...this.#due].slice(0, STEPS_AT_ONCE_MAX);
     for (const [id] of steps) this.#due.delete(id);
-    await Promise.all(steps.map(([, step]) => this.writer.decide(step).catch(this.onError)));
+    await Promise.all(steps.map(([, step]) => this.writer.run(step).catch(this.onError)));
     this.#timer = undefined;
     this.#arm();
   }

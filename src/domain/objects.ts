@@ -1,19 +1,26 @@
+import type { Message } from "@bufbuild/protobuf";
 import type { DeleteOptions, ResourceMetadata } from "../../gen/ateapi/common_pb.js";
-import { keyOf, metadataOf, pathOf, type Ref } from "../model/refs.js";
+import type { Table } from "../ledger/table.js";
+import { type Key, keyOf, metadataOf, type Named, pathOf, type Ref } from "../model/refs.js";
 import { Refusal } from "../model/refusal.js";
 import type { Ledger } from "./ledger.js";
-import type { Records } from "./tables.js";
 
-const NOUNS = {
-  atespaces: "atespace",
-  templates: "template",
-  workers: "worker",
-  actors: "actor",
-  pools: "warm pool",
-} as const;
+// Finding, creating and changing the objects that the API names and versions.
 
-/** The tables whose records the API names and versions. */
-export type ResourceTable = keyof typeof NOUNS;
+type ApiObject = Message & Named;
+
+export interface ObjectTable<Row extends ApiObject = ApiObject> extends Table<Row> {
+  /** What a refusal calls one of them. */
+  readonly noun: string;
+}
+
+export function objectTable<T extends Table>(noun: string, table: T): T & { readonly noun: string } {
+  return { ...table, noun };
+}
+
+export function objectKey(object: Named): Key {
+  return keyOf(metadataOf(object));
+}
 
 export function newMetadata(ledger: Ledger, { atespace, name }: Ref): ResourceMetadata {
   return {
@@ -27,60 +34,60 @@ export function newMetadata(ledger: Ledger, { atespace, name }: Ref): ResourceMe
   };
 }
 
-export function notFound(table: ResourceTable, ref: Ref): Refusal {
+export function notFound(table: ObjectTable, ref: Ref): Refusal {
   return new Refusal(
     "NOT_FOUND",
-    `${NOUNS[table]} ${pathOf(ref)} does not exist; check the name, or create it`,
+    `${table.noun} ${pathOf(ref)} does not exist; check the name, or create it`,
   );
 }
 
-export function find<T extends ResourceTable>(ledger: Ledger, table: T, ref: Ref): Records[T] {
-  const resource = ledger.get(table, keyOf(ref));
-  if (!resource) throw notFound(table, ref);
-  return resource;
+export function find<Row extends ApiObject>(ledger: Ledger, table: ObjectTable<Row>, ref: Ref): Row {
+  const object = ledger.get(table, keyOf(ref));
+  if (!object) throw notFound(table, ref);
+  return object;
 }
 
-/** Stores a new resource under the name that it gives, with the server's own metadata. */
-export function insert<T extends ResourceTable>(ledger: Ledger, table: T, resource: Records[T]): Records[T] {
-  const ref = metadataOf(resource);
+/** Stores a new object under the name that it gives, with the server's own metadata. */
+export function insert<Row extends ApiObject>(ledger: Ledger, table: ObjectTable<Row>, object: Row): Row {
+  const ref = metadataOf(object);
   if (ledger.get(table, keyOf(ref))) {
     throw new Refusal(
       "ALREADY_EXISTS",
-      `${NOUNS[table]} ${pathOf(ref)} already exists; choose another name, or delete it first`,
+      `${table.noun} ${pathOf(ref)} already exists; choose another name, or delete it first`,
     );
   }
-  const stored = { ...resource, metadata: newMetadata(ledger, ref) };
+  const stored = { ...object, metadata: newMetadata(ledger, ref) };
   ledger.put(table, stored);
   return stored;
 }
 
-/** Stores a changed resource. However often one decision saves it, its version rises by one. */
-export function save<T extends ResourceTable>(ledger: Ledger, table: T, resource: Records[T]): Records[T] {
-  const metadata = metadataOf(resource);
+/** Stores a changed object. However often one decision saves it, its version rises by one. */
+export function save<Row extends ApiObject>(ledger: Ledger, table: ObjectTable<Row>, object: Row): Row {
+  const metadata = metadataOf(object);
   const version = metadata.updateTime === ledger.time ? metadata.version : metadata.version + 1n;
-  const stored = { ...resource, metadata: { ...metadata, version, updateTime: ledger.time } };
+  const stored = { ...object, metadata: { ...metadata, version, updateTime: ledger.time } };
   ledger.put(table, stored);
   return stored;
 }
 
 export type Guard = Pick<DeleteOptions, "uid" | "version">;
 
-/** Finds a resource, provided that it is still the one that the caller read. Unset guards pass. */
-export function findGuarded<T extends ResourceTable>(
+/** Finds a object, provided that it is still the one that the caller read. Unset guards pass. */
+export function findGuarded<Row extends ApiObject>(
   ledger: Ledger,
-  table: T,
+  table: ObjectTable<Row>,
   ref: Ref,
   guard: Guard | undefined,
-): Records[T] {
-  const resource = find(ledger, table, ref);
+): Row {
+  const object = find(ledger, table, ref);
   for (const field of ["uid", "version"] as const) {
-    const current = metadataOf(resource)[field];
+    const current = metadataOf(object)[field];
     if (guard?.[field] && guard[field] !== current) {
       throw new Refusal(
         "STALE_VERSION",
-        `${NOUNS[table]} ${pathOf(ref)} has ${field} ${current}, not ${guard[field]}; read it again and retry`,
+        `${table.noun} ${pathOf(ref)} has ${field} ${current}, not ${guard[field]}; read it again and retry`,
       );
     }
   }
-  return resource;
+  return object;
 }

@@ -1,9 +1,9 @@
 import { Refusal } from "../model/refusal.js";
-import { type Commit, decodeCommit } from "./codec.js";
 import type { Bounds, Head } from "../store/driver.js";
+import { type Commit, decodeCommit } from "./codec.js";
 import type { Follower } from "./mirror.js";
 import type { Queries } from "./queries.js";
-import type { Writer } from "./writer.js";
+import type { Table } from "./table.js";
 
 /** Enough for watchers that keep up never to read the store. */
 const RECENT_CHANGES_MAX = 4096;
@@ -12,14 +12,16 @@ export const WATCH_STRIDE: Bounds = { rowsMax: 200, bytesMax: 256 * 1024 };
 
 /** The change log as watchers read it: each pulls at its own pace, so none has a buffer that could grow. */
 export class ChangeFeed implements Follower {
-  readonly #writer: Writer;
+  readonly #writer: { readonly head: Head };
+  readonly #tables: readonly Table[];
   readonly #queries: Queries;
   readonly #watchers = new Set<AbortSignal>();
   readonly #sleepers = new Map<AbortSignal, () => void>();
   #recent: Commit[] = [];
   #recentChanges = 0;
 
-  constructor(writer: Writer, queries: Queries) {
+  constructor(writer: { readonly head: Head }, queries: Queries, tables: readonly Table[]) {
+    this.#tables = tables;
     this.#writer = writer;
     this.#queries = queries;
   }
@@ -41,7 +43,11 @@ export class ChangeFeed implements Follower {
 
   /** The next commit or few with changes after the cursor, once there is one. */
   async after({ storeId, revision }: Head, signal: AbortSignal): Promise<Commit[]> {
-    while (!signal.aborted && storeId === this.#writer.head.storeId && revision >= this.#writer.revision) {
+    while (
+      !signal.aborted &&
+      storeId === this.#writer.head.storeId &&
+      revision >= this.#writer.head.revision
+    ) {
       await new Promise<void>((resolve) => this.#sleepers.set(signal, resolve));
     }
     signal.throwIfAborted();
@@ -50,7 +56,7 @@ export class ChangeFeed implements Follower {
     if (recent) return [recent];
 
     const commits = await this.#queries.read(async (driver) =>
-      (await driver.log(revision, WATCH_STRIDE)).map(decodeCommit),
+      (await driver.log(revision, WATCH_STRIDE)).map((entry) => decodeCommit(this.#tables, entry)),
     );
     if (!commits[0] || revisionBefore(commits[0]) > revision) throw expired("is older than the change log");
     return commits;

@@ -1,18 +1,16 @@
-import { fromBinary, toBinary } from "@bufbuild/protobuf";
-import { CommitSchema, type Row } from "../../gen/berth/store/v1/store_pb.js";
-import { type Records, type Table, TABLES } from "../domain/tables.js";
+import { fromBinary, type Message, toBinary } from "@bufbuild/protobuf";
+import { CommitSchema, type Row as StoredChange } from "../../gen/berth/store/v1/store_pb.js";
 import type { Key } from "../model/refs.js";
 import type { LogEntry } from "../store/driver.js";
+import type { Table } from "./table.js";
 
 /** A record as it stands after a change or, if the change deleted it, as it stood last. */
-export type Change<T extends Table = Table> = {
-  [Each in T]: {
-    readonly table: Each;
-    readonly key: Key;
-    readonly record: Records[Each];
-    readonly deleted: boolean;
-  };
-}[T];
+export interface Change<Row extends Message = Message> {
+  readonly table: Table<Row>;
+  readonly key: Key;
+  readonly record: Row;
+  readonly deleted: boolean;
+}
 
 /** The changes of one commit. The last has `revision`, and each earlier one a revision less. */
 export interface Commit {
@@ -20,32 +18,46 @@ export interface Commit {
   readonly changes: readonly Change[];
 }
 
-export function decodeRecord<T extends Table>(table: T, body: Uint8Array): Records[T] {
-  return fromBinary(TABLES[table].schema, body);
+export function isChangeOf<Row extends Message>(table: Table<Row>, change: Change): change is Change<Row> {
+  return change.table === table;
 }
 
-export function encodeChange<T extends Table>({ table, key, record, deleted }: Change<T>): Row {
-  // Nothing follows a template's deletion but by its key, and its body may be large and hold secrets.
-  const body = deleted && table === "templates" ? new Uint8Array() : toBinary(TABLES[table].schema, record);
-  return { $typeName: "berth.store.v1.Row", table, scope: key.scope, name: key.name, body, deleted };
+export function decodeRecord<Row extends Message>(table: Table<Row>, body: Uint8Array): Row {
+  return fromBinary(table.schema, body) as Row;
 }
 
-export function encodeCommit(revision: number, changes: Row[]): LogEntry {
+export function encodeChange({ table, key, record, deleted }: Change): StoredChange {
+  const body = deleted && table.private ? new Uint8Array() : toBinary(table.schema, record);
+  return {
+    $typeName: "berth.store.v1.Row",
+    table: table.name,
+    scope: key.scope,
+    name: key.name,
+    body,
+    deleted,
+  };
+}
+
+export function encodeCommit(revision: number, changes: StoredChange[]): LogEntry {
   return { revision, body: toBinary(CommitSchema, { $typeName: "berth.store.v1.Commit", changes }) };
 }
 
-export function decodeCommit({ revision, body }: LogEntry): Commit {
-  return {
-    revision,
-    changes: fromBinary(CommitSchema, body).changes.map(decodeChange),
-  };
+export function decodeCommit(tables: readonly Table[], { revision, body }: LogEntry): Commit {
+  const changes = fromBinary(CommitSchema, body).changes.map((row): Change => {
+    const table = tables.find(({ name }) => name === row.table);
+    if (!table)
+      throw new Error(`the change log names the table ${row.table}, which this Berth does not know`);
+    return {
+      table,
+      key: { scope: row.scope, name: row.name },
+      record: decodeRecord(table, row.body),
+      deleted: row.deleted,
+    };
+  });
+  return { revision, changes };
 }
 
 /** One string for a row's place, for use in maps. No table, scope or name holds a space. */
 export function rowId(table: string, { scope, name }: Key): string {
   return `${table} ${scope} ${name}`;
-}
-
-function decodeChange({ table, scope, name, body, deleted }: Row): Change {
-  return { table, key: { scope, name }, record: decodeRecord(table as Table, body), deleted } as Change;
 }

@@ -1,61 +1,104 @@
-import type { FleetTable, Records } from "../domain/tables.js";
+import type { Message } from "@bufbuild/protobuf";
 import type { Key } from "../model/refs.js";
+import type { Reader } from "../store/driver.js";
+import { scan } from "../store/scan.js";
+import { decodeRecord } from "./codec.js";
+import { type Index, type IndexValue, isInMemory, type MemoryTable, type Table } from "./table.js";
 
-type Scopes<T extends FleetTable> = Map<string, Map<string, Records[T]>>;
+/** Reads the tables that are held in memory, and their indexes. */
+export interface View {
+  get<Row extends Message>(table: MemoryTable<Row>, key: Key): Row | undefined;
+  inScope<Row extends Message>(table: MemoryTable<Row>, scope: string): Row[];
+  /** As `inScope` without the copy, for a reader that stops early and writes nothing meanwhile. */
+  each<Row extends Message>(table: MemoryTable<Row>, scope: string): Iterable<Row>;
+  names(table: MemoryTable, scope: string): Iterable<string>;
+  all<Row extends Message>(table: MemoryTable<Row>): Row[];
+  count(table: MemoryTable, scope?: string): number;
+  index<Value extends IndexValue>(index: Index<Value>): Value;
+}
 
-/** The records of every table but the actors. */
-export class FleetRecords {
-  readonly #tables: { [T in FleetTable]: Scopes<T> } = {
-    atespaces: new Map(),
-    templates: new Map(),
-    workers: new Map(),
-    assignments: new Map(),
-    usage: new Map(),
-    operations: new Map(),
-    timers: new Map(),
-    holdings: new Map(),
-    crashes: new Map(),
-    leftovers: new Map(),
-    waiters: new Map(),
-    pools: new Map(),
-    members: new Map(),
-    questions: new Map(),
-    ended_runs: new Map(),
-  };
+/** One table's rows by scope and name, and what is derived from them. */
+interface Held {
+  readonly scopes: Map<string, Map<string, Message>>;
+  readonly indexes: IndexValue[];
+  size: number;
+}
 
-  get<T extends FleetTable>(table: T, key: Key): Records[T] | undefined {
-    return this.#tables[table].get(key.scope)?.get(key.name);
+export class Memory<Settings = unknown> implements View {
+  readonly #tables = new Map<Table, Held>();
+  readonly #indexes = new Map<Index, IndexValue>();
+
+  constructor(indexed?: {
+    readonly indexes: readonly Index<IndexValue, Settings>[];
+    readonly settings: Settings;
+  }) {
+    if (!indexed) return;
+    for (const index of indexed.indexes) {
+      const value = index.create(indexed.settings);
+      this.#indexes.set(index, value);
+      this.#held(index.table).indexes.push(value);
+    }
   }
 
-  inScope<T extends FleetTable>(table: T, scope: string): Records[T][] {
+  /** Reads every row of the tables that are held in memory. */
+  async load(reader: Reader, tables: readonly Table[]): Promise<this> {
+    for (const table of tables.filter(isInMemory)) {
+      for await (const rows of scan(reader, table.name))
+        for (const row of rows) this.set(table, row, decodeRecord(table, row.body));
+    }
+    return this;
+  }
+
+  get<Row extends Message>(table: MemoryTable<Row>, key: Key): Row | undefined {
+    return this.#rows(table, key.scope)?.get(key.name);
+  }
+
+  inScope<Row extends Message>(table: MemoryTable<Row>, scope: string): Row[] {
     return [...this.each(table, scope)];
   }
 
-  /** Without a copy, for a reader that stops early and writes nothing meanwhile. */
-  each<T extends FleetTable>(table: T, scope: string): Iterable<Records[T]> {
-    return this.#tables[table].get(scope)?.values() ?? [];
+  each<Row extends Message>(table: MemoryTable<Row>, scope: string): Iterable<Row> {
+    return this.#rows(table, scope)?.values() ?? [];
   }
 
-  names(table: FleetTable, scope: string): Iterable<string> {
-    return this.#tables[table].get(scope)?.keys() ?? [];
+  names(table: MemoryTable, scope: string): Iterable<string> {
+    return this.#rows(table, scope)?.keys() ?? [];
   }
 
-  all<T extends FleetTable>(table: T): Records[T][] {
-    return [...this.#tables[table].values()].flatMap((names) => [...names.values()]);
+  all<Row extends Message>(table: MemoryTable<Row>): Row[] {
+    return [...this.#held(table).scopes.keys()].flatMap((scope) => this.inScope(table, scope));
   }
 
-  count(table: FleetTable, scope?: string): number {
-    if (scope !== undefined) return this.#tables[table].get(scope)?.size ?? 0;
-    return [...this.#tables[table].values()].reduce((sum, names) => sum + names.size, 0);
+  count(table: MemoryTable, scope?: string): number {
+    return scope === undefined ? this.#held(table).size : (this.#rows(table, scope)?.size ?? 0);
+  }
+
+  index<Value extends IndexValue>(index: Index<Value>): Value {
+    const value = this.#indexes.get(index);
+    if (!value) throw new Error(`an index of ${index.table.name} is in no resource's list`);
+    return value as Value;
   }
 
   /** Given undefined, removes the record. */
-  set<T extends FleetTable>(table: T, key: Key, record: Records[T] | undefined): void {
-    const scopes: Scopes<T> = this.#tables[table];
-    const names = scopes.get(key.scope) ?? new Map<string, Records[T]>();
-    if (record) names.set(key.name, record);
-    else names.delete(key.name);
-    if (names.size > 0) scopes.set(key.scope, names);
-    else scopes.delete(key.scope);
+  set<Row extends Message>(table: MemoryTable<Row>, key: Key, record: Row | undefined): void {
+    const held = this.#held(table);
+    const rows = held.scopes.get(key.scope) ?? new Map<string, Message>();
+    const before = rows.get(key.name);
+    for (const index of held.indexes) index.replace(before, record);
+    if (record) rows.set(key.name, record);
+    else rows.delete(key.name);
+    held.size += Number(record !== undefined) - Number(before !== undefined);
+    if (rows.size > 0) held.scopes.set(key.scope, rows);
+    else held.scopes.delete(key.scope);
+  }
+
+  #rows<Row extends Message>(table: MemoryTable<Row>, scope: string): Map<string, Row> | undefined {
+    return this.#tables.get(table)?.scopes.get(scope) as Map<string, Row> | undefined;
+  }
+
+  #held(table: Table): Held {
+    let held = this.#tables.get(table);
+    if (!held) this.#tables.set(table, (held = { scopes: new Map(), indexes: [], size: 0 }));
+    return held;
   }
 }

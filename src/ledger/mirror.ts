@@ -1,30 +1,32 @@
-import { type FleetTable, isFleetTable, type Records } from "../domain/tables.js";
-import { Fleet } from "../scheduler/fleet.js";
-import type { Policy } from "../scheduler/shape.js";
+import type { StoreDriver, Head, Reader } from "../store/driver.js";
+import { STRIDE } from "../store/scan.js";
 import { type Commit, decodeCommit } from "./codec.js";
-import type { Driver, Head, Reader } from "../store/driver.js";
-import { loadFleet, STRIDE } from "../store/scan.js";
+import type { Product, Rules } from "./command.js";
+import { Memory, type View } from "./memory.js";
+import { isInMemory, type Table } from "./table.js";
 
 /** Told of every commit, this server's or another's, once and in order. It must not throw. */
 export interface Follower {
-  /** `fleet` is as that commit left it. */
-  committed(commit: Commit, fleet: Fleet): void;
+  /** `view` is as that commit left it. */
+  committed(commit: Commit, view: View): void;
   /** Commits were skipped: whatever was derived from them must be worked out afresh. */
   reloaded(): void;
 }
 
-/** The fleet in memory, and the revision of the store that it reflects. Only the writer's loop moves it. */
-export class Mirror {
-  fleet: Fleet;
+/** The tables in memory, and the revision of the store that they reflect. Only the writer's loop moves it. */
+export class Mirror<P extends Product> {
+  memory: Memory<P["settings"]>;
   head: Head = { storeId: "", revision: 0 };
   /** When, by this process's clock, it last caught up. */
   currentAtMs = performance.now();
   readonly followers: Follower[] = [];
-  readonly #policy: Policy;
+  readonly #tables: readonly Table[];
+  readonly #emptyMemory: () => Memory<P["settings"]>;
 
-  constructor(policy: Policy) {
-    this.#policy = policy;
-    this.fleet = new Fleet(policy);
+  constructor({ tables, indexes }: Rules<P>, settings: P["settings"]) {
+    this.#tables = tables;
+    this.#emptyMemory = () => new Memory({ indexes, settings });
+    this.memory = this.#emptyMemory();
   }
 
   /** Applies the log up to `target` at least. False if the log does not lead there from here. */
@@ -33,11 +35,10 @@ export class Mirror {
     while (this.head.revision < target.revision) {
       const entries = await reader.log(this.head.revision, STRIDE);
       if (entries.length === 0) return false;
-      for (const commit of entries.map(decodeCommit)) {
+      for (const commit of entries.map((entry) => decodeCommit(this.#tables, entry))) {
         if (commit.revision - commit.changes.length !== this.head.revision) return false;
         for (const { table, key, record, deleted } of commit.changes) {
-          if (isFleetTable(table))
-            this.fleet.set(table, key, deleted ? undefined : (record as Records[FleetTable]));
+          if (isInMemory(table)) this.memory.set(table, key, deleted ? undefined : record);
         }
         this.advance(commit);
       }
@@ -46,17 +47,17 @@ export class Mirror {
     return true;
   }
 
-  async reload(driver: Driver): Promise<void> {
-    [this.head, this.fleet] = await driver.snapshot(
-      async (reader) => [await reader.head(), await loadFleet(reader, new Fleet(this.#policy))] as const,
+  async reload(driver: StoreDriver): Promise<void> {
+    [this.head, this.memory] = await driver.snapshot(
+      async (reader) => [await reader.head(), await this.#emptyMemory().load(reader, this.#tables)] as const,
     );
     this.currentAtMs = performance.now();
     for (const follower of this.followers) follower.reloaded();
   }
 
-  /** Moves past a commit whose changes the fleet holds already. */
+  /** Moves past a commit whose changes are in memory already. */
   advance(commit: Commit): void {
     this.head = { storeId: this.head.storeId, revision: commit.revision };
-    for (const follower of this.followers) follower.committed(commit, this.fleet);
+    for (const follower of this.followers) follower.committed(commit, this.memory);
   }
 }

@@ -1,37 +1,26 @@
 import { randomUUID } from "node:crypto";
+import type { Message } from "@bufbuild/protobuf";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
-import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
-import type { Decision, Ledger, LedgerEvent, Settings } from "../domain/ledger.js";
-import { type Records, type Table, TABLES } from "../domain/tables.js";
 import type { Key } from "../model/refs.js";
-import type { Fleet } from "../scheduler/fleet.js";
-import type { Demand } from "../scheduler/rules.js";
 import { type Change, rowId } from "./codec.js";
+import type { Ledger, Product } from "./command.js";
+import type { Index, IndexValue, MemoryTable, Table } from "./table.js";
 import type { Workspace } from "./workspace.js";
 
-/** One use of the scheduler. */
-export interface Placement {
-  readonly sandboxClass: string;
-  readonly found: boolean;
-  readonly seconds: number;
-}
-
-/** One run of one decision: the ledger that it sees, and the record of what it did. */
-export class Transaction implements Ledger {
+/** One run of one command: the ledger that it sees, and the record of what it did. */
+export class Transaction<P extends Product> implements Ledger<P> {
   readonly time: Timestamp = now();
-  readonly fleet: Fleet;
-  readonly settings: Settings;
+  readonly settings: P["settings"];
   clock: Clock;
   /** The last change to each row. */
   readonly changes = new Map<string, Change>();
-  readonly events: LedgerEvent[] = [];
-  readonly placements: Placement[] = [];
-  readonly #workspace: Workspace;
+  readonly events: P["event"][] = [];
+  readonly measurements: P["measurement"][] = [];
+  readonly #workspace: Workspace<P["settings"]>;
 
-  constructor(workspace: Workspace) {
+  constructor(workspace: Workspace<P["settings"]>) {
     this.#workspace = workspace;
-    this.fleet = workspace.fleet;
     this.settings = workspace.settings;
     this.clock = workspace.clock;
   }
@@ -40,48 +29,67 @@ export class Transaction implements Ledger {
     return randomUUID();
   }
 
-  get<T extends Table>(table: T, key: Key): Records[T] | undefined {
+  get<Row extends Message>(table: Table<Row>, key: Key): Row | undefined {
     return this.#workspace.get(table, key);
   }
 
-  needActors(keys: readonly Key[], ahead?: () => Key[]): void {
-    this.#workspace.need(keys, ahead);
+  inScope<Row extends Message>(table: MemoryTable<Row>, scope: string): Row[] {
+    return this.#workspace.memory.inScope(table, scope);
   }
 
-  rehearse<Result>(decision: Decision<Result>): Result {
+  each<Row extends Message>(table: MemoryTable<Row>, scope: string): Iterable<Row> {
+    return this.#workspace.memory.each(table, scope);
+  }
+
+  names(table: MemoryTable, scope: string): Iterable<string> {
+    return this.#workspace.memory.names(table, scope);
+  }
+
+  all<Row extends Message>(table: MemoryTable<Row>): Row[] {
+    return this.#workspace.memory.all(table);
+  }
+
+  count(table: MemoryTable, scope?: string): number {
+    return this.#workspace.memory.count(table, scope);
+  }
+
+  index<Value extends IndexValue>(index: Index<Value>): Value {
+    return this.#workspace.memory.index(index);
+  }
+
+  need(table: Table, keys: readonly Key[], ahead?: () => Key[]): void {
+    this.#workspace.need(table, keys, ahead);
+  }
+
+  rehearse<Result>(decide: (draft: Ledger<P>) => Result): Result {
     const { mark } = this.#workspace;
     try {
-      return decision(new Transaction(this.#workspace));
+      return decide(new Transaction(this.#workspace));
     } finally {
       this.#workspace.undo(mark);
     }
   }
 
-  put<T extends Table>(table: T, record: Records[T]): void {
+  put<Row extends Message>(table: Table<Row>, record: Row): void {
     this.#change(table, record, false);
   }
 
-  remove<T extends Table>(table: T, record: Records[T]): void {
+  remove<Row extends Message>(table: Table<Row>, record: Row): void {
     this.#change(table, record, true);
   }
 
-  choose(demand: Demand, preferred?: string): Worker | undefined {
-    const start = performance.now();
-    const worker = this.fleet.choose(demand, preferred);
-    const seconds = (performance.now() - start) / 1000;
-    this.placements.push({ sandboxClass: demand.sandboxClass, found: worker !== undefined, seconds });
-    return worker;
-  }
-
-  announce(event: LedgerEvent): void {
+  announce(event: P["event"]): void {
     this.events.push(event);
   }
 
-  #change<T extends Table>(table: T, record: Records[T], deleted: boolean): void {
-    const key = TABLES[table].keyOf(record);
+  measure(measurement: P["measurement"]): void {
+    this.measurements.push(measurement);
+  }
+
+  #change(table: Table, record: Message, deleted: boolean): void {
+    const key = table.keyOf(record);
     this.#workspace.write(table, key, deleted ? undefined : record);
-    const change: Change<T> = { table, key, record, deleted };
-    this.changes.set(rowId(table, key), change as Change);
+    this.changes.set(rowId(table.name, key), { table, key, record, deleted });
   }
 }
 

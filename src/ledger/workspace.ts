@@ -1,35 +1,25 @@
+import type { Message } from "@bufbuild/protobuf";
 import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
-import type { Settings } from "../domain/ledger.js";
-import {
-  type FleetTable,
-  isFleetTable,
-  LOADED_TABLES,
-  type LoadedTable,
-  type Records,
-  type Table,
-} from "../domain/tables.js";
 import type { Key } from "../model/refs.js";
-import type { Fleet } from "../scheduler/fleet.js";
 import type { Reader } from "../store/driver.js";
 import { decodeRecord, rowId } from "./codec.js";
+import type { Memory } from "./memory.js";
+import { isInMemory, type RowKey, rowKey, type Table } from "./table.js";
 
-/** A row that is not held in memory: an actor, unless it names another table. */
-export type Wanted = Key & { readonly table?: LoadedTable };
-
-/** Interrupts a decision that wants rows which the batch has not loaded. It is run again with them. */
+/** Interrupts a command that wants rows which the batch has not loaded. It is run again with them. */
 export class RowsNeeded extends Error {
-  constructor(readonly wanted: readonly Wanted[]) {
-    super("a decision needs more rows loaded");
+  constructor(readonly rows: readonly RowKey[]) {
+    super("a command needs more rows loaded");
   }
 }
 
-/** The state that one batch decides on: the fleet, and the rows loaded for it. Every write can be undone. */
-export class Workspace {
-  readonly #loaded = new Map<string, Records[Table] | undefined>();
-  readonly #journal: { table: Table; key: Key; before: Records[Table] | undefined }[] = [];
+/** The state that one batch decides on: the tables in memory, and the rows loaded for it. Every write can be undone. */
+export class Workspace<Settings> {
+  readonly #loaded = new Map<string, Message | undefined>();
+  readonly #journal: { table: Table; key: Key; before: Message | undefined }[] = [];
 
   constructor(
-    readonly fleet: Fleet,
+    readonly memory: Memory<Settings>,
     public clock: Clock,
     readonly settings: Settings,
   ) {}
@@ -39,30 +29,29 @@ export class Workspace {
     return this.#journal.length;
   }
 
-  async load(reader: Reader, wanted: readonly Wanted[]): Promise<void> {
-    const missing = this.#missing(wanted);
-    for (const table of LOADED_TABLES) {
-      const keys = missing.filter((each) => (each.table ?? "actors") === table);
-      if (keys.length === 0) continue;
-      const rows = await reader.rows(table, keys);
+  async load(reader: Reader, wanted: readonly RowKey[]): Promise<void> {
+    const missing = wanted.filter((row) => !this.#has(row.table, row));
+    for (const table of new Set(missing.map((row) => row.table))) {
+      const keys = missing.filter((row) => row.table === table);
+      const rows = await reader.rows(table.name, keys);
       for (const key of keys) this.#set(table, key, undefined);
       for (const row of rows) this.#set(table, row, decodeRecord(table, row.body));
     }
   }
 
-  need(wanted: readonly Wanted[], ahead?: () => Wanted[]): void {
-    const missing = this.#missing(wanted);
-    if (missing.length > 0) throw new RowsNeeded([...missing, ...(ahead?.() ?? [])]);
+  need(table: Table, keys: readonly Key[], ahead?: () => Key[]): void {
+    if (keys.every((key) => this.#has(table, key))) return;
+    throw new RowsNeeded([...keys, ...(ahead?.() ?? [])].map((key) => rowKey(table, key)));
   }
 
-  get<T extends Table>(table: T, key: Key): Records[T] | undefined {
-    if (isFleetTable(table)) return this.fleet.get(table, key);
-    const record = this.#loaded.get(rowId(table, key));
-    if (!record) this.need([{ scope: key.scope, name: key.name, table }]);
-    return record as Records[T] | undefined;
+  get<Row extends Message>(table: Table<Row>, key: Key): Row | undefined {
+    if (isInMemory(table)) return this.memory.get(table, key);
+    const record = this.#loaded.get(rowId(table.name, key));
+    if (!record) this.need(table, [key]);
+    return record as Row | undefined;
   }
 
-  write<T extends Table>(table: T, key: Key, record: Records[T] | undefined): void {
+  write(table: Table, key: Key, record: Message | undefined): void {
     this.#journal.push({ table, key, before: this.get(table, key) });
     this.#set(table, key, record);
   }
@@ -71,12 +60,12 @@ export class Workspace {
     for (const { table, key, before } of this.#journal.splice(mark).reverse()) this.#set(table, key, before);
   }
 
-  #set(table: Table, key: Key, record: Records[Table] | undefined): void {
-    if (isFleetTable(table)) this.fleet.set(table, key, record as Records[FleetTable] | undefined);
-    else this.#loaded.set(rowId(table, key), record);
+  #set(table: Table, key: Key, record: Message | undefined): void {
+    if (isInMemory(table)) this.memory.set(table, key, record);
+    else this.#loaded.set(rowId(table.name, key), record);
   }
 
-  #missing(wanted: readonly Wanted[]): Wanted[] {
-    return wanted.filter((each) => !this.#loaded.has(rowId(each.table ?? "actors", each)));
+  #has(table: Table, key: Key): boolean {
+    return table.inMemory || this.#loaded.has(rowId(table.name, key));
   }
 }

@@ -1,52 +1,50 @@
 import { setImmediate } from "node:timers/promises";
 import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { type Clock, ClockSchema } from "../../gen/berth/store/v1/store_pb.js";
-import type { Decision, LedgerEvent, Settings } from "../domain/ledger.js";
 import { Refusal } from "../model/refusal.js";
-import type { Fleet } from "../scheduler/fleet.js";
-import type { Policy } from "../scheduler/shape.js";
+import type { StoreDriver, Head, Lock } from "../store/driver.js";
 import { OpenBatch, type Submission } from "./batch.js";
 import { encodeCommit } from "./codec.js";
-import type { Driver, Head, Lock } from "../store/driver.js";
+import type { Command, Product, Rules } from "./command.js";
 import { LogTrimmer } from "./log-trimmer.js";
+import type { View } from "./memory.js";
 import { type Follower, Mirror } from "./mirror.js";
-import type { Placement } from "./transaction.js";
-import { type Wanted, Workspace } from "./workspace.js";
+import { shuttingDown, storeUnavailable } from "./refusals.js";
+import { Workspace } from "./workspace.js";
 
 /** The calls in the queue are counted too, but a few large ones could fill the memory first. */
 const QUEUED_BYTES_MAX = 64 * 1024 * 1024;
 /** Replaying more than this while holding the write lock would keep other servers waiting. */
 const LOCKED_REPLAY_REVISIONS_MAX = 5000;
 
-export interface WriterObserver {
-  committed(decisions: number, seconds: number): void;
-  placed(placement: Placement, committed: boolean): void;
-  happened(event: LedgerEvent): void;
+export interface WriterObserver<P extends Product> {
+  committed(commands: number, seconds: number): void;
+  happened(event: P["event"]): void;
   bug(where: string, error: unknown): void;
   /** Called when the store begins to fail, and with undefined when it has recovered. */
   storeTrouble(error: unknown): void;
 }
 
-export interface WriterOptions extends Settings {
-  readonly placement: Policy;
+export interface WriterOptions<P extends Product> {
+  readonly rules: Rules<P>;
+  readonly settings: P["settings"];
   readonly writeQueueMax: number;
-  readonly observer: WriterObserver;
+  readonly observer: WriterObserver<P>;
+  readonly onMeasured: (measurement: P["measurement"], committed: boolean) => void;
   readonly logRevisionsKept?: number;
 }
 
 /**
- * The one loop that owns the fleet. Batches, following the log and looks at the fleet take turns in it,
+ * The ledger's one entry. Batches of commands, following the log and looks at the memory take turns in its loop,
  * so the order of commits is the only order of events and nothing uncommitted is ever seen.
  */
-export class Writer {
-  /** What this server's scheduler has done since it started. */
-  readonly outcomes = { placements: 0, refusals: 0 };
-  readonly #driver: Driver;
-  readonly #options: WriterOptions;
-  readonly #mirror: Mirror;
+export class Writer<P extends Product> {
+  readonly #driver: StoreDriver;
+  readonly #options: WriterOptions<P>;
+  readonly #mirror: Mirror<P>;
   readonly #trimmer: LogTrimmer;
-  readonly #queue: Submission[] = [];
-  readonly #urgent: Submission[] = [];
+  readonly #queue: Submission<P>[] = [];
+  readonly #urgent: Submission<P>[] = [];
   readonly #lookers: (() => void)[] = [];
   #followTimer: NodeJS.Timeout | undefined;
   #followDue = false;
@@ -56,14 +54,14 @@ export class Writer {
   #healthy = true;
   #closed = false;
 
-  private constructor(driver: Driver, options: WriterOptions) {
+  private constructor(driver: StoreDriver, options: WriterOptions<P>) {
     this.#driver = driver;
     this.#options = options;
-    this.#mirror = new Mirror(options.placement);
+    this.#mirror = new Mirror(options.rules, options.settings);
     this.#trimmer = new LogTrimmer(options.logRevisionsKept);
   }
 
-  static async start(driver: Driver, options: WriterOptions): Promise<Writer> {
+  static async start<P extends Product>(driver: StoreDriver, options: WriterOptions<P>): Promise<Writer<P>> {
     const writer = new Writer(driver, options);
     await writer.#mirror.reload(driver);
     writer.#followTimer = setInterval(() => {
@@ -95,38 +93,36 @@ export class Writer {
     return this.#queue.length;
   }
 
-  /**
-   * Resolves once the decision's writes are on disk. Naming the rows that it reads, as `wanted`, saves a query.
-   * `bytes` is the size of its request, where that can be large.
-   */
-  decide<Result>(decision: Decision<Result>, wanted: readonly Wanted[] = [], bytes = 0): Promise<Result> {
+  /** Resolves with the command's result once its writes are on disk. */
+  run<Result>(command: Command<P, Result>): Promise<Result> {
+    const { bytes = 0 } = command;
     if (this.#queue.length >= this.#options.writeQueueMax || this.#queuedBytes + bytes > QUEUED_BYTES_MAX) {
       const message = `the write queue is full (${this.#queue.length} calls) and nothing was changed; retry with backoff`;
       return Promise.reject(new Refusal("OVERLOADED", message));
     }
-    const decided = this.#submit(this.#queue, decision, wanted);
+    const decided = this.#submit(this.#queue, command);
     this.#queuedBytes += bytes;
     return bytes > 0 ? decided.finally(() => (this.#queuedBytes -= bytes)) : decided;
   }
 
   /** Goes ahead of the queue, however full. For the lease, which must not lapse because calls are many. */
-  decideFirst<Result>(decision: Decision<Result>): Promise<Result> {
-    return this.#submit(this.#urgent, decision, []);
+  runFirst<Result>(command: Command<P, Result>): Promise<Result> {
+    return this.#submit(this.#urgent, command);
   }
 
   addFollower(follower: Follower): void {
     this.#mirror.followers.push(follower);
   }
 
-  /** Looks at the fleet as of the last commit that this server knows. It works while the store does not. */
-  async look<Result>(read: (fleet: Fleet) => Result): Promise<Result> {
+  /** Looks at the memory as of the last commit that this server knows. It works while the store does not. */
+  async look<Result>(read: (view: View) => Result): Promise<Result> {
     while (this.#batchOpen) await new Promise<void>((resolve) => this.#lookers.push(resolve));
-    return read(this.#mirror.fleet);
+    return read(this.#mirror.memory);
   }
 
   /** As `look`, once this server has caught up with a revision that it has read from the store. */
-  async lookFrom<Result>({ revision }: Head, read: (fleet: Fleet) => Result): Promise<Result> {
-    if (revision > this.revision) await this.decide(() => undefined);
+  async lookFrom<Result>({ revision }: Head, read: (view: View) => Result): Promise<Result> {
+    if (revision > this.revision) await this.run({ name: "catch up", reads: [], decide: () => undefined });
     return this.look(read);
   }
 
@@ -137,23 +133,19 @@ export class Writer {
     await this.#loop;
   }
 
-  #submit<Result>(
-    queue: Submission[],
-    decision: Decision<Result>,
-    wanted: readonly Wanted[],
-  ): Promise<Result> {
+  #submit<Result>(queue: Submission<P>[], command: Command<P, Result>): Promise<Result> {
     if (this.#closed) return Promise.reject(shuttingDown());
     return new Promise((resolve, reject) => {
-      queue.push({ decision, wanted, resolve: resolve as (result: unknown) => void, reject });
+      queue.push({ command, resolve: resolve as (result: unknown) => void, reject });
       this.#wake();
     });
   }
 
   #wake(): void {
-    this.#loop ??= this.#run();
+    this.#loop ??= this.#runLoop();
   }
 
-  async #run(): Promise<void> {
+  async #runLoop(): Promise<void> {
     do {
       // Lets every call that has arrived join the batch.
       await setImmediate();
@@ -177,7 +169,7 @@ export class Writer {
     if (!replayed) await this.#mirror.reload(this.#driver);
   }
 
-  /** Takes the write lock with the fleet exact. */
+  /** Takes the write lock, with the memory brought up to the last commit. */
   async #lock(): Promise<{ lock: Lock; clock: Clock }> {
     for (const lagMax of [LOCKED_REPLAY_REVISIONS_MAX, Infinity]) {
       const lock = await this.#driver.lock();
@@ -196,11 +188,11 @@ export class Writer {
   }
 
   async #writeBatch(): Promise<void> {
-    const { observer } = this.#options;
+    const { observer, onMeasured, rules, settings } = this.#options;
     const start = performance.now();
     const { lock, clock } = await this.#lock();
-    const workspace = new Workspace(this.#mirror.fleet, clock, this.#options);
-    const batch = new OpenBatch(workspace);
+    const workspace = new Workspace(this.#mirror.memory, clock, settings);
+    const batch = new OpenBatch(workspace, rules);
     this.#batchOpen = true;
     try {
       await batch.fill(this.#queue, lock);
@@ -211,7 +203,7 @@ export class Writer {
       this.#setHealth(error);
       // If the commit did land, the next catch-up finds it in the log.
       batch.abandon(storeUnavailable());
-      for (const placement of batch.placements) observer.placed(placement, false);
+      for (const measurement of batch.measurements) onMeasured(measurement, false);
       throw error;
     } finally {
       await lock.release();
@@ -221,17 +213,14 @@ export class Writer {
     batch.answer();
     if (batch.changes.length > 0) {
       this.#mirror.advance({ revision: this.revision + batch.changes.length, changes: batch.changes });
-      observer.committed(batch.decisions, (performance.now() - start) / 1000);
+      observer.committed(batch.commands, (performance.now() - start) / 1000);
     }
-    for (const placement of batch.placements) {
-      this.outcomes[placement.found ? "placements" : "refusals"]++;
-      observer.placed(placement, true);
-    }
+    for (const measurement of batch.measurements) onMeasured(measurement, true);
     for (const event of batch.events) observer.happened(event);
-    for (const error of batch.bugs) observer.bug("serving waiters", error);
+    for (const { name, error } of batch.bugs) observer.bug(name, error);
   }
 
-  async #commit(lock: Lock, batch: OpenBatch, clock: Clock): Promise<void> {
+  async #commit(lock: Lock, batch: OpenBatch<P>, clock: Clock): Promise<void> {
     const entry =
       batch.rows.length > 0 ? encodeCommit(this.revision + batch.rows.length, batch.rows) : undefined;
     const trimThrough = entry && this.#trimmer.after(entry);
@@ -249,15 +238,4 @@ export class Writer {
     this.#healthy = error === undefined;
     this.#options.observer.storeTrouble(error);
   }
-}
-
-export function storeUnavailable(): Refusal {
-  return new Refusal(
-    "STORE_UNAVAILABLE",
-    "the store is not answering, and a change may or may not have been made; retry, and see the server's log for the cause",
-  );
-}
-
-export function shuttingDown(): Refusal {
-  return new Refusal("SHUTTING_DOWN", "the server is shutting down; retry");
 }

@@ -44,3 +44,8 @@ export function refTo(resource: Named): ObjectRef {
   const { atespace, name } = metadataOf(resource);
   return { $typeName: "ateapi.ObjectRef", atespace, name };
 }
+
+/** The key of the actor that a record is about. */
+export function actorKey({ actor }: { readonly actor?: Ref }): Key {
+  return keyOf(present(actor));
+}

@@ -1,34 +1,30 @@
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
-import type { Assignment, Waiter } from "../../gen/berth/store/v1/store_pb.js";
-import { Roster } from "../domain/actors/roster.js";
-import { WaitingLine } from "../domain/queue/waiter-index.js";
-import type { FleetTable, Records } from "../domain/tables.js";
-import { FleetRecords } from "../ledger/memory.js";
 import { type Candidate, candidateOf } from "../model/candidate.js";
-import type { Key } from "../model/refs.js";
+import { metadataOf } from "../model/refs.js";
 import { Census } from "./census.js";
-import { type Demand, firstFailedRule } from "./rules.js";
-import type { Policy, Tally } from "./shape.js";
+import type { Demand } from "./demand.js";
+import { firstFailure, type PlacementSettings, type Rule, RULES } from "./rules.js";
+import type { Tally } from "./shape.js";
 import { WorkerIndex } from "./worker-index.js";
 
-/** The records in memory, with the placement index, the census, the roster and the queue kept in step with them. */
-export class Fleet extends FleetRecords {
+/** The workers as the scheduler sees them. It is told of every change of one. */
+export class Fleet {
   readonly census = new Census();
-  readonly roster = new Roster(this);
-  readonly line = new WaitingLine();
+  readonly #settings: PlacementSettings;
   readonly #index: WorkerIndex;
 
-  constructor(policy: Policy) {
-    super();
-    this.#index = new WorkerIndex(policy);
+  constructor(settings: PlacementSettings) {
+    this.#settings = settings;
+    this.#index = new WorkerIndex(settings);
   }
 
-  override set<T extends FleetTable>(table: T, key: Key, record: Records[T] | undefined): void {
-    if (table === "workers") this.#seat(key.name, record as Worker | undefined);
-    if (table === "assignments")
-      this.roster.replace(this.get("assignments", key), record as Assignment | undefined);
-    if (table === "waiters") this.line.replace(this.get("waiters", key), record as Waiter | undefined);
-    super.set(table, key, record);
+  replace(before: Worker | undefined, after: Worker | undefined): void {
+    const worker = after ?? before;
+    if (!worker) return;
+    const candidate = after && candidateOf(after);
+    const replaced = this.#index.set(metadataOf(worker).name, candidate);
+    if (candidate) this.census.count(candidate, 1);
+    if (replaced) this.census.count(replaced, -1);
   }
 
   /** The workers that pass a test, by name. It visits every worker. */
@@ -40,21 +36,18 @@ export class Fleet extends FleetRecords {
     return this.#index.named(worker);
   }
 
-  /** The `preferred` worker if that is eligible, and otherwise the policy's choice. */
+  /** Undefined if the worker may take the actor. */
+  failedRule(candidate: Candidate, demand: Demand): Rule | undefined {
+    return RULES[firstFailure(candidate, demand, this.#settings)];
+  }
+
+  /** The `preferred` worker if that is eligible, and otherwise the one that the placement policy prefers. */
   choose(demand: Demand, preferred?: string): Worker | undefined {
     const candidate = preferred === undefined ? undefined : this.candidate(preferred);
-    if (candidate && firstFailedRule(candidate, demand) === undefined) return candidate.worker;
-    return this.#index.choose(demand);
+    return candidate && !this.failedRule(candidate, demand) ? candidate.worker : this.#index.choose(demand);
   }
 
   tally(demand: Demand): Tally {
     return this.#index.tally(demand);
-  }
-
-  #seat(name: string, worker: Worker | undefined): void {
-    const candidate = worker && candidateOf(worker);
-    const before = this.#index.set(name, candidate);
-    if (candidate) this.census.count(candidate, 1);
-    if (before) this.census.count(before, -1);
   }
 }

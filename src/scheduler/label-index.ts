@@ -1,5 +1,5 @@
 import { type Labels, sameLabels } from "../model/labels.js";
-import type { Demand } from "./rules.js";
+import type { Demand } from "./demand.js";
 
 const NO_LABELS: Labels = {};
 const NOBODY: ReadonlySet<number> = new Set();

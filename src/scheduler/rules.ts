@@ -1,82 +1,119 @@
 import type { SandboxRuntime } from "../../gen/ateapi/common_pb.js";
-import type { Toleration } from "../../gen/ateapi/template_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import { PlacementRule } from "../../gen/berth/v1/fleet_pb.js";
-import { hasFeatures } from "../model/features.js";
-import { fits, type Size } from "../model/size.js";
 import type { Candidate } from "../model/candidate.js";
-import { tolerates } from "../model/taints.js";
+import { hasFeatures } from "../model/features.js";
+import { formatQuantity } from "../model/quantity.js";
+import { fits, RESOURCE_NAMES, type Size } from "../model/size.js";
+import { describeTaint, tolerates } from "../model/taints.js";
+import type { Demand } from "./demand.js";
 
-/** What an actor asks of a worker. Actors with equal demands have the same *shape*. */
-export interface Demand {
-  readonly sandboxClass: string;
-  /** Pairs rather than a map: the template and the actor may ask for different values of one key. */
-  readonly labels: readonly (readonly [key: string, value: string])[];
-  readonly tolerations: readonly Toleration[];
-  readonly size: Size;
-  /** The worker that holds the actor's local snapshot. */
-  readonly holder?: string;
-  /** The snapshot store that holds its durable one. */
-  readonly store?: string;
-  /** The runtime whose memory image is to be restored. */
-  readonly memoryOf?: SandboxRuntime;
-  /** What the worker's agent must be able to do. */
-  readonly features?: readonly string[];
-  /** It has nothing for an agent to start. */
-  readonly placementOnly?: boolean;
+/** What the operator has chosen for the whole fleet. */
+export interface PlacementSettings {
+  /** Whether lightly or heavily loaded workers are preferred. */
+  readonly placement: "spread" | "pack";
 }
 
-export type Rule = Exclude<PlacementRule, PlacementRule.UNSPECIFIED>;
-
-/** In the order of checking. */
-export const RULES = Object.values(PlacementRule)
-  .filter((rule): rule is Rule => typeof rule === "number" && rule !== PlacementRule.UNSPECIFIED)
-  .sort((a, b) => Number(a === PlacementRule.ROOM) - Number(b === PlacementRule.ROOM));
-
-export function shapeKey({
-  sandboxClass,
-  labels,
-  tolerations,
-  size,
-  holder,
-  store,
-  memoryOf,
-  features = [],
-  placementOnly,
-}: Demand): string {
-  const tolerated = tolerations.map(({ key, operator, value }) => `${key},${operator},${value}`).join(" ");
-  const runtime = memoryOf && JSON.stringify(memoryOf.version ?? null);
-  return [
-    sandboxClass,
-    size.cpu,
-    size.memory,
-    holder,
-    store,
-    placementOnly,
-    labels.join(" "),
-    tolerated,
-    runtime,
-    features.join(" "),
-  ].join("\n");
+/** One thing that a worker must satisfy in order to take an actor. */
+export interface Rule {
+  readonly id: PlacementRule;
+  readonly passes: (candidate: Candidate, demand: Demand, settings: PlacementSettings) => boolean;
+  /** Completes "N workers ..." for those that fail it. */
+  readonly failing: string;
+  /** What to do when the workers that come closest fail this rule. */
+  readonly advice: (demand: Demand) => string;
+  /** The field of the request that would lift the rule. */
+  readonly option?: string;
+  /** More about the workers that fail it, or nothing. Only `explain` asks, since finding them visits the whole fleet. */
+  readonly detail?: (failing: readonly Candidate[], demand: Demand) => string;
 }
 
-/** The one statement of who may host whom. Placement, explanations and refusals all come from here. */
-export function firstFailedRule(candidate: Candidate, demand: Demand): Rule | undefined {
-  if (candidate.sandboxClass === undefined) return PlacementRule.REGISTERED;
-  if (candidate.sandboxClass !== demand.sandboxClass) return PlacementRule.CLASS;
-  const { worker } = candidate;
-  if (!candidate.available || (demand.placementOnly && worker.status?.agent)) return PlacementRule.AVAILABLE;
-  for (const [key, value] of demand.labels) {
-    if (worker.labels[key] !== value) return PlacementRule.SELECTOR;
-  }
-  for (const taint of worker.taints) if (!tolerates(demand.tolerations, taint)) return PlacementRule.TAINT;
-  if (demand.holder !== undefined && demand.holder !== worker.metadata?.name) return PlacementRule.SNAPSHOT;
-  if (demand.store !== undefined && demand.store !== worker.status?.agent?.snapshotStore)
-    return PlacementRule.SNAPSHOT;
-  if (demand.memoryOf && !canRestore(worker, demand.memoryOf)) return PlacementRule.RUNTIME;
-  if (demand.features && !hasFeatures(worker, demand.features)) return PlacementRule.FEATURE;
-  if (!fits(demand.size, candidate.free)) return PlacementRule.ROOM;
-  return undefined;
+const TAINTS_NAMED_MAX = 5;
+
+/** Who may host whom, in the order of checking. Placement, explanations and refusals all come from here. */
+export const RULES: readonly Rule[] = [
+  {
+    id: PlacementRule.REGISTERED,
+    passes: ({ sandboxClass }) => sandboxClass !== undefined,
+    failing: "not registered",
+    advice: registerOne,
+  },
+  {
+    id: PlacementRule.CLASS,
+    passes: (candidate, { sandboxClass }) => candidate.sandboxClass === sandboxClass,
+    failing: "of another class",
+    advice: registerOne,
+  },
+  {
+    id: PlacementRule.AVAILABLE,
+    passes: ({ available, worker }, { placementOnly }) =>
+      available && !(placementOnly && worker.status?.agent),
+    failing: "unavailable",
+    advice: ({ sandboxClass, holder }) =>
+      holder
+        ? unpin(holder)
+        : `bring a worker of class ${sandboxClass} back into service, or add one (explain says if any is cordoned)`,
+    detail: countCordoned,
+  },
+  {
+    id: PlacementRule.SELECTOR,
+    passes: ({ worker }, { labels }) => labels.every(([key, value]) => worker.labels[key] === value),
+    failing: "not matching the selector",
+    advice: () => "check the selectors of the actor and its template against the workers' labels",
+  },
+  {
+    id: PlacementRule.TAINT,
+    passes: ({ worker }, { tolerations }) => worker.taints.every((taint) => tolerates(tolerations, taint)),
+    failing: "with a taint that is not tolerated",
+    advice: () => "add a toleration to the template or remove the taint, which explain names",
+    detail: nameTaints,
+  },
+  {
+    id: PlacementRule.SNAPSHOT,
+    passes: ({ name, worker }, { holder, store }) =>
+      (!holder || holder === name) && (!store || store === worker.status?.agent?.snapshotStore),
+    failing: "unable to reach the snapshot",
+    advice: ({ holder, store }) => (holder ? unpin(holder) : `start an agent on the snapshot store ${store}`),
+  },
+  {
+    id: PlacementRule.RUNTIME,
+    passes: ({ worker }, { memoryOf }) => !memoryOf || canRestore(worker, memoryOf),
+    failing: "unable to restore the memory",
+    advice: () => "add a worker with the snapshot's runtime, or allow a cold start, which drops the memory",
+    option: "allow_cold_start",
+  },
+  {
+    id: PlacementRule.FEATURE,
+    passes: ({ worker }, { features }) => hasFeatures(worker, features),
+    failing: "with an agent that lacks a feature",
+    advice: ({ features }) => `upgrade an agent to one that has ${features.join(" and ")}`,
+  },
+  // Last, so that a worker counts as full only if it lacks nothing else.
+  {
+    id: PlacementRule.ROOM,
+    passes: ({ free }, { size }) => fits(size, free),
+    failing: "full",
+    advice: ({ sandboxClass, size }) =>
+      `suspend an actor or add capacity of class ${sandboxClass}, then retry${needs(size)}`,
+  },
+];
+
+/** The place in `RULES` of the first rule that a worker fails, or -1 if it may take the actor. */
+export function firstFailure(candidate: Candidate, demand: Demand, settings: PlacementSettings): number {
+  return RULES.findIndex((rule) => !rule.passes(candidate, demand, settings));
+}
+
+function countCordoned(failing: readonly Candidate[]): string {
+  const cordoned = failing.filter(({ worker }) => worker.status?.cordoned).length;
+  return cordoned > 0 ? `${cordoned} cordoned` : "";
+}
+
+function nameTaints(failing: readonly Candidate[], { tolerations }: Demand): string {
+  const taints = failing
+    .flatMap(({ worker }) => worker.taints)
+    .filter((taint) => !tolerates(tolerations, taint));
+  const names = [...new Set(taints.map(describeTaint))];
+  return names.slice(0, TAINTS_NAMED_MAX).join(", ") + (names.length > TAINTS_NAMED_MAX ? " and others" : "");
 }
 
 function canRestore({ status }: Worker, { version: taken }: SandboxRuntime): boolean {
@@ -86,4 +123,21 @@ function canRestore({ status }: Worker, { version: taken }: SandboxRuntime): boo
       runtime?.version?.attributes.some((own) => own.key === key && own.value === value),
     );
   return matches(status?.defaultRuntime) || (status?.restorableRuntimes.some(matches) ?? false);
+}
+
+/** Waiting for the worker is the last advice, since it may be draining and never come back. */
+function unpin(holder: string): string {
+  return `the actor is paused on worker ${holder} and resumes only there, so suspend or revert it first or, if that worker is only away, retry when it is back`;
+}
+
+function registerOne({ sandboxClass }: Demand): string {
+  return `register a worker of class ${sandboxClass}`;
+}
+
+/** Names the cpu and memory, since a worker that lacks those counts as full even with free slots. */
+function needs(size: Size): string {
+  const amounts = RESOURCE_NAMES.filter((name) => size[name] > 0n).map(
+    (name) => `${formatQuantity(name, size[name])} ${name}`,
+  );
+  return amounts.length > 0 ? ` (the actor needs ${amounts.join(" and ")} on one worker)` : "";
 }

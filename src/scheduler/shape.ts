@@ -1,7 +1,6 @@
 import type { Candidate } from "../model/candidate.js";
-import { type Demand, firstFailedRule, type Rule, RULES } from "./rules.js";
-
-export type Policy = "spread" | "pack";
+import type { Demand } from "./demand.js";
+import { firstFailure, type PlacementSettings, type Rule, RULES } from "./rules.js";
 
 /** How a fleet answers a demand: each worker is eligible, or counted under the first rule that it fails. */
 export interface Tally {
@@ -10,8 +9,9 @@ export interface Tally {
   readonly excluded: readonly (readonly [rule: Rule, workers: number])[];
 }
 
-export function tallyOf(eligible: number, failing: (rule: Rule) => number | undefined): Tally {
-  const counts = RULES.map((rule) => [rule, failing(rule) ?? 0] as const);
+/** `failing` is given a rule's place in the order. */
+export function tallyOf(eligible: number, failing: (place: number) => number | undefined): Tally {
+  const counts = RULES.map((rule, place) => [rule, failing(place) ?? 0] as const);
   return { eligible, excluded: counts.filter(([, workers]) => workers > 0) };
 }
 
@@ -20,21 +20,23 @@ const LOAD_BANDS = 32;
 /** How many workers of the best band are compared exactly. */
 const SAMPLE_WORKERS = 8;
 
-// A verdict is 0 for a vacant seat, the number of the rule that failed, or FIRST_BAND plus a load band.
-const FIRST_BAND = 16;
+// A verdict is 0 for a vacant seat, one more than the place of the rule that failed, or FIRST_BAND plus a load band.
+const FIRST_BAND = RULES.length + 1;
 
 /** Where every worker stands for one shape of actor. Workers are known by their seats in the index. */
 export class Shape {
   readonly demand: Demand;
   /** Changes of workers since it was last asked for. */
   idleChanges = 0;
+  readonly #settings: PlacementSettings;
   readonly #failures = new Array<number>(FIRST_BAND).fill(0);
   /** The seats of the eligible workers, idle ones first. */
   readonly #bands = Array.from({ length: LOAD_BANDS + 1 }, (): number[] => []);
   /** For each seat, its verdict in the low byte, and above that its position in its band. */
   #standings: Uint32Array;
 
-  constructor(demand: Demand, seats: readonly (Candidate | undefined)[]) {
+  constructor(demand: Demand, settings: PlacementSettings, seats: readonly (Candidate | undefined)[]) {
+    this.#settings = settings;
     this.demand = demand;
     this.#standings = new Uint32Array(seats.length);
     seats.forEach((candidate, seat) => this.update(seat, candidate));
@@ -47,7 +49,8 @@ export class Shape {
       this.#standings = grown;
     }
     const verdict = candidate
-      ? (firstFailedRule(candidate, this.demand) ?? FIRST_BAND + Math.ceil(candidate.load * LOAD_BANDS))
+      ? firstFailure(candidate, this.demand, this.#settings) + 1 ||
+        FIRST_BAND + Math.ceil(candidate.load * LOAD_BANDS)
       : 0;
     const standing = this.#standings[seat] ?? 0;
     if (verdict === (standing & 0xff)) return;
@@ -56,14 +59,15 @@ export class Shape {
   }
 
   /** A few seats from the band that the policy prefers. None only if no worker is eligible. */
-  shortlist(policy: Policy): number[] {
-    const band = policy === "spread" ? this.#bands.find(isOccupied) : this.#bands.findLast(isOccupied);
+  shortlist(): number[] {
+    const band =
+      this.#settings.placement === "spread" ? this.#bands.find(isOccupied) : this.#bands.findLast(isOccupied);
     return band?.slice(-SAMPLE_WORKERS) ?? [];
   }
 
   tally(): Tally {
     const eligible = this.#bands.reduce((sum, band) => sum + band.length, 0);
-    return tallyOf(eligible, (rule) => this.#failures[rule]);
+    return tallyOf(eligible, (place) => this.#failures[place + 1]);
   }
 
   /** Returns the seat's position in its band. */

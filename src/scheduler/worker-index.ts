@@ -3,9 +3,10 @@ import type { Candidate } from "../model/candidate.js";
 import { present } from "../model/refs.js";
 import { NOTHING } from "../model/size.js";
 import { compareText } from "../model/text.js";
+import { type Demand, shapeKey } from "./demand.js";
 import { LabelIndex } from "./label-index.js";
-import { type Demand, firstFailedRule, type Rule, shapeKey } from "./rules.js";
-import { type Policy, Shape, type Tally, tallyOf } from "./shape.js";
+import { firstFailure, type PlacementSettings, RULES } from "./rules.js";
+import { Shape, type Tally, tallyOf } from "./shape.js";
 
 /** Every change of a worker visits every cached shape, and each shape takes 4 to 12 bytes a worker. */
 const SHAPES_CACHED_MAX = 256;
@@ -28,7 +29,7 @@ interface Narrowing {
 
 /** Answers demands without visiting the workers. Only a shape that is not cached scans them, once. */
 export class WorkerIndex {
-  readonly #policy: Policy;
+  readonly #settings: PlacementSettings;
   readonly #seats: (Candidate | undefined)[] = [];
   readonly #seatsByName = new Map<string, number>();
   readonly #vacantSeats: number[] = [];
@@ -39,8 +40,8 @@ export class WorkerIndex {
   /** Least recently used first. */
   readonly #shapes = new Map<string, Shape>();
 
-  constructor(policy: Policy) {
-    this.#policy = policy;
+  constructor(settings: PlacementSettings) {
+    this.#settings = settings;
   }
 
   /** Adds, replaces or, given undefined, removes a worker. Returns what it replaced. */
@@ -68,9 +69,9 @@ export class WorkerIndex {
 
   choose(demand: Demand): Worker | undefined {
     const shortlist =
-      this.#narrow(demand)?.few.filter((candidate) => firstFailedRule(candidate, demand) === undefined) ??
-      this.#candidates(this.#shapeOf(demand).shortlist(this.#policy));
-    const direction = this.#policy === "spread" ? 1 : -1;
+      this.#narrow(demand)?.few.filter((candidate) => firstFailure(candidate, demand, this.#settings) < 0) ??
+      this.#candidates(this.#shapeOf(demand).shortlist());
+    const direction = this.#settings.placement === "spread" ? 1 : -1;
     let best: Candidate | undefined;
     for (const candidate of shortlist)
       if (!best || direction * candidate.load < direction * best.load) best = candidate;
@@ -80,14 +81,19 @@ export class WorkerIndex {
   tally(demand: Demand): Tally {
     const { few = [], others = demand } = this.#narrow(demand) ?? {};
     const { eligible, excluded } = this.#shapeOf(others).tally();
-    const counts = new Map<Rule | undefined, number>([[undefined, eligible], ...excluded]);
-    const add = (rule: Rule | undefined, change: number): unknown =>
-      counts.set(rule, (counts.get(rule) ?? 0) + change);
+    const counts = new Map([
+      [-1, eligible],
+      ...excluded.map(([rule, workers]) => [RULES.indexOf(rule), workers] as const),
+    ]);
+    const add = (candidate: Candidate, asked: Demand, change: number): void => {
+      const place = firstFailure(candidate, asked, this.#settings);
+      counts.set(place, (counts.get(place) ?? 0) + change);
+    };
     for (const candidate of few) {
-      add(firstFailedRule(candidate, others), -1);
-      add(firstFailedRule(candidate, demand), 1);
+      add(candidate, others, -1);
+      add(candidate, demand, 1);
     }
-    return tallyOf(counts.get(undefined) ?? 0, (rule) => counts.get(rule));
+    return tallyOf(counts.get(-1) ?? 0, (place) => counts.get(place));
   }
 
   named(name: string): Candidate | undefined {
@@ -115,16 +121,21 @@ export class WorkerIndex {
     // A fleet has room for more labels this rare than the cache has for shapes.
     if (seats && seats.size <= Math.max(FEW_WORKERS_MIN, this.#seats.length / SHAPES_CACHED_MAX)) {
       const { sandboxClass, placementOnly } = demand;
+      // Only the rules before the selector's can tell the other workers apart.
       const others = {
         sandboxClass,
         placementOnly,
         labels: [[NOBODYS, ""]] as const,
         tolerations: [],
         size: NOTHING,
+        holder: "",
+        store: "",
+        memoryOf: undefined,
+        features: [],
       };
       return { few: this.#candidates([...seats]), others };
     }
-    if (demand.holder === undefined) return undefined;
+    if (!demand.holder) return undefined;
     const holder = this.named(demand.holder);
     return { few: holder ? [holder] : [], others: { ...demand, holder: NOBODYS } };
   }
@@ -135,7 +146,7 @@ export class WorkerIndex {
 
   #shapeOf(demand: Demand): Shape {
     const key = shapeKey(demand);
-    const shape = this.#shapes.get(key) ?? new Shape(demand, this.#seats);
+    const shape = this.#shapes.get(key) ?? new Shape(demand, this.#settings, this.#seats);
     shape.idleChanges = 0;
     this.#shapes.delete(key);
     this.#shapes.set(key, shape);

@@ -1,5 +1,4 @@
 import type { Settings } from "../domain/ledger.js";
-import type { Policy } from "../scheduler/shape.js";
 
 export interface ServerConfig extends Settings {
   /** HOST:PORT for gRPC. Port 0 takes a free one. */
@@ -10,7 +9,6 @@ export interface ServerConfig extends Settings {
   readonly db: string;
   /** How long the start waits for the database. */
   readonly dbTimeoutMs: number;
-  readonly placement: Policy;
   /** The classes that workers and templates may name. Empty allows any. */
   readonly sandboxClasses: readonly string[];
   /** Paths of PEM files. With the first two, both ports speak TLS. */

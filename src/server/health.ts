@@ -1,6 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import { z } from "zod";
 import { Health, HealthCheckResponse_ServingStatus as ServingStatus } from "../../gen/health/v1/health_pb.js";
+import { PUBLIC } from "../api/access.js";
 import { type Endpoint, streaming, unary } from "../api/endpoint.js";
 import { Refusal } from "../model/refusal.js";
 
@@ -15,14 +16,14 @@ export function healthEndpoints(services: readonly string[], isReady: () => bool
   };
   const anything = z.object({});
   return [
-    unary(Health.method.check, anything, ({ service }) => {
+    unary(Health.method.check, PUBLIC, anything, ({ service }) => {
       if (!names.includes(service)) throw new Refusal("NOT_FOUND", "no such service; ask for the empty name");
       return { status: statusOf(service) };
     }),
-    unary(Health.method.list, anything, () => ({
+    unary(Health.method.list, PUBLIC, anything, () => ({
       statuses: Object.fromEntries(names.map((name) => [name, { status: statusOf(name) }])),
     })),
-    streaming(Health.method.watch, anything, async function* ({ service }, { signal }) {
+    streaming(Health.method.watch, PUBLIC, anything, async function* ({ service }, { signal }) {
       let sent: ServingStatus | undefined;
       for (;;) {
         if (statusOf(service) !== sent) yield { status: (sent = statusOf(service)) };

@@ -16,6 +16,7 @@ import {
   type ServerReflectionRequest,
   type ServerReflectionResponseSchema,
 } from "../../gen/grpc/reflection/v1/reflection_pb.js";
+import { reads } from "../api/access.js";
 import { type Endpoint, streaming } from "../api/endpoint.js";
 
 type Answer = MessageInitShape<typeof ServerReflectionResponseSchema>["messageResponse"];
@@ -52,9 +53,12 @@ export function reflectionEndpoints(served: readonly DescService[]): Endpoint[] 
     }
   }
 
-  const endpoint = streaming(ServerReflection.method.serverReflectionInfo, z.object({}), (request) => [
-    { validHost: request.host, originalRequest: request, messageResponse: answer(request) },
-  ]);
+  const endpoint = streaming(
+    ServerReflection.method.serverReflectionInfo,
+    reads([]),
+    z.object({}),
+    (request) => [{ validHost: request.host, originalRequest: request, messageResponse: answer(request) }],
+  );
   // Many tools still ask for v1alpha, which differs only in its name.
   const parent = { ...ServerReflection, typeName: "grpc.reflection.v1alpha.ServerReflection" };
   return [endpoint, { ...endpoint, method: { ...endpoint.method, parent } satisfies DescMethod }];

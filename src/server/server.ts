@@ -2,19 +2,19 @@ import type { Logger } from "pino";
 import { Health } from "../../gen/health/v1/health_pb.js";
 import { apiEndpoints } from "../api/api.js";
 import { type ControlPlane, startControlPlane } from "../control/control-plane.js";
-import { openStore } from "../store/open-store.js";
+import { openStore } from "../control/store.js";
 import { unguarded } from "./auth/guard.js";
 import { DEFAULT_CONFIG, LIMITS, type ServerConfig } from "./config.js";
-import { listenGrpc } from "./listeners/grpc-listener.js";
 import { healthEndpoints } from "./health.js";
+import { listenGrpc } from "./listeners/grpc-listener.js";
 import { listenHttp } from "./listeners/http-listener.js";
 import type { Listener } from "./listeners/listener.js";
 import { operatorPages } from "./pages/operator-pages.js";
+import { webFiles } from "./pages/web-files.js";
 import { reflectionEndpoints } from "./reflection.js";
 import { openSecurity } from "./security.js";
 import { Supervisor } from "./supervision.js";
 import { Telemetry } from "./telemetry/telemetry.js";
-import { webFiles } from "./pages/web-files.js";
 
 /** How long a stop waits for calls in flight: well inside the 30 s that orchestrators allow. */
 const CALLS_FINISH_MS_MAX = 10_000;

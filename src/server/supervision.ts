@@ -2,7 +2,7 @@ import type { Message } from "@bufbuild/protobuf";
 import { Code } from "@connectrpc/connect";
 import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../api/endpoint.js";
 import { codeOf } from "../api/status.js";
-import { shuttingDown } from "../ledger/writer.js";
+import { shuttingDown } from "../ledger/refusals.js";
 import type { Arrival, StreamArrival } from "./listeners/listener.js";
 import type { Telemetry } from "./telemetry/telemetry.js";
 

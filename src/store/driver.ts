@@ -1,7 +1,13 @@
-import type { Table } from "../domain/tables.js";
+import type { DescMessage } from "@bufbuild/protobuf";
 import type { Key } from "../model/refs.js";
 
 // A driver only moves rows. It knows nothing of what they mean, so every rule is the same on every store.
+
+/** What a store must know of a table: its name, and the fields that its rows may have. */
+export interface TableFormat {
+  readonly name: string;
+  readonly schema: DescMessage;
+}
 
 export interface StoredRow extends Key {
   readonly body: Uint8Array;
@@ -45,8 +51,8 @@ export interface Page {
 export interface Reader {
   head(): Promise<StoredHead>;
   /** The rows that exist, in any order. */
-  rows(table: Table, keys: readonly Key[]): Promise<StoredRow[]>;
-  page(table: Table, range: Range): Promise<Page>;
+  rows(table: string, keys: readonly Key[]): Promise<StoredRow[]>;
+  page(table: string, range: Range): Promise<Page>;
   /** The entries after a revision, oldest first. */
   log(after: number, bounds: Bounds): Promise<LogEntry[]>;
 }
@@ -76,7 +82,7 @@ export interface Lock extends Reader {
   release(): Promise<void>;
 }
 
-export interface Driver extends Reader {
+export interface StoreDriver extends Reader {
   /** Says which store this is, and holds no secret. */
   readonly name: string;
   /** How often an idle server should look for other servers' commits. */

@@ -1,8 +1,7 @@
-import { type Table, TABLES } from "../domain/tables.js";
+import { fromBinary } from "@bufbuild/protobuf";
 import { messageOf } from "../model/text.js";
 import { unknownFields } from "../model/unknown-fields.js";
-import { decodeRecord } from "../ledger/codec.js";
-import type { StoredRow } from "./driver.js";
+import type { StoredRow, TableFormat } from "./driver.js";
 
 /** One step from a format version to the next. A step that has been released never changes. */
 export interface Migration {
@@ -44,6 +43,8 @@ export const OPEN_TIMEOUT_MS_DEFAULT = 30_000;
 
 /** How a store is to be opened. */
 export interface OpenOptions {
+  /** Their rows are checked after a migration. */
+  readonly tables: readonly TableFormat[];
   readonly migrations?: readonly Migration[];
   /** Refuses a store that is absent or older, rather than create or migrate it. */
   readonly asIs?: boolean;
@@ -86,11 +87,11 @@ export function migrationFailed(store: string, from: number, to: number, cause: 
 
 /** Throws if a row holds a field that this version has no place for, and so could lose at its next write. */
 export function checkRepresentable(
-  table: Table,
+  { name: table, schema }: TableFormat,
   row: StoredRow,
-  { migrations = MIGRATIONS }: OpenOptions,
+  { migrations = MIGRATIONS }: Pick<OpenOptions, "migrations">,
 ): void {
-  const [unknown] = unknownFields(TABLES[table].schema, decodeRecord(table, row.body));
+  const [unknown] = unknownFields(schema, fromBinary(schema, row.body));
   if (!unknown) return;
   const path = `${table} ${unknown.field.replace(/\[\d+\]/g, "")}`;
   const name = migrations.map(({ retires }) => retires?.[path]).find(Boolean);

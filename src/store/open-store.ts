@@ -1,8 +1,8 @@
-import type { Driver } from "./driver.js";
+import type { StoreDriver } from "./driver.js";
 import type { OpenOptions } from "./migrations.js";
 
 /** Opens what `--db` names, creating or migrating it as need be. Each driver is loaded only if it is used. */
-export async function openStore(location: string, options: OpenOptions = {}): Promise<Driver> {
+export async function openDriver(location: string, options: OpenOptions): Promise<StoreDriver> {
   if (/^postgres(ql)?:\/\//i.test(location)) {
     return (await import("./postgres/postgres-driver.js")).openPostgres(location, options);
   }

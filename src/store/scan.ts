@@ -1,8 +1,6 @@
 import { setImmediate } from "node:timers/promises";
-import { FLEET_TABLES, type Table } from "../domain/tables.js";
-import { decodeRecord } from "../ledger/codec.js";
-import type { FleetRecords } from "../ledger/memory.js";
 import { type Key, unscoped } from "../model/refs.js";
+import { compareText } from "../model/text.js";
 import type { Bounds, Page, Range, Reader, StoredRow } from "./driver.js";
 import { take } from "./take.js";
 
@@ -10,7 +8,7 @@ import { take } from "./take.js";
 export const STRIDE: Bounds = { rowsMax: 1000, bytesMax: 4 * 1024 * 1024 };
 
 /** Every row of a table, in order, a page at a time. */
-export async function* scan(reader: Reader, table: Table): AsyncGenerator<readonly StoredRow[]> {
+export async function* scan(reader: Reader, table: string): AsyncGenerator<readonly StoredRow[]> {
   let after: Key | undefined;
   for (;;) {
     const { rows, more } = await reader.page(table, { ...STRIDE, after });
@@ -21,33 +19,34 @@ export async function* scan(reader: Reader, table: Table): AsyncGenerator<readon
   }
 }
 
-export async function loadFleet<F extends FleetRecords>(reader: Reader, fleet: F): Promise<F> {
-  for (const table of FLEET_TABLES) {
-    for await (const rows of scan(reader, table)) {
-      for (const row of rows) fleet.set(table, row, decodeRecord(table, row.body));
-    }
-  }
-  return fleet;
+/** A page of the rows with these names and no scope. */
+export async function pageAmong(
+  reader: Reader,
+  table: string,
+  range: Range,
+  names: readonly string[],
+): Promise<Page> {
+  const found = await reader.rows(
+    table,
+    names.filter((name) => name > (range.after?.name ?? "")).map(unscoped),
+  );
+  return take(
+    found.sort((a, b) => compareText(a.name, b.name)),
+    range,
+  );
 }
 
-/** A page that holds rows of only these atespaces, which are in order. It reads no others, however many there are. */
+/** A page that holds rows of only these scopes, which are in order. It reads no others, however many there are. */
 export async function pageWithin(
   reader: Reader,
-  table: Table,
+  table: string,
   range: Range,
-  atespaces: readonly string[] | undefined,
+  scopes: readonly string[] | undefined,
 ): Promise<Page> {
-  if (!atespaces || range.scope !== undefined) return reader.page(table, range);
+  if (!scopes || range.scope !== undefined) return reader.page(table, range);
   const { after = { scope: "", name: "" } } = range;
-  if (table === "atespaces") {
-    const found = await reader.rows(table, atespaces.filter((name) => name > after.name).map(unscoped));
-    return take(
-      found.sort((a, b) => (a.name < b.name ? -1 : 1)),
-      range,
-    );
-  }
   let page: Page = { rows: [], more: false };
-  for (const scope of atespaces.filter((each) => each >= after.scope)) {
+  for (const scope of scopes.filter((each) => each >= after.scope)) {
     const next = await reader.page(table, {
       ...range,
       scope,

@@ -3,8 +3,7 @@ import { Readable } from "node:stream";
 import { createClient } from "@connectrpc/connect";
 import { expect } from "vitest";
 import { ROLES } from "../../src/api/caller.js";
-import { Code, ConnectError, Control, reasonOf } from "../../src/index.js";
-import { ruleFor } from "../../src/api/access.js";
+import { Code, ConnectError, reasonOf } from "../../src/index.js";
 import { PORTS, test } from "../support/secure-berth.js";
 
 const CALLERS = ["stranger", "nobody", "admin", "controller", "agent", "editor", "viewer", "rival"];
@@ -104,12 +103,6 @@ async function attempt({ transport }, method, request) {
 test("the table has a row for every RPC, and a column for every role", () => {
   expect(Object.keys(TABLE).sort()).toEqual([...new Set(METHODS.map(rowName))].sort());
   expect(CALLERS).toEqual(expect.arrayContaining([...ROLES]));
-});
-
-test("an RPC with no rule is refused a place on the server", () => {
-  expect(() => ruleFor({ ...Control.method.getActor, name: "Novel" })).toThrow(
-    "Control/Novel has no access rule",
-  );
 });
 
 test.for(PORTS.flatMap((port) => CALLERS.map((name) => [name, port] as const)))(

@@ -4,12 +4,9 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { CapacityService } from "../../gen/berth/v1/capacity_pb.js";
-import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
-import { AgentService, Control, FleetService, WatchService, WorkerService } from "../../src/index.js";
 import { parsePolicy } from "../../src/server/auth/policy.js";
-import { ruleFor } from "../../src/api/access.js";
 import { LIMITS } from "../../src/server/config.js";
+import { ENDPOINTS } from "../support/endpoints.js";
 import { MAIN } from "../support/serve.js";
 import { codeBlock, read } from "./pages.js";
 
@@ -77,19 +74,9 @@ test("the page's policy is valid", () => {
 
 test("the page lists each RPC under exactly the roles of its rule", () => {
   const rows = [...read(PAGE).matchAll(/^\| (viewer|editor|controller|agent|admin)\b.*/gm)];
-  for (const { methods } of [
-    Control,
-    WorkerService,
-    FleetService,
-    AgentService,
-    WatchService,
-    CapacityService,
-    WarmPoolService,
-  ]) {
-    for (const method of methods) {
-      const listed = rows.filter(([row]) => row.includes(`\`${method.name}\``)).map(([, role]) => role);
-      expect(listed, method.name).toEqual(ruleFor(method).roles);
-    }
+  for (const { method, access } of ENDPOINTS) {
+    const listed = rows.filter(([row]) => row.includes(`\`${method.name}\``)).map(([, role]) => role);
+    expect(listed, method.name).toEqual(access.roles);
   }
 });
 

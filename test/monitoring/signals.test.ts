@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { expect } from "vitest";
 import { OperationSchema } from "../../gen/berth/store/v1/store_pb.js";
+import { OPERATIONS } from "../../src/domain/actors/tables.js";
 import { SandboxPhase } from "../../src/index.js";
 import { test } from "../store/support.js";
 import { startBerth } from "../support/berth.js";
@@ -59,10 +60,10 @@ test("an operation that cannot be ended counts as overdue, and one that has time
   database,
 }) => {
   // Neither has an actor, so ending one meets a bug.
-  const { writer } = await open();
-  await writer.decide((ledger) => {
-    ledger.put("operations", create(OperationSchema, { actor: ref("stuck"), dueMs: 1 }));
-    ledger.put("operations", create(OperationSchema, { actor: ref("early"), dueMs: 3_600_000 }));
+  const { run } = await open();
+  await run((ledger) => {
+    ledger.put(OPERATIONS, create(OperationSchema, { actor: ref("stuck"), dueMs: 1 }));
+    ledger.put(OPERATIONS, create(OperationSchema, { actor: ref("early"), dueMs: 3_600_000 }));
   });
   const berth = await startBerth({ db: database.location, ...BRISK });
   await expect.poll(reading(berth, "berth_operations_overdue")).toBe(1);

@@ -3,7 +3,6 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { WorkerSchema, WorkerState } from "../../gen/ateapi/worker_pb.js";
 import { PlacementRule } from "../../gen/berth/v1/fleet_pb.js";
-import { unscoped } from "../../src/model/refs.js";
 import { Fleet } from "../../src/scheduler/fleet.js";
 
 const sizes = (slotsMax) => fc.record({ slots: fc.nat(slotsMax), cpu: fc.nat(4), memory: fc.nat(4) });
@@ -81,6 +80,7 @@ function toDemand({ sandboxClass, labels, tolerations = [], cpu, memory, holder,
     size,
     holder,
     store,
+    features: [],
     memoryOf: schema && { version: { schemaVersion: schema, attributes: [] } },
   };
 }
@@ -104,6 +104,11 @@ function failedRule(worker, demand) {
   return undefined;
 }
 
+const byId = ({ eligible, excluded }) => ({
+  eligible,
+  excluded: excluded.map(([{ id }, workers]) => [id, workers]),
+});
+
 function loadOf({ booked, capacity }) {
   return Math.min(
     1,
@@ -119,11 +124,11 @@ test.each(["spread", "pack"] as const)(
       steps,
       fc.array(demands, { minLength: 1, maxLength: 5 }),
       (changes, shapes) => {
-        const fleet = new Fleet(policy);
+        const fleet = new Fleet({ placement: policy });
         const model = new Map();
         for (const [number, worker] of changes) {
           const name = `w${number}`;
-          fleet.set("workers", unscoped(name), worker && toWorker(name, worker));
+          fleet.replace(fleet.candidate(name)?.worker, worker && toWorker(name, worker));
           if (worker) model.set(name, { ...worker, name });
           else model.delete(name);
 
@@ -134,7 +139,7 @@ test.each(["spread", "pack"] as const)(
             .sort()
             .map((rule) => [rule, verdicts.filter((each) => each === rule).length]);
           const best = fleet.choose(toDemand(demand));
-          expect(fleet.tally(toDemand(demand))).toEqual({ eligible: eligible.length, excluded });
+          expect(byId(fleet.tally(toDemand(demand)))).toEqual({ eligible: eligible.length, excluded });
           expect(best !== undefined).toBe(eligible.length > 0);
           if (!best) continue;
 
@@ -157,7 +162,7 @@ test.each(["spread", "pack"] as const)(
 
 /** A fleet of idle workers in one zone, each with a label of its own, that counts the looks at their labels. */
 function watchedFleet(workers) {
-  const fleet = new Fleet("spread");
+  const fleet = new Fleet({ placement: "spread" });
   const capacity = { slots: 1, cpu: 0, memory: 0 };
   const idle = {
     sandboxClass: "gvisor",
@@ -172,7 +177,7 @@ function watchedFleet(workers) {
       { zone: "a", host: `h${number}` },
       { get: (target, key) => (looks++, target[key]) },
     );
-    fleet.set("workers", unscoped(`w${number}`), worker);
+    fleet.replace(undefined, worker);
   }
   const looksDuring = (action) => ((looks = 0), action(), looks);
   return { fleet, looksDuring };
@@ -187,7 +192,7 @@ test("a placement looks at no worker once its shape is known, and an evicted sha
   expect(looksDuring(() => expect(fleet.choose(demand)).toBeDefined())).toBe(0);
 
   for (let cpu = 1; cpu <= 300; cpu++) fleet.tally(wanting({}, cpu));
-  fleet.set("workers", unscoped("w0"), undefined);
+  fleet.replace(fleet.candidate("w0")!.worker, undefined);
   expect(looksDuring(() => expect(fleet.tally(demand).eligible).toBe(99))).toBe(99);
 });
 
@@ -196,7 +201,7 @@ test("actors that are pinned by a label look at their own worker alone, placed o
   fleet.tally(wanting({ host: "h0" }));
   const pinned = () => {
     expect(fleet.choose(wanting({ zone: "a", host: "h7" }))?.metadata?.name).toBe("w7");
-    expect(fleet.tally(wanting({ host: "h8" }, 1))).toEqual({
+    expect(byId(fleet.tally(wanting({ host: "h8" }, 1)))).toEqual({
       eligible: 0,
       excluded: [
         [PlacementRule.SELECTOR, 99],
@@ -211,9 +216,9 @@ test("a shape that nobody asks for stops costing anything", () => {
   const { fleet, looksDuring } = watchedFleet(10);
   const demand = wanting({ zone: "a" });
   fleet.tally(demand);
-  const worker = fleet.get("workers", unscoped("w0"));
+  const { worker } = fleet.candidate("w0")!;
   const churn = () => {
-    for (let change = 0; change < 5000; change++) fleet.set("workers", unscoped("w0"), worker);
+    for (let change = 0; change < 5000; change++) fleet.replace(worker, worker);
   };
   expect(looksDuring(churn)).toBeLessThan(1000);
   expect(fleet.tally(demand).eligible).toBe(10);

@@ -1,4 +1,5 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
+import { LOCAL_SNAPSHOTS } from "../../src/domain/snapshots/tables.js";
 import { odds, oneOf, upTo } from "./chance.js";
 import { classOf } from "./fit.js";
 import type { History } from "./history.js";
@@ -85,7 +86,7 @@ export const CALLS: readonly Call[] = [
     weight: 5,
     make: ({ control, history, options }) =>
       control.suspendActor(
-        { actor: oneOf(history.fleet.all("holdings"))?.actor ?? actorIn(history) },
+        { actor: oneOf(history.fleet.all(LOCAL_SNAPSHOTS))?.actor ?? actorIn(history) },
         options,
       ),
   },

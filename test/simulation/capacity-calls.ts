@@ -1,9 +1,10 @@
 import { ActorState } from "../../gen/ateapi/actor_pb.js";
+import { POOLS } from "../../src/domain/warm-pools/tables.js";
 import { actorIn, anyWorker, type Call, scoped } from "./calls.js";
 import { odds, oneOf, pass, upTo } from "./chance.js";
 import { roomFor, templateAt } from "./fit.js";
 import type { History } from "./history.js";
-import { CLAIM_IDS, cpus, POOLS, TAINTS, WORKER_CPUS } from "./settings.js";
+import { CLAIM_IDS, cpus, POOL_SPECS, TAINTS, WORKER_CPUS } from "./settings.js";
 
 const { RUNNING, SUSPENDED } = ActorState;
 const PATIENCE_SECONDS_MAX = 15;
@@ -12,8 +13,8 @@ const ENDLESS_SECONDS = 3600;
 
 /** Mostly one that exists. */
 function anyPool(history: History) {
-  const existing = oneOf(history.fleet.all("pools"))?.metadata!.name;
-  return scoped(existing && odds(0.8) ? existing : oneOf(POOLS).name);
+  const existing = oneOf(history.fleet.all(POOLS))?.metadata!.name;
+  return scoped(existing && odds(0.8) ? existing : oneOf(POOL_SPECS).name);
 }
 
 /** The workers of actors that have room elsewhere. Draining is final, so evacuations are mostly kept for these. */
@@ -26,7 +27,7 @@ function movableFrom({ actors, fleet }: History) {
   });
 }
 
-export function poolSpec({ name, template, sizeMax }: (typeof POOLS)[number]) {
+export function poolSpec({ name, template, sizeMax }: (typeof POOL_SPECS)[number]) {
   return { metadata: scoped(name), actorTemplate: scoped(template), size: 1 + upTo(sizeMax - 1) };
 }
 
@@ -59,13 +60,13 @@ export const CAPACITY_CALLS: readonly Call[] = [
   {
     name: "create pool",
     weight: 4,
-    make: ({ warmPools }) => warmPools.createWarmPool({ warmPool: poolSpec(oneOf(POOLS)) }),
+    make: ({ warmPools }) => warmPools.createWarmPool({ warmPool: poolSpec(oneOf(POOL_SPECS)) }),
   },
   {
     name: "scale pool",
     weight: 4,
     make({ warmPools }) {
-      const { metadata, size } = poolSpec(oneOf(POOLS));
+      const { metadata, size } = poolSpec(oneOf(POOL_SPECS));
       return warmPools.scaleWarmPool({ warmPool: metadata, size: odds(0.2) ? 0 : size });
     },
   },

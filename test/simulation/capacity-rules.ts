@@ -1,5 +1,8 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
+import { WAITERS } from "../../src/domain/queue/tables.js";
+import { MEMBERS, POOLS } from "../../src/domain/warm-pools/tables.js";
+import { ASSIGNMENTS } from "../../src/domain/workers/tables.js";
 import { cpusOf, placeFor } from "./fit.js";
 import type { History } from "./history.js";
 import type { Journal } from "./journal.js";
@@ -25,14 +28,14 @@ export class CapacityRules {
 
   committed() {
     const { fleet } = this.history;
-    for (const { actor, allowColdStart } of fleet.all("waiters")) {
+    for (const { actor, allowColdStart } of fleet.all(WAITERS)) {
       const worker = placeFor(fleet, this.history.actor(actor!.name)!, allowColdStart);
       this.journal.require(
         !worker,
         `${actor!.name} is left waiting, though it fits on ${worker?.metadata!.name}`,
       );
     }
-    for (const { actor } of fleet.all("members")) {
+    for (const { actor } of fleet.all(MEMBERS)) {
       const { claimId } = this.history.actor(actor!.name)!.status!;
       this.journal.require(!claimId, `${actor!.name} belongs to both its pool and claim ${claimId}`);
     }
@@ -61,7 +64,7 @@ export class CapacityRules {
         `${name} was claimed before it ran`,
       );
     } else if (warmPool && !before) {
-      const size = this.history.fleet.get("pools", { scope: ATESPACE, name: warmPool })?.size ?? 0;
+      const size = this.history.fleet.get(POOLS, { scope: ATESPACE, name: warmPool })?.size ?? 0;
       journal.require(this.membersOf(warmPool).length <= size, `${name} takes pool ${warmPool} past ${size}`);
     }
   }
@@ -75,7 +78,7 @@ export class CapacityRules {
     const growth = cpusOf(resources) - cpusOf(before.booking!.resources);
     if (growth <= 0) return;
     const booked = this.history.fleet
-      .inScope("assignments", now.worker)
+      .inScope(ASSIGNMENTS, now.worker)
       .reduce((sum, { booking }) => sum + cpusOf(booking!.resources), growth);
     const capacity = cpusOf(this.history.worker(now.worker)!.status!.capacity!.resources);
     this.journal.require(booked <= capacity, `${sandboxId} grew past the capacity of ${now.worker}`);

@@ -2,6 +2,11 @@ import { ActorState } from "../../gen/ateapi/actor_pb.js";
 import { EvacuationState } from "../../gen/ateapi/worker_pb.js";
 import { SandboxGoal } from "../../gen/berth/v1/agent_pb.js";
 import { checkLedger } from "../../src/control/check.js";
+import { OPERATIONS } from "../../src/domain/actors/tables.js";
+import { WAITERS } from "../../src/domain/queue/tables.js";
+import { LOCAL_SNAPSHOTS, PENDING_DELETIONS } from "../../src/domain/snapshots/tables.js";
+import { POOLS } from "../../src/domain/warm-pools/tables.js";
+import { ASSIGNMENTS, TIMERS } from "../../src/domain/workers/tables.js";
 import type { Reader } from "../../src/store/driver.js";
 import { isWaiting } from "./capacity-rules.js";
 import { cpusOf, desiredCpus } from "./fit.js";
@@ -34,10 +39,10 @@ export async function* looseEnds(world: World) {
   const { history, watcher } = world;
   yield* discrepancies(world.store.contents);
   for (const { name } of world.unanswered) yield `a call has had no answer: ${name}`;
-  for (const table of ["operations", "timers", "leftovers", "waiters"] as const) {
-    if (history.fleet.count(table) > 0) yield `the ledger still has ${table}`;
+  for (const table of [OPERATIONS, TIMERS, PENDING_DELETIONS, WAITERS]) {
+    if (history.fleet.count(table) > 0) yield `the ledger still has ${table.name}`;
   }
-  for (const { worker, goal, booking } of history.fleet.all("assignments")) {
+  for (const { worker, goal, booking } of history.fleet.all(ASSIGNMENTS)) {
     if (booking!.releasing || goal !== SandboxGoal.RUNNING)
       yield `${booking!.sandboxId} is still leaving ${worker}`;
   }
@@ -55,7 +60,7 @@ export async function* looseEnds(world: World) {
 
 function* capacityLooseEnds({ history, liveMachines }: World) {
   const { fleet, capacity } = history;
-  for (const { metadata, size, status } of fleet.all("pools")) {
+  for (const { metadata, size, status } of fleet.all(POOLS)) {
     const states = capacity.membersOf(metadata!.name).map((member) => member.status!.state);
     if (
       states.length !== size ||
@@ -72,7 +77,7 @@ function* capacityLooseEnds({ history, liveMachines }: World) {
     const { name } = actor.metadata!;
     const { warmPool, claimId, workerAssignment } = actor.status!;
     if (isWaiting(actor)) yield `${name} still says that it waits`;
-    if (warmPool && !claimId && !fleet.all("pools").some(({ metadata }) => metadata!.name === warmPool))
+    if (warmPool && !claimId && !fleet.all(POOLS).some(({ metadata }) => metadata!.name === warmPool))
       yield `${name} has outlived its pool`;
     if (!workerAssignment) continue;
     const { worker, sandboxId } = workerAssignment;
@@ -80,7 +85,7 @@ function* capacityLooseEnds({ history, liveMachines }: World) {
     // After a rollback that failed, nobody knows the size, and the larger booking is right to stand.
     if (workload?.lastResizeFailed && capacity.rolledBack.has(sandboxId)) continue;
     const booked = cpusOf(
-      fleet.get("assignments", { scope: worker!.name, name: sandboxId })!.booking!.resources,
+      fleet.get(ASSIGNMENTS, { scope: worker!.name, name: sandboxId })!.booking!.resources,
     );
     const desired = desiredCpus(fleet, actor);
     if (booked !== desired || (workload && workload.cpus !== desired))
@@ -95,11 +100,11 @@ function* workerLooseEnds({ history, liveMachines }: World, name: string) {
   for (const { workloads, disk } of machines) {
     const present = [...workloads].map(([id, { state }]) => `${id} ${state}`);
     const booked = history.fleet
-      .inScope("assignments", name)
+      .inScope(ASSIGNMENTS, name)
       .map(({ booking }) => `${booking!.sandboxId} running`);
     yield* differences(`${name} has`, present, booked);
     for (const uuid of disk.keys()) {
-      if (!history.fleet.get("holdings", { scope: name, name: uuid }))
+      if (!history.fleet.get(LOCAL_SNAPSHOTS, { scope: name, name: uuid }))
         yield `${name} keeps the unneeded snapshot ${uuid}`;
     }
   }

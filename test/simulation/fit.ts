@@ -3,7 +3,9 @@ import type { Actor } from "../../gen/ateapi/actor_pb.js";
 import { type ObjectRef, type Resources, SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
 import type { ActorTemplate } from "../../gen/ateapi/template_pb.js";
 import { type Worker, WorkerState } from "../../gen/ateapi/worker_pb.js";
-import type { FleetRecords } from "../../src/ledger/memory.js";
+import { TEMPLATES } from "../../src/domain/templates/tables.js";
+import { ASSIGNMENTS, WORKERS } from "../../src/domain/workers/tables.js";
+import type { View } from "../../src/ledger/memory.js";
 
 export function classOf(worker: Worker | undefined) {
   return worker?.status!.defaultRuntime?.sandboxClass;
@@ -14,11 +16,11 @@ export function cpusOf(resources: Resources | undefined) {
   return Number(resources?.limits[0]?.quantity ?? 0);
 }
 
-export function templateAt(fleet: FleetRecords, ref: ObjectRef | undefined) {
-  return fleet.get("templates", { scope: ref!.atespace, name: ref!.name })!;
+export function templateAt(fleet: View, ref: ObjectRef | undefined) {
+  return fleet.get(TEMPLATES, { scope: ref!.atespace, name: ref!.name })!;
 }
 
-export function desiredCpus(fleet: FleetRecords, { status, actorTemplate }: Actor) {
+export function desiredCpus(fleet: View, { status, actorTemplate }: Actor) {
   return cpusOf(status!.desiredResources ?? templateAt(fleet, actorTemplate).resources);
 }
 
@@ -37,10 +39,10 @@ export function isOpenTo({ taints, status }: Worker, { tolerations }: ActorTempl
 }
 
 /** The workers that could start a new actor of a template now. */
-export function roomFor(fleet: FleetRecords, template: ActorTemplate, cpus = cpusOf(template.resources)) {
-  return fleet.all("workers").filter((worker) => {
+export function roomFor(fleet: View, template: ActorTemplate, cpus = cpusOf(template.resources)) {
+  return fleet.all(WORKERS).filter((worker) => {
     const { capacity, conditions } = worker.status!;
-    const booked = fleet.inScope("assignments", worker.metadata!.name);
+    const booked = fleet.inScope(ASSIGNMENTS, worker.metadata!.name);
     return (
       classOf(worker) === template.sandboxConfig!.sandboxClass &&
       isOpenTo(worker, template) &&
@@ -53,7 +55,7 @@ export function roomFor(fleet: FleetRecords, template: ActorTemplate, cpus = cpu
 }
 
 /** A worker on which a suspended actor could be resumed now. */
-export function placeFor(fleet: FleetRecords, actor: Actor, allowColdStart: boolean) {
+export function placeFor(fleet: View, actor: Actor, allowColdStart: boolean) {
   const template = templateAt(fleet, actor.actorTemplate);
   const snapshot = actor.status!.snapshots.at(-1);
   const needsRuntime =

@@ -1,9 +1,12 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
-import { type FleetTable, isFleetTable, type Records } from "../../src/domain/tables.js";
-import { FleetRecords } from "../../src/ledger/memory.js";
-import { decodeCommit } from "../../src/ledger/codec.js";
+import { ACTORS } from "../../src/domain/actors/tables.js";
+import { TABLES } from "../../src/domain/resources.js";
+import { ASSIGNMENTS, WORKERS } from "../../src/domain/workers/tables.js";
+import { decodeCommit, isChangeOf } from "../../src/ledger/codec.js";
+import { Memory } from "../../src/ledger/memory.js";
+import { isInMemory } from "../../src/ledger/table.js";
 import type { LogEntry } from "../../src/store/driver.js";
 import { CapacityRules } from "./capacity-rules.js";
 import { classOf, cpusOf, isOpenTo, templateAt } from "./fit.js";
@@ -14,7 +17,7 @@ import type { Journal } from "./journal.js";
  * of the ledger can show. It does its own sums, so that it cannot share a mistake with the scheduler.
  */
 export class History {
-  readonly fleet = new FleetRecords();
+  readonly fleet = new Memory();
   /** By uid. */
   readonly actors = new Map<string, Actor>();
   readonly capacity: CapacityRules;
@@ -26,11 +29,11 @@ export class History {
   }
 
   get workers() {
-    return this.fleet.all("workers");
+    return this.fleet.all(WORKERS);
   }
 
   worker(name: string) {
-    return this.fleet.get("workers", { scope: "", name });
+    return this.fleet.get(WORKERS, { scope: "", name });
   }
 
   actor(name: string) {
@@ -45,25 +48,22 @@ export class History {
 
   landed(entry: LogEntry) {
     this.journal.absorb(entry.body);
-    const { revision, changes } = decodeCommit(entry);
+    const { revision, changes } = decodeCommit(TABLES, entry);
     this.journal.require(
       revision === this.#revision + changes.length,
       `revision ${revision} leaves a gap or repeats one`,
     );
     this.#revision = revision;
-    for (const { table, key, record, deleted } of changes) {
-      if (table === "actors") {
-        this.#actorChanged(record, deleted);
-        continue;
+    for (const change of changes) {
+      const { table, key, record, deleted } = change;
+      if (isChangeOf(ACTORS, change)) this.#actorChanged(change.record, deleted);
+      if (isChangeOf(WORKERS, change)) this.#workerChanged(change.record);
+      if (isChangeOf(ASSIGNMENTS, change) && !deleted) {
+        const before = this.fleet.get(ASSIGNMENTS, key);
+        if (before) this.capacity.rebooked(before, change.record);
+        else this.#placed(change.record);
       }
-      if (table === "workers") this.#workerChanged(record);
-      if (table === "assignments" && !deleted) {
-        const before = this.fleet.get(table, key);
-        if (before) this.capacity.rebooked(before, record);
-        else this.#placed(record);
-      }
-      if (isFleetTable(table))
-        this.fleet.set(table, key, deleted ? undefined : (record as Records[FleetTable]));
+      if (isInMemory(table)) this.fleet.set(table, key, deleted ? undefined : record);
     }
     this.capacity.committed();
   }
@@ -94,7 +94,7 @@ export class History {
     const what = `${booking!.actor!.name} was placed on ${name}`;
     const worker = this.worker(name)!;
     const { capacity } = worker.status!;
-    const booked = [...this.fleet.inScope("assignments", name), assignment];
+    const booked = [...this.fleet.inScope(ASSIGNMENTS, name), assignment];
     const cpus = booked.reduce((sum, each) => sum + cpusOf(each.booking!.resources), 0);
     this.journal.require(
       booked.length <= capacity!.actors && cpus <= cpusOf(capacity!.resources),

@@ -3,6 +3,9 @@
 import { ActorState } from "../../gen/ateapi/actor_pb.js";
 import { type Worker, WorkerState } from "../../gen/ateapi/worker_pb.js";
 import type { WarmPool } from "../../gen/berth/v1/warm_pool_pb.js";
+import { WAITERS } from "../../src/domain/queue/tables.js";
+import { POOLS } from "../../src/domain/warm-pools/tables.js";
+import { TIMERS } from "../../src/domain/workers/tables.js";
 import { type Call, scoped } from "./calls.js";
 import { classOf, cpusOf, roomFor, templateAt } from "./fit.js";
 import type { History } from "./history.js";
@@ -36,10 +39,10 @@ export function* restoreWorkers(world: World): Generator<Remedy> {
 /** For pools, and for evacuees, which wait for an hour. Other waiters must leave of themselves. */
 export function* makeRoom({ history }: World): Generator<Remedy> {
   const { fleet } = history;
-  const pool = fleet.all("pools").find((each) => isHeldUp(history, each));
-  const evacuee = fleet.all("waiters").find(({ tickets }) => tickets.some(({ replica }) => !replica));
+  const pool = fleet.all(POOLS).find((each) => isHeldUp(history, each));
+  const evacuee = fleet.all(WAITERS).find(({ tickets }) => tickets.some(({ replica }) => !replica));
   // Workers that are about to come back, or to be done with an evacuation, may be all that it takes.
-  if ((!pool && !evacuee) || fleet.count("timers") > 0) return;
+  if ((!pool && !evacuee) || fleet.count(TIMERS) > 0) return;
   const reopenings = history.workers.flatMap((worker) => reopen(worker) ?? []);
   if (reopenings.length > 0) return yield* reopenings;
   if (evacuee)

@@ -2,7 +2,7 @@ import { apiEndpoints } from "../../src/api/api.js";
 import type { Endpoint } from "../../src/api/endpoint.js";
 import { startControlPlane } from "../../src/control/control-plane.js";
 import { Refusal } from "../../src/model/refusal.js";
-import type { Policy } from "../../src/scheduler/shape.js";
+import type { PlacementSettings } from "../../src/scheduler/rules.js";
 import { DEFAULT_CONFIG } from "../../src/server/config.js";
 import { pass } from "./chance.js";
 import type { Journal } from "./journal.js";
@@ -27,7 +27,7 @@ export class Replica {
     readonly name: string,
     private readonly store: Store,
     private readonly journal: Journal,
-    private readonly placement: Policy,
+    private readonly placement: PlacementSettings["placement"],
   ) {
     this.connection = new StoreConnection(store);
     void this.#start();

@@ -8,6 +8,7 @@ import {
   type Snapshots,
   type Task,
 } from "../../src/agent/driver.js";
+import { ASSIGNMENTS } from "../../src/domain/workers/tables.js";
 import { never, odds, oneOf, pass, unlessAborted, upTo } from "./chance.js";
 import { cpusOf } from "./fit.js";
 import type { Machine } from "./machine.js";
@@ -132,7 +133,7 @@ export class SandboxDriver implements Driver {
         return this.#describe(snapshot);
       },
       stop: async () => {
-        const booked = this.world.history.fleet.get("assignments", {
+        const booked = this.world.history.fleet.get(ASSIGNMENTS, {
           scope: this.machine.plan.name,
           name: id,
         });

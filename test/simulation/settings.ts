@@ -38,7 +38,7 @@ export const WORKER_CPUS = 4;
 
 export const TAINTS = ["red", "blue"].map((value) => ({ key: "team", value }));
 /** Each fits the fleet at its largest, if nothing else runs. */
-export const POOLS = [
+export const POOL_SPECS = [
   { name: "p1", template: "small", sizeMax: 3 },
   { name: "p2", template: "other", sizeMax: 2 },
 ];

@@ -7,7 +7,7 @@ import { brokenRules, looseEnds } from "./checks.js";
 import { FAULTS } from "./faults.js";
 import { Journal } from "./journal.js";
 import { makeRoom, restoreWorkers } from "./operator.js";
-import { ACTORS, GRACE_MS, PLAIN_WORKER, POOLS, TEMPLATES } from "./settings.js";
+import { ACTORS, GRACE_MS, PLAIN_WORKER, POOL_SPECS, TEMPLATES } from "./settings.js";
 import { World } from "./world.js";
 
 const START_MS = 1000;
@@ -43,7 +43,7 @@ async function populate(world: World) {
     for (const template of TEMPLATES)
       await control.createActorTemplate({ actorTemplate: templateSpec(template) });
     for (const name of ACTORS) await control.createActor({ actor: actorSpec(name) });
-    for (const pool of POOLS) if (odds(0.6)) await warmPools.createWarmPool({ warmPool: poolSpec(pool) });
+    for (const pool of POOL_SPECS) if (odds(0.6)) await warmPools.createWarmPool({ warmPool: poolSpec(pool) });
   }
   await Promise.all([create(), advance(world, START_MS)]);
 }

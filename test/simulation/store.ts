@@ -1,10 +1,10 @@
-import { Gate } from "../../src/control/gate.js";
+import pLimit from "p-limit";
 import { rowId } from "../../src/ledger/codec.js";
 import type { Key } from "../../src/model/refs.js";
 import type {
   Batch,
   Bounds,
-  Driver,
+  StoreDriver,
   Lock,
   LogEntry,
   Range,
@@ -62,7 +62,7 @@ class Contents implements Reader {
 /** A database in memory, which every replica shares. */
 export class Store {
   contents = new Contents();
-  readonly writeLock = new Gate(1);
+  readonly writeLock = pLimit(1);
   /** The share of commits that report failure. Half of those have landed. */
   failureRate = 0;
 
@@ -78,7 +78,7 @@ export class Store {
 }
 
 /** One server process's way to the store. */
-export class StoreConnection implements Driver {
+export class StoreConnection implements StoreDriver {
   readonly name = "the simulated store";
   readonly followIntervalMs = FOLLOW_INTERVAL_MS;
   /** Until then every call fails. */
@@ -100,9 +100,11 @@ export class StoreConnection implements Driver {
   async lock(): Promise<Lock> {
     if (performance.now() < this.blockedUntilMs) await pass(this.blockedUntilMs - performance.now());
     this.#reach();
-    await this.store.writeLock.enter();
+    const unlock = await new Promise<() => void>(
+      (locked) => void this.store.writeLock(() => new Promise<void>(locked)),
+    );
     const { head, rows, page, log } = this;
-    const release = async () => this.store.writeLock.leave();
+    const release = async () => unlock();
     const write = () => Promise.reject(new Error("only a restore writes outside a commit"));
     return { head, rows, page, log, write, release, commit: (batch) => this.#commit(batch) };
   }

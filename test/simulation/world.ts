@@ -1,3 +1,4 @@
+import { ASSIGNMENTS } from "../../src/domain/workers/tables.js";
 import type { Reader } from "../../src/store/driver.js";
 import { oneOf } from "./chance.js";
 import { cpusOf } from "./fit.js";
@@ -55,7 +56,7 @@ export class World {
     for (const { plan, workloads } of liveMachines) {
       if (liveMachines.filter((each) => each.plan === plan).length > 1) continue;
       for (const [id, { state, cpus }] of workloads) {
-        const booking = this.history.fleet.get("assignments", { scope: plan.name, name: id })?.booking;
+        const booking = this.history.fleet.get(ASSIGNMENTS, { scope: plan.name, name: id })?.booking;
         if (booking && state === "running" && cpus > cpusOf(booking.resources))
           this.journal.violation(`${id} has ${cpus} cpus, and ${cpusOf(booking.resources)} are booked`);
       }

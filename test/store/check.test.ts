@@ -3,16 +3,22 @@ import { expect } from "vitest";
 import { ActorState, ActorStatusSchema } from "../../gen/ateapi/actor_pb.js";
 import { WarmPoolSchema } from "../../gen/berth/v1/warm_pool_pb.js";
 import { crashOf } from "../../src/domain/actors/status.js";
+import { ACTORS } from "../../src/domain/actors/tables.js";
+import { ATESPACES } from "../../src/domain/atespaces/tables.js";
+import { CRASHES } from "../../src/domain/crashes/tables.js";
 import { beginEvacuation } from "../../src/domain/evacuation/evacuation.js";
-import { resumeOrQueue } from "../../src/domain/queue/queue.js";
 import { find } from "../../src/domain/objects.js";
-import { expireTickets } from "../../src/domain/timed-work.js";
+import { expireTickets, resumeOrQueue } from "../../src/domain/queue/queue.js";
+import { WAITERS } from "../../src/domain/queue/tables.js";
+import { TEMPLATES, USAGE } from "../../src/domain/templates/tables.js";
+import { MEMBERS, POOLS } from "../../src/domain/warm-pools/tables.js";
 import { createPool, startActor } from "../../src/domain/warm-pools/warm-pools.js";
+import { ASSIGNMENTS, TIMERS, WORKERS } from "../../src/domain/workers/tables.js";
 import { conditionsOf, ref, resources } from "../support/driver.js";
 import { populate, resume, test } from "./support.js";
 
 const the = (ledger, table) =>
-  table === "actors" ? ledger.get(table, { scope: "default", name: "a0" }) : ledger.fleet.all(table)[0];
+  table === ACTORS ? ledger.get(table, { scope: "default", name: "a0" }) : ledger.all(table)[0];
 const lose = (table) => (ledger) => ledger.remove(table, the(ledger, table));
 const alter = (table, status) => (ledger) => {
   const record = the(ledger, table);
@@ -21,43 +27,39 @@ const alter = (table, status) => (ledger) => {
 const microvm = { $typeName: "ateapi.SandboxRuntime", sandboxClass: "microvm" };
 
 test.for([
-  ["a lost assignment", lose("assignments"), "has no assignment for it"],
-  ["a lost actor", lose("actors"), "which is not there"],
-  ["a lost worker", lose("workers"), "its assignments remain"],
-  ["a lost template", lose("templates"), "its template default/web does not exist"],
-  ["a lost atespace", lose("atespaces"), "its atespace does not exist"],
-  ["a wrong count of actors", lose("usage"), "off by -2"],
-  ["a wrong sum", alter("workers", { allocated: undefined }), "its assignments sum to 1 slots"],
-  ["an actor on another class", alter("workers", { defaultRuntime: microvm }), "needs class gvisor"],
-  ["mixed runtimes", alter("workers", { restorableRuntimes: [microvm] }), "more than one class"],
+  ["a lost assignment", lose(ASSIGNMENTS), "has no assignment for it"],
+  ["a lost actor", lose(ACTORS), "which is not there"],
+  ["a lost worker", lose(WORKERS), "its assignments remain"],
+  ["a lost template", lose(TEMPLATES), "its template default/web does not exist"],
+  ["a lost atespace", lose(ATESPACES), "its atespace does not exist"],
+  ["a wrong count of actors", lose(USAGE), "off by -2"],
+  ["a wrong sum", alter(WORKERS, { allocated: undefined }), "its assignments sum to 1 slots"],
+  ["an actor on another class", alter(WORKERS, { defaultRuntime: microvm }), "needs class gvisor"],
+  ["mixed runtimes", alter(WORKERS, { restorableRuntimes: [microvm] }), "more than one class"],
   [
     "a suspended actor on a worker",
-    alter("actors", { state: ActorState.SUSPENDED }),
+    alter(ACTORS, { state: ActorState.SUSPENDED }),
     "is SUSPENDED with worker w1",
   ],
-  [
-    "a state in between with no deadline",
-    alter("actors", { state: ActorState.RESUMING }),
-    "with no deadline",
-  ],
-  ["a crash that is not counted", alter("actors", { state: ActorState.CRASHED }), "is not counted so"],
+  ["a state in between with no deadline", alter(ACTORS, { state: ActorState.RESUMING }), "with no deadline"],
+  ["a crash that is not counted", alter(ACTORS, { state: ActorState.CRASHED }), "is not counted so"],
   [
     "a crash that never was",
-    (ledger) => ledger.put("crashes", crashOf(the(ledger, "actors"))),
+    (ledger) => ledger.put(CRASHES, crashOf(the(ledger, ACTORS))),
     "counted as CRASHED, but is not",
   ],
   [
     "a running actor on no worker",
-    alter("actors", { workerAssignment: undefined }),
+    alter(ACTORS, { workerAssignment: undefined }),
     "is RUNNING with no worker",
   ],
 ])("the check finds %s", async ([, damage, message], { open }) => {
-  const { writer, discrepancies } = await open();
-  await writer.decide(populate());
-  await writer.decide(resume("a0"));
+  const { run, discrepancies } = await open();
+  await run(populate());
+  await run(resume("a0"));
   expect(await discrepancies()).toEqual([]);
 
-  await writer.decide(damage);
+  await run(damage);
   expect((await discrepancies()).map((each) => each.message).join("\n")).toContain(message);
 });
 
@@ -65,48 +67,44 @@ test.for([
 function addCapacityRecords(ledger) {
   const spec = create(WarmPoolSchema, { metadata: ref("p"), actorTemplate: ref("web"), size: 1 });
   startActor(ledger, createPool(ledger, spec));
-  resumeOrQueue(ledger, the(ledger, "actors"), false, { id: "t", replica: "", dueMs: 0 });
+  resumeOrQueue(ledger, the(ledger, ACTORS), false, { id: "t", replica: "", dueMs: 0 });
   beginEvacuation(ledger, { atespace: "", name: "w1" }, 1000, false);
 }
 
 const alterMember = (status) => (ledger) => {
-  const actor = find(ledger, "actors", the(ledger, "members").actor);
-  ledger.put("actors", {
+  const actor = find(ledger, ACTORS, the(ledger, MEMBERS).actor);
+  ledger.put(ACTORS, {
     ...actor,
     status: create(ActorStatusSchema, { ...actor.status, ...status, $typeName: undefined }),
   });
 };
 
 test.for([
-  ["a lost waiter", lose("waiters"), "waits, but is not in the queue"],
-  ["a waiter that does not wait", alter("actors", { conditions: [] }), "is in the queue, but does not wait"],
-  ["a lost member", lose("members"), "is not as its warm pool p has it"],
+  ["a lost waiter", lose(WAITERS), "waits, but is not in the queue"],
+  ["a waiter that does not wait", alter(ACTORS, { conditions: [] }), "is in the queue, but does not wait"],
+  ["a lost member", lose(MEMBERS), "is not as its warm pool p has it"],
   [
     "a member in another state",
     alterMember({ state: ActorState.CRASHED }),
     "is not as its warm pool p has it",
   ],
   ["a claimed actor that is still listed", alterMember({ claimId: "c1" }), "but is no member"],
-  ["a lost pool", lose("pools"), "its warm pool p does not exist"],
-  [
-    "a pool's lost template",
-    lose("templates"),
-    "warm pool default/p: its template default/web does not exist",
-  ],
+  ["a lost pool", lose(POOLS), "its warm pool p does not exist"],
+  ["a pool's lost template", lose(TEMPLATES), "warm pool default/p: its template default/web does not exist"],
   ["a size that is not booked", alterMember({ desiredResources: resources({ cpu: "1" }) }), "less is booked"],
   [
     "a resize with no deadline",
     alterMember({ conditions: [{ type: "Resizing" }] }),
     "is RUNNING with no deadline",
   ],
-  ["an evacuation with no deadline", lose("timers"), "is being evacuated with no deadline"],
+  ["an evacuation with no deadline", lose(TIMERS), "is being evacuated with no deadline"],
 ])("the check finds %s", async ([, damage, message], { open }) => {
-  const { writer, discrepancies } = await open();
-  await writer.decide(populate());
-  await writer.decide(addCapacityRecords);
+  const { run, discrepancies } = await open();
+  await run(populate());
+  await run(addCapacityRecords);
   expect(await discrepancies()).toEqual([]);
 
-  await writer.decide(damage);
+  await run(damage);
   expect((await discrepancies()).map((each) => `${each.subject}: ${each.message}`).join("\n")).toContain(
     message,
   );
@@ -115,11 +113,11 @@ test.for([
 test("a ticket that runs out leaves a sound ledger, and an actor that says why it does not run", async ({
   open,
 }) => {
-  const { writer, discrepancies } = await open();
-  await writer.decide(populate());
-  await writer.decide(addCapacityRecords);
-  await writer.decide((ledger) => expireTickets(ledger, { scope: "default", name: "a0" }));
-  expect(conditionsOf(await writer.decide((ledger) => the(ledger, "actors")))).toEqual({
+  const { run, discrepancies } = await open();
+  await run(populate());
+  await run(addCapacityRecords);
+  await run((ledger) => expireTickets(ledger, { scope: "default", name: "a0" }));
+  expect(conditionsOf(await run((ledger) => the(ledger, ACTORS)))).toEqual({
     Ready: "FALSE Suspended",
     OperationFailed: "TRUE DeadlineExceeded",
   });

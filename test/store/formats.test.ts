@@ -1,9 +1,9 @@
 import { copyFileSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect } from "vitest";
-import { TABLE_NAMES } from "../../src/domain/tables.js";
+import { openStore } from "../../src/control/store.js";
+import { TABLES } from "../../src/domain/resources.js";
 import { MIGRATIONS } from "../../src/store/migrations.js";
-import { openStore } from "../../src/store/open-store.js";
 import { startBerth, test } from "../support/berth.js";
 import { STORE } from "../support/database.js";
 import { stateOf } from "../support/driver.js";
@@ -21,7 +21,9 @@ test("every format version has a fixture, and the newest has a record in every t
   const present = readdirSync(FIXTURES).filter((name) => name.startsWith("format-"));
   expect(present.sort(), ADVICE).toEqual(VERSIONS.map((version) => `format-${version}`).sort());
   const newest = recorded(MIGRATIONS.length, STORE);
-  const unfilled = TABLE_NAMES.filter((table) => Object.keys(newest[table] ?? {}).length === 0);
+  const unfilled = TABLES.map(({ name }) => name).filter(
+    (table) => Object.keys(newest[table] ?? {}).length === 0,
+  );
   expect(unfilled, ADVICE).toEqual([]);
 });
 
@@ -35,7 +37,7 @@ async function expectWhole(db, expected) {
 
   const berth = await startBerth({ db });
   await berth.checkLedger();
-  await berth.agent("fresh", { cpu: "8", memory: "16Gi" });
+  await berth.agent("fresh", { cpu: "8", memory: "16Gi", features: ["snapshot-streams"] });
   expect(stateOf(await berth.resume("suspended"))).toBe("RUNNING");
   await berth.checkLedger();
   await berth.stop();

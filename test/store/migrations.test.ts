@@ -1,6 +1,6 @@
 import { expect } from "vitest";
+import { openStore } from "../../src/control/store.js";
 import { MIGRATIONS } from "../../src/store/migrations.js";
-import { openStore } from "../../src/store/open-store.js";
 import { startBerth, test } from "../support/berth.js";
 import { outcome } from "../support/refusals.js";
 import { readiness } from "../support/replicas.js";

@@ -2,17 +2,19 @@ import { create } from "@bufbuild/protobuf";
 import { ActorSchema } from "../../gen/ateapi/actor_pb.js";
 import { ActorTemplateSchema } from "../../gen/ateapi/template_pb.js";
 import { RegisterWorkerRequestSchema, WorkerSchema } from "../../gen/ateapi/worker_pb.js";
-import { createActor } from "../../src/domain/actors/actors.js";
-import { createAtespace } from "../../src/domain/atespaces/atespaces.js";
-import { resumeActor } from "../../src/domain/actors/lifecycle.js";
-import { registerWorker } from "../../src/domain/workers/registration.js";
-import { find } from "../../src/domain/objects.js";
-import { createTemplate } from "../../src/domain/templates/templates.js";
-import { createWorker } from "../../src/domain/workers/workers.js";
-import { DEFAULT_CONFIG } from "../../src/server/config.js";
 import { checkLedger } from "../../src/control/check.js";
-import { openStore } from "../../src/store/open-store.js";
+import { openStore } from "../../src/control/store.js";
+import { createActor } from "../../src/domain/actors/actors.js";
+import { resumeActor } from "../../src/domain/actors/lifecycle.js";
+import { ACTORS } from "../../src/domain/actors/tables.js";
+import { createAtespace } from "../../src/domain/atespaces/atespaces.js";
+import { find } from "../../src/domain/objects.js";
+import { LEDGER_RULES } from "../../src/domain/resources.js";
+import { createTemplate } from "../../src/domain/templates/templates.js";
+import { registerWorker } from "../../src/domain/workers/registration.js";
+import { createWorker } from "../../src/domain/workers/workers.js";
 import { Writer } from "../../src/ledger/writer.js";
+import { DEFAULT_CONFIG } from "../../src/server/config.js";
 import { test as base } from "../support/berth.js";
 import { ref } from "../support/driver.js";
 
@@ -29,23 +31,30 @@ export const test = base.extend<{ open }>({
       const batches: number[] = [];
       const events: string[] = [];
       const observer = {
-        committed: (decisions) => batches.push(decisions),
+        committed: (commands) => batches.push(commands),
         happened: ({ kind }) => events.push(kind),
-        placed() {},
         storeTrouble() {},
       };
       // Following is left to the next write, so that a test decides when it happens.
       const driver = { ...real, lock, followIntervalMs: 3_600_000 };
-      const writer = await Writer.start(driver, { ...DEFAULT_CONFIG, observer, ...options });
+      const writer = await Writer.start(driver, {
+        ...DEFAULT_CONFIG,
+        rules: LEDGER_RULES,
+        settings: DEFAULT_CONFIG,
+        observer,
+        onMeasured() {},
+        ...options,
+      });
       closers.push(() => writer.close().then(() => real.close()));
       const discrepancies = async () => (await real.snapshot(checkLedger)).discrepancies;
-      return { writer, driver: real, batches, events, discrepancies };
+      const run = (decide, bytes = 0) => writer.run({ name: "test", reads: [], decide, bytes });
+      return { writer, run, driver: real, batches, events, discrepancies };
     });
     for (const close of closers) await close();
   },
 });
 
-/** A decision that makes a worker w1 with some slots, a template and actors a0, a1 and so on. */
+/** Makes a worker w1 with some slots, a template and actors a0, a1 and so on. */
 export function populate({ slots = 1, actors = 2 } = {}) {
   return (ledger) => {
     const runtime = { sandboxClass: "gvisor" };
@@ -61,7 +70,7 @@ export function populate({ slots = 1, actors = 2 } = {}) {
 }
 
 export function resume(name) {
-  return (ledger) => resumeActor(ledger, find(ledger, "actors", ref(name)));
+  return (ledger) => resumeActor(ledger, find(ledger, ACTORS, ref(name)));
 }
 
 /** What each of several calls came to: "ok", or the reason or message of its error. */

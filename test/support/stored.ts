@@ -2,13 +2,10 @@ import { Readable } from "node:stream";
 import { toJson } from "@bufbuild/protobuf";
 import { expect, onTestFinished } from "vitest";
 import { SandboxPhase } from "../../gen/berth/v1/agent_pb.js";
-import { TABLE_NAMES, TABLES } from "../../src/domain/tables.js";
-import { backUp } from "../../src/store/backup/backup.js";
-import { restore } from "../../src/store/backup/restore.js";
+import { backUp, openStore, restore, type StoreOptions } from "../../src/control/store.js";
+import { TABLES } from "../../src/domain/resources.js";
 import { decodeRecord } from "../../src/ledger/codec.js";
-import type { Driver } from "../../src/store/driver.js";
-import type { OpenOptions } from "../../src/store/migrations.js";
-import { openStore } from "../../src/store/open-store.js";
+import type { StoreDriver } from "../../src/store/driver.js";
 import { scan } from "../../src/store/scan.js";
 import type { Berth } from "./berth.js";
 import { claim, createPool, evacuate, evacuationWith, poolWith, resize } from "./capacity.js";
@@ -24,19 +21,19 @@ export async function anotherDatabase(store?: typeof STORE) {
 
 export async function withStore<T>(
   location: string,
-  use: (driver: Driver) => Promise<T>,
-  options?: OpenOptions,
+  use: (driver: StoreDriver) => Promise<T>,
+  options?: StoreOptions,
 ) {
   const driver = await openStore(location, options);
   return use(driver).finally(() => driver.close());
 }
 
 /** The revision, the clock and every row, byte for byte. It neither creates nor migrates. */
-export function contentsOf(location: string, options: OpenOptions = {}) {
-  const read = async (driver: Driver) => {
+export function contentsOf(location: string, options: StoreOptions = {}) {
+  const read = async (driver: StoreDriver) => {
     const { revision, clock } = await driver.head();
     const tables: Record<string, Record<string, string>> = {};
-    for (const table of TABLE_NAMES) {
+    for (const { name: table } of TABLES) {
       tables[table] = {};
       for await (const rows of scan(driver, table))
         for (const { scope, name, body } of rows) tables[table][`${scope}/${name}`] = hex(body);
@@ -49,7 +46,10 @@ export function contentsOf(location: string, options: OpenOptions = {}) {
 /** Every record as JSON, by table and key. */
 export async function recordsOf(location: string) {
   const { tables } = await contentsOf(location);
-  const decode = (table, body) => toJson(TABLES[table].schema, decodeRecord(table, Buffer.from(body, "hex")));
+  function decode(name, body) {
+    const table = TABLES.find((each) => each.name === name)!;
+    return toJson(table.schema, decodeRecord(table, Buffer.from(body, "hex")));
+  }
   return mapValues(tables, (table, rows) => mapValues(rows, (_, body) => decode(table, body)));
 }
 

@@ -1,36 +1,43 @@
 import { z } from "zod";
+import type { Actor } from "../../../gen/ateapi/actor_pb.js";
 import { Control } from "../../../gen/ateapi/service_pb.js";
-import { operate } from "../../control/lifecycle/operate.js";
-import { createActor, updateActor } from "../../domain/actors/actors.js";
-import { keyOf } from "../../model/refs.js";
+import type { Lifecycle } from "../../control/lifecycle/operate.js";
+import { add } from "../../control/lifecycle/verbs.js";
+import { updateActor } from "../../domain/actors/actors.js";
+import { actorRow, ACTORS } from "../../domain/actors/tables.js";
+import { command } from "../../domain/ledger.js";
+import { itsActor, itsAtespace, reads, writes } from "../access.js";
 import { visibleAtespaces } from "../caller.js";
-import type { ApiContext } from "../context.js";
+import type { Uses } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { lookUp } from "../lookup.js";
 import { listOptions, listPage } from "../paging.js";
 import { actorSpec } from "../validation/actor.js";
 import { optionalDnsLabel, scopedRef, updateGuard } from "../validation/common.js";
 
-export function actorEndpoints(context: ApiContext): Endpoint[] {
+export function actorEndpoints(context: Lifecycle & Uses<"queries">): Endpoint[] {
   const { writer, queries } = context;
   const { method } = Control;
+  const writesSpec = writes<{ actor?: Actor }>(
+    ["editor"],
+    ({ actor }) => actor?.metadata,
+    ({ actor }) => actor?.actorTemplate,
+  );
   return [
-    unary(method.createActor, z.object({ actor: actorSpec }), ({ actor }, call) =>
-      operate(context, call, {
-        operation: "create",
-        actor: actor.metadata,
-        locate: (ledger) => createActor(ledger, actor),
-        act: (_, created) => created,
-      }),
+    unary(method.createActor, writesSpec, z.object({ actor: actorSpec }), ({ actor }, call) =>
+      add(context, actor, call),
     ),
-    unary(method.getActor, z.object({ actor: scopedRef }), ({ actor }) => lookUp(queries, "actors", actor)),
+    unary(method.getActor, reads(["viewer"], itsActor), z.object({ actor: scopedRef }), ({ actor }) =>
+      lookUp(queries, ACTORS, actor),
+    ),
     unary(
       method.listActors,
+      reads(["viewer"], itsAtespace),
       z.object({ atespace: optionalDnsLabel, options: listOptions }),
       async ({ atespace, options }, { caller }) => {
         const { records, nextPageToken } = await listPage(
           queries,
-          "actors",
+          ACTORS,
           atespace,
           options,
           visibleAtespaces(caller),
@@ -40,8 +47,12 @@ export function actorEndpoints(context: ApiContext): Endpoint[] {
     ),
     unary(
       method.updateActor,
+      writesSpec,
       z.object({ actor: actorSpec.extend({ metadata: scopedRef.extend(updateGuard) }) }),
-      ({ actor }) => writer.decide((ledger) => updateActor(ledger, actor), [keyOf(actor.metadata)]),
+      ({ actor }) =>
+        writer.run(
+          command("update actor", [actorRow(actor.metadata)], (ledger) => updateActor(ledger, actor)),
+        ),
     ),
   ];
 }

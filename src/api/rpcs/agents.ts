@@ -1,7 +1,8 @@
 import { z } from "zod";
 import { SnapshotFidelity, SnapshotFidelitySchema } from "../../../gen/ateapi/common_pb.js";
 import { AgentService, type AttachRequest, SandboxPhase } from "../../../gen/berth/v1/agent_pb.js";
-import type { ApiContext } from "../context.js";
+import { writes } from "../access.js";
+import type { Uses } from "../context.js";
 import { duplex, type Endpoint } from "../endpoint.js";
 import { requireOwnWorker } from "../own-node.js";
 import {
@@ -88,12 +89,18 @@ const attachRequest = z.custom<AttachRequest>().superRefine(({ message }, contex
   }
 });
 
-export function agentEndpoints({ sessions }: ApiContext): Endpoint[] {
+export function agentEndpoints({ sessions }: Uses<"sessions">): Endpoint[] {
   return [
-    duplex(AgentService.method.attach, attachRequest, (requests, { signal, caller }) =>
-      sessions.serve(requests, signal, (ledger, hello) =>
-        requireOwnWorker(ledger, caller, hello.worker, hello.sandboxClass),
+    duplex(
+      AgentService.method.attach,
+      writes(["agent"], ({ message }) =>
+        message.case === "hello" ? { name: message.value.worker } : undefined,
       ),
+      attachRequest,
+      (requests, { signal, caller }) =>
+        sessions.serve(requests, signal, (ledger, hello) =>
+          requireOwnWorker(ledger, caller, hello.worker, hello.sandboxClass),
+        ),
     ),
   ];
 }

@@ -6,14 +6,19 @@ import { WorkerSchema } from "../../../gen/ateapi/worker_pb.js";
 import { SurveyService, type WorkerFilter, WorkerStandingSchema } from "../../../gen/berth/v1/survey_pb.js";
 import { planSearch, runSearch, summarizeActors } from "../../control/search/actors.js";
 import { mapWorkers, summarizePools } from "../../control/search/workers.js";
+import { ACTORS } from "../../domain/actors/tables.js";
+import { ATESPACES } from "../../domain/atespaces/tables.js";
+import { QUEUE } from "../../domain/queue/tables.js";
+import { FLEET, WORKERS } from "../../domain/workers/tables.js";
+import type { View } from "../../ledger/memory.js";
 import type { Candidate } from "../../model/candidate.js";
 import { parseSelector, SELECTOR_SYNTAX } from "../../model/labels.js";
 import { present, unscoped } from "../../model/refs.js";
 import { compareText } from "../../model/text.js";
-import type { Fleet } from "../../scheduler/fleet.js";
 import { take } from "../../store/take.js";
+import { itsAtespace, reads } from "../access.js";
 import { type Caller, visibleAtespaces } from "../caller.js";
-import type { ApiContext } from "../context.js";
+import type { Uses } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { listOptions, rangeOf, tokenAfter } from "../paging.js";
 import { knownValue, optionalDnsLabel, optionalSubdomain } from "../validation/common.js";
@@ -36,31 +41,36 @@ const workerFilter = z
   })
   .optional();
 
-export function surveyEndpoints({ writer, queries, activity }: ApiContext): Endpoint[] {
+export function surveyEndpoints({
+  writer,
+  queries,
+  activity,
+}: Uses<"writer" | "queries" | "activity">): Endpoint[] {
   const { method } = SurveyService;
   /** Another replica may have acknowledged a change that this one has yet to follow. */
-  const current = async <Result>(read: (fleet: Fleet) => Result): Promise<Result> =>
+  const current = async <Result>(read: (view: View) => Result): Promise<Result> =>
     writer.lookFrom(await queries.read((driver) => driver.head()), read);
 
   return [
-    unary(method.summarizeFleet, z.object({}), () =>
-      current((fleet) => ({
-        pools: summarizePools(fleet.census.pools()),
-        waiting: fleet.line.counts(),
+    unary(method.summarizeFleet, reads(["controller"]), z.object({}), () =>
+      current((view) => ({
+        pools: summarizePools(view.index(FLEET).census.pools()),
+        waiting: view.index(QUEUE).counts(),
         activity: activity
           .steps(Date.now())
           .map((step) => ({ ...step, startTime: timestampFromMs(step.startMs) })),
       })),
     ),
-    unary(method.mapWorkers, z.object({ filter: workerFilter }), ({ filter }) =>
-      current((fleet) => mapWorkers(fleet.select(testOf(filter)))),
+    unary(method.mapWorkers, reads(["controller"]), z.object({ filter: workerFilter }), ({ filter }) =>
+      current((view) => mapWorkers(view.index(FLEET).select(testOf(filter)))),
     ),
     unary(
       method.findWorkers,
+      reads(["controller"]),
       z.object({ filter: workerFilter, options: listOptions, startName: optionalDnsLabel }),
       async ({ filter, options, startName }) => {
-        const range = rangeOf("workers", "", options);
-        const all = await current((fleet) => fleet.select(testOf(filter)));
+        const range = rangeOf(WORKERS, "", options);
+        const all = await current((view) => view.index(FLEET).select(testOf(filter)));
         const first = all.findIndex(({ name }) => name >= startName && name > (range.after?.name ?? ""));
         const wanted = first < 0 ? [] : all.slice(first, first + range.rowsMax + 1);
         const measured = wanted.map(({ name, worker }) => ({
@@ -72,16 +82,21 @@ export function surveyEndpoints({ writer, queries, activity }: ApiContext): Endp
         const last = more ? unscoped(present(rows.at(-1)).name) : undefined;
         return {
           workers: rows.map(({ worker }) => worker),
-          nextPageToken: tokenAfter("workers", "", last),
+          nextPageToken: tokenAfter(WORKERS, "", last),
           totalWorkers: all.length,
         };
       },
     ),
-    unary(method.summarizeActors, z.object({ atespace: optionalDnsLabel }), ({ atespace }, { caller }) =>
-      current((fleet) => ({ atespaces: summarizeActors(fleet, atespacesFor(fleet, caller, atespace)) })),
+    unary(
+      method.summarizeActors,
+      reads(["viewer"], itsAtespace),
+      z.object({ atespace: optionalDnsLabel }),
+      ({ atespace }, { caller }) =>
+        current((view) => ({ atespaces: summarizeActors(view, atespacesFor(view, caller, atespace)) })),
     ),
     unary(
       method.findActors,
+      reads(["viewer"], itsAtespace),
       z.object({
         atespace: optionalDnsLabel,
         state: knownValue(ActorStateSchema),
@@ -89,12 +104,12 @@ export function surveyEndpoints({ writer, queries, activity }: ApiContext): Endp
         options: listOptions,
       }),
       async ({ atespace, options, ...filter }, { caller }) => {
-        const range = rangeOf("actors", atespace, options);
-        const search = await current((fleet) =>
-          planSearch(fleet, filter, atespacesFor(fleet, caller, atespace), range),
+        const range = rangeOf(ACTORS, atespace, options);
+        const search = await current((view) =>
+          planSearch(view, filter, atespacesFor(view, caller, atespace), range),
         );
         const { records, last } = await queries.read((driver) => runSearch(driver, search, range.rowsMax));
-        return { actors: records, nextPageToken: tokenAfter("actors", atespace, last) };
+        return { actors: records, nextPageToken: tokenAfter(ACTORS, atespace, last) };
       },
     ),
   ];
@@ -113,7 +128,7 @@ function testOf(filter: WorkerFilter | undefined): (candidate: Candidate) => boo
 }
 
 /** Those that exist, of the one that was asked for or else of all that the caller may see, in order. */
-function atespacesFor(fleet: Fleet, caller: Caller, asked: string): string[] {
-  const names = asked ? [asked] : (visibleAtespaces(caller) ?? [...fleet.names("atespaces", "")]);
-  return names.filter((name) => fleet.get("atespaces", unscoped(name))).sort(compareText);
+function atespacesFor(view: View, caller: Caller, asked: string): string[] {
+  const names = asked ? [asked] : (visibleAtespaces(caller) ?? [...view.names(ATESPACES, "")]);
+  return names.filter((name) => view.get(ATESPACES, unscoped(name))).sort(compareText);
 }

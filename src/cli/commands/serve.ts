@@ -6,6 +6,7 @@ import { DEFAULT_CONFIG, type ServerConfig } from "../../server/config.js";
 import type { LogFormat } from "../../server/telemetry/log.js";
 import { listenAddress } from "../flags.js";
 import { addSettings, durationOption, isSwitchedOn } from "../settings.js";
+import { storeOptions } from "../store-options.js";
 
 /** How long the last lines may wait for a reader that has stalled. */
 const LOG_FLUSH_MS_MAX = 1000;
@@ -25,13 +26,6 @@ export function addServeCommand(program: Command): void {
     .description("Run the control plane until SIGTERM or SIGINT, which finish the calls in flight.");
   addSettings(command, serveOptions());
   command.action((flags: ServeFlags) => serve({ ...flags, insecure: isSwitchedOn(command, "insecure") }));
-}
-
-export function storeOptions(): Option[] {
-  return [
-    new Option("--db <file|url>", "a SQLite file, or a postgres:// URL").default(DEFAULT_CONFIG.db),
-    durationOption("--db-timeout", "how long to wait for the database", DEFAULT_CONFIG.dbTimeoutMs),
-  ];
 }
 
 function serveOptions(): Option[] {

@@ -1,12 +1,12 @@
 import { createReadStream } from "node:fs";
 import type { Command } from "commander";
 import type { LedgerReport } from "../../control/check.js";
-import type { Driver } from "../../store/driver.js";
-import type { OpenOptions } from "../../store/migrations.js";
+import type { StoreOptions } from "../../control/store.js";
+import type { StoreDriver } from "../../store/driver.js";
 import { toNewFile, type Write } from "../new-file.js";
 import { scopeOf } from "../output/audit.js";
-import { storeOptions } from "./serve.js";
 import { addSettings } from "../settings.js";
+import { storeOptions } from "../store-options.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
 
@@ -51,8 +51,8 @@ export function addStoreCommand(program: Command, terminal: Terminal): void {
   );
 }
 
-async function openAs({ db, dbTimeout }: StoreFlags, options: OpenOptions = {}): Promise<Driver> {
-  return (await import("../../store/open-store.js")).openStore(db, { ...options, timeoutMs: dbTimeout });
+async function openAs({ db, dbTimeout }: StoreFlags, options: StoreOptions = {}): Promise<StoreDriver> {
+  return (await import("../../control/store.js")).openStore(db, { ...options, timeoutMs: dbTimeout });
 }
 
 async function migrate(flags: StoreFlags, terminal: Terminal): Promise<void> {
@@ -69,7 +69,7 @@ async function migrate(flags: StoreFlags, terminal: Terminal): Promise<void> {
 async function backUpTo(file: string, flags: StoreFlags, terminal: Terminal): Promise<void> {
   if (file === "-" && process.stdout.isTTY)
     throw new UsageError("a backup is binary; name a file, or pipe it");
-  const { backUp } = await import("../../store/backup/backup.js");
+  const { backUp } = await import("../../control/store.js");
   const driver = await openAs(flags, { asIs: true });
   try {
     const run = (write: Write): Promise<LedgerReport> =>
@@ -85,7 +85,7 @@ async function backUpTo(file: string, flags: StoreFlags, terminal: Terminal): Pr
 }
 
 async function restoreFrom(file: string, flags: StoreFlags, terminal: Terminal): Promise<void> {
-  const { restore } = await import("../../store/backup/restore.js");
+  const { restore } = await import("../../control/store.js");
   const source = file === "-" ? terminal.streams.stdin : createReadStream(file);
   conclude(
     terminal,

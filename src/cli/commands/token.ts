@@ -49,7 +49,7 @@ async function createToken(name: string, flags: Flags, terminal: Terminal): Prom
   if ((role === "editor" || role === "viewer") !== (atespaces !== undefined))
     throw new UsageError("--atespace is required for --role editor or viewer, and is for no other");
   if (policy === "" || out === "") throw new UsageError("--policy and --out must not be empty");
-  const { addToPolicy, newToken, policyLines } = await import("../../pki/tokens.js");
+  const { addToPolicy, newToken, policyLines } = await import("../../server/auth/tokens.js");
   const token = newToken();
   const grant = { name, role, atespaces, expires: days === undefined ? undefined : daysFromNow(days) };
 

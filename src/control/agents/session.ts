@@ -2,15 +2,21 @@ import { randomUUID } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Holding, Leftover, Question } from "../../../gen/berth/store/v1/store_pb.js";
 import { type AttachResponseSchema, type Hello, SandboxGoal } from "../../../gen/berth/v1/agent_pb.js";
+import { actorRow } from "../../domain/actors/tables.js";
 import type { SessionRef } from "../../domain/agents/attachment.js";
-import type { FleetRecords } from "../../ledger/memory.js";
-import { type Key, keyOf, present, type Ref } from "../../model/refs.js";
+import { ENDED_RUNS } from "../../domain/crashes/tables.js";
+import { LOCAL_SNAPSHOTS } from "../../domain/snapshots/tables.js";
+import { TEMPLATES } from "../../domain/templates/tables.js";
+import { ASSIGNMENTS } from "../../domain/workers/tables.js";
+import type { View } from "../../ledger/memory.js";
+import type { RowKey } from "../../ledger/table.js";
+import { keyOf, present, type Ref } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { Outbox } from "./outbox.js";
 
 export type ToAgent = MessageInitShape<typeof AttachResponseSchema>;
 
-/** Both for a stream to count as silent, and for a difference to count as drift. */
+/** How many heartbeats pass before a stream counts as silent, or a difference counts as drift. */
 const PATIENCE_HEARTBEATS = 3;
 /** Far more subjects than a worker has. Only an agent that has stopped reading gets here. */
 const OUTBOX_MESSAGES_MAX = 200_000;
@@ -50,9 +56,9 @@ export class AgentSession implements SessionRef {
   }
 
   /** The actors that a report on this sandbox will need loaded. */
-  actorsOf(sandboxId: string): Key[] {
+  actorsOf(sandboxId: string): RowKey[] {
     const actor = this.#sent.get(sandboxId)?.actor;
-    return actor ? [keyOf(actor)] : [];
+    return actor ? [actorRow(actor)] : [];
   }
 
   has(features: readonly string[]): boolean {
@@ -72,22 +78,22 @@ export class AgentSession implements SessionRef {
   }
 
   /** Sends the Welcome and all that the worker should have. */
-  open(workerUid: string, incarnation: bigint, ledgerId: string, fleet: FleetRecords): void {
+  open(workerUid: string, incarnation: bigint, ledgerId: string, view: View): void {
     this.#welcomed = true;
     this.#send("welcome", {
       case: "welcome",
       value: { workerUid, incarnation, ledgerId, heartbeatIntervalMs: this.heartbeatMs },
     });
-    for (const holding of fleet.inScope("holdings", this.worker)) this.sendHolding(holding, false);
-    for (const table of ["assignments", "ended_runs"] as const)
-      for (const id of fleet.names(table, this.worker)) this.sendSandbox(id, fleet);
+    for (const held of view.inScope(LOCAL_SNAPSHOTS, this.worker)) this.sendLocalSnapshot(held, false);
+    for (const table of [ASSIGNMENTS, ENDED_RUNS])
+      for (const id of view.names(table, this.worker)) this.sendSandbox(id, view);
     this.#send("synced", { case: "synced", value: {} });
   }
 
   /** Sends what the ledger now has of a sandbox: its assignment, or its files that are still to be dealt with. */
-  sendSandbox(id: string, fleet: FleetRecords): void {
+  sendSandbox(id: string, view: View): void {
     const key = { scope: this.worker, name: id };
-    const [assignment, run] = [fleet.get("assignments", key), fleet.get("ended_runs", key)];
+    const [assignment, run] = [view.get(ASSIGNMENTS, key), view.get(ENDED_RUNS, key)];
     const subject = assignment?.booking ?? run;
     if (!subject) {
       this.#sent.delete(id);
@@ -97,7 +103,7 @@ export class AgentSession implements SessionRef {
     const { actor, actorUid } = subject;
     const { goal = SandboxGoal.STOPPED, restore, save, resize } = assignment ?? {};
     const template =
-      goal === SandboxGoal.STOPPED ? undefined : fleet.get("templates", keyOf(present(assignment?.template)));
+      goal === SandboxGoal.STOPPED ? undefined : view.get(TEMPLATES, keyOf(present(assignment?.template)));
     this.#sent.set(id, { actor, goal });
     this.#send(id, {
       case: "sandbox",
@@ -116,23 +122,23 @@ export class AgentSession implements SessionRef {
     });
   }
 
-  sendHolding({ local }: Holding, ended: boolean): void {
+  sendLocalSnapshot({ local }: Holding, ended: boolean): void {
     const { uuid } = present(local?.snapshot);
     if (ended) {
       this.#sendEnding(uuid, { case: "localSnapshotEnded", value: uuid });
       return;
     }
     this.#send(uuid, { case: "localSnapshot", value: present(local) });
-    // 1. The opening, still unsent, names a snapshot only as a sandbox's `save`. 2. The agent reports it SAVED.
-    // 3. That sandbox's ending takes it out of the opening. At Synced the agent would remove the snapshot.
+    // At Synced an agent removes every local snapshot that it has not been told of. If Synced is still
+    // unsent, this message must go first.
     this.outbox.postpone("synced");
   }
 
-  sendLeftover({ sweep }: Leftover): void {
+  sendDeletion({ sweep }: Leftover): void {
     this.#send(`sweep ${present(sweep).actorUid}`, { case: "sweep", value: present(sweep) });
   }
 
-  sendQuestion({ request, search }: Question): void {
+  sendRequest({ request, search }: Question): void {
     if (request) this.#send(request.id, { case: "output", value: request });
     if (search) this.#send(search.id, { case: "search", value: search });
   }

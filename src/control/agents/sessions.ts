@@ -1,48 +1,46 @@
+import pLimit from "p-limit";
 import type { Leftover } from "../../../gen/berth/store/v1/store_pb.js";
 import type { AttachRequest, Hello } from "../../../gen/berth/v1/agent_pb.js";
 import {
   agreeOnLedger,
   attach,
   endSession,
-  noteDrift,
   sessionOver,
   type SessionRef,
   whyEnded,
 } from "../../domain/agents/attachment.js";
-import {
-  reportProgress,
-  reportResize,
-  reportSandbox,
-  reportSwept,
-  reportUpload,
-} from "../../domain/agents/reports.js";
-import { reportOutput, reportSearch } from "../../domain/agents/requests.js";
-import type { Decision, Ledger } from "../../domain/ledger.js";
-import type { Commit } from "../../ledger/codec.js";
+import { keepLease } from "../../domain/agents/leases.js";
+import { AGENT_REQUESTS } from "../../domain/agents/tables.js";
+import { ENDED_RUNS } from "../../domain/crashes/tables.js";
+import { type Berth, command, type Ledger } from "../../domain/ledger.js";
+import { LOCAL_SNAPSHOTS, PENDING_DELETIONS } from "../../domain/snapshots/tables.js";
+import { ASSIGNMENTS, WORKERS } from "../../domain/workers/tables.js";
+import { type Commit, isChangeOf } from "../../ledger/codec.js";
+import type { View } from "../../ledger/memory.js";
 import type { Follower } from "../../ledger/mirror.js";
-import { shuttingDown, type Writer } from "../../ledger/writer.js";
-import { type Key, metadataOf, present, unscoped } from "../../model/refs.js";
+import { shuttingDown } from "../../ledger/refusals.js";
+import type { Writer } from "../../ledger/writer.js";
+import { metadataOf, present, unscoped } from "../../model/refs.js";
 import { invalid, Refusal } from "../../model/refusal.js";
-import type { Fleet } from "../../scheduler/fleet.js";
-import { Gate } from "../gate.js";
-import { Rush } from "./reconnect-storm.js";
+import { ReconnectStorm } from "./reconnect-storm.js";
+import { type Report, reportOf } from "./reports.js";
 import { AgentSession, type ToAgent } from "./session.js";
 
 /** The agents' share of the write queue, so that calls are still served while a whole fleet reconnects. */
-const AGENT_DECISIONS_AT_ONCE_MAX = 1024;
+const AGENT_COMMANDS_AT_ONCE_MAX = 1024;
 /** For each snapshot store, in one round of asking again. */
-const LEFTOVERS_RESENT_MAX = 1000;
+const DELETIONS_RESENT_MAX = 1000;
 
 /** Throws unless the caller may speak for the worker that its Hello names. */
 type Admit = (ledger: Ledger, hello: Hello) => void;
 
-/** The agent streams that this server holds. It turns their messages into decisions, and commits into theirs. */
+/** The agent streams that this server holds. It turns their messages into commands, and commits into messages. */
 export class AgentSessions implements Follower {
-  readonly rush = new Rush();
-  readonly #writer: Writer;
+  readonly storm = new ReconnectStorm();
+  readonly #writer: Writer<Berth>;
   readonly #replica: string;
   readonly #heartbeatMs: number;
-  readonly #gate = new Gate(AGENT_DECISIONS_AT_ONCE_MAX);
+  readonly #limit = pLimit(AGENT_COMMANDS_AT_ONCE_MAX);
   readonly #all = new Set<AgentSession>();
   /** Those that have been welcomed, by worker and by snapshot store. */
   readonly #byWorker = new Map<string, AgentSession>();
@@ -51,7 +49,7 @@ export class AgentSessions implements Follower {
   #detachFailed = false;
   #closed = false;
 
-  constructor(writer: Writer, replica: string, heartbeatMs: number) {
+  constructor(writer: Writer<Berth>, replica: string, heartbeatMs: number) {
     this.#writer = writer;
     this.#replica = replica;
     this.#heartbeatMs = heartbeatMs;
@@ -71,15 +69,19 @@ export class AgentSessions implements Follower {
     return session.outbox;
   }
 
-  committed({ changes }: Commit, fleet: Fleet): void {
+  committed({ changes }: Commit, view: View): void {
     if (this.#byWorker.size === 0) return;
-    for (const { table, key, record, deleted } of changes) {
-      if (table === "assignments" || table === "ended_runs")
-        this.#byWorker.get(key.scope)?.sendSandbox(key.name, fleet);
-      else if (table === "holdings") this.#byWorker.get(key.scope)?.sendHolding(record, deleted);
-      else if (table === "questions" && !deleted) this.#byWorker.get(key.scope)?.sendQuestion(record);
-      else if (table === "leftovers" && !deleted) this.#sweeperFor(record)?.sendLeftover(record);
-      else if (table === "workers") stillCurrent(this.#byWorker.get(key.name), fleet);
+    for (const change of changes) {
+      const { table, key, deleted } = change;
+      if (table === ASSIGNMENTS || table === ENDED_RUNS)
+        this.#byWorker.get(key.scope)?.sendSandbox(key.name, view);
+      else if (table === WORKERS) stillCurrent(this.#byWorker.get(key.name), view);
+      else if (isChangeOf(LOCAL_SNAPSHOTS, change))
+        this.#byWorker.get(key.scope)?.sendLocalSnapshot(change.record, deleted);
+      else if (deleted) continue;
+      else if (isChangeOf(AGENT_REQUESTS, change)) this.#byWorker.get(key.scope)?.sendRequest(change.record);
+      else if (isChangeOf(PENDING_DELETIONS, change))
+        this.#sweeperFor(change.record)?.sendDeletion(change.record);
     }
   }
 
@@ -92,7 +94,7 @@ export class AgentSessions implements Follower {
   async retryDetaches(): Promise<void> {
     if (!this.#detachFailed) return;
     this.#detachFailed = false;
-    const workers = await this.#writer.look((fleet) => fleet.all("workers"));
+    const workers = await this.#writer.look((view) => view.all(WORKERS));
     const open = new Set(Array.from(this.#all, ({ id }) => id));
     for (const { metadata, status } of workers) {
       if (status?.agent?.replica !== this.#replica || open.has(status.agent.session)) continue;
@@ -101,10 +103,10 @@ export class AgentSessions implements Follower {
   }
 
   /** Hands out the sweeps whose first agent was away, or failed. */
-  resendLeftovers(fleet: Fleet, stores: Iterable<string> = this.#byStore.keys()): void {
+  resendDeletions(view: View, stores: Iterable<string> = this.#byStore.keys()): void {
     for (const store of stores) {
-      for (const leftover of fleet.inScope("leftovers", store).slice(0, LEFTOVERS_RESENT_MAX)) {
-        this.#sweeperFor({ ...leftover, worker: "" })?.sendLeftover(leftover);
+      for (const deletion of view.inScope(PENDING_DELETIONS, store).slice(0, DELETIONS_RESENT_MAX)) {
+        this.#sweeperFor({ ...deletion, worker: "" })?.sendDeletion(deletion);
       }
     }
   }
@@ -127,95 +129,51 @@ export class AgentSessions implements Follower {
       session.throttled = true;
       await (message.case === "hello"
         ? this.#attach(session, message.value, admit)
-        : this.#handle(session, message));
+        : this.#queue(session, reportOf(session, message)));
       session.throttled = false;
     }
   }
 
-  async #handle(session: AgentSession, { case: kind, value }: AttachRequest["message"]): Promise<void> {
-    if (kind === "sandbox") {
-      await this.#report(
-        session,
-        (ledger) => reportSandbox(ledger, session, value),
-        value.id,
-        session.actorsOf(value.id),
-      );
-    } else if (kind === "upload") {
-      await this.#report(session, (ledger) => reportUpload(ledger, session, value), value.snapshotUuid);
-    } else if (kind === "resize") {
-      await this.#report(
-        session,
-        (ledger) => reportResize(ledger, session, value),
-        value.sandboxId,
-        session.actorsOf(value.sandboxId),
-      );
-    } else if (kind === "output") {
-      await this.#report(session, (ledger) => reportOutput(ledger, session, value));
-    } else if (kind === "search") {
-      await this.#report(session, (ledger) => reportSearch(ledger, session, value));
-    } else if (kind === "progress") {
-      await this.#report(
-        session,
-        (ledger) => reportProgress(ledger, session, value),
-        "",
-        session.actorsOf(value.subject),
-      );
-    } else if (kind === "swept") {
-      await this.#report(session, (ledger) => reportSwept(ledger, session, value));
-    } else if (kind === "heartbeat") {
-      const drift = session.compare(value.sandboxIds);
-      if (drift !== undefined) await this.#report(session, (ledger) => noteDrift(ledger, session, drift));
-    }
-  }
-
   async #attach(session: AgentSession, hello: Hello, admit: Admit): Promise<void> {
-    // From here on the session's end is recorded. The gate keeps that behind the attach.
+    // From here on the session's end is recorded too. Commands keep their order, so that comes after the attach.
     session.hello = hello;
-    const ledgerId = await this.#decide((ledger) => {
+    const ledgerId = await this.#run("attach", (ledger) => {
       const agreed = agreeOnLedger(ledger, hello);
       admit(ledger, hello);
+      keepLease(ledger, this.#replica);
       attach(ledger, hello, session.id, this.#replica);
       return agreed;
     });
-    if (hello.incarnation > 0n) this.rush.cameBack(hello.worker);
-    await this.#writer.look((fleet) => {
-      if (session.ended || !stillCurrent(session, fleet)) return;
-      const worker = present(fleet.get("workers", unscoped(hello.worker)));
+    this.storm.attached(hello);
+    await this.#writer.look((view) => {
+      if (session.ended || !stillCurrent(session, view)) return;
+      const worker = present(view.get(WORKERS, unscoped(hello.worker)));
       this.#byWorker.set(hello.worker, session);
       this.#byStore.set(
         session.store,
         (this.#byStore.get(session.store) ?? new Set<AgentSession>()).add(session),
       );
-      session.open(metadataOf(worker).uid, present(worker.status?.agent).incarnation, ledgerId, fleet);
-      if (this.#byStore.get(session.store)?.size === 1) this.resendLeftovers(fleet, [session.store]);
+      session.open(metadataOf(worker).uid, present(worker.status?.agent).incarnation, ledgerId, view);
+      if (this.#byStore.get(session.store)?.size === 1) this.resendDeletions(view, [session.store]);
     });
   }
 
   /**
-   * Queues a report without waiting for its commit, so that a worker's reports can share one. If it fails,
-   * the stream ends: the agent then attaches again and repeats it.
+   * Resolves once the report is queued, not committed, so that a worker's reports can share a commit. If it
+   * fails, the stream ends: the agent then attaches again and repeats it.
    */
-  async #report(
-    session: AgentSession,
-    decision: Decision<unknown>,
-    subject = "",
-    actors: readonly Key[] = [],
-  ): Promise<void> {
-    await this.#gate.enter();
-    void this.#writer
-      .decide(decision, actors)
-      .then(
-        (accepted) => {
-          if (accepted === false) session.sendRefusal(subject);
-        },
-        (error: unknown) => session.end(error as Error),
-      )
-      .finally(() => this.#gate.leave());
+  #queue(session: AgentSession, report: Report | undefined): Promise<void> | undefined {
+    if (!report) return undefined;
+    return new Promise((queued) => {
+      this.#limit(async () => {
+        queued();
+        if ((await this.#writer.run(report)) === false) session.sendRefusal(report.subject ?? "");
+      }).catch((error: unknown) => session.end(error as Error));
+    });
   }
 
-  async #decide<Result>(decision: Decision<Result>): Promise<Result> {
-    await this.#gate.enter();
-    return this.#writer.decide(decision).finally(() => this.#gate.leave());
+  #run<Result>(name: string, decide: (ledger: Ledger) => Result): Promise<Result> {
+    return this.#limit(() => this.#writer.run(command(name, [], decide)));
   }
 
   #forget(session: AgentSession, why: Error): void {
@@ -228,7 +186,9 @@ export class AgentSessions implements Follower {
   }
 
   #detach(session: SessionRef, why: string): void {
-    this.#decide((ledger) => endSession(ledger, session, why)).catch(() => (this.#detachFailed = true));
+    this.#run("detach", (ledger) => endSession(ledger, session, why)).catch(
+      () => (this.#detachFailed = true),
+    );
   }
 
   #sweeperFor({ store, worker, features }: Leftover): AgentSession | undefined {
@@ -240,9 +200,9 @@ export class AgentSessions implements Follower {
 }
 
 /** Ends a session that no longer speaks for its worker. */
-function stillCurrent(session: AgentSession | undefined, fleet: Fleet): boolean {
+function stillCurrent(session: AgentSession | undefined, view: View): boolean {
   if (!session) return false;
-  const worker = fleet.get("workers", unscoped(session.worker));
+  const worker = view.get(WORKERS, unscoped(session.worker));
   if (worker?.status?.agent?.session === session.id) return true;
   session.end(whyEnded(session.worker, worker, present(session.hello).processId));
   return false;

@@ -1,23 +1,24 @@
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
-import { type Commit, rowId } from "../../ledger/codec.js";
+import { ACTORS } from "../../domain/actors/tables.js";
+import { type Commit, isChangeOf, rowId } from "../../ledger/codec.js";
 import type { Follower } from "../../ledger/mirror.js";
 import type { Queries } from "../../ledger/queries.js";
 import { phaseOf } from "../../model/actor.js";
-import { type Key, metadataOf } from "../../model/refs.js";
+import { type Key, keyOf, metadataOf, type Ref } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 
 /** Each costs a few kilobytes, with its call. */
 const WAITS_MAX = 100_000;
 
 /** An actor as a change left it or, if `deleted`, as it last was. */
-export interface Sighting {
+export interface ActorChange {
   readonly actor: Actor;
   readonly deleted: boolean;
 }
 
-/** One call's view of an actor's changes, from its decision until its answer. */
+/** One call's view of an actor's changes, from before its command until its answer. */
 export class ActorWait {
-  readonly #unread: Sighting[] = [];
+  readonly #unread: ActorChange[] = [];
   #wake: (() => void) | undefined;
   #failure: Error | undefined;
   #skipped = false;
@@ -28,7 +29,7 @@ export class ActorWait {
   ) {}
 
   /** The first change that takes the actor out of the phase that it had in `from`. Undefined if none came in time. */
-  async movedOn(from: Actor, limitMs: number, signal: AbortSignal): Promise<Sighting | undefined> {
+  async movedOn(from: Actor, limitMs: number, signal: AbortSignal): Promise<ActorChange | undefined> {
     const patience = { over: signal.aborted };
     const giveUp = (): void => {
       patience.over = true;
@@ -50,8 +51,8 @@ export class ActorWait {
     }
   }
 
-  see(sighting: Sighting): void {
-    this.#unread.push(sighting);
+  see(change: ActorChange): void {
+    this.#unread.push(change);
     this.#wake?.();
   }
 
@@ -68,7 +69,7 @@ export class ActorWait {
 
   async #reread(from: Actor): Promise<void> {
     this.#skipped = false;
-    const actor = await this.queries.get("actors", this.key);
+    const actor = await this.queries.get(ACTORS, this.key);
     const same = actor && metadataOf(actor).uid === metadataOf(from).uid;
     this.#unread.push(same ? { actor, deleted: false } : { actor: from, deleted: true });
   }
@@ -85,37 +86,31 @@ export class ActorWaits implements Follower {
     this.#queries = queries;
   }
 
-  /**
-   * `use` must call `open` within the decision that leaves something to wait for, since an operation can begin
-   * and end in one commit. Most calls never do, and so cost nothing here.
-   */
-  async watching<Result>(
-    key: Key,
-    use: (wait: ActorWait, open: () => void) => Promise<Result>,
-  ): Promise<Result> {
+  /** The wait is open before `use` runs its command, since an operation can begin and end in one commit. */
+  async watching<Result>(ref: Ref, use: (wait: ActorWait) => Promise<Result>): Promise<Result> {
     if (this.#count >= WAITS_MAX)
       throw new Refusal("OVERLOADED", `${WAITS_MAX} calls are waiting already; retry with backoff`);
-    const id = rowId("actors", key);
+    const key = keyOf(ref);
+    const id = rowId(ACTORS.name, key);
     const wait = new ActorWait(key, this.#queries);
-    let waits: Set<ActorWait> | undefined;
-    const open = (): void => {
-      this.#byActor.set(id, (waits = (this.#byActor.get(id) ?? new Set()).add(wait)));
-      if (this.#closed) wait.fail(stillInFlight());
-    };
+    const waits = (this.#byActor.get(id) ?? new Set()).add(wait);
+    this.#byActor.set(id, waits);
+    if (this.#closed) wait.fail(stillInFlight());
     this.#count++;
     try {
-      return await use(wait, open);
+      return await use(wait);
     } finally {
       this.#count--;
-      if (waits?.delete(wait) && waits.size === 0) this.#byActor.delete(id);
+      if (waits.delete(wait) && waits.size === 0) this.#byActor.delete(id);
     }
   }
 
   committed({ changes }: Commit): void {
     if (this.#byActor.size === 0) return;
-    for (const { table, key, record, deleted } of changes) {
-      if (table !== "actors") continue;
-      for (const wait of this.#byActor.get(rowId(table, key)) ?? []) wait.see({ actor: record, deleted });
+    for (const change of changes) {
+      if (!isChangeOf(ACTORS, change)) continue;
+      for (const wait of this.#byActor.get(rowId(ACTORS.name, change.key)) ?? [])
+        wait.see({ actor: change.record, deleted: change.deleted });
     }
   }
 
@@ -141,7 +136,7 @@ function stillInFlight(): Refusal {
   );
 }
 
-function hasMovedOn(from: Actor, { actor, deleted }: Sighting): boolean {
+function hasMovedOn(from: Actor, { actor, deleted }: ActorChange): boolean {
   const [then, now] = [metadataOf(from), metadataOf(actor)];
   return (
     now.uid === then.uid && (deleted || (now.version > then.version && phaseOf(actor) !== phaseOf(from)))

@@ -1,6 +1,6 @@
-import { randomUUID } from "node:crypto";
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
 import { EXTENSION_MS_MAX } from "../../domain/actors/operations.js";
+import { actorRow, ACTORS } from "../../domain/actors/tables.js";
 import { askForSnapshots } from "../../domain/agents/requests.js";
 import {
   awaitSalvage,
@@ -8,11 +8,12 @@ import {
   type Recovered,
   recoverEmpty,
   requireCrashed,
+  type Search,
   searcherFor,
 } from "../../domain/crashes/recovery.js";
-import type { Ledger } from "../../domain/ledger.js";
+import { command, type Ledger } from "../../domain/ledger.js";
 import { find, findGuarded } from "../../domain/objects.js";
-import { keyOf, metadataOf, type Ref } from "../../model/refs.js";
+import { metadataOf, type Ref } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import type { ControlPlane } from "../control-plane.js";
 
@@ -25,26 +26,29 @@ interface Request {
   readonly allowOlder: boolean;
 }
 
-export async function recover(
-  plane: ControlPlane,
-  request: Request,
-  signal: AbortSignal,
-): Promise<Recovered> {
-  const { writer, answers } = plane;
-  const { actor: ref, empty, allowOlder } = request;
-  if (empty) return writer.decide((ledger) => recoverEmpty(ledger, findCrashed(ledger, ref)), [keyOf(ref)]);
+type Server = Pick<ControlPlane, "writer" | "waits" | "answers">;
 
-  const { actor, worker } = await salvageSettled(plane, request, signal);
+export async function recover(server: Server, request: Request, signal: AbortSignal): Promise<Recovered> {
+  const { writer, answers } = server;
+  const { actor: ref, empty, allowOlder } = request;
+  const run = (decide: (ledger: Ledger) => Recovered): Promise<Recovered> =>
+    writer.run(command("recover", [actorRow(ref)], decide));
+  if (empty) return run((ledger) => recoverEmpty(ledger, findCrashed(ledger, ref)));
+
+  const { actor, worker } = await salvageSettled(server, request, signal);
   // Guarded, since what the agent finds says nothing of a later crash.
-  const same = (ledger: Ledger): Actor => findGuarded(ledger, "actors", ref, metadataOf(actor));
-  const finish = (search?: Parameters<typeof recoverActor>[2]): Promise<Recovered> =>
-    writer.decide((ledger) => recoverActor(ledger, same(ledger), search, allowOlder), [keyOf(ref)]);
+  const finish = (search?: Search): Promise<Recovered> =>
+    run((ledger) =>
+      recoverActor(ledger, findGuarded(ledger, ACTORS, ref, metadataOf(actor)), search, allowOlder),
+    );
   if (!worker) return finish();
 
-  const id = randomUUID();
-  const ask = (): Promise<boolean> =>
-    writer.decide((ledger) => askForSnapshots(ledger, worker, actor, id)).then(() => true);
-  const found = (await answers.to(id, EXTENSION_MS_MAX, signal, ask))?.found;
+  const found = await answers.expecting(EXTENSION_MS_MAX, signal, async (id, answered) => {
+    await writer.run(
+      command("ask for snapshots", [], (ledger) => askForSnapshots(ledger, worker, actor, id)),
+    );
+    return (await answered)?.found;
+  });
   if (found && !found.error) return finish({ worker, snapshots: found.snapshots });
   const why = found?.error ?? "it did not answer in time";
   throw new Refusal(
@@ -55,21 +59,21 @@ export async function recover(
 
 /** The actor once no salvage of it is under way, and a worker that can search its snapshot store. */
 function salvageSettled(
-  { writer, waits }: ControlPlane,
+  { writer, waits }: Server,
   { actor: ref, allowOlder }: Request,
   signal: AbortSignal,
 ): Promise<{ actor: Actor; worker?: string }> {
   const untilMs = performance.now() + EXTENSION_MS_MAX;
-  return waits.watching(keyOf(ref), async (wait, open) => {
+  return waits.watching(ref, async (wait) => {
     for (let retry = true; !signal.aborted && performance.now() < untilMs; retry = false) {
       const look = (ledger: Ledger): { actor: Actor; pending: boolean; worker?: string } => {
         const actor = findCrashed(ledger, ref);
         const pending = awaitSalvage(ledger, actor, { allowOlder, retry });
-        if (!pending) return { actor, pending: false, worker: searcherFor(ledger, actor) };
-        open();
-        return { actor: pending, pending: true };
+        return pending
+          ? { actor: pending, pending: true }
+          : { actor, pending: false, worker: searcherFor(ledger, actor) };
       };
-      const seen = await writer.decide(look, [keyOf(ref)]);
+      const seen = await writer.run(command("await salvage", [actorRow(ref)], look));
       if (!seen.pending) return seen;
       await wait.movedOn(seen.actor, LOOK_AGAIN_MS, signal);
     }
@@ -78,7 +82,7 @@ function salvageSettled(
 }
 
 function findCrashed(ledger: Ledger, ref: Ref): Actor {
-  const actor = find(ledger, "actors", ref);
+  const actor = find(ledger, ACTORS, ref);
   requireCrashed(actor);
   return actor;
 }

@@ -1,13 +1,17 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { AtespaceSummarySchema, FindActorsRequest } from "../../../gen/berth/v1/survey_pb.js";
+import { countStates, namesInState } from "../../domain/actors/roster.js";
+import { ACTORS } from "../../domain/actors/tables.js";
+import { WAITERS } from "../../domain/queue/tables.js";
+import { TEMPLATES, USAGE } from "../../domain/templates/tables.js";
 import { decodeRecord } from "../../ledger/codec.js";
+import type { View } from "../../ledger/memory.js";
 import type { Listing } from "../../ledger/queries.js";
 import { isWaiting, stateOf } from "../../model/actor.js";
 import { type Key, keyOf, pathOf, present } from "../../model/refs.js";
 import { templateClass } from "../../model/sandbox-class.js";
 import { compareText } from "../../model/text.js";
-import type { Fleet } from "../../scheduler/fleet.js";
 import type { Range, Reader, StoredRow } from "../../store/driver.js";
 import { pageWithin, STRIDE } from "../../store/scan.js";
 import { take } from "../../store/take.js";
@@ -19,7 +23,7 @@ const ATESPACES_READ_MAX = 64;
 /** Sorts before every name. */
 const BEFORE_ALL_NAMES = "-";
 
-/** Where the fleet says that the actors of a filter may be. */
+/** Where the actors of a filter may be. */
 export interface Search {
   readonly matches: (actor: Actor) => boolean;
   /** `last` is where to go on from, if there is more to read. */
@@ -28,32 +32,32 @@ export interface Search {
 
 /** `atespaces` are in order. */
 export function summarizeActors(
-  fleet: Fleet,
+  view: View,
   atespaces: readonly string[],
 ): MessageInitShape<typeof AtespaceSummarySchema>[] {
   const totals = new Map<string, number>();
-  for (const { atespace, actors } of fleet.all("usage"))
+  for (const { atespace, actors } of view.all(USAGE))
     totals.set(atespace, (totals.get(atespace) ?? 0) + actors);
   return atespaces.map((atespace) => {
-    const counts = fleet.roster.counts(atespace);
+    const counts = countStates(view, atespace);
     const suspended = [...counts.values()].reduce((rest, actors) => rest - actors, totals.get(atespace) ?? 0);
     const states = [...counts.set(ActorState.SUSPENDED, suspended)]
       .filter(([, actors]) => actors > 0)
       .sort(([a], [b]) => a - b)
       .map(([state, actors]) => ({ state, actors }));
-    return { atespace, states, waiting: fleet.count("waiters", atespace) };
+    return { atespace, states, waiting: view.count(WAITERS, atespace) };
   });
 }
 
-/** The fleet names the actors of every state but SUSPENDED. Those, being most, are found by reading on. */
-export function planSearch(fleet: Fleet, filter: Filter, atespaces: readonly string[], range: Range): Search {
+/** The memory names the actors of every state but SUSPENDED. Those, being most, are found by reading on. */
+export function planSearch(view: View, filter: Filter, atespaces: readonly string[], range: Range): Search {
   const { state, waiting, sandboxClass } = filter;
-  const usage = fleet
-    .all("usage")
+  const usage = view
+    .all(USAGE)
     .filter(
       ({ template }) =>
         !sandboxClass ||
-        templateClass(present(fleet.get("templates", keyOf(present(template))))) === sandboxClass,
+        templateClass(present(view.get(TEMPLATES, keyOf(present(template))))) === sandboxClass,
     );
   const templates = new Set(usage.map(({ template }) => pathOf(present(template))));
   const inhabited = new Set(usage.map(({ atespace }) => atespace));
@@ -69,10 +73,10 @@ export function planSearch(fleet: Fleet, filter: Filter, atespaces: readonly str
     rowsMax: sandboxClass || state === ActorState.SUSPENDED ? STRIDE.rowsMax : range.rowsMax,
   };
   const namesIn = waiting
-    ? (scope: string) => fleet.names("waiters", scope)
+    ? (scope: string) => view.names(WAITERS, scope)
     : state !== ActorState.UNSPECIFIED &&
       state !== ActorState.SUSPENDED &&
-      ((scope: string) => fleet.roster.names(scope, state));
+      ((scope: string) => namesInState(view, scope, state));
   const keys = namesIn && firstKeys(scopes, namesIn, range.after, stride.rowsMax + 1);
   return {
     matches,
@@ -84,11 +88,11 @@ export async function runSearch(
   reader: Reader,
   { matches, read }: Search,
   actorsMax: number,
-): Promise<Listing<"actors">> {
+): Promise<Listing<Actor>> {
   const { rows, last } = await read(reader);
   const records: Actor[] = [];
   for (const [index, row] of rows.entries()) {
-    const actor = decodeRecord("actors", row.body);
+    const actor = decodeRecord(ACTORS, row.body);
     if (matches(actor) && records.push(actor) === actorsMax && index + 1 < rows.length)
       return { records, last: row };
   }
@@ -97,7 +101,7 @@ export async function runSearch(
 
 async function readOn(reader: Reader, scopes: readonly string[], range: Range): ReturnType<Search["read"]> {
   const ahead = scopes.filter((scope) => scope >= (range.after?.scope ?? ""));
-  const { rows, more } = await pageWithin(reader, "actors", range, ahead.slice(0, ATESPACES_READ_MAX));
+  const { rows, more } = await pageWithin(reader, ACTORS.name, range, ahead.slice(0, ATESPACES_READ_MAX));
   if (more) return { rows, last: rows.at(-1) };
   const scope = ahead[ATESPACES_READ_MAX];
   return { rows, last: scope === undefined ? undefined : { scope, name: BEFORE_ALL_NAMES } };
@@ -106,7 +110,7 @@ async function readOn(reader: Reader, scopes: readonly string[], range: Range): 
 /** A key beyond the range only says that there are more. An actor may have been deleted since it was named. */
 async function readKeys(reader: Reader, keys: readonly Key[], range: Range): ReturnType<Search["read"]> {
   const wanted = keys.slice(0, range.rowsMax);
-  const found = await reader.rows("actors", wanted);
+  const found = await reader.rows(ACTORS.name, wanted);
   const { rows, more } = take(
     found.sort((a, b) => compareText(a.scope, b.scope) || compareText(a.name, b.name)),
     range,

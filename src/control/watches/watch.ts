@@ -1,9 +1,10 @@
 import { setImmediate } from "node:timers/promises";
+import type { Message } from "@bufbuild/protobuf";
 import { WatchEvent } from "../../../gen/berth/v1/watch_pb.js";
-import type { Records } from "../../domain/tables.js";
 import { type ChangeFeed, expired, revisionBefore, WATCH_STRIDE } from "../../ledger/change-feed.js";
-import { decodeRecord } from "../../ledger/codec.js";
+import { decodeRecord, isChangeOf } from "../../ledger/codec.js";
 import type { Queries } from "../../ledger/queries.js";
+import type { Table } from "../../ledger/table.js";
 import type { Key } from "../../model/refs.js";
 import { invalid } from "../../model/refusal.js";
 import type { Head, Page, Reader } from "../../store/driver.js";
@@ -12,39 +13,37 @@ import { pageWithin } from "../../store/scan.js";
 /** A small part of what the change log keeps, so that a quiet watch's bookmark never gets too old. */
 const BOOKMARK_EVERY_REVISIONS = 1000;
 
-type Watchable = "workers" | "actors";
-
 /** An empty scope or name matches every one. */
-export interface WatchFilter<T extends Watchable> extends Key {
-  readonly table: T;
+export interface WatchFilter<Row extends Message> extends Key {
+  readonly table: Table<Row>;
   /** The atespaces that the watcher may see, in order, if not all. */
   readonly only?: readonly string[];
 }
 
-export interface WatchMessage<T extends Watchable> {
+export interface WatchMessage<Row extends Message> {
   readonly event: WatchEvent;
-  readonly record?: Records[T];
+  readonly record?: Row;
   readonly bookmark?: string;
 }
 
 /** One page of the opening: the revision that it was read at, and its last key unless it is the last page. */
-interface Stretch {
+interface WatchPage {
   readonly revision: number;
   readonly through: Key | undefined;
 }
 
 /** One watch, from its opening to its end. */
-export class Watch<T extends Watchable> {
+export class Watch<Row extends Message> {
   #storeId = "";
 
   constructor(
     private readonly feed: ChangeFeed,
     private readonly queries: Queries,
-    private readonly filter: WatchFilter<T>,
+    private readonly filter: WatchFilter<Row>,
     private readonly signal: AbortSignal,
   ) {}
 
-  async *run(bookmark: string): AsyncGenerator<WatchMessage<T>> {
+  async *run(bookmark: string): AsyncGenerator<WatchMessage<Row>> {
     this.feed.join(this.signal);
     let marked = bookmark ? await this.#resume(bookmark) : yield* this.#open();
     yield { event: WatchEvent.SYNCED, bookmark: this.#bookmark(marked) };
@@ -59,8 +58,8 @@ export class Watch<T extends Watchable> {
    * Sends the current state, and returns the revision that it stands at. No snapshot is held while the
    * watcher reads, so each page has a revision of its own, and is then brought up to the last page's.
    */
-  async *#open(): AsyncGenerator<WatchMessage<T>, number> {
-    const stretches: Stretch[] = [];
+  async *#open(): AsyncGenerator<WatchMessage<Row>, number> {
+    const pages: WatchPage[] = [];
     let through: Key | undefined;
     do {
       const [head, page] = await this.queries.read((driver) =>
@@ -69,26 +68,26 @@ export class Watch<T extends Watchable> {
       this.#storeId ||= head.storeId;
       const last = page.more ? page.rows.at(-1) : undefined;
       through = last && { scope: last.scope, name: last.name };
-      stretches.push({ revision: head.revision, through });
+      pages.push({ revision: head.revision, through });
       for (const { body } of page.rows)
         yield { event: WatchEvent.PUT, record: decodeRecord(this.filter.table, body) };
       await setImmediate();
       this.signal.throwIfAborted();
     } while (through);
 
-    const [first = 0, final = 0] = [stretches[0]?.revision, stretches.at(-1)?.revision];
+    const [first = 0, final = 0] = [pages[0]?.revision, pages.at(-1)?.revision];
     for await (const { revision, key, message } of this.#changes(first, final)) {
       if (!message || !key) continue;
-      const stretch = stretches.find((each) => !each.through || !isAfter(key, each.through));
-      if (revision > (stretch?.revision ?? final)) yield message;
+      const readIn = pages.find((each) => !each.through || !isAfter(key, each.through));
+      if (revision > (readIn?.revision ?? final)) yield message;
     }
     return final;
   }
 
   async #page(reader: Reader, after: Key | undefined): Promise<Page> {
     const { table, scope, name, only } = this.filter;
-    if (name) return { rows: await reader.rows(table, [{ scope, name }]), more: false };
-    return pageWithin(reader, table, { ...WATCH_STRIDE, scope: scope || undefined, after }, only);
+    if (name) return { rows: await reader.rows(table.name, [{ scope, name }]), more: false };
+    return pageWithin(reader, table.name, { ...WATCH_STRIDE, scope: scope || undefined, after }, only);
   }
 
   async #resume(bookmark: string): Promise<number> {
@@ -107,7 +106,7 @@ export class Watch<T extends Watchable> {
   async *#changes(
     after: number,
     through: number,
-  ): AsyncGenerator<{ revision: number; key?: Key; message?: WatchMessage<T> }> {
+  ): AsyncGenerator<{ revision: number; key?: Key; message?: WatchMessage<Row> }> {
     const { table, scope, name, only } = this.filter;
     for (let cursor = after; cursor < through;) {
       for (const commit of await this.feed.after({ storeId: this.#storeId, revision: cursor }, this.signal)) {
@@ -115,11 +114,11 @@ export class Watch<T extends Watchable> {
         for (const change of commit.changes.slice(cursor - revisionBefore(commit))) {
           const { key } = change;
           cursor++;
-          if (change.table !== table || (scope && key.scope !== scope) || (name && key.name !== name))
+          if (!isChangeOf(table, change) || (scope && key.scope !== scope) || (name && key.name !== name))
             continue;
           if (only && !only.includes(key.scope)) continue;
           const event = change.deleted ? WatchEvent.DELETED : WatchEvent.PUT;
-          yield { revision: cursor, key, message: { event, record: change.record as Records[T] } };
+          yield { revision: cursor, key, message: { event, record: change.record } };
         }
         yield { revision: cursor };
       }

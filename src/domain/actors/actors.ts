@@ -14,6 +14,7 @@ import { requeue } from "../queue/queue.js";
 import { templateOf } from "../templates/templates.js";
 import { countUse } from "../templates/usage.js";
 import { announce, notReady, wrongState } from "./status.js";
+import { ACTORS } from "./tables.js";
 
 export function createActor(ledger: Ledger, spec: Actor): Actor {
   refuseTags(spec);
@@ -21,7 +22,7 @@ export function createActor(ledger: Ledger, spec: Actor): Actor {
   templateOf(ledger, spec);
   const conditions = withCondition([], notReady("Suspended"), ledger.time);
   const status = create(ActorStatusSchema, { state: ActorState.SUSPENDED, conditions });
-  const actor = insert(ledger, "actors", { ...spec, status });
+  const actor = insert(ledger, ACTORS, { ...spec, status });
   countUse(ledger, actor, 1);
   announce(ledger, "actor created", actor);
   return actor;
@@ -30,7 +31,7 @@ export function createActor(ledger: Ledger, spec: Actor): Actor {
 export function updateActor(ledger: Ledger, spec: Actor): Actor {
   refuseTags(spec);
   const ref = metadataOf(spec);
-  const actor = findGuarded(ledger, "actors", ref, ref);
+  const actor = findGuarded(ledger, ACTORS, ref, ref);
   const updated = { ...actor, actorTemplate: spec.actorTemplate, workerSelector: spec.workerSelector };
   const [from, to] = [templateOf(ledger, actor), templateOf(ledger, updated)];
   if (from !== to) {
@@ -42,7 +43,7 @@ export function updateActor(ledger: Ledger, spec: Actor): Actor {
     return actor;
   }
   announce(ledger, "actor updated", updated);
-  return requeue(ledger, save(ledger, "actors", updated));
+  return requeue(ledger, save(ledger, ACTORS, updated));
 }
 
 function refuseTags(spec: Actor): void {

@@ -4,14 +4,17 @@ import { localSnapshot, stateOf } from "../../model/actor.js";
 import { type Cause, conditionOf } from "../../model/conditions.js";
 import { keyOf, present } from "../../model/refs.js";
 import { forgetCrash, noteEndedRun, withCrash } from "../crashes/crashes.js";
+import { CRASHES } from "../crashes/tables.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
-import { dropAllSnapshots, dropLocalSnapshot, holdingOf, setUpload } from "../snapshots/snapshots.js";
+import { dropAllSnapshots, dropLocalSnapshot, localSnapshotRow, setUpload } from "../snapshots/snapshots.js";
+import { LOCAL_SNAPSHOTS } from "../snapshots/tables.js";
 import { countUse } from "../templates/usage.js";
 import { dropMembership } from "../warm-pools/membership.js";
 import { assignmentOf, beginRelease, release } from "../workers/assignments.js";
 import { endOperation, operationOf, settle } from "./operations.js";
 import { announce, crashOf, leaveQueue, notReady, withoutResize, withStatus } from "./status.js";
+import { ACTORS } from "./tables.js";
 
 // The ways in which an actor leaves a worker.
 
@@ -29,17 +32,17 @@ export function vacate(ledger: Ledger, actor: Actor, stop: Stop): Actor {
 }
 
 /** Settles an actor as SUSPENDED, with the snapshots that it has. */
-export function rest(ledger: Ledger, actor: Actor, stop: Stop, failure?: Cause): Actor {
-  const holding = holdingOf(ledger, actor);
-  if (holding?.local?.uploadId) setUpload(ledger, holding, "");
-  const ready = notReady(holding ? "Paused" : "Suspended");
+export function markSuspended(ledger: Ledger, actor: Actor, stop: Stop, failure?: Cause): Actor {
+  const held = localSnapshotRow(ledger, actor);
+  if (held?.local?.uploadId) setUpload(ledger, held, "");
+  const ready = notReady(held ? "Paused" : "Suspended");
   if (failure) announce(ledger, "operation failed", actor, failure.reason);
   return settle(ledger, vacate(ledger, actor, stop), ActorState.SUSPENDED, ready, failure);
 }
 
 export function finishRevert(ledger: Ledger, actor: Actor, stop: Stop): Actor {
   announce(ledger, "actor reverted", actor);
-  return rest(ledger, forgetCrash(ledger, dropLocalSnapshot(ledger, actor)), stop);
+  return markSuspended(ledger, forgetCrash(ledger, dropLocalSnapshot(ledger, actor)), stop);
 }
 
 export function finishDelete(ledger: Ledger, actor: Actor, stop: Stop): Actor {
@@ -51,8 +54,8 @@ export function finishDelete(ledger: Ledger, actor: Actor, stop: Stop): Actor {
   leaveQueue(ledger, actor);
   dropMembership(ledger, actor);
   countUse(ledger, actor, -1);
-  if (stateOf(actor) === ActorState.CRASHED) ledger.remove("crashes", crashOf(actor));
-  ledger.remove("actors", actor);
+  if (stateOf(actor) === ActorState.CRASHED) ledger.remove(CRASHES, crashOf(actor));
+  ledger.remove(ACTORS, actor);
   return actor;
 }
 
@@ -61,7 +64,8 @@ export function endRun(ledger: Ledger, actor: Actor, stop: Stop, cause: Cause): 
   if (stateOf(actor) === ActorState.DELETING) return finishDelete(ledger, actor, stop);
   if (stateOf(actor) === ActorState.REVERTING) return finishRevert(ledger, actor, stop);
   // Every way on from a crash would drop the local snapshot that is still whole.
-  if (stateOf(actor) === ActorState.RESUMING && localSnapshot(actor)) return rest(ledger, actor, stop, cause);
+  if (stateOf(actor) === ActorState.RESUMING && localSnapshot(actor))
+    return markSuspended(ledger, actor, stop, cause);
   announce(ledger, "actor crashed", actor, cause.reason);
   const crashed = vacate(ledger, withCrash(ledger, actor, cause.message), stop);
   const failure = operationOf(ledger, actor) && cause;
@@ -72,23 +76,23 @@ export function endRun(ledger: Ledger, actor: Actor, stop: Stop, cause: Cause): 
 export function endSandboxes(ledger: Ledger, assignments: readonly Assignment[], cause: Cause): void {
   const bookings = assignments.map(({ booking }) => present(booking));
   const keys = bookings.filter(({ releasing }) => !releasing).map(({ actor }) => keyOf(present(actor)));
-  ledger.needActors(keys);
+  ledger.need(ACTORS, keys);
   for (const assignment of assignments) {
     noteEndedRun(ledger, assignment);
     if (assignment.booking?.releasing) release(ledger, assignment);
   }
-  for (const key of keys) endRun(ledger, present(ledger.get("actors", key)), "confirmed", cause);
+  for (const key of keys) endRun(ledger, present(ledger.get(ACTORS, key)), "confirmed", cause);
 }
 
 /** Crashes the actors that are paused on a worker that is going, since their latest state goes with it. */
 export function endPauses(ledger: Ledger, worker: string, cause: Cause): void {
-  const keys = ledger.fleet.inScope("holdings", worker).map(({ actor }) => keyOf(present(actor)));
-  ledger.needActors(keys);
+  const keys = ledger.inScope(LOCAL_SNAPSHOTS, worker).map(({ actor }) => keyOf(present(actor)));
+  ledger.need(ACTORS, keys);
   for (const key of keys) {
-    const actor = withStatus(dropLocalSnapshot(ledger, present(ledger.get("actors", key))), {
+    const actor = withStatus(dropLocalSnapshot(ledger, present(ledger.get(ACTORS, key))), {
       assignedNode: "",
     });
-    if (stateOf(actor) === ActorState.CRASHED) save(ledger, "actors", actor);
+    if (stateOf(actor) === ActorState.CRASHED) save(ledger, ACTORS, actor);
     else endRun(ledger, actor, "confirmed", cause);
   }
 }

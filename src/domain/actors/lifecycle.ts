@@ -6,12 +6,12 @@ import { present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { isConnected } from "../../model/worker.js";
 import type { Ledger } from "../ledger.js";
-import { holdingOf, noteStore, setUpload, snapshotRef } from "../snapshots/snapshots.js";
+import { localSnapshotRow, noteStore, setUpload, snapshotRef } from "../snapshots/snapshots.js";
 import { templateOf } from "../templates/templates.js";
 import { assignmentOf, setGoal, workerNamed } from "../workers/assignments.js";
-import { finishDelete, finishRevert, rest } from "./endings.js";
+import { finishDelete, finishRevert, markSuspended } from "./endings.js";
 import { beginOperation, inFlight, joins, operationOf, STATE_DURING } from "./operations.js";
-import { place, plan } from "./placement.js";
+import { chooseWorker, place, plan } from "./placement.js";
 import { announce, notReady, transition, withStatus, wrongState } from "./status.js";
 
 // What each lifecycle call does. On a worker with an agent it only begins: the agent's report, or the
@@ -22,7 +22,9 @@ export function resumeActor(ledger: Ledger, actor: Actor, allowColdStart = false
   if (obstacle) throw obstacle;
   if (stateOf(actor) !== ActorState.SUSPENDED) return actor;
 
-  const { demand, target } = plan(ledger, actor, allowColdStart, (each) => ledger.choose(each, preferred));
+  const { demand, target } = plan(ledger, actor, allowColdStart, (each) =>
+    chooseWorker(ledger, each, preferred),
+  );
   if (target instanceof Refusal) throw target;
   const placed = place(ledger, actor, target, demand);
   if (!isSettled(placed)) beginOperation(ledger, placed, Verb.RESUME, allowColdStart);
@@ -40,9 +42,9 @@ export function obstacleToResume(ledger: Ledger, actor: Actor): Refusal | undefi
 export function suspendActor(ledger: Ledger, actor: Actor, verb: Verb.SUSPEND | Verb.PAUSE): Actor {
   if (joins(ledger, actor, verb)) return actor;
   if (stateOf(actor) === ActorState.SUSPENDED) {
-    const holding = verb === Verb.SUSPEND ? holdingOf(ledger, actor) : undefined;
-    if (holding) return beginUpload(ledger, actor, holding);
-    return isWaiting(actor) ? rest(ledger, actor, "confirmed") : actor;
+    const held = verb === Verb.SUSPEND ? localSnapshotRow(ledger, actor) : undefined;
+    if (held) return beginUpload(ledger, actor, held);
+    return isWaiting(actor) ? markSuspended(ledger, actor, "confirmed") : actor;
   }
   if (stateOf(actor) !== ActorState.RUNNING)
     throw wrongState(actor, `be ${verb === Verb.PAUSE ? "paused" : "suspended"}`);
@@ -50,7 +52,7 @@ export function suspendActor(ledger: Ledger, actor: Actor, verb: Verb.SUSPEND | 
   const assignment = agentsAssignment(ledger, actor);
   if (!assignment) {
     announce(ledger, "actor suspended", actor);
-    return rest(ledger, actor, "confirmed");
+    return markSuspended(ledger, actor, "confirmed");
   }
   const generation = present(actor.status).lastAssignedGeneration + 1;
   const fidelity = present(templateOf(ledger, actor).snapshotConfig).preferredFidelity;
@@ -110,16 +112,16 @@ function beginStop(
   return transition(ledger, actor, STATE_DURING[verb], stopping);
 }
 
-function beginUpload(ledger: Ledger, actor: Actor, holding: Holding): Actor {
-  if (!isConnected(workerNamed(ledger, holding.worker))) {
+function beginUpload(ledger: Ledger, actor: Actor, held: Holding): Actor {
+  if (!isConnected(workerNamed(ledger, held.worker))) {
     throw new Refusal(
       "WORKER_DISCONNECTED",
-      `the actor is paused on worker ${holding.worker}, whose agent is disconnected; retry when it is back, or revert the actor`,
+      `the actor is paused on worker ${held.worker}, whose agent is disconnected; retry when it is back, or revert the actor`,
     );
   }
-  setUpload(ledger, holding, ledger.newUid());
+  setUpload(ledger, held, ledger.newUid());
   beginOperation(ledger, actor, Verb.SUSPEND);
-  const message = `worker ${holding.worker} is to make its snapshot durable`;
-  const noted = noteStore(ledger, actor, holding.worker);
+  const message = `worker ${held.worker} is to make its snapshot durable`;
+  const noted = noteStore(ledger, actor, held.worker);
   return transition(ledger, noted, ActorState.SUSPENDING, notReady("Uploading", message));
 }

@@ -7,6 +7,7 @@ import { Refusal } from "../../model/refusal.js";
 import type { Ledger } from "../ledger.js";
 import { templateOf } from "../templates/templates.js";
 import { transition } from "./status.js";
+import { OPERATIONS } from "./tables.js";
 
 /** A stop or a resize saves nothing, so it gets less time, and a forced delete ends within a client's usual deadline. */
 const STOP_MS_MAX = 20_000;
@@ -26,7 +27,7 @@ export const STATE_DURING: Readonly<Record<Verb, ActorState>> = {
 };
 
 export function operationOf(ledger: Ledger, actor: Actor): Operation | undefined {
-  return ledger.get("operations", keyOf(metadataOf(actor)));
+  return ledger.get(OPERATIONS, keyOf(metadataOf(actor)));
 }
 
 /** Whether this verb is in flight already. Another verb in flight is a refusal. */
@@ -47,7 +48,7 @@ export function inFlight(actor: Actor, { verb }: Operation): Refusal {
 /** Stores the deadline of a state in between, so that it settles whoever is or is not waiting. */
 export function beginOperation(ledger: Ledger, actor: Actor, verb: Verb, allowColdStart = false): void {
   const dueMs = ledger.clock.nowMs + allowanceMs(ledger, actor, verb);
-  ledger.put("operations", {
+  ledger.put(OPERATIONS, {
     $typeName: "berth.store.v1.Operation",
     actor: refTo(actor),
     verb,
@@ -67,12 +68,12 @@ export function extendOperation(ledger: Ledger, actor: Actor): void {
     EXTENSION_MS_MAX - extendedMs,
   );
   if (gainMs > 0)
-    ledger.put("operations", { ...operation, dueMs: dueMs + gainMs, extendedMs: extendedMs + gainMs });
+    ledger.put(OPERATIONS, { ...operation, dueMs: dueMs + gainMs, extendedMs: extendedMs + gainMs });
 }
 
 export function endOperation(ledger: Ledger, actor: Actor): void {
   const operation = operationOf(ledger, actor);
-  if (operation) ledger.remove("operations", operation);
+  if (operation) ledger.remove(OPERATIONS, operation);
 }
 
 /** A transition to RUNNING, SUSPENDED or CRASHED. */

@@ -7,19 +7,14 @@ import { metadataOf, pathOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { templateClass } from "../../model/sandbox-class.js";
 import { actorSize } from "../../model/size.js";
-import { noPlacement } from "../../scheduler/explanation.js";
-import type { Demand } from "../../scheduler/rules.js";
+import type { Demand } from "../../scheduler/demand.js";
+import { noPlacement, type Plan } from "../../scheduler/explanation.js";
 import type { Ledger } from "../ledger.js";
 import { snapshotRef } from "../snapshots/snapshots.js";
 import { templateOf } from "../templates/templates.js";
 import { book } from "../workers/assignments.js";
+import { FLEET } from "../workers/tables.js";
 import { announce, NO_AGENT, notReady, resourcesOf, transition, withStatus } from "./status.js";
-
-/** Where an actor can go, or why nowhere, and the demand that this answers. */
-export interface Plan {
-  readonly demand: Demand;
-  readonly target: Worker | Refusal;
-}
 
 /** What placement asks of a snapshot. */
 export type Saved = Pick<
@@ -27,24 +22,33 @@ export type Saved = Pick<
   "store" | "locality" | "fidelity" | "actorTemplateUid" | "sandboxRuntime" | "features"
 >;
 
-/** Decides a placement without making it. `choose` is the scheduler, which a resume also times. */
+/** The scheduler's choice, timed and counted as a placement. */
+export function chooseWorker(ledger: Ledger, demand: Demand, preferred?: string): Worker | undefined {
+  const startMs = performance.now();
+  const worker = ledger.index(FLEET).choose(demand, preferred);
+  const seconds = (performance.now() - startMs) / 1000;
+  ledger.measure({ sandboxClass: demand.sandboxClass, found: worker !== undefined, seconds });
+  return worker;
+}
+
+/** Decides a placement without making it. A resume passes `chooseWorker`, so that it is counted. */
 export function plan(
   ledger: Ledger,
   actor: Actor,
   allowColdStart: boolean,
-  choose: (demand: Demand) => Worker | undefined,
+  choose = (demand: Demand): Worker | undefined => ledger.index(FLEET).choose(demand),
   snapshot: Saved | undefined = latestSnapshot(actor),
 ): Plan {
   const template = templateOf(ledger, actor);
   let demand = demandOf(ledger, actor, snapshot);
-  if (allowColdStart && demand.memoryOf && !ledger.fleet.choose(demand))
+  if (allowColdStart && demand.memoryOf && !ledger.index(FLEET).choose(demand))
     demand = { ...demand, memoryOf: undefined };
 
   const worker = choose(demand);
-  if (!worker) return { demand, target: noPlacement(demand, ledger.fleet.tally(demand)) };
+  if (!worker) return { demand, target: noPlacement(demand, ledger.index(FLEET).tally(demand)) };
   if (!worker.status?.agent || template.containers.length > 0) return { demand, target: worker };
   demand = { ...demand, placementOnly: true };
-  return { demand, target: ledger.fleet.choose(demand) ?? nothingToStart(template) };
+  return { demand, target: ledger.index(FLEET).choose(demand) ?? nothingToStart(template) };
 }
 
 /** Books an actor on a worker. With no agent there to wait for, it is RUNNING at once. */
@@ -73,10 +77,10 @@ export function place(ledger: Ledger, actor: Actor, worker: Worker, demand: Dema
   return transition(ledger, placed, ActorState.RUNNING, NO_AGENT);
 }
 
-/** The least that `plan` will settle for: it finds a worker exactly if one meets this. */
+/** What a waiting actor is matched by: `plan` finds a worker exactly if one meets this demand. */
 export function loosestDemand(ledger: Ledger, actor: Actor, allowColdStart: boolean): Demand {
   const demand = demandOf(ledger, actor, latestSnapshot(actor));
-  const placementOnly = templateOf(ledger, actor).containers.length === 0 || undefined;
+  const placementOnly = templateOf(ledger, actor).containers.length === 0;
   return { ...demand, memoryOf: allowColdStart ? undefined : demand.memoryOf, placementOnly };
 }
 
@@ -93,10 +97,11 @@ function demandOf(ledger: Ledger, actor: Actor, snapshot: Saved | undefined): De
     ],
     tolerations: template.tolerations,
     size: actorSize(resourcesOf(ledger, actor)),
-    holder: snapshot?.locality || undefined,
-    store: snapshot?.store || undefined,
+    holder: snapshot?.locality ?? "",
+    store: snapshot?.store ?? "",
     memoryOf: warm ? present(snapshot.sandboxRuntime) : undefined,
-    features: snapshot?.features,
+    features: snapshot?.features ?? [],
+    placementOnly: false,
   };
 }
 

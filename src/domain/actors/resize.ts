@@ -21,8 +21,10 @@ import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
 import { requeue } from "../queue/queue.js";
 import { assignmentOf, bookedSize, rebook, workerNamed } from "../workers/assignments.js";
+import { ASSIGNMENTS, FLEET } from "../workers/tables.js";
 import { beginOperation, inFlight, operationOf, settle } from "./operations.js";
 import { announce, READY, resourcesOf, withoutResize, withStatus, wrongState } from "./status.js";
+import { ACTORS } from "./tables.js";
 
 // While a sandbox may have either of two sizes, the larger of each resource is booked.
 
@@ -38,13 +40,13 @@ export function resizeActor(ledger: Ledger, actor: Actor, asked: Resources): Act
   const resources = toResources(size);
   const resized = withStatus(actor, { desiredResources: resources });
   const assignment = assignmentOf(ledger, actor);
-  if (!assignment) return requeue(ledger, save(ledger, "actors", announced(ledger, resized)));
+  if (!assignment) return requeue(ledger, save(ledger, ACTORS, announced(ledger, resized)));
 
   checkRoom(ledger, assignment, size);
   const worker = workerNamed(ledger, assignment.worker);
   if (!worker.status?.agent) {
     rebook(ledger, assignment, resources);
-    return save(ledger, "actors", withStatus(announced(ledger, resized), { appliedResources: resources }));
+    return save(ledger, ACTORS, withStatus(announced(ledger, resized), { appliedResources: resources }));
   }
   if (!isConnected(worker)) {
     throw new Refusal(
@@ -52,7 +54,11 @@ export function resizeActor(ledger: Ledger, actor: Actor, asked: Resources): Act
       `the agent of worker ${assignment.worker} is disconnected; retry when it is back`,
     );
   }
-  rebook(ledger, tell(ledger, assignment, resources), toResources(larger(bookedSize(assignment), size)));
+  rebook(
+    ledger,
+    requestSize(ledger, assignment, resources),
+    toResources(larger(bookedSize(assignment), size)),
+  );
   beginOperation(ledger, actor, Verb.RESIZE);
   const resizing = trueBecause("Resizing", {
     reason: "Applying",
@@ -63,7 +69,7 @@ export function resizeActor(ledger: Ledger, actor: Actor, asked: Resources): Act
     resizing,
     ledger.time,
   );
-  return save(ledger, "actors", withStatus(resized, { appliedResources: toResources(current), conditions }));
+  return save(ledger, ACTORS, withStatus(resized, { appliedResources: toResources(current), conditions }));
 }
 
 /** The agent's answer. `error` is empty if the sandbox now has the size that it was told. */
@@ -87,8 +93,8 @@ export function finishResize(ledger: Ledger, actor: Actor, assignment: Assignmen
 /** Nobody knows which size the sandbox has, so the agent is told the old one, and the booking waits for its answer. */
 export function abandonResize(ledger: Ledger, actor: Actor, cause: Cause): void {
   ledger.put(
-    "assignments",
-    tell(ledger, present(assignmentOf(ledger, actor)), actor.status?.appliedResources),
+    ASSIGNMENTS,
+    requestSize(ledger, present(assignmentOf(ledger, actor)), actor.status?.appliedResources),
   );
   rollBack(ledger, actor, cause);
 }
@@ -98,7 +104,7 @@ function rollBack(ledger: Ledger, actor: Actor, cause: Cause): void {
   settle(ledger, withoutResize(ledger, actor), ActorState.RUNNING, READY, cause);
 }
 
-function tell(ledger: Ledger, assignment: Assignment, resources: Resources | undefined): Assignment {
+function requestSize(ledger: Ledger, assignment: Assignment, resources: Resources | undefined): Assignment {
   const bookedBefore = assignment.booking?.resources;
   return {
     ...assignment,
@@ -108,7 +114,7 @@ function tell(ledger: Ledger, assignment: Assignment, resources: Resources | und
 
 function checkRoom(ledger: Ledger, assignment: Assignment, size: Size): void {
   const growth = minus(size, bookedSize(assignment));
-  const { free } = present(ledger.fleet.candidate(assignment.worker));
+  const { free } = present(ledger.index(FLEET).candidate(assignment.worker));
   const short = RESOURCE_NAMES.filter((name) => growth[name] > 0n && growth[name] > free[name]).map(
     (name) =>
       `${formatQuantity(name, growth[name])} more ${name} where ${formatQuantity(name, free[name] > 0n ? free[name] : 0n)} is free`,

@@ -14,10 +14,13 @@ import { keyOf, metadataOf, pathOf, present, refTo } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { templateClass } from "../../model/sandbox-class.js";
 import { actorSize, sameSize } from "../../model/size.js";
+import { CRASHES } from "../crashes/tables.js";
 import type { Ledger, LedgerEvent } from "../ledger.js";
 import { save } from "../objects.js";
+import { WAITERS } from "../queue/tables.js";
 import { templateOf } from "../templates/templates.js";
 import { trackMember } from "../warm-pools/membership.js";
+import { ACTORS } from "./tables.js";
 
 export const READY = trueBecause("Ready", { reason: "Ready", message: "" });
 export const NO_AGENT: Observation = {
@@ -69,9 +72,9 @@ export function transition(
   const conditions = failure
     ? withCondition(seen, trueBecause("OperationFailed", failure), ledger.time)
     : seen;
-  const saved = save(ledger, "actors", withStatus(actor, { state, conditions }));
-  if (state === ActorState.CRASHED) ledger.put("crashes", crashOf(actor));
-  else if (stateOf(actor) === ActorState.CRASHED) ledger.remove("crashes", crashOf(actor));
+  const saved = save(ledger, ACTORS, withStatus(actor, { state, conditions }));
+  if (state === ActorState.CRASHED) ledger.put(CRASHES, crashOf(actor));
+  else if (stateOf(actor) === ActorState.CRASHED) ledger.remove(CRASHES, crashOf(actor));
   leaveQueue(ledger, saved);
   trackMember(ledger, saved);
   return saved;
@@ -82,8 +85,8 @@ export function crashOf(actor: Actor): Crash {
 }
 
 export function leaveQueue(ledger: Ledger, actor: Actor): void {
-  const waiter = ledger.get("waiters", keyOf(metadataOf(actor)));
-  if (waiter) ledger.remove("waiters", waiter);
+  const waiter = ledger.get(WAITERS, keyOf(metadataOf(actor)));
+  if (waiter) ledger.remove(WAITERS, waiter);
 }
 
 const WAYS_ON: Partial<Record<ActorState, string>> = {

@@ -9,11 +9,12 @@ import { Refusal } from "../../model/refusal.js";
 import { checkClass } from "../../model/sandbox-class.js";
 import { isConnected } from "../../model/worker.js";
 import { endSandboxes } from "../actors/endings.js";
+import { ACTORS } from "../actors/tables.js";
 import type { Ledger } from "../ledger.js";
 import { notFound } from "../objects.js";
-import { keepLease } from "../timed-work.js";
 import { workerNamed } from "../workers/assignments.js";
 import { announceWorker, cancelTimer, saveStatus, setTimer } from "../workers/status.js";
+import { ASSIGNMENTS, WORKERS } from "../workers/tables.js";
 
 /** One stream of one agent. */
 export interface SessionRef {
@@ -33,7 +34,7 @@ export function agreeOnLedger(ledger: Ledger, hello: Hello): string {
 
 /** Makes a stream the worker's current one, and crashes the started actors that the agent no longer holds. */
 export function attach(ledger: Ledger, hello: Hello, session: string, replica: string): Worker {
-  const worker = ledger.get("workers", unscoped(hello.worker));
+  const worker = ledger.get(WORKERS, unscoped(hello.worker));
   if (!worker || (hello.workerUid && hello.workerUid !== metadataOf(worker).uid))
     throw workerGone(hello.worker);
   if (hello.sandboxClass) checkClass(worker, hello, []);
@@ -64,7 +65,6 @@ export function attach(ledger: Ledger, hello: Hello, session: string, replica: s
       : without(attached, "Degraded"),
   });
   cancelTimer(ledger, hello.worker, TimerKind.LOSE);
-  keepLease(ledger, replica);
   const message = `the agent of worker ${hello.worker} came back without the actor's sandbox`;
   endSandboxes(ledger, lostSandboxes(ledger, hello), { reason: "SandboxLost", message });
   return announceWorker(ledger, "agent attached", workerNamed(ledger, hello.worker));
@@ -72,7 +72,7 @@ export function attach(ledger: Ledger, hello: Hello, session: string, replica: s
 
 /** Counts only for the worker's current stream, since an older one may end after a newer one has attached. */
 export function endSession(ledger: Ledger, session: SessionRef, why: string): void {
-  const worker = ledger.get("workers", unscoped(session.worker));
+  const worker = ledger.get(WORKERS, unscoped(session.worker));
   if (worker?.status?.agent?.session === session.id) detach(ledger, worker, why, ledger.clock.nowMs);
 }
 
@@ -94,7 +94,7 @@ export function loseWorker(ledger: Ledger, worker: Worker): void {
   const lost = falseBecause("Connected", { reason: "Lost", message });
   const conditions = withCondition(present(worker.status).conditions, lost, ledger.time);
   saveStatus(ledger, announceWorker(ledger, "worker lost", worker), { conditions });
-  endSandboxes(ledger, ledger.fleet.inScope("assignments", name), { reason: "WorkerLost", message });
+  endSandboxes(ledger, ledger.inScope(ASSIGNMENTS, name), { reason: "WorkerLost", message });
 }
 
 /** Records how the agent's sandboxes differ from the ledger's or, given "", that they no longer do. */
@@ -109,7 +109,7 @@ export function noteDrift(ledger: Ledger, session: SessionRef, message: string):
 
 /** The worker, provided that this stream still speaks for it. */
 export function attachedWorker(ledger: Ledger, session: SessionRef): Worker {
-  const worker = ledger.get("workers", unscoped(session.worker));
+  const worker = ledger.get(WORKERS, unscoped(session.worker));
   if (worker?.status?.agent?.session !== session.id) throw sessionOver();
   return worker;
 }
@@ -143,13 +143,16 @@ function incarnationFor(hello: Hello, current: WorkerAgent | undefined): bigint 
 /** An agent answers for the other sandboxes that it lacks: it starts them, or reports what became of them. */
 function lostSandboxes(ledger: Ledger, hello: Hello): Assignment[] {
   const held = new Set(hello.sandboxIds);
-  const absent = ledger.fleet
-    .inScope("assignments", hello.worker)
+  const absent = ledger
+    .inScope(ASSIGNMENTS, hello.worker)
     .filter(({ goal, booking }) => goal === SandboxGoal.RUNNING && !held.has(present(booking).sandboxId))
     .map((assignment) => ({ assignment, key: keyOf(present(assignment.booking?.actor)) }));
-  ledger.needActors(absent.map(({ key }) => key));
+  ledger.need(
+    ACTORS,
+    absent.map(({ key }) => key),
+  );
   return absent
-    .filter(({ key }) => stateOf(present(ledger.get("actors", key))) === ActorState.RUNNING)
+    .filter(({ key }) => stateOf(present(ledger.get(ACTORS, key))) === ActorState.RUNNING)
     .map(({ assignment }) => assignment);
 }
 
@@ -168,5 +171,5 @@ function otherLedger({ worker, ledgerId }: Hello): Refusal {
 }
 
 function workerGone(name: string): Refusal {
-  return notFound("workers", { atespace: "", name });
+  return notFound(WORKERS, { atespace: "", name });
 }

@@ -27,8 +27,8 @@ export function unbench(ledger: Ledger, worker: Worker): void {
   saveStatus(ledger, announceWorker(ledger, "worker unbenched", worker), { conditions });
 }
 
-/** A start that works makes the next benching a first one again. */
-export function forgive(ledger: Ledger, worker: Worker): void {
+/** After a start that works, the next benching is as short as the first. */
+export function resetFailures(ledger: Ledger, worker: Worker): void {
   const agent = present(worker.status?.agent);
   if (agent.benchings > 0) saveStatus(ledger, worker, { agent: { ...agent, benchings: 0 } });
 }

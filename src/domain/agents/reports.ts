@@ -15,20 +15,24 @@ import { type Cause, conditionOf } from "../../model/conditions.js";
 import { hasFeatures } from "../../model/features.js";
 import { keyOf, metadataOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { endRun, rest, vacate } from "../actors/endings.js";
+import { endRun, markSuspended, vacate } from "../actors/endings.js";
 import { endOperation, extendOperation, operationOf, settle } from "../actors/operations.js";
-import { place, plan } from "../actors/placement.js";
+import { chooseWorker, place, plan } from "../actors/placement.js";
 import { finishResize } from "../actors/resize.js";
 import { noteColdStart, noteKept } from "../actors/state-loss.js";
 import { announce, notReady, READY, transition, withStatus } from "../actors/status.js";
+import { ACTORS } from "../actors/tables.js";
 import { finishEndedRun, withOutput } from "../crashes/crashes.js";
+import { ENDED_RUNS } from "../crashes/tables.js";
 import { resumeEvacuee } from "../evacuation/evacuation.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
 import { addSnapshot, dropLocalSnapshot, makeDurable } from "../snapshots/snapshots.js";
+import { LOCAL_SNAPSHOTS, PENDING_DELETIONS } from "../snapshots/tables.js";
 import { release, setGoal } from "../workers/assignments.js";
+import { ASSIGNMENTS } from "../workers/tables.js";
 import { attachedWorker, type SessionRef } from "./attachment.js";
-import { bench, forgive } from "./benching.js";
+import { bench, resetFailures } from "./benching.js";
 
 // What an agent's reports do. A report may be a repeat, or may cross a change of goal on its way, so
 // one that does not answer the present goal changes nothing. Each returns false if its subject has ended.
@@ -39,9 +43,9 @@ const MESSAGE_BYTES_MAX = 1000;
 export function reportSandbox(ledger: Ledger, session: SessionRef, report: SandboxReport): boolean {
   const worker = attachedWorker(ledger, session);
   const key = { scope: session.worker, name: report.id };
-  const run = ledger.get("ended_runs", key);
+  const run = ledger.get(ENDED_RUNS, key);
   if (run && report.phase === SandboxPhase.STOPPED) finishEndedRun(ledger, run, report, clip(report.message));
-  const assignment = ledger.get("assignments", key);
+  const assignment = ledger.get(ASSIGNMENTS, key);
   if (!assignment) return run !== undefined;
   const booking = present(assignment.booking);
   if (booking.releasing) {
@@ -49,32 +53,36 @@ export function reportSandbox(ledger: Ledger, session: SessionRef, report: Sandb
       release(ledger, assignment);
     return report.phase !== SandboxPhase.SAVED;
   }
-  advance(ledger, present(ledger.get("actors", keyOf(present(booking.actor)))), worker, assignment, report);
+  advance(ledger, present(ledger.get(ACTORS, keyOf(present(booking.actor)))), worker, assignment, report);
   return true;
 }
 
 export function reportUpload(ledger: Ledger, session: SessionRef, report: UploadReport): boolean {
   attachedWorker(ledger, session);
-  const holding = ledger.get("holdings", { scope: session.worker, name: report.snapshotUuid });
-  if (!holding || holding.local?.uploadId !== report.uploadId) return false;
-  const actor = present(ledger.get("actors", keyOf(present(holding.actor))));
+  const held = ledger.get(LOCAL_SNAPSHOTS, { scope: session.worker, name: report.snapshotUuid });
+  if (!held || held.local?.uploadId !== report.uploadId) return false;
+  const actor = present(ledger.get(ACTORS, keyOf(present(held.actor))));
   if (report.error) {
-    rest(ledger, actor, "confirmed", { reason: "UploadFailed", message: clip(report.error) });
+    markSuspended(ledger, actor, "confirmed", { reason: "UploadFailed", message: clip(report.error) });
   } else {
     announce(ledger, "actor suspended", actor);
-    rest(ledger, makeDurable(ledger, actor, present(localSnapshot(actor)), report.snapshotUri), "confirmed");
+    markSuspended(
+      ledger,
+      makeDurable(ledger, actor, present(localSnapshot(actor)), report.snapshotUri),
+      "confirmed",
+    );
   }
   return true;
 }
 
 export function reportResize(ledger: Ledger, session: SessionRef, report: ResizeReport): boolean {
   attachedWorker(ledger, session);
-  const assignment = ledger.get("assignments", { scope: session.worker, name: report.sandboxId });
+  const assignment = ledger.get(ASSIGNMENTS, { scope: session.worker, name: report.sandboxId });
   if (!assignment) return false;
   if (assignment.resize?.id === report.resizeId && !assignment.booking?.releasing) {
     finishResize(
       ledger,
-      present(ledger.get("actors", keyOf(present(assignment.booking?.actor)))),
+      present(ledger.get(ACTORS, keyOf(present(assignment.booking?.actor)))),
       assignment,
       clip(report.error),
     );
@@ -85,21 +93,21 @@ export function reportResize(ledger: Ledger, session: SessionRef, report: Resize
 export function reportProgress(ledger: Ledger, session: SessionRef, { subject }: Progress): void {
   attachedWorker(ledger, session);
   const key = { scope: session.worker, name: subject };
-  const booking = ledger.get("assignments", key)?.booking;
-  const ref = booking && !booking.releasing ? booking.actor : ledger.get("holdings", key)?.actor;
-  if (ref) extendOperation(ledger, present(ledger.get("actors", keyOf(ref))));
+  const booking = ledger.get(ASSIGNMENTS, key)?.booking;
+  const ref = booking && !booking.releasing ? booking.actor : ledger.get(LOCAL_SNAPSHOTS, key)?.actor;
+  if (ref) extendOperation(ledger, present(ledger.get(ACTORS, keyOf(ref))));
 }
 
 export function reportSwept(ledger: Ledger, session: SessionRef, sweep: Sweep): void {
   const worker = attachedWorker(ledger, session);
   const scope = present(worker.status?.agent).snapshotStore;
-  const leftover = ledger.get("leftovers", { scope, name: sweep.actorUid });
+  const pending = ledger.get(PENDING_DELETIONS, { scope, name: sweep.actorUid });
   if (
-    leftover &&
-    hasFeatures(worker, leftover.features) &&
-    present(leftover.sweep).keepFromGeneration <= sweep.keepFromGeneration
+    pending &&
+    hasFeatures(worker, pending.features) &&
+    present(pending.sweep).keepFromGeneration <= sweep.keepFromGeneration
   )
-    ledger.remove("leftovers", leftover);
+    ledger.remove(PENDING_DELETIONS, pending);
 }
 
 function advance(
@@ -136,7 +144,7 @@ function advance(
         resumeEvacuee(
           ledger,
           worker,
-          rest(ledger, noteKept(ledger, saved, report.fidelity, cause), "confirmed"),
+          markSuspended(ledger, noteKept(ledger, saved, report.fidelity, cause), "confirmed"),
         );
       } else if (assignment.goal === SandboxGoal.STOPPED) {
         endRun(ledger, actor, "confirmed", cause);
@@ -168,14 +176,14 @@ function working(ledger: Ledger, actor: Actor, { reason, message }: Cause): void
 function failed(ledger: Ledger, actor: Actor, cause: Cause, output: Uint8Array): void {
   const ended = endRun(ledger, actor, "unconfirmed", cause);
   const heard = withOutput(ledger, ended, output);
-  if (heard !== ended) save(ledger, "actors", heard);
+  if (heard !== ended) save(ledger, ACTORS, heard);
 }
 
 function ready(ledger: Ledger, actor: Actor, worker: Worker, { restore }: Assignment, address: string): void {
   const placed = present(actor.status?.workerAssignment);
   const reachable = withStatus(actor, { workerAssignment: { ...placed, address } });
   if (stateOf(actor) === ActorState.RESUMING) {
-    forgive(ledger, worker);
+    resetFailures(ledger, worker);
     announce(ledger, "actor resumed", actor);
     const cold = restore && restore.fidelity !== latestSnapshot(actor)?.fidelity;
     settle(
@@ -185,7 +193,7 @@ function ready(ledger: Ledger, actor: Actor, worker: Worker, { restore }: Assign
       READY,
     );
   } else if (stateOf(actor) === ActorState.RUNNING && placed.address !== address) {
-    save(ledger, "actors", reachable);
+    save(ledger, ACTORS, reachable);
   }
 }
 
@@ -194,10 +202,10 @@ function placeAgain(ledger: Ledger, actor: Actor, worker: Worker, cause: Cause):
   bench(ledger, worker, cause);
   const unplaced = vacate(ledger, actor, "unconfirmed");
   const { allowColdStart } = present(operationOf(ledger, actor));
-  const { demand, target } = plan(ledger, unplaced, allowColdStart, (each) => ledger.choose(each));
+  const { demand, target } = plan(ledger, unplaced, allowColdStart, (each) => chooseWorker(ledger, each));
   if (target instanceof Refusal) {
     const message = `worker ${metadataOf(worker).name} could not start it (${cause.message}), and now ${target.message}`;
-    rest(ledger, unplaced, "confirmed", { reason: cause.reason, message });
+    markSuspended(ledger, unplaced, "confirmed", { reason: cause.reason, message });
   } else if (isSettled(place(ledger, unplaced, target, demand))) {
     endOperation(ledger, actor);
   }

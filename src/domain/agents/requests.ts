@@ -9,12 +9,13 @@ import { isConnected } from "../../model/worker.js";
 import type { Ledger } from "../ledger.js";
 import { assignmentKeyOf, workerNamed } from "../workers/assignments.js";
 import { attachedWorker, type SessionRef } from "./attachment.js";
+import { AGENT_REQUESTS } from "./tables.js";
 
-// A question for an agent goes through the store, because its stream may be on any replica. The answer comes
+// A request to an agent goes through the store, because its stream may be on any replica. The answer comes
 // back as the last value of the row, in the change that deletes it.
 
 export const ANSWER_MS_MAX = 10_000;
-const QUESTIONS_PER_WORKER_MAX = 64;
+const REQUESTS_PER_WORKER_MAX = 64;
 
 export function askForOutput(ledger: Ledger, actor: Actor, id: string, maxBytes: number): void {
   const path = pathOf(metadataOf(actor));
@@ -51,33 +52,33 @@ function ask(
   allowanceMs: number,
   { request, search }: MessageInitShape<typeof QuestionSchema>,
 ): void {
-  if (ledger.fleet.count("questions", worker) >= QUESTIONS_PER_WORKER_MAX) {
+  if (ledger.count(AGENT_REQUESTS, worker) >= REQUESTS_PER_WORKER_MAX) {
     throw new Refusal(
       "OVERLOADED",
-      `the agent of worker ${worker} has ${QUESTIONS_PER_WORKER_MAX} questions open; retry with backoff`,
+      `the agent of worker ${worker} has ${REQUESTS_PER_WORKER_MAX} questions open; retry with backoff`,
     );
   }
   const dueMs = ledger.clock.nowMs + allowanceMs;
-  ledger.put("questions", create(QuestionSchema, { worker, dueMs, request, search }));
+  ledger.put(AGENT_REQUESTS, create(QuestionSchema, { worker, dueMs, request, search }));
 }
 
 export function reportOutput(ledger: Ledger, session: SessionRef, report: OutputReport): void {
   attachedWorker(ledger, session);
-  const question = ledger.get("questions", { scope: session.worker, name: report.id });
-  if (!question?.request) return;
-  ledger.remove("questions", {
-    ...question,
-    answer: { ...report, output: report.output.slice(-question.request.maxBytes) },
+  const asked = ledger.get(AGENT_REQUESTS, { scope: session.worker, name: report.id });
+  if (!asked?.request) return;
+  ledger.remove(AGENT_REQUESTS, {
+    ...asked,
+    answer: { ...report, output: report.output.slice(-asked.request.maxBytes) },
   });
 }
 
 export function reportSearch(ledger: Ledger, session: SessionRef, found: SnapshotSearchReport): void {
   attachedWorker(ledger, session);
-  const question = ledger.get("questions", { scope: session.worker, name: found.id });
-  if (question?.search) ledger.remove("questions", { ...question, found });
+  const asked = ledger.get(AGENT_REQUESTS, { scope: session.worker, name: found.id });
+  if (asked?.search) ledger.remove(AGENT_REQUESTS, { ...asked, found });
 }
 
-export function dropQuestion(ledger: Ledger, key: Key): void {
-  const question = ledger.get("questions", key);
-  if (question) ledger.remove("questions", question);
+export function expireRequest(ledger: Ledger, key: Key): void {
+  const asked = ledger.get(AGENT_REQUESTS, key);
+  if (asked && asked.dueMs <= ledger.clock.nowMs) ledger.remove(AGENT_REQUESTS, asked);
 }

@@ -4,31 +4,32 @@ import { type Ref, unscoped } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import type { Ledger } from "../ledger.js";
 import { findGuarded, type Guard, insert } from "../objects.js";
+import { TEMPLATES, USAGE } from "../templates/tables.js";
 import { countActors } from "../templates/usage.js";
-
-export const DEFAULT_ATESPACE = "default";
+import { POOLS } from "../warm-pools/tables.js";
+import { ATESPACES } from "./tables.js";
 
 export function createAtespace(ledger: Ledger, name: string): Atespace {
-  return insert(ledger, "atespaces", create(AtespaceSchema, { metadata: { name } }));
+  return insert(ledger, ATESPACES, create(AtespaceSchema, { metadata: { name } }));
 }
 
 export function deleteAtespace(ledger: Ledger, ref: Ref, guard: Guard | undefined): Atespace {
-  const atespace = findGuarded(ledger, "atespaces", ref, guard);
-  const templates = ledger.fleet.count("templates", ref.name);
-  const actors = countActors(ledger.fleet.all("usage").filter((usage) => usage.atespace === ref.name));
-  const pools = ledger.fleet.count("pools", ref.name);
+  const atespace = findGuarded(ledger, ATESPACES, ref, guard);
+  const templates = ledger.count(TEMPLATES, ref.name);
+  const actors = countActors(ledger.all(USAGE).filter((usage) => usage.atespace === ref.name));
+  const pools = ledger.count(POOLS, ref.name);
   if (templates + actors + pools > 0) {
     throw new Refusal(
       "ATESPACE_NOT_EMPTY",
       `atespace ${ref.name} still holds ${pools > 0 ? `${pools} warm pool(s), ` : ""}${actors} actor(s) and ${templates} template(s); delete them first`,
     );
   }
-  ledger.remove("atespaces", atespace);
+  ledger.remove(ATESPACES, atespace);
   return atespace;
 }
 
 export function requireAtespace(ledger: Ledger, name: string): void {
-  if (!ledger.get("atespaces", unscoped(name))) {
+  if (!ledger.get(ATESPACES, unscoped(name))) {
     throw new Refusal("ATESPACE_MISSING", `atespace ${name} does not exist; create it first`);
   }
 }

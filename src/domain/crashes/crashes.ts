@@ -19,11 +19,14 @@ import { hasFeatures, SALVAGE } from "../../model/features.js";
 import { OUTPUT_BYTES_MAX } from "../../model/limits.js";
 import { keyOf, metadataOf, present, refTo, unscoped } from "../../model/refs.js";
 import { announce, withStatus } from "../actors/status.js";
+import { ACTORS } from "../actors/tables.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
 import { describeSnapshot, inStore, noteStore, snapshotRef, sweepDeleted } from "../snapshots/snapshots.js";
 import { memberFor } from "../warm-pools/membership.js";
 import { workerNamed } from "../workers/assignments.js";
+import { WORKERS } from "../workers/tables.js";
+import { CRASH_OUTPUTS, ENDED_RUNS } from "./tables.js";
 
 // What stays with a crash: where it happened, the end of the output, and the salvage of the run's volumes.
 
@@ -49,25 +52,28 @@ export function withCrash(ledger: Ledger, actor: Actor, message: string): Actor 
 /** Returns the actor, and leaves saving it to the caller. */
 export function askForSalvage(ledger: Ledger, actor: Actor): Actor {
   const { uuid, generation, fidelity } = present(actor.status?.crash?.salvage?.snapshot);
-  ledger.put("ended_runs", { ...crashedRun(actor), salvage: snapshotRef(uuid, generation, false, fidelity) });
+  ledger.put(ENDED_RUNS, { ...crashedRun(actor), salvage: snapshotRef(uuid, generation, false, fidelity) });
   return withSalvage(actor, { state: SalvageState.PENDING, message: "" });
 }
 
 /** For an assignment that ends unconfirmed: an agent removes a run's files only when told that nobody wants them. */
 export function noteEndedRun(ledger: Ledger, { worker, booking }: Assignment): void {
   const { sandboxId, actor, actorUid } = present(booking);
-  if (ledger.get("ended_runs", { scope: worker, name: sandboxId })) return;
+  if (ledger.get(ENDED_RUNS, { scope: worker, name: sandboxId })) return;
   if (hasFeatures(workerNamed(ledger, worker), [SALVAGE]))
-    ledger.put("ended_runs", create(EndedRunSchema, { worker, sandboxId, actor, actorUid }));
+    ledger.put(ENDED_RUNS, create(EndedRunSchema, { worker, sandboxId, actor, actorUid }));
 }
 
 /** The agent has saved or removed a run's files, or has failed to save them and leaves them where they are. */
 export function finishEndedRun(ledger: Ledger, run: EndedRun, report: SandboxReport, failure: string): void {
-  ledger.remove("ended_runs", run);
+  ledger.remove(ENDED_RUNS, run);
   if (!run.salvage && !report.snapshotUri) return;
-  const actor = ledger.get("actors", keyOf(present(run.actor)));
+  const actor = ledger.get(ACTORS, keyOf(present(run.actor)));
   // The actor was deleted, and its snapshots swept, while this one was being written.
-  if (!actor || metadataOf(actor).uid !== run.actorUid) return sweepDeleted(ledger, run.actorUid, run.worker);
+  if (!actor || metadataOf(actor).uid !== run.actorUid) {
+    sweepDeleted(ledger, run.actorUid, run.worker);
+    return;
+  }
   if (!run.salvage) return;
 
   const heard = withOutput(ledger, actor, report.output);
@@ -79,28 +85,28 @@ export function finishEndedRun(ledger: Ledger, run: EndedRun, report: SandboxRep
       run.worker,
       report.snapshotUri,
     );
-    save(ledger, "actors", withSalvage(heard, { state: SalvageState.SAVED, snapshot }));
+    save(ledger, ACTORS, withSalvage(heard, { state: SalvageState.SAVED, snapshot }));
   } else if (failure) {
     announce(ledger, "salvage failed", actor);
-    save(ledger, "actors", withSalvage(heard, { state: SalvageState.FAILED, message: failure }));
+    save(ledger, ACTORS, withSalvage(heard, { state: SalvageState.FAILED, message: failure }));
   } else {
     const message = `worker ${run.worker} has no volumes that this run could have written to`;
-    save(ledger, "actors", withSalvage(heard, { state: SalvageState.NONE, message }));
+    save(ledger, ACTORS, withSalvage(heard, { state: SalvageState.NONE, message }));
   }
 }
 
 /** For a worker that is being deleted. */
 export function dropEndedRuns(ledger: Ledger, worker: string): void {
-  const runs = ledger.fleet.inScope("ended_runs", worker);
+  const runs = ledger.inScope(ENDED_RUNS, worker);
   const keys = runs.filter(({ salvage }) => salvage).map(({ actor }) => keyOf(present(actor)));
-  ledger.needActors(keys);
-  for (const run of runs) ledger.remove("ended_runs", run);
+  ledger.need(ACTORS, keys);
+  for (const run of runs) ledger.remove(ENDED_RUNS, run);
   const message = `worker ${worker} was deleted before it had saved the files, which may still be in its data directory`;
   for (const key of keys)
     save(
       ledger,
-      "actors",
-      withSalvage(present(ledger.get("actors", key)), { state: SalvageState.NONE, message }),
+      ACTORS,
+      withSalvage(present(ledger.get(ACTORS, key)), { state: SalvageState.NONE, message }),
     );
 }
 
@@ -109,7 +115,7 @@ export function withOutput(ledger: Ledger, actor: Actor, written: Uint8Array): A
   const crash = actor.status?.crash;
   if (!crash || crash.outputBytes > 0 || written.length === 0 || memberFor(actor)) return actor;
   const output = written.slice(-OUTPUT_BYTES_MAX);
-  ledger.put("crash_outputs", create(CrashOutputSchema, { actor: refTo(actor), output }));
+  ledger.put(CRASH_OUTPUTS, create(CrashOutputSchema, { actor: refTo(actor), output }));
   return withStatus(actor, { crash: { ...crash, outputBytes: output.length } });
 }
 
@@ -117,9 +123,8 @@ export function withOutput(ledger: Ledger, actor: Actor, written: Uint8Array): A
 export function forgetCrash(ledger: Ledger, actor: Actor): Actor {
   const crash = actor.status?.crash;
   if (!crash) return actor;
-  if (crash.outputBytes > 0)
-    ledger.remove("crash_outputs", create(CrashOutputSchema, { actor: refTo(actor) }));
-  if (hasFilesOnWorker(ledger, actor)) ledger.put("ended_runs", crashedRun(actor));
+  if (crash.outputBytes > 0) ledger.remove(CRASH_OUTPUTS, create(CrashOutputSchema, { actor: refTo(actor) }));
+  if (hasFilesOnWorker(ledger, actor)) ledger.put(ENDED_RUNS, crashedRun(actor));
   return withStatus(actor, { crash: undefined });
 }
 
@@ -127,7 +132,7 @@ export function forgetCrash(ledger: Ledger, actor: Actor): Actor {
 export function hasFilesOnWorker(ledger: Ledger, actor: Actor): boolean {
   const { worker = "", salvage } = actor.status?.crash ?? {};
   const unsaved = salvage?.state === SalvageState.PENDING || salvage?.state === SalvageState.FAILED;
-  return unsaved && ledger.get("workers", unscoped(worker)) !== undefined;
+  return unsaved && ledger.get(WORKERS, unscoped(worker)) !== undefined;
 }
 
 function crashedRun(actor: Actor): EndedRun {

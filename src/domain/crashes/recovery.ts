@@ -17,13 +17,15 @@ import { hasFeatures, SALVAGE, snapshotFeaturesOf } from "../../model/features.j
 import { metadataOf, pathOf, present, unscoped } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { isConnected } from "../../model/worker.js";
-import { rest } from "../actors/endings.js";
+import { markSuspended } from "../actors/endings.js";
 import { forgetLoss, noteKept } from "../actors/state-loss.js";
 import { announce } from "../actors/status.js";
+import { ACTORS } from "../actors/tables.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
 import { dropLocalSnapshot, inStore, replaceSnapshots } from "../snapshots/snapshots.js";
 import { workerNamed } from "../workers/assignments.js";
+import { WORKERS } from "../workers/tables.js";
 import { askForSalvage, forgetCrash, hasFilesOnWorker } from "./crashes.js";
 
 // A recovery waits for the salvage, asks an agent which snapshots are whole, and then takes the newest.
@@ -61,7 +63,7 @@ export function awaitSalvage(
   const { worker, salvage } = present(actor.status?.crash);
   const connected = isConnected(workerNamed(ledger, worker));
   if (connected && salvage?.state === SalvageState.PENDING) return actor;
-  if (connected && retry) return save(ledger, "actors", askForSalvage(ledger, actor));
+  if (connected && retry) return save(ledger, ACTORS, askForSalvage(ledger, actor));
   if (allowOlder) return undefined;
   throw newerFiles(
     actor,
@@ -73,12 +75,12 @@ export function awaitSalvage(
 
 /** A worker whose agent can search the actor's snapshot store now. */
 export function searcherFor(ledger: Ledger, actor: Actor): string | undefined {
-  const host = ledger.get("workers", unscoped(present(actor.status?.crash).worker));
+  const host = ledger.get(WORKERS, unscoped(present(actor.status?.crash).worker));
   const { snapshots, snapshotStores } = present(actor.status);
   const store = snapshots[0]?.store || (host?.status?.agent?.snapshotStore ?? snapshotStores.at(-1));
   const canSearch = (worker: Worker): boolean =>
     isConnected(worker) && hasFeatures(worker, [SALVAGE]) && worker.status?.agent?.snapshotStore === store;
-  const searcher = host && canSearch(host) ? host : ledger.fleet.all("workers").find(canSearch);
+  const searcher = host && canSearch(host) ? host : ledger.all(WORKERS).find(canSearch);
   return searcher && metadataOf(searcher).name;
 }
 
@@ -135,7 +137,10 @@ export function recoverActor(
 
 function finish(ledger: Ledger, actor: Actor, source: RecoverySource): Recovered {
   announce(ledger, "actor recovered", actor, RecoverySource[source]);
-  return { actor: rest(ledger, forgetCrash(ledger, dropLocalSnapshot(ledger, actor)), "confirmed"), source };
+  return {
+    actor: markSuspended(ledger, forgetCrash(ledger, dropLocalSnapshot(ledger, actor)), "confirmed"),
+    source,
+  };
 }
 
 function fromSearch(ledger: Ledger, worker: string, found: FoundSnapshot): Snapshot {

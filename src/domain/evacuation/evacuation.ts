@@ -13,21 +13,23 @@ import { TimerKind, Verb } from "../../../gen/berth/store/v1/store_pb.js";
 import { hostOf, isWaiting, stateOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
 import { QUEUE_SECONDS_MAX } from "../../model/duration.js";
+import { PLAN_MOVES_MAX } from "../../model/limits.js";
 import { keyOf, metadataOf, pathOf, present, type Ref } from "../../model/refs.js";
 import { suspendActor } from "../actors/lifecycle.js";
+import { ACTORS } from "../actors/tables.js";
 import type { Ledger } from "../ledger.js";
 import { resumeOrQueue } from "../queue/queue.js";
-import { timerKey } from "../tables.js";
+import { LOCAL_SNAPSHOTS } from "../snapshots/tables.js";
 import { workerNamed } from "../workers/assignments.js";
 import { announceWorker, cancelTimer, saveStatus, setTimer } from "../workers/status.js";
+import { timerKey, TIMERS } from "../workers/tables.js";
 import { setWorkerState } from "../workers/workers.js";
-import { moveOf, planEvacuation, type Step } from "./plan.js";
+import { moveOf, planEvacuation, type PlannedMove } from "./plan.js";
 
 /** Saving is heavy on a worker's disk, and each of these is an actor that is not serving. */
 const MOVES_AT_ONCE_MAX = 16;
 /** The worker's record is written whole at each of its changes, so it must stay small. */
 const NAMED_MAX = 50;
-const PLAN_MOVES_MAX = 5000;
 
 const UNDER_WAY = new Set([MoveState.SUSPENDING, MoveState.WAITING, MoveState.RESUMING]);
 
@@ -51,7 +53,10 @@ export function beginEvacuation(
     moves: before?.moves.filter(({ state }) => UNDER_WAY.has(state)),
   });
   const failed = before?.moves.filter(({ state }) => state === MoveState.FAILED) ?? [];
-  ledger.needActors(failed.map(({ actor }) => keyOf(present(actor))));
+  ledger.need(
+    ACTORS,
+    failed.map(({ actor }) => keyOf(present(actor))),
+  );
   evacuation.moves.push(...failed.map((move) => retry(ledger, move, evacuation)));
   setTimer(ledger, ref.name, TimerKind.EVACUATE, ledger.clock.nowMs + timeoutMs);
   saveStatus(ledger, announceWorker(ledger, "worker updated", worker, "evacuating"), { evacuation });
@@ -68,7 +73,7 @@ export function previewEvacuation(ledger: Ledger, ref: Ref, allowColdStart: bool
 
 /** Takes stock of the moves under way, and begins those that can begin. Each step that writes brings on the next. */
 export function tendEvacuation(ledger: Ledger, name: string): void {
-  const timer = ledger.get("timers", timerKey(name, TimerKind.EVACUATE));
+  const timer = ledger.get(TIMERS, timerKey(name, TimerKind.EVACUATE));
   if (!timer) return;
   const overdue = timer.dueMs <= ledger.clock.nowMs;
   const stock = takeStock(ledger, name);
@@ -77,7 +82,7 @@ export function tendEvacuation(ledger: Ledger, name: string): void {
   const busy = stock.moves.filter(
     ({ state }) => state === MoveState.SUSPENDING || state === MoveState.RESUMING,
   ).length;
-  const uploading = ledger.fleet.inScope("holdings", name).filter(({ local }) => local?.uploadId).length;
+  const uploading = ledger.inScope(LOCAL_SNAPSHOTS, name).filter(({ local }) => local?.uploadId).length;
   const starting = steps
     .filter(({ action }) => action !== "leave")
     .slice(0, overdue ? 0 : Math.max(0, MOVES_AT_ONCE_MAX - busy - uploading));
@@ -131,13 +136,16 @@ function takeStock(ledger: Ledger, name: string): Evacuation {
   const open = evacuation.moves
     .filter(({ state }) => UNDER_WAY.has(state))
     .map((move) => ({ move, key: keyOf(present(move.actor)) }));
-  ledger.needActors(open.map(({ key }) => key));
+  ledger.need(
+    ACTORS,
+    open.map(({ key }) => key),
+  );
   const moves = evacuation.moves.filter(({ state }) => state === MoveState.FAILED);
   const losses = [...evacuation.losses];
   let { moved, movedWithLoss } = evacuation;
   let failures = moves.length;
   for (const { move, key } of open) {
-    const actor = ledger.get("actors", key);
+    const actor = ledger.get(ACTORS, key);
     const now = actor && progressOf(actor, move, name);
     if (now?.state === MoveState.MOVED) {
       moved++;
@@ -164,13 +172,13 @@ function progressOf(actor: Actor, move: Move, source: string): Move | undefined 
 
 /** Reopens a failed move, so that its actor is looked at again. One that has crashed must be recovered by its owner. */
 function retry(ledger: Ledger, move: Move, evacuation: Evacuation): Move {
-  const actor = ledger.get("actors", keyOf(present(move.actor)));
+  const actor = ledger.get(ACTORS, keyOf(present(move.actor)));
   if (actor && stateOf(actor) === ActorState.SUSPENDED && conditionOf(actor, "OperationFailed"))
     resume(ledger, actor, move, evacuation);
   return { ...move, state: MoveState.RESUMING };
 }
 
-function carryOut(ledger: Ledger, { actor, action, move }: Step, evacuation: Evacuation): Move[] {
+function carryOut(ledger: Ledger, { actor, action, move }: PlannedMove, evacuation: Evacuation): Move[] {
   const suspended = suspendActor(ledger, actor, Verb.SUSPEND);
   if (action !== "move") return [];
   if (stateOf(suspended) === ActorState.SUSPENDING) return [{ ...move, state: MoveState.SUSPENDING }];

@@ -12,13 +12,16 @@ import { isConnected } from "../../model/worker.js";
 import { operationOf, verbName } from "../actors/operations.js";
 import { plan, type Saved } from "../actors/placement.js";
 import { resourcesOf } from "../actors/status.js";
+import { ACTORS } from "../actors/tables.js";
 import type { Ledger } from "../ledger.js";
+import { LOCAL_SNAPSHOTS } from "../snapshots/tables.js";
 import { templateOf } from "../templates/templates.js";
 import { memberFor } from "../warm-pools/membership.js";
 import { book, workerNamed } from "../workers/assignments.js";
+import { ASSIGNMENTS, FLEET, TIMERS } from "../workers/tables.js";
 
 /** What is to be done with one actor of a worker that is being evacuated. */
-export interface Step {
+export interface PlannedMove {
   readonly actor: Actor;
   readonly action: "move" | "make durable" | "leave";
   /** Waiting would not help, so the evacuation need not wait for it. */
@@ -32,22 +35,22 @@ type Terms = Pick<Evacuation, "allowColdStart" | "startTime">;
  * Works out where each actor that is running or paused on a draining worker could go now, and changes nothing.
  * Room is counted as taken by those before it, and by the actors that any evacuation is suspending.
  */
-export function planEvacuation(ledger: Ledger, worker: Worker, terms: Terms): Step[] {
+export function planEvacuation(ledger: Ledger, worker: Worker, terms: Terms): PlannedMove[] {
   const { name } = metadataOf(worker);
   const residents = [
-    ...ledger.fleet
-      .inScope("assignments", name)
+    ...ledger
+      .inScope(ASSIGNMENTS, name)
       .flatMap(({ booking }) => (booking?.releasing ? [] : present(booking?.actor))),
-    ...ledger.fleet.inScope("holdings", name).map(({ actor }) => present(actor)),
+    ...ledger.inScope(LOCAL_SNAPSHOTS, name).map(({ actor }) => present(actor)),
   ];
   const keys = new Map(residents.map((ref) => [pathOf(ref), keyOf(ref)]));
-  ledger.needActors([...keys.values()]);
+  ledger.need(ACTORS, [...keys.values()]);
 
   return besideEvacuees(ledger, (draft, evacuees) => {
     for (const path of evacuees) keys.delete(path);
     return [...keys]
       .sort(([a], [b]) => (a < b ? -1 : 1))
-      .map(([, key]) => stepFor(draft, worker, present(draft.get("actors", key)), terms));
+      .map(([, key]) => stepFor(draft, worker, present(draft.get(ACTORS, key)), terms));
   });
 }
 
@@ -56,18 +59,21 @@ export function besideEvacuees<Result>(
   ledger: Ledger,
   ask: (draft: Ledger, evacuees: readonly string[]) => Result,
 ): Result {
-  const suspending = ledger.fleet.inScope("timers", String(TimerKind.EVACUATE)).flatMap((timer) => {
+  const suspending = ledger.inScope(TIMERS, String(TimerKind.EVACUATE)).flatMap((timer) => {
     const { moves, allowColdStart } = present(workerNamed(ledger, timer.worker).status?.evacuation);
     return moves
       .filter(({ state }) => state === MoveState.SUSPENDING)
       .map(({ actor, worker: target }) => ({ ref: present(actor), target, allowColdStart }));
   });
-  ledger.needActors(suspending.map(({ ref }) => keyOf(ref)));
+  ledger.need(
+    ACTORS,
+    suspending.map(({ ref }) => keyOf(ref)),
+  );
 
   return ledger.rehearse((draft) => {
     const evacuees: string[] = [];
     for (const { ref, target, allowColdStart } of suspending) {
-      const actor = draft.get("actors", keyOf(ref));
+      const actor = draft.get(ACTORS, keyOf(ref));
       // The stored move may be out of date: an actor whose save has failed is a resident again.
       if (!actor || stateOf(actor) !== ActorState.SUSPENDING || !hostOf(actor)) continue;
       evacuees.push(pathOf(ref));
@@ -81,14 +87,14 @@ export function moveOf(actor: Actor, state: MoveState, worker: string, message =
   return { $typeName: "ateapi.Move", actor: refTo(actor), state, worker, message };
 }
 
-function stepFor(draft: Ledger, worker: Worker, actor: Actor, terms: Terms): Step {
-  const blocked = (message: string, hopeless = false): Step => ({
+function stepFor(draft: Ledger, worker: Worker, actor: Actor, terms: Terms): PlannedMove {
+  const blocked = (message: string, hopeless = false): PlannedMove => ({
     actor,
     action: "leave",
     hopeless,
     move: moveOf(actor, MoveState.BLOCKED, "", message),
   });
-  const planned = (action: Step["action"], target: string, message = ""): Step => ({
+  const planned = (action: PlannedMove["action"], target: string, message = ""): PlannedMove => ({
     actor,
     action,
     move: moveOf(actor, MoveState.PLANNED, target, message),
@@ -116,7 +122,7 @@ function reserve(draft: Ledger, actor: Actor, allowColdStart: boolean, preferred
     draft,
     actor,
     allowColdStart,
-    (demand) => draft.fleet.choose(demand, preferred),
+    (demand) => draft.index(FLEET).choose(demand, preferred),
     comingSnapshot(draft, actor),
   );
   if (!(target instanceof Refusal)) book(draft, actor, target, resourcesOf(draft, actor), undefined);

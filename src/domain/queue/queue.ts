@@ -2,15 +2,19 @@ import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { Ticket, Waiter } from "../../../gen/berth/store/v1/store_pb.js";
 import { WAITING } from "../../model/actor.js";
 import type { Cause } from "../../model/conditions.js";
-import { type Key, keyOf, metadataOf, present, refTo } from "../../model/refs.js";
+import { actorKey, type Key, keyOf, metadataOf, present, refTo } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
+import { toStored } from "../../scheduler/demand.js";
 import { noPlacement } from "../../scheduler/explanation.js";
-import { rest } from "../actors/endings.js";
+import { markSuspended } from "../actors/endings.js";
 import { resumeActor } from "../actors/lifecycle.js";
 import { loosestDemand } from "../actors/placement.js";
 import { notReady, transition } from "../actors/status.js";
+import { ACTORS } from "../actors/tables.js";
 import type { Ledger } from "../ledger.js";
-import { type Lane, toStored } from "./waiter-index.js";
+import { FLEET } from "../workers/tables.js";
+import { QUEUE, WAITERS } from "./tables.js";
+import type { ShapeQueue } from "./waiter-index.js";
 
 // A waiter is served by the commit that makes room for it. So between commits no waiter fits anywhere, and a
 // call that finds room has passed nobody who could have used it.
@@ -37,22 +41,22 @@ export function resumeOrQueue(
   if (!lacksRoom(refusal)) throw refusal;
 
   const before = waiterOf(ledger, actor);
-  const { line } = ledger.fleet;
+  const waiting = ledger.index(QUEUE);
   const coldAllowed = allowColdStart || (before?.allowColdStart ?? false);
   const tickets = [...(before?.tickets ?? []), { $typeName: "berth.store.v1.Ticket", ...ticket } as const];
   // An evacuee was running a moment ago, so it is never turned away.
   const evacuee = ticket.replica === "";
   const full = before
     ? tickets.length > TICKETS_PER_WAITER_MAX
-    : ledger.fleet.count("waiters") >= WAITERS_MAX ||
-      (line.shapes >= SHAPES_WAITING_MAX && !line.has(loosestDemand(ledger, actor, coldAllowed)));
+    : ledger.count(WAITERS) >= WAITERS_MAX ||
+      (waiting.shapes >= SHAPES_WAITING_MAX && !waiting.has(loosestDemand(ledger, actor, coldAllowed)));
   if (full && !evacuee) {
     throw new Refusal(
       "QUEUE_FULL",
       `the queue is full (${WAITERS_MAX} actors of ${SHAPES_WAITING_MAX} shapes, and ${TICKETS_PER_WAITER_MAX} calls for one actor), and ${refusal.message}`,
     );
   }
-  const place = before?.place ?? line.nextPlace(evacuee);
+  const place = before?.place ?? waiting.nextPlace(evacuee);
   return wait(ledger, actor, { place, tickets, allowColdStart: coldAllowed }, refusal);
 }
 
@@ -72,50 +76,53 @@ export function withdraw(
   ends: (ticket: Ticket) => boolean,
   failure?: Cause,
 ): boolean {
-  const waiter = ledger.get("waiters", key);
+  const waiter = ledger.get(WAITERS, key);
   if (!waiter?.tickets.some(ends)) return false;
   const tickets = waiter.tickets.filter((ticket) => !ends(ticket));
-  if (tickets.length > 0) ledger.put("waiters", { ...waiter, tickets });
-  else rest(ledger, present(ledger.get("actors", key)), "confirmed", failure);
+  if (tickets.length > 0) ledger.put(WAITERS, { ...waiter, tickets });
+  else markSuspended(ledger, present(ledger.get(ACTORS, key)), "confirmed", failure);
   return true;
 }
 
 export function withdrawReplica(ledger: Ledger, replica: string): void {
   const ends = (ticket: Ticket): boolean => ticket.replica === replica;
-  const keys = ledger.fleet
-    .all("waiters")
+  const keys = ledger
+    .all(WAITERS)
     .filter(({ tickets }) => tickets.some(ends))
     .map(actorKey);
-  ledger.needActors(keys);
+  ledger.need(ACTORS, keys);
   for (const key of keys) withdraw(ledger, key, ends);
 }
 
 /** Places the waiters that these workers, which have just changed, now have room for. */
 export function serveWaiters(ledger: Ledger, workers: readonly string[]): void {
+  const fleet = ledger.index(FLEET);
   for (;;) {
-    const candidates = workers.flatMap((name) => ledger.fleet.candidate(name) ?? []);
-    const lane = ledger.fleet.line.firstFitting(candidates);
-    if (!lane) return;
-    const key = actorKey(present(lane.waiters[0]));
+    const candidates = workers.flatMap((name) => fleet.candidate(name) ?? []);
+    const queue = ledger
+      .index(QUEUE)
+      .firstFitting((demand) => candidates.some((each) => !fleet.failedRule(each, demand)));
+    if (!queue) return;
+    const key = actorKey(present(queue.waiters[0]));
     const slots = candidates.reduce((sum, { free }) => sum + Math.max(0, free.slots), 0);
-    ledger.needActors([key], () => lane.waiters.slice(0, slots).map(actorKey));
-    const actor = present(ledger.get("actors", key));
+    ledger.need(ACTORS, [key], () => queue.waiters.slice(0, slots).map(actorKey));
+    const actor = present(ledger.get(ACTORS, key));
     // Either way it leaves the queue, so this loop ends.
-    const outcome = attemptResume(ledger, actor, present(lane.waiters[0]).allowColdStart);
+    const outcome = attemptResume(ledger, actor, present(queue.waiters[0]).allowColdStart);
     if (outcome instanceof Refusal) giveUp(ledger, actor, outcome);
   }
 }
 
-/** Brings a lane's reasons up to date, as when the first worker that matches it has come, and filled. */
-export function refreshReasons(ledger: Ledger, { demand, waiters }: Lane): void {
-  const refusal = noPlacement(demand, ledger.fleet.tally(demand));
+/** Updates why these actors wait. NO_MATCHING_WORKER becomes FLEET_FULL, for one, once a matching worker has come and filled up. */
+export function refreshReasons(ledger: Ledger, { demand, waiters }: ShapeQueue): void {
+  const refusal = noPlacement(demand, ledger.index(FLEET).tally(demand));
   const stale = waiters.filter(({ reason }) => reason !== refusal.reason).slice(0, REASONS_REFRESHED_MAX);
-  ledger.needActors(stale.map(actorKey));
-  for (const waiter of stale) wait(ledger, present(ledger.get("actors", actorKey(waiter))), waiter, refusal);
+  ledger.need(ACTORS, stale.map(actorKey));
+  for (const waiter of stale) wait(ledger, present(ledger.get(ACTORS, actorKey(waiter))), waiter, refusal);
 }
 
 function waiterOf(ledger: Ledger, actor: Actor): Waiter | undefined {
-  return ledger.get("waiters", keyOf(metadataOf(actor)));
+  return ledger.get(WAITERS, keyOf(metadataOf(actor)));
 }
 
 function wait(
@@ -127,7 +134,7 @@ function wait(
   // Before the row is written, since every transition takes an actor out of the queue.
   const waiting = transition(ledger, actor, ActorState.SUSPENDED, notReady(WAITING, why.message));
   const demand = toStored(loosestDemand(ledger, actor, terms.allowColdStart));
-  ledger.put("waiters", {
+  ledger.put(WAITERS, {
     ...terms,
     $typeName: "berth.store.v1.Waiter",
     actor: refTo(actor),
@@ -153,13 +160,15 @@ function attemptResume(
 }
 
 function giveUp(ledger: Ledger, actor: Actor, { message }: Refusal): Actor {
-  return rest(ledger, actor, "confirmed", { reason: "Refused", message });
+  return markSuspended(ledger, actor, "confirmed", { reason: "Refused", message });
 }
 
 function lacksRoom({ reason }: Refusal): boolean {
   return reason === "FLEET_FULL" || reason === "NO_MATCHING_WORKER";
 }
 
-function actorKey({ actor }: Waiter): Key {
-  return keyOf(present(actor));
+export function expireTickets(ledger: Ledger, key: Key): void {
+  // Nobody is left to be told, so the actor says why it does not run, and an evacuation names it.
+  const cause = { reason: "DeadlineExceeded", message: "no room came while it waited in the queue" };
+  withdraw(ledger, key, ({ dueMs }) => dueMs <= ledger.clock.nowMs, cause);
 }

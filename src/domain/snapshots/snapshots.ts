@@ -17,6 +17,7 @@ import { withStatus } from "../actors/status.js";
 import type { Ledger } from "../ledger.js";
 import { templateOf } from "../templates/templates.js";
 import { workerNamed } from "../workers/assignments.js";
+import { LOCAL_SNAPSHOTS, PENDING_DELETIONS } from "./tables.js";
 
 // An actor has at most one durable snapshot and, while it is paused, one local snapshot after that.
 // The functions that return an actor leave saving it to their caller.
@@ -24,9 +25,9 @@ import { workerNamed } from "../workers/assignments.js";
 /** Above every generation, so that a sweep keeps nothing. */
 const KEEP_NONE = 2 ** 31 - 1;
 
-export function holdingOf(ledger: Ledger, actor: Actor): Holding | undefined {
+export function localSnapshotRow(ledger: Ledger, actor: Actor): Holding | undefined {
   const local = localSnapshot(actor);
-  return local && ledger.get("holdings", { scope: local.locality, name: local.uuid });
+  return local && ledger.get(LOCAL_SNAPSHOTS, { scope: local.locality, name: local.uuid });
 }
 
 export function snapshotRef(
@@ -58,7 +59,10 @@ export function addSnapshot(ledger: Ledger, actor: Actor, taken: SnapshotRef, ur
   const snapshot = describeSnapshot(ledger, actor, taken);
   if (!taken.local) return makeDurable(ledger, actor, snapshot, uri);
   const local = { actorUid: metadataOf(actor).uid, snapshot: taken };
-  ledger.put("holdings", create(HoldingSchema, { worker: snapshot.locality, actor: refTo(actor), local }));
+  ledger.put(
+    LOCAL_SNAPSHOTS,
+    create(HoldingSchema, { worker: snapshot.locality, actor: refTo(actor), local }),
+  );
   return withStatus(actor, { snapshots: [...present(actor.status).snapshots, snapshot] });
 }
 
@@ -98,8 +102,8 @@ export function replaceSnapshots(
 export function dropLocalSnapshot(ledger: Ledger, actor: Actor): Actor {
   const local = localSnapshot(actor);
   if (!local) return actor;
-  const holding = holdingOf(ledger, actor);
-  if (holding) ledger.remove("holdings", holding);
+  const held = localSnapshotRow(ledger, actor);
+  if (held) ledger.remove(LOCAL_SNAPSHOTS, held);
   return withStatus(actor, { snapshots: present(actor.status).snapshots.filter((each) => each !== local) });
 }
 
@@ -119,14 +123,14 @@ export function sweepDeleted(ledger: Ledger, actorUid: string, worker: string): 
   const features = snapshotFeaturesOf(workerNamed(ledger, worker));
   const sweep = { actorUid, keepFromGeneration: KEEP_NONE };
   ledger.put(
-    "leftovers",
+    PENDING_DELETIONS,
     create(LeftoverSchema, { store: storeOf(ledger, worker), worker, features, sweep }),
   );
 }
 
 /** Asks the holder to copy a local snapshot to its store or, given "", calls that off. */
-export function setUpload(ledger: Ledger, holding: Holding, uploadId: string): void {
-  ledger.put("holdings", { ...holding, local: { ...present(holding.local), uploadId } });
+export function setUpload(ledger: Ledger, held: Holding, uploadId: string): void {
+  ledger.put(LOCAL_SNAPSHOTS, { ...held, local: { ...present(held.local), uploadId } });
 }
 
 function noteWrite(actor: Actor, store: string, features: readonly string[]): Actor {
@@ -150,7 +154,7 @@ function sweep(
 ): void {
   const [actorUid, features] = [metadataOf(actor).uid, present(actor.status).snapshotFeatures];
   ledger.put(
-    "leftovers",
+    PENDING_DELETIONS,
     create(LeftoverSchema, { store, worker, features, sweep: { actorUid, keepFromGeneration } }),
   );
 }

@@ -5,7 +5,7 @@ import { conditionOf } from "../../model/conditions.js";
 import { keyOf, metadataOf, present, refTo } from "../../model/refs.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
-import { claimKey, TABLES } from "../tables.js";
+import { claimKey, CLAIMS, MEMBERS, POOLS } from "./tables.js";
 
 // The rows that tie an actor to its warm pool, which follow the actor in the same commit.
 
@@ -31,21 +31,21 @@ export function memberFor(actor: Actor): Member | undefined {
 export function trackMember(ledger: Ledger, actor: Actor): void {
   const member = memberFor(actor);
   if (!member) return;
-  const before = ledger.get("members", TABLES.members.keyOf(member));
-  ledger.put("members", member);
+  const before = ledger.get(MEMBERS, MEMBERS.keyOf(member));
+  ledger.put(MEMBERS, member);
   if (member.state !== ActorState.RUNNING || before?.state === ActorState.RUNNING) return;
   // A start that works ends the pool's backing off.
-  const pool = ledger.get("pools", keyOf({ atespace: metadataOf(actor).atespace, name: member.pool }));
-  if (pool?.status?.failures) save(ledger, "pools", { ...pool, status: { ...pool.status, failures: 0 } });
+  const pool = ledger.get(POOLS, keyOf({ atespace: metadataOf(actor).atespace, name: member.pool }));
+  if (pool?.status?.failures) save(ledger, POOLS, { ...pool, status: { ...pool.status, failures: 0 } });
 }
 
 /** For an actor that is being deleted. Its claim's id is then free again. */
 export function dropMembership(ledger: Ledger, actor: Actor): void {
   const member = memberFor(actor);
-  if (member) ledger.remove("members", member);
+  if (member) ledger.remove(MEMBERS, member);
   const { warmPool: name, claimId } = present(actor.status);
   const claim = claimId
-    ? ledger.get("claims", claimKey({ atespace: metadataOf(actor).atespace, name }, claimId))
+    ? ledger.get(CLAIMS, claimKey({ atespace: metadataOf(actor).atespace, name }, claimId))
     : undefined;
-  if (claim) ledger.remove("claims", claim);
+  if (claim) ledger.remove(CLAIMS, claim);
 }

@@ -11,6 +11,7 @@ import { besideEvacuees } from "../evacuation/plan.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
 import { workerNamed } from "../workers/assignments.js";
+import { MEMBERS, POOLS } from "./tables.js";
 import { actorSpec, dismiss, FETCH_AHEAD_ACTORS, isReady, startActor } from "./warm-pools.js";
 
 /** The first pause is a thirtieth of the grace period. By default they run from 1 s to about a minute. */
@@ -21,7 +22,7 @@ const BACKOFF_DOUBLINGS_MAX = 6;
  * still count, so the pool never overshoots. Each step that writes brings on the next.
  */
 export function tendPool(ledger: Ledger, key: Key): void {
-  const pool = ledger.get("pools", key);
+  const pool = ledger.get(POOLS, key);
   if (!pool) return;
   const failed = membersOf(ledger, pool).find(
     ({ state }) => state === ActorState.CRASHED || state === ActorState.SUSPENDED,
@@ -29,7 +30,7 @@ export function tendPool(ledger: Ledger, key: Key): void {
   dismiss(ledger, unwanted(ledger, pool).slice(0, FETCH_AHEAD_ACTORS));
   if (failed) backOff(ledger, pool, failed);
   const obstacle = fill(ledger, key);
-  report(ledger, present(ledger.get("pools", key)), obstacle);
+  report(ledger, present(ledger.get(POOLS, key)), obstacle);
 }
 
 /** Those that do not run and will not, those on a worker that is leaving, and any beyond the size. */
@@ -54,7 +55,7 @@ function backOff(ledger: Ledger, pool: WarmPool, failed: Member): void {
     reason: "StartsFailing",
     message: `member ${present(failed.actor).name} failed with ${failed.detail}`,
   };
-  save(ledger, "pools", {
+  save(ledger, POOLS, {
     ...pool,
     status: {
       ...status,
@@ -67,18 +68,17 @@ function backOff(ledger: Ledger, pool: WarmPool, failed: Member): void {
 
 /** Starts members while there is room, one at a time after a failure. Returns what stopped it, if anything. */
 function fill(ledger: Ledger, key: Key): Refusal | undefined {
-  const pool = present(ledger.get("pools", key));
+  const pool = present(ledger.get(POOLS, key));
   const { failures, retryAtMs } = present(pool.status);
   const members = membersOf(ledger, pool);
   if (ledger.clock.nowMs < retryAtMs) return undefined;
   const allowed = failures > 0 ? 1 - countStarting(members) : FETCH_AHEAD_ACTORS;
   for (let left = Math.min(allowed, pool.size - members.length); left > 0; left--) {
-    // A member stops sooner than its neighbours are saved, so its replacement would be first to their room.
-    const { target } = besideEvacuees(ledger, (draft) =>
-      plan(draft, actorSpec(pool), false, (demand) => draft.fleet.choose(demand)),
-    );
+    // Leave room for the actors that are being evacuated. Members stop faster than those are saved, so their
+    // replacements would otherwise take that room first.
+    const { target } = besideEvacuees(ledger, (draft) => plan(draft, actorSpec(pool), false));
     if (target instanceof Refusal) return target;
-    startActor(ledger, present(ledger.get("pools", key)), "", metadataOf(target).name);
+    startActor(ledger, present(ledger.get(POOLS, key)), "", metadataOf(target).name);
   }
   return undefined;
 }
@@ -97,7 +97,7 @@ function report(ledger: Ledger, pool: WarmPool, obstacle: Refusal | undefined): 
     starting: countStarting(members),
     conditions: withCondition(before.conditions, filled, ledger.time),
   };
-  if (!equals(WarmPoolStatusSchema, before, status)) save(ledger, "pools", { ...pool, status });
+  if (!equals(WarmPoolStatusSchema, before, status)) save(ledger, POOLS, { ...pool, status });
 }
 
 function whyShort(
@@ -128,7 +128,7 @@ function whyShort(
 }
 
 function membersOf(ledger: Ledger, pool: WarmPool): Member[] {
-  return ledger.fleet.inScope("members", pathOf(metadataOf(pool)));
+  return ledger.inScope(MEMBERS, pathOf(metadataOf(pool)));
 }
 
 function countStarting(members: readonly Member[]): number {

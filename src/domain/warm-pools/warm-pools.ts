@@ -3,17 +3,18 @@ import { type Actor, ActorSchema, ActorState } from "../../../gen/ateapi/actor_p
 import { WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
 import { type WarmPool, WarmPoolStatusSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
-import { type Key, keyOf, metadataOf, pathOf, present, type Ref, refTo } from "../../model/refs.js";
+import { actorKey, type Key, metadataOf, pathOf, present, type Ref, refTo } from "../../model/refs.js";
 import { isConnected } from "../../model/worker.js";
 import { createActor } from "../actors/actors.js";
 import { deleteActor, resumeActor } from "../actors/lifecycle.js";
 import { announce, withStatus } from "../actors/status.js";
+import { ACTORS } from "../actors/tables.js";
 import { requireAtespace } from "../atespaces/atespaces.js";
 import type { Ledger } from "../ledger.js";
 import { find, findGuarded, type Guard, insert, save } from "../objects.js";
-import { claimKey } from "../tables.js";
 import { templateOf } from "../templates/templates.js";
 import { workerNamed } from "../workers/assignments.js";
+import { claimKey, CLAIMS, MEMBERS, POOLS } from "./tables.js";
 
 /** Claims and refills come in bursts, so the actors that the next ones will want are fetched along. */
 export const FETCH_AHEAD_ACTORS = 64;
@@ -30,46 +31,44 @@ export interface Claimed {
 export function createPool(ledger: Ledger, spec: WarmPool): WarmPool {
   requireAtespace(ledger, metadataOf(spec).atespace);
   templateOf(ledger, spec);
-  return insert(ledger, "pools", { ...spec, status: create(WarmPoolStatusSchema) });
+  return insert(ledger, POOLS, { ...spec, status: create(WarmPoolStatusSchema) });
 }
 
 export function scalePool(ledger: Ledger, ref: Ref, size: number): WarmPool {
-  const pool = find(ledger, "pools", ref);
-  return pool.size === size ? pool : save(ledger, "pools", { ...pool, size });
+  const pool = find(ledger, POOLS, ref);
+  return pool.size === size ? pool : save(ledger, POOLS, { ...pool, size });
 }
 
 export function deletePool(ledger: Ledger, ref: Ref, guard: Guard | undefined): WarmPool {
-  const pool = findGuarded(ledger, "pools", ref, guard);
-  dismiss(ledger, ledger.fleet.inScope("members", pathOf(ref)));
-  ledger.remove("pools", pool);
+  const pool = findGuarded(ledger, POOLS, ref, guard);
+  dismiss(ledger, ledger.inScope(MEMBERS, pathOf(ref)));
+  ledger.remove(POOLS, pool);
   return pool;
 }
 
 export function claimActor(ledger: Ledger, ref: Ref, id: string): Claimed {
-  const earlier = ledger.get("claims", claimKey(ref, id));
+  const earlier = ledger.get(CLAIMS, claimKey(ref, id));
   if (earlier)
     return {
-      actor: find(ledger, "actors", { atespace: ref.atespace, name: earlier.actor }),
+      actor: find(ledger, ACTORS, { atespace: ref.atespace, name: earlier.actor }),
       cold: earlier.cold,
       repeated: true,
     };
 
-  const pool = find(ledger, "pools", ref);
+  const pool = find(ledger, POOLS, ref);
   const [member] = readyMembers(ledger, ref, 1);
   let actor: Actor;
   if (member) {
-    ledger.needActors([actorKey(member)], () => readyMembers(ledger, ref, FETCH_AHEAD_ACTORS).map(actorKey));
-    ledger.remove("members", member);
-    actor = save(
-      ledger,
-      "actors",
-      withStatus(present(ledger.get("actors", actorKey(member))), { claimId: id }),
+    ledger.need(ACTORS, [actorKey(member)], () =>
+      readyMembers(ledger, ref, FETCH_AHEAD_ACTORS).map(actorKey),
     );
+    ledger.remove(MEMBERS, member);
+    actor = save(ledger, ACTORS, withStatus(present(ledger.get(ACTORS, actorKey(member))), { claimId: id }));
   } else {
     actor = startActor(ledger, pool, id);
   }
   const cold = !member;
-  ledger.put("claims", {
+  ledger.put(CLAIMS, {
     $typeName: "berth.store.v1.Claim",
     pool: refTo(pool),
     id,
@@ -96,10 +95,10 @@ export function startActor(ledger: Ledger, pool: WarmPool, claimId = "", preferr
     Array.from({ length: FETCH_AHEAD_ACTORS }, (_, step) => numbered(pool, number + BigInt(step)));
   // Names are counted and not drawn, so that a decision that is run again asks for the same ones.
   for (; ; number++) {
-    ledger.needActors([numbered(pool, number)], ahead);
-    if (!ledger.get("actors", numbered(pool, number))) break;
+    ledger.need(ACTORS, [numbered(pool, number)], ahead);
+    if (!ledger.get(ACTORS, numbered(pool, number))) break;
   }
-  save(ledger, "pools", { ...pool, status: { ...status, namesUsed: number + 1n } });
+  save(ledger, POOLS, { ...pool, status: { ...status, namesUsed: number + 1n } });
   const created = createActor(ledger, actorSpec(pool, numbered(pool, number).name));
   return resumeActor(
     ledger,
@@ -110,8 +109,8 @@ export function startActor(ledger: Ledger, pool: WarmPool, claimId = "", preferr
 }
 
 export function dismiss(ledger: Ledger, members: readonly Member[]): void {
-  ledger.needActors(members.map(actorKey));
-  for (const member of members) deleteActor(ledger, present(ledger.get("actors", actorKey(member))), true);
+  ledger.need(ACTORS, members.map(actorKey));
+  for (const member of members) deleteActor(ledger, present(ledger.get(ACTORS, actorKey(member))), true);
 }
 
 /** Running, on a worker that is in service and can be heard from. */
@@ -123,7 +122,7 @@ export function isReady(ledger: Ledger, member: Member): boolean {
 
 function readyMembers(ledger: Ledger, pool: Ref, most: number): Member[] {
   const found: Member[] = [];
-  for (const member of ledger.fleet.each("members", pathOf(pool))) {
+  for (const member of ledger.each(MEMBERS, pathOf(pool))) {
     if (isReady(ledger, member) && found.push(member) === most) break;
   }
   return found;
@@ -133,8 +132,4 @@ function readyMembers(ledger: Ledger, pool: Ref, most: number): Member[] {
 function numbered(pool: WarmPool, number: bigint): Key {
   const { atespace, name, uid } = metadataOf(pool);
   return { scope: atespace, name: `${name.slice(0, NAME_STEM_CHARACTERS_MAX)}-${uid.slice(0, 4)}-${number}` };
-}
-
-function actorKey({ actor }: Member): Key {
-  return keyOf(present(actor));
 }

@@ -7,6 +7,7 @@ import { type Key, metadataOf, present, refTo, unscoped } from "../../model/refs
 import { actorSize, minus, plus, type Size, toAllocated, workerSize } from "../../model/size.js";
 import type { Ledger } from "../ledger.js";
 import { newMetadata, save } from "../objects.js";
+import { ASSIGNMENTS, WORKERS } from "./tables.js";
 
 // Assignments come and go only here, together with the worker's sum of them.
 
@@ -41,7 +42,7 @@ export function book(
     goal: SandboxGoal.RUNNING,
     restore,
   };
-  ledger.put("assignments", assignment);
+  ledger.put(ASSIGNMENTS, assignment);
   reallocate(ledger, assignment, plus);
   return {
     $typeName: "ateapi.WorkerAssignment",
@@ -65,19 +66,19 @@ export function setGoal(
   goal: SandboxGoal,
   snapshot?: SnapshotRef,
 ): void {
-  ledger.put("assignments", { ...assignment, goal, restore: undefined, save: snapshot });
+  ledger.put(ASSIGNMENTS, { ...assignment, goal, restore: undefined, save: snapshot });
 }
 
 /** Changes what an assignment books. `assignment` may carry other changes, to be stored with that. */
 export function rebook(ledger: Ledger, assignment: Assignment, resources: Resources | undefined): void {
   const rebooked = { ...assignment, booking: { ...present(assignment.booking), resources } };
-  ledger.put("assignments", rebooked);
+  ledger.put(ASSIGNMENTS, rebooked);
   reallocate(ledger, assignment, minus);
   reallocate(ledger, rebooked, plus);
 }
 
 export function release(ledger: Ledger, assignment: Assignment): void {
-  ledger.remove("assignments", assignment);
+  ledger.remove(ASSIGNMENTS, assignment);
   reallocate(ledger, assignment, minus);
 }
 
@@ -94,11 +95,11 @@ export function assignmentKeyOf(actor: Actor): Key | undefined {
 
 export function assignmentOf(ledger: Ledger, actor: Actor): Assignment | undefined {
   const key = assignmentKeyOf(actor);
-  return key && ledger.get("assignments", key);
+  return key && ledger.get(ASSIGNMENTS, key);
 }
 
 export function workerNamed(ledger: Ledger, name: string): Worker {
-  return present(ledger.get("workers", unscoped(name)));
+  return present(ledger.get(WORKERS, unscoped(name)));
 }
 
 export function bookedSize(assignment: Assignment): Size {
@@ -109,5 +110,5 @@ function reallocate(ledger: Ledger, assignment: Assignment, combine: (a: Size, b
   const worker = workerNamed(ledger, assignment.worker);
   const status = present(worker.status);
   const allocated = toAllocated(combine(workerSize(status.allocated), bookedSize(assignment)));
-  save(ledger, "workers", { ...worker, status: { ...status, allocated } });
+  save(ledger, WORKERS, { ...worker, status: { ...status, allocated } });
 }

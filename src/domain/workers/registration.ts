@@ -10,6 +10,7 @@ import { checkClass, workerClass } from "../../model/sandbox-class.js";
 import { describeSize, sameSize, workerSize } from "../../model/size.js";
 import type { Ledger } from "../ledger.js";
 import { find, save } from "../objects.js";
+import { WORKERS } from "./tables.js";
 
 export interface Registration {
   readonly worker: Worker;
@@ -19,7 +20,7 @@ export interface Registration {
 /** Replaces a worker's capacity and runtimes. Capacity below what is booked evicts no one. */
 export function registerWorker(ledger: Ledger, report: RegisterWorkerRequest): Registration {
   const ref = present(report.worker);
-  const worker = find(ledger, "workers", ref);
+  const worker = find(ledger, WORKERS, ref);
   const defaultRuntime = withSortedAttributes(present(report.defaultRuntime));
   const restorableRuntimes = report.restorableRuntimes.map(withSortedAttributes);
   checkClass(worker, defaultRuntime, restorableRuntimes);
@@ -42,7 +43,7 @@ export function registerWorker(ledger: Ledger, report: RegisterWorkerRequest): R
     detail: describeSize(workerSize(report.capacity)),
   });
   return {
-    worker: save(ledger, "workers", { ...worker, status }),
+    worker: save(ledger, WORKERS, { ...worker, status }),
     outcome: workerClass(worker) === undefined ? "first" : "changed",
   };
 }

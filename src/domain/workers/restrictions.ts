@@ -6,11 +6,12 @@ import { describeTaint } from "../../model/taints.js";
 import type { Ledger } from "../ledger.js";
 import { find, save } from "../objects.js";
 import { announceWorker, saveStatus } from "./status.js";
+import { WORKERS } from "./tables.js";
 
 // The operator's own ways to keep actors off a worker. Neither moves an actor that is there.
 
 export function setCordon(ledger: Ledger, ref: Ref, cordoned: boolean): Worker {
-  const worker = find(ledger, "workers", ref);
+  const worker = find(ledger, WORKERS, ref);
   if (worker.status?.cordoned === cordoned) return worker;
   return announceWorker(
     ledger,
@@ -26,7 +27,7 @@ export function taintWorker(
   add: readonly Taint[],
   remove: readonly string[],
 ): Worker {
-  const worker = find(ledger, "workers", ref);
+  const worker = find(ledger, WORKERS, ref);
   const byKey = new Map(
     [...worker.taints.filter(({ key }) => !remove.includes(key)), ...add].map((taint) => [taint.key, taint]),
   );
@@ -38,7 +39,7 @@ export function taintWorker(
   return announceWorker(
     ledger,
     "worker updated",
-    save(ledger, "workers", { ...worker, taints }),
+    save(ledger, WORKERS, { ...worker, taints }),
     `taints: ${described || "none"}`,
   );
 }

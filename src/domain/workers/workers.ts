@@ -9,6 +9,7 @@ import { dropEndedRuns } from "../crashes/crashes.js";
 import type { Ledger } from "../ledger.js";
 import { find, findGuarded, type Guard, insert, save } from "../objects.js";
 import { announceWorker, cancelTimer, saveStatus } from "./status.js";
+import { ASSIGNMENTS, WORKERS } from "./tables.js";
 
 const { field } = WorkerSchema;
 const IMMUTABLE = ["workerNamespace", "workerPool", "nodeName", "workerPod", "workerPodUid", "ips"] as const;
@@ -19,16 +20,12 @@ export function createWorker(ledger: Ledger, spec: Worker, createdBy = ""): Work
     observedEpoch: spec.epoch,
     createdBy,
   });
-  return announceWorker(
-    ledger,
-    "worker created",
-    insert(ledger, "workers", { ...withDefaults(spec), status }),
-  );
+  return announceWorker(ledger, "worker created", insert(ledger, WORKERS, { ...withDefaults(spec), status }));
 }
 
 export function updateWorker(ledger: Ledger, spec: Worker): Worker {
   const ref = metadataOf(spec);
-  const before = findGuarded(ledger, "workers", ref, ref);
+  const before = findGuarded(ledger, WORKERS, ref, ref);
   checkUpdate(before, withDefaults(spec));
   const { labels, epoch } = spec;
   if (epoch === before.epoch && sameLabels(labels, before.labels)) return before;
@@ -37,16 +34,16 @@ export function updateWorker(ledger: Ledger, spec: Worker): Worker {
   const restarted = epoch > before.epoch && before.epoch > 0n && !before.status?.agent;
   if (restarted) {
     const cause = { reason: "WorkerRestarted", message: `worker ${ref.name} restarted (epoch ${epoch})` };
-    endSandboxes(ledger, ledger.fleet.inScope("assignments", ref.name), cause);
+    endSandboxes(ledger, ledger.inScope(ASSIGNMENTS, ref.name), cause);
   }
-  const worker = find(ledger, "workers", ref);
+  const worker = find(ledger, WORKERS, ref);
   const status = { ...present(worker.status), observedEpoch: epoch };
-  const updated = save(ledger, "workers", { ...worker, labels, epoch, status });
+  const updated = save(ledger, WORKERS, { ...worker, labels, epoch, status });
   return announceWorker(ledger, restarted ? "worker restarted" : "worker updated", updated);
 }
 
 export function setWorkerState(ledger: Ledger, ref: Ref, state: WorkerState): Worker {
-  const worker = find(ledger, "workers", ref);
+  const worker = find(ledger, WORKERS, ref);
   const status = present(worker.status);
   if (status.state === state) return worker;
   if (status.state === WorkerState.DRAINING) {
@@ -59,15 +56,15 @@ export function setWorkerState(ledger: Ledger, ref: Ref, state: WorkerState): Wo
 }
 
 export function deleteWorker(ledger: Ledger, ref: Ref, guard: Guard | undefined): Worker {
-  const worker = findGuarded(ledger, "workers", ref, guard);
+  const worker = findGuarded(ledger, WORKERS, ref, guard);
   const cause = { reason: "WorkerDeleted", message: `worker ${ref.name} was deleted` };
   // In this order, or an actor that is resuming from a pause would settle as paused before it crashed.
   endPauses(ledger, ref.name, cause);
-  endSandboxes(ledger, ledger.fleet.inScope("assignments", ref.name), cause);
+  endSandboxes(ledger, ledger.inScope(ASSIGNMENTS, ref.name), cause);
   dropEndedRuns(ledger, ref.name);
   for (const kind of [TimerKind.LOSE, TimerKind.UNBENCH, TimerKind.EVACUATE])
     cancelTimer(ledger, ref.name, kind);
-  ledger.remove("workers", find(ledger, "workers", ref));
+  ledger.remove(WORKERS, find(ledger, WORKERS, ref));
   return announceWorker(ledger, "worker deleted", worker);
 }
 

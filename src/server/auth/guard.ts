@@ -7,7 +7,7 @@ import type { Arrival, Peer, StreamArrival } from "../listeners/listener.js";
 import { Reloading } from "../reloading.js";
 import { Authenticator, expired, type KnownCaller } from "./authenticator.js";
 import { Quotas } from "./quotas.js";
-import { authorize, isPublic, type Rule, ruleFor } from "../../api/access.js";
+import { type Access, authorize } from "../../api/access.js";
 
 const EXPIRY_CHECK_INTERVAL_MS = 500;
 /** The request has not been validated, so what it names may be any length. */
@@ -17,7 +17,7 @@ const DENIALS = new Set(["UNAUTHENTICATED", "PERMISSION_DENIED", "LIMIT_EXCEEDED
 /** One call, as far as it is known. */
 interface Attempt {
   readonly action: string;
-  readonly rule: Rule;
+  readonly access: Access;
   readonly peer: Peer;
   caller?: KnownCaller;
   /** Of a stream, the first. */
@@ -63,10 +63,10 @@ export class Guard {
   }
 
   protect(endpoint: Endpoint): Endpoint<Arrival, StreamArrival> {
-    if (isPublic(endpoint.method)) return unguarded(endpoint);
+    if (endpoint.access.public) return unguarded(endpoint);
     const known = {
       action: `${endpoint.method.parent.typeName}/${endpoint.method.name}`,
-      rule: ruleFor(endpoint.method),
+      access: endpoint.access,
     };
     return endpoint.kind === "unary"
       ? {
@@ -83,7 +83,7 @@ export class Guard {
 
   /** For a route that is no RPC. */
   async requireAdmin(action: string, peer: Peer): Promise<void> {
-    const attempt: Attempt = { action, peer, rule: { roles: ["admin"], changes: false } };
+    const attempt: Attempt = { action, peer, access: { roles: ["admin"], changes: false } };
     await this.#admit(attempt).catch((error: unknown) => {
       this.#audit(attempt, error);
       throw error;
@@ -97,7 +97,7 @@ export class Guard {
     if (authenticator !== this.#authenticator.value) return this.#admit(attempt);
     attempt.caller = caller;
     this.#quotas.countCall(caller, authenticator.policy.limits);
-    authorize(attempt.rule, caller, attempt.request);
+    authorize(attempt.access, caller, attempt.request);
     return caller;
   }
 
@@ -157,9 +157,9 @@ export class Guard {
   }
 
   /** A stream keeps the roles that it opened with, so it must end when any of them goes. */
-  async #recheck({ rule, peer, request, caller: before }: Attempt): Promise<void> {
+  async #recheck({ access, peer, request, caller: before }: Attempt): Promise<void> {
     const caller = await this.#authenticator.value.authenticate(peer);
-    authorize(rule, caller, request);
+    authorize(access, caller, request);
     if ([...(before?.roles ?? [])].some((role) => !caller.roles.has(role))) {
       throw new Refusal(
         "SESSION_ENDED",
@@ -174,10 +174,10 @@ export class Guard {
       if (expiresAtMs <= now) end(expired(caller));
   }
 
-  #audit({ action, rule, peer, caller, request }: Attempt, error: unknown): void {
+  #audit({ action, access, peer, caller, request }: Attempt, error: unknown): void {
     const denied = isDenial(error);
-    if (!denied && !rule.changes) return;
-    const { atespace = "", name = "" } = (request && rule.target?.(request)) ?? {};
+    if (!denied && !access.changes) return;
+    const { atespace = "", name = "" } = (request && access.target?.(request)) ?? {};
     const line = {
       who: caller?.subject,
       node: caller?.node?.name,
@@ -226,7 +226,7 @@ async function* authorized(
 ): AsyncGenerator<Message> {
   for await (const request of requests) {
     attempt.request ??= request;
-    authorize(attempt.rule, caller, request);
+    authorize(attempt.access, caller, request);
     yield request;
   }
 }

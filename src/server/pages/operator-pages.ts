@@ -1,6 +1,11 @@
 import { Registry } from "prom-client";
 import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
 import type { ControlPlane } from "../../control/control-plane.js";
+import { OPERATIONS } from "../../domain/actors/tables.js";
+import { QUEUE } from "../../domain/queue/tables.js";
+import { TEMPLATES } from "../../domain/templates/tables.js";
+import { POOLS } from "../../domain/warm-pools/tables.js";
+import { FLEET, TIMERS } from "../../domain/workers/tables.js";
 import { keyOf, present } from "../../model/refs.js";
 import { templateClass } from "../../model/sandbox-class.js";
 import { MIGRATIONS } from "../../store/migrations.js";
@@ -49,26 +54,26 @@ export function operatorPages(
 }
 
 function read({ writer, sessions, feed, overdue }: ControlPlane, reloadFaults: number): Promise<Readings> {
-  return writer.look((fleet) => ({
-    pools: fleet.census.pools(),
-    templateClasses: fleet.all("templates").map(templateClass),
-    waiting: fleet.line.counts(),
-    warmPools: fleet.all("pools").map(({ actorTemplate, size, status }) => ({
-      sandboxClass: templateClass(present(fleet.get("templates", keyOf(present(actorTemplate))))),
+  return writer.look((view) => ({
+    pools: view.index(FLEET).census.pools(),
+    templateClasses: view.all(TEMPLATES).map(templateClass),
+    waiting: view.index(QUEUE).counts(),
+    warmPools: view.all(POOLS).map(({ actorTemplate, size, status }) => ({
+      sandboxClass: templateClass(present(view.get(TEMPLATES, keyOf(present(actorTemplate))))),
       size,
       ready: status?.ready ?? 0,
     })),
     levels: {
       berth_reload_faults: reloadFaults,
-      berth_evacuations_running: fleet.count("timers", String(TimerKind.EVACUATE)),
+      berth_evacuations_running: view.count(TIMERS, String(TimerKind.EVACUATE)),
       berth_store_revision: writer.revision,
       berth_store_lag_seconds: writer.lagMs / 1000,
       berth_store_failing: Number(!writer.healthy),
       berth_write_queue_length: writer.queued,
       berth_agents_attached: sessions.attached,
       berth_watches_open: feed.watchers,
-      berth_operations_in_flight: fleet.count("operations"),
-      berth_operations_overdue: overdue(fleet),
+      berth_operations_in_flight: view.count(OPERATIONS),
+      berth_operations_overdue: overdue(view),
     },
   }));
 }

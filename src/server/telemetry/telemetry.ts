@@ -1,11 +1,11 @@
 import type { Code } from "@connectrpc/connect";
 import type { Logger } from "pino";
-import type { ApiObserver, ClaimOutcome, Operation, RegistrationOutcome } from "../../api/context.js";
+import type { ApiObserver, RegistrationOutcome } from "../../api/context.js";
 import { codeName, codeOf } from "../../api/status.js";
 import type { ControlObserver } from "../../control/control-plane.js";
-import type { LedgerEvent } from "../../domain/ledger.js";
+import type { ClaimOutcome, Operation } from "../../control/lifecycle/operate.js";
+import type { LedgerEvent, Placement } from "../../domain/ledger.js";
 import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
-import type { Placement } from "../../ledger/transaction.js";
 import { Metrics } from "./metrics.js";
 
 const REGISTRATION_OUTCOMES: RegistrationOutcome[] = [

@@ -1,6 +1,4 @@
-import { TABLE_NAMES } from "../../domain/tables.js";
-import { checkLedger, type LedgerReport } from "../../control/check.js";
-import type { Driver } from "../driver.js";
+import type { StoreDriver, Reader, TableFormat } from "../driver.js";
 import { MIGRATIONS } from "../migrations.js";
 import { scan } from "../scan.js";
 import { frameEncoder } from "./frames.js";
@@ -8,12 +6,24 @@ import { frameEncoder } from "./frames.js";
 /** Told how many rows have gone by in all. */
 export type Progress = (rows: number) => void;
 
+export interface CheckReport {
+  readonly discrepancies: readonly { subject: string; message: string }[];
+  readonly totalDiscrepancies: bigint;
+}
+
+/** What a store holds, and how to tell whether that is sound. */
+export interface Contents<Report extends CheckReport> {
+  readonly tables: readonly TableFormat[];
+  readonly check: (snapshot: Reader) => Promise<Report>;
+}
+
 /** Writes one snapshot of a store, a page at a time, and returns the ledger check of that same snapshot. */
-export function backUp(
-  driver: Driver,
+export function writeBackup<Report extends CheckReport>(
+  { tables, check }: Contents<Report>,
+  driver: StoreDriver,
   write: (bytes: Uint8Array) => Promise<void>,
   progress: Progress,
-): Promise<LedgerReport> {
+): Promise<Report> {
   return driver.snapshot(async (snapshot) => {
     const encode = frameEncoder();
     const { revision, clock } = await snapshot.head();
@@ -26,7 +36,7 @@ export function backUp(
 
     const rowsByTable: Record<string, bigint> = {};
     let total = 0;
-    for (const table of TABLE_NAMES) {
+    for (const { name: table } of tables) {
       for await (const page of scan(snapshot, table)) {
         if (page.length === 0) continue;
         await write(encode({ case: "page", value: { table, rows: [...page] } }));
@@ -34,7 +44,7 @@ export function backUp(
         progress((total += page.length));
       }
     }
-    const report = await checkLedger(snapshot);
+    const report = await check(snapshot);
     await write(
       encode({ case: "trailer", value: { rowsByTable, discrepancies: report.totalDiscrepancies } }),
     );

@@ -1,5 +1,4 @@
 import { setTimeout } from "node:timers/promises";
-import { TABLE_NAMES } from "../../domain/tables.js";
 import { messageOf } from "../../model/text.js";
 import {
   checkRepresentable,
@@ -101,8 +100,8 @@ async function migrateOnce(
   connection.timeoutMs = STEP_MS_MAX;
   try {
     for (const { postgres } of steps) await connection.query(postgres);
-    for (const table of TABLE_NAMES) {
-      for await (const rows of scan(readsOver(connection.query.bind(connection), to), table)) {
+    for (const table of options.tables) {
+      for await (const rows of scan(readsOver(connection.query.bind(connection), to), table.name)) {
         for (const row of rows) checkRepresentable(table, row, options);
       }
     }

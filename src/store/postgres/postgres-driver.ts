@@ -1,4 +1,4 @@
-import type { Driver, Lock } from "../driver.js";
+import type { StoreDriver, Lock } from "../driver.js";
 import { MIGRATIONS, OPEN_TIMEOUT_MS_DEFAULT, type OpenOptions } from "../migrations.js";
 import { type PooledConnection, ConnectionPool } from "./connection.js";
 import { migrate } from "./migrate.js";
@@ -12,7 +12,7 @@ const READERS_MAX = 8;
 /** The longest that an idle replica takes to see another's commit. It polls, since LISTEN can die unnoticed. */
 const FOLLOW_INTERVAL_MS = 20;
 
-export async function openPostgres(url: string, options: OpenOptions = {}): Promise<Driver> {
+export async function openPostgres(url: string, options: OpenOptions): Promise<StoreDriver> {
   const target = targetOf(url);
   const config = await migrate(target, {
     ...options,

@@ -1,6 +1,5 @@
 /* eslint-disable @typescript-eslint/require-await -- SQLite answers at once, and `async` turns its throws into rejections. */
 import type { Database, Statement } from "better-sqlite3";
-import type { Table } from "../../domain/tables.js";
 import type { Key } from "../../model/refs.js";
 import type {
   Batch,
@@ -32,7 +31,7 @@ export class Connection implements Lock {
     return this.sql("SELECT store_id AS storeId, revision, clock FROM head").get() as StoredHead;
   }
 
-  async rows(table: Table, keys: readonly Key[]): Promise<StoredRow[]> {
+  async rows(table: string, keys: readonly Key[]): Promise<StoredRow[]> {
     const select = this.sql<Buffer>(`SELECT body FROM ${table} WHERE scope = ? AND name = ?`).pluck();
     return keys.flatMap(({ scope, name }) => {
       const body = select.get(scope, name);
@@ -40,7 +39,7 @@ export class Connection implements Lock {
     });
   }
 
-  async page(table: Table, range: Range): Promise<Page> {
+  async page(table: string, range: Range): Promise<Page> {
     const where = range.scope === undefined ? "(scope, name) > (?, ?)" : "scope = ? AND name > ?";
     const select = this.sql<StoredRow>(
       `SELECT scope, name, body FROM ${table} WHERE ${where} ORDER BY scope, name`,

@@ -1,8 +1,7 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import Database from "better-sqlite3";
-import { TABLE_NAMES } from "../../domain/tables.js";
-import type { StoredRow } from "../driver.js";
 import { messageOf } from "../../model/text.js";
+import type { StoredRow } from "../driver.js";
 import {
   checkRepresentable,
   migrationFailed,
@@ -80,8 +79,10 @@ function migrate(database: Database.Database, options: OpenOptions): [from: numb
   const to = from + steps.length;
   try {
     for (const { sqlite } of steps) database.exec(sqlite);
-    for (const table of TABLE_NAMES) {
-      for (const row of database.prepare<[], StoredRow>(`SELECT scope, name, body FROM ${table}`).iterate())
+    for (const table of options.tables) {
+      for (const row of database
+        .prepare<[], StoredRow>(`SELECT scope, name, body FROM ${table.name}`)
+        .iterate())
         checkRepresentable(table, row, options);
     }
   } catch (error) {

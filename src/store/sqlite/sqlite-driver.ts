@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import Database from "better-sqlite3";
-import type { Driver, Lock, Reader } from "../driver.js";
+import type { StoreDriver, Lock, Reader } from "../driver.js";
 import { MIGRATIONS, type OpenOptions } from "../migrations.js";
 import { Checkpointer } from "./checkpointer.js";
 import { Connection } from "./connection.js";
@@ -16,7 +16,7 @@ const WAL_PAGES_MAX = 16_384;
 /** A server is normally alone on its file, so this mostly serves to notice that the disk is back. */
 const FOLLOW_INTERVAL_MS = 200;
 
-export function openSqlite(file: string, options: OpenOptions = {}): Driver {
+export function openSqlite(file: string, options: OpenOptions): StoreDriver {
   const path = resolve(file);
   const format = (options.migrations ?? MIGRATIONS).length;
   const writer = new Connection(openDatabase(path, options), format);

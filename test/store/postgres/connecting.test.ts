@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { afterAll, beforeAll, describe, expect, vi } from "vitest";
-import { openStore } from "../../../src/store/open-store.js";
+import { openStore } from "../../../src/control/store.js";
 import { runCli } from "../../cli/run-cli.js";
 import { startBerth, test } from "../../support/berth.js";
 import { type Cluster, sql, startPostgres } from "../../support/postgres.js";

@@ -1,6 +1,6 @@
 import pg from "pg";
 import { expect, onTestFinished } from "vitest";
-import { openStore } from "../../../src/store/open-store.js";
+import { openStore } from "../../../src/control/store.js";
 import { test } from "../../support/berth.js";
 import { COMMIT, startProxy } from "../../support/proxy.js";
 

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished } from "vitest";
-import { openStore } from "../../../src/store/open-store.js";
+import { openStore } from "../../../src/control/store.js";
 import { startBerth, test } from "../../support/berth.js";
 import { names } from "../../support/driver.js";
 import { sql } from "../../support/postgres.js";

@@ -1,5 +1,5 @@
 import { expect, onTestFinished } from "vitest";
-import { openStore } from "../../../src/store/open-store.js";
+import { openStore } from "../../../src/control/store.js";
 import { test } from "../../support/berth.js";
 import { proxyTo } from "../../support/replicas.js";
 

@@ -1,10 +1,10 @@
 import { createHash, randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { isSeq, parseDocument, stringify } from "yaml";
-import type { Role } from "../api/caller.js";
-import { decodeText } from "../model/text.js";
-import { bindingsOf, parsePolicy } from "../server/auth/policy.js";
-import { replaceFile } from "./files.js";
+import type { Role } from "../../api/caller.js";
+import { decodeText } from "../../model/text.js";
+import { bindingsOf, parsePolicy } from "./policy.js";
+import { replaceFile } from "../../pki/files.js";
 
 /** A token of this length cannot be guessed, so the policy can store a fast hash of it. */
 const TOKEN_BYTES = 32;

@@ -1,17 +1,18 @@
 import { expect, onTestFinished, vi } from "vitest";
-import { Rush } from "../../src/control/agents/reconnect-storm.js";
+import { ReconnectStorm } from "../../src/control/agents/reconnect-storm.js";
 import { startBerth, test } from "../support/berth.js";
 import { conditionsOf, names } from "../support/driver.js";
 import { ScriptedAgent } from "../support/scripted-agent.js";
 
-test("a rush takes many different agents, and then waits a while for stragglers", () => {
-  const rush = new Rush();
-  for (const worker of [...names("w", 49), ...Array(100).fill("w0")]) rush.cameBack(worker);
-  expect(rush.tick()).toBe(false);
-  rush.cameBack("another");
+test("a storm takes many different agents, and then waits a while for stragglers", () => {
+  const storm = new ReconnectStorm();
+  for (const worker of [...names("w", 49), ...Array(100).fill("w0")])
+    storm.attached({ worker: worker, incarnation: 1n });
+  expect(storm.tick()).toBe(false);
+  storm.attached({ worker: "another", incarnation: 1n });
   const ticks = Array.from({ length: 16 }, () => {
-    rush.cameBack("flapping");
-    return rush.tick();
+    storm.attached({ worker: "flapping", incarnation: 1n });
+    return storm.tick();
   });
   expect(ticks).toEqual([...Array(4 + 10).fill(true), false, false]);
 });

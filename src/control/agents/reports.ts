@@ -1,0 +1,66 @@
+import type { AttachRequest } from "../../../gen/berth/v1/agent_pb.js";
+import { noteDrift } from "../../domain/agents/attachment.js";
+import {
+  reportProgress,
+  reportResize,
+  reportSandbox,
+  reportSwept,
+  reportUpload,
+} from "../../domain/agents/reports.js";
+import { reportOutput, reportSearch } from "../../domain/agents/requests.js";
+import { type Command, command } from "../../domain/ledger.js";
+import { AgentSession } from "./session.js";
+
+/** What a message from an agent asks of the ledger. */
+export interface Report extends Command<unknown> {
+  /** Named to the agent if the command returns false, which says that this has ended. */
+  readonly subject?: string;
+}
+
+/** Undefined for a message that needs no write. */
+export function reportOf(
+  session: AgentSession,
+  message: Exclude<AttachRequest["message"], { case: "hello" }>,
+): Report | undefined {
+  const { case: kind, value } = message;
+  switch (kind) {
+    case "sandbox":
+      return {
+        subject: value.id,
+        ...command("report sandbox", session.actorsOf(value.id), (ledger) =>
+          reportSandbox(ledger, session, value),
+        ),
+      };
+    case "upload":
+      return {
+        subject: value.snapshotUuid,
+        ...command("report upload", [], (ledger) => reportUpload(ledger, session, value)),
+      };
+    case "resize":
+      return {
+        subject: value.sandboxId,
+        ...command("report resize", session.actorsOf(value.sandboxId), (ledger) =>
+          reportResize(ledger, session, value),
+        ),
+      };
+    case "output":
+      return command("report output", [], (ledger) => reportOutput(ledger, session, value));
+    case "search":
+      return command("report search", [], (ledger) => reportSearch(ledger, session, value));
+    case "progress":
+      return command("report progress", session.actorsOf(value.subject), (ledger) =>
+        reportProgress(ledger, session, value),
+      );
+    case "swept":
+      return command("report sweep", [], (ledger) => reportSwept(ledger, session, value));
+    case "heartbeat": {
+      const drift = session.compare(value.sandboxIds);
+      return drift === undefined
+        ? undefined
+        : command("report drift", [], (ledger) => noteDrift(ledger, session, drift));
+    }
+    // A kind from a newer agent.
+    case undefined:
+      return undefined;
+  }
+}

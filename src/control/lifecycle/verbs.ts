@@ -1,0 +1,55 @@
+import type { Actor, DeleteActorRequest } from "../../../gen/ateapi/actor_pb.js";
+import type { Resources } from "../../../gen/ateapi/common_pb.js";
+import { Verb } from "../../../gen/berth/store/v1/store_pb.js";
+import { createActor } from "../../domain/actors/actors.js";
+import { deleteActor, revertActor, suspendActor } from "../../domain/actors/lifecycle.js";
+import { resizeActor } from "../../domain/actors/resize.js";
+import { ACTORS } from "../../domain/actors/tables.js";
+import { callOffMove } from "../../domain/evacuation/evacuation.js";
+import type { Ledger } from "../../domain/ledger.js";
+import { findGuarded } from "../../domain/objects.js";
+import { metadataOf, type Ref } from "../../model/refs.js";
+import { type ActorRequest, type Cancellable, type Lifecycle, operate } from "./operate.js";
+
+// The operations that are one command and one wait.
+
+export async function add(server: Lifecycle, spec: Actor, call: Cancellable): Promise<Actor> {
+  const request = { actor: metadataOf(spec), locate: (ledger: Ledger) => createActor(ledger, spec) };
+  return (await operate(server, request, call, { operation: "create", act: (_, created) => created })).actor;
+}
+
+export async function suspend(server: Lifecycle, request: ActorRequest, call: Cancellable): Promise<Actor> {
+  function act(ledger: Ledger, actor: Actor): Actor {
+    callOffMove(ledger, actor);
+    return suspendActor(ledger, actor, Verb.SUSPEND);
+  }
+  return (await operate(server, request, call, { operation: "suspend", act })).actor;
+}
+
+export async function pause(server: Lifecycle, request: ActorRequest, call: Cancellable): Promise<Actor> {
+  const act = (ledger: Ledger, actor: Actor): Actor => suspendActor(ledger, actor, Verb.PAUSE);
+  return (await operate(server, request, call, { operation: "pause", act })).actor;
+}
+
+export async function revert(server: Lifecycle, request: ActorRequest, call: Cancellable): Promise<Actor> {
+  return (await operate(server, request, call, { operation: "revert", act: revertActor })).actor;
+}
+
+export async function resize(
+  server: Lifecycle,
+  request: ActorRequest & { resources: Resources },
+  call: Cancellable,
+): Promise<Actor> {
+  const act = (ledger: Ledger, actor: Actor): Actor => resizeActor(ledger, actor, request.resources);
+  return (await operate(server, request, call, { operation: "resize", act })).actor;
+}
+
+export async function remove(
+  server: Lifecycle,
+  { actor: ref, anyState, options }: DeleteActorRequest & { actor: Ref },
+  call: Cancellable,
+): Promise<Actor> {
+  const locate = (ledger: Ledger): Actor => findGuarded(ledger, ACTORS, ref, options);
+  const act = (ledger: Ledger, actor: Actor): Actor => deleteActor(ledger, actor, anyState);
+  return (await operate(server, { actor: ref, locate }, call, { operation: "delete", act })).actor;
+}
