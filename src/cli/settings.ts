@@ -13,15 +13,18 @@ export function addSettings(command: Command, options: readonly Option[]): Comma
   return command;
 }
 
-export function durationOption(flag: string, description: string, defaultMs: number): Option {
+export function durationOption(
+  flag: string,
+  description: string,
+  defaultMs: number,
+  leastMs = DURATION_MS_MIN,
+): Option {
   return new Option(`${flag} <duration>`, description)
     .default(defaultMs, `${defaultMs / 1000}s`)
     .argParser((text) => {
-      const milliseconds = parseDuration(text) ?? 0;
-      if (milliseconds >= DURATION_MS_MIN) return milliseconds;
-      throw new InvalidArgumentError(
-        `Use a duration from ${DURATION_MS_MIN}ms to a week, such as 30s or 2m.`,
-      );
+      const milliseconds = parseDuration(text) ?? -1;
+      if (milliseconds >= leastMs) return milliseconds;
+      throw new InvalidArgumentError(`Use a duration from ${leastMs}ms to a week, such as 30s or 2m.`);
     });
 }
 

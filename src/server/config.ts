@@ -19,6 +19,8 @@ export interface ServerConfig extends Settings {
   readonly policy?: string;
   /** Allows addresses other than loopback without TLS and a policy. */
   readonly insecure: boolean;
+  /** How long a stopping server goes on serving while unready, so that load balancers can turn away from it. */
+  readonly shutdownDelayMs: number;
   /** Writes that may wait for a commit before more are turned away. */
   readonly writeQueueMax: number;
   /** How many revisions back a watch can resume. */
@@ -37,6 +39,7 @@ export const DEFAULT_CONFIG: ServerConfig = {
   placement: "spread",
   sandboxClasses: [],
   insecure: false,
+  shutdownDelayMs: 0,
   workerGraceMs: 30_000,
   operationTimeoutMs: 120_000,
   // Room for every worker of a large fleet to register at once; at full speed, a few seconds of work.

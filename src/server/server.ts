@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { Health } from "../../gen/health/v1/health_pb.js";
 import { apiEndpoints } from "../api/api.js";
@@ -27,7 +28,7 @@ const LAG_MS_MAX = 3000;
 export interface RunningServer {
   readonly grpcAddress: string;
   readonly httpAddress: string;
-  /** Finishes the calls in flight, then closes the store. */
+  /** Turns unready, serves on for the shutdown delay, finishes the calls in flight, and closes the store. */
   stop(): Promise<void>;
 }
 
@@ -48,6 +49,7 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
   });
   const listeners: Listener[] = [];
   let plane: ControlPlane | undefined;
+  let stopping: Promise<void> | undefined;
 
   async function stop(): Promise<void> {
     const drained = Promise.all(listeners.map((listener) => listener.drain()));
@@ -62,7 +64,7 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
   }
 
   function whyUnready(): string | undefined {
-    if (supervisor.stopping) return "shutting down";
+    if (stopping) return "shutting down";
     if (!plane?.writer.healthy) return "the store is failing";
     return plane.writer.lagMs > LAG_MS_MAX ? "lagging behind the store" : undefined;
   }
@@ -106,8 +108,11 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
       "listening",
     );
 
-    let stopping: Promise<void> | undefined;
-    return { grpcAddress: grpc.address, httpAddress: http.address, stop: () => (stopping ??= stop()) };
+    return {
+      grpcAddress: grpc.address,
+      httpAddress: http.address,
+      stop: () => (stopping ??= sleep(config.shutdownDelayMs).then(stop)),
+    };
   } catch (error) {
     await stop();
     throw error;

@@ -18,10 +18,6 @@ export class Supervisor {
     this.#telemetry = telemetry;
   }
 
-  get stopping(): boolean {
-    return this.#stopping;
-  }
-
   supervise(endpoint: Endpoint<Arrival, StreamArrival>): Endpoint<Arrival> {
     const name = `${endpoint.method.parent.typeName}/${endpoint.method.name}`;
     return endpoint.kind === "unary" ? this.#unary(endpoint, name) : this.#stream(endpoint, name);

@@ -15,6 +15,7 @@ type ServeFlags = ServerConfig & {
   readonly dbTimeout: number;
   readonly workerGrace: number;
   readonly operationTimeout: number;
+  readonly shutdownDelay: number;
   readonly logLevel: string;
   readonly logFormat: LogFormat;
 };
@@ -53,6 +54,12 @@ function serveOptions(): Option[] {
       "how long an agent has to start or save an actor, besides its probe",
       DEFAULT_CONFIG.operationTimeoutMs,
     ),
+    durationOption(
+      "--shutdown-delay",
+      "how long to go on serving, unready, after SIGTERM",
+      DEFAULT_CONFIG.shutdownDelayMs,
+      0,
+    ),
     new Option("--tls-cert <file>", "the server's certificate chain, for TLS on both ports"),
     new Option("--tls-key <file>", "its private key"),
     new Option("--client-ca <file>", "the authorities whose client certificates identify callers"),
@@ -73,6 +80,7 @@ async function serve({
   dbTimeout,
   workerGrace,
   operationTimeout,
+  shutdownDelay,
   ...config
 }: ServeFlags): Promise<void> {
   const [{ createLog }, { startServer }] = await Promise.all([
@@ -89,7 +97,13 @@ async function serve({
   let onSignal: (signal: string) => void = () => process.exit(0);
   for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => onSignal(name));
   const server = await startServer(
-    { ...config, dbTimeoutMs: dbTimeout, workerGraceMs: workerGrace, operationTimeoutMs: operationTimeout },
+    {
+      ...config,
+      dbTimeoutMs: dbTimeout,
+      workerGraceMs: workerGrace,
+      operationTimeoutMs: operationTimeout,
+      shutdownDelayMs: shutdownDelay,
+    },
     log,
   );
   log.info({ signal: await new Promise((resolve) => (onSignal = resolve)) }, "stopping");

@@ -26,6 +26,12 @@ export type Pages = ReadonlyMap<string, Page>;
 
 const TIMEOUT_CHECK_MS = 1000;
 
+/**
+ * A load balancer must be the one to close an idle connection, or it may send a request into one that is
+ * closing. They commonly wait for one minute, and Google's waits for ten.
+ */
+const KEEP_ALIVE_MS = 620_000;
+
 /** How often a draining listener closes the connections that have gone idle since. */
 const IDLE_SWEEP_MS = 20;
 
@@ -50,6 +56,7 @@ export async function listenHttp(
   const timeouts = {
     headersTimeout: timeLimits.requestMs,
     requestTimeout: timeLimits.requestMs,
+    keepAliveTimeout: KEEP_ALIVE_MS,
     connectionsCheckingInterval: TIMEOUT_CHECK_MS,
   };
   const server = tls
