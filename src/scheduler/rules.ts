@@ -12,6 +12,8 @@ import type { Demand } from "./demand.js";
 export interface PlacementSettings {
   /** Whether lightly or heavily loaded workers are preferred. */
   readonly placement: "spread" | "pack";
+  /** Keeps actors off workers with no agent, where they would turn RUNNING with nothing started. */
+  readonly requireAgents: boolean;
 }
 
 /** One thing that a worker must satisfy in order to take an actor. */
@@ -54,6 +56,12 @@ export const RULES: readonly Rule[] = [
         ? unpin(holder)
         : `bring a worker of class ${sandboxClass} back into service, or add one (explain says if any is cordoned)`,
     detail: countCordoned,
+  },
+  {
+    id: PlacementRule.AGENT,
+    passes: ({ worker }, _, { requireAgents }) => !requireAgents || worker.status?.agent !== undefined,
+    failing: "without an agent",
+    advice: ({ sandboxClass }) => `run an agent for a worker of class ${sandboxClass}`,
   },
   {
     id: PlacementRule.SELECTOR,

@@ -37,6 +37,7 @@ export const DEFAULT_CONFIG: ServerConfig = {
   db: "berth.db",
   dbTimeoutMs: 30_000,
   placement: "spread",
+  requireAgents: false,
   sandboxClasses: [],
   insecure: false,
   shutdownDelayMs: 0,

@@ -148,6 +148,17 @@ describe("among eligible workers", () => {
   );
 });
 
+test("--require-agents keeps actors off a worker until it has an agent", async ({ berth }) => {
+  await berth.restart({ requireAgents: true });
+  await Promise.all([berth.runnableTemplate(), berth.registeredWorker("bare", { actors: 100 })]);
+  await berth.actor("a1");
+  expect((await refusal(berth.resume("a1"))).message).toContain("0 of 1 workers fit: 1 without an agent");
+  expect(rulesOf(await berth.explain("a1"))).toEqual([["AGENT", 1]]);
+
+  await berth.agent("attached");
+  expect(hostOf(await berth.resume("a1"))).toBe("attached");
+});
+
 describe("explain", () => {
   test("names the worker that the next resume takes, and then the host", async ({ berth }) => {
     await berth.template();

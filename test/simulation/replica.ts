@@ -51,6 +51,7 @@ export class Replica {
     try {
       const plane = await startControlPlane(this.connection, {
         placement,
+        requireAgents: false,
         writeQueueMax: DEFAULT_CONFIG.writeQueueMax,
         workerGraceMs: GRACE_MS,
         operationTimeoutMs: OPERATION_TIMEOUT_MS,

@@ -26,7 +26,13 @@ export function addServeCommand(program: Command): void {
     .summary("Run the control plane")
     .description("Run the control plane until SIGTERM or SIGINT, which finish the calls in flight.");
   addSettings(command, serveOptions());
-  command.action((flags: ServeFlags) => serve({ ...flags, insecure: isSwitchedOn(command, "insecure") }));
+  command.action((flags: ServeFlags) =>
+    serve({
+      ...flags,
+      insecure: isSwitchedOn(command, "insecure"),
+      requireAgents: isSwitchedOn(command, "requireAgents"),
+    }),
+  );
 }
 
 function serveOptions(): Option[] {
@@ -41,6 +47,7 @@ function serveOptions(): Option[] {
     new Option("--placement <policy>", "prefer lightly (spread) or heavily (pack) loaded workers")
       .choices(["spread", "pack"])
       .default(DEFAULT_CONFIG.placement),
+    new Option("--require-agents", "place no actor on a worker that has no agent"),
     new Option("--sandbox-classes <a,b>", "the only classes that workers and templates may name")
       .argParser(classList)
       .default(DEFAULT_CONFIG.sandboxClasses, "any"),
