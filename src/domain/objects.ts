@@ -61,7 +61,7 @@ export function insert<Row extends ApiObject>(ledger: Ledger, table: ObjectTable
   return stored;
 }
 
-/** Stores a changed object. However often one decision saves it, its version rises by one. */
+/** Stores a changed object. However often one command saves it, its version rises by one. */
 export function save<Row extends ApiObject>(ledger: Ledger, table: ObjectTable<Row>, object: Row): Row {
   const metadata = metadataOf(object);
   const version = metadata.updateTime === ledger.time ? metadata.version : metadata.version + 1n;

@@ -93,7 +93,7 @@ export class Transaction<P extends Product> implements Ledger<P> {
   }
 }
 
-/** A literal, since the library's own constructor is slow for something made once for each decision. */
+/** A literal, since the library's own constructor is slow for something made once for each command. */
 function now(): Timestamp {
   const ms = Date.now();
   return {

@@ -23,7 +23,7 @@ const WAITERS_MAX = 50_000;
 /** Every change of a worker is held against each waiting shape. */
 const SHAPES_WAITING_MAX = 1000;
 const TICKETS_PER_WAITER_MAX = 32;
-/** How many waiters one decision tells that their reason has changed. */
+/** How many waiters one command tells that their reason has changed. */
 const REASONS_REFRESHED_MAX = 500;
 
 export type NewTicket = Omit<Ticket, "$typeName">;

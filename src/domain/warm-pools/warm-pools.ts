@@ -93,7 +93,7 @@ export function startActor(ledger: Ledger, pool: WarmPool, claimId = "", preferr
   let number = status.namesUsed;
   const ahead = (): Key[] =>
     Array.from({ length: FETCH_AHEAD_ACTORS }, (_, step) => numbered(pool, number + BigInt(step)));
-  // Names are counted and not drawn, so that a decision that is run again asks for the same ones.
+  // Names are counted and not drawn, so that a command that is run again asks for the same ones.
   for (; ; number++) {
     ledger.need(ACTORS, [numbered(pool, number)], ahead);
     if (!ledger.get(ACTORS, numbered(pool, number))) break;

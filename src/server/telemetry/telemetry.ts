@@ -53,9 +53,9 @@ export class Telemetry implements ControlObserver, ApiObserver {
     this.#log.error({ err: error }, "a read of the store failed");
   }
 
-  committed(decisions: number, seconds: number): void {
+  committed(commands: number, seconds: number): void {
     this.metrics.commits.observe(seconds);
-    this.metrics.batches.observe(decisions);
+    this.metrics.batches.observe(commands);
   }
 
   placed({ sandboxClass, found, seconds }: Placement, committed: boolean): void {
