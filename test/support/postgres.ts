@@ -10,7 +10,7 @@ import { promisify } from "node:util";
 import pg from "pg";
 
 const DEBIAN_VERSIONS = "/usr/lib/postgresql";
-const PROGRAMS = ["initdb", "postgres", "pg_dump", "psql"];
+const PROGRAMS = ["initdb", "postgres", "pg_basebackup", "pg_dump", "psql"];
 /** Another program may take the port between its being found free and PostgreSQL's binding it. */
 const PORT_ATTEMPTS_MAX = 3;
 /** Enough for a recovery after a crash on a busy machine. */
@@ -28,6 +28,8 @@ export interface ClusterOptions {
   readonly settings?: Readonly<Record<string, string | number>>;
   /** Written into the data directory, by name: pg_hba.conf, server.key and the like. */
   readonly files?: Readonly<Record<string, string>>;
+  /** Makes it a copy of this cluster, which it then follows as a streaming standby. */
+  readonly standbyOf?: Cluster;
 }
 
 /** The directory of PostgreSQL's server programs, if they are installed. */
@@ -89,10 +91,10 @@ export class Cluster {
     return this.#server?.pid;
   }
 
-  async create({ durable = false, settings = {}, files = {} }: ClusterOptions): Promise<void> {
+  async create({ durable = false, settings = {}, files = {}, standbyOf }: ClusterOptions): Promise<void> {
     await this.#handOver(this.#directory);
-    const flags = ["--username=berth", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"];
-    await promisify(execFile)(join(this.#programs, "initdb"), [...flags, "."], this.#spawnOptions());
+    if (standbyOf) await this.#run("pg_basebackup", `--dbname=${standbyOf.url}`, "--checkpoint=fast");
+    else await this.#run("initdb", "--username=berth", "--auth=trust", "--encoding=UTF8", "--locale=C");
     const all = {
       listen_addresses: "127.0.0.1",
       unix_socket_directories: "",
@@ -101,10 +103,9 @@ export class Cluster {
       ...settings,
     };
     const lines = Object.entries(all).map(([name, value]) => `${name} = '${value}'\n`);
-    for (const [name, text] of Object.entries({ ...files, "postgresql.auto.conf": lines.join("") })) {
-      await writeFile(join(this.#directory, name), text, { mode: 0o600 });
-      await this.#handOver(join(this.#directory, name));
-    }
+    for (const [name, text] of Object.entries({ ...files, "postgresql.auto.conf": lines.join("") }))
+      await this.#write(name, text);
+    if (standbyOf) await this.demote(standbyOf);
     for (let attempt = 1; ; attempt++) {
       this.port = await freePort();
       try {
@@ -130,7 +131,7 @@ export class Cluster {
     await new Promise<void>((resolve, reject) => {
       server.stderr.setEncoding("utf8").on("data", (text: string) => {
         this.log = (this.log + text).slice(-LOG_CHARACTERS_KEPT);
-        if (this.log.includes("ready to accept connections")) resolve();
+        if (/ready to accept (read-only )?connections/.test(this.log)) resolve();
       });
       server.once("error", reject).once("close", () => {
         process.off("exit", abandon);
@@ -152,6 +153,16 @@ export class Cluster {
     await this.start();
   }
 
+  /** Has a stopped cluster start as a standby of `primary`. It must hold no commit that `primary` lacks. */
+  async demote(primary: Cluster): Promise<void> {
+    await this.#write("standby.signal", "");
+    await this.#write("postgresql.conf", `primary_conninfo = '${primary.url}'\n`, "a");
+  }
+
+  async promote(): Promise<void> {
+    await sql(this.url, "SELECT pg_promote()");
+  }
+
   /** Stops the cluster and deletes its files. */
   async remove(): Promise<void> {
     await this.stop("immediate");
@@ -161,6 +172,17 @@ export class Cluster {
   /** The environment is left out: its PG* variables would steer the server, and its locale translate the log. */
   #spawnOptions() {
     return { ...this.#owner, cwd: this.#directory, env: { PATH: process.env.PATH, LC_ALL: "C" } };
+  }
+
+  /** Runs a program that fills the data directory. */
+  async #run(program: string, ...flags: string[]): Promise<void> {
+    const args = [...flags, "--no-sync", `--pgdata=${this.#directory}`];
+    await promisify(execFile)(join(this.#programs, program), args, this.#spawnOptions());
+  }
+
+  async #write(name: string, text: string, flag = "w"): Promise<void> {
+    await writeFile(join(this.#directory, name), text, { mode: 0o600, flag });
+    await this.#handOver(join(this.#directory, name));
   }
 
   async #handOver(path: string): Promise<void> {

@@ -21,15 +21,16 @@ export class Proxy {
   readonly listening: Promise<unknown>;
   /** Changes what the server sends. */
   rewrite = (bytes: Buffer): Buffer => bytes;
+  /** Where new links go. Those that are open stay where they are, as when a DNS name changes. */
+  targetPort: number;
   readonly #server = createServer({ noDelay: true }, (client) => this.#link(client));
-  readonly #targetPort: number;
   readonly #sockets = new Set<Socket>();
   /** While stalled, what each link is to do once it is not. */
   #held: (() => void)[] | undefined;
   #trap: { texts: string[]; fault: Fault; sprung: () => void } | undefined;
 
   constructor(targetPort: number) {
-    this.#targetPort = targetPort;
+    this.targetPort = targetPort;
     this.listening = once(this.#server.listen(0, LOOPBACK), "listening");
   }
 
@@ -43,7 +44,7 @@ export class Proxy {
 
   /** The same URL, by way of this proxy. */
   reroute(url: string): string {
-    return url.replace(`:${this.#targetPort}/`, `:${this.port}/`);
+    return url.replace(`:${this.targetPort}/`, `:${this.port}/`);
   }
 
   /** Carries nothing more, on new links either, not even a hang-up. Neither end sees an error. */
@@ -84,7 +85,7 @@ export class Proxy {
   }
 
   #link(client: Socket): void {
-    const server = connect({ host: LOOPBACK, port: this.#targetPort, noDelay: true });
+    const server = connect({ host: LOOPBACK, port: this.targetPort, noDelay: true });
     for (const [from, to] of [
       [client, server],
       [server, client],
