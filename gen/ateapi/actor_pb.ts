@@ -917,14 +917,14 @@ export enum SalvageState {
   SAVED = 2,
 
   /**
-   * The files are still on the worker. RecoverActor tries again.
+   * The files are still on the worker, or it was deleted before it saved them. RecoverActor tries again.
    *
    * @generated from enum value: SALVAGE_STATE_FAILED = 3;
    */
   FAILED = 3,
 
   /**
-   * There is nothing to save: the workload never started, or its files or its worker are gone.
+   * There is nothing to save: the workload never started, its files are gone, or its agent cannot salvage.
    *
    * @generated from enum value: SALVAGE_STATE_NONE = 4;
    */

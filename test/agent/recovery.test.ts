@@ -36,8 +36,8 @@ test.for(["SIGTERM", "SIGKILL"] as const)(
       );
     await host.agent("w");
     await host.crashOf("a");
-    expect(await cli(host, "recover actor a")).toContain(
-      "0 actor a recovered with its files as the crash left them",
+    expect(await cli(host, "recover actor a")).toMatch(
+      /^0 .*actor a recovered with its files as the crash left them/s,
     );
     await berth.resume("a");
     expect([await host.count("a"), host.list("w", "ended")]).toEqual([3, []]);
@@ -64,6 +64,21 @@ test("a salvage that fails leaves the files where it says, and a recovery tries 
   expect(host.list("w", "ended")).toEqual([]);
 });
 
+test("the files of a deleted worker are saved once it is created again", async ({ berth, host }) => {
+  const agent = await host.agent("w");
+  await counting({ berth, host });
+  await agent.stop();
+  await berth.control.deleteWorker({ worker: { name: "w" } });
+  const { sandboxId } = (await host.status("a")).crash!;
+  expect(host.list("w", "ended", sandboxId, "volumes")).toEqual(["data"]);
+  expect(await cli(host, "recover actor a")).toMatch(/^1 .*worker w was deleted.*Use --allow-older/);
+
+  await host.agent("w");
+  expect(await cli(host, "recover actor a")).toContain("as the crash left them");
+  await berth.resume("a");
+  expect([await host.count("a"), host.list("w", "ended")]).toEqual([3, []]);
+});
+
 test("a snapshot that a restored backup does not know is adopted, and the files of an unknown run stay", async ({
   berth,
   host,
@@ -84,7 +99,7 @@ test("a snapshot that a restored backup does not know is adopted, and the files 
   await berth.restartInPlace({ db });
   await expect.poll(agent.log).toMatch(new RegExp(`sandbox ${sandboxId}; they stay in .*/w/ended`));
   await expect(berth.resume("a")).rejects.toThrow("SnapshotMissing");
-  expect(await cli(host, "recover actor a")).toContain("0 actor a recovered on a snapshot that was found");
+  expect(await cli(host, "recover actor a")).toMatch(/^0 .*actor a recovered on a snapshot that was found/s);
   await berth.resume("a");
   expect([await host.count("a"), host.list("w", "ended", sandboxId, "volumes")]).toEqual([4, ["data"]]);
   await berth.restartInPlace({ db: database.location });

@@ -1,3 +1,4 @@
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { describe, expect, vi } from "vitest";
 import {
   PlacementRule,
@@ -57,11 +58,16 @@ async function running(berth: Berth, STOPPED: ScriptedAgent["script"]["STOPPED"]
     });
     return berth.actorIn("a", "CRASHED");
   };
-  const find = (...snapshots: { uuid: string; generation: number }[]) =>
+  const find = (...snapshots: { uuid: string; generation: number; fidelity?: number; ms?: number }[]) =>
     whole.splice(
       0,
       Infinity,
-      ...snapshots.map(({ uuid, generation }) => ({ uuid, generation, fidelity: VOLUMES })),
+      ...snapshots.map(({ uuid, generation, fidelity = VOLUMES, ms = 0 }) => ({
+        uuid,
+        generation,
+        fidelity,
+        writeTime: timestampFromMs(ms),
+      })),
     );
   return { agent, first, id, crash, find };
 }
@@ -118,6 +124,82 @@ test("a revert gives the salvage up, and a later recovery does not take it", asy
   const { actor, source } = await recover(berth);
   expect([source, actor!.status!.snapshots]).toEqual([RecoverySource.LAST_SNAPSHOT, [first]]);
 });
+
+describe("among whole snapshots, a recovery takes the one that was written last", () => {
+  const [unknown, higher] = [
+    { uuid: "unknown", generation: 7 },
+    { uuid: "higher", generation: 9 },
+  ];
+
+  test.for([
+    ["the last snapshot, over a higher generation", { last: 3, unknown: 2, higher: 1 }, "LAST_SNAPSHOT"],
+    ["an unknown one, over a higher generation", { last: 1, unknown: 3, higher: 2 }, "FOUND"],
+    ["the salvage, over a higher generation", { last: 1, salvage: 3, unknown: 2 }, "SALVAGE"],
+    ["an unknown one, over the salvage", { last: 1, salvage: 2, unknown: 3 }, "FOUND"],
+  ] as const)("%s", async ([, times, source], { berth }) => {
+    const { first, id, crash, find } = await running(berth, "salvage" in times ? salvaging : {});
+    await crash();
+    const all = { last: first, salvage: { uuid: id, generation: 2 }, unknown, higher };
+    find(...Object.entries(times).map(([name, ms]) => ({ ...all[name], ms })));
+    const recovered = await recover(berth);
+    const uuid = { LAST_SNAPSHOT: first.uuid, FOUND: "unknown", SALVAGE: id }[source];
+    expect(recovered).toMatchObject({
+      source: RecoverySource[source],
+      actor: { status: { snapshots: [{ uuid }] } },
+    });
+  });
+
+  test("in place of a salvage that is gone, only one that was written after the crash", async ({ berth }) => {
+    const { crash, find } = await running(berth);
+    await crash();
+    find({ ...unknown, ms: 1 });
+    expect(await refusalOf(recover(berth))).toMatch(/^NEWER_FILES_UNAVAILABLE: .*salvage is damaged or gone/);
+    find({ ...unknown, ms: Date.now() + 1000 });
+    expect((await recover(berth)).source).toBe(RecoverySource.FOUND);
+  });
+});
+
+test("a salvage that no agent can check is adopted, and the older snapshot stays to fall back on", async ({
+  berth,
+}) => {
+  const { agent, first, id, crash, find } = await running(berth);
+  await crash();
+  await salvageIs(berth, "SAVED");
+  await berth.disconnect(agent);
+  expect((await recover(berth)).actor!.status!.snapshots).toMatchObject([{ uuid: id }]);
+  agent.script = {
+    ...agent.script,
+    RUNNING: { phase: SandboxPhase.FAILED, reason: "SnapshotDamaged" },
+    STOPPED: {},
+  };
+  await agent.attach();
+  await expect(berth.resume("a")).rejects.toThrow("SnapshotDamaged");
+  await agent.caughtUp();
+  expect(agent.sent("sweep")).toEqual([]);
+  find(first);
+  expect(await refusalOf(recover(berth))).toMatch(/^NEWER_FILES_UNAVAILABLE: .*only an earlier snapshot/);
+  expect((await recover(berth, { allowOlder: true })).actor!.status!.snapshots).toMatchObject([
+    { uuid: first.uuid },
+  ]);
+});
+
+test.for([
+  ["is damaged", VOLUMES, {}, /is damaged/],
+  ["is not wanted", MEMORY, { withoutMemory: true }, /told to leave the memory out/],
+] as const)(
+  "if the last snapshot's memory %s, its volumes are kept and the loss is named",
+  async ([, fidelity, terms, message], { berth }) => {
+    const { agent, first, crash, find } = await running(berth, {});
+    await crash();
+    find({ ...first, fidelity });
+    const { actor, source } = await recover(berth, terms);
+    expect([source, first.fidelity]).toEqual([RecoverySource.LAST_SNAPSHOT, MEMORY]);
+    expect(actor!.status!.snapshots).toEqual([{ ...first, fidelity: VOLUMES }]);
+    expect(messageOf(actor!, "StateLost")).toMatch(message);
+    await berth.resume("a");
+    expect((await agent.sandboxOf("a")).restore).toMatchObject({ uuid: first.uuid, fidelity: VOLUMES });
+  },
+);
 
 test("a salvage that failed is tried again, and given up only if the caller says so", async ({ berth }) => {
   const { agent, first, crash, find } = await running(berth, { message: "the files stay in /x: disk full" });
@@ -179,13 +261,45 @@ describe("when a worker is lost", () => {
     expect((await agent.sandboxOf(member.metadata!.name, "STOPPED")).salvage).toBeUndefined();
   });
 
-  test("deleting it ends the wait for its salvage", async ({ berth }) => {
+  test("an agent that comes back upgraded saves the files, with its own features and store", async ({
+    berth,
+  }) => {
+    await berth.runnableTemplate();
+    const agent = await berth.agent("w", { script: { STOPPED: salvaging } });
+    await berth.runningActor("a");
+    await berth.disconnect(agent);
+    await salvageIs(berth, "PENDING");
+    await agent.attach({ features, snapshotStore: "another" });
+    expect((await salvageIs(berth, "SAVED")).snapshot).toMatchObject({
+      features: ["snapshot-streams"],
+      store: "another",
+    });
+    expect((await berth.getActor("a")).status).toMatchObject({
+      snapshotFeatures: ["snapshot-streams"],
+      snapshotStores: ["shared", "another"],
+    });
+  });
+
+  test("an agent that comes back without the feature is named as the cause", async ({ berth }) => {
+    await berth.runnableTemplate();
+    const agent = await berth.agent("w");
+    await berth.runningActor("a");
+    await berth.disconnect(agent);
+    await salvageIs(berth, "PENDING");
+    await agent.attach();
+    expect((await salvageIs(berth, "NONE")).message).toContain("lacks the feature salvage");
+  });
+
+  test("deleting it fails its salvage, which is given up only if the caller says so", async ({ berth }) => {
     const { agent } = await running(berth);
     await berth.disconnect(agent);
     await salvageIs(berth, "PENDING");
     await berth.control.deleteWorker({ worker: { name: "w" } });
-    expect((await salvageIs(berth, "NONE")).message).toContain("was deleted");
-    expect((await recover(berth)).source).toBe(RecoverySource.LAST_SNAPSHOT);
+    expect((await salvageIs(berth, "FAILED")).message).toContain("was deleted");
+    expect(await refusalOf(recover(berth))).toMatch(
+      /^NEWER_FILES_UNAVAILABLE: .*worker w was deleted.*allow_older/,
+    );
+    expect((await recover(berth, { allowOlder: true })).source).toBe(RecoverySource.LAST_SNAPSHOT);
   });
 });
 
@@ -271,5 +385,22 @@ describe("with a short deadline", () => {
     }
     expect(stateOf(await berth.getActor("busy"))).toBe("SUSPENDING");
     await berth.actorIn("busy", "CRASHED");
+  });
+
+  test("so does a search, which is sent only once", async ({ berth }) => {
+    const { agent, first, crash } = await running(berth, {});
+    await crash();
+    agent.script.search = "hold";
+    const recovery = recover(berth);
+    const { id } = await vi.waitUntil(() => agent.sent("search")[0], 20_000);
+    // A search that began later, and makes no progress, runs out of time first.
+    let refusal = "";
+    void refusalOf(recover(berth)).then((text) => (refusal = text));
+    await vi.waitUntil(() => (agent.send({ case: "progress", value: { subject: id } }), refusal), 20_000);
+    expect(refusal).toContain("did not answer in time");
+    const snapshot = { uuid: first.uuid, generation: first.generation, fidelity: MEMORY };
+    agent.send({ case: "search", value: { id, snapshots: [{ snapshot, uri: "test://found" }] } });
+    expect((await recovery).source).toBe(RecoverySource.LAST_SNAPSHOT);
+    expect(agent.sent("search")).toHaveLength(2);
   });
 });

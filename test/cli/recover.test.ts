@@ -1,7 +1,7 @@
-import { expect, test } from "vitest";
-import { RecoveryService } from "../../src/index.js";
+import { expect } from "vitest";
+import { RecoveryService, SandboxPhase, SnapshotFidelity } from "../../src/index.js";
 import { standIn } from "../client/stand-in.js";
-import { runCli } from "./run-cli.js";
+import { runCli, test } from "./run-cli.js";
 
 test.for([
   ["", {}],
@@ -14,4 +14,28 @@ test.for([
   );
   expect((await runCli(`recover actor a1 ${flags} --server ${server}`)).code).toBe(0);
   expect(requests).toMatchObject([{ withoutMemory: false, allowOlder: false, empty: false, ...fields }]);
+});
+
+test("--without-memory warns of the loss, and the next start restores only the volumes", async ({
+  berth,
+  cli,
+}) => {
+  await berth.runnableTemplate();
+  const agent = await berth.agent("w");
+  await berth.runningActor("a");
+  const [{ uuid, fidelity }] = (await berth.suspend("a")).status!.snapshots;
+  expect(fidelity).toBe(SnapshotFidelity.MEMORY);
+  agent.script.RUNNING = ({ restore }) =>
+    restore!.fidelity === SnapshotFidelity.MEMORY
+      ? { phase: SandboxPhase.FAILED, reason: "RestoreFailed" }
+      : {};
+  await expect(berth.resume("a")).rejects.toThrow("RestoreFailed");
+
+  expect(await cli("recover actor a --without-memory")).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("recovered on its last snapshot"),
+    stderr: expect.stringMatching(/^warning: actor a: .*told to leave the memory out/),
+  });
+  await berth.resume("a");
+  expect((await agent.sandboxOf("a")).restore).toMatchObject({ uuid, fidelity: SnapshotFidelity.VOLUMES });
 });

@@ -1,6 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
+import { truncateSync } from "node:fs";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { describe, expect } from "vitest";
 import { resources } from "../support/driver.js";
 import { addRealImage, NODE } from "./real-images.js";
@@ -33,6 +35,30 @@ test("a Node server's uncaught error and its worker stay with the crash", async 
     /log line 1 .*Error: the one line that matters\n( +at fail .*\n){10}/s,
   );
   expect(await host.run("describe actor a")).toMatch(/Crashed on: +w\n/);
+});
+
+test("memory that is damaged, or not wanted, is left out and the files are kept", async ({ berth, host }) => {
+  const agent = await host.agent("w", "gvisor");
+  await host.running("a", "gvisor");
+  await host.inside("a", "echo kept >/var/data/note");
+  expect(await host.count("a")).toBe(1);
+  const [{ durableSnapshot }] = (await berth.suspend("a")).status!.snapshots;
+  truncateSync(join(fileURLToPath(durableSnapshot!.object!.snapshotUri), "memory.tar.br"), 20);
+  await expect(berth.resume("a")).rejects.toThrow("SnapshotDamaged");
+  expect(await host.run("recover actor a")).toMatch(/^0 .*warning: .*is damaged/s);
+  await berth.resume("a");
+  expect([await host.count("a"), await host.inside("a", "cat /var/data/note")]).toEqual([1, "kept"]);
+
+  await berth.suspend("a");
+  await berth.resume("a");
+  await agent.kill("SIGKILL");
+  await berth.control.deleteWorker({ worker: { name: "w" } });
+  await host.agent("other", "gvisor");
+  expect(await host.run("recover actor a --allow-older --without-memory")).toMatch(
+    /^0 .*leave the memory out/s,
+  );
+  await berth.resume("a");
+  expect([await host.count("a"), await host.inside("a", "cat /var/data/note")]).toEqual([1, "kept"]);
 });
 
 describe("with a short grace period", () => {

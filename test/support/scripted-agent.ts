@@ -23,8 +23,8 @@ export type Script = Partial<Record<Goal, "hold" | Report | ((sandbox: Sandbox) 
   upload?: "hold" | { error: string };
   resize?: "hold" | { error: string };
   sweep?: "hold";
-  /** The whole snapshots that a search finds. */
-  search?: () => object[];
+  /** The whole snapshots that a search finds, each with its `writeTime` if that matters. */
+  search?: "hold" | (() => { writeTime?: object }[]);
 };
 
 export interface AgentOptions {
@@ -221,8 +221,10 @@ export class ScriptedAgent {
       const { uuid } = value.snapshot!;
       const report = { snapshotUuid: uuid, uploadId: value.uploadId, snapshotUri: `test://${uuid}` };
       this.send({ case: "upload", value: { ...report, ...this.script.upload } });
-    } else if (kind === "search") {
-      const snapshots = this.script.search?.().map((snapshot) => ({ snapshot, uri: "test://found" }));
+    } else if (kind === "search" && this.script.search !== "hold") {
+      const snapshots = this.script
+        .search?.()
+        .map(({ writeTime, ...snapshot }) => ({ snapshot, writeTime, uri: "test://found" }));
       this.send({ case: "search", value: { id: value.id, snapshots } });
     } else if (kind === "sweep" && this.script.sweep !== "hold") {
       this.send({ case: "swept", value });

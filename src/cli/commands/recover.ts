@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { RecoverySource } from "../../../gen/berth/v1/recovery_pb.js";
 import { changeCommand, changeEach } from "../change.js";
-import { actors } from "../kinds/actors.js";
+import { actors, warnOfStateLoss } from "../kinds/actors.js";
 import { type Kind, refsOf } from "../kinds/kind.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
@@ -47,6 +47,7 @@ export function addRecoverCommand(program: Command, terminal: Terminal): void {
         const { actor, source } = await awaitOperation(client, terminal, ref, flags, (options) =>
           client.recovery.recoverActor({ actor: ref, empty, allowOlder, withoutMemory }, options),
         );
+        warnOfStateLoss(terminal, actor);
         return { object: actor, summary: OUTCOMES[source] };
       });
     });

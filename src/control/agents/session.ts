@@ -138,7 +138,9 @@ export class AgentSession implements SessionRef {
     this.#send(`sweep ${present(sweep).actorUid}`, { case: "sweep", value: present(sweep) });
   }
 
-  sendRequest({ request, search }: Question): void {
+  sendRequest({ request, search, extendedMs }: Question): void {
+    // Only its deadline has changed. Sending it again would start a second search.
+    if (extendedMs > 0) return;
     if (request) this.#send(request.id, { case: "output", value: request });
     if (search) this.#send(search.id, { case: "search", value: search });
   }

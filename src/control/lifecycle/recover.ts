@@ -10,6 +10,7 @@ import {
   requireCrashed,
   type Search,
   searcherFor,
+  type Terms,
 } from "../../domain/crashes/recovery.js";
 import { command, type Ledger } from "../../domain/ledger.js";
 import { find, findGuarded } from "../../domain/objects.js";
@@ -20,17 +21,16 @@ import type { ControlPlane } from "../control-plane.js";
 /** A worker that goes away changes nothing in the actor, so a wait for its salvage looks again this often. */
 const LOOK_AGAIN_MS = 2000;
 
-interface Request {
+interface Request extends Terms {
   readonly actor: Ref;
   readonly empty: boolean;
-  readonly allowOlder: boolean;
 }
 
 type Server = Pick<ControlPlane, "writer" | "waits" | "answers">;
 
 export async function recover(server: Server, request: Request, signal: AbortSignal): Promise<Recovered> {
   const { writer, answers } = server;
-  const { actor: ref, empty, allowOlder } = request;
+  const { actor: ref, empty } = request;
   const run = (decide: (ledger: Ledger) => Recovered): Promise<Recovered> =>
     writer.run(command("recover", [actorRow(ref)], decide));
   if (empty) return run((ledger) => recoverEmpty(ledger, findCrashed(ledger, ref)));
@@ -39,7 +39,7 @@ export async function recover(server: Server, request: Request, signal: AbortSig
   // Guarded, since what the agent finds says nothing of a later crash.
   const finish = (search?: Search): Promise<Recovered> =>
     run((ledger) =>
-      recoverActor(ledger, findGuarded(ledger, ACTORS, ref, metadataOf(actor)), search, allowOlder),
+      recoverActor(ledger, findGuarded(ledger, ACTORS, ref, metadataOf(actor)), search, request),
     );
   if (!worker) return finish();
 

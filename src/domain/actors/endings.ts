@@ -67,7 +67,7 @@ export function endRun(ledger: Ledger, actor: Actor, stop: Stop, cause: Cause): 
   if (stateOf(actor) === ActorState.RESUMING && localSnapshot(actor))
     return markSuspended(ledger, actor, stop, cause);
   announce(ledger, "actor crashed", actor, cause.reason);
-  const crashed = vacate(ledger, withCrash(ledger, actor, cause.message), stop);
+  const crashed = vacate(ledger, withCrash(ledger, actor, cause), stop);
   const failure = operationOf(ledger, actor) && cause;
   return settle(ledger, crashed, ActorState.CRASHED, notReady(cause.reason, cause.message), failure);
 }

@@ -62,13 +62,17 @@ export function beginOperation(ledger: Ledger, actor: Actor, verb: Verb, allowCo
 export function extendOperation(ledger: Ledger, actor: Actor): void {
   const operation = operationOf(ledger, actor);
   if (!operation || ![Verb.RESUME, Verb.SUSPEND, Verb.PAUSE].includes(operation.verb)) return;
-  const { verb, dueMs, extendedMs } = operation;
-  const gainMs = Math.min(
-    ledger.clock.nowMs + allowanceMs(ledger, actor, verb) - dueMs,
-    EXTENSION_MS_MAX - extendedMs,
-  );
-  if (gainMs > 0)
-    ledger.put(OPERATIONS, { ...operation, dueMs: dueMs + gainMs, extendedMs: extendedMs + gainMs });
+  const later = putOff(operation, ledger.clock.nowMs + allowanceMs(ledger, actor, operation.verb));
+  if (later) ledger.put(OPERATIONS, later);
+}
+
+/** Moves a deadline towards `untilMs`, as far as `EXTENSION_MS_MAX` allows. Undefined if it does not move. */
+export function putOff<Row extends Pick<Operation, "dueMs" | "extendedMs">>(
+  row: Row,
+  untilMs: number,
+): Row | undefined {
+  const gainMs = Math.min(untilMs - row.dueMs, EXTENSION_MS_MAX - row.extendedMs);
+  return gainMs > 0 ? { ...row, dueMs: row.dueMs + gainMs, extendedMs: row.extendedMs + gainMs } : undefined;
 }
 
 export function endOperation(ledger: Ledger, actor: Actor): void {

@@ -33,6 +33,7 @@ import { release, setGoal } from "../workers/assignments.js";
 import { ASSIGNMENTS } from "../workers/tables.js";
 import { attachedWorker, type SessionRef } from "./attachment.js";
 import { bench, resetFailures } from "./benching.js";
+import { extendSearch } from "./requests.js";
 
 // What an agent's reports do. A report may be a repeat, or may cross a change of goal on its way, so
 // one that does not answer the present goal changes nothing. Each returns false if its subject has ended.
@@ -96,6 +97,7 @@ export function reportProgress(ledger: Ledger, session: SessionRef, { subject }:
   const booking = ledger.get(ASSIGNMENTS, key)?.booking;
   const ref = booking && !booking.releasing ? booking.actor : ledger.get(LOCAL_SNAPSHOTS, key)?.actor;
   if (ref) extendOperation(ledger, present(ledger.get(ACTORS, keyOf(ref))));
+  else extendSearch(ledger, key);
 }
 
 export function reportSwept(ledger: Ledger, session: SessionRef, sweep: Sweep): void {

@@ -6,6 +6,7 @@ import { stateOf } from "../../model/actor.js";
 import { type Key, metadataOf, pathOf } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { isConnected } from "../../model/worker.js";
+import { putOff } from "../actors/operations.js";
 import type { Ledger } from "../ledger.js";
 import { assignmentKeyOf, workerNamed } from "../workers/assignments.js";
 import { attachedWorker, type SessionRef } from "./attachment.js";
@@ -44,6 +45,13 @@ export function askForSnapshots(ledger: Ledger, worker: string, actor: Actor, id
   ask(ledger, worker, ledger.settings.operationTimeoutMs, {
     search: { id, actorUid: metadataOf(actor).uid },
   });
+}
+
+/** Gives a search that has read more bytes its whole allowance again. */
+export function extendSearch(ledger: Ledger, key: Key): void {
+  const asked = ledger.get(AGENT_REQUESTS, key);
+  const later = asked?.search && putOff(asked, ledger.clock.nowMs + ledger.settings.operationTimeoutMs);
+  if (later) ledger.put(AGENT_REQUESTS, later);
 }
 
 function ask(

@@ -15,7 +15,8 @@ import {
 } from "../../../gen/berth/store/v1/store_pb.js";
 import type { SandboxReport } from "../../../gen/berth/v1/agent_pb.js";
 import { hostOf } from "../../model/actor.js";
-import { hasFeatures, SALVAGE } from "../../model/features.js";
+import type { Cause } from "../../model/conditions.js";
+import { hasFeatures, SALVAGE, snapshotFeaturesOf } from "../../model/features.js";
 import { OUTPUT_BYTES_MAX } from "../../model/limits.js";
 import { keyOf, metadataOf, present, refTo, unscoped } from "../../model/refs.js";
 import { announce, withStatus } from "../actors/status.js";
@@ -31,11 +32,12 @@ import { CRASH_OUTPUTS, ENDED_RUNS } from "./tables.js";
 // What stays with a crash: where it happened, the end of the output, and the salvage of the run's volumes.
 
 /** For an actor that is still on its worker. Nobody's work is in a pool's member, so that gets no salvage. */
-export function withCrash(ledger: Ledger, actor: Actor, message: string): Actor {
+export function withCrash(ledger: Ledger, actor: Actor, { reason, message }: Cause): Actor {
   const [worker, sandboxId = ""] = [hostOf(actor), actor.status?.workerAssignment?.sandboxId];
   const crash = create(ActorCrashSchema, { message, crashTime: ledger.time, worker, sandboxId });
-  if (!worker || memberFor(actor) || !hasFeatures(workerNamed(ledger, worker), [SALVAGE]))
-    return withStatus(actor, { crash });
+  if (!worker || memberFor(actor)) return withStatus(actor, { crash });
+  // A lost worker is asked whatever its last agent could do, since it may come back with a newer one.
+  if (reason !== "WorkerLost" && !canSalvage(ledger, worker)) return withStatus(actor, { crash });
   const generation = present(actor.status).lastAssignedGeneration + 1;
   const snapshot = describeSnapshot(
     ledger,
@@ -60,7 +62,7 @@ export function askForSalvage(ledger: Ledger, actor: Actor): Actor {
 export function noteEndedRun(ledger: Ledger, { worker, booking }: Assignment): void {
   const { sandboxId, actor, actorUid } = present(booking);
   if (ledger.get(ENDED_RUNS, { scope: worker, name: sandboxId })) return;
-  if (hasFeatures(workerNamed(ledger, worker), [SALVAGE]))
+  if (canSalvage(ledger, worker))
     ledger.put(ENDED_RUNS, create(EndedRunSchema, { worker, sandboxId, actor, actorUid }));
 }
 
@@ -74,28 +76,32 @@ export function finishEndedRun(ledger: Ledger, run: EndedRun, report: SandboxRep
     sweepDeleted(ledger, run.actorUid, run.worker);
     return;
   }
-  if (!run.salvage) return;
+  // The agent that reports may have other features, or another store, than the one that was there at the crash.
+  const noted = report.snapshotUri ? noteStore(ledger, actor, run.worker) : actor;
+  if (!run.salvage) {
+    save(ledger, ACTORS, noted);
+    return;
+  }
 
-  const heard = withOutput(ledger, actor, report.output);
+  const heard = withOutput(ledger, noted, report.output);
   if (report.snapshotUri) {
     announce(ledger, "actor salvaged", actor);
-    const snapshot = inStore(
-      ledger,
-      present(actor.status?.crash?.salvage?.snapshot),
-      run.worker,
-      report.snapshotUri,
-    );
+    const features = snapshotFeaturesOf(workerNamed(ledger, run.worker));
+    const written = { ...present(actor.status?.crash?.salvage?.snapshot), features };
+    const snapshot = inStore(ledger, written, run.worker, report.snapshotUri);
     save(ledger, ACTORS, withSalvage(heard, { state: SalvageState.SAVED, snapshot }));
   } else if (failure) {
     announce(ledger, "salvage failed", actor);
     save(ledger, ACTORS, withSalvage(heard, { state: SalvageState.FAILED, message: failure }));
   } else {
-    const message = `worker ${run.worker} has no volumes that this run could have written to`;
+    const message = canSalvage(ledger, run.worker)
+      ? `worker ${run.worker} has no volumes that this run could have written to`
+      : `the agent of worker ${run.worker} lacks the feature ${SALVAGE}`;
     save(ledger, ACTORS, withSalvage(heard, { state: SalvageState.NONE, message }));
   }
 }
 
-/** For a worker that is being deleted. */
+/** For a worker that is being deleted. Its salvages fail, since the files may still be on its disk. */
 export function dropEndedRuns(ledger: Ledger, worker: string): void {
   const runs = ledger.inScope(ENDED_RUNS, worker);
   const keys = runs.filter(({ salvage }) => salvage).map(({ actor }) => keyOf(present(actor)));
@@ -106,7 +112,7 @@ export function dropEndedRuns(ledger: Ledger, worker: string): void {
     save(
       ledger,
       ACTORS,
-      withSalvage(present(ledger.get(ACTORS, key)), { state: SalvageState.NONE, message }),
+      withSalvage(present(ledger.get(ACTORS, key)), { state: SalvageState.FAILED, message }),
     );
 }
 
@@ -124,15 +130,19 @@ export function forgetCrash(ledger: Ledger, actor: Actor): Actor {
   const crash = actor.status?.crash;
   if (!crash) return actor;
   if (crash.outputBytes > 0) ledger.remove(CRASH_OUTPUTS, create(CrashOutputSchema, { actor: refTo(actor) }));
-  if (hasFilesOnWorker(ledger, actor)) ledger.put(ENDED_RUNS, crashedRun(actor));
+  if (hasUnsavedFiles(actor) && ledger.get(WORKERS, unscoped(crash.worker)))
+    ledger.put(ENDED_RUNS, crashedRun(actor));
   return withStatus(actor, { crash: undefined });
 }
 
-/** Whether the files of the crashed run are unsaved, on a worker that still exists. */
-export function hasFilesOnWorker(ledger: Ledger, actor: Actor): boolean {
-  const { worker = "", salvage } = actor.status?.crash ?? {};
-  const unsaved = salvage?.state === SalvageState.PENDING || salvage?.state === SalvageState.FAILED;
-  return unsaved && ledger.get(WORKERS, unscoped(worker)) !== undefined;
+/** Whether the crashed run may have left files on its worker's disk that no snapshot holds. */
+export function hasUnsavedFiles(actor: Actor): boolean {
+  const state = actor.status?.crash?.salvage?.state;
+  return state === SalvageState.PENDING || state === SalvageState.FAILED;
+}
+
+function canSalvage(ledger: Ledger, worker: string): boolean {
+  return hasFeatures(workerNamed(ledger, worker), [SALVAGE]);
 }
 
 function crashedRun(actor: Actor): EndedRun {

@@ -1,4 +1,5 @@
 import { create } from "@bufbuild/protobuf";
+import { timestampMs } from "@bufbuild/protobuf/wkt";
 import {
   type Actor,
   ActorState,
@@ -9,7 +10,7 @@ import {
 } from "../../../gen/ateapi/actor_pb.js";
 import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
-import type { FoundSnapshot } from "../../../gen/berth/v1/agent_pb.js";
+import type { FoundSnapshot, SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { RecoverySource } from "../../../gen/berth/v1/recovery_pb.js";
 import { stateOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
@@ -19,14 +20,14 @@ import { Refusal } from "../../model/refusal.js";
 import { isConnected } from "../../model/worker.js";
 import { markSuspended } from "../actors/endings.js";
 import { forgetLoss, noteKept } from "../actors/state-loss.js";
-import { announce } from "../actors/status.js";
+import { announce, withStatus } from "../actors/status.js";
 import { ACTORS } from "../actors/tables.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
 import { dropLocalSnapshot, inStore, replaceSnapshots } from "../snapshots/snapshots.js";
 import { workerNamed } from "../workers/assignments.js";
 import { WORKERS } from "../workers/tables.js";
-import { askForSalvage, forgetCrash, hasFilesOnWorker } from "./crashes.js";
+import { askForSalvage, forgetCrash, hasUnsavedFiles } from "./crashes.js";
 
 // A recovery waits for the salvage, asks an agent which snapshots are whole, and then takes the newest.
 
@@ -39,6 +40,18 @@ export interface Recovered {
 export interface Search {
   readonly worker: string;
   readonly snapshots: readonly FoundSnapshot[];
+}
+
+/** What the caller is willing to give up. */
+export interface Terms {
+  readonly allowOlder: boolean;
+  readonly withoutMemory: boolean;
+}
+
+/** The snapshot to recover on. Its fidelity is what it holds whole. */
+interface Choice {
+  readonly snapshot: Snapshot;
+  readonly source: RecoverySource;
 }
 
 export function requireCrashed(actor: Actor): void {
@@ -59,12 +72,15 @@ export function awaitSalvage(
   actor: Actor,
   { allowOlder, retry }: { allowOlder: boolean; retry: boolean },
 ): Actor | undefined {
-  if (!hasFilesOnWorker(ledger, actor)) return undefined;
+  if (!hasUnsavedFiles(actor)) return undefined;
   const { worker, salvage } = present(actor.status?.crash);
-  const connected = isConnected(workerNamed(ledger, worker));
+  const host = ledger.get(WORKERS, unscoped(worker));
+  const connected = host !== undefined && isConnected(host);
   if (connected && salvage?.state === SalvageState.PENDING) return actor;
   if (connected && retry) return save(ledger, ACTORS, askForSalvage(ledger, actor));
   if (allowOlder) return undefined;
+  if (!host)
+    throw newerFiles(actor, `worker ${worker} was deleted; create it again, start its agent and retry`);
   throw newerFiles(
     actor,
     connected
@@ -77,7 +93,9 @@ export function awaitSalvage(
 export function searcherFor(ledger: Ledger, actor: Actor): string | undefined {
   const host = ledger.get(WORKERS, unscoped(present(actor.status?.crash).worker));
   const { snapshots, snapshotStores } = present(actor.status);
-  const store = snapshots[0]?.store || (host?.status?.agent?.snapshotStore ?? snapshotStores.at(-1));
+  const store =
+    (savedSalvage(actor) ?? snapshots[0])?.store ||
+    (host?.status?.agent?.snapshotStore ?? snapshotStores.at(-1));
   const canSearch = (worker: Worker): boolean =>
     isConnected(worker) && hasFeatures(worker, [SALVAGE]) && worker.status?.agent?.snapshotStore === store;
   const searcher = host && canSearch(host) ? host : ledger.all(WORKERS).find(canSearch);
@@ -88,51 +106,85 @@ export function recoverEmpty(ledger: Ledger, actor: Actor): Recovered {
   return finish(ledger, forgetLoss(replaceSnapshots(ledger, actor, undefined)), RecoverySource.EMPTY);
 }
 
-/** With no search, the ledger's own snapshots are taken to be whole, but for one that a start has just failed on. */
 export function recoverActor(
   ledger: Ledger,
   actor: Actor,
   search: Search | undefined,
-  allowOlder: boolean,
+  { allowOlder, withoutMemory }: Terms,
 ): Recovered {
-  const { crash, snapshots } = present(actor.status);
-  const last = snapshots.find(({ durableSnapshot }) => durableSnapshot);
-  const salvaged = crash?.salvage?.state === SalvageState.SAVED ? crash.salvage.snapshot : undefined;
-  const found = search?.snapshots.map((each) => fromSearch(ledger, search.worker, each)) ?? [];
-  const isWhole = (snapshot: Snapshot): boolean =>
-    search
-      ? found.some(({ uuid }) => uuid === snapshot.uuid)
-      : snapshot !== last || !/^Snapshot(Missing|Damaged)$/.test(conditionOf(actor, "Ready")?.reason ?? "");
-  const adopt = (snapshot: Snapshot, source: RecoverySource): Recovered => {
-    const cause = { reason: "Crashed", message: "no memory was saved with the files that were recovered" };
-    return finish(
-      ledger,
-      noteKept(ledger, replaceSnapshots(ledger, actor, snapshot), snapshot.fidelity, cause),
-      source,
-    );
-  };
+  const { snapshot, source } = search ? chooseFound(ledger, actor, search, allowOlder) : chooseKnown(actor);
+  const kept = withoutMemory ? { ...snapshot, fidelity: SnapshotFidelity.VOLUMES } : snapshot;
+  const isLast = source === RecoverySource.LAST_SNAPSHOT;
+  if (isLast && kept.fidelity === lastSnapshot(actor)?.fidelity) return finish(ledger, actor, source);
 
-  if (salvaged && isWhole(salvaged)) return adopt(salvaged, RecoverySource.SALVAGE);
-  if (salvaged && !allowOlder)
+  // A salvage that no agent has checked may be damaged, so the older snapshots stay until the next suspend.
+  const adopted =
+    search && !isLast
+      ? replaceSnapshots(ledger, actor, kept)
+      : withStatus(dropLocalSnapshot(ledger, actor), { snapshots: [kept] });
+  const message =
+    kept.fidelity < snapshot.fidelity
+      ? "the recovery was told to leave the memory out"
+      : "the memory that goes with the recovered files is damaged, or was never saved";
+  return finish(ledger, noteKept(ledger, adopted, kept.fidelity, { reason: "Crashed", message }), source);
+}
+
+/** With no search, the ledger's own snapshots are taken to be whole, but for one that a start has just failed on. */
+function chooseKnown(actor: Actor): Choice {
+  const [salvage, last] = [savedSalvage(actor), lastSnapshot(actor)];
+  if (salvage) return { snapshot: salvage, source: RecoverySource.SALVAGE };
+  if (!last) throw noSnapshot(actor);
+  if (/^Snapshot(Missing|Damaged)$/.test(conditionOf(actor, "Ready")?.reason ?? ""))
+    throw noSnapshot(actor, " (no agent is there to search its store)");
+  return { snapshot: last, source: RecoverySource.LAST_SNAPSHOT };
+}
+
+/** Takes the whole snapshot that was written last, unless that gives up newer files without the caller's leave. */
+function chooseFound(ledger: Ledger, actor: Actor, search: Search, allowOlder: boolean): Choice {
+  const [salvage, last] = [savedSalvage(actor), lastSnapshot(actor)];
+  const found = search.snapshots.toSorted(latestFirst);
+  const isGone = (known: Snapshot | undefined): boolean =>
+    known !== undefined && !found.some(({ snapshot }) => snapshot?.uuid === known.uuid);
+  // The store may hold the salvage of another crash. While the actor's last snapshot is still there, a revert
+  // has rejected that salvage, so it is skipped. If the last snapshot is gone, the salvage may have replaced it
+  // in a recovery that a restored backup does not know, so it counts.
+  const isRejected = ({ uuid }: SnapshotRef): boolean =>
+    isSalvage(uuid) && uuid !== salvage?.uuid && uuid !== last?.uuid && !isGone(last);
+  const latest = found.find(({ snapshot }) => !isRejected(present(snapshot))) ?? found[0];
+
+  const crashMs = timestampMs(present(actor.status?.crash?.crashTime));
+  if (isGone(salvage) && !allowOlder && !(latest && writeMs(latest) > crashMs))
     throw newerFiles(actor, "their salvage is damaged or gone; put it back and retry");
-  // Another run's salvage was given up, unless the snapshot before it has been swept: only adopting it does that.
-  const lastIsWhole = last !== undefined && isWhole(last);
-  const newer = found.find(
-    ({ uuid, generation }) =>
-      generation > (last?.generation ?? 0) && (!isSalvage(uuid) || (last && !lastIsWhole)),
-  );
-  if (newer) return adopt(newer, RecoverySource.FOUND);
-  if (lastIsWhole) return finish(ledger, actor, RecoverySource.LAST_SNAPSHOT);
+  if (!latest) throw noSnapshot(actor);
+  const chosen = present(latest.snapshot);
+  if (chosen.uuid === salvage?.uuid) return { snapshot: salvage, source: RecoverySource.SALVAGE };
+  if (chosen.uuid === last?.uuid) {
+    const { fidelity } = chosen.fidelity < last.fidelity ? chosen : last;
+    return { snapshot: { ...last, fidelity }, source: RecoverySource.LAST_SNAPSHOT };
+  }
+  // A snapshot that is gone has no write time, so only its generation can tell whether it was the later one.
+  const isOlder = isRejected(chosen) || (isGone(last) && chosen.generation <= present(last).generation);
+  if (isOlder && !allowOlder)
+    throw newerFiles(actor, "only an earlier snapshot is whole; put the missing one back and retry");
+  return { snapshot: fromSearch(ledger, search.worker, latest), source: RecoverySource.FOUND };
+}
 
-  const [older] = found;
-  if (older && allowOlder) return adopt(older, RecoverySource.FOUND);
-  if (older) throw newerFiles(actor, "only an earlier snapshot is whole; put the missing one back and retry");
-  const unsearched = search || !last ? "" : " (no agent is there to search its store)";
-  throw new Refusal(
-    "NO_SNAPSHOT",
-    `${nameOf(actor)} has no whole snapshot${unsearched}; set empty to start it without one`,
-    { metadata: { option: "empty" } },
-  );
+/** A restored backup hands out generations a second time, so they only break a tie. */
+function latestFirst(a: FoundSnapshot, b: FoundSnapshot): number {
+  return writeMs(b) - writeMs(a) || present(b.snapshot).generation - present(a.snapshot).generation;
+}
+
+function writeMs({ writeTime }: FoundSnapshot): number {
+  return writeTime ? timestampMs(writeTime) : 0;
+}
+
+function savedSalvage(actor: Actor): Snapshot | undefined {
+  const salvage = actor.status?.crash?.salvage;
+  return salvage?.state === SalvageState.SAVED ? salvage.snapshot : undefined;
+}
+
+function lastSnapshot(actor: Actor): Snapshot | undefined {
+  return actor.status?.snapshots.find(({ durableSnapshot }) => durableSnapshot);
 }
 
 function finish(ledger: Ledger, actor: Actor, source: RecoverySource): Recovered {
@@ -168,6 +220,14 @@ function newerFiles(actor: Actor, why: string): Refusal {
     "NEWER_FILES_UNAVAILABLE",
     `the newest files of ${nameOf(actor)} cannot be had: ${why}, or set allow_older to give them up`,
     { metadata: { option: "allow_older" } },
+  );
+}
+
+function noSnapshot(actor: Actor, remark = ""): Refusal {
+  return new Refusal(
+    "NO_SNAPSHOT",
+    `${nameOf(actor)} has no whole snapshot${remark}; set empty to start it without one`,
+    { metadata: { option: "empty" } },
   );
 }
 
