@@ -1,6 +1,6 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
 import { LOCAL_SNAPSHOTS } from "../../src/domain/snapshots/tables.js";
-import { odds, oneOf, upTo } from "./chance.js";
+import { odds, oneOf, upTo, weighted } from "./chance.js";
 import { classOf } from "./fit.js";
 import type { History } from "./history.js";
 import type { Client } from "./network.js";
@@ -9,6 +9,7 @@ import {
   ATESPACE,
   CLASSES,
   cpus,
+  EMPTY_TEMPLATE,
   PLAIN_WORKER,
   TEMPLATES,
   WORKER_CPUS,
@@ -33,7 +34,7 @@ export interface Call {
 const { CRASHED, RUNNING, SUSPENDED } = ActorState;
 export const scoped = (name: string) => ({ atespace: ATESPACE, name });
 export const anyWorker = () => ({ name: oneOf(WORKERS) });
-const anyTemplate = () => scoped(oneOf(TEMPLATES).name);
+const anyTemplate = () => scoped(weighted(TEMPLATES).name);
 
 /** Mostly one in a state that suits the call, and otherwise any. */
 export function actorIn(history: History, ...states: (ActorState | undefined)[]) {
@@ -44,7 +45,7 @@ export function actorIn(history: History, ...states: (ActorState | undefined)[])
 }
 
 export function templateSpec({ name, sandboxClass, cpus: count, tolerations }: (typeof TEMPLATES)[number]) {
-  const containers = [{ name: "main", command: ["work"] }];
+  const containers = name === EMPTY_TEMPLATE ? [] : [{ name: "main", command: ["work"] }];
   return {
     metadata: scoped(name),
     containers,
@@ -134,11 +135,6 @@ export const CALLS: readonly Call[] = [
         }),
       };
     },
-  },
-  {
-    name: "explain",
-    weight: 1,
-    make: ({ fleet, history }) => fleet.explainPlacement({ actor: actorIn(history) }),
   },
   {
     name: "create template",

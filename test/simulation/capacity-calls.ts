@@ -2,7 +2,7 @@ import { ActorState } from "../../gen/ateapi/actor_pb.js";
 import { POOLS } from "../../src/domain/warm-pools/tables.js";
 import { actorIn, anyWorker, type Call, scoped } from "./calls.js";
 import { odds, oneOf, pass, upTo } from "./chance.js";
-import { roomFor, templateAt } from "./fit.js";
+import { roomFor } from "./fit.js";
 import type { History } from "./history.js";
 import { CLAIM_IDS, cpus, POOL_SPECS, TAINTS, WORKER_CPUS } from "./settings.js";
 
@@ -18,11 +18,11 @@ function anyPool(history: History) {
 }
 
 /** The workers of actors that have room elsewhere. Draining is final, so evacuations are mostly kept for these. */
-function movableFrom({ actors, fleet }: History) {
-  return [...actors.values()].flatMap(({ status, actorTemplate }) => {
+function movableFrom(history: History) {
+  return [...history.actors.values()].flatMap(({ status, actorTemplate }) => {
     const host = status!.workerAssignment?.worker!.name;
     if (!host || (status!.warmPool && !status!.claimId)) return [];
-    const room = roomFor(fleet, templateAt(fleet, actorTemplate));
+    const room = roomFor(history, actorTemplate);
     return room.some(({ metadata }) => metadata!.name !== host) ? host : [];
   });
 }

@@ -3,7 +3,7 @@ import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
 import { WAITERS } from "../../src/domain/queue/tables.js";
 import { MEMBERS, POOLS } from "../../src/domain/warm-pools/tables.js";
 import { ASSIGNMENTS } from "../../src/domain/workers/tables.js";
-import { cpusOf, placeFor } from "./fit.js";
+import { cpusOf, heldBackBy, needsOf, obstaclesOn } from "./fit.js";
 import type { History } from "./history.js";
 import type { Journal } from "./journal.js";
 import { ATESPACE } from "./settings.js";
@@ -29,11 +29,15 @@ export class CapacityRules {
   committed() {
     const { fleet } = this.history;
     for (const { actor, allowColdStart } of fleet.all(WAITERS)) {
-      const worker = placeFor(fleet, this.history.actor(actor!.name)!, allowColdStart);
-      this.journal.require(
-        !worker,
-        `${actor!.name} is left waiting, though it fits on ${worker?.metadata!.name}`,
-      );
+      const needs = needsOf(fleet, this.history.actor(actor!.name)!, allowColdStart);
+      for (const worker of this.history.workers) {
+        const [first, second] = obstaclesOn(this.history, worker, needs);
+        if (!first)
+          this.journal.violation(
+            `${actor!.name} is left waiting, though it fits on ${worker.metadata!.name}`,
+          );
+        else if (!second) this.journal.seen.add(heldBackBy(first.name));
+      }
     }
     for (const { actor } of fleet.all(MEMBERS)) {
       const { claimId } = this.history.actor(actor!.name)!.status!;

@@ -1,4 +1,5 @@
 import { type Actor, ActorState } from "../../gen/ateapi/actor_pb.js";
+import { SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
 import { ACTORS } from "../../src/domain/actors/tables.js";
@@ -9,7 +10,7 @@ import { Memory } from "../../src/ledger/memory.js";
 import { isInMemory } from "../../src/ledger/table.js";
 import type { LogEntry } from "../../src/store/driver.js";
 import { CapacityRules } from "./capacity-rules.js";
-import { classOf, cpusOf, isOpenTo, templateAt } from "./fit.js";
+import { classOf, needsOf, obstaclesOn } from "./fit.js";
 import type { Journal } from "./journal.js";
 
 /**
@@ -22,9 +23,12 @@ export class History {
   readonly actors = new Map<string, Actor>();
   readonly capacity: CapacityRules;
   readonly #deleted = new Set<string>();
-  #revision = 0;
+  revision = 0;
 
-  constructor(private readonly journal: Journal) {
+  constructor(
+    readonly journal: Journal,
+    readonly requireAgents: boolean,
+  ) {
     this.capacity = new CapacityRules(this, journal);
   }
 
@@ -50,10 +54,10 @@ export class History {
     this.journal.absorb(entry.body);
     const { revision, changes } = decodeCommit(TABLES, entry);
     this.journal.require(
-      revision === this.#revision + changes.length,
+      revision === this.revision + changes.length,
       `revision ${revision} leaves a gap or repeats one`,
     );
-    this.#revision = revision;
+    this.revision = revision;
     for (const change of changes) {
       const { table, key, record, deleted } = change;
       if (isChangeOf(ACTORS, change)) this.#actorChanged(change.record, deleted);
@@ -89,23 +93,13 @@ export class History {
       this.journal.note("evacuee arrived", `from ${name}`);
   }
 
-  #placed(assignment: Assignment) {
-    const { worker: name, booking, restore } = assignment;
-    const what = `${booking!.actor!.name} was placed on ${name}`;
-    const worker = this.worker(name)!;
-    const { capacity } = worker.status!;
-    const booked = [...this.fleet.inScope(ASSIGNMENTS, name), assignment];
-    const cpus = booked.reduce((sum, each) => sum + cpusOf(each.booking!.resources), 0);
-    this.journal.require(
-      booked.length <= capacity!.actors && cpus <= cpusOf(capacity!.resources),
-      `${what}, past its capacity`,
-    );
-    this.journal.require(
-      isOpenTo(worker, templateAt(this.fleet, assignment.template)),
-      `${what}, which is out of service, cordoned or tainted`,
-    );
-    const latest = this.actors.get(booking!.actorUid)?.status!.snapshots.at(-1);
-    this.journal.require(restore?.uuid === latest?.uuid, `${what}, but not with its latest snapshot`);
+  #placed({ worker, booking, restore }: Assignment) {
+    const what = `${booking!.actor!.name} was placed on ${worker}`;
+    const cold = restore?.fidelity !== SnapshotFidelity.MEMORY;
+    const needs = needsOf(this.fleet, this.actors.get(booking!.actorUid)!, cold);
+    for (const { name } of obstaclesOn(this, this.worker(worker)!, needs))
+      this.journal.violation(`${what} in spite of ${name}`);
+    this.journal.require(restore?.uuid === needs.snapshot?.uuid, `${what}, but not with its latest snapshot`);
   }
 
   #actorChanged(actor: Actor, deleted: boolean) {

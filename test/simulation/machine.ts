@@ -24,6 +24,8 @@ export class Machine {
   process: AgentProcess | undefined;
   /** Its agent was refused for good, and its owner has switched it off. */
   retired = false;
+  /** Until then every start fails, and the host is to blame. */
+  brokenUntilMs = 0;
 
   constructor(
     private readonly world: World,

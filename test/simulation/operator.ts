@@ -70,8 +70,7 @@ function isHeldUp(history: History, { metadata, size, actorTemplate }: WarmPool)
       status!.state === ActorState.RUNNING &&
       history.worker(status!.workerAssignment!.worker!.name)!.status!.state === WorkerState.UNAVAILABLE,
   );
-  const { fleet } = history;
-  return stranded || (members.length < size && roomFor(fleet, templateAt(fleet, actorTemplate)).length === 0);
+  return stranded || (members.length < size && roomFor(history, actorTemplate).length === 0);
 }
 
 function reopen({ metadata, taints, status }: Worker): Remedy | undefined {

@@ -27,7 +27,7 @@ export class Replica {
     readonly name: string,
     private readonly store: Store,
     private readonly journal: Journal,
-    private readonly placement: PlacementSettings["placement"],
+    private readonly settings: PlacementSettings,
   ) {
     this.connection = new StoreConnection(store);
     void this.#start();
@@ -47,11 +47,10 @@ export class Replica {
   }
 
   async #start() {
-    const { journal, name, placement } = this;
+    const { journal, name, settings } = this;
     try {
       const plane = await startControlPlane(this.connection, {
-        placement,
-        requireAgents: false,
+        ...settings,
         writeQueueMax: DEFAULT_CONFIG.writeQueueMax,
         workerGraceMs: GRACE_MS,
         operationTimeoutMs: OPERATION_TIMEOUT_MS,

@@ -17,8 +17,9 @@ import type { World } from "./world.js";
 
 const WORK_MS_MAX = 150;
 const MISHAPS = ["failed", "failed", "hung", "was slow"];
-/** Few resizes reach a driver, and a rollback needs one that hangs, so they go wrong more often. */
+/** Few resizes and saves reach a driver, and a rollback needs one that hangs, so they go wrong more often. */
 const RESIZE_TROUBLE = { factor: 5, mishaps: ["failed", "failed", "hung", "hung", "was slow"] };
+const SAVE_TROUBLE = { ...RESIZE_TROUBLE, factor: 2 };
 
 /** Snapshots by uuid. A `late` one was outdated before its agent, which had not heard, began to write it. */
 export type Files = Map<string, { actorUid: string; generation: number; whole: boolean; late: boolean }>;
@@ -45,6 +46,7 @@ export class Workload {
 /** The driver of one agent process. Any of its calls can fail, hang or take very long. */
 export class SandboxDriver implements Driver {
   readonly runtime: Driver["runtime"];
+  readonly features: string[];
   readonly snapshots: Snapshots;
   /** Once the process has died, what it was in the middle of stays half done. */
   dead = false;
@@ -54,10 +56,11 @@ export class SandboxDriver implements Driver {
     private readonly world: World,
     private readonly machine: Machine,
   ) {
-    const { sandboxClass, runtimeVersion, store } = machine.plan;
+    const { sandboxClass, runtimeVersion, store, older } = machine.plan;
     const { disk } = machine;
     const durable = (this.#durable = world.snapshotStore(store));
     this.runtime = { sandboxClass, version: { schemaVersion: runtimeVersion } };
+    this.features = older ? [] : ["snapshot-streams"];
     this.snapshots = {
       store,
       find: async (_actorUid, snapshot) => (this.#holds(snapshot) ? this.#describe(snapshot) : undefined),
@@ -93,6 +96,8 @@ export class SandboxDriver implements Driver {
     this.#checkNeverRan(sandbox);
     if (odds(0.3)) progress("ProbePending", "the workload has not answered yet");
     await this.#work("start", signal);
+    if (performance.now() < this.machine.brokenUntilMs)
+      throw new SandboxFailure("HostBroken", "nothing starts here", { workerFault: true });
     if (sandbox.restore && !this.#holds(sandbox.restore))
       throw new SandboxFailure("SnapshotMissing", "there is nothing to restore");
     if (this.machine.workloads.has(sandbox.id))
@@ -157,7 +162,7 @@ export class SandboxDriver implements Driver {
     };
     files.set(snapshot.uuid, file);
     try {
-      await this.#work(what, signal);
+      await this.#work(what, signal, SAVE_TROUBLE);
       // A sweep may have taken the partial file.
       if (files.get(snapshot.uuid) !== file) throw new Error("the snapshot vanished while it was written");
       file.whole = true;

@@ -15,23 +15,35 @@ export interface WorkerPlan {
   readonly store: string;
   /** Memory snapshots move only between workers with the same. */
   readonly runtimeVersion: string;
+  /** Its agent states no features, so it cannot restore what the others have saved. */
+  readonly older?: true;
 }
 
 export const AGENT_WORKERS: readonly WorkerPlan[] = [
   { name: "w1", sandboxClass: "gvisor", store: "east", runtimeVersion: "1" },
-  { name: "w2", sandboxClass: "gvisor", store: "east", runtimeVersion: "1" },
+  { name: "w2", sandboxClass: "gvisor", store: "east", runtimeVersion: "1", older: true },
   { name: "w3", sandboxClass: "gvisor", store: "east", runtimeVersion: "2" },
   { name: "w4", sandboxClass: "microvm", store: "west", runtimeVersion: "1" },
+  { name: "w5", sandboxClass: "gvisor", store: "west", runtimeVersion: "1" },
 ];
 /** It never has an agent. */
 export const PLAIN_WORKER = "plain";
 export const WORKERS = [...AGENT_WORKERS.map(({ name }) => name), PLAIN_WORKER];
 
+/** It has no container, so only the plain worker can take its actors. */
+export const EMPTY_TEMPLATE = "empty";
 /** Two small actors fill a worker's slots, and a large one leaves too little cpu for a second. */
 export const TEMPLATES = [
-  { name: "small", sandboxClass: "gvisor", cpus: 1, tolerations: [{ key: "team", value: "red" }] },
-  { name: "large", sandboxClass: "gvisor", cpus: 3, tolerations: [{ key: "team", operator: "Exists" }] },
-  { name: "other", sandboxClass: "microvm", cpus: 1, tolerations: [] },
+  { name: "small", weight: 3, sandboxClass: "gvisor", cpus: 1, tolerations: [{ key: "team", value: "red" }] },
+  {
+    name: "large",
+    weight: 3,
+    sandboxClass: "gvisor",
+    cpus: 3,
+    tolerations: [{ key: "team", operator: "Exists" }],
+  },
+  { name: "other", weight: 3, sandboxClass: "microvm", cpus: 1, tolerations: [] },
+  { name: EMPTY_TEMPLATE, weight: 1, sandboxClass: "gvisor", cpus: 1, tolerations: [] },
 ];
 export const WORKER_SLOTS = 2;
 export const WORKER_CPUS = 4;

@@ -1,13 +1,23 @@
 import { Code, ConnectError } from "@connectrpc/connect";
 import { vi } from "vitest";
-import { actorSpec, type Call, CALLS, templateSpec } from "./calls.js";
+import { actorSpec, anyWorker, type Call, CALLS, templateSpec } from "./calls.js";
 import { CAPACITY_CALLS, poolSpec } from "./capacity-calls.js";
 import { odds, oneOf, pass, reseed, upTo, weighted } from "./chance.js";
 import { brokenRules, looseEnds } from "./checks.js";
 import { FAULTS } from "./faults.js";
 import { Journal } from "./journal.js";
 import { makeRoom, restoreWorkers } from "./operator.js";
-import { ACTORS, GRACE_MS, PLAIN_WORKER, POOL_SPECS, TEMPLATES } from "./settings.js";
+import { EXPLAIN, tryAnObstacle } from "./placement-calls.js";
+import {
+  ACTORS,
+  cpus,
+  GRACE_MS,
+  PLAIN_WORKER,
+  POOL_SPECS,
+  TAINTS,
+  TEMPLATES,
+  WORKER_CPUS,
+} from "./settings.js";
 import { World } from "./world.js";
 
 const START_MS = 1000;
@@ -16,6 +26,11 @@ const HANG_UP_MS_MAX = 300;
 /** The longest benching, of some ten grace periods, is the slowest thing to end, and pools refill after it. */
 const SETTLE_MS_MAX = 30 * GRACE_MS;
 const SETTLE_STEP_MS = 1000;
+const PLAIN_REPORT = {
+  worker: { name: PLAIN_WORKER },
+  capacity: { actors: 1, resources: cpus(WORKER_CPUS) },
+  defaultRuntime: { sandboxClass: "gvisor" },
+};
 
 /** Runs the world of one seed: `steps` random calls and faults, and then calm until all has settled. */
 export async function simulate(seed: number, steps: number): Promise<Journal> {
@@ -36,14 +51,18 @@ export async function simulate(seed: number, steps: number): Promise<Journal> {
 }
 
 async function populate(world: World) {
-  const { control, warmPools } = world.callers.client;
+  const { control, workerService, capacity, warmPools } = world.callers.client;
   await advance(world, START_MS);
   async function create() {
     await control.createWorker({ worker: { metadata: { name: PLAIN_WORKER } } });
+    if (odds(0.6)) await workerService.registerWorker(PLAIN_REPORT);
+    if (odds(0.5)) await capacity.taintWorker({ worker: anyWorker(), add: [oneOf(TAINTS)] });
+    if (odds(0.3)) await capacity.cordonWorker({ worker: anyWorker() });
     for (const template of TEMPLATES)
       await control.createActorTemplate({ actorTemplate: templateSpec(template) });
     for (const name of ACTORS) await control.createActor({ actor: actorSpec(name) });
-    for (const pool of POOL_SPECS) if (odds(0.6)) await warmPools.createWarmPool({ warmPool: poolSpec(pool) });
+    for (const pool of POOL_SPECS)
+      if (odds(0.6)) await warmPools.createWarmPool({ warmPool: poolSpec(pool) });
   }
   await Promise.all([create(), advance(world, START_MS)]);
 }
@@ -51,7 +70,7 @@ async function populate(world: World) {
 /** Each seed has its own mix, since a rare path is likelier to be taken when other faults keep out of its way. */
 async function storm(world: World, steps: number) {
   const faults = FAULTS.filter(() => odds(0.6));
-  const calls = odds(0.75) ? [...CALLS, ...CAPACITY_CALLS.filter(() => odds(0.8))] : CALLS;
+  const calls = [...CALLS, EXPLAIN, ...(odds(0.75) ? CAPACITY_CALLS.filter(() => odds(0.8)) : [])];
   const faultRate = faults.length > 0 ? oneOf([0.05, 0.15, 0.3]) : 0;
   world.mishapRate = oneOf([0, 0.1, 0.3]);
   world.store.failureRate = oneOf([0, 0.02, 0.1]);
@@ -61,7 +80,7 @@ async function storm(world: World, steps: number) {
       const victim = strike(world);
       if (victim) world.journal.note(name, victim);
     } else {
-      void call(world, weighted(calls));
+      void call(world, (odds(0.3) && tryAnObstacle(world.history)) || weighted(calls));
     }
     // Half the steps come so soon that they race with the one before.
     await advance(world, upTo(odds(0.5) ? STEP_MS_MAX : STEP_MS_MAX / 20));

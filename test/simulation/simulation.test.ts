@@ -1,6 +1,9 @@
 // SIMULATION_SEEDS=17 replays one seed, and SIMULATION_SEEDS=1-500 runs many. SIMULATION_STEPS sets the length
 // of each run, and SIMULATION_LINES how much of its journal a failure prints.
 import { expect, test, vi } from "vitest";
+import { PlacementRule, PlacementRuleSchema } from "../../gen/berth/v1/fleet_pb.js";
+import { heldBackBy, OBSTACLES } from "./fit.js";
+import { explained } from "./placement-calls.js";
 import { simulate } from "./simulate.js";
 
 vi.mock("node:crypto", async (original) => ({
@@ -14,7 +17,15 @@ vi.mock("node:timers/promises", async () => {
 });
 
 const SEEDS_MAX = 60;
+/** A server that lacks a placement rule cannot reach them all, since it serves the waiter that the rule held back. */
+const EVERY_RULE_DECIDES = [
+  ...OBSTACLES.filter(({ name }) => name !== "no registration").map(({ name }) => heldBackBy(name)),
+  // The class rule also keeps actors off an unregistered worker, and the index of labels off one with other labels.
+  // Only `explain` shows that these two rules are there.
+  ...[PlacementRule.REGISTERED, PlacementRule.SELECTOR].map(explained),
+];
 const HARD_CASES = [
+  ...EVERY_RULE_DECIDES,
   ...["RESUMING", "RUNNING", "SUSPENDING", "REVERTING", "DELETING", "CRASHED"],
   ...["actor paused", "snapshot made durable", "worker lost", "worker benched"],
   ...["link drops", "link stalls", "agent crashes", "server crashes"],
@@ -47,6 +58,11 @@ async function judgeSeed(seed: number) {
     [],
   );
 }
+
+test("the judge knows every placement rule of the API", () => {
+  const published = PlacementRuleSchema.values.map(({ number }) => number).filter(Boolean);
+  expect(new Set(OBSTACLES.map(({ rule }) => rule))).toEqual(new Set(published));
+});
 
 test.for(seeds)("seed %i keeps every rule under faults, and settles when they stop", (seed) =>
   judgeSeed(seed),

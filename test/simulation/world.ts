@@ -1,6 +1,6 @@
 import { ASSIGNMENTS } from "../../src/domain/workers/tables.js";
 import type { Reader } from "../../src/store/driver.js";
-import { oneOf } from "./chance.js";
+import { odds, oneOf } from "./chance.js";
 import { cpusOf } from "./fit.js";
 import { History } from "./history.js";
 import type { Journal } from "./journal.js";
@@ -31,15 +31,15 @@ export class World {
   readonly #snapshotStores = new Map<string, Files>();
 
   constructor(readonly journal: Journal) {
-    this.history = new History(journal);
+    const settings = { placement: oneOf(["spread", "pack"] as const), requireAgents: odds(0.5) };
+    this.history = new History(journal, settings.requireAgents);
     this.store = new Store(journal, (entry) => {
       this.history.landed(entry);
       this.checkBookings();
       this.unchecked.push(this.store.contents);
     });
-    const placement = oneOf(["spread", "pack"] as const);
     this.replicas = oneOf([["r1"], ["r1", "r2"]]).map(
-      (name) => new Replica(name, this.store, journal, placement),
+      (name) => new Replica(name, this.store, journal, settings),
     );
     for (const plan of AGENT_WORKERS) this.machines.push(new Machine(this, plan));
     this.callers = new Route(this.replicas, journal);
