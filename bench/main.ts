@@ -4,6 +4,7 @@ import type { Case, Schedule } from "./case.js";
 import { claim } from "./cases/claim.js";
 import { cycle } from "./cases/cycle.js";
 import { fleet } from "./cases/fleet.js";
+import { growth } from "./cases/growth.js";
 import { kube } from "./cases/kube.js";
 import { page } from "./cases/page.js";
 import { place } from "./cases/place.js";
@@ -37,6 +38,7 @@ const CASES: readonly Case[] = [
   page,
   sandbox,
   snapshot,
+  growth,
   kube,
   stored,
   soak,

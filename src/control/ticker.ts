@@ -1,3 +1,4 @@
+import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
 import { OPERATIONS } from "../domain/actors/tables.js";
 import { endLease, renewLease } from "../domain/agents/leases.js";
 import { type Berth, command } from "../domain/ledger.js";
@@ -10,14 +11,14 @@ import type { Timing } from "./timing.js";
 import type { Upkeep } from "./upkeep.js";
 
 const TICKS_BETWEEN_SWEEPS = 10;
-/** For each resource. The rest wait for the next tick, so that they leave room in the queue for calls. */
+/** For each resource. The rest wait for the next tick, so that the queue of background work is bounded. */
 const DUE_PER_TICK_MAX = 2000;
 
 /** Renews this server's lease, which also moves the stored clock, and then does whatever has come due. */
 export class Ticker {
   readonly #timer: NodeJS.Timeout;
   /** The stored clock and this process's own, at the last renewal. */
-  #last: { storedMs: number; ownMs: number } | undefined;
+  #last: { storedMs: number; ownMs: number; leases: Clock["renewedMs"] } | undefined;
   #ticks = 0;
   #renewing = false;
   #working = false;
@@ -73,12 +74,12 @@ export class Ticker {
     const { own } = this.activity;
     const clock = await this.writer.runFirst(
       command("renew lease", [], (ledger) => {
-        renewLease(ledger, this.replica, nowMs, this.timing.leaseMs);
+        renewLease(ledger, this.replica, nowMs);
         return (ledger.clock = this.activity.addedTo(ledger.clock, own));
       }),
     );
     this.activity.record(clock, own, Date.now());
-    this.#last = { storedMs: clock.nowMs, ownMs };
+    this.#last = { storedMs: clock.nowMs, ownMs, leases: clock.renewedMs };
   }
 
   async #work(): Promise<void> {
@@ -87,12 +88,16 @@ export class Ticker {
     const due = await writer.look((view) => {
       if (++this.#ticks % TICKS_BETWEEN_SWEEPS === 0) sessions.resendDeletions(view);
       this.upkeep.tick(view, this.#ticks);
+      const { storedMs: nowMs = 0, leases = {} } = this.#last ?? {};
       const now = {
-        nowMs: this.#last?.storedMs ?? 0,
+        nowMs,
+        expiredLeases: Object.entries(leases).filter(
+          ([, renewedMs]) => renewedMs + this.timing.leaseMs < nowMs,
+        ),
         reprieveMs: sessions.storm.tick() ? this.timing.reprieveMs : 0,
       };
       return RESOURCES.flatMap((resource) => resource.due?.(view, now).slice(0, DUE_PER_TICK_MAX) ?? []);
     });
-    await Promise.all(due.map((each) => writer.run(each).catch(this.onError)));
+    await Promise.all(due.map((each) => writer.runInBackground(each).catch(this.onError)));
   }
 }

@@ -8,7 +8,7 @@ import { Writer } from "../ledger/writer.js";
 
 /** A step may look at every member of a pool, so a burst of changes should share one. */
 const GATHER_MS = 20;
-/** The rest wait for the next round, so that upkeep leaves room in the queue for calls. */
+/** The rest wait for the next round, so that the queue of background work is bounded. */
 const STEPS_AT_ONCE_MAX = 1000;
 
 const STEPS_AFTER = RESOURCES.flatMap(({ stepAfter }) => stepAfter ?? []);
@@ -57,7 +57,7 @@ export class Upkeep implements Follower {
   async #run(): Promise<void> {
     const steps = [...this.#due].slice(0, STEPS_AT_ONCE_MAX);
     for (const [id] of steps) this.#due.delete(id);
-    await Promise.all(steps.map(([, step]) => this.writer.run(step).catch(this.onError)));
+    await Promise.all(steps.map(([, step]) => this.writer.runInBackground(step).catch(this.onError)));
     this.#timer = undefined;
     this.#arm();
   }

@@ -14,6 +14,8 @@ interface Now {
   readonly nowMs: number;
   /** How much longer than they were set grace periods count, because many agents are coming back. */
   readonly reprieveMs: number;
+  /** The replicas whose leases have run out, and when each was last renewed. */
+  readonly expiredLeases: readonly (readonly [replica: string, renewedMs: number])[];
 }
 
 /**

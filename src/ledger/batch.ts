@@ -1,25 +1,32 @@
 import type { Row } from "../../gen/berth/store/v1/store_pb.js";
 import type { Reader } from "../store/driver.js";
-import { type Change, encodeChange, rowId } from "./codec.js";
+import { attempt, type Effects, type Outcome } from "./attempt.js";
+import { type Change, rowId } from "./codec.js";
 import type { Command, Product, Rules } from "./command.js";
-import { Transaction } from "./transaction.js";
+import type { Submission } from "./command-queue.js";
+import type { RowKey } from "./table.js";
 import { RowsNeeded, type Workspace } from "./workspace.js";
 
-/** A command in the queue, with the caller that waits for it. */
-export interface Submission<P extends Product> {
-  readonly command: Command<P, unknown>;
-  readonly resolve: (result: unknown) => void;
-  readonly reject: (error: unknown) => void;
+// Whoever holds the write lock holds up every replica. So a batch stops taking commands from a queue at the
+// first of these limits, and the rest wait for the next turn.
+
+const COMMANDS_MAX = 512;
+const BYTES_MAX = 8 * 1024 * 1024;
+/** Time spent deciding. Waiting for the store does not count, or a distant one would get tiny batches. */
+const DECIDING_MS_MAX = 40;
+/** Fetches of rows that no command had listed in its `reads`. */
+const EXTRA_FETCHES_MAX = 2;
+const ROWS_PER_FETCH_MAX = 1024;
+
+export interface Decided<P extends Product> {
+  readonly submission: Submission<P>;
+  readonly outcome: Outcome;
+  readonly continuations: readonly Command<P, void>[];
 }
-
-type Outcome = { readonly result: unknown } | { readonly error: unknown };
-
-/** One commit holds the write lock, so a larger batch would delay every other caller. */
-const BATCH_COMMANDS_MAX = 512;
-const BATCH_BYTES_MAX = 8 * 1024 * 1024;
 
 /** The commands that share one commit. Nobody is answered until the commit's outcome is known. */
 export class OpenBatch<P extends Product> {
+  readonly decided: Decided<P>[] = [];
   readonly changes: Change[] = [];
   /** `changes`, encoded. */
   readonly rows: Row[] = [];
@@ -27,7 +34,6 @@ export class OpenBatch<P extends Product> {
   readonly measurements: P["measurement"][] = [];
   /** The errors of follow-ups, which have no caller to tell. */
   readonly bugs: { readonly name: string; readonly error: unknown }[] = [];
-  readonly #decided: { submission: Submission<P>; outcome: Outcome }[] = [];
   readonly #workspace: Workspace<P["settings"]>;
   readonly #rules: Rules<P>;
   #bytes = 0;
@@ -37,29 +43,34 @@ export class OpenBatch<P extends Product> {
     this.#rules = rules;
   }
 
-  get commands(): number {
-    return this.#decided.length;
+  /** The size of the encoded changes. */
+  get bytes(): number {
+    return this.#bytes;
   }
 
-  /** Runs as many commands from the front of the queue as fit, and takes those off it. */
+  /** Runs as many commands from the front of the queue as fit, in order, and takes those off it. */
   async fill(queue: Submission<P>[], reader: Reader): Promise<void> {
-    const front = queue.slice(0, BATCH_COMMANDS_MAX);
+    const front = queue.slice(0, COMMANDS_MAX);
+    const bytesMax = this.#bytes + BYTES_MAX;
+    let [taken, decidingMs, fetches] = [0, 0, 0];
     try {
-      await this.#workspace.load(
-        reader,
-        front.flatMap(({ command }) => command.reads),
-      );
-      for (const submission of front) {
-        const first = this.changes.length;
-        this.#decided.push({ submission, outcome: await this.#decide(submission.command, reader) });
-        for (const followUp of this.#rules.followUps(this.changes.slice(first), this.#workspace.memory)) {
-          const outcome = await this.#decide(followUp, reader);
-          if ("error" in outcome) this.bugs.push({ name: followUp.name, error: outcome.error });
+      await this.#fetchFor(front, reader);
+      for (let next = front[0]; next; next = front[taken]) {
+        const startMs = performance.now();
+        const effects = this.#attempt(next);
+        decidingMs += performance.now() - startMs;
+        if (effects) {
+          this.#keep(next, effects);
+          taken++;
+          if (decidingMs >= DECIDING_MS_MAX || this.#bytes >= bytesMax) return;
+        } else {
+          if (fetches++ === EXTRA_FETCHES_MAX) return;
+          this.#lookAhead(front.slice(taken + 1));
+          await this.#fetchFor(front.slice(taken), reader);
         }
-        if (this.#bytes >= BATCH_BYTES_MAX) break;
       }
     } finally {
-      queue.splice(0, this.commands);
+      queue.splice(0, taken);
     }
   }
 
@@ -68,49 +79,47 @@ export class OpenBatch<P extends Product> {
     return [...new Map(this.rows.map((row) => [rowId(row.table, row), row])).values()];
   }
 
-  answer(): void {
-    for (const { submission, outcome } of this.#decided) {
-      if ("error" in outcome) submission.reject(outcome.error);
-      else submission.resolve(outcome.result);
+  /** Undefined if the command lacks rows. Those join its `reads`, so that it gets further next time. */
+  #attempt(submission: Submission<P>): [Effects<P>, ...Effects<P>[]] | undefined {
+    const effects = attempt(submission.command, this.#workspace, this.#rules);
+    if (!(effects instanceof RowsNeeded)) return effects;
+    submission.reads = [...submission.reads, ...effects.rows];
+    return undefined;
+  }
+
+  /** Tries commands only to learn which rows they lack, so that one fetch serves them all. */
+  #lookAhead(submissions: readonly Submission<P>[]): void {
+    const [{ mark }, untilMs] = [this.#workspace, performance.now() + DECIDING_MS_MAX / 4];
+    for (const submission of submissions) if (performance.now() < untilMs) this.#attempt(submission);
+    this.#workspace.undo(mark);
+  }
+
+  #fetchFor(submissions: readonly Submission<P>[], reader: Reader): Promise<void> {
+    const wanted = new Map<string, RowKey>();
+    for (const { reads } of submissions) {
+      if (wanted.size >= ROWS_PER_FETCH_MAX) break;
+      for (const row of reads) wanted.set(rowId(row.table.name, row), row);
     }
+    return this.#workspace.load(reader, [...wanted.values()]);
   }
 
-  /** Refusals fail too: they may rest on an earlier command of this batch, which may never have happened. */
-  abandon(error: unknown): void {
-    this.#workspace.undo(0);
-    for (const { submission } of this.#decided) submission.reject(error);
-  }
-
-  async #decide(command: Command<P, unknown>, reader: Reader): Promise<Outcome> {
-    // Each round loads a row that the last one lacked, so this ends.
-    for (;;) {
-      const mark = this.#workspace.mark;
-      const transaction = new Transaction<P>(this.#workspace);
-      let outcome: Outcome;
-      try {
-        outcome = { result: command.decide(transaction) };
-        this.#keep(transaction);
-      } catch (error) {
-        this.#workspace.undo(mark);
-        if (error instanceof RowsNeeded) {
-          await this.#workspace.load(reader, error.rows);
-          continue;
-        }
-        outcome = { error };
+  #keep(submission: Submission<P>, all: readonly [Effects<P>, ...Effects<P>[]]): void {
+    const [own] = all;
+    this.decided.push({
+      submission,
+      outcome: own.outcome,
+      continuations: all.flatMap(({ continuations }) => continuations),
+    });
+    for (const effects of all) {
+      const { name, outcome, changes, rows, events, measurements } = effects;
+      if (effects !== own && "error" in outcome) this.bugs.push({ name, error: outcome.error });
+      for (const row of rows) {
+        this.rows.push(row);
+        this.#bytes += row.body.length;
       }
-      for (const measurement of transaction.measurements) this.measurements.push(measurement);
-      return outcome;
+      for (const change of changes) this.changes.push(change);
+      for (const event of events) this.events.push(event);
+      for (const measurement of measurements) this.measurements.push(measurement);
     }
-  }
-
-  #keep(transaction: Transaction<P>): void {
-    // Encoded first, so that a record that cannot be stored fails its own command and no other.
-    for (const row of Array.from(transaction.changes.values(), encodeChange)) {
-      this.rows.push(row);
-      this.#bytes += row.body.length;
-    }
-    for (const change of transaction.changes.values()) this.changes.push(change);
-    for (const event of transaction.events) this.events.push(event);
-    this.#workspace.clock = transaction.clock;
   }
 }

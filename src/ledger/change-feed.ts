@@ -1,14 +1,28 @@
+import { LRUCache } from "lru-cache";
+import type { Key } from "../model/refs.js";
 import { Refusal } from "../model/refusal.js";
 import type { Bounds, Head } from "../store/driver.js";
-import { type Commit, decodeCommit } from "./codec.js";
+import { type Commit, decodeCommit, rowId } from "./codec.js";
 import type { Follower } from "./mirror.js";
 import type { Queries } from "./queries.js";
 import type { Table } from "./table.js";
 
 /** Enough for watchers that keep up never to read the store. */
-const RECENT_CHANGES_MAX = 4096;
+const RECENT_BYTES_MAX = 16 * 1024 * 1024;
+/** About what a decoded record takes beyond its encoded size. */
+const DECODED_OVERHEAD_BYTES = 4096;
+/** Watchers that no change concerns are woken this often, so that they can send a bookmark. */
+const WAKE_EVERY_REVISIONS = 100;
 /** What one watcher takes from the store at a time, and so all that a stalled one holds. */
 export const WATCH_STRIDE: Bounds = { rowsMax: 200, bytesMax: 256 * 1024 };
+
+/** The rows that a watcher wants. An empty scope or name matches every one. */
+export interface Interest extends Key {
+  readonly table: Table;
+}
+
+/** It is given a revision up to which nothing has concerned it. */
+type Sleeper = (quietThrough: number) => void;
 
 /** The change log as watchers read it: each pulls at its own pace, so none has a buffer that could grow. */
 export class ChangeFeed implements Follower {
@@ -16,9 +30,15 @@ export class ChangeFeed implements Follower {
   readonly #tables: readonly Table[];
   readonly #queries: Queries;
   readonly #watchers = new Set<AbortSignal>();
-  readonly #sleepers = new Map<AbortSignal, () => void>();
-  #recent: Commit[] = [];
-  #recentChanges = 0;
+  /** By interest, so that a commit wakes only those whom it concerns. */
+  readonly #sleepers = new Map<string, Set<Sleeper>>();
+  /** Decoded once for all watchers, and kept by the revision that they follow. */
+  readonly #recent = new LRUCache<number, Commit>({
+    maxSize: RECENT_BYTES_MAX,
+    sizeCalculation: ({ bytes, changes }) => bytes + DECODED_OVERHEAD_BYTES * changes.length,
+  });
+  /** Reads of the log that are under way, by the revision that they start after. */
+  readonly #reads = new Map<number, Promise<Commit[]>>();
 
   constructor(writer: { readonly head: Head }, queries: Queries, tables: readonly Table[]) {
     this.#tables = tables;
@@ -36,53 +56,81 @@ export class ChangeFeed implements Follower {
     this.#watchers.add(signal);
     signal.addEventListener("abort", () => {
       this.#watchers.delete(signal);
-      this.#sleepers.get(signal)?.();
-      this.#sleepers.delete(signal);
+      if (this.#watchers.size === 0) this.#recent.clear();
     });
   }
 
-  /** The next commit or few with changes after the cursor, once there is one. */
-  async after({ storeId, revision }: Head, signal: AbortSignal): Promise<Commit[]> {
-    while (
-      !signal.aborted &&
-      storeId === this.#writer.head.storeId &&
-      revision >= this.#writer.head.revision
-    ) {
-      await new Promise<void>((resolve) => this.#sleepers.set(signal, resolve));
-    }
+  /** Waits until the log goes past the cursor. Returns where to read on, which skips commits of no interest. */
+  async waitPast({ storeId, revision }: Head, interest: Interest, signal: AbortSignal): Promise<number> {
+    let cursor = revision;
+    while (!signal.aborted && storeId === this.#writer.head.storeId && cursor >= this.#writer.head.revision)
+      cursor = Math.max(cursor, await this.#sleep(rowId(interest.table.name, interest), signal));
     signal.throwIfAborted();
     if (storeId !== this.#writer.head.storeId) throw expired("is from another store");
-    const recent = this.#recent.findLast((commit) => revisionBefore(commit) <= revision);
-    if (recent) return [recent];
+    return cursor;
+  }
 
-    const commits = await this.#queries.read(async (driver) =>
-      (await driver.log(revision, WATCH_STRIDE)).map((entry) => decodeCommit(this.#tables, entry)),
-    );
+  /** The next commit or few with changes after a revision. There must be one. */
+  async after(revision: number): Promise<Commit[]> {
+    const recent = this.#recent.get(revision);
+    if (recent) return [recent];
+    const read =
+      this.#reads.get(revision) ?? this.#read(revision).finally(() => this.#reads.delete(revision));
+    this.#reads.set(revision, read);
+    const commits = await read;
     if (!commits[0] || revisionBefore(commits[0]) > revision) throw expired("is older than the change log");
     return commits;
   }
 
   committed(commit: Commit): void {
-    if (this.#watchers.size === 0) {
-      this.reloaded();
+    if (this.#watchers.size === 0) return;
+    const before = revisionBefore(commit);
+    this.#recent.set(before, commit);
+    if (Math.floor(before / WAKE_EVERY_REVISIONS) < Math.floor(commit.revision / WAKE_EVERY_REVISIONS)) {
+      this.#wake(this.#sleepers.keys(), before);
       return;
     }
-    this.#recent.push(commit);
-    this.#recentChanges += commit.changes.length;
-    while (this.#recentChanges > RECENT_CHANGES_MAX)
-      this.#recentChanges -= this.#recent.shift()?.changes.length ?? 0;
-    this.#wake();
+    for (const { table, key } of commit.changes) {
+      const matching = [key, { scope: key.scope, name: "" }, { scope: "", name: "" }];
+      this.#wake(
+        matching.map((each) => rowId(table.name, each)),
+        before,
+      );
+    }
   }
 
   reloaded(): void {
-    this.#recent = [];
-    this.#recentChanges = 0;
-    this.#wake();
+    this.#recent.clear();
+    this.#wake(this.#sleepers.keys(), 0);
   }
 
-  #wake(): void {
-    for (const wake of this.#sleepers.values()) wake();
-    this.#sleepers.clear();
+  async #read(after: number): Promise<Commit[]> {
+    const { storeId } = this.#writer.head;
+    const commits = await this.#queries.read(async (driver) =>
+      (await driver.log(after, WATCH_STRIDE)).map((entry) => decodeCommit(this.#tables, entry)),
+    );
+    if (storeId === this.#writer.head.storeId)
+      for (const commit of commits) this.#recent.set(revisionBefore(commit), commit);
+    return commits;
+  }
+
+  #sleep(interest: string, signal: AbortSignal): Promise<number> {
+    return new Promise((resolve) => {
+      const sleepers = this.#sleepers.get(interest) ?? new Set<Sleeper>();
+      const leave = (): void => wake(0);
+      const wake: Sleeper = (quietThrough) => {
+        signal.removeEventListener("abort", leave);
+        if (sleepers.delete(wake) && sleepers.size === 0) this.#sleepers.delete(interest);
+        resolve(quietThrough);
+      };
+      this.#sleepers.set(interest, sleepers.add(wake));
+      signal.addEventListener("abort", leave);
+    });
+  }
+
+  #wake(interests: Iterable<string>, quietThrough: number): void {
+    for (const interest of interests)
+      for (const wake of this.#sleepers.get(interest) ?? []) wake(quietThrough);
   }
 }
 

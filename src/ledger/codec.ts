@@ -16,6 +16,8 @@ export interface Change<Row extends Message = Message> {
 export interface Commit {
   readonly revision: number;
   readonly changes: readonly Change[];
+  /** About the size of the changes when encoded. */
+  readonly bytes: number;
 }
 
 export function isChangeOf<Row extends Message>(table: Table<Row>, change: Change): change is Change<Row> {
@@ -54,7 +56,7 @@ export function decodeCommit(tables: readonly Table[], { revision, body }: LogEn
       deleted: row.deleted,
     };
   });
-  return { revision, changes };
+  return { revision, changes, bytes: body.length };
 }
 
 /** One string for a row's place, for use in maps. No table, scope or name holds a space. */

@@ -24,10 +24,14 @@ export interface Ledger<P extends Product> extends View {
   get<Row extends Message>(table: Table<Row>, key: Key): Row | undefined;
   /** Says that these rows are about to be read. If any must be fetched, those `ahead` are fetched with it. */
   need(table: Table, keys: readonly Key[], ahead?: () => Key[]): void;
+  /** Whether a row can be read without fetching it. */
+  isLoaded(table: Table, key: Key): boolean;
   put<Row extends Message>(table: Table<Row>, record: NoInfer<Row>): void;
   remove<Row extends Message>(table: Table<Row>, record: NoInfer<Row>): void;
   /** Runs `decide` to learn its result, and undoes all that it wrote. */
   rehearse<Result>(decide: (draft: Ledger<P>) => Result): Result;
+  /** Leaves the rest of a long job to a later turn. The caller is answered once that has ended too. */
+  continueWith(next: Command<P, void>): void;
   /** The event is published only if the command's commit succeeds. */
   announce(event: P["event"]): void;
   /** The measurement is published whatever becomes of the command. */
@@ -38,7 +42,7 @@ export interface Ledger<P extends Product> extends View {
 export interface Command<P extends Product, Result> {
   /** Says in the log which command met a bug. */
   readonly name: string;
-  /** Rows that are not in memory, to be fetched once for the whole batch. Any other costs a round trip of its own. */
+  /** Rows that are not in memory, to be fetched once for the whole batch. Any other makes the command run twice. */
   readonly reads: readonly RowKey[];
   /** The size of its request, if that can be large. The queue of commands is bounded in bytes. */
   readonly bytes?: number;
@@ -47,6 +51,13 @@ export interface Command<P extends Product, Result> {
    * undone, and it may be run again from the start.
    */
   decide(ledger: Ledger<P>): Result;
+}
+
+/** Thrown by a command that must not run yet. It is run again after the first commit that makes `isReady` true. */
+export class Postponed extends Error {
+  constructor(readonly isReady: (view: View) => boolean) {
+    super("a command must wait for other work");
+  }
 }
 
 /** What the engine is told of the product. */

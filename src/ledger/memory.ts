@@ -9,8 +9,8 @@ import { type Index, type IndexValue, isInMemory, type MemoryTable, type Table }
 export interface View {
   get<Row extends Message>(table: MemoryTable<Row>, key: Key): Row | undefined;
   inScope<Row extends Message>(table: MemoryTable<Row>, scope: string): Row[];
-  /** As `inScope` without the copy, for a reader that stops early and writes nothing meanwhile. */
-  each<Row extends Message>(table: MemoryTable<Row>, scope: string): Iterable<Row>;
+  /** As `inScope` or `all` without the copy, for a reader that stops early and writes nothing meanwhile. */
+  each<Row extends Message>(table: MemoryTable<Row>, scope?: string): Iterable<Row>;
   names(table: MemoryTable, scope: string): Iterable<string>;
   all<Row extends Message>(table: MemoryTable<Row>): Row[];
   count(table: MemoryTable, scope?: string): number;
@@ -57,8 +57,8 @@ export class Memory<Settings = unknown> implements View {
     return [...this.each(table, scope)];
   }
 
-  each<Row extends Message>(table: MemoryTable<Row>, scope: string): Iterable<Row> {
-    return this.#rows(table, scope)?.values() ?? [];
+  each<Row extends Message>(table: MemoryTable<Row>, scope?: string): Iterable<Row> {
+    return scope === undefined ? this.#inEveryScope(table) : (this.#rows(table, scope)?.values() ?? []);
   }
 
   names(table: MemoryTable, scope: string): Iterable<string> {
@@ -90,6 +90,10 @@ export class Memory<Settings = unknown> implements View {
     held.size += Number(record !== undefined) - Number(before !== undefined);
     if (rows.size > 0) held.scopes.set(key.scope, rows);
     else held.scopes.delete(key.scope);
+  }
+
+  *#inEveryScope<Row extends Message>(table: MemoryTable<Row>): Generator<Row> {
+    for (const scope of this.#held(table).scopes.keys()) yield* this.each(table, scope);
   }
 
   #rows<Row extends Message>(table: MemoryTable<Row>, scope: string): Map<string, Row> | undefined {

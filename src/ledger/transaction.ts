@@ -4,7 +4,7 @@ import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
 import type { Key } from "../model/refs.js";
 import { type Change, rowId } from "./codec.js";
-import type { Ledger, Product } from "./command.js";
+import type { Command, Ledger, Product } from "./command.js";
 import type { Index, IndexValue, MemoryTable, Table } from "./table.js";
 import type { Workspace } from "./workspace.js";
 
@@ -17,6 +17,7 @@ export class Transaction<P extends Product> implements Ledger<P> {
   readonly changes = new Map<string, Change>();
   readonly events: P["event"][] = [];
   readonly measurements: P["measurement"][] = [];
+  readonly continuations: Command<P, void>[] = [];
   readonly #workspace: Workspace<P["settings"]>;
 
   constructor(workspace: Workspace<P["settings"]>) {
@@ -37,7 +38,7 @@ export class Transaction<P extends Product> implements Ledger<P> {
     return this.#workspace.memory.inScope(table, scope);
   }
 
-  each<Row extends Message>(table: MemoryTable<Row>, scope: string): Iterable<Row> {
+  each<Row extends Message>(table: MemoryTable<Row>, scope?: string): Iterable<Row> {
     return this.#workspace.memory.each(table, scope);
   }
 
@@ -59,6 +60,14 @@ export class Transaction<P extends Product> implements Ledger<P> {
 
   need(table: Table, keys: readonly Key[], ahead?: () => Key[]): void {
     this.#workspace.need(table, keys, ahead);
+  }
+
+  isLoaded(table: Table, key: Key): boolean {
+    return this.#workspace.has(table, key);
+  }
+
+  continueWith(next: Command<P, void>): void {
+    this.continuations.push(next);
   }
 
   rehearse<Result>(decide: (draft: Ledger<P>) => Result): Result {

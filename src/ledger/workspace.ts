@@ -13,10 +13,16 @@ export class RowsNeeded extends Error {
   }
 }
 
+/** A point that `undo` can return to. */
+interface Mark {
+  readonly writes: number;
+  readonly clock: Clock;
+}
+
 /** The state that one batch decides on: the tables in memory, and the rows loaded for it. Every write can be undone. */
 export class Workspace<Settings> {
   readonly #loaded = new Map<string, Message | undefined>();
-  readonly #journal: { table: Table; key: Key; before: Message | undefined }[] = [];
+  readonly #journal: { table: Table; key: Key; before: Message | undefined | "not loaded" }[] = [];
 
   constructor(
     readonly memory: Memory<Settings>,
@@ -24,13 +30,13 @@ export class Workspace<Settings> {
     readonly settings: Settings,
   ) {}
 
-  /** A point that `undo` can return to. */
-  get mark(): number {
-    return this.#journal.length;
+  get mark(): Mark {
+    return { writes: this.#journal.length, clock: this.clock };
   }
 
+  /** Takes one round trip for each table that has a row to fetch. */
   async load(reader: Reader, wanted: readonly RowKey[]): Promise<void> {
-    const missing = wanted.filter((row) => !this.#has(row.table, row));
+    const missing = wanted.filter((row) => !this.has(row.table, row));
     for (const table of new Set(missing.map((row) => row.table))) {
       const keys = missing.filter((row) => row.table === table);
       const rows = await reader.rows(table.name, keys);
@@ -39,8 +45,12 @@ export class Workspace<Settings> {
     }
   }
 
+  has(table: Table, key: Key): boolean {
+    return table.inMemory || this.#loaded.has(rowId(table.name, key));
+  }
+
   need(table: Table, keys: readonly Key[], ahead?: () => Key[]): void {
-    if (keys.every((key) => this.#has(table, key))) return;
+    if (keys.every((key) => this.has(table, key))) return;
     throw new RowsNeeded([...keys, ...(ahead?.() ?? [])].map((key) => rowKey(table, key)));
   }
 
@@ -51,21 +61,22 @@ export class Workspace<Settings> {
     return record as Row | undefined;
   }
 
+  /** A row need not be loaded in order to be replaced or removed. */
   write(table: Table, key: Key, record: Message | undefined): void {
-    this.#journal.push({ table, key, before: this.get(table, key) });
+    this.#journal.push({ table, key, before: this.has(table, key) ? this.get(table, key) : "not loaded" });
     this.#set(table, key, record);
   }
 
-  undo(mark: number): void {
-    for (const { table, key, before } of this.#journal.splice(mark).reverse()) this.#set(table, key, before);
+  undo({ writes, clock }: Mark): void {
+    for (const { table, key, before } of this.#journal.splice(writes).reverse()) {
+      if (before === "not loaded") this.#loaded.delete(rowId(table.name, key));
+      else this.#set(table, key, before);
+    }
+    this.clock = clock;
   }
 
   #set(table: Table, key: Key, record: Message | undefined): void {
     if (isInMemory(table)) this.memory.set(table, key, record);
     else this.#loaded.set(rowId(table.name, key), record);
-  }
-
-  #has(table: Table, key: Key): boolean {
-    return table.inMemory || this.#loaded.has(rowId(table.name, key));
   }
 }

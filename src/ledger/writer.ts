@@ -3,9 +3,10 @@ import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { type Clock, ClockSchema } from "../../gen/berth/store/v1/store_pb.js";
 import { Refusal } from "../model/refusal.js";
 import type { StoreDriver, Head, Lock } from "../store/driver.js";
-import { OpenBatch, type Submission } from "./batch.js";
+import { type Decided, OpenBatch } from "./batch.js";
+import { CommandQueue, type Submission } from "./command-queue.js";
 import { encodeCommit } from "./codec.js";
-import type { Command, Product, Rules } from "./command.js";
+import { type Command, Postponed, type Product, type Rules } from "./command.js";
 import { LogTrimmer } from "./log-trimmer.js";
 import type { View } from "./memory.js";
 import { type Follower, Mirror } from "./mirror.js";
@@ -43,8 +44,7 @@ export class Writer<P extends Product> {
   readonly #options: WriterOptions<P>;
   readonly #mirror: Mirror<P>;
   readonly #trimmer: LogTrimmer;
-  readonly #queue: Submission<P>[] = [];
-  readonly #urgent: Submission<P>[] = [];
+  readonly #queue = new CommandQueue<P>();
   readonly #lookers: (() => void)[] = [];
   #followTimer: NodeJS.Timeout | undefined;
   #followDue = false;
@@ -90,24 +90,29 @@ export class Writer<P extends Product> {
   }
 
   get queued(): number {
-    return this.#queue.length;
+    return this.#queue.callers;
   }
 
   /** Resolves with the command's result once its writes are on disk. */
   run<Result>(command: Command<P, Result>): Promise<Result> {
     const { bytes = 0 } = command;
-    if (this.#queue.length >= this.#options.writeQueueMax || this.#queuedBytes + bytes > QUEUED_BYTES_MAX) {
-      const message = `the write queue is full (${this.#queue.length} calls) and nothing was changed; retry with backoff`;
+    if (this.queued >= this.#options.writeQueueMax || this.#queuedBytes + bytes > QUEUED_BYTES_MAX) {
+      const message = `the write queue is full (${this.queued} calls) and nothing was changed; retry with backoff`;
       return Promise.reject(new Refusal("OVERLOADED", message));
     }
-    const decided = this.#submit(this.#queue, command);
+    const decided = this.#submit(this.#queue.calls, command);
     this.#queuedBytes += bytes;
     return bytes > 0 ? decided.finally(() => (this.#queuedBytes -= bytes)) : decided;
   }
 
   /** Goes ahead of the queue, however full. For the lease, which must not lapse because calls are many. */
   runFirst<Result>(command: Command<P, Result>): Promise<Result> {
-    return this.#submit(this.#urgent, command);
+    return this.#submit(this.#queue.urgent, command);
+  }
+
+  /** For work that no caller waits for. However much of it there is, calls do not queue behind it. */
+  runInBackground(command: Command<P, void>): Promise<void> {
+    return this.#submit(this.#queue.background, command);
   }
 
   addFollower(follower: Follower): void {
@@ -131,12 +136,16 @@ export class Writer<P extends Product> {
     this.#closed = true;
     clearInterval(this.#followTimer);
     await this.#loop;
+    this.#queue.rejectAll(shuttingDown);
   }
 
   #submit<Result>(queue: Submission<P>[], command: Command<P, Result>): Promise<Result> {
-    if (this.#closed) return Promise.reject(shuttingDown());
+    return this.#closed ? Promise.reject(shuttingDown()) : this.#enqueue(queue, command);
+  }
+
+  #enqueue<Result>(queue: Submission<P>[], command: Command<P, Result>): Promise<Result> {
     return new Promise((resolve, reject) => {
-      queue.push({ command, resolve: resolve as (result: unknown) => void, reject });
+      queue.push({ command, reads: command.reads, resolve: resolve as (result: unknown) => void, reject });
       this.#wake();
     });
   }
@@ -149,18 +158,19 @@ export class Writer<P extends Product> {
     do {
       // Lets every call that has arrived join the batch.
       await setImmediate();
-      this.#queue.unshift(...this.#urgent.splice(0));
+      this.#queue.promote(this.#mirror.memory);
       const followDue = this.#followDue;
       this.#followDue = false;
       try {
-        if (this.#queue.length > 0) await this.#writeBatch();
+        if (!this.#queue.isEmpty) await this.#writeBatch();
         else if (followDue) await this.#follow();
       } catch (error) {
         this.#setHealth(error);
         // Everyone hears at once, rather than each batch waiting out a failure of its own.
-        for (const { reject } of this.#queue.splice(0)) reject(storeUnavailable());
+        this.#queue.rejectAll(storeUnavailable);
       }
-    } while (this.#queue.length + this.#urgent.length > 0);
+      this.#queue.promote(this.#mirror.memory);
+    } while (!this.#queue.isEmpty);
     this.#loop = undefined;
   }
 
@@ -193,16 +203,20 @@ export class Writer<P extends Product> {
     const { lock, clock } = await this.#lock();
     const workspace = new Workspace(this.#mirror.memory, clock, settings);
     const batch = new OpenBatch(workspace, rules);
+    const { mark } = workspace;
     this.#batchOpen = true;
     try {
-      await batch.fill(this.#queue, lock);
+      await batch.fill(this.#queue.calls, lock);
+      await batch.fill(this.#queue.background, lock);
       if (batch.changes.length > 0 || workspace.clock !== clock)
         await this.#commit(lock, batch, workspace.clock);
     } catch (error) {
       // Before any caller hears, since releasing the lock may take long.
       this.#setHealth(error);
       // If the commit did land, the next catch-up finds it in the log.
-      batch.abandon(storeUnavailable());
+      workspace.undo(mark);
+      // Refusals fail too: they may rest on an earlier command of this batch, which may never have happened.
+      for (const { submission } of batch.decided) submission.reject(storeUnavailable());
       for (const measurement of batch.measurements) onMeasured(measurement, false);
       throw error;
     } finally {
@@ -210,14 +224,27 @@ export class Writer<P extends Product> {
       this.#batchOpen = false;
       for (const look of this.#lookers.splice(0)) look();
     }
-    batch.answer();
+    for (const decided of batch.decided) this.#answer(decided);
     if (batch.changes.length > 0) {
-      this.#mirror.advance({ revision: this.revision + batch.changes.length, changes: batch.changes });
-      observer.committed(batch.commands, (performance.now() - start) / 1000);
+      const { changes, bytes } = batch;
+      this.#mirror.advance({ revision: this.revision + changes.length, changes, bytes });
+      observer.committed(batch.decided.length, (performance.now() - start) / 1000);
     }
     for (const measurement of batch.measurements) onMeasured(measurement, true);
     for (const event of batch.events) observer.happened(event);
     for (const { name, error } of batch.bugs) observer.bug(name, error);
+  }
+
+  #answer({ submission, outcome, continuations }: Decided<P>): void {
+    if ("error" in outcome) {
+      if (outcome.error instanceof Postponed) this.#queue.postpone(submission, outcome.error);
+      else submission.reject(outcome.error);
+    } else if (continuations.length === 0) {
+      submission.resolve(outcome.result);
+    } else {
+      const rest = continuations.map((next) => this.#enqueue(this.#queue.background, next));
+      submission.resolve(Promise.all(rest).then(() => outcome.result));
+    }
   }
 
   async #commit(lock: Lock, batch: OpenBatch<P>, clock: Clock): Promise<void> {

@@ -1,4 +1,5 @@
 import type { ObjectRef, ResourceMetadata } from "../../gen/ateapi/common_pb.js";
+import { compareText } from "./text.js";
 
 /** Rows are ordered by scope, then name. For the API's resources the scope is the atespace. */
 export interface Key {
@@ -48,4 +49,8 @@ export function refTo(resource: Named): ObjectRef {
 /** The key of the actor that a record is about. */
 export function actorKey({ actor }: { readonly actor?: Ref }): Key {
   return keyOf(present(actor));
+}
+
+export function compareRefs(a: Ref, b: Ref): number {
+  return compareText(a.atespace, b.atespace) || compareText(a.name, b.name);
 }

@@ -47,6 +47,14 @@ export class Fleet {
     return candidate && !this.failedRule(candidate, demand) ? candidate.worker : this.#index.choose(demand);
   }
 
+  /** As `choose`, among a few workers. */
+  chooseAmong(workers: readonly string[], demand: Demand): Worker | undefined {
+    return this.#index.best(
+      workers.flatMap((name) => this.candidate(name) ?? []),
+      demand,
+    );
+  }
+
   tally(demand: Demand): Tally {
     return this.#index.tally(demand);
   }

@@ -68,13 +68,20 @@ export class WorkerIndex {
   }
 
   choose(demand: Demand): Worker | undefined {
-    const shortlist =
-      this.#narrow(demand)?.few.filter((candidate) => firstFailure(candidate, demand, this.#settings) < 0) ??
-      this.#candidates(this.#shapeOf(demand).shortlist());
+    return this.best(
+      this.#narrow(demand)?.few ?? this.#candidates(this.#shapeOf(demand).shortlist()),
+      demand,
+    );
+  }
+
+  /** Of those candidates that are eligible, the one that the placement policy prefers. */
+  best(candidates: readonly Candidate[], demand: Demand): Worker | undefined {
     const direction = this.#settings.placement === "spread" ? 1 : -1;
     let best: Candidate | undefined;
-    for (const candidate of shortlist)
-      if (!best || direction * candidate.load < direction * best.load) best = candidate;
+    for (const candidate of candidates) {
+      const better = !best || direction * candidate.load < direction * best.load;
+      if (better && firstFailure(candidate, demand, this.#settings) < 0) best = candidate;
+    }
     return best?.worker;
   }
 

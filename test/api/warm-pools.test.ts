@@ -89,6 +89,17 @@ test("while starts fail a pool tries one at a time, ever more slowly, and says w
   await poolWith(berth, { ready: 4, failures: 0, Filled: "TRUE Filled" });
 });
 
+test("a pool whose workload starts and then exits pauses longer each time", async ({ berth }) => {
+  await berth.restart({ workerGraceMs: 30_000 });
+  const agent = await filled(berth, 1);
+  for (const pauses of [1, 2]) {
+    await poolWith(berth, { ready: 1, failures: 0, namesUsed: BigInt(pauses) });
+    const [member] = await members(berth);
+    agent.answer(await agent.sandboxOf(member.metadata!.name), FAILED);
+    await poolWith(berth, { pauses });
+  }
+});
+
 test("a short pool says why, keeps to its class, and holds its template and atespace", async ({ berth }) => {
   await berth.template();
   await berth.registeredWorker("other", { sandboxClass: "microvm" });

@@ -18,6 +18,8 @@ import type { Journal } from "./journal.js";
 const FIRST_HEAD: StoredHead = { storeId: "0".repeat(32), revision: 0, clock: new Uint8Array() };
 const FOLLOW_INTERVAL_MS = 250;
 const COMMIT_MS_MAX = 10;
+/** One read of the log, three fetches of rows for the calls and three for background work, and the commit. */
+const ROUND_TRIPS_MAX = 8;
 
 /** The store as one commit left it. It never changes, so it is its own snapshot. */
 class Contents implements Reader {
@@ -103,10 +105,19 @@ export class StoreConnection implements StoreDriver {
     const unlock = await new Promise<() => void>(
       (locked) => void this.store.writeLock(() => new Promise<void>(locked)),
     );
-    const { head, rows, page, log } = this;
+    // Taking the lock gives the head. Every other call is a round trip, in which no other replica can write.
+    let roundTrips = 0;
+    const counted =
+      <Query extends unknown[], Result>(call: (...query: Query) => Result) =>
+      (...query: Query) => {
+        this.store.journal.require(++roundTrips <= ROUND_TRIPS_MAX, "a turn made too many round trips");
+        return call(...query);
+      };
+    const [rows, page, log] = [counted(this.rows), counted(this.page), counted(this.log)];
+    const { head } = this;
     const release = async () => unlock();
     const write = () => Promise.reject(new Error("only a restore writes outside a commit"));
-    return { head, rows, page, log, write, release, commit: (batch) => this.#commit(batch) };
+    return { head, rows, page, log, write, release, commit: counted((batch) => this.#commit(batch)) };
   }
 
   async close() {

@@ -24,9 +24,16 @@ export const test = base.extend<{ open }>({
     const closers: (() => Promise<void>)[] = [];
     await use(async ({ tamper = (commit) => commit(), ...options } = {}) => {
       const real = await openStore(database.location);
+      const turns: { fetches: number; rows: number }[] = [];
       const lock = async () => {
         const held = await real.lock();
-        return { ...held, commit: (batch) => tamper(() => held.commit(batch)) };
+        const turn = { fetches: 0, rows: 0 };
+        turns.push(turn);
+        return {
+          ...held,
+          rows: (...query) => (turn.fetches++, held.rows(...query)),
+          commit: (batch) => ((turn.rows = batch.rows.length), tamper(() => held.commit(batch))),
+        };
       };
       const batches: number[] = [];
       const events: string[] = [];
@@ -48,7 +55,7 @@ export const test = base.extend<{ open }>({
       closers.push(() => writer.close().then(() => real.close()));
       const discrepancies = async () => (await real.snapshot(checkLedger)).discrepancies;
       const run = (decide, bytes = 0) => writer.run({ name: "test", reads: [], decide, bytes });
-      return { writer, run, driver: real, batches, events, discrepancies };
+      return { writer, run, driver: real, turns, batches, events, discrepancies };
     });
     for (const close of closers) await close();
   },

@@ -1,7 +1,13 @@
 import { setImmediate } from "node:timers/promises";
 import type { Message } from "@bufbuild/protobuf";
 import { WatchEvent } from "../../../gen/berth/v1/watch_pb.js";
-import { type ChangeFeed, expired, revisionBefore, WATCH_STRIDE } from "../../ledger/change-feed.js";
+import {
+  type ChangeFeed,
+  expired,
+  type Interest,
+  revisionBefore,
+  WATCH_STRIDE,
+} from "../../ledger/change-feed.js";
 import { decodeRecord, isChangeOf } from "../../ledger/codec.js";
 import type { Queries } from "../../ledger/queries.js";
 import type { Table } from "../../ledger/table.js";
@@ -13,8 +19,7 @@ import { pageWithin } from "../../store/scan.js";
 /** A small part of what the change log keeps, so that a quiet watch's bookmark never gets too old. */
 const BOOKMARK_EVERY_REVISIONS = 1000;
 
-/** An empty scope or name matches every one. */
-export interface WatchFilter<Row extends Message> extends Key {
+export interface WatchFilter<Row extends Message> extends Interest {
   readonly table: Table<Row>;
   /** The atespaces that the watcher may see, in order, if not all. */
   readonly only?: readonly string[];
@@ -97,7 +102,7 @@ export class Watch<Row extends Message> {
     const head = await this.queries.read((driver) => driver.head());
     if (head.storeId !== storeId || head.revision < cursor.revision) throw expired("is from another store");
     // Throws if the log no longer reaches back that far, before SYNCED can promise that it does.
-    if (head.revision > cursor.revision) await this.feed.after(cursor, this.signal);
+    if (head.revision > cursor.revision) await this.feed.after(cursor.revision);
     this.#storeId = storeId;
     return cursor.revision;
   }
@@ -109,7 +114,14 @@ export class Watch<Row extends Message> {
   ): AsyncGenerator<{ revision: number; key?: Key; message?: WatchMessage<Row> }> {
     const { table, scope, name, only } = this.filter;
     for (let cursor = after; cursor < through;) {
-      for (const commit of await this.feed.after({ storeId: this.#storeId, revision: cursor }, this.signal)) {
+      // A set revision was read from the store, so the log reaches it already.
+      if (through === Infinity)
+        cursor = await this.feed.waitPast(
+          { storeId: this.#storeId, revision: cursor },
+          this.filter,
+          this.signal,
+        );
+      for (const commit of await this.feed.after(cursor)) {
         if (cursor >= through) return;
         for (const change of commit.changes.slice(cursor - revisionBefore(commit))) {
           const { key } = change;
@@ -123,6 +135,7 @@ export class Watch<Row extends Message> {
         yield { revision: cursor };
       }
       await setImmediate();
+      this.signal.throwIfAborted();
     }
   }
 

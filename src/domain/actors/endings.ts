@@ -2,16 +2,18 @@ import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { Assignment } from "../../../gen/berth/store/v1/store_pb.js";
 import { localSnapshot, stateOf } from "../../model/actor.js";
 import { type Cause, conditionOf } from "../../model/conditions.js";
-import { keyOf, present } from "../../model/refs.js";
+import { actorKey, keyOf, present } from "../../model/refs.js";
 import { forgetCrash, noteEndedRun, withCrash } from "../crashes/crashes.js";
 import { CRASHES } from "../crashes/tables.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
+import { sliceOf, isLast } from "../slices.js";
 import { dropAllSnapshots, dropLocalSnapshot, localSnapshotRow, setUpload } from "../snapshots/snapshots.js";
 import { LOCAL_SNAPSHOTS } from "../snapshots/tables.js";
 import { countUse } from "../templates/usage.js";
 import { dropMembership } from "../warm-pools/membership.js";
 import { assignmentOf, beginRelease, release } from "../workers/assignments.js";
+import { ASSIGNMENTS } from "../workers/tables.js";
 import { endOperation, operationOf, settle } from "./operations.js";
 import { announce, crashOf, leaveQueue, notReady, withoutResize, withStatus } from "./status.js";
 import { ACTORS } from "./tables.js";
@@ -72,8 +74,14 @@ export function endRun(ledger: Ledger, actor: Actor, stop: Stop, cause: Cause): 
   return settle(ledger, crashed, ActorState.CRASHED, notReady(cause.reason, cause.message), failure);
 }
 
-/** Frees assignments whose sandboxes are gone, and ends the runs of their actors. */
-export function endSandboxes(ledger: Ledger, assignments: readonly Assignment[], cause: Cause): void {
+/** Frees a slice of the worker's assignments whose sandboxes are gone, and ends their runs. True if that was all. */
+export function endSandboxes(
+  ledger: Ledger,
+  worker: string,
+  cause: Cause,
+  isGone?: (assignment: Assignment) => boolean,
+): boolean {
+  const assignments = sliceOf(ledger.each(ASSIGNMENTS, worker), isGone);
   const bookings = assignments.map(({ booking }) => present(booking));
   const keys = bookings.filter(({ releasing }) => !releasing).map(({ actor }) => keyOf(present(actor)));
   ledger.need(ACTORS, keys);
@@ -82,11 +90,12 @@ export function endSandboxes(ledger: Ledger, assignments: readonly Assignment[],
     if (assignment.booking?.releasing) release(ledger, assignment);
   }
   for (const key of keys) endRun(ledger, present(ledger.get(ACTORS, key)), "confirmed", cause);
+  return isLast(assignments);
 }
 
-/** Crashes the actors that are paused on a worker that is going, since their latest state goes with it. */
-export function endPauses(ledger: Ledger, worker: string, cause: Cause): void {
-  const keys = ledger.inScope(LOCAL_SNAPSHOTS, worker).map(({ actor }) => keyOf(present(actor)));
+/** Crashes a slice of the actors paused on a worker that is going, since their state goes with it. True if that was all. */
+export function endPauses(ledger: Ledger, worker: string, cause: Cause): boolean {
+  const keys = sliceOf(ledger.each(LOCAL_SNAPSHOTS, worker)).map(actorKey);
   ledger.need(ACTORS, keys);
   for (const key of keys) {
     const actor = withStatus(dropLocalSnapshot(ledger, present(ledger.get(ACTORS, key))), {
@@ -95,4 +104,5 @@ export function endPauses(ledger: Ledger, worker: string, cause: Cause): void {
     if (stateOf(actor) === ActorState.CRASHED) save(ledger, ACTORS, actor);
     else endRun(ledger, actor, "confirmed", cause);
   }
+  return isLast(keys);
 }

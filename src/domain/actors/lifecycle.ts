@@ -1,11 +1,13 @@
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { type Assignment, type Holding, Verb } from "../../../gen/berth/store/v1/store_pb.js";
 import { SandboxGoal } from "../../../gen/berth/v1/agent_pb.js";
+import { Postponed } from "../../ledger/command.js";
 import { isSettled, isWaiting, localSnapshot, stateOf } from "../../model/actor.js";
-import { present } from "../../model/refs.js";
+import { metadataOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { isConnected } from "../../model/worker.js";
 import type { Ledger } from "../ledger.js";
+import { isOwedToQueue } from "../queue/tables.js";
 import { localSnapshotRow, noteStore, setUpload, snapshotRef } from "../snapshots/snapshots.js";
 import { templateOf } from "../templates/templates.js";
 import { assignmentOf, setGoal, workerNamed } from "../workers/assignments.js";
@@ -17,6 +19,7 @@ import { announce, notReady, transition, withStatus, wrongState } from "./status
 // What each lifecycle call does. On a worker with an agent it only begins: the agent's report, or the
 // deadline, ends it.
 
+/** `preferred` is given by the queue, an evacuation or a pool, which have seen to fairness. Others wait their turn. */
 export function resumeActor(ledger: Ledger, actor: Actor, allowColdStart = false, preferred?: string): Actor {
   const obstacle = obstacleToResume(ledger, actor);
   if (obstacle) throw obstacle;
@@ -26,6 +29,9 @@ export function resumeActor(ledger: Ledger, actor: Actor, allowColdStart = false
     chooseWorker(ledger, each, preferred),
   );
   if (target instanceof Refusal) throw target;
+  const { name } = metadataOf(target);
+  if (preferred === undefined && isOwedToQueue(ledger, name))
+    throw new Postponed((view) => !isOwedToQueue(view, name));
   const placed = place(ledger, actor, target, demand);
   if (!isSettled(placed)) beginOperation(ledger, placed, Verb.RESUME, allowColdStart);
   return placed;

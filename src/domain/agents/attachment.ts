@@ -1,20 +1,19 @@
-import { ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { Worker, WorkerAgent } from "../../../gen/ateapi/worker_pb.js";
-import { type Assignment, TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
+import { type Assignment, TimerKind, Verb } from "../../../gen/berth/store/v1/store_pb.js";
 import { type Hello, SandboxGoal } from "../../../gen/berth/v1/agent_pb.js";
-import { stateOf } from "../../model/actor.js";
 import { conditionOf, falseBecause, trueBecause, withCondition, without } from "../../model/conditions.js";
-import { keyOf, metadataOf, present, unscoped } from "../../model/refs.js";
+import { actorKey, metadataOf, present, unscoped } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { checkClass } from "../../model/sandbox-class.js";
 import { isConnected } from "../../model/worker.js";
 import { endSandboxes } from "../actors/endings.js";
-import { ACTORS } from "../actors/tables.js";
-import type { Ledger } from "../ledger.js";
+import { OPERATIONS } from "../actors/tables.js";
+import { command, type Ledger } from "../ledger.js";
 import { notFound } from "../objects.js";
 import { workerNamed } from "../workers/assignments.js";
-import { announceWorker, cancelTimer, saveStatus, setTimer } from "../workers/status.js";
-import { ASSIGNMENTS, WORKERS } from "../workers/tables.js";
+import { announceWorker, saveStatus } from "../workers/status.js";
+import { WORKERS } from "../workers/tables.js";
+import { cancelTimer, setTimer } from "../workers/timers.js";
 
 /** One stream of one agent. */
 export interface SessionRef {
@@ -65,8 +64,7 @@ export function attach(ledger: Ledger, hello: Hello, session: string, replica: s
       : without(attached, "Degraded"),
   });
   cancelTimer(ledger, hello.worker, TimerKind.LOSE);
-  const message = `the agent of worker ${hello.worker} came back without the actor's sandbox`;
-  endSandboxes(ledger, lostSandboxes(ledger, hello), { reason: "SandboxLost", message });
+  endLostSandboxes(ledger, { id: session, worker: hello.worker }, new Set(hello.sandboxIds));
   return announceWorker(ledger, "agent attached", workerNamed(ledger, hello.worker));
 }
 
@@ -88,13 +86,15 @@ export function detach(ledger: Ledger, worker: Worker, why: string, sinceMs: num
 }
 
 /** Its paused actors stay paused: their snapshots are on its disk, and it may yet come back. */
-export function loseWorker(ledger: Ledger, worker: Worker): void {
+export function loseWorker(ledger: Ledger, worker: Worker): boolean {
   const { name } = metadataOf(worker);
   const message = `worker ${name} was lost: its agent was away for over ${ledger.settings.workerGraceMs / 1000} s`;
-  const lost = falseBecause("Connected", { reason: "Lost", message });
-  const conditions = withCondition(present(worker.status).conditions, lost, ledger.time);
-  saveStatus(ledger, announceWorker(ledger, "worker lost", worker), { conditions });
-  endSandboxes(ledger, ledger.inScope(ASSIGNMENTS, name), { reason: "WorkerLost", message });
+  if (conditionOf(worker, "Connected")?.reason !== "Lost") {
+    const lost = falseBecause("Connected", { reason: "Lost", message });
+    const conditions = withCondition(present(worker.status).conditions, lost, ledger.time);
+    saveStatus(ledger, announceWorker(ledger, "worker lost", worker), { conditions });
+  }
+  return endSandboxes(ledger, name, { reason: "WorkerLost", message });
 }
 
 /** Records how the agent's sandboxes differ from the ledger's or, given "", that they no longer do. */
@@ -141,19 +141,16 @@ function incarnationFor(hello: Hello, current: WorkerAgent | undefined): bigint 
 }
 
 /** An agent answers for the other sandboxes that it lacks: it starts them, or reports what became of them. */
-function lostSandboxes(ledger: Ledger, hello: Hello): Assignment[] {
-  const held = new Set(hello.sandboxIds);
-  const absent = ledger
-    .inScope(ASSIGNMENTS, hello.worker)
-    .filter(({ goal, booking }) => goal === SandboxGoal.RUNNING && !held.has(present(booking).sandboxId))
-    .map((assignment) => ({ assignment, key: keyOf(present(assignment.booking?.actor)) }));
-  ledger.need(
-    ACTORS,
-    absent.map(({ key }) => key),
-  );
-  return absent
-    .filter(({ key }) => stateOf(present(ledger.get(ACTORS, key))) === ActorState.RUNNING)
-    .map(({ assignment }) => assignment);
+function endLostSandboxes(ledger: Ledger, session: SessionRef, held: ReadonlySet<string>): void {
+  const { name } = metadataOf(attachedWorker(ledger, session));
+  const message = `the agent of worker ${name} came back without the actor's sandbox`;
+  const isLost = ({ goal, booking }: Assignment): boolean =>
+    goal === SandboxGoal.RUNNING &&
+    !held.has(present(booking).sandboxId) &&
+    ledger.get(OPERATIONS, actorKey(present(booking)))?.verb !== Verb.RESUME;
+  // The agent is welcomed only after the last slice. If this server stops first, the next Hello says it all again.
+  if (!endSandboxes(ledger, name, { reason: "SandboxLost", message }, isLost))
+    ledger.continueWith(command("end lost sandboxes", [], (later) => endLostSandboxes(later, session, held)));
 }
 
 function replaced(worker: string): Refusal {

@@ -3,7 +3,8 @@ import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
 import { type Cause, conditionOf, trueBecause, withCondition, without } from "../../model/conditions.js";
 import { metadataOf, present } from "../../model/refs.js";
 import type { Ledger } from "../ledger.js";
-import { announceWorker, saveStatus, setTimer } from "../workers/status.js";
+import { announceWorker, saveStatus } from "../workers/status.js";
+import { setTimer } from "../workers/timers.js";
 
 // A worker that fails every start stays empty, so `spread` would send it every actor. Benching stops that.
 
@@ -22,9 +23,10 @@ export function bench(ledger: Ledger, worker: Worker, cause: Cause): void {
   });
 }
 
-export function unbench(ledger: Ledger, worker: Worker): void {
+export function unbench(ledger: Ledger, worker: Worker): true {
   const conditions = without(present(worker.status).conditions, "Benched");
   saveStatus(ledger, announceWorker(ledger, "worker unbenched", worker), { conditions });
+  return true;
 }
 
 /** After a start that works, the next benching is as short as the first. */

@@ -1,34 +1,18 @@
-import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
 import { conditionOf } from "../../model/conditions.js";
-import { type Key, metadataOf } from "../../model/refs.js";
+import { metadataOf } from "../../model/refs.js";
 import { isConnected } from "../../model/worker.js";
-import { command, type Ledger } from "../ledger.js";
+import { command } from "../ledger.js";
 import type { Resource } from "../resource.js";
-import { workerNamed } from "../workers/assignments.js";
 import { ASSIGNMENTS, timerKey, TIMERS, WORKERS } from "../workers/tables.js";
-import { loseWorker } from "./attachment.js";
-import { unbench } from "./benching.js";
+import { expireLease } from "./leases.js";
 import { expireRequest } from "./requests.js";
 import { AGENT_REQUESTS } from "./tables.js";
 
-const ON_TIMER: Record<TimerKind, ((ledger: Ledger, worker: Worker) => void) | undefined> = {
-  [TimerKind.UNSPECIFIED]: undefined,
-  [TimerKind.LOSE]: loseWorker,
-  [TimerKind.UNBENCH]: unbench,
-  // An evacuation reads its own timer.
-  [TimerKind.EVACUATE]: undefined,
-};
-
 export const AGENT_RESOURCE: Resource = {
   tables: [AGENT_REQUESTS],
-  due: (view, { nowMs, reprieveMs }) => [
-    ...view
-      .all(TIMERS)
-      .filter(
-        ({ kind, dueMs }) => ON_TIMER[kind] && dueMs + (kind === TimerKind.LOSE ? reprieveMs : 0) <= nowMs,
-      )
-      .map((timer) => command("fire timer", [], (ledger) => fireTimer(ledger, TIMERS.keyOf(timer)))),
+  due: (view, { nowMs, expiredLeases }) => [
+    ...expiredLeases.map(([replica, renewedMs]) => expireLease(replica, renewedMs)),
     ...view
       .all(AGENT_REQUESTS)
       .filter(({ dueMs }) => dueMs <= nowMs)
@@ -55,10 +39,3 @@ export const AGENT_RESOURCE: Resource = {
     return undefined;
   },
 };
-
-function fireTimer(ledger: Ledger, key: Key): void {
-  const timer = ledger.get(TIMERS, key);
-  if (!timer || timer.dueMs > ledger.clock.nowMs) return;
-  ledger.remove(TIMERS, timer);
-  ON_TIMER[timer.kind]?.(ledger, workerNamed(ledger, timer.worker));
-}

@@ -28,6 +28,7 @@ import { memberFor } from "../warm-pools/membership.js";
 import { workerNamed } from "../workers/assignments.js";
 import { WORKERS } from "../workers/tables.js";
 import { CRASH_OUTPUTS, ENDED_RUNS } from "./tables.js";
+import { sliceOf, isLast } from "../slices.js";
 
 // What stays with a crash: where it happened, the end of the output, and the salvage of the run's volumes.
 
@@ -102,8 +103,8 @@ export function finishEndedRun(ledger: Ledger, run: EndedRun, report: SandboxRep
 }
 
 /** For a worker that is being deleted. Its salvages fail, since the files may still be on its disk. */
-export function dropEndedRuns(ledger: Ledger, worker: string): void {
-  const runs = ledger.inScope(ENDED_RUNS, worker);
+export function dropEndedRuns(ledger: Ledger, worker: string): boolean {
+  const runs = sliceOf(ledger.each(ENDED_RUNS, worker));
   const keys = runs.filter(({ salvage }) => salvage).map(({ actor }) => keyOf(present(actor)));
   ledger.need(ACTORS, keys);
   for (const run of runs) ledger.remove(ENDED_RUNS, run);
@@ -114,6 +115,7 @@ export function dropEndedRuns(ledger: Ledger, worker: string): void {
       ACTORS,
       withSalvage(present(ledger.get(ACTORS, key)), { state: SalvageState.FAILED, message }),
     );
+  return isLast(runs);
 }
 
 /** Keeps the end of a crashed actor's output. Returns the actor, and leaves saving it to the caller. */

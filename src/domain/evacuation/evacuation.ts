@@ -14,20 +14,25 @@ import { hostOf, isWaiting, stateOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
 import { QUEUE_SECONDS_MAX } from "../../model/duration.js";
 import { PLAN_MOVES_MAX } from "../../model/limits.js";
-import { keyOf, metadataOf, pathOf, present, type Ref } from "../../model/refs.js";
+import { compareRefs, keyOf, metadataOf, pathOf, present, type Ref } from "../../model/refs.js";
 import { suspendActor } from "../actors/lifecycle.js";
 import { ACTORS } from "../actors/tables.js";
-import type { Ledger } from "../ledger.js";
+import { command, type Ledger } from "../ledger.js";
 import { resumeOrQueue } from "../queue/queue.js";
 import { LOCAL_SNAPSHOTS } from "../snapshots/tables.js";
 import { workerNamed } from "../workers/assignments.js";
-import { announceWorker, cancelTimer, saveStatus, setTimer } from "../workers/status.js";
+import { announceWorker, saveStatus } from "../workers/status.js";
 import { timerKey, TIMERS } from "../workers/tables.js";
 import { setWorkerState } from "../workers/workers.js";
-import { moveOf, planEvacuation, type PlannedMove } from "./plan.js";
+import { moveOf, planEvacuation, residentsOf, suspendingMoves, type PlannedMove } from "./plan.js";
+import { setTimer, cancelTimer } from "../workers/timers.js";
 
 /** Saving is heavy on a worker's disk, and each of these is an actor that is not serving. */
 const MOVES_AT_ONCE_MAX = 16;
+/** Over all evacuations. Every plan leaves room for the actors that are being saved, so it costs more for each. */
+const SAVES_IN_FLEET_MAX = 512;
+/** How many residents one step plans for. */
+const PLANNED_PER_STEP_MAX = 64;
 /** The worker's record is written whole at each of its changes, so it must stay small. */
 const NAMED_MAX = 50;
 
@@ -65,43 +70,80 @@ export function beginEvacuation(
 }
 
 export function previewEvacuation(ledger: Ledger, ref: Ref, allowColdStart: boolean): Move[] {
-  const steps = ledger.rehearse((draft) =>
-    planEvacuation(draft, setWorkerState(draft, ref, WorkerState.DRAINING), { allowColdStart }),
-  );
-  return steps.slice(0, PLAN_MOVES_MAX).map(({ move }) => move);
+  return ledger.rehearse((draft) => {
+    const worker = setWorkerState(draft, ref, WorkerState.DRAINING);
+    const residents = residentsOf(draft, ref.name).slice(0, PLAN_MOVES_MAX);
+    return planEvacuation(draft, worker, residents, { allowColdStart }).map(({ move }) => move);
+  });
+}
+
+/** A search among a worker's residents for some that can move, which may take several turns. */
+interface Search {
+  readonly unseen: readonly Ref[];
+  /** Those that it has seen, none of which could move. */
+  readonly staying: Pick<PlannedMove, "move" | "hopeless">[];
 }
 
 /** Takes stock of the moves under way, and begins those that can begin. Each step that writes brings on the next. */
-export function tendEvacuation(ledger: Ledger, name: string): void {
+export function tendEvacuation(ledger: Ledger, name: string, earlier?: Search): void {
   const timer = ledger.get(TIMERS, timerKey(name, TimerKind.EVACUATE));
   if (!timer) return;
   const overdue = timer.dueMs <= ledger.clock.nowMs;
   const stock = takeStock(ledger, name);
-  const steps = planEvacuation(ledger, workerNamed(ledger, name), stock);
+  const busy =
+    stock.moves.filter(({ state }) => state === MoveState.SUSPENDING || state === MoveState.RESUMING).length +
+    ledger.inScope(LOCAL_SNAPSHOTS, name).filter(({ local }) => local?.uploadId).length;
+  const leftInFleet = SAVES_IN_FLEET_MAX - suspendingMoves(ledger).length;
+  const allowed = overdue ? 0 : Math.max(0, Math.min(MOVES_AT_ONCE_MAX - busy, leftInFleet));
 
-  const busy = stock.moves.filter(
-    ({ state }) => state === MoveState.SUSPENDING || state === MoveState.RESUMING,
-  ).length;
-  const uploading = ledger.inScope(LOCAL_SNAPSHOTS, name).filter(({ local }) => local?.uploadId).length;
-  const starting = steps
-    .filter(({ action }) => action !== "leave")
-    .slice(0, overdue ? 0 : Math.max(0, MOVES_AT_ONCE_MAX - busy - uploading));
+  const search = earlier ?? newSearch(ledger, name, stock);
+  const planned = leftInFleet > 0 || overdue ? PLANNED_PER_STEP_MAX : 0;
+  const steps = planEvacuation(ledger, workerNamed(ledger, name), search.unseen.slice(0, planned), stock);
+  const starting = steps.filter(({ action }) => action !== "leave").slice(0, allowed);
+  const unseen = search.unseen.slice(planned);
+  const staying = search.staying.concat(
+    steps.filter((step) => !starting.includes(step) || step.action === "make durable"),
+  );
+  if (allowed > 0 && starting.length === 0 && unseen.length > 0) {
+    const rest = { unseen, staying };
+    ledger.continueWith(command("tend evacuation", [], (later) => tendEvacuation(later, name, rest)));
+    return;
+  }
+
   const moves = [...stock.moves, ...starting.flatMap((step) => carryOut(ledger, step, stock))];
   const underWay = moves.filter(({ state }) => UNDER_WAY.has(state));
-  const staying = steps.filter((step) => !starting.includes(step) || step.action === "make durable");
-
   // Past the deadline only what has a deadline of its own is waited for, so that the record ends true.
   const going = overdue
-    ? busy + uploading > 0
-    : underWay.length > 0 || staying.some(({ hopeless }) => !hopeless);
-  const blocked = staying.flatMap(({ actor, move }) => {
+    ? busy > 0
+    : underWay.length + unseen.length > 0 || staying.some(({ hopeless }) => !hopeless);
+  const blocked = staying.flatMap(({ move }): Move | [] => {
     if (move.state === MoveState.BLOCKED) return move;
-    return overdue ? moveOf(actor, MoveState.BLOCKED, "", "the time ran out before its turn") : [];
+    return overdue
+      ? { ...move, state: MoveState.BLOCKED, worker: "", message: "the time ran out before its turn" }
+      : [];
   });
   const named = [...moves, ...blocked.slice(0, NAMED_MAX)];
-  const ended = named.length === 0 ? EvacuationState.COMPLETE : EvacuationState.INCOMPLETE;
-  const remaining = underWay.length + staying.length;
+  const remaining = underWay.length + staying.length + unseen.length;
+  const ended = named.length + remaining === 0 ? EvacuationState.COMPLETE : EvacuationState.INCOMPLETE;
   record(ledger, name, { ...stock, state: going ? EvacuationState.RUNNING : ended, remaining, moves: named });
+}
+
+/** Among many residents it starts after the latest move, so that those which are blocked are not tried first each time. */
+function newSearch(ledger: Ledger, name: string, stock: Evacuation): Search {
+  const saving = stock.moves
+    .filter(({ state }) => state === MoveState.SUSPENDING)
+    .map(({ actor }) => present(actor));
+  const residents = residentsOf(ledger, name).filter(
+    (ref) => !saving.some((each) => compareRefs(each, ref) === 0),
+  );
+  const latest = workerNamed(ledger, name).status?.evacuation?.moves.findLast(({ state }) =>
+    UNDER_WAY.has(state),
+  )?.actor;
+  const start =
+    latest && residents.length > PLANNED_PER_STEP_MAX
+      ? residents.findIndex((ref) => compareRefs(ref, latest) > 0)
+      : 0;
+  return { unseen: residents.slice(start).concat(residents.slice(0, start)), staying: [] };
 }
 
 /** Resumes an actor that has just been saved, if an evacuation was what suspended it. */

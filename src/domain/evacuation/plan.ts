@@ -3,10 +3,10 @@ import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { type Evacuation, type Move, MoveState, type Worker } from "../../../gen/ateapi/worker_pb.js";
 import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
-import { hostOf, latestSnapshot, stateOf } from "../../model/actor.js";
+import { hostOf, latestSnapshot, localSnapshot, stateOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
 import { snapshotFeaturesOf } from "../../model/features.js";
-import { keyOf, metadataOf, pathOf, present, refTo } from "../../model/refs.js";
+import { compareRefs, keyOf, metadataOf, pathOf, present, refTo, type Ref } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { isConnected } from "../../model/worker.js";
 import { operationOf, verbName } from "../actors/operations.js";
@@ -31,52 +31,69 @@ export interface PlannedMove {
 
 type Terms = Pick<Evacuation, "allowColdStart" | "startTime">;
 
-/**
- * Works out where each actor that is running or paused on a draining worker could go now, and changes nothing.
- * Room is counted as taken by those before it, and by the actors that any evacuation is suspending.
- */
-export function planEvacuation(ledger: Ledger, worker: Worker, terms: Terms): PlannedMove[] {
-  const { name } = metadataOf(worker);
-  const residents = [
+/** The actors that are running or paused on a worker, in order. */
+export function residentsOf(ledger: Ledger, worker: string): Ref[] {
+  const all = [
     ...ledger
-      .inScope(ASSIGNMENTS, name)
+      .inScope(ASSIGNMENTS, worker)
       .flatMap(({ booking }) => (booking?.releasing ? [] : present(booking?.actor))),
-    ...ledger.inScope(LOCAL_SNAPSHOTS, name).map(({ actor }) => present(actor)),
-  ];
-  const keys = new Map(residents.map((ref) => [pathOf(ref), keyOf(ref)]));
-  ledger.need(ACTORS, [...keys.values()]);
+    ...ledger.inScope(LOCAL_SNAPSHOTS, worker).map(({ actor }) => present(actor)),
+  ].sort(compareRefs);
+  // One that is resuming from a pause has both an assignment and a local snapshot.
+  return all.filter((ref, index) => index === 0 || compareRefs(present(all[index - 1]), ref) !== 0);
+}
 
-  return besideEvacuees(ledger, (draft, evacuees) => {
-    for (const path of evacuees) keys.delete(path);
-    return [...keys]
-      .sort(([a], [b]) => (a < b ? -1 : 1))
-      .map(([, key]) => stepFor(draft, worker, present(draft.get(ACTORS, key)), terms));
+/**
+ * Works out where some residents of a draining worker could go now, and changes nothing. Room is counted as
+ * taken by those before each, and by the actors that any evacuation is suspending.
+ */
+export function planEvacuation(
+  ledger: Ledger,
+  worker: Worker,
+  residents: readonly Ref[],
+  terms: Terms,
+): PlannedMove[] {
+  if (residents.length === 0) return [];
+  const { name } = metadataOf(worker);
+  ledger.need(ACTORS, residents.map(keyOf));
+  return besideEvacuees(ledger, (draft, evacuees) =>
+    residents.flatMap((ref) => {
+      const actor = evacuees.has(pathOf(ref)) ? undefined : draft.get(ACTORS, keyOf(ref));
+      // The list may be from an earlier turn.
+      const stays = actor && (hostOf(actor) === name || localSnapshot(actor)?.locality === name);
+      return stays ? stepFor(draft, worker, actor, terms) : [];
+    }),
+  );
+}
+
+/** The moves of every evacuation whose actors are being saved. */
+export function suspendingMoves(ledger: Ledger): { ref: Ref; target: string; allowColdStart: boolean }[] {
+  return ledger.inScope(TIMERS, String(TimerKind.EVACUATE)).flatMap((timer) => {
+    const { moves, allowColdStart } = present(workerNamed(ledger, timer.worker).status?.evacuation);
+    return moves
+      .filter(({ state }) => state === MoveState.SUSPENDING)
+      .map(({ actor, worker: target }) => ({ ref: present(actor), target, allowColdStart }));
   });
 }
 
 /** Rehearses `ask` with room booked for the actors that any evacuation is suspending, and gives it their paths. */
 export function besideEvacuees<Result>(
   ledger: Ledger,
-  ask: (draft: Ledger, evacuees: readonly string[]) => Result,
+  ask: (draft: Ledger, evacuees: ReadonlySet<string>) => Result,
 ): Result {
-  const suspending = ledger.inScope(TIMERS, String(TimerKind.EVACUATE)).flatMap((timer) => {
-    const { moves, allowColdStart } = present(workerNamed(ledger, timer.worker).status?.evacuation);
-    return moves
-      .filter(({ state }) => state === MoveState.SUSPENDING)
-      .map(({ actor, worker: target }) => ({ ref: present(actor), target, allowColdStart }));
-  });
+  const suspending = suspendingMoves(ledger);
   ledger.need(
     ACTORS,
     suspending.map(({ ref }) => keyOf(ref)),
   );
 
   return ledger.rehearse((draft) => {
-    const evacuees: string[] = [];
+    const evacuees = new Set<string>();
     for (const { ref, target, allowColdStart } of suspending) {
       const actor = draft.get(ACTORS, keyOf(ref));
       // The stored move may be out of date: an actor whose save has failed is a resident again.
       if (!actor || stateOf(actor) !== ActorState.SUSPENDING || !hostOf(actor)) continue;
-      evacuees.push(pathOf(ref));
+      evacuees.add(pathOf(ref));
       reserve(draft, actor, allowColdStart, target);
     }
     return ask(draft, evacuees);

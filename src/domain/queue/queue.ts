@@ -1,10 +1,13 @@
+import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
-import type { Ticket, Waiter } from "../../../gen/berth/store/v1/store_pb.js";
+import { type Ticket, TimerKind, type Waiter } from "../../../gen/berth/store/v1/store_pb.js";
+import { WorkerStanding } from "../../../gen/berth/v1/survey_pb.js";
 import { WAITING } from "../../model/actor.js";
+import { hasFreeSlot } from "../../model/candidate.js";
 import type { Cause } from "../../model/conditions.js";
 import { actorKey, type Key, keyOf, metadataOf, present, refTo } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { toStored } from "../../scheduler/demand.js";
+import { toStored, type Demand } from "../../scheduler/demand.js";
 import { noPlacement } from "../../scheduler/explanation.js";
 import { markSuspended } from "../actors/endings.js";
 import { resumeActor } from "../actors/lifecycle.js";
@@ -12,19 +15,19 @@ import { loosestDemand } from "../actors/placement.js";
 import { notReady, transition } from "../actors/status.js";
 import { ACTORS } from "../actors/tables.js";
 import type { Ledger } from "../ledger.js";
+import { sliceOf, isLast, SLICE_MAX } from "../slices.js";
 import { FLEET } from "../workers/tables.js";
+import { continueJob } from "../workers/timers.js";
 import { QUEUE, WAITERS } from "./tables.js";
 import type { ShapeQueue } from "./waiter-index.js";
 
-// A waiter is served by the commit that makes room for it. So between commits no waiter fits anywhere, and a
-// call that finds room has passed nobody who could have used it.
+// A waiter is served by the commit that makes room for it or, if there are too many for one commit, the room is
+// marked as owed to the queue. So a call that finds other room has passed nobody who could have used it.
 
 const WAITERS_MAX = 50_000;
 /** Every change of a worker is held against each waiting shape. */
 const SHAPES_WAITING_MAX = 1000;
 const TICKETS_PER_WAITER_MAX = 32;
-/** How many waiters one command tells that their reason has changed. */
-const REASONS_REFRESHED_MAX = 500;
 
 export type NewTicket = Omit<Ticket, "$typeName">;
 
@@ -84,31 +87,45 @@ export function withdraw(
   return true;
 }
 
-export function withdrawReplica(ledger: Ledger, replica: string): void {
+/** Takes back a slice of a replica's tickets. True if that was all. */
+export function withdrawReplica(ledger: Ledger, replica: string): boolean {
   const ends = (ticket: Ticket): boolean => ticket.replica === replica;
-  const keys = ledger
-    .all(WAITERS)
-    .filter(({ tickets }) => tickets.some(ends))
-    .map(actorKey);
+  const keys = sliceOf(ledger.each(WAITERS), ({ tickets }) => tickets.some(ends)).map(actorKey);
   ledger.need(ACTORS, keys);
   for (const key of keys) withdraw(ledger, key, ends);
+  return isLast(keys);
 }
 
 /** Places the waiters that these workers, which have just changed, now have room for. */
 export function serveWaiters(ledger: Ledger, workers: readonly string[]): void {
-  const fleet = ledger.index(FLEET);
-  for (;;) {
-    const candidates = workers.flatMap((name) => fleet.candidate(name) ?? []);
-    const queue = ledger
-      .index(QUEUE)
-      .firstFitting((demand) => candidates.some((each) => !fleet.failedRule(each, demand)));
-    if (!queue) return;
-    const key = actorKey(present(queue.waiters[0]));
-    const slots = candidates.reduce((sum, { free }) => sum + Math.max(0, free.slots), 0);
-    ledger.need(ACTORS, [key], () => queue.waiters.slice(0, slots).map(actorKey));
+  for (const worker of serveSlice(ledger, workers))
+    continueJob(ledger, worker, TimerKind.SERVE_QUEUE, serveFrom);
+}
+
+export function serveFrom(ledger: Ledger, worker: Worker): boolean {
+  return serveSlice(ledger, [metadataOf(worker).name]).length === 0;
+}
+
+/** Returns those of the workers that still have room for a waiter. */
+function serveSlice(ledger: Ledger, workers: readonly string[]): string[] {
+  const [fleet, queue] = [ledger.index(FLEET), ledger.index(QUEUE)];
+  const open = workers.filter((name) => hasFreeSlot(fleet.candidate(name)?.standing ?? WorkerStanding.FULL));
+  if (open.length === 0) return [];
+  const fits = (demand: Demand): boolean => fleet.chooseAmong(open, demand) !== undefined;
+  for (let served = 0; ; served++) {
+    const first = queue.firstFitting(fits);
+    if (!first) return [];
+    const waiter = present(first.waiters[0]);
+    const key = actorKey(waiter);
+    // One fetch for the slice. A waiter that it did not foresee is left for the next.
+    if (served === 0) ledger.need(ACTORS, [key], () => queue.earliestFitting(fits, SLICE_MAX).map(actorKey));
+    if (served === SLICE_MAX || !ledger.isLoaded(ACTORS, key))
+      return open.filter((name) =>
+        queue.firstFitting((demand) => fleet.chooseAmong([name], demand) !== undefined),
+      );
     const actor = present(ledger.get(ACTORS, key));
-    // Either way it leaves the queue, so this loop ends.
-    const outcome = attemptResume(ledger, actor, present(queue.waiters[0]).allowColdStart);
+    const target = metadataOf(present(fleet.chooseAmong(open, first.demand))).name;
+    const outcome = attemptResume(ledger, actor, waiter.allowColdStart, target);
     if (outcome instanceof Refusal) giveUp(ledger, actor, outcome);
   }
 }
@@ -116,7 +133,7 @@ export function serveWaiters(ledger: Ledger, workers: readonly string[]): void {
 /** Updates why these actors wait. NO_MATCHING_WORKER becomes FLEET_FULL, for one, once a matching worker has come and filled up. */
 export function refreshReasons(ledger: Ledger, { demand, waiters }: ShapeQueue): void {
   const refusal = noPlacement(demand, ledger.index(FLEET).tally(demand));
-  const stale = waiters.filter(({ reason }) => reason !== refusal.reason).slice(0, REASONS_REFRESHED_MAX);
+  const stale = sliceOf(waiters, ({ reason }) => reason !== refusal.reason);
   ledger.need(ACTORS, stale.map(actorKey));
   for (const waiter of stale) wait(ledger, present(ledger.get(ACTORS, actorKey(waiter))), waiter, refusal);
 }

@@ -8,7 +8,7 @@ import { objectKey } from "../objects.js";
 import type { Resource } from "../resource.js";
 import { WORKERS } from "../workers/tables.js";
 import { expireTickets, refreshReasons, serveWaiters } from "./queue.js";
-import { QUEUE, WAITERS } from "./tables.js";
+import { isOwedToQueue, QUEUE, WAITERS } from "./tables.js";
 
 /** Each may cost a scan of the fleet. */
 const SHAPES_REFRESHED_PER_TICK = 4;
@@ -19,7 +19,9 @@ export const QUEUE_RESOURCE: Resource = {
   // Straight after the command that may have made room, so that no later one can take that room first.
   followUp(changes, view) {
     if (view.count(WAITERS) === 0) return undefined;
-    const workers = changes.filter(({ table }) => table === WORKERS).map(({ key }) => key.name);
+    const workers = changes
+      .filter(({ table, key }) => table === WORKERS && !isOwedToQueue(view, key.name))
+      .map(({ key }) => key.name);
     return workers.length > 0
       ? command("serve waiters", [], (ledger) => serveWaiters(ledger, workers))
       : undefined;

@@ -56,7 +56,7 @@ export class WaiterIndex {
     const demand = fromStored(present(waiter.demand));
     const key = shapeKey(demand);
     const queue = this.#queues.get(key) ?? { demand, waiters: [] };
-    queue.waiters.splice(queue.waiters.findLastIndex(({ place }) => place <= waiter.place) + 1, 0, waiter);
+    queue.waiters.splice(positionFor(queue.waiters, waiter), 0, waiter);
     this.#queues.set(key, queue);
     this.#lastPlace = Math.max(this.#lastPlace, waiter.place + (waiter.place < 0 ? HEAD_START : 0));
   }
@@ -64,7 +64,7 @@ export class WaiterIndex {
   #remove(waiter: Waiter): void {
     const key = shapeKey(fromStored(present(waiter.demand)));
     const { waiters } = present(this.#queues.get(key));
-    waiters.splice(waiters.indexOf(waiter), 1);
+    waiters.splice(waiters.indexOf(waiter, positionFor(waiters, waiter)), 1);
     if (waiters.length === 0) this.#queues.delete(key);
   }
 
@@ -76,8 +76,28 @@ export class WaiterIndex {
     }
     return best;
   }
+
+  /** The earliest waiters whose demands fit, up to `most`. */
+  earliestFitting(fits: (demand: Demand) => boolean, most: number): Waiter[] {
+    return this.queues()
+      .filter(({ demand }) => fits(demand))
+      .flatMap(({ waiters }) => waiters.slice(0, most))
+      .sort((a, b) => a.place - b.place)
+      .slice(0, most);
+  }
 }
 
 function placeOf({ waiters: [first] }: ShapeQueue): number {
   return first?.place ?? Infinity;
+}
+
+/** How many of the waiters, which are in order, come before this one. */
+function positionFor(waiters: readonly Waiter[], { place }: Waiter): number {
+  let [low, high] = [0, waiters.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (present(waiters[middle]).place < place) low = middle + 1;
+    else high = middle;
+  }
+  return low;
 }

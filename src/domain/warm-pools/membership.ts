@@ -1,11 +1,12 @@
+import { create } from "@bufbuild/protobuf";
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
-import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
+import { ClaimSchema, type Member } from "../../../gen/berth/store/v1/store_pb.js";
 import { hostOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
 import { keyOf, metadataOf, present, refTo } from "../../model/refs.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
-import { claimKey, CLAIMS, MEMBERS, POOLS } from "./tables.js";
+import { CLAIMS, MEMBERS, POOLS } from "./tables.js";
 
 // The rows that tie an actor to its warm pool, which follow the actor in the same commit.
 
@@ -34,7 +35,7 @@ export function trackMember(ledger: Ledger, actor: Actor): void {
   const before = ledger.get(MEMBERS, MEMBERS.keyOf(member));
   ledger.put(MEMBERS, member);
   if (member.state !== ActorState.RUNNING || before?.state === ActorState.RUNNING) return;
-  // A start that works ends the pool's backing off.
+  // After a start that works, the pool no longer starts its members one at a time.
   const pool = ledger.get(POOLS, keyOf({ atespace: metadataOf(actor).atespace, name: member.pool }));
   if (pool?.status?.failures) save(ledger, POOLS, { ...pool, status: { ...pool.status, failures: 0 } });
 }
@@ -43,9 +44,7 @@ export function trackMember(ledger: Ledger, actor: Actor): void {
 export function dropMembership(ledger: Ledger, actor: Actor): void {
   const member = memberFor(actor);
   if (member) ledger.remove(MEMBERS, member);
-  const { warmPool: name, claimId } = present(actor.status);
-  const claim = claimId
-    ? ledger.get(CLAIMS, claimKey({ atespace: metadataOf(actor).atespace, name }, claimId))
-    : undefined;
-  if (claim) ledger.remove(CLAIMS, claim);
+  const { warmPool: name, claimId: id } = present(actor.status);
+  if (id)
+    ledger.remove(CLAIMS, create(ClaimSchema, { pool: { atespace: metadataOf(actor).atespace, name }, id }));
 }

@@ -1,5 +1,5 @@
 import { equals } from "@bufbuild/protobuf";
-import { ActorState } from "../../../gen/ateapi/actor_pb.js";
+import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
 import { type WarmPool, WarmPoolStatusSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
@@ -10,9 +10,12 @@ import { plan } from "../actors/placement.js";
 import { besideEvacuees } from "../evacuation/plan.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
-import { workerNamed } from "../workers/assignments.js";
+import { book, workerNamed } from "../workers/assignments.js";
 import { MEMBERS, POOLS } from "./tables.js";
-import { actorSpec, dismiss, FETCH_AHEAD_ACTORS, isReady, startActor } from "./warm-pools.js";
+import { actorSpec, dismiss, isReady, startActor } from "./warm-pools.js";
+import { resourcesOf } from "../actors/status.js";
+import { isOwedToQueue } from "../queue/tables.js";
+import { SLICE_MAX } from "../slices.js";
 
 /** The first pause is a thirtieth of the grace period. By default they run from 1 s to about a minute. */
 const BACKOFF_DOUBLINGS_MAX = 6;
@@ -27,7 +30,7 @@ export function tendPool(ledger: Ledger, key: Key): void {
   const failed = membersOf(ledger, pool).find(
     ({ state }) => state === ActorState.CRASHED || state === ActorState.SUSPENDED,
   );
-  dismiss(ledger, unwanted(ledger, pool).slice(0, FETCH_AHEAD_ACTORS));
+  dismiss(ledger, unwanted(ledger, pool).slice(0, SLICE_MAX));
   if (failed) backOff(ledger, pool, failed);
   const obstacle = fill(ledger, key);
   report(ledger, present(ledger.get(POOLS, key)), obstacle);
@@ -35,22 +38,30 @@ export function tendPool(ledger: Ledger, key: Key): void {
 
 /** Those that do not run and will not, those on a worker that is leaving, and any beyond the size. */
 function unwanted(ledger: Ledger, pool: WarmPool): Member[] {
-  const staying = membersOf(ledger, pool).filter(({ state }) => state !== ActorState.DELETING);
-  const usable = ({ state, worker }: Member): boolean =>
-    (state === ActorState.RUNNING || state === ActorState.RESUMING) &&
-    workerNamed(ledger, worker).status?.state !== WorkerState.DRAINING;
-  const bestFirst = staying
-    .filter(usable)
-    .sort((a, b) => Number(isReady(ledger, b)) - Number(isReady(ledger, a)));
-  return [...staying.filter((member) => !usable(member)), ...bestFirst.slice(pool.size)];
+  const [unusable, ready, unready]: [Member[], Member[], Member[]] = [[], [], []];
+  for (const member of membersOf(ledger, pool)) {
+    const { state, worker } = member;
+    if (isReady(ledger, member)) ready.push(member);
+    else if (state === ActorState.DELETING) continue;
+    else if (
+      (state === ActorState.RUNNING || state === ActorState.RESUMING) &&
+      workerNamed(ledger, worker).status?.state !== WorkerState.DRAINING
+    )
+      unready.push(member);
+    else unusable.push(member);
+  }
+  return unusable.concat(ready.concat(unready).slice(pool.size));
 }
 
 function backOff(ledger: Ledger, pool: WarmPool, failed: Member): void {
   const status = present(pool.status);
   // Members that were started together fail together, which is one failure.
   const again = ledger.clock.nowMs >= status.retryAtMs;
-  const pauseMs =
-    (ledger.settings.workerGraceMs / 30) * 2 ** Math.min(status.failures, BACKOFF_DOUBLINGS_MAX);
+  // A workload that starts and soon exits must back off too, so a start that works is not enough to begin afresh.
+  const stayedUp =
+    status.failures === 0 && ledger.clock.nowMs >= status.retryAtMs + ledger.settings.workerGraceMs / 3;
+  const pauses = stayedUp ? 0 : status.pauses;
+  const pauseMs = (ledger.settings.workerGraceMs / 30) * 2 ** Math.min(pauses, BACKOFF_DOUBLINGS_MAX);
   const cause = {
     reason: "StartsFailing",
     message: `member ${present(failed.actor).name} failed with ${failed.detail}`,
@@ -60,6 +71,7 @@ function backOff(ledger: Ledger, pool: WarmPool, failed: Member): void {
     status: {
       ...status,
       failures: Math.max(1, status.failures + Number(again)),
+      pauses: pauses + Number(again),
       retryAtMs: again ? ledger.clock.nowMs + pauseMs : status.retryAtMs,
       conditions: withCondition(status.conditions, falseBecause("Filled", cause), ledger.time),
     },
@@ -72,15 +84,27 @@ function fill(ledger: Ledger, key: Key): Refusal | undefined {
   const { failures, retryAtMs } = present(pool.status);
   const members = membersOf(ledger, pool);
   if (ledger.clock.nowMs < retryAtMs) return undefined;
-  const allowed = failures > 0 ? 1 - countStarting(members) : FETCH_AHEAD_ACTORS;
-  for (let left = Math.min(allowed, pool.size - members.length); left > 0; left--) {
-    // Leave room for the actors that are being evacuated. Members stop faster than those are saved, so their
-    // replacements would otherwise take that room first.
-    const { target } = besideEvacuees(ledger, (draft) => plan(draft, actorSpec(pool), false));
-    if (target instanceof Refusal) return target;
-    startActor(ledger, present(ledger.get(POOLS, key)), "", metadataOf(target).name);
+  const allowed = failures > 0 ? 1 - countStarting(members) : SLICE_MAX;
+  const wanted = Math.min(allowed, pool.size - members.length);
+  if (wanted <= 0) return undefined;
+  // Leave room for the actors that are being evacuated. Members stop faster than those are saved, so their
+  // replacements would otherwise take that room first.
+  const { targets, obstacle } = besideEvacuees(ledger, (draft) => findRoom(draft, pool, wanted));
+  for (const target of targets) startActor(ledger, present(ledger.get(POOLS, key)), "", target);
+  return obstacle;
+}
+
+/** Books members in a draft, and names their workers. It stops at room that is owed to the queue. */
+function findRoom(draft: Ledger, pool: WarmPool, wanted: number): { targets: string[]; obstacle?: Refusal } {
+  const [spec, targets]: [Actor, string[]] = [actorSpec(pool), []];
+  while (targets.length < wanted) {
+    const { target } = plan(draft, spec, false);
+    if (target instanceof Refusal) return { targets, obstacle: target };
+    if (isOwedToQueue(draft, metadataOf(target).name)) break;
+    book(draft, spec, target, resourcesOf(draft, spec), undefined);
+    targets.push(metadataOf(target).name);
   }
-  return undefined;
+  return { targets };
 }
 
 function report(ledger: Ledger, pool: WarmPool, obstacle: Refusal | undefined): void {

@@ -3,21 +3,20 @@ import { type Actor, ActorSchema, ActorState } from "../../../gen/ateapi/actor_p
 import { WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
 import { type WarmPool, WarmPoolStatusSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
-import { actorKey, type Key, metadataOf, pathOf, present, type Ref, refTo } from "../../model/refs.js";
+import { actorKey, type Key, keyOf, metadataOf, pathOf, present, type Ref, refTo } from "../../model/refs.js";
 import { isConnected } from "../../model/worker.js";
 import { createActor } from "../actors/actors.js";
 import { deleteActor, resumeActor } from "../actors/lifecycle.js";
 import { announce, withStatus } from "../actors/status.js";
 import { ACTORS } from "../actors/tables.js";
 import { requireAtespace } from "../atespaces/atespaces.js";
-import type { Ledger } from "../ledger.js";
+import { command, type Ledger } from "../ledger.js";
 import { find, findGuarded, type Guard, insert, save } from "../objects.js";
 import { templateOf } from "../templates/templates.js";
 import { workerNamed } from "../workers/assignments.js";
 import { claimKey, CLAIMS, MEMBERS, POOLS } from "./tables.js";
+import { sliceOf, isLast, SLICE_MAX } from "../slices.js";
 
-/** Claims and refills come in bursts, so the actors that the next ones will want are fetched along. */
-export const FETCH_AHEAD_ACTORS = 64;
 /** Leaves room in a name of 63 characters for the suffix. */
 const NAME_STEM_CHARACTERS_MAX = 48;
 
@@ -41,9 +40,26 @@ export function scalePool(ledger: Ledger, ref: Ref, size: number): WarmPool {
 
 export function deletePool(ledger: Ledger, ref: Ref, guard: Guard | undefined): WarmPool {
   const pool = findGuarded(ledger, POOLS, ref, guard);
-  dismiss(ledger, ledger.inScope(MEMBERS, pathOf(ref)));
-  ledger.remove(POOLS, pool);
+  emptyAndRemove(ledger, pool);
   return pool;
+}
+
+/** A pool that takes several turns to empty has the size 0 meanwhile. */
+function emptyAndRemove(ledger: Ledger, pool: WarmPool): void {
+  const ref = metadataOf(pool);
+  const members = sliceOf(ledger.each(MEMBERS, pathOf(ref)), ({ state }) => state !== ActorState.DELETING);
+  dismiss(ledger, members);
+  if (isLast(members)) {
+    ledger.remove(POOLS, pool);
+    return;
+  }
+  scalePool(ledger, ref, 0);
+  ledger.continueWith(
+    command("delete warm pool", [], (later) => {
+      const current = later.get(POOLS, keyOf(ref));
+      if (current?.metadata?.uid === ref.uid) emptyAndRemove(later, current);
+    }),
+  );
 }
 
 export function claimActor(ledger: Ledger, ref: Ref, id: string): Claimed {
@@ -56,11 +72,12 @@ export function claimActor(ledger: Ledger, ref: Ref, id: string): Claimed {
     };
 
   const pool = find(ledger, POOLS, ref);
-  const [member] = readyMembers(ledger, ref, 1);
+  const member = firstReady(ledger, ref);
   let actor: Actor;
   if (member) {
+    // Claims come in bursts, so the actors that the next ones will want are fetched along.
     ledger.need(ACTORS, [actorKey(member)], () =>
-      readyMembers(ledger, ref, FETCH_AHEAD_ACTORS).map(actorKey),
+      sliceOf(ledger.each(MEMBERS, pathOf(ref)), (each) => isReady(ledger, each)).map(actorKey),
     );
     ledger.remove(MEMBERS, member);
     actor = save(ledger, ACTORS, withStatus(present(ledger.get(ACTORS, actorKey(member))), { claimId: id }));
@@ -92,7 +109,7 @@ export function startActor(ledger: Ledger, pool: WarmPool, claimId = "", preferr
   const status = present(pool.status);
   let number = status.namesUsed;
   const ahead = (): Key[] =>
-    Array.from({ length: FETCH_AHEAD_ACTORS }, (_, step) => numbered(pool, number + BigInt(step)));
+    Array.from({ length: SLICE_MAX }, (_, step) => numbered(pool, number + BigInt(step)));
   // Names are counted and not drawn, so that a command that is run again asks for the same ones.
   for (; ; number++) {
     ledger.need(ACTORS, [numbered(pool, number)], ahead);
@@ -120,12 +137,9 @@ export function isReady(ledger: Ledger, member: Member): boolean {
   return worker.status?.state === WorkerState.ACTIVE && (!worker.status.agent || isConnected(worker));
 }
 
-function readyMembers(ledger: Ledger, pool: Ref, most: number): Member[] {
-  const found: Member[] = [];
-  for (const member of ledger.each(MEMBERS, pathOf(pool))) {
-    if (isReady(ledger, member) && found.push(member) === most) break;
-  }
-  return found;
+function firstReady(ledger: Ledger, pool: Ref): Member | undefined {
+  for (const member of ledger.each(MEMBERS, pathOf(pool))) if (isReady(ledger, member)) return member;
+  return undefined;
 }
 
 /** The uid keeps apart the actors of pools that had the same name. */

@@ -1,17 +1,41 @@
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
+import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
 import type { View } from "../../ledger/memory.js";
 import { keyOf, metadataOf, present, unscoped } from "../../model/refs.js";
 import { templateClass, workerClass } from "../../model/sandbox-class.js";
 import { actorSize, describeSize, fits, NOTHING, plus, sameSize, workerSize } from "../../model/size.js";
+import { loseWorker } from "../agents/attachment.js";
+import { unbench } from "../agents/benching.js";
 import { actorPath, Audit, auditWorkersExist } from "../audit.js";
+import { serveFrom } from "../queue/queue.js";
 import type { Resource } from "../resource.js";
 import { TEMPLATES } from "../templates/tables.js";
 import { assignmentKeyOf, bookedSize } from "./assignments.js";
 import { ASSIGNMENTS, FLEET, TIMERS, WORKERS } from "./tables.js";
+import { type WorkerJob, fireTimer } from "./timers.js";
+import { endEarlierEpochs, emptyAndRemove } from "./workers.js";
+
+const JOBS: Record<TimerKind, WorkerJob | undefined> = {
+  [TimerKind.UNSPECIFIED]: undefined,
+  [TimerKind.LOSE]: loseWorker,
+  [TimerKind.UNBENCH]: unbench,
+  // An evacuation reads its own timer.
+  [TimerKind.EVACUATE]: undefined,
+  [TimerKind.SERVE_QUEUE]: serveFrom,
+  [TimerKind.RESTART]: endEarlierEpochs,
+  [TimerKind.DELETE]: emptyAndRemove,
+};
 
 export const WORKER_RESOURCE: Resource = {
   tables: [WORKERS, ASSIGNMENTS, TIMERS],
   indexes: [FLEET],
+  due: (view, { nowMs, reprieveMs }) =>
+    view.all(TIMERS).flatMap(({ worker, kind, dueMs }) => {
+      const job = JOBS[kind];
+      return job && dueMs + (kind === TimerKind.LOSE ? reprieveMs : 0) <= nowMs
+        ? fireTimer(worker, kind, job)
+        : [];
+    }),
   audit(view, audit) {
     for (const table of [ASSIGNMENTS, TIMERS]) auditWorkersExist(view, audit, table);
     for (const worker of view.all(WORKERS)) auditWorker(view, audit, worker);

@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { type Worker, WorkerSchema, WorkerState, WorkerStatusSchema } from "../../../gen/ateapi/worker_pb.js";
-import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
+import { TimerKind, TimerKindSchema } from "../../../gen/berth/store/v1/store_pb.js";
 import { sameLabels } from "../../model/labels.js";
 import { metadataOf, present, type Ref } from "../../model/refs.js";
 import { invalid, Refusal, type Violation } from "../../model/refusal.js";
@@ -8,8 +8,9 @@ import { endPauses, endSandboxes } from "../actors/endings.js";
 import { dropEndedRuns } from "../crashes/crashes.js";
 import type { Ledger } from "../ledger.js";
 import { find, findGuarded, type Guard, insert, save } from "../objects.js";
-import { announceWorker, cancelTimer, saveStatus } from "./status.js";
-import { ASSIGNMENTS, WORKERS } from "./tables.js";
+import { announceWorker, saveStatus } from "./status.js";
+import { WORKERS } from "./tables.js";
+import { runJob, cancelTimer } from "./timers.js";
 
 const { field } = WorkerSchema;
 const IMMUTABLE = ["workerNamespace", "workerPool", "nodeName", "workerPod", "workerPodUid", "ips"] as const;
@@ -32,14 +33,24 @@ export function updateWorker(ledger: Ledger, spec: Worker): Worker {
 
   // A rise from 0 only means that the controller has begun to count, and an agent says itself what it lost.
   const restarted = epoch > before.epoch && before.epoch > 0n && !before.status?.agent;
-  if (restarted) {
-    const cause = { reason: "WorkerRestarted", message: `worker ${ref.name} restarted (epoch ${epoch})` };
-    endSandboxes(ledger, ledger.inScope(ASSIGNMENTS, ref.name), cause);
-  }
-  const worker = find(ledger, WORKERS, ref);
-  const status = { ...present(worker.status), observedEpoch: epoch };
-  const updated = save(ledger, WORKERS, { ...worker, labels, epoch, status });
-  return announceWorker(ledger, restarted ? "worker restarted" : "worker updated", updated);
+  save(ledger, WORKERS, {
+    ...before,
+    labels,
+    epoch,
+    status: { ...present(before.status), observedEpoch: epoch },
+  });
+  if (restarted) runJob(ledger, ref.name, TimerKind.RESTART, endEarlierEpochs);
+  return announceWorker(
+    ledger,
+    restarted ? "worker restarted" : "worker updated",
+    find(ledger, WORKERS, ref),
+  );
+}
+
+export function endEarlierEpochs(ledger: Ledger, worker: Worker): boolean {
+  const [{ name }, { epoch }] = [metadataOf(worker), worker];
+  const cause = { reason: "WorkerRestarted", message: `worker ${name} restarted (epoch ${epoch})` };
+  return endSandboxes(ledger, name, cause, ({ booking }) => present(booking).workerEpoch < epoch);
 }
 
 export function setWorkerState(ledger: Ledger, ref: Ref, state: WorkerState): Worker {
@@ -57,15 +68,26 @@ export function setWorkerState(ledger: Ledger, ref: Ref, state: WorkerState): Wo
 
 export function deleteWorker(ledger: Ledger, ref: Ref, guard: Guard | undefined): Worker {
   const worker = findGuarded(ledger, WORKERS, ref, guard);
-  const cause = { reason: "WorkerDeleted", message: `worker ${ref.name} was deleted` };
+  runJob(ledger, ref.name, TimerKind.DELETE, emptyAndRemove);
+  return worker;
+}
+
+/** A worker that takes several turns to empty is DRAINING meanwhile, so that it gets no new actor. */
+export function emptyAndRemove(ledger: Ledger, worker: Worker): boolean {
+  const ref = metadataOf(worker);
+  const { name } = ref;
+  const cause = { reason: "WorkerDeleted", message: `worker ${name} was deleted` };
   // In this order, or an actor that is resuming from a pause would settle as paused before it crashed.
-  endPauses(ledger, ref.name, cause);
-  endSandboxes(ledger, ledger.inScope(ASSIGNMENTS, ref.name), cause);
-  dropEndedRuns(ledger, ref.name);
-  for (const kind of [TimerKind.LOSE, TimerKind.UNBENCH, TimerKind.EVACUATE])
-    cancelTimer(ledger, ref.name, kind);
+  const empty =
+    endPauses(ledger, name, cause) && endSandboxes(ledger, name, cause) && dropEndedRuns(ledger, name);
+  if (!empty) {
+    setWorkerState(ledger, ref, WorkerState.DRAINING);
+    return false;
+  }
+  for (const { number } of TimerKindSchema.values) cancelTimer(ledger, name, number);
   ledger.remove(WORKERS, find(ledger, WORKERS, ref));
-  return announceWorker(ledger, "worker deleted", worker);
+  announceWorker(ledger, "worker deleted", worker);
+  return true;
 }
 
 export function withDefaults(spec: Worker): Worker {
