@@ -36,7 +36,8 @@ export class CapacityRules {
           this.journal.violation(
             `${actor!.name} is left waiting, though it fits on ${worker.metadata!.name}`,
           );
-        else if (!second) this.journal.seen.add(heldBackBy(first.name));
+        // The index offers a paused actor only its own worker, and so hides that rule, unless a label names another.
+        else if (!second && needs.labels.only) this.journal.seen.add(heldBackBy(first.name));
       }
     }
     for (const { actor } of fleet.all(MEMBERS)) {
