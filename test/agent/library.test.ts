@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { isDeepStrictEqual } from "node:util";
 import { expect, onTestFinished } from "vitest";
 import { ActorState, createBerthClient, type Driver, reasonOf, runAgent } from "../../src/index.js";
 import { type Berth, test } from "../support/berth.js";
@@ -44,6 +45,25 @@ function memoryAgent(server: string, { sandboxClass = "gvisor", running = new Se
       .toBeGreaterThanOrEqual(times);
   return { running, lines, ended, registered };
 }
+
+test("an agent undoes another caller's registration, but does not fight it for ever", async ({ berth }) => {
+  await berth.restart({ workerGraceMs: 1800 });
+  const agent = memoryAgent(berth.grpcAddress);
+  await agent.registered();
+  const status = async () => (await berth.getWorker("w1")).status!;
+  const own = await status();
+  const gaveUp = () => agent.lines.some((line) => line.includes("another caller keeps changing"));
+  const isRight = async () => isDeepStrictEqual((await status()).capacity, own.capacity);
+  let corrections = 0;
+  // A new stream starts the count again, which a slow machine may bring about.
+  for (; corrections < 20; corrections++) {
+    await berth.register("w1", corrections % 2 ? { actors: 2, cpu: "1" } : { actors: 9 });
+    await expect.poll(async () => gaveUp() || (await isRight())).toBe(true);
+    if (gaveUp()) break;
+  }
+  expect(corrections).toBeGreaterThanOrEqual(3);
+  expect(gaveUp()).toBe(true);
+});
 
 async function runActor(berth: Berth) {
   await berth.control.createActorTemplate({

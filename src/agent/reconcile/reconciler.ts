@@ -99,7 +99,8 @@ export class Reconciler {
       case "search":
         void answerSearch(value, this.#host);
         break;
-      case "welcome": // The session has handled it.
+      case "welcome": // The session handles these two.
+      case "registered":
       case "refused": // The server also sends the state that made it refuse.
       case undefined:
         break;

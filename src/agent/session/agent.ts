@@ -11,6 +11,7 @@ import { delay } from "../delay.js";
 import type { SandboxDriver } from "../driver.js";
 import type { AgentLog } from "../messages.js";
 import { Reconciler } from "../reconcile/reconciler.js";
+import { RegistrationCheck } from "./registration.js";
 import { ServerStream, ServerSilent } from "./server-stream.js";
 
 const BACKOFF_FIRST_MS = 200;
@@ -133,11 +134,17 @@ class Agent {
       warning: driver.warning,
     };
     stream.send("hello", { case: "hello", value: hello });
+    const check = new RegistrationCheck(this.#log);
     for await (const { message } of client.agent.attach(stream.requests(), { signal })) {
       signal.throwIfAborted();
       stream.heard();
       if (message.case === "welcome") await this.#welcome(stream, message.value);
+      else if (message.case === "registered") check.changed(message.value);
       else this.#reconciler.receive(message);
+      // Register only after attaching. Otherwise a resume could find a worker with no agent,
+      // and report RUNNING for a sandbox that nobody started.
+      if (message.case === "welcome" || (message.case === "heartbeat" && check.isDue()))
+        this.#register(check, signal).catch((error: unknown) => stream.end(error));
     }
     throw new Error("the server closed the stream");
   }
@@ -168,16 +175,13 @@ class Agent {
     this.#backoffMsMax = Math.min(BACKOFF_MS_MAX, heartbeatIntervalMs);
     stream.startHeartbeats(heartbeatIntervalMs, () => this.#reconciler.sandboxIds);
     this.#reconciler.connect(stream.send);
-    // Register only after attaching. Otherwise a resume could find a worker with no agent,
-    // and report RUNNING for a sandbox that nobody started.
-    this.#register(stream.signal).catch((error: unknown) => stream.end(error));
   }
 
-  async #register(signal: AbortSignal): Promise<void> {
+  async #register(check: RegistrationCheck, signal: AbortSignal): Promise<void> {
     const { client, worker: name, driver, capacity } = this.#options;
     const { runtime: defaultRuntime, restorableRuntimes } = driver;
     const report = { worker: { name }, capacity, defaultRuntime, restorableRuntimes };
-    await client.workerService.registerWorker(report, { signal });
+    check.registered((await client.workerService.registerWorker(report, { signal })).worker);
     this.#registered = true;
     this.#backoffMs = BACKOFF_FIRST_MS;
     this.#lastWarning = "";

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import type { Holding, Leftover, Question } from "../../../gen/berth/store/v1/store_pb.js";
 import { type AttachResponseSchema, type Hello, SandboxGoal } from "../../../gen/berth/v1/agent_pb.js";
 import { actorRow } from "../../domain/actors/tables.js";
@@ -12,6 +13,7 @@ import type { View } from "../../ledger/memory.js";
 import type { RowKey } from "../../ledger/table.js";
 import { keyOf, present, type Ref } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
+import { sameRegistration } from "../../model/worker.js";
 import { Outbox } from "./outbox.js";
 
 export type ToAgent = MessageInitShape<typeof AttachResponseSchema>;
@@ -34,6 +36,7 @@ export class AgentSession implements SessionRef {
   readonly #timer: NodeJS.Timeout;
   readonly #onEnd: (session: AgentSession, why: Error) => void;
   #welcomed = false;
+  #registered: Worker | undefined;
   #silentBeats = 0;
   /** For each sandbox on which the two sides differ, for how many heartbeats in a row. */
   #differences = new Map<string, number>();
@@ -132,6 +135,13 @@ export class AgentSession implements SessionRef {
     // At Synced an agent removes every local snapshot that it has not been told of. If Synced is still
     // unsent, this message must go first.
     this.outbox.postpone("synced");
+  }
+
+  /** Sends the worker if its registration is not the one that was last sent. */
+  sendRegistration(worker: Worker): void {
+    if (this.#registered && sameRegistration(this.#registered, worker)) return;
+    this.#registered = worker;
+    this.#send("registered", { case: "registered", value: worker });
   }
 
   sendDeletion({ sweep }: Leftover): void {

@@ -75,8 +75,10 @@ export class AgentSessions implements Follower {
       const { table, key, deleted } = change;
       if (table === ASSIGNMENTS || table === ENDED_RUNS)
         this.#byWorker.get(key.scope)?.sendSandbox(key.name, view);
-      else if (table === WORKERS) stillCurrent(this.#byWorker.get(key.name), view);
-      else if (isChangeOf(LOCAL_SNAPSHOTS, change))
+      else if (isChangeOf(WORKERS, change)) {
+        const session = this.#byWorker.get(key.name);
+        if (stillCurrent(session, view)) session?.sendRegistration(change.record);
+      } else if (isChangeOf(LOCAL_SNAPSHOTS, change))
         this.#byWorker.get(key.scope)?.sendLocalSnapshot(change.record, deleted);
       else if (deleted) continue;
       else if (isChangeOf(AGENT_REQUESTS, change)) this.#byWorker.get(key.scope)?.sendRequest(change.record);
