@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { Metrics } from "../../src/server/telemetry/metrics.js";
 import { test } from "../support/berth.js";
 import { ref } from "../support/driver.js";
 import { outcome } from "../support/refusals.js";
@@ -21,6 +22,31 @@ async function exercise(berth) {
   await berth.updateWorker("secret-worker", { epoch: 2n });
   return berth.metrics();
 }
+
+test("the series of a class and of a pool go with their last object", async ({ berth }) => {
+  await exercise(berth);
+  await berth.registeredWorker("w1", { sandboxClass: "brief", pool: "brief-pool", epoch: 1n });
+  await berth.template("web", { sandboxClass: "brief" });
+  await berth.runningActor("a1");
+  await berth.updateWorker("w1", { epoch: 2n });
+  await berth.control.deleteActor({ actor: ref("a1"), anyState: true });
+  await berth.control.deleteWorker({ worker: { name: "w1" } });
+  const crashes = async (ate_sandbox_class) =>
+    (await berth.metrics()).value("ate_actor_crashes_total", { ate_sandbox_class });
+  expect(await crashes("brief")).toBe(1);
+
+  await berth.control.deleteActorTemplate({ actorTemplate: ref("web") });
+  expect((await berth.metrics()).text).not.toContain("brief");
+  expect(await crashes("gvisor")).toBe(1);
+  await berth.template("web", { sandboxClass: "brief" });
+  expect(await crashes("brief")).toBe(0);
+});
+
+test("classes do not pile up in a server that nothing scrapes", async () => {
+  const metrics = new Metrics();
+  for (let index = 0; index < 2500; index++) metrics.expectClass(`class-${index}`);
+  await expect.poll(async () => (await metrics.crashes.get()).values.length).toBe(500);
+});
 
 test("a worker counts under the class `unknown` until it registers", async ({ berth }) => {
   await berth.worker("w1", { pool: "edge" });

@@ -8,6 +8,9 @@ const CALL_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1
 const PLACEMENT_SECONDS = [0.00001, 0.00005, 0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1];
 const BATCH_DECISIONS = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
 
+/** A scrape drops the series of classes that have gone. If nothing scrapes, this many new classes do. */
+const CLASSES_BETWEEN_SCRAPES_MAX = 1000;
+
 /** The gauges that have no labels. */
 const LEVELS = {
   berth_store_revision: "The last revision that this server has applied.",
@@ -36,7 +39,11 @@ let processRegistry: Registry | undefined;
 /** Every metric. No label holds the name of a worker, an actor or a template, so series do not grow with them. */
 export class Metrics {
   readonly #registry = new Registry();
+  /** The counters and histograms. Gauges are made afresh for each scrape. */
+  readonly #cumulative: (Counter | Histogram)[] = [];
+  /** The classes that have counters and histograms, and those that had a worker or a template at the last scrape. */
   readonly #classesSeen = new Set<string>();
+  #classesInUse = new Set<string>();
 
   readonly calls = this.#histogram(
     "rpc_server_call_duration_seconds",
@@ -126,9 +133,14 @@ export class Metrics {
     ([name, help]) => [name as keyof typeof LEVELS, this.#gauge(name, help, [])] as const,
   );
 
-  /** Starts a class's counts at zero: `increase` misses the first event unless the series was there before. */
+  /**
+   * Call this before counting anything under a class, so that its series are dropped when it goes. It starts the
+   * counts at zero, since `increase` misses the first event unless the series was there before.
+   */
   expectClass(sandboxClass: string): void {
-    if (this.#classesSeen.has(sandboxClass)) return;
+    if (sandboxClass === UNKNOWN_CLASS || this.#classesSeen.has(sandboxClass)) return;
+    if (this.#classesSeen.size >= this.#classesInUse.size + CLASSES_BETWEEN_SCRAPES_MAX)
+      void this.#dropUnusedClasses();
     this.#classesSeen.add(sandboxClass);
     const labels = { ate_sandbox_class: sandboxClass };
     this.crashes.inc(labels, 0);
@@ -152,9 +164,10 @@ export class Metrics {
     ])
       gauge.reset();
     for (const pool of pools) this.#addPool(pool);
+    this.#classesInUse = new Set([...templateClasses, ...pools.map((pool) => pool.sandboxClass)]);
     // An autoscaler needs to see the demand fall to zero, not vanish, even for a class with no workers.
-    for (const sandboxClass of new Set([...templateClasses, ...pools.map((pool) => pool.sandboxClass)])) {
-      if (sandboxClass !== UNKNOWN_CLASS) this.expectClass(sandboxClass);
+    for (const sandboxClass of this.#classesInUse) {
+      this.expectClass(sandboxClass);
       for (const reason of ["FLEET_FULL", "NO_MATCHING_WORKER"])
         this.#waiting.labels(sandboxClass, reason).set(0);
     }
@@ -165,7 +178,21 @@ export class Metrics {
       this.#warm.labels(sandboxClass, "ready").inc(ready);
     }
     for (const [name, gauge] of this.#levels) gauge.set(levels[name]);
+    await this.#dropUnusedClasses();
     return (await Promise.all([this.#registry.metrics(), processMetrics().metrics()])).join("\n");
+  }
+
+  async #dropUnusedClasses(): Promise<void> {
+    const unused = [...this.#classesSeen].filter((name) => !this.#classesInUse.has(name));
+    if (unused.length === 0) return;
+    for (const name of unused) this.#classesSeen.delete(name);
+    for (const metric of this.#cumulative) {
+      for (const { labels } of (await metric.get()).values) {
+        const name = String(labels.ate_sandbox_class ?? UNKNOWN_CLASS);
+        if (name !== UNKNOWN_CLASS && !this.#classesSeen.has(name) && !("le" in labels))
+          metric.remove(labels);
+      }
+    }
   }
 
   #addPool(sums: PoolCensus): void {
@@ -188,11 +215,15 @@ export class Metrics {
     buckets: number[],
     labelNames: Label[],
   ): Histogram<Label> {
-    return new Histogram({ name, help, buckets, labelNames, registers: [this.#registry] });
+    const histogram = new Histogram({ name, help, buckets, labelNames, registers: [this.#registry] });
+    this.#cumulative.push(histogram);
+    return histogram;
   }
 
   #counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
-    return new Counter({ name, help, labelNames, registers: [this.#registry] });
+    const counter = new Counter({ name, help, labelNames, registers: [this.#registry] });
+    this.#cumulative.push(counter);
+    return counter;
   }
 
   #gauge<Label extends string>(name: string, help: string, labelNames: Label[]): Gauge<Label> {

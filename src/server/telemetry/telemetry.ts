@@ -67,6 +67,7 @@ export class Telemetry implements ControlObserver, ApiObserver {
 
   happened({ kind, sandboxClass = UNKNOWN_CLASS, worker, actor, detail }: LedgerEvent): void {
     const labels = { ate_sandbox_class: sandboxClass };
+    this.metrics.expectClass(sandboxClass);
     if (kind === "actor crashed") this.metrics.crashes.inc(labels);
     if (kind === "state lost") this.metrics.losses.inc({ ...labels, reason: detail });
     if (kind === "actor salvaged") this.metrics.salvages.inc({ ...labels, outcome: "saved" });
@@ -105,6 +106,7 @@ export class Telemetry implements ControlObserver, ApiObserver {
       ate_sandbox_class: sandboxClass ?? UNKNOWN_CLASS,
       error_type: error === undefined ? "" : codeName(codeOf(error)),
     };
+    this.metrics.expectClass(labels.ate_sandbox_class);
     this.metrics.operations.observe(labels, seconds);
   }
 }
