@@ -43,6 +43,17 @@ export function formatQuantity(resource: ResourceName, amount: bigint): string {
   return binary.length <= decimal.length ? binary : decimal;
 }
 
+/** Says what is wrong with a valid quantity whose `m` or `M` is surely the other one, as in Docker's `512m` of memory. */
+export function unitAdvice(resource: ResourceName, text: string): string | undefined {
+  // Kubernetes prints 1.1Gi as 1181116006400m, so a long number is no mistake.
+  const [, number, suffix] = /^(\d{1,6}(?:\.\d+)?)([mM])$/.exec(text) ?? [];
+  if (number === undefined) return undefined;
+  if (resource === "memory" && suffix === "m")
+    return `${text} is in thousandths of a byte: write ${number}Mi`;
+  if (resource === "cpu" && suffix === "M") return `${text} is in millions of cores: write ${number}m`;
+  return undefined;
+}
+
 /** Billionths as cores or bytes, for where an approximation will do. */
 export function toUnits(amount: bigint): number {
   return Number(amount) / Number(UNIT);

@@ -1,6 +1,7 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import type { Logger } from "pino";
 import { decodeText, messageOf } from "../model/text.js";
+import { FILE_MEBIBYTES_MAX } from "../model/yaml/limits.js";
 
 /** Polled, since a watch misses the swap of links by which Kubernetes updates a mounted Secret. */
 const POLL_INTERVAL_MS = 250;
@@ -71,6 +72,8 @@ export class Reloading<Value> {
 
 function contentOf(path: string): string | Error {
   try {
+    if (statSync(path).size > FILE_MEBIBYTES_MAX * 2 ** 20)
+      throw new Error(`it is larger than ${FILE_MEBIBYTES_MAX} MiB`);
     return decodeText(readFileSync(path));
   } catch (error) {
     return new Error(`${path}: cannot be read (${messageOf(error)})`);

@@ -33,6 +33,8 @@ containers:
         port: 8080
 `;
 
+const SMALLEST = "metadata: {name: web}\nsandboxConfig: {sandboxClass: own}\n";
+
 const EXPECTED = {
   metadata: { atespace: "default", name: "web" },
   sandboxConfig: { sandboxClass: "gvisor" },
@@ -62,11 +64,48 @@ test("a manifest gives the same template however it was saved", async ({ berth, 
       /([a-z])([A-Z])/g,
       (_, before, capital) => `${before}_${capital.toLowerCase()}`,
     ),
+    "a closing bracket under its key": CLEAN.replace("args: [", "args: [\n      ").replace('"]', '"\n    ]'),
     "no quotes": CLEAN.replaceAll('"', ""),
   })) {
     expect(await cli("create template -f -", manifest), form).toEqual(printed("template web created"));
     expect(await berth.control.deleteActorTemplate({ actorTemplate }), form).toMatchObject(EXPECTED);
   }
+});
+
+test("null is text in a value, a label or a list, and elsewhere leaves a key out", async ({ berth, cli }) => {
+  const take = async (manifest: string) => {
+    expect(await cli("create template -f -", manifest)).toEqual(printed("template web created"));
+    return berth.control.deleteActorTemplate({ actorTemplate: EXPECTED.metadata });
+  };
+  const yaml = `${SMALLEST}volumes: null
+workerSelector: {matchLabels: {null: Null, b: }}
+containers: [{name: a, image: null, args: [null], env: [{name: A, value: null}, {name: B, value: ~}, {name: C, value: }]}]`;
+  expect(await take(yaml)).toMatchObject({
+    workerSelector: { matchLabels: { null: "Null", b: "" } },
+    containers: [{ image: "", args: ["null"], env: [{ value: "null" }, { value: "~" }, { value: "" }] }],
+  });
+  const containers = [{ name: "a", env: [{ name: "A", value: null }] }];
+  const json = JSON.stringify({
+    metadata: { name: "web" },
+    sandboxConfig: { sandboxClass: "own" },
+    containers,
+  });
+  expect((await take(json)).containers[0].env[0].value).toBe("");
+});
+
+test("the RPC takes 512m of memory, and its copy is created with a warning", async ({ berth, cli }) => {
+  await berth.template("web", { memory: "512m" });
+  const { stdout } = await cli("get template web -o yaml");
+  await cli("delete template web");
+  expect(await cli("create template -f -", stdout)).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/^warning: .* write 512Mi/),
+  });
+});
+
+test("a file that is all mistakes is not read to its end", async ({ cli }) => {
+  const { stderr } = await cli("create workers -f -", "- a\n".repeat(5000));
+  expect(stderr).toMatch(/stdin:20: .*\nand at least 80 more\n$/);
 });
 
 test("a manifest holds several objects as documents, a list or a stream of JSON", async ({ berth, cli }) => {
@@ -118,8 +157,12 @@ test.for(["yaml", "json"])("what get prints as %s, create takes back", async (fo
   await cli("create template -a team -f -", CLEAN);
   await berth.template();
   await berth.runningActor("team/a1");
+  await cli("cordon worker w1");
+  await cli("create warmpool p1 --template web --size 1");
+  await cli("scale warmpool p1 --size 0");
+  await expect.poll(async () => (await cli("get actors -o json")).stdout).not.toContain("p1");
 
-  const listings = ["atespace team", "workers", "templates -A", "actors -A"];
+  const listings = ["atespace team", "workers", "templates -A", "actors -A", "warmpools"];
   const dump = (as: string) =>
     Promise.all(listings.map(async (what) => (await cli(`get ${what} -o ${as}`)).stdout));
   const specs = async () =>
@@ -130,6 +173,7 @@ test.for(["yaml", "json"])("what get prints as %s, create takes back", async (fo
     );
   const [before, manifests] = [await specs(), await dump(format)];
   for (const what of [
+    "warmpool p1",
     "actor a1 -a team --any-state",
     "template web -a team",
     "template web",
@@ -177,7 +221,7 @@ describe("a fault is named with its line, before any call is made", () => {
       "workerPool: a\nworker_pool: b",
       "stdin:2: worker_pool: is given twice",
     ],
-    ["a repeated key", "worker", "epoch: 1\nepoch: 2", "stdin:2: Map keys must be unique"],
+    ["a repeated key", "worker", "epoch: 1\nepoch: 2", "stdin:2: this key is given twice"],
     [
       "a bad quantity",
       "template",
@@ -223,14 +267,54 @@ describe("a fault is named with its line, before any call is made", () => {
       "metadata:\n  name:\u00a0w1",
       "stdin:1: metadata: must be a mapping of keys to values: put a plain space",
     ],
-    ["broken syntax", "worker", "metadata:\n\tname: w1", "stdin:2: Tabs are not allowed"],
-    ["aliases that explode", "worker", `k0: &k0 [x]\n${aliases}`, "stdin:1: Excessive alias count"],
+    ["broken syntax", "worker", "metadata:\n\tname: w1", "stdin:2: indent with spaces"],
+    [
+      "aliases that explode",
+      "worker",
+      `k0: &k0 [x]\n${aliases}`,
+      "stdin:1: the file has more than 400000 keys and values",
+    ],
+    [
+      "Docker's unit of memory",
+      "template",
+      CLEAN.replace("129e6", "512m"),
+      "stdin:15: resources.limits[1].quantity: 512m is in thousandths of a byte: write 512Mi",
+    ],
+    [
+      "the same in Kubernetes' form",
+      "template",
+      `${SMALLEST}resources:\n  limits: {memory: 2000m}`,
+      "2000m is in thousandths of a byte",
+    ],
+    [
+      "millions of cores",
+      "template",
+      CLEAN.replace('"2"', "500M"),
+      "stdin:13: resources.limits[0].quantity: 500M is in millions of cores",
+    ],
+    [
+      "a tag",
+      "worker",
+      "epoch: 1\nnodeName: !secret a",
+      "stdin:2: a value that starts with ! must be in quotes",
+    ],
+    ["a lost quote", "worker", 'nodeName: "a\nworkerPool: b"', "stdin:2: "],
+    [
+      "a new pool of no size",
+      "warmpool",
+      "metadata: {name: p}\nactorTemplate: {name: web}",
+      "stdin:1: size: must be from 1",
+    ],
     ["nothing", "worker", "# nothing\n", "stdin:1: the manifest is empty"],
     ["Latin-1", "template", Buffer.from(CLEAN, "latin1"), "cannot read stdin: it is not UTF-8 or UTF-16"],
     ["too much", "worker", Buffer.alloc(2 ** 24 + 1, "#"), "cannot read stdin: it is larger than 16 MiB"],
   ])("%s", async ([, kind, stdin, expected]) => {
     // An address that is wrong usage, so that any attempt to connect would exit 2.
     const result = await runCli(`create ${kind} -f -`, { stdin, env: { BERTH_SERVER: "none" } });
-    expect(result).toEqual({ code: 1, stdout: "", stderr: expect.stringContaining(`error: ${expected}`) });
+    expect(result).toEqual({
+      code: 1,
+      stdout: "",
+      stderr: expect.stringContaining(expected.includes("stdin") ? `error: ${expected}` : expected),
+    });
   });
 });

@@ -35,9 +35,13 @@ export function within(least: number, most: number): z.ZodNumber {
   return z.number().refine((value) => value >= least && value <= most, `must be from ${least} to ${most}`);
 }
 
-/** A new pool of no actors is most likely a size that was left out. One can be scaled down to none. */
-export const poolSpec = z.object({
-  metadata: scopedRef,
-  actorTemplate: scopedRef,
-  size: within(1, POOL_SIZE_MAX),
-});
+/**
+ * A new pool of no actors is most likely a size that was left out. One can be scaled down to none, though, and its
+ * copy, which has a uid, can be created again.
+ */
+export const poolSpec = z
+  .object({ metadata: scopedRef.extend({ uid: z.string() }), actorTemplate: scopedRef, size: z.number() })
+  .refine(({ metadata, size }) => size >= (metadata.uid ? 0 : 1) && size <= POOL_SIZE_MAX, {
+    path: ["size"],
+    error: `must be from 1 to ${POOL_SIZE_MAX}`,
+  });

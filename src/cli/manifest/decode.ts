@@ -7,8 +7,8 @@ import {
   type JsonValue,
   ScalarType,
 } from "@bufbuild/protobuf";
+import { Null, type Path } from "../../model/yaml/value.js";
 import { oneOf } from "../usage.js";
-import type { Path } from "./documents.js";
 
 export type Complain = (path: Path, message: string) => void;
 
@@ -29,10 +29,15 @@ export function decodeMessage(
     const field = schema.fields.find(({ name, jsonName }) => key === jsonName || key === name);
     if (!field) complain(at, `unknown key. ${hintFor(schema, key)}`);
     else if (seen.has(field)) complain(at, `is given twice, as ${field.jsonName} and as ${field.name}`);
-    else if (item !== null) json[field.jsonName] = decodeField(field, item, at, complain);
+    else if (!isAbsent(field, item)) json[field.jsonName] = decodeField(field, item, at, complain);
     if (field) seen.add(field);
   }
   return json;
+}
+
+/** A null leaves a field out. The `value` of a variable or a taint is free text, though, and is taken as written. */
+function isAbsent(field: DescField, item: unknown): boolean {
+  return item instanceof Null && field.name !== "value";
 }
 
 function decodeField(field: DescField, value: unknown, path: Path, complain: Complain): JsonValue {
@@ -47,12 +52,13 @@ function decodeField(field: DescField, value: unknown, path: Path, complain: Com
     entriesOf(value, path, complain).map(([key, item]) => {
       // The protobuf library would drop this one without a word.
       if (key === "__proto__") complain([...path, key], "is not a valid key");
-      return [key, decodeItem(field, item ?? "", [...path, key], complain)];
+      return [key, decodeItem(field, item, [...path, key], complain)];
     }),
   );
 }
 
-function decodeItem(field: DescField, value: unknown, path: Path, complain: Complain): JsonValue {
+function decodeItem(field: DescField, written: unknown, path: Path, complain: Complain): JsonValue {
+  const value = written instanceof Null ? written.text : written;
   const isTime = field.message?.typeName === "google.protobuf.Timestamp";
   if (field.message && !isTime) return decodeMessage(field.message, value, path, complain);
   if (typeof value !== "string") {
@@ -89,9 +95,7 @@ function accepts(field: DescField, text: string): boolean {
 }
 
 function entriesOf(value: unknown, path: Path, complain: Complain): [string, unknown][] {
-  if (value instanceof Map && [...value.keys()].every((key) => typeof key === "string")) {
-    return [...(value as Map<string, unknown>)];
-  }
+  if (value instanceof Map) return [...(value as Map<string, unknown>)];
   const lacksSpace = typeof value === "string" && /:[^ ]/.test(value);
   complain(
     path,

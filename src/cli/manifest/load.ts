@@ -4,17 +4,27 @@ import { ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
 import { WarmPoolSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { DEFAULT_ATESPACE } from "../../model/names.js";
 import { metadataOf, pathOf } from "../../model/refs.js";
+import { type Path, YamlFault } from "../../model/yaml/value.js";
 import type { Kind, Resource } from "../kinds/kind.js";
 import { type Terminal, withoutPasswords } from "../terminal.js";
 import { type Complain, decodeMessage } from "./decode.js";
-import { camelCase, type Fault, isMapping, parseDocuments, type Path, valueAt } from "./documents.js";
+import { camelCase, isMapping, parseDocuments, valueAt } from "./documents.js";
 import { warnOfDriverFaults } from "./driver-warnings.js";
-import { violationsIn } from "./rules.js";
+import { checkUnits, violationsIn } from "./rules.js";
 import { readText } from "./text.js";
 import { translateTemplate } from "./translate.js";
 
 /** One mistake in a generated file repeats in every object, and would scroll the first report away. */
 const FAULTS_SHOWN_MAX = 20;
+/** Reading stops here, so that a file that is all mistakes is not walked to its end. */
+const FAULTS_FOUND_MAX = 100;
+
+interface Fault {
+  readonly line: number;
+  readonly message: string;
+}
+
+class TooManyFaults extends Error {}
 
 /** What was found in one file. A fault stops the command, and a warning does not. */
 interface Findings {
@@ -31,12 +41,20 @@ export async function loadManifests(
 ): Promise<Resource[] | undefined> {
   const objects = new Map<string, Resource>();
   const lines = { faults: [] as string[], warnings: [] as string[] };
+  let stoppedEarly = false;
   for (const file of files) {
     const label = file === "-" ? "stdin" : file;
     const text = await readText(file, terminal.streams.stdin).catch((error: unknown) => {
       throw new Error(`cannot read ${label}: ${(error as Error).message}`);
     });
-    const findings = collect(objects, kind, text, atespace);
+    const findings: Findings = { faults: [], warnings: [] };
+    try {
+      collect(objects, findings, kind, text, atespace);
+    } catch (error) {
+      if (error instanceof YamlFault) findings.faults.push(error);
+      else if (error instanceof TooManyFaults) stoppedEarly = true;
+      else throw error;
+    }
     for (const severity of ["faults", "warnings"] as const) {
       for (const { line, message } of findings[severity].sort((a, b) => a.line - b.line))
         lines[severity].push(`${label}:${line}: ${message}`);
@@ -46,7 +64,8 @@ export async function loadManifests(
   const { faults, warnings } = lines;
   if (faults.length > 0) {
     for (const fault of faults.slice(0, FAULTS_SHOWN_MAX)) terminal.fail(fault);
-    if (faults.length > FAULTS_SHOWN_MAX) terminal.note(`and ${faults.length - FAULTS_SHOWN_MAX} more`);
+    if (faults.length > FAULTS_SHOWN_MAX)
+      terminal.note(`and ${stoppedEarly ? "at least " : ""}${faults.length - FAULTS_SHOWN_MAX} more`);
     return undefined;
   }
   for (const warning of warnings) terminal.note(`warning: ${withoutPasswords(warning)}`);
@@ -57,23 +76,26 @@ export async function loadManifests(
 /** Adds one file's objects to `objects`, by atespace and name. */
 function collect(
   objects: Map<string, Resource>,
+  { faults, warnings }: Findings,
   kind: Kind,
   text: string,
   atespace: string | undefined,
-): Findings {
-  const { faults, warnings }: Findings = { faults: [], warnings: [] };
-  const documents = parseDocuments(text, faults);
-  if (documents.length + faults.length === 0) faults.push({ line: 1, message: "the manifest is empty" });
+): void {
+  const documents = parseDocuments(text);
+  if (documents.length === 0) faults.push({ line: 1, message: "the manifest is empty" });
 
   for (const document of documents) {
     for (const [root, written] of itemsOf(kind, document.value)) {
       const before = faults.length;
+      // The server ignores a status, and every revision has its own.
+      if (isMapping(written)) written.delete("status");
       const addTo =
         (list: Fault[], originOf = (path: Path) => path): Complain =>
         (path, message) => {
           const origin = originOf(path);
-          const line = document.lineOf([...root, ...origin]);
+          const line = document.lineOf([...root, ...origin], camelCase);
           list.push({ line, message: `${pathText(origin) || kind.name}: ${message}` });
+          if (faults.length >= FAULTS_FOUND_MAX) throw new TooManyFaults();
         };
       const source =
         kind.schema === ActorTemplateSchema
@@ -91,14 +113,17 @@ function collect(
         complain(parsePath(field), description);
       if (faults.length > before) continue;
 
-      if (isMessage(object, ActorTemplateSchema))
-        warnOfDriverFaults(object, addTo(warnings, source.originOf));
+      if (isMessage(object, ActorTemplateSchema)) {
+        const warn = addTo(warnings, source.originOf);
+        warnOfDriverFaults(object, warn);
+        // A template with a uid was printed by `berth get`, and must be created again as the server had it.
+        checkUnits(object, object.metadata?.uid ? warn : complain);
+      }
       const key = pathOf(metadataOf(object));
       if (objects.has(key)) complain(["metadata", "name"], `an earlier ${kind.name} has this name too`);
       objects.set(key, object);
     }
   }
-  return { faults, warnings };
 }
 
 /** A document is one object, a list of them, or a list as `berth get` or `kubectl get` prints it. */

@@ -1,6 +1,7 @@
 import { quantity } from "../../api/validation/common.js";
 import { classOfEnumName } from "../../api/validation/template.js";
-import { formatQuantity, parseQuantity, type ResourceName } from "../../model/quantity.js";
+import { formatQuantity, parseQuantity, type ResourceName, unitAdvice } from "../../model/quantity.js";
+import { Null } from "../../model/yaml/value.js";
 import { camelCase, isMapping, valueAt } from "./documents.js";
 
 /** One key of a template, as it was written. */
@@ -117,7 +118,7 @@ function limitsAsList({ value, refuse }: Entry): ReturnType<Rewrite> {
     const fail = (message: string): [] => (refuse(message, String(key)), []);
     const { name, suffix } = LIMIT_KEYS.get(camelCase(key)) ?? {};
     if (!name) return fail("is not supported: only cpu and memory can be limited; remove it");
-    if (written === null) return [];
+    if (written instanceof Null) return [];
     if (suffix !== undefined && !/^\d+(\.0+)?$/.test(textOf(written)))
       return fail(`must be a whole number; or write ${name}: with a quantity such as 500m or 2Gi`);
     const text = textOf(written) + (suffix ?? "");
@@ -125,6 +126,8 @@ function limitsAsList({ value, refuse }: Entry): ReturnType<Rewrite> {
     // In both forms, zero means no limit.
     if (amount === 0n) return [];
     if (amount === undefined) return fail(quantity.safeParse(text).error?.issues[0]?.message ?? "");
+    // Kept as written, so that the check of units can quote it.
+    if (unitAdvice(name, text)) return mapping({ name, quantity: text });
     return mapping({ name, quantity: formatQuantity(name, amount) });
   });
   return { limits };

@@ -1,12 +1,15 @@
 import { z } from "zod";
+import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
 import { actorSpec } from "../../api/validation/actor.js";
 import { poolSpec } from "../../api/validation/capacity.js";
 import { atespaceSpec } from "../../api/validation/common.js";
 import { templateSpec } from "../../api/validation/template.js";
 import { validator } from "../../api/validation/validator.js";
 import { workerSpec } from "../../api/validation/worker.js";
+import { type ResourceName, unitAdvice } from "../../model/quantity.js";
 import { Refusal, type Violation } from "../../model/refusal.js";
 import type { Kind, Resource } from "../kinds/kind.js";
+import type { Complain } from "./decode.js";
 
 /** The server's own rules. The server's `--sandbox-classes` are not known here, so every class passes. */
 const RULES: Readonly<Record<string, z.ZodType>> = {
@@ -25,6 +28,20 @@ export function violationsIn(kind: Kind, object: Resource): readonly Violation[]
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     return (error.details.violations ?? []).map(withAdvice);
+  }
+}
+
+/** Complains of the amounts that the server accepts, but that nobody means. */
+export function checkUnits(template: ActorTemplate, complain: Complain): void {
+  const owners = [
+    { path: [], resources: template.resources },
+    ...template.containers.map(({ resources }, index) => ({ path: ["containers", index], resources })),
+  ];
+  for (const { path, resources } of owners) {
+    for (const [index, { name, quantity }] of resources?.limits.entries() ?? []) {
+      const advice = unitAdvice(name as ResourceName, quantity);
+      if (advice) complain([...path, "resources", "limits", index, "quantity"], advice);
+    }
   }
 }
 

@@ -1,8 +1,6 @@
 import { createReadStream } from "node:fs";
 import { decodeText } from "../../model/text.js";
-
-/** Room for tens of thousands of objects. The parser needs many times a file's size in memory. */
-const MANIFEST_MEBIBYTES_MAX = 16;
+import { FILE_MEBIBYTES_MAX } from "../../model/yaml/limits.js";
 
 const READ_FAILURES: Readonly<Record<string, string>> = {
   ENOENT: "there is no such file",
@@ -21,8 +19,8 @@ async function readBytes(stream: AsyncIterable<Uint8Array>): Promise<Buffer> {
   try {
     for await (const chunk of stream) {
       size += chunk.length;
-      if (size > MANIFEST_MEBIBYTES_MAX * 2 ** 20) {
-        throw new Error(`it is larger than ${MANIFEST_MEBIBYTES_MAX} MiB: split it`);
+      if (size > FILE_MEBIBYTES_MAX * 2 ** 20) {
+        throw new Error(`it is larger than ${FILE_MEBIBYTES_MAX} MiB: split it`);
       }
       chunks.push(chunk);
     }

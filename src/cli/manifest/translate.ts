@@ -1,7 +1,8 @@
 import type { DescMessage } from "@bufbuild/protobuf";
 import { ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
+import { Null, type Path } from "../../model/yaml/value.js";
 import type { Complain } from "./decode.js";
-import { camelCase, isMapping, type Path, valueAt } from "./documents.js";
+import { camelCase, isMapping, valueAt } from "./documents.js";
 import { mapping, REWRITES } from "./revisions.js";
 
 /** Both take the path of a part as the user wrote it. */
@@ -116,8 +117,6 @@ class Translator {
       // A top-level `sandboxClass` is wrapped in a message, which the user did not write and no path should name.
       const isWrapped = key === "sandboxClass" && camelCase(from.at(-1)) === key;
       const origin = isWrapped ? from : [...from, String(key)];
-      // The server ignores a status, and every revision has its own.
-      if (from.length === 0 && key === "status") continue;
       if (from.length === 0 && key === "spec" && isMapping(value)) {
         this.rewrote = true;
         yield* this.#entries(schema, value, origin);
@@ -127,7 +126,7 @@ class Translator {
         complain(child === undefined ? origin : [...origin, child], message);
       const entry = { value, parent, warn: below(this.#report.warn), refuse: below(this.#report.refuse) };
       const rewrite = REWRITES[`${schema.name}.${camelCase(key)}`];
-      if (rewrite && value === null) continue;
+      if (rewrite && value instanceof Null) continue;
       const replacement = rewrite?.(entry);
       if (replacement) this.rewrote = true;
       else yield [key, value, origin];

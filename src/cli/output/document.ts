@@ -4,6 +4,9 @@ import { CONTROL_CHARACTERS, type Terminal } from "../terminal.js";
 
 export type DocumentFormat = "json" | "yaml";
 
+/** YAML allows these characters only inside quotes. */
+const NEEDS_QUOTES = /[\uFEFF\uFFFE\uFFFF]/;
+
 export function isDocumentFormat(format: string | undefined): format is DocumentFormat {
   return format === "json" || format === "yaml";
 }
@@ -57,7 +60,8 @@ async function linesOf(format: DocumentFormat, value: JsonValue): Promise<string
   const document = new Document(value, { compat: "yaml-1.1" });
   visit(document, {
     Scalar(_, scalar) {
-      if (String(scalar.value).search(CONTROL_CHARACTERS) >= 0) scalar.type = "QUOTE_DOUBLE";
+      const text = String(scalar.value);
+      if (text.search(CONTROL_CHARACTERS) >= 0 || NEEDS_QUOTES.test(text)) scalar.type = "QUOTE_DOUBLE";
     },
   });
   return document.toString({ lineWidth: 0, doubleQuotedAsJSON: true }).split("\n").slice(0, -1);

@@ -1,18 +1,10 @@
-import {
-  type Document,
-  type ErrorCode,
-  isMap,
-  isNode,
-  isScalar,
-  LineCounter,
-  parseDocument,
-  visit,
-} from "yaml";
 import { z } from "zod";
 import { ANY, ROLES } from "../../api/caller.js";
 import { dnsLabel, sandboxClass } from "../../api/validation/common.js";
-import { DNS_LABEL, isDnsSubdomain, isLabelKey } from "../../model/names.js";
+import { DNS_LABEL, isDnsSubdomain, isLabelKey, isLabelValue } from "../../model/names.js";
 import { present } from "../../model/refs.js";
+import { parseYaml } from "../../model/yaml/parse.js";
+import { Null, YamlFault, type YamlValue } from "../../model/yaml/value.js";
 import { isLoopback } from "../../network/address.js";
 import { LIMITS } from "../config.js";
 
@@ -30,11 +22,8 @@ const ALGORITHMS = [
   "EdDSA",
 ] as const;
 
-/** Plainer messages for some of the YAML parser's errors. */
-const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
-  MULTIPLE_DOCS: "a policy is one YAML document",
-  NON_STRING_KEY: "a key must be plain text",
-};
+/** Several subjects that are written without a list are read as one text, which would match nobody. */
+const SEVERAL_SUBJECTS = /^token:.*[\s,;]|[\s,;](token:|jwt:|[a-z][a-z0-9+.-]{0,31}:\/\/)/;
 
 const text = z.string().min(1, "must not be empty");
 const NOT_A_COUNT = "must be a whole number from 1 to 999999999";
@@ -45,11 +34,31 @@ const count = (fallback: number): z.ZodDefault<z.ZodType<number>> =>
     .transform(Number)
     .default(fallback);
 
+function missingAsRequired({ input }: { input?: unknown }): string | undefined {
+  return input === undefined ? "is required" : undefined;
+}
+
+/** Stops at the first bad item. Only one fault is reported, and a long list of them would fill the heap. */
+function listOf<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
+  return z.array(z.unknown()).transform((written, context) => {
+    const items: z.output<Item>[] = [];
+    for (const [index, each] of written.entries()) {
+      const { success, data, error } = item.safeParse(each, { error: missingAsRequired });
+      if (success) items.push(data);
+      else {
+        for (const issue of error.issues) context.addIssue({ ...issue, path: [index, ...issue.path] });
+        return z.NEVER;
+      }
+    }
+    return items;
+  });
+}
+
 /** One item may be written without its brackets. */
 function nonEmptyList<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
   return z.preprocess(
     (value) => (typeof value === "string" ? [value] : value),
-    z.array(item).min(1, "must not be empty"),
+    listOf(item).refine((items) => items.length > 0, "must not be empty"),
   );
 }
 
@@ -73,7 +82,7 @@ const issuer = z
   .strictObject({
     name: dnsLabel,
     issuer: text,
-    audience: text,
+    audience: text.refine((name) => !/,\s/.test(name), "must be one audience"),
     algorithms: nonEmptyList(z.enum(ALGORITHMS)).default([...ALGORITHMS]),
     jwks_uri: text.refine(isSafeUrl, "must be an https:// URL").optional(),
     jwks_file: text.optional(),
@@ -89,12 +98,19 @@ const issuer = z
     error: "must be an https:// URL for discovery; or give jwks_uri or jwks_file",
   });
 
+const labelValue = z
+  .string()
+  .refine(
+    (value) => value === ANY || isLabelValue(value),
+    `must be a label's value or "${ANY}"; write several as [a, b]`,
+  );
+
 const createGrant = z.strictObject({
   classes: nonEmptyList(sandboxClass([])),
   pools: nonEmptyList(z.string().refine(isDnsSubdomain, "must be a pool's name")),
   namespaces: nonEmptyList(dnsLabel).default(["default"]),
   labels: z
-    .record(z.string().refine(isLabelKey, "must be a label's key"), nonEmptyList(z.string()))
+    .record(z.string().refine(isLabelKey, "must be a label's key"), nonEmptyList(labelValue))
     .default({}),
 });
 
@@ -104,11 +120,15 @@ const createGrant = z.strictObject({
  */
 function possiblyEmptyList<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
   const asList = (value: unknown): unknown => (typeof value === "string" ? [value].filter(Boolean) : value);
-  return z.preprocess(asList, z.array(item));
+  return z.preprocess(asList, listOf(item));
 }
 
 const subject = z
   .string()
+  .refine(
+    (written) => !SEVERAL_SUBJECTS.test(written),
+    "must be one subject; write several as [token:a, token:b]",
+  )
   .regex(
     /^(token:|jwt:[a-z0-9-]+:|[a-z][a-z0-9+.-]*:\/\/)[^*]*\*?$/,
     "must be a certificate's URI, token:NAME or jwt:ISSUER:SUBJECT, with * only at the end",
@@ -144,12 +164,13 @@ const policy = z
   .strictObject({
     tokens: possiblyEmptyList(token).default([]),
     issuers: possiblyEmptyList(issuer).default([]),
-    bindings: z.array(binding).min(1, "must not be empty"),
+    bindings: listOf(binding).refine((items) => items.length > 0, "must not be empty"),
     limits: z.preprocess((value) => (value === "" ? {} : value), limits).prefault({}),
   })
   .superRefine(({ tokens, issuers }, context) => {
     const unique = (list: string, field: string, values: string[]): void => {
-      const index = values.findIndex((value, at) => values.indexOf(value) < at);
+      const seen = new Set<string>();
+      const index = values.findIndex((value) => seen.size === seen.add(value).size);
       if (index >= 0)
         context.addIssue({ code: "custom", path: [list, index, field], message: "is given twice" });
     };
@@ -175,34 +196,17 @@ export type Issuer = z.output<typeof issuer>;
 
 /** Throws the first fault, as `file:line: what`. */
 export function parsePolicy(path: string, source: string): AccessPolicy {
-  const lineCounter = new LineCounter();
-  // Every value is read as text, so that a label such as 1.10 or a name such as 007 stays as written.
-  const document = parseDocument(source, {
-    lineCounter,
-    prettyErrors: false,
-    schema: "failsafe",
-    stringKeys: true,
-  });
-  const fault = (offset: number, message: string): Error =>
-    new Error(`${path}:${lineCounter.linePos(offset).line}: ${message}`);
-  visit(document, {
-    Alias(_, alias) {
-      if (!alias.resolve(document))
-        throw fault(alias.range?.[0] ?? 0, 'a value that starts with * must be in quotes, as in "*"');
-    },
-  });
-  const [syntax] = document.errors;
-  if (syntax) throw fault(syntax.pos[0], SYNTAX_FAULTS[syntax.code] ?? syntax.message);
-
-  let value: unknown;
   try {
-    value = document.toJS();
+    return readPolicy(source);
   } catch (error) {
-    throw fault(0, (error as Error).message);
+    throw error instanceof YamlFault ? new Error(`${path}:${error.line}: ${error.message}`) : error;
   }
-  const result = policy.safeParse(value ?? {}, {
-    error: ({ input }) => (input === undefined ? "is required" : undefined),
-  });
+}
+
+function readPolicy(source: string): AccessPolicy {
+  const [document, second] = parseYaml(source);
+  if (second) throw new YamlFault(second.lineOf([]), "a policy is one YAML document");
+  const result = policy.safeParse(document ? toPlain(document.value) : {}, { error: missingAsRequired });
   if (result.success) return result.data;
 
   // A misspelt key also shows as a missing one, and is the better thing to name.
@@ -211,21 +215,18 @@ export function parsePolicy(path: string, source: string): AccessPolicy {
   );
   const unknown = issue.code === "unrecognized_keys";
   const steps = unknown ? [...issue.path, ...issue.keys.slice(0, 1)] : issue.path;
-  throw fault(
-    offsetOf(document, steps),
+  throw new YamlFault(
+    document?.lineOf(steps.filter((step) => typeof step !== "symbol")) ?? 1,
     `${z.core.toDotPath(steps) || "the policy"}: ${unknown ? "unknown key" : issue.message}`,
   );
 }
 
-/** Where a path is written in the file or, if its end is missing, the deepest part of it that is there. */
-function offsetOf(document: Document, steps: PropertyKey[]): number {
-  const nodes = steps.map((step, depth) => {
-    const parent: unknown = document.getIn(steps.slice(0, depth), true);
-    return isMap(parent)
-      ? parent.items.find(({ key }) => isScalar(key) && key.value === step)?.key
-      : document.getIn(steps.slice(0, depth + 1), true);
-  });
-  return nodes.findLast(isNode)?.range?.[0] ?? 0;
+/** Every value is text, so that a name such as `null` stays as written. */
+function toPlain(value: YamlValue): unknown {
+  if (value instanceof Null) return value.text;
+  if (typeof value === "string") return value;
+  if (Array.isArray(value)) return value.map(toPlain);
+  return Object.fromEntries(Array.from(value, ([key, item]) => [key, toPlain(item)]));
 }
 
 export function bindingsOf({ bindings }: AccessPolicy, subject: string): AccessPolicy["bindings"] {
