@@ -28,3 +28,8 @@ export function messageOf(error: unknown): string {
   if (error instanceof AggregateError) return error.errors.map(messageOf).join(", ");
   return error instanceof Error ? error.message : String(error);
 }
+
+/** Rewrites `2030-01-31 12:00:00+0100`, as `date` and PyYAML print a time, in the strict form of RFC 3339. */
+export function strictTime(text: string): string {
+  return text.replace(/^(\d{4}-\d\d-\d\d) /, "$1T").replace(/([+-]\d\d)(\d\d)$/, "$1:$2");
+}

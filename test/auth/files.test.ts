@@ -1,6 +1,7 @@
 import { existsSync, rmSync } from "node:fs";
 import { pino } from "pino";
 import { describe, expect } from "vitest";
+import { parsePolicy } from "../../src/server/auth/policy.js";
 import { DEFAULT_CONFIG } from "../../src/server/config.js";
 import { openSecurity } from "../../src/server/security.js";
 import { createAuthority } from "../support/authority.js";
@@ -122,6 +123,12 @@ test("an expired certificate does not replace a good one", async () => {
   const { cert, key } = await authority.client(user("old"), { from: -2, until: -1 });
   expect((await berth.reload({ "server.crt": cert, "server.key": key })).fault).toContain("expired on");
   expect(await check(await berth.as("admin"))).toBe("OK");
+});
+
+test("a token's expiry may be written as `date` prints it", () => {
+  const token = `{ name: a, sha256: ${"0".repeat(64)}, expires: 2030-01-31 12:00:00+0530 }`;
+  const [{ expires }] = parsePolicy("policy.yaml", `${BOUND}tokens: [${token}]`).tokens;
+  expect(new Date(expires!).toISOString()).toBe("2030-01-31T06:30:00.000Z");
 });
 
 const issuer = (fields) => `${BOUND}issuers:\n  - name: k\n    audience: berth\n    ${fields}\n`;

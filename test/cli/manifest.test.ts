@@ -65,6 +65,9 @@ test("a manifest gives the same template however it was saved", async ({ berth, 
       (_, before, capital) => `${before}_${capital.toLowerCase()}`,
     ),
     "a closing bracket under its key": CLEAN.replace("args: [", "args: [\n      ").replace('"]', '"\n    ]'),
+    "a port with a point": CLEAN.replace("8080", "8080.0"),
+    "a port with an exponent": CLEAN.replace("8080", "8.08e3"),
+    "a time with a space": CLEAN.replace("name: web", "name: web\n  createTime: 2030-01-31 12:00:00+0100"),
     "no quotes": CLEAN.replaceAll('"', ""),
   })) {
     expect(await cli("create template -f -", manifest), form).toEqual(printed("template web created"));
@@ -240,6 +243,7 @@ describe("a fault is named with its line, before any call is made", () => {
       "labels:\n  __proto__: a",
       "stdin:2: labels.__proto__: is not a valid key",
     ],
+    ["a point that may group thousands", "worker", "epoch: 1.000", "stdin:1: epoch: must be a whole number"],
     ["a fraction", "worker", "epoch: 1.5", "stdin:1: epoch: must be a whole number"],
     [
       "a bad enum",
@@ -272,7 +276,7 @@ describe("a fault is named with its line, before any call is made", () => {
       "aliases that explode",
       "worker",
       `k0: &k0 [x]\n${aliases}`,
-      "stdin:1: the file has more than 400000 keys and values",
+      "stdin:1: the file has more than 250000 keys and values",
     ],
     [
       "Docker's unit of memory",

@@ -11,7 +11,7 @@ test("a file at the limits is read", () => {
 });
 
 test.for([
-  ["one value too many", `[${"a,".repeat(VALUES_MAX)}]`, "more than 400000 keys and values"],
+  ["one value too many", `[${"a,".repeat(VALUES_MAX)}]`, "more than 250000 keys and values"],
   ["values that aliases repeat", `- &a [${"a,".repeat(999)}]\n${"- *a\n".repeat(400)}`, "keys and values"],
   ["text that aliases repeat", `- &a ${"a".repeat(1e6)}\n${"- *a\n".repeat(32)}`, "32000000 characters"],
   ["one level too many", nested(DEPTH_MAX + 1), "nested more than 32 deep"],

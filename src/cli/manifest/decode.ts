@@ -7,6 +7,7 @@ import {
   type JsonValue,
   ScalarType,
 } from "@bufbuild/protobuf";
+import { strictTime } from "../../model/text.js";
 import { Null, type Path } from "../../model/yaml/value.js";
 import { oneOf } from "../usage.js";
 
@@ -67,13 +68,20 @@ function decodeItem(field: DescField, written: unknown, path: Path, complain: Co
   }
   if (field.scalar === ScalarType.STRING) return value;
   if (field.enum) return decodeEnum(field.enum, value, path, complain);
-  if (!accepts(field, value)) {
+  const strict = isTime ? strictTime(value) : plainInteger(value);
+  if (!accepts(field, strict)) {
     complain(
       path,
       isTime ? "must be a time such as 2030-01-31T12:00:00Z" : "must be a whole number, and in range",
     );
   }
-  return value;
+  return strict;
+}
+
+/** Programs write a whole number as `12.0` or `1.2e1` too. `1.000` is left to be refused: it may mean a thousand. */
+function plainInteger(text: string): string {
+  const isFloat = /^\d+(\.0|(\.\d+)?e\+?\d+)$/i.test(text);
+  return isFloat && Number.isSafeInteger(Number(text)) ? String(Number(text)) : text;
 }
 
 function decodeEnum(schema: DescEnum, text: string, path: Path, complain: Complain): JsonValue {

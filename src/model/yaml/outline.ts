@@ -1,6 +1,6 @@
 import type { State } from "js-yaml";
-import { DEPTH_MAX, TOO_DEEP, TOO_MANY, VALUES_MAX } from "./limits.js";
-import { type Path, YamlFault } from "./value.js";
+import { present } from "../refs.js";
+import type { Path } from "./value.js";
 
 /** Where a key or a value is written. The parts of a mapping are its keys and values in turn. */
 interface Place {
@@ -12,46 +12,42 @@ interface Place {
 
 const COLON = /[ \t]*:/y;
 
-/** Listens to the parser. It notes the line of every part, and stops the parser as soon as there are too many. */
+/** Listens to the parser, and notes the line of every key and value. */
 export class Outline {
-  /** One for each document. */
-  readonly roots: Place[] = [];
+  /** Its parts are the documents. */
+  readonly #file: Place = { line: 1 };
   readonly #open: Place[] = [];
-  #count = 0;
 
-  open({ line }: State): void {
-    // Below the deepest list there is a value, which the parser may open twice.
-    if (this.#open.length > DEPTH_MAX + 2) throw new YamlFault(line + 1, TOO_DEEP);
-    this.#open.push({ line: line + 1, parsed: undefined, isKey: false, parts: undefined });
+  readonly listener = (event: string, state: State): void => {
+    if (event === "open")
+      this.#open.push({ line: state.line + 1, parsed: null, isKey: false, parts: undefined });
+    else this.#close(state);
+  };
+
+  lineOf(document: number, path: Path, spell: (key: string) => string): number {
+    let { line, parts = [] } = this.#file;
+    for (const step of [document, ...path]) {
+      const index = typeof step === "number" ? step : indexOfKey(parts, step, spell);
+      const found = parts[index];
+      if (!found) break;
+      line = found.line;
+      parts = (found.isKey ? parts[index + 1] : found)?.parts ?? [];
+    }
+    return line;
   }
 
-  close({ input, position, result }: State): void {
-    let place = this.#open.pop();
-    if (!place) return;
+  #close({ input, position, result }: State): void {
+    let place = present(this.#open.pop());
     // The parser first tries a value as the key of a mapping. If no colon follows, it closes the same value again.
     const first = place.parts?.[0];
     if (first && first.parsed === result) place = first;
-    else if (++this.#count > VALUES_MAX) throw new YamlFault(place.line, TOO_MANY);
     COLON.lastIndex = position;
     place.isKey = COLON.test(input);
     place.parsed = result;
-    const parent = this.#open.at(-1);
-    if (!parent) this.roots.push(place);
-    else if (parent.parts) parent.parts.push(place);
+    const parent = this.#open.at(-1) ?? this.#file;
+    if (parent.parts) parent.parts.push(place);
     else parent.parts = [place];
   }
-}
-
-export function lineOf(root: Place, path: Path, spell: (key: string) => string): number {
-  let [line, parts] = [root.line, root.parts ?? []];
-  for (const step of path) {
-    const index = typeof step === "number" ? step : indexOfKey(parts, step, spell);
-    const found = parts[index];
-    if (!found) break;
-    line = found.line;
-    parts = (found.isKey ? parts[index + 1] : found)?.parts ?? [];
-  }
-  return line;
 }
 
 function indexOfKey(parts: readonly Place[], key: string, spell: (key: string) => string): number {

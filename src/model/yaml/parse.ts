@@ -1,7 +1,7 @@
 import { FAILSAFE_SCHEMA, loadAll, type State, Type, YAMLException } from "js-yaml";
-import { checkExpanded, checkSize, TOO_MANY, VALUES_MAX } from "./limits.js";
-import { lineOf, Outline } from "./outline.js";
-import { Null, type YamlDocument, YamlFault, type YamlValue } from "./value.js";
+import { checkExpanded, checkSize, countingListener, TOO_MANY, VALUES_MAX } from "./limits.js";
+import { Outline } from "./outline.js";
+import { Null, type Path, type YamlDocument, YamlFault, type YamlValue } from "./value.js";
 
 const QUOTE_STAR =
   'a value that starts with * must be in quotes, as in "*", unless it names an earlier anchor';
@@ -38,33 +38,37 @@ const SCHEMA = FAILSAFE_SCHEMA.extend({
 /** Parses YAML or JSON, leaving out empty documents. Throws a `YamlFault` at the first error, or limit passed. */
 export function parseYaml(text: string): YamlDocument[] {
   checkSize(text);
-  const outline = new Outline();
+  const roots = load(text, countingListener());
+  // Only a message needs a line, so a second parse finds the lines when one is first asked for.
+  let outline: Outline | undefined;
+  const lineIn = (index: number, path: Path, spell: (key: string) => string = String): number => {
+    if (!outline) load(text, (outline = new Outline()).listener);
+    return outline.lineOf(index, path, spell);
+  };
+  checkExpanded(roots);
+  const isJson = /^[\s[]*\{\s*"/.test(text);
+  return roots.flatMap((root, index): YamlDocument[] =>
+    root === null || root instanceof Null
+      ? []
+      : [{ value: toValue(root, isJson), lineOf: (path, spell) => lineIn(index, path, spell) }],
+  );
+}
+
+function load(text: string, listener: (event: string, state: State) => void): unknown[] {
   const options = {
     schema: SCHEMA,
     maxTotalMergeKeys: VALUES_MAX,
-    listener: (event: string, state: State) =>
-      event === "open" ? outline.open(state) : outline.close(state),
+    listener,
     onWarning(warning: YAMLException) {
       // People put a closing bracket under its key, though YAML wants it indented further.
       if (!/[\]}]/.test(text.charAt(warning.mark.position))) throw warning;
     },
   };
-  let parsed: unknown[];
   try {
-    parsed = loadAll(text, null, options);
+    return loadAll(text, null, options);
   } catch (error) {
     throw error instanceof YAMLException ? faultOf(error, text) : error;
   }
-  const documents = parsed.flatMap((root, index) =>
-    root === null || root instanceof Null ? [] : { root, node: outline.roots[index] ?? { line: 1 } },
-  );
-  const used = { values: 0, characters: 0 };
-  for (const { root, node } of documents) checkExpanded(root, 1, used, node.line);
-  const isJson = /^[\s[]*\{\s*"/.test(text);
-  return documents.map(({ root, node }) => ({
-    value: toValue(root, isJson),
-    lineOf: (path, spell = String) => lineOf(node, path, spell),
-  }));
 }
 
 function faultOf({ reason, mark: { line } }: YAMLException, text: string): YamlFault {

@@ -3,6 +3,7 @@ import { ANY, ROLES } from "../../api/caller.js";
 import { dnsLabel, sandboxClass } from "../../api/validation/common.js";
 import { DNS_LABEL, isDnsSubdomain, isLabelKey, isLabelValue } from "../../model/names.js";
 import { present } from "../../model/refs.js";
+import { strictTime } from "../../model/text.js";
 import { parseYaml } from "../../model/yaml/parse.js";
 import { Null, YamlFault, type YamlValue } from "../../model/yaml/value.js";
 import { isLoopback } from "../../network/address.js";
@@ -75,7 +76,11 @@ const token = z.strictObject({
     .string()
     .toLowerCase()
     .regex(/^[0-9a-f]{64}$/, "must be the token's SHA-256 in hex, as berth token create writes it"),
-  expires: z.iso.datetime({ offset: true, error: "must be a time such as 2030-01-31T12:00:00Z" }).optional(),
+  expires: z
+    .string()
+    .transform(strictTime)
+    .pipe(z.iso.datetime({ offset: true, error: "must be a time such as 2030-01-31T12:00:00Z" }))
+    .optional(),
 });
 
 const issuer = z
