@@ -43,6 +43,7 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
     onMigrated: (from, to) => {
       if (from > 0) log.info({ from, to }, "store migrated");
     },
+    onCommitsLost: (revision) => log.error({ revision }, "the database has lost commits"),
   }).catch((error: unknown) => {
     security.stop();
     throw error;

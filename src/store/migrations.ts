@@ -35,7 +35,11 @@ export const MIGRATIONS: readonly Migration[] = [
   },
   {
     sqlite: SECOND_TABLES.map(sqliteTable).join("\n"),
-    postgres: SECOND_TABLES.map(postgresTable).join("\n"),
+    // A table that is in a publication can be updated only if it has a primary key or a replica identity.
+    postgres: `
+      ALTER TABLE berth_head REPLICA IDENTITY FULL;
+      ALTER TABLE berth_changes ADD nonce uuid;
+      ${SECOND_TABLES.map(postgresTable).join("\n")}`,
   },
 ];
 
@@ -51,6 +55,8 @@ export interface OpenOptions {
   /** How long to wait for a database that is not there yet, or is busy. */
   readonly timeoutMs?: number;
   readonly onMigrated?: (from: number, to: number) => void;
+  /** Called when the database turns out to lack commits that this process has seen, up to this revision. */
+  readonly onCommitsLost?: (revisionSeen: number) => void;
 }
 
 /** Trouble that waiting will not mend. */

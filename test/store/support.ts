@@ -22,8 +22,9 @@ import { ref } from "../support/driver.js";
 export const test = base.extend<{ open }>({
   open: async ({ database }, use) => {
     const closers: (() => Promise<void>)[] = [];
-    await use(async ({ tamper = (commit) => commit(), ...options } = {}) => {
-      const real = await openStore(database.location);
+    await use(async ({ tamper = (commit) => commit(), store = {}, ...options } = {}) => {
+      const { location, ...opening } = { location: database.location, ...store };
+      const real = await openStore(location, opening);
       const turns: { fetches: number; rows: number }[] = [];
       const lock = async () => {
         const held = await real.lock();

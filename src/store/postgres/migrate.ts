@@ -8,7 +8,8 @@ import {
   StoreRefused,
 } from "../migrations.js";
 import { scan } from "../scan.js";
-import { type PooledConnection, ConnectionPool, QUERY_MS_MAX, sqlStateOf } from "./connection.js";
+import { type PooledConnection, QUERY_MS_MAX, sqlStateOf } from "./connection.js";
+import { Database, NO_TLS, PERMANENT_FAILURE } from "./database.js";
 import { readsOver } from "./reads.js";
 import type { Target } from "./settings.js";
 
@@ -19,39 +20,27 @@ const STEP_MS_MAX = 3_600_000;
 const IDLE_MS_MAX = 5000;
 /** "Brth": with the schema, it names the advisory lock that lets one replica migrate at a time. */
 const LOCK_CLASS = 0x42727468;
-/** The codes that a retry cannot mend: a wrong password, a missing privilege, a certificate that fails its check. */
-const PERMANENT_FAILURE = /^28|^42501|CERT|SIGNATURE/;
-// pg gives these two errors no code, so only their text identifies them. For that reason package.json pins pg's
-// minor version, and test/store/postgres/connecting.test.ts fails if either text changes.
+/** pg gives this error no code. package.json pins pg's minor version, and a test fails if the text changes. */
 const NO_PASSWORD = /client password must be/;
-const NO_TLS = "The server does not support SSL connections";
 
-/** Waits for the database, and brings it to this version in one transaction. Returns the settings that worked. */
-export async function migrate(
-  target: Target,
-  options: OpenOptions & { timeoutMs: number },
-): Promise<Target["config"]> {
+/** Waits for the database, and brings it to this version in one transaction. */
+export async function migrate(target: Target, options: OpenOptions & { timeoutMs: number }): Promise<void> {
   const deadline = performance.now() + options.timeoutMs;
   // All are reported, since the last attempt may merely have run out of time.
   const causes = new Set<string>();
   const progress = { commitSent: false };
-  let { config } = target;
   for (let attempt = 1; ; attempt++) {
     const remainingMs = Math.max(RETRY_MS, Math.ceil(deadline - performance.now()));
-    const pool = new ConnectionPool(config, "berth migration", 1, Math.min(remainingMs, QUERY_MS_MAX));
+    const database = new Database(target, { connectMs: Math.min(remainingMs, QUERY_MS_MAX) });
     try {
-      await migrateOnce(pool, target.name, options, remainingMs, progress);
-      return config;
+      await migrateOnce(database, target.name, options, remainingMs, progress);
+      return;
     } catch (error) {
       if (error instanceof StoreRefused) throw error;
       const cause = messageOf(error);
-      if (cause === NO_TLS && target.tlsOptional) {
-        config = { ...config, ssl: false };
-        continue;
-      }
       if (NO_PASSWORD.test(cause))
         throw new Error(
-          `${target.name} asks for a password; give one in PGPASSWORD, PGPASSFILE or the URL. Nothing was changed`,
+          `${target.name} asks for a password; give one in PGPASSWORD, PGPASSFILE or the URL, since passfile is not read. Nothing was changed`,
         );
       causes.add(cause);
       if (
@@ -65,20 +54,21 @@ export async function migrate(
       }
     } finally {
       // Rolls back whatever was not committed.
-      pool.close();
+      database.close();
     }
     await setTimeout(RETRY_MS);
   }
 }
 
 async function migrateOnce(
-  pool: ConnectionPool,
+  database: Database,
   name: string,
   options: OpenOptions,
   waitMs: number,
   progress: { commitSent: boolean },
 ): Promise<void> {
-  const connection = await pool.borrow(waitMs);
+  const connection = await database.borrow({ name: "berth migration", connectionsMax: 1 });
+  connection.timeoutMs = waitMs;
   if (pendingSteps(name, await versionOf(connection), options).length === 0) return;
 
   await connection.query(

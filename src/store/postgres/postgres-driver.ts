@@ -1,78 +1,83 @@
-import type { StoreDriver, Lock } from "../driver.js";
+import { randomUUID } from "node:crypto";
+import type { Lock, Reader, StoreDriver } from "../driver.js";
 import { MIGRATIONS, OPEN_TIMEOUT_MS_DEFAULT, type OpenOptions } from "../migrations.js";
-import { type PooledConnection, ConnectionPool } from "./connection.js";
+import type { PooledConnection } from "./connection.js";
+import { Database, type Purpose } from "./database.js";
+import { History } from "./history.js";
 import { migrate } from "./migrate.js";
 import { checkedHead, readsOver } from "./reads.js";
 import { targetOf } from "./settings.js";
-import { takeWriteLock, WRITER } from "./write-lock.js";
+import { WriteLock, WRITER } from "./write-lock.js";
 import { writeBatch, writeRows } from "./writes.js";
 
-/** For gets, lists, watches and checks. With the writer's, a replica holds at most 9 connections. */
-const READERS_MAX = 8;
+// Together, a replica holds at most 9 connections.
+const READING: Purpose = { name: "berth reader", connectionsMax: 7 };
+const WRITING: Purpose = { name: WRITER, connectionsMax: 1 };
+const WATCHING_LOCK: Purpose = { name: "berth lock watcher", connectionsMax: 1 };
+/** Under the writers' name, a waiting replica would take a restore for frozen and end it. */
+const RESTORER = "berth restore";
 /** The longest that an idle replica takes to see another's commit. It polls, since LISTEN can die unnoticed. */
 const FOLLOW_INTERVAL_MS = 20;
 
 export async function openPostgres(url: string, options: OpenOptions): Promise<StoreDriver> {
-  const target = targetOf(url);
-  const config = await migrate(target, {
-    ...options,
-    timeoutMs: options.timeoutMs ?? OPEN_TIMEOUT_MS_DEFAULT,
-  });
+  const target = targetOf(url, { writes: !options.asIs });
+  await migrate(target, { ...options, timeoutMs: options.timeoutMs ?? OPEN_TIMEOUT_MS_DEFAULT });
   const format = (options.migrations ?? MIGRATIONS).length;
-  const readers = new ConnectionPool(config, "berth reader", READERS_MAX);
-  const writer = new ConnectionPool(config, WRITER, 1);
+  const history = new History(options.onCommitsLost);
+  const writeLock = new WriteLock((...query) => database.query(WATCHING_LOCK, ...query));
+  const database: Database = new Database(target, {
+    async onConnected(connection, purpose) {
+      // The check may itself wait for the lock, and so needs the watcher. That reads nothing of the ledger.
+      if (purpose !== WATCHING_LOCK && !options.asIs) await history.check(connection, writeLock);
+    },
+  });
+  const readsOn = (connection: PooledConnection): Reader =>
+    readsOver(connection.query.bind(connection), format, history.saw);
 
-  async function read<Row>(...query: Parameters<PooledConnection["query"]>): Promise<Row[]> {
-    const connection = await readers.borrow();
-    return connection.query<Row>(...query).finally(() => connection.release(false));
+  async function lockOn(connection: PooledConnection, holder: string): Promise<Lock> {
+    const head = checkedHead(await writeLock.take(connection, holder), format, history.saw);
+    let committed = false;
+    return {
+      ...readsOn(connection),
+      head: () => Promise.resolve(head),
+      write: (rows) => writeRows(connection, rows),
+      async commit(batch) {
+        const nonce = randomUUID();
+        // COMMIT goes by itself, so that a replica that has given up on the writes has not committed them.
+        await writeBatch(connection, batch, nonce);
+        await writeLock.commit(connection);
+        committed = true;
+        if (batch.entry) history.saw({ revision: batch.entry.revision, nonce });
+      },
+      release: () => connection.release(!committed),
+    };
   }
 
   return {
-    ...readsOver(read, format),
+    ...readsOver((...query) => database.query(READING, ...query), format, history.saw),
     name: target.name,
     followIntervalMs: FOLLOW_INTERVAL_MS,
     async lock({ lengthy = false } = {}) {
-      const connection = await writer.borrow();
+      const connection = await database.borrow(WRITING);
       try {
-        const lock = await lockOn(connection, format);
-        // Under the writers' name, a waiting replica would take it for frozen and end it.
-        if (lengthy) await connection.query("SET LOCAL application_name = 'berth restore'");
-        return lock;
+        return await lockOn(connection, lengthy ? RESTORER : WRITER);
       } catch (error) {
         await connection.release(true);
         throw error;
       }
     },
     async snapshot(use) {
-      const connection = await readers.borrow();
+      const connection = await database.borrow(READING);
       try {
         await connection.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
-        return await use(readsOver(connection.query.bind(connection), format));
+        return await use(readsOn(connection));
       } finally {
         await connection.release(true);
       }
     },
     close() {
-      readers.close();
-      writer.close();
+      database.close();
       return Promise.resolve();
     },
-  };
-}
-
-async function lockOn(connection: PooledConnection, format: number): Promise<Lock> {
-  const head = checkedHead(await takeWriteLock(connection), format);
-  let committed = false;
-  return {
-    ...readsOver(connection.query.bind(connection), format),
-    head: () => Promise.resolve(head),
-    write: (rows) => writeRows(connection, rows),
-    async commit(batch) {
-      // COMMIT goes by itself, so that a replica that has given up on the writes has not committed them.
-      await writeBatch(connection, batch);
-      await connection.query("COMMIT");
-      committed = true;
-    },
-    release: () => connection.release(!committed),
   };
 }

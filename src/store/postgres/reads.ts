@@ -3,20 +3,32 @@ import { newerFormat } from "../migrations.js";
 import { take } from "../take.js";
 import type { PooledConnection } from "./connection.js";
 
-export const HEAD = 'SELECT format, store_id AS "storeId", revision::float8, clock FROM berth_head';
+export const HEAD = `SELECT format, store_id AS "storeId", revision::float8, clock,
+  (SELECT nonce FROM berth_changes WHERE revision = berth_head.revision) FROM berth_head`;
 
-export type HeadRow = StoredHead & { readonly format: number };
-
-/** A replica that a newer one has migrated the store under must stop, not write what it does not understand. */
-export function checkedHead([row]: HeadRow[], format: number): StoredHead {
-  if (!row) throw new Error("the table berth_head is empty");
-  if (row.format > format) throw newerFormat("the database", row.format, format);
-  return row;
+/** A commit that a replica has read or made. */
+export interface SeenCommit {
+  readonly storeId?: string;
+  readonly revision: number;
+  /** Null if the commit has no entry in the log, or one from format 1. */
+  readonly nonce: string | null;
 }
 
-export function readsOver(query: PooledConnection["query"], format: number): Reader {
+type OnSeen = (commit: SeenCommit) => void;
+
+export type HeadRow = StoredHead & SeenCommit & { readonly format: number };
+
+/** A replica that a newer one has migrated the store under must stop, not write what it does not understand. */
+export function checkedHead([row]: HeadRow[], format: number, onSeen?: OnSeen): StoredHead {
+  if (!row) throw new Error("the table berth_head is empty");
+  if (row.format > format) throw newerFormat("the database", row.format, format);
+  onSeen?.(row);
+  return { storeId: row.storeId, revision: row.revision, clock: row.clock };
+}
+
+export function readsOver(query: PooledConnection["query"], format: number, onSeen?: OnSeen): Reader {
   return {
-    head: async () => checkedHead(await query<HeadRow>(HEAD, [], "head"), format),
+    head: async () => checkedHead(await query<HeadRow>(HEAD, [], "head"), format, onSeen),
 
     rows: (table, keys) =>
       query<StoredRow>(
@@ -36,8 +48,10 @@ export function readsOver(query: PooledConnection["query"], format: number): Rea
     },
 
     async log(after, bounds) {
-      const text = bounded("revision::float8", "berth_changes WHERE revision > $3", "revision");
-      return take(await query<LogEntry>(text, [...limits(bounds), after], "log"), bounds).rows;
+      const text = bounded("revision::float8, nonce", "berth_changes WHERE revision > $3", "revision");
+      const entries = await query<LogEntry & SeenCommit>(text, [...limits(bounds), after], "log");
+      for (const entry of entries) onSeen?.(entry);
+      return take(entries, bounds).rows.map(({ revision, body }) => ({ revision, body }));
     },
   };
 }

@@ -2,6 +2,12 @@ import { createHash } from "node:crypto";
 import type { Batch, RowWrite } from "../driver.js";
 import type { PooledConnection } from "./connection.js";
 
+/**
+ * Writes beyond this may be seconds on their way, so they are not prepared. Their text then arrives first, and shows
+ * the backend as active, which tells a waiting replica that this one has not fallen silent.
+ */
+const PREPARED_BYTES_MAX = 128 * 1024;
+
 /** One statement that does several writes, as common table expressions, in one round trip. */
 class Writes {
   readonly #steps: string[] = [];
@@ -25,7 +31,13 @@ class Writes {
 
   async run(connection: PooledConnection): Promise<void> {
     const text = `WITH ${this.#steps.map((step, index) => `step${index} AS (${step})`).join(", ")} SELECT`;
-    await connection.query(text, this.#values, createHash("sha256").update(text).digest("base64url"));
+    const bytes = this.#values.reduce<number>(
+      (sum, each) => sum + (each instanceof Uint8Array ? each.length : 0),
+      0,
+    );
+    const name =
+      bytes > PREPARED_BYTES_MAX ? undefined : createHash("sha256").update(text).digest("base64url");
+    await connection.query(text, this.#values, name);
   }
 
   #addGroup(rows: readonly RowWrite[]): void {
@@ -70,13 +82,14 @@ export async function writeRows(connection: PooledConnection, rows: readonly Row
 export async function writeBatch(
   connection: PooledConnection,
   { rows, entry, head, trimThrough }: Batch,
+  nonce: string,
 ): Promise<void> {
   const writes = new Writes();
   writes.addRows(rows);
   if (entry)
     writes.add(
       (bind) =>
-        `INSERT INTO berth_changes VALUES (${bind(entry.revision, "bigint")}, ${bind(entry.body, "bytea")})`,
+        `INSERT INTO berth_changes VALUES (${bind(entry.revision, "bigint")}, ${bind(entry.body, "bytea")}, ${bind(nonce, "uuid")})`,
     );
   if (trimThrough !== undefined)
     writes.add((bind) => `DELETE FROM berth_changes WHERE revision <= ${bind(trimThrough, "bigint")}`);

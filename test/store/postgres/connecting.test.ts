@@ -12,9 +12,10 @@ import { outcome } from "../../support/refusals.js";
 import { proxyTo, readiness } from "../../support/replicas.js";
 
 const PASSWORD = "hunter2-secret";
-/** `app` needs TLS and a password, and `certified` a certificate. */
+/** `app` needs TLS and a password, and `certified` a certificate. `plain` sends its password as it is. */
 const ACCESS = `host all berth 127.0.0.1/32 trust
 hostssl all app 127.0.0.1/32 scram-sha-256
+hostssl all plain 127.0.0.1/32 password
 hostssl all certified 127.0.0.1/32 cert
 `;
 
@@ -48,12 +49,13 @@ beforeAll(async () => {
     ["server.crt", "server.key", "certified.crt"].map((name) => [name, readFileSync(file(name), "utf8")]),
   );
   cluster = await startPostgres({
-    settings: { ssl: "on", ssl_ca_file: "certified.crt" },
+    settings: { ssl: "on", ssl_ca_file: "certified.crt", ssl_max_protocol_version: "TLSv1.2" },
     files: { ...files, "pg_hba.conf": ACCESS },
   });
   await sql(
     cluster.url,
     `CREATE USER app PASSWORD '${PASSWORD}'; CREATE SCHEMA AUTHORIZATION app;
+    CREATE USER plain PASSWORD '${PASSWORD}'; CREATE SCHEMA AUTHORIZATION plain;
     CREATE USER certified; CREATE SCHEMA AUTHORIZATION certified`,
   );
   return () => cluster.remove();
@@ -89,6 +91,104 @@ describe("TLS", () => {
     expect((await migrate(`${database.location}&sslmode=require`)).stderr).toContain("does not support SSL");
     const berth = await startBerth({ db: `${database.location}&sslmode=prefer` });
     expect(await outcome(berth.worker("w1"))).toBe("OK");
+  });
+});
+
+describe("libpq's parameters", () => {
+  const verified = () => `sslmode=verify-full&sslrootcert=${file("server.crt")}`;
+
+  test.for([
+    "channel_binding=require",
+    "channel_binding=prefer",
+    "require_auth=scram-sha-256",
+    "require_auth=!password,!none",
+    "target_session_attrs=read-write&load_balance_hosts=random",
+    "ssl_min_protocol_version=TLSv1&sslsni=1&sslcompression=0&gssencmode=prefer&dbname=postgres",
+    "application_name=x&connect_timeout=10&keepalives=1&keepalives_idle=30&client_encoding=UTF8&schema=public",
+  ])("%s works", async (query) => {
+    expect(await migrate(url(`sslmode=require&${query}`))).toMatchObject(WORKS);
+  });
+
+  test.for([
+    ["channel_binding=require", "plain", "channel_binding=require, but"],
+    ["channel_binding=require", "berth", "channel_binding=require, but"],
+    ["require_auth=scram-sha-256", "plain", "way to log in, which is password"],
+    ["require_auth=!none", "berth", "way to log in, which is none"],
+    ["require_auth=md5", "app", "way to log in, which is scram-sha-256"],
+    ["ssl_min_protocol_version=TLSv1.3", "app", "protocol version"],
+  ])("%s refuses the server's terms for %s", async ([query, user, message]) => {
+    const { code, stderr } = await migrate(url(`sslmode=require&${query}`, `${user}:${PASSWORD}`), "1s");
+    expect([code, stderr]).toEqual([1, expect.stringContaining(message)]);
+  });
+
+  test("a server that is refused never gets the password", async () => {
+    await migrate(url("sslmode=require&require_auth=scram-sha-256", "plain:wrong"));
+    await migrate(url("sslmode=require", "app:wrong"));
+    await expect.poll(() => cluster.log).toContain('password authentication failed for user "app"');
+    expect(cluster.log).not.toContain('password authentication failed for user "plain"');
+  });
+
+  test.for([
+    "gssencmode=require",
+    "requirepeer=postgres",
+    "service=berth",
+    "sslcrldir=lists",
+    "sslcertmode=require",
+    "sslMode=require",
+    "ssl=require",
+    "sslcrl=lists.pem",
+    "dbname=another",
+    "replication=database",
+    "require_auth=md5,!none",
+    "target_session_attrs=standby",
+    "channel_binding=required",
+    "hostaddr=localhost",
+    "port=1,2",
+  ])("%s is refused by name", async (query) => {
+    await expect(openStore(url(query))).rejects.toThrow(new RegExp(`\\(.*\\b${query.split("=")[0]}\\b`));
+  });
+
+  test("requiressl asks for TLS, and the variables stand in for parameters", async () => {
+    expect(await migrate(url("requiressl=1"))).toMatchObject(WORKS);
+    vi.stubEnv("PGCHANNELBINDING", "require");
+    expect((await migrate(url("sslmode=require", "berth"))).stderr).toContain("channel_binding=require");
+  });
+
+  test("hostaddr is dialled, and the host's name is checked", async () => {
+    const db = (query) => url(`${query}&hostaddr=127.0.0.1`).replace("@127.0.0.1", "@localhost");
+    expect(await migrate(db("sslmode=require"))).toMatchObject(WORKS);
+    expect((await migrate(db(verified()))).stderr).toContain("does not match certificate");
+    const elsewhere = url("sslmode=require&hostaddr=127.0.0.1").replace("@127.0.0.1", "@127.0.0.2");
+    expect(await migrate(elsewhere)).toMatchObject(WORKS);
+  });
+
+  test("hosts are tried in turn, and a failure names each", async () => {
+    const listed = url(`sslmode=require&host=${directory},127.0.0.1`);
+    expect(await migrate(listed)).toMatchObject(WORKS);
+    const { stderr } = await migrate(listed.replace(PASSWORD, "wrong"));
+    expect(stderr).toMatch(/1 attempt.*ENOENT.*; 127\.0\.0\.1:\d+: password authentication failed/);
+  });
+
+  test("sslcrl refuses a revoked certificate, wherever its list is in the file", async () => {
+    writeFileSync(file("ca.conf"), "[ca]\ndefault_ca = own\n[own]\ndatabase = index\ndefault_md = sha256\n");
+    writeFileSync(file("index"), "");
+    const ca = (name, ...flags) =>
+      execFileSync(
+        "openssl",
+        ["ca", "-config", "ca.conf", "-cert", `${name}.crt`, "-keyfile", `${name}.key`, ...flags],
+        {
+          cwd: directory,
+          stdio: "pipe",
+        },
+      );
+    function withLists() {
+      const lists = ["certified", "server"].map((name) => ca(name, "-gencrl", "-crldays", "1"));
+      writeFileSync(file("lists.pem"), Buffer.concat(lists));
+      return migrate(url(`${verified()}&sslcrl=${file("lists.pem")}`));
+    }
+    expect(await withLists()).toMatchObject(WORKS);
+    ca("server", "-revoke", "server.crt");
+    expect((await withLists()).stderr).toContain("certificate revoked");
   });
 });
 

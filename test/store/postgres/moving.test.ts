@@ -7,7 +7,6 @@ import { openStore } from "../../../src/control/store.js";
 import { startBerth, test } from "../../support/berth.js";
 import { names } from "../../support/driver.js";
 import { sql } from "../../support/postgres.js";
-import { proxyTo } from "../../support/replicas.js";
 import { MAIN } from "../../support/serve.js";
 import { anotherDatabase, backupOf, contentsOf, fillEveryTable, restoreInto } from "../../support/stored.js";
 
@@ -49,8 +48,7 @@ test("a slow restore is not taken for a frozen replica by one that starts meanwh
   await berth.worker("w1");
   const backup = await backupOf(database.location);
   const db = await anotherDatabase();
-  const proxy = await proxyTo({ location: db });
-  const waiter = await openStore(proxy.reroute(db));
+  const waiter = await openStore(db);
   onTestFinished(() => waiter.close());
 
   const input = new PassThrough();
@@ -59,13 +57,11 @@ test("a slow restore is not taken for a frozen replica by one that starts meanwh
   const holder = "SELECT FROM berth_head, pg_stat_activity WHERE backend_xid = berth_head.xmax";
   await expect.poll(() => sql(db, holder)).toHaveLength(1);
 
-  // The waiter goes as far as trying to end the holder, and on to its next round.
   const locked = waiter.lock();
-  await proxy.after("pg_terminate_backend", "stall");
-  const nextRound = proxy.after("FOR UPDATE", "stall");
-  proxy.resume();
-  await nextRound;
-  proxy.resume();
+  // Longer than a frozen holder is given.
+  const waited = `SELECT FROM pg_stat_activity JOIN pg_locks USING (pid)
+    WHERE objid = 'berth_head'::regclass AND NOT granted AND query_start < now() - interval '3 s'`;
+  await expect.poll(() => sql(db, waited), { interval: 250 }).toHaveLength(1);
 
   input.end(backup.subarray(-1));
   expect(await restored).toMatchObject({ workers: 1n });
