@@ -264,6 +264,13 @@ describe("a fault is named with its line, before any call is made", () => {
       "metadata: {name: a1, atespace: other}",
       "stdin:1: metadata.atespace: is other, but -a says team",
     ],
+    ["a comment in JSON", "worker", '// w1\n{\n  "epoch": 1\n}', "stdin:1: a comment starts with #"],
+    [
+      "a no-break space above other keys",
+      "worker",
+      "metadata:\n  name:\u00a0w1\n  version: 1",
+      "stdin:2: replace the no-break space",
+    ],
     ["a pasted fence", "worker", "```yaml\nepoch: 1\n```", "stdin:1: remove the Markdown fence"],
     [
       "a no-break space",

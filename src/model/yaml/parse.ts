@@ -10,7 +10,7 @@ const QUOTE_STAR =
 const LINE_ADVICE: readonly [RegExp, string][] = [
   [/^\s*```/, "remove the Markdown fence"],
   [/^\s*\/[/*]/, "a comment starts with #"],
-  [/\u00a0/, "replace the no-break space on this line with a plain one"],
+  [/(^ *|[:-])\u00a0/, "replace the no-break space on this line with a plain one"],
 ];
 const ERROR_ADVICE: readonly [RegExp, string][] = [
   [/^name of an alias|^unidentified alias/, QUOTE_STAR],
@@ -20,6 +20,9 @@ const ERROR_ADVICE: readonly [RegExp, string][] = [
   [/^tab characters/, "indent with spaces, not tabs"],
   [/^bad indentation/, "check the indentation, and quote a value that holds ': ' or starts with a symbol"],
 ];
+
+/** The parser takes a stray line for the start of some text, and so fails up to this many lines below it. */
+const ERROR_LAG_LINES = 2;
 
 const NOTHING = new Null("");
 const scalarType = (name: string, options: ConstructorParameters<typeof Type>[1] = {}): Type =>
@@ -72,11 +75,12 @@ function load(text: string, listener: (event: string, state: State) => void): un
 }
 
 function faultOf({ reason, mark: { line } }: YAMLException, text: string): YamlFault {
-  const source = text.split("\n", line + 1)[line] ?? "";
-  const advice =
-    LINE_ADVICE.find(([pattern]) => pattern.test(source)) ??
-    ERROR_ADVICE.find(([pattern]) => pattern.test(reason));
-  return new YamlFault(line + 1, advice?.[1] ?? reason);
+  const lines = text.split("\n", line + 1);
+  for (let index = Math.max(0, line - ERROR_LAG_LINES); index <= line; index++) {
+    const advice = LINE_ADVICE.find(([pattern]) => pattern.test(lines[index] ?? ""));
+    if (advice) return new YamlFault(index + 1, advice[1]);
+  }
+  return new YamlFault(line + 1, ERROR_ADVICE.find(([pattern]) => pattern.test(reason))?.[1] ?? reason);
 }
 
 function toValue(parsed: unknown, isJson: boolean): YamlValue {
