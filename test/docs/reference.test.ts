@@ -97,9 +97,9 @@ test("every command line in the manual has a real command, and only that command
     undefined,
   ]);
   const lines = captures(CODE.join("\n"), /(?:^|[$;&|(] ?|npx |sudo )berth ([^\n#|;&)']+)/gm);
-  // These name Berth's connections to PostgreSQL.
-  const connections = /^(writer|reader|migration|restore)$/;
-  expect(lines.filter((line) => !connections.test(line) && unknownWord(line))).toEqual([]);
+  // Berth's connections to PostgreSQL have names that look like commands.
+  const connections = captures(MANUAL, /^(.*`pg_stat_activity`.*)$/gm).join();
+  expect(lines.filter((line) => unknownWord(line) && !connections.includes(`\`berth ${line}\``))).toEqual([]);
 });
 
 test("every flag that the manual names by itself exists", () => {
