@@ -7,11 +7,11 @@ const LAYERS = {
   scheduler: ["model"],
   ledger: ["model", "store"],
   domain: ["model", "ledger", "scheduler"],
-  control: ["model", "store", "ledger", "scheduler", "domain"],
+  control: ["model", "pki", "store", "ledger", "scheduler", "domain"],
   api: ["model", "store", "ledger", "scheduler", "domain", "control"],
   server: ["model", "network", "pki", "store", "ledger", "scheduler", "domain", "control", "api"],
   client: ["model", "network", "pki"],
-  agent: ["model", "network", "client"],
+  agent: ["model", "network", "pki", "client"],
   kubernetes: ["model", "network", "client", "agent"],
   cli: ["model", "network", "pki", "client", "agent", "kubernetes", "api/validation"],
 };

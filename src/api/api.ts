@@ -1,5 +1,7 @@
 import type { ApiContext } from "./context.js";
 import type { Endpoint } from "./endpoint.js";
+import { hidingEnv } from "./hide-env.js";
+import { accessEndpoints } from "./rpcs/access.js";
 import { actorEndpoints } from "./rpcs/actors.js";
 import { agentEndpoints } from "./rpcs/agents.js";
 import { atespaceEndpoints } from "./rpcs/atespaces.js";
@@ -23,10 +25,13 @@ export function apiEndpoints(context: ApiContext): Endpoint[] {
     lifecycleEndpoints,
     capacityEndpoints,
     warmPoolEndpoints,
+    accessEndpoints,
     logEndpoints,
     fleetEndpoints,
     surveyEndpoints,
     agentEndpoints,
     watchEndpoints,
-  ].flatMap((endpoints) => endpoints(context));
+  ]
+    .flatMap((endpoints) => endpoints(context))
+    .map(hidingEnv);
 }

@@ -26,7 +26,7 @@ export interface Filter {
 export function selectorOption(): Option {
   return new Option(
     "-l, --selector <selector>",
-    "only workers whose labels match: k=v, k!=v, k, !k, k in (a,b), k notin (a,b)",
+    "only workers or actors whose labels match: k=v, k!=v, k, !k, k in (a,b), k notin (a,b)",
   ).argParser((terms, earlier: Filter["selector"]): Filter["selector"] => {
     const text = earlier ? `${earlier.text},${terms}` : terms;
     const matches = parseSelector(text);
@@ -57,7 +57,8 @@ export function narrows({ selector, sandboxClass, pool, state }: Filter): boolea
 }
 
 export function checkFilter(kind: Kind, { selector, sandboxClass, pool, state }: Filter): void {
-  if (selector && kind !== workers) throw new UsageError(`${kind.plural} have no labels: leave out -l.`);
+  if (selector && kind !== workers && kind !== actors)
+    throw new UsageError(`${kind.plural} have no labels: leave out -l.`);
   if (pool && kind !== workers) throw new UsageError("only workers are filtered by pool: leave out --pool.");
   if (state && kind !== actors) throw new UsageError("only actors are filtered by state: leave out --state.");
   if (sandboxClass && !kind.classOf && kind !== actors)
@@ -76,7 +77,12 @@ export async function* findPages(
     const request = { filter: { sandboxClass, workerPool, labelSelector: selector?.text } };
     for await (const page of listPages(client.survey.findWorkers, request)) yield page.workers;
   } else if (kind === actors) {
-    const request = { atespace, sandboxClass, ...(state === "waiting" ? { waiting: true } : { state }) };
+    const request = {
+      atespace,
+      sandboxClass,
+      labelSelector: selector?.text,
+      ...(state === "waiting" ? { waiting: true } : { state }),
+    };
     for await (const page of listPages(client.survey.findActors, request)) yield page.actors;
   } else {
     for await (const page of kind.list(client, atespace))
@@ -92,7 +98,7 @@ export async function passes(
   object: Resource,
   classes: Map<string, string | undefined>,
 ): Promise<boolean> {
-  if (selector && !selector.matches((object as Worker).labels)) return false;
+  if (selector && !selector.matches((object as Worker | Actor).labels)) return false;
   if (pool && (object as Worker).workerPool !== pool) return false;
   if (state && !(state === "waiting" ? isWaiting(object as Actor) : stateOf(object as Actor) === state))
     return false;

@@ -30,6 +30,7 @@ import { addWaitCommand } from "./commands/wait.js";
 import { addConnectionOptions } from "./session.js";
 import { printable, type Streams, Terminal, withoutPasswords } from "./terminal.js";
 import { examples, UsageError } from "./usage.js";
+import { addSetCommand } from "./commands/set.js";
 
 const EXIT_FAILURE = 1;
 const EXIT_USAGE = 2;
@@ -82,6 +83,7 @@ export function buildProgram(terminal: Terminal): Command {
     addStopCommands,
     addRecoverCommand,
     addResizeCommand,
+    addSetCommand,
     addWaitCommand,
     addClaimCommand,
     addScaleCommand,

@@ -13,6 +13,8 @@ import { Connection } from "./connection.js";
 import { type CredentialOptions, Credentials } from "./credentials.js";
 import { Replicas } from "./replicas.js";
 import { createReplicaTransport } from "./transport.js";
+import { AccessService } from "../../gen/berth/v1/access_pb.js";
+import { SettingsService } from "../../gen/berth/v1/settings_pb.js";
 
 /** Far longer than a healthy call takes, so that only a server that has stopped answering meets it. */
 const CALL_TIMEOUT_MS_DEFAULT = 30_000;
@@ -36,6 +38,8 @@ export interface BerthClient {
   readonly capacity: Client<typeof CapacityService>;
   readonly warmPools: Client<typeof WarmPoolService>;
   readonly recovery: Client<typeof RecoveryService>;
+  readonly access: Client<typeof AccessService>;
+  readonly settings: Client<typeof SettingsService>;
   readonly logs: Client<typeof LogService>;
   readonly watch: Client<typeof WatchService>;
   readonly agent: Client<typeof AgentService>;
@@ -80,6 +84,8 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     capacity: createClient(CapacityService, transport),
     warmPools: createClient(WarmPoolService, transport),
     recovery: createClient(RecoveryService, transport),
+    access: createClient(AccessService, transport),
+    settings: createClient(SettingsService, transport),
     logs: createClient(LogService, transport),
     watch: createClient(WatchService, transport),
     agent: createClient(AgentService, transport),

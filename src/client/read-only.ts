@@ -9,6 +9,8 @@ export const READ_ONLY: ReadonlySet<string> = new Set([
   "ateapi.Control/ListAtespaces",
   "ateapi.Control/ListWorkerActorAssignments",
   "ateapi.Control/ListWorkers",
+  "berth.v1.AccessService/EnterPublicPort",
+  "berth.v1.AccessService/OpenOutput",
   "berth.v1.FleetService/CheckLedger",
   "berth.v1.FleetService/ExplainPlacement",
   "berth.v1.LogService/GetActorLogs",

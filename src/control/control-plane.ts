@@ -82,7 +82,7 @@ export async function startControlPlane(driver: StoreDriver, options: ControlOpt
   };
   const upkeep = new Upkeep(writer, onError);
   for (const follower of [sessions, waits, answers, feed, upkeep]) writer.addFollower(follower);
-  const ticker = new Ticker(writer, sessions, upkeep, activity, replica, timing, onError);
+  const ticker = new Ticker(writer, queries, sessions, upkeep, activity, replica, timing, onError);
 
   function hangUp(): void {
     waits.close();

@@ -4,9 +4,11 @@ import { endLease, renewLease } from "../domain/agents/leases.js";
 import { type Berth, command } from "../domain/ledger.js";
 import { RESOURCES } from "../domain/resources.js";
 import type { View } from "../ledger/memory.js";
+import type { Queries } from "../ledger/queries.js";
 import type { Writer } from "../ledger/writer.js";
 import type { Activity } from "./activity.js";
 import type { AgentSessions } from "./agents/sessions.js";
+import { dueExpiries } from "./lifecycle/expiries.js";
 import type { Timing } from "./timing.js";
 import type { Upkeep } from "./upkeep.js";
 
@@ -25,6 +27,7 @@ export class Ticker {
 
   constructor(
     private readonly writer: Writer<Berth>,
+    private readonly queries: Queries,
     private readonly sessions: AgentSessions,
     private readonly upkeep: Upkeep,
     private readonly activity: Activity,
@@ -98,6 +101,7 @@ export class Ticker {
       };
       return RESOURCES.flatMap((resource) => resource.due?.(view, now).slice(0, DUE_PER_TICK_MAX) ?? []);
     });
-    await Promise.all(due.map((each) => writer.runInBackground(each).catch(this.onError)));
+    const expired = await dueExpiries(this.queries, this.#last?.storedMs ?? 0);
+    await Promise.all([...due, ...expired].map((each) => writer.runInBackground(each).catch(this.onError)));
   }
 }

@@ -28,6 +28,8 @@ export interface LedgerEvent {
     | "actor updated"
     | "actor resized"
     | "actor claimed"
+    | "actor idle"
+    | "actor expired"
     | "actor paused"
     | "actor resumed"
     | "actor suspended"

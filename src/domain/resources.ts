@@ -5,6 +5,7 @@ import { ATESPACE_RESOURCE } from "./atespaces/resource.js";
 import { CRASH_RESOURCE } from "./crashes/resource.js";
 import { EVACUATION_RESOURCE } from "./evacuation/resource.js";
 import type { Berth } from "./ledger.js";
+import { LIFETIME_RESOURCE } from "./lifetimes/resource.js";
 import { QUEUE_RESOURCE } from "./queue/resource.js";
 import type { Resource } from "./resource.js";
 import { SNAPSHOT_RESOURCE } from "./snapshots/resource.js";
@@ -20,6 +21,7 @@ export const RESOURCES: readonly Resource[] = [
   AGENT_RESOURCE,
   QUEUE_RESOURCE,
   ACTOR_RESOURCE,
+  LIFETIME_RESOURCE,
   SNAPSHOT_RESOURCE,
   CRASH_RESOURCE,
   WARM_POOL_RESOURCE,

@@ -9,6 +9,9 @@ export function stateOf(actor: Actor): ActorState {
 /** The `Ready` reason of an actor that is queued for room. */
 export const WAITING = "Waiting";
 
+/** Why an agent declines to save a sandbox that is no longer idle. */
+export const IN_USE = "InUse";
+
 export function isWaiting(actor: Actor): boolean {
   return stateOf(actor) === ActorState.SUSPENDED && conditionOf(actor, "Ready")?.reason === WAITING;
 }

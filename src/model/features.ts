@@ -4,6 +4,10 @@ import type { Worker } from "../../gen/ateapi/worker_pb.js";
 export const SNAPSHOT_STREAMS = "snapshot-streams";
 /** Saves the volumes of a run that has ended badly, and searches its store for snapshots. */
 export const SALVAGE = "salvage";
+/** Lets callers into its sandboxes, and reports those that are idle. */
+export const ACCESS = "access";
+/** Runs interactive templates. */
+export const GUEST = "guest";
 
 export function hasFeatures(worker: Worker, features: readonly string[]): boolean {
   return features.every((feature) => worker.status?.agent?.features.includes(feature));

@@ -11,3 +11,14 @@ export const EVACUATION_SECONDS_MAX = 24 * 3600;
 
 /** How many moves the dry run of an evacuation lists. */
 export const PLAN_MOVES_MAX = 5000;
+
+export const LABELS_MAX = 64;
+
+/** An actor's variables travel with each of its commands, in one header. */
+export const ACTOR_VARIABLES_MAX = 128;
+export const ACTOR_ENV_BYTES_MAX = 32 * 1024;
+
+export const PUBLIC_PORTS_MAX = 32;
+
+/** For a time to live, and for an idle time: ten years. */
+export const LIFETIME_SECONDS_MAX = 3650 * 24 * 3600;

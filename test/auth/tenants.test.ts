@@ -2,6 +2,7 @@ import { createClient } from "@connectrpc/connect";
 import { expect } from "vitest";
 import { SurveyService } from "../../gen/berth/v1/survey_pb.js";
 import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
+import { Control, SettingsService, WatchService } from "../../src/index.js";
 import { ref } from "../support/driver.js";
 import { invalidFields, outcome, refusal } from "../support/refusals.js";
 import { BINDINGS, PORTS, test as base, user } from "../support/secure-berth.js";
@@ -160,4 +161,27 @@ test("a warm pool needs viewer on its template, and is listed to its own tenant 
   expect(await create(rival, "team-b/pool", "team-b/web")).toBe("OK");
   expect(await create(editor, "team-a/pool", "library/web")).toBe("OK");
   expect((await editor.listWarmPools({})).warmPools.map(pathOf)).toEqual(["team-a/pool"]);
+});
+
+test("an actor's values are sent to its editors, and only their names to a viewer", async ({ tenants }) => {
+  const env = [{ name: "TOKEN", value: "hush" }];
+  for (const path of ["team-a/a1", "team-c/a1"])
+    await createClient(SettingsService, tenants.admin.transport).configureActor({
+      actor: ref(path),
+      settings: { env },
+    });
+  const { transport } = await tenants.as("editor");
+  const [control, survey, watch] = [Control, SurveyService, WatchService].map((each) =>
+    createClient(each, transport),
+  );
+  const values = (actors) =>
+    actors.flatMap((actor) => actor.env.map(({ name, value }) => `${name}=${value}`));
+
+  for (const { actors } of [await control.listActors({}), await survey.findActors({})])
+    expect(values(actors)).toEqual(["TOKEN=hush", "TOKEN="]);
+  expect(values([await control.getActor({ actor: ref("team-c/a1") })])).toEqual(["TOKEN="]);
+  const hangUp = new AbortController();
+  const opening = watch.watchActors(ref("team-c/a1"), { signal: hangUp.signal })[Symbol.asyncIterator]();
+  expect(values([(await opening.next()).value.actor])).toEqual(["TOKEN="]);
+  hangUp.abort();
 });

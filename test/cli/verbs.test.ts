@@ -143,3 +143,24 @@ test("check passes a sound ledger", async ({ berth, cli }) => {
     printed(`the ledger is sound at revision ${revision}: 1 worker, 0 actors, 0 assignments`),
   );
 });
+
+test("an actor's labels, variables and timers are given at creation, and changed by set", async ({
+  berth,
+  cli,
+}) => {
+  await cli("create template box --sandbox-class gvisor --image oci:box --interactive --ttl 30d");
+  await cli("create actor a1 --template box --label team=a --env LIST=a,b=c --idle-suspend 5m");
+  await cli("create actor a2 --template box");
+  expect(await berth.getActor("a1")).toMatchObject({
+    env: [{ name: "LIST", value: "a,b=c" }],
+    idleSuspendSeconds: 300,
+  });
+  expect((await cli("get actors -l team=a")).stdout).toMatch(/^NAME.*\na1 .*\n$/);
+  expect((await cli("describe actor a1")).stdout).toMatch(/Variables: +LIST\n[^]*Expires: /);
+
+  expect(await cli("set actor a1 --ttl 0 --remove-env LIST --public-port 80")).toEqual(
+    printed("actor a1 changed"),
+  );
+  expect(await berth.getActor("a1")).toMatchObject({ env: [], publicPorts: [80], status: { expireAtMs: 0 } });
+  expect((await cli("set actor a1 --ttl 500ms")).stderr).toContain("Write whole seconds");
+});

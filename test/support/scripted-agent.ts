@@ -30,6 +30,7 @@ export type Script = Partial<Record<Goal, "hold" | Report | ((sandbox: Sandbox) 
 export interface AgentOptions {
   store?: string;
   features?: string[];
+  accessAddress?: string;
   script?: Script;
   /** Attaches again whenever the stream breaks, until `drop`. */
   reconnect?: boolean;
@@ -81,6 +82,7 @@ export class ScriptedAgent {
         snapshotStore: this.options.store ?? "shared",
         sandboxIds: [...this.sandboxes.keys()],
         features: this.options.features,
+        accessAddress: this.options.accessAddress,
         ...hello,
       },
     });
@@ -131,6 +133,12 @@ export class ScriptedAgent {
   /** Reports that the resize which a sandbox asks for is done, or why it is not. */
   answerResize({ id, resizeId }: Sandbox, error = "") {
     this.send({ case: "resize", value: { sandboxId: id, resizeId, error } });
+  }
+
+  /** Reports how long this actor's sandbox has had no connection. */
+  async reportIdle(actor: string, idleMs: number) {
+    this.send({ case: "idle", value: { sandboxId: (await this.sandboxOf(actor)).id, idleMs } });
+    await this.caughtUp();
   }
 
   /** Leaves every sandbox, upload and resize unanswered from now on. */

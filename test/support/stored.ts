@@ -86,7 +86,7 @@ export async function fillEveryTable(berth: Berth) {
     memory: "16Gi",
     actors: 8,
     script: { sweep: "hold" },
-    features: ["salvage", "snapshot-streams"],
+    features: ["salvage", "snapshot-streams", "access"],
   });
   // An evacuee whose room has vanished is the only waiter that outlasts its server.
   await evacuate(berth, "w0");
@@ -100,6 +100,14 @@ export async function fillEveryTable(berth: Berth) {
   // Leaves a leftover, since no agent sweeps.
   await berth.deleteActor("deleted");
   await resize(berth, "team/running", { cpu: "1" });
+  const settings = {
+    labels: { team: "a" },
+    env: [{ name: "A", value: "1" }],
+    idleSuspendSeconds: 3600,
+    ttlSeconds: 86_400,
+  };
+  await berth.client.settings.configureActor({ actor: ref("team/running"), settings });
+  await agent.reportIdle("running", 60_000);
   await berth.runningActor("crashed");
   // A crash with its output, and a salvage that the agent never writes.
   agent.script.STOPPED = "hold";

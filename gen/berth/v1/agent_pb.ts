@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/agent.proto.
  */
 export const file_berth_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChRiZXJ0aC92MS9hZ2VudC5wcm90bxIIYmVydGgudjEijAMKDUF0dGFjaFJlcXVlc3QSIAoFaGVsbG8YASABKAsyDy5iZXJ0aC52MS5IZWxsb0gAEigKCWhlYXJ0YmVhdBgCIAEoCzITLmJlcnRoLnYxLkhlYXJ0YmVhdEgAEioKB3NhbmRib3gYAyABKAsyFy5iZXJ0aC52MS5TYW5kYm94UmVwb3J0SAASKAoGdXBsb2FkGAQgASgLMhYuYmVydGgudjEuVXBsb2FkUmVwb3J0SAASIAoFc3dlcHQYBSABKAsyDy5iZXJ0aC52MS5Td2VlcEgAEigKBnJlc2l6ZRgGIAEoCzIWLmJlcnRoLnYxLlJlc2l6ZVJlcG9ydEgAEigKBm91dHB1dBgHIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydEgAEiYKCHByb2dyZXNzGAggASgLMhIuYmVydGgudjEuUHJvZ3Jlc3NIABIwCgZzZWFyY2gYCSABKAsyHi5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaFJlcG9ydEgAQgkKB21lc3NhZ2Ui7AMKDkF0dGFjaFJlc3BvbnNlEiQKB3dlbGNvbWUYASABKAsyES5iZXJ0aC52MS5XZWxjb21lSAASKAoJaGVhcnRiZWF0GAIgASgLMhMuYmVydGgudjEuSGVhcnRiZWF0SAASJAoHc2FuZGJveBgDIAEoCzIRLmJlcnRoLnYxLlNhbmRib3hIABIXCg1zYW5kYm94X2VuZGVkGAQgASgJSAASMQoObG9jYWxfc25hcHNob3QYBSABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90SAASHgoUbG9jYWxfc25hcHNob3RfZW5kZWQYBiABKAlIABIiCgZzeW5jZWQYByABKAsyEC5iZXJ0aC52MS5TeW5jZWRIABIgCgVzd2VlcBgIIAEoCzIPLmJlcnRoLnYxLlN3ZWVwSAASKgoHcmVmdXNlZBgJIAEoCzIXLmJlcnRoLnYxLlJlcG9ydFJlZnVzZWRIABIpCgZvdXRwdXQYCiABKAsyFy5iZXJ0aC52MS5PdXRwdXRSZXF1ZXN0SAASKgoGc2VhcmNoGAsgASgLMhguYmVydGgudjEuU25hcHNob3RTZWFyY2hIABIkCgpyZWdpc3RlcmVkGAwgASgLMg4uYXRlYXBpLldvcmtlckgAQgkKB21lc3NhZ2Ui9gEKBUhlbGxvEg4KBndvcmtlchgBIAEoCRISCgp3b3JrZXJfdWlkGAIgASgJEhMKC2luY2FybmF0aW9uGAMgASgDEhIKCnByb2Nlc3NfaWQYBCABKAkSDwoHYXR0ZW1wdBgFIAEoAxIWCg5zbmFwc2hvdF9zdG9yZRgGIAEoCRITCgtzYW5kYm94X2lkcxgHIAMoCRIVCg1zYW5kYm94X2NsYXNzGAggASgJEhEKCWxlZGdlcl9pZBgJIAEoCRIQCghmZWF0dXJlcxgKIAMoCRImCgd3YXJuaW5nGAsgASgLMhUuYmVydGgudjEuSG9zdFdhcm5pbmciLgoLSG9zdFdhcm5pbmcSDgoGcmVhc29uGAEgASgJEg8KB21lc3NhZ2UYAiABKAkiZAoHV2VsY29tZRISCgp3b3JrZXJfdWlkGAEgASgJEhMKC2luY2FybmF0aW9uGAIgASgDEh0KFWhlYXJ0YmVhdF9pbnRlcnZhbF9tcxgDIAEoBRIRCglsZWRnZXJfaWQYBCABKAkiCAoGU3luY2VkIiAKCUhlYXJ0YmVhdBITCgtzYW5kYm94X2lkcxgBIAMoCSLGAgoHU2FuZGJveBIKCgJpZBgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYWN0b3JfdWlkGAMgASgJEiMKBGdvYWwYBCABKA4yFS5iZXJ0aC52MS5TYW5kYm94R29hbBInCgh0ZW1wbGF0ZRgFIAEoCzIVLmF0ZWFwaS5BY3RvclRlbXBsYXRlEiQKCXJlc291cmNlcxgGIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSJgoHcmVzdG9yZRgHIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEiMKBHNhdmUYCCABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIRCglyZXNpemVfaWQYCSABKAkSJgoHc2FsdmFnZRgKIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmIkQKDFJlc2l6ZVJlcG9ydBISCgpzYW5kYm94X2lkGAEgASgJEhEKCXJlc2l6ZV9pZBgCIAEoCRINCgVlcnJvchgDIAEoCSK3AQoLU25hcHNob3RSZWYSDAoEdXVpZBgBIAEoCRISCgpnZW5lcmF0aW9uGAIgASgFEg0KBWxvY2FsGAMgASgIEioKCGZpZGVsaXR5GAQgASgOMhguYXRlYXBpLlNuYXBzaG90RmlkZWxpdHkSGgoSYWN0b3JfdGVtcGxhdGVfdWlkGAUgASgJEi8KD3NhbmRib3hfcnVudGltZRgGIAEoCzIWLmF0ZWFwaS5TYW5kYm94UnVudGltZSKYAgoNU2FuZGJveFJlcG9ydBIKCgJpZBgBIAEoCRIlCgVwaGFzZRgCIAEoDjIWLmJlcnRoLnYxLlNhbmRib3hQaGFzZRIOCgZyZWFzb24YAyABKAkSDwoHbWVzc2FnZRgEIAEoCRIPCgdhZGRyZXNzGAUgASgJEhQKDHdvcmtlcl9mYXVsdBgGIAEoCBIVCg1zbmFwc2hvdF91dWlkGAcgASgJEioKCGZpZGVsaXR5GAggASgOMhguYXRlYXBpLlNuYXBzaG90RmlkZWxpdHkSFAoMc25hcHNob3RfdXJpGAkgASgJEiMKBGdvYWwYCiABKA4yFS5iZXJ0aC52MS5TYW5kYm94R29hbBIOCgZvdXRwdXQYCyABKAwiGwoIUHJvZ3Jlc3MSDwoHc3ViamVjdBgBIAEoCSJeCg1Mb2NhbFNuYXBzaG90EhEKCWFjdG9yX3VpZBgBIAEoCRInCghzbmFwc2hvdBgCIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEhEKCXVwbG9hZF9pZBgDIAEoCSJdCgxVcGxvYWRSZXBvcnQSFQoNc25hcHNob3RfdXVpZBgBIAEoCRIRCgl1cGxvYWRfaWQYAiABKAkSFAoMc25hcHNob3RfdXJpGAMgASgJEg0KBWVycm9yGAQgASgJIjgKBVN3ZWVwEhEKCWFjdG9yX3VpZBgBIAEoCRIcChRrZWVwX2Zyb21fZ2VuZXJhdGlvbhgCIAEoBSIxCg1SZXBvcnRSZWZ1c2VkEg8KB3N1YmplY3QYASABKAkSDwoHbWVzc2FnZRgCIAEoCSJCCg1PdXRwdXRSZXF1ZXN0EgoKAmlkGAEgASgJEhIKCnNhbmRib3hfaWQYAiABKAkSEQoJbWF4X2J5dGVzGAMgASgFIjkKDE91dHB1dFJlcG9ydBIKCgJpZBgBIAEoCRIOCgZvdXRwdXQYAiABKAwSDQoFZXJyb3IYAyABKAkiLwoOU25hcHNob3RTZWFyY2gSCgoCaWQYASABKAkSEQoJYWN0b3JfdWlkGAIgASgJIl0KFFNuYXBzaG90U2VhcmNoUmVwb3J0EgoKAmlkGAEgASgJEioKCXNuYXBzaG90cxgCIAMoCzIXLmJlcnRoLnYxLkZvdW5kU25hcHNob3QSDQoFZXJyb3IYAyABKAkidQoNRm91bmRTbmFwc2hvdBInCghzbmFwc2hvdBgBIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEgsKA3VyaRgCIAEoCRIuCgp3cml0ZV90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCp3CgtTYW5kYm94R29hbBIcChhTQU5EQk9YX0dPQUxfVU5TUEVDSUZJRUQQABIYChRTQU5EQk9YX0dPQUxfUlVOTklORxABEhYKElNBTkRCT1hfR09BTF9TQVZFRBACEhgKFFNBTkRCT1hfR09BTF9TVE9QUEVEEAMqzgEKDFNhbmRib3hQaGFzZRIdChlTQU5EQk9YX1BIQVNFX1VOU1BFQ0lGSUVEEAASGQoVU0FOREJPWF9QSEFTRV9XT1JLSU5HEAESFwoTU0FOREJPWF9QSEFTRV9SRUFEWRACEhgKFFNBTkRCT1hfUEhBU0VfRkFJTEVEEAMSFwoTU0FOREJPWF9QSEFTRV9TQVZFRBAEEh0KGVNBTkRCT1hfUEhBU0VfU0FWRV9GQUlMRUQQBRIZChVTQU5EQk9YX1BIQVNFX1NUT1BQRUQQBjJPCgxBZ2VudFNlcnZpY2USPwoGQXR0YWNoEhcuYmVydGgudjEuQXR0YWNoUmVxdWVzdBoYLmJlcnRoLnYxLkF0dGFjaFJlc3BvbnNlKAEwAWIGcHJvdG8z", [file_ateapi_common, file_ateapi_template, file_ateapi_worker, file_google_protobuf_timestamp]);
+  fileDesc("ChRiZXJ0aC92MS9hZ2VudC5wcm90bxIIYmVydGgudjEisgMKDUF0dGFjaFJlcXVlc3QSIAoFaGVsbG8YASABKAsyDy5iZXJ0aC52MS5IZWxsb0gAEigKCWhlYXJ0YmVhdBgCIAEoCzITLmJlcnRoLnYxLkhlYXJ0YmVhdEgAEioKB3NhbmRib3gYAyABKAsyFy5iZXJ0aC52MS5TYW5kYm94UmVwb3J0SAASKAoGdXBsb2FkGAQgASgLMhYuYmVydGgudjEuVXBsb2FkUmVwb3J0SAASIAoFc3dlcHQYBSABKAsyDy5iZXJ0aC52MS5Td2VlcEgAEigKBnJlc2l6ZRgGIAEoCzIWLmJlcnRoLnYxLlJlc2l6ZVJlcG9ydEgAEigKBm91dHB1dBgHIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydEgAEiYKCHByb2dyZXNzGAggASgLMhIuYmVydGgudjEuUHJvZ3Jlc3NIABIwCgZzZWFyY2gYCSABKAsyHi5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaFJlcG9ydEgAEiQKBGlkbGUYCiABKAsyFC5iZXJ0aC52MS5JZGxlUmVwb3J0SABCCQoHbWVzc2FnZSLsAwoOQXR0YWNoUmVzcG9uc2USJAoHd2VsY29tZRgBIAEoCzIRLmJlcnRoLnYxLldlbGNvbWVIABIoCgloZWFydGJlYXQYAiABKAsyEy5iZXJ0aC52MS5IZWFydGJlYXRIABIkCgdzYW5kYm94GAMgASgLMhEuYmVydGgudjEuU2FuZGJveEgAEhcKDXNhbmRib3hfZW5kZWQYBCABKAlIABIxCg5sb2NhbF9zbmFwc2hvdBgFIAEoCzIXLmJlcnRoLnYxLkxvY2FsU25hcHNob3RIABIeChRsb2NhbF9zbmFwc2hvdF9lbmRlZBgGIAEoCUgAEiIKBnN5bmNlZBgHIAEoCzIQLmJlcnRoLnYxLlN5bmNlZEgAEiAKBXN3ZWVwGAggASgLMg8uYmVydGgudjEuU3dlZXBIABIqCgdyZWZ1c2VkGAkgASgLMhcuYmVydGgudjEuUmVwb3J0UmVmdXNlZEgAEikKBm91dHB1dBgKIAEoCzIXLmJlcnRoLnYxLk91dHB1dFJlcXVlc3RIABIqCgZzZWFyY2gYCyABKAsyGC5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaEgAEiQKCnJlZ2lzdGVyZWQYDCABKAsyDi5hdGVhcGkuV29ya2VySABCCQoHbWVzc2FnZSKqAgoFSGVsbG8SDgoGd29ya2VyGAEgASgJEhIKCndvcmtlcl91aWQYAiABKAkSEwoLaW5jYXJuYXRpb24YAyABKAMSEgoKcHJvY2Vzc19pZBgEIAEoCRIPCgdhdHRlbXB0GAUgASgDEhYKDnNuYXBzaG90X3N0b3JlGAYgASgJEhMKC3NhbmRib3hfaWRzGAcgAygJEhUKDXNhbmRib3hfY2xhc3MYCCABKAkSEQoJbGVkZ2VyX2lkGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEiYKB3dhcm5pbmcYCyABKAsyFS5iZXJ0aC52MS5Ib3N0V2FybmluZxIWCg5hY2Nlc3NfYWRkcmVzcxgMIAEoCRIaChJjZXJ0aWZpY2F0ZV9zaGEyNTYYDSABKAkiLgoLSG9zdFdhcm5pbmcSDgoGcmVhc29uGAEgASgJEg8KB21lc3NhZ2UYAiABKAkidwoHV2VsY29tZRISCgp3b3JrZXJfdWlkGAEgASgJEhMKC2luY2FybmF0aW9uGAIgASgDEh0KFWhlYXJ0YmVhdF9pbnRlcnZhbF9tcxgDIAEoBRIRCglsZWRnZXJfaWQYBCABKAkSEQoJZ3JhbnRfa2V5GAUgASgMIggKBlN5bmNlZCIgCglIZWFydGJlYXQSEwoLc2FuZGJveF9pZHMYASADKAki+QIKB1NhbmRib3gSCgoCaWQYASABKAkSIAoFYWN0b3IYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhEKCWFjdG9yX3VpZBgDIAEoCRIjCgRnb2FsGAQgASgOMhUuYmVydGgudjEuU2FuZGJveEdvYWwSJwoIdGVtcGxhdGUYBSABKAsyFS5hdGVhcGkuQWN0b3JUZW1wbGF0ZRIkCglyZXNvdXJjZXMYBiABKAsyES5hdGVhcGkuUmVzb3VyY2VzEiYKB3Jlc3RvcmUYByABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAggASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSEQoJcmVzaXplX2lkGAkgASgJEiYKB3NhbHZhZ2UYCiABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIWCg5pZGxlX3JlcG9ydF9tcxgLIAEoBRIZChFzYXZlX29ubHlfaWZfaWRsZRgMIAEoCCIxCgpJZGxlUmVwb3J0EhIKCnNhbmRib3hfaWQYASABKAkSDwoHaWRsZV9tcxgCIAEoASJECgxSZXNpemVSZXBvcnQSEgoKc2FuZGJveF9pZBgBIAEoCRIRCglyZXNpemVfaWQYAiABKAkSDQoFZXJyb3IYAyABKAkitwEKC1NuYXBzaG90UmVmEgwKBHV1aWQYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoBRINCgVsb2NhbBgDIAEoCBIqCghmaWRlbGl0eRgEIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5EhoKEmFjdG9yX3RlbXBsYXRlX3VpZBgFIAEoCRIvCg9zYW5kYm94X3J1bnRpbWUYBiABKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUimAIKDVNhbmRib3hSZXBvcnQSCgoCaWQYASABKAkSJQoFcGhhc2UYAiABKA4yFi5iZXJ0aC52MS5TYW5kYm94UGhhc2USDgoGcmVhc29uGAMgASgJEg8KB21lc3NhZ2UYBCABKAkSDwoHYWRkcmVzcxgFIAEoCRIUCgx3b3JrZXJfZmF1bHQYBiABKAgSFQoNc25hcHNob3RfdXVpZBgHIAEoCRIqCghmaWRlbGl0eRgIIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5EhQKDHNuYXBzaG90X3VyaRgJIAEoCRIjCgRnb2FsGAogASgOMhUuYmVydGgudjEuU2FuZGJveEdvYWwSDgoGb3V0cHV0GAsgASgMIhsKCFByb2dyZXNzEg8KB3N1YmplY3QYASABKAkiXgoNTG9jYWxTbmFwc2hvdBIRCglhY3Rvcl91aWQYASABKAkSJwoIc25hcHNob3QYAiABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIRCgl1cGxvYWRfaWQYAyABKAkiXQoMVXBsb2FkUmVwb3J0EhUKDXNuYXBzaG90X3V1aWQYASABKAkSEQoJdXBsb2FkX2lkGAIgASgJEhQKDHNuYXBzaG90X3VyaRgDIAEoCRINCgVlcnJvchgEIAEoCSI4CgVTd2VlcBIRCglhY3Rvcl91aWQYASABKAkSHAoUa2VlcF9mcm9tX2dlbmVyYXRpb24YAiABKAUiMQoNUmVwb3J0UmVmdXNlZBIPCgdzdWJqZWN0GAEgASgJEg8KB21lc3NhZ2UYAiABKAkiQgoNT3V0cHV0UmVxdWVzdBIKCgJpZBgBIAEoCRISCgpzYW5kYm94X2lkGAIgASgJEhEKCW1heF9ieXRlcxgDIAEoBSI5CgxPdXRwdXRSZXBvcnQSCgoCaWQYASABKAkSDgoGb3V0cHV0GAIgASgMEg0KBWVycm9yGAMgASgJIi8KDlNuYXBzaG90U2VhcmNoEgoKAmlkGAEgASgJEhEKCWFjdG9yX3VpZBgCIAEoCSJdChRTbmFwc2hvdFNlYXJjaFJlcG9ydBIKCgJpZBgBIAEoCRIqCglzbmFwc2hvdHMYAiADKAsyFy5iZXJ0aC52MS5Gb3VuZFNuYXBzaG90Eg0KBWVycm9yGAMgASgJInUKDUZvdW5kU25hcHNob3QSJwoIc25hcHNob3QYASABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhILCgN1cmkYAiABKAkSLgoKd3JpdGVfdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAqdwoLU2FuZGJveEdvYWwSHAoYU0FOREJPWF9HT0FMX1VOU1BFQ0lGSUVEEAASGAoUU0FOREJPWF9HT0FMX1JVTk5JTkcQARIWChJTQU5EQk9YX0dPQUxfU0FWRUQQAhIYChRTQU5EQk9YX0dPQUxfU1RPUFBFRBADKs4BCgxTYW5kYm94UGhhc2USHQoZU0FOREJPWF9QSEFTRV9VTlNQRUNJRklFRBAAEhkKFVNBTkRCT1hfUEhBU0VfV09SS0lORxABEhcKE1NBTkRCT1hfUEhBU0VfUkVBRFkQAhIYChRTQU5EQk9YX1BIQVNFX0ZBSUxFRBADEhcKE1NBTkRCT1hfUEhBU0VfU0FWRUQQBBIdChlTQU5EQk9YX1BIQVNFX1NBVkVfRkFJTEVEEAUSGQoVU0FOREJPWF9QSEFTRV9TVE9QUEVEEAYyTwoMQWdlbnRTZXJ2aWNlEj8KBkF0dGFjaBIXLmJlcnRoLnYxLkF0dGFjaFJlcXVlc3QaGC5iZXJ0aC52MS5BdHRhY2hSZXNwb25zZSgBMAFiBnByb3RvMw", [file_ateapi_common, file_ateapi_template, file_ateapi_worker, file_google_protobuf_timestamp]);
 
 /**
  * @generated from message berth.v1.AttachRequest
@@ -85,6 +85,12 @@ export type AttachRequest = Message<"berth.v1.AttachRequest"> & {
      */
     value: SnapshotSearchReport;
     case: "search";
+  } | {
+    /**
+     * @generated from field: berth.v1.IdleReport idle = 10;
+     */
+    value: IdleReport;
+    case: "idle";
   } | { case: undefined; value?: undefined };
 };
 
@@ -269,7 +275,7 @@ export type Hello = Message<"berth.v1.Hello"> & {
   /**
    * What the agent can do besides the basics: at most 64 words. An actor that needs one goes to no agent that
    * lacks it. `snapshot-streams` reads, writes and sweeps snapshots of format 2. `salvage` does duty 8, and
-   * answers a SnapshotSearch.
+   * answers a SnapshotSearch. `access` does duty 9. `guest` runs interactive templates.
    *
    * @generated from field: repeated string features = 10;
    */
@@ -281,6 +287,18 @@ export type Hello = Message<"berth.v1.Hello"> & {
    * @generated from field: berth.v1.HostWarning warning = 11;
    */
   warning?: HostWarning | undefined;
+
+  /**
+   * With the feature `access`: as in berth.v1.Entrance.
+   *
+   * @generated from field: string access_address = 12;
+   */
+  accessAddress: string;
+
+  /**
+   * @generated from field: string certificate_sha256 = 13;
+   */
+  certificateSha256: string;
 };
 
 /**
@@ -345,6 +363,13 @@ export type Welcome = Message<"berth.v1.Welcome"> & {
    * @generated from field: string ledger_id = 4;
    */
   ledgerId: string;
+
+  /**
+   * With the feature `access`: the key that signs the grants for this worker's sandboxes.
+   *
+   * @generated from field: bytes grant_key = 5;
+   */
+  grantKey: Uint8Array;
 };
 
 /**
@@ -420,7 +445,7 @@ export type Sandbox = Message<"berth.v1.Sandbox"> & {
   goal: SandboxGoal;
 
   /**
-   * Absent when the goal is STOPPED.
+   * Absent when the goal is STOPPED. For a start, its containers have the actor's variables too.
    *
    * @generated from field: ateapi.ActorTemplate template = 5;
    */
@@ -461,6 +486,20 @@ export type Sandbox = Message<"berth.v1.Sandbox"> & {
    * @generated from field: berth.v1.SnapshotRef salvage = 10;
    */
   salvage?: SnapshotRef | undefined;
+
+  /**
+   * If not 0: send an IdleReport once the sandbox has had no connection for this long.
+   *
+   * @generated from field: int32 idle_report_ms = 11;
+   */
+  idleReportMs: number;
+
+  /**
+   * With the goal SAVED: if the sandbox is no longer idle, save nothing, and report SAVE_FAILED with the reason `InUse`.
+   *
+   * @generated from field: bool save_only_if_idle = 12;
+   */
+  saveOnlyIfIdle: boolean;
 };
 
 /**
@@ -469,6 +508,33 @@ export type Sandbox = Message<"berth.v1.Sandbox"> & {
  */
 export const SandboxSchema: GenMessage<Sandbox> = /*@__PURE__*/
   messageDesc(file_berth_v1_agent, 7);
+
+/**
+ * Says whether a sandbox is idle. Send it when the sandbox turns idle, at the first connection after that, and after
+ * each Synced. Idle time counts from the start, from the end of the last connection, or from a save that failed.
+ *
+ * @generated from message berth.v1.IdleReport
+ */
+export type IdleReport = Message<"berth.v1.IdleReport"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+
+  /**
+   * How long it has had no connection. 0 if that is less than `idle_report_ms`.
+   *
+   * @generated from field: double idle_ms = 2;
+   */
+  idleMs: number;
+};
+
+/**
+ * Describes the message berth.v1.IdleReport.
+ * Use `create(IdleReportSchema)` to create a new message.
+ */
+export const IdleReportSchema: GenMessage<IdleReport> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 8);
 
 /**
  * The outcome of changing a running sandbox's size.
@@ -499,7 +565,7 @@ export type ResizeReport = Message<"berth.v1.ResizeReport"> & {
  * Use `create(ResizeReportSchema)` to create a new message.
  */
 export const ResizeReportSchema: GenMessage<ResizeReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 8);
+  messageDesc(file_berth_v1_agent, 9);
 
 /**
  * Names one snapshot of an actor.
@@ -549,7 +615,7 @@ export type SnapshotRef = Message<"berth.v1.SnapshotRef"> & {
  * Use `create(SnapshotRefSchema)` to create a new message.
  */
 export const SnapshotRefSchema: GenMessage<SnapshotRef> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 9);
+  messageDesc(file_berth_v1_agent, 10);
 
 /**
  * What the agent sees of a sandbox.
@@ -639,7 +705,7 @@ export type SandboxReport = Message<"berth.v1.SandboxReport"> & {
  * Use `create(SandboxReportSchema)` to create a new message.
  */
 export const SandboxReportSchema: GenMessage<SandboxReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 10);
+  messageDesc(file_berth_v1_agent, 11);
 
 /**
  * Says that a pull, a save, a restore, an upload or a search has moved more bytes, which puts off its deadline.
@@ -660,7 +726,7 @@ export type Progress = Message<"berth.v1.Progress"> & {
  * Use `create(ProgressSchema)` to create a new message.
  */
 export const ProgressSchema: GenMessage<Progress> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 11);
+  messageDesc(file_berth_v1_agent, 12);
 
 /**
  * A paused actor's snapshot, which the worker is to keep.
@@ -691,7 +757,7 @@ export type LocalSnapshot = Message<"berth.v1.LocalSnapshot"> & {
  * Use `create(LocalSnapshotSchema)` to create a new message.
  */
 export const LocalSnapshotSchema: GenMessage<LocalSnapshot> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 12);
+  messageDesc(file_berth_v1_agent, 13);
 
 /**
  * The outcome of copying a local snapshot to the snapshot store.
@@ -729,7 +795,7 @@ export type UploadReport = Message<"berth.v1.UploadReport"> & {
  * Use `create(UploadReportSchema)` to create a new message.
  */
 export const UploadReportSchema: GenMessage<UploadReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 13);
+  messageDesc(file_berth_v1_agent, 14);
 
 /**
  * Asks for an actor's outdated snapshots, whole or partial, to be removed from the snapshot store. It may go
@@ -756,7 +822,7 @@ export type Sweep = Message<"berth.v1.Sweep"> & {
  * Use `create(SweepSchema)` to create a new message.
  */
 export const SweepSchema: GenMessage<Sweep> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 14);
+  messageDesc(file_berth_v1_agent, 15);
 
 /**
  * Says that a report changed nothing because what it speaks of has ended.
@@ -782,7 +848,7 @@ export type ReportRefused = Message<"berth.v1.ReportRefused"> & {
  * Use `create(ReportRefusedSchema)` to create a new message.
  */
 export const ReportRefusedSchema: GenMessage<ReportRefused> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 15);
+  messageDesc(file_berth_v1_agent, 16);
 
 /**
  * Asks for the end of a sandbox's output. Unlike the rest it is sent once: if it is lost, the caller asks again.
@@ -811,7 +877,7 @@ export type OutputRequest = Message<"berth.v1.OutputRequest"> & {
  * Use `create(OutputRequestSchema)` to create a new message.
  */
 export const OutputRequestSchema: GenMessage<OutputRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 16);
+  messageDesc(file_berth_v1_agent, 17);
 
 /**
  * The answer to an OutputRequest.
@@ -842,7 +908,7 @@ export type OutputReport = Message<"berth.v1.OutputReport"> & {
  * Use `create(OutputReportSchema)` to create a new message.
  */
 export const OutputReportSchema: GenMessage<OutputReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 17);
+  messageDesc(file_berth_v1_agent, 18);
 
 /**
  * Asks which of an actor's snapshots in the snapshot store are whole. It is sent once, as an OutputRequest is.
@@ -866,7 +932,7 @@ export type SnapshotSearch = Message<"berth.v1.SnapshotSearch"> & {
  * Use `create(SnapshotSearchSchema)` to create a new message.
  */
 export const SnapshotSearchSchema: GenMessage<SnapshotSearch> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 18);
+  messageDesc(file_berth_v1_agent, 19);
 
 /**
  * The answer to a SnapshotSearch.
@@ -899,7 +965,7 @@ export type SnapshotSearchReport = Message<"berth.v1.SnapshotSearchReport"> & {
  * Use `create(SnapshotSearchReportSchema)` to create a new message.
  */
 export const SnapshotSearchReportSchema: GenMessage<SnapshotSearchReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 19);
+  messageDesc(file_berth_v1_agent, 20);
 
 /**
  * A whole snapshot in the snapshot store.
@@ -932,7 +998,7 @@ export type FoundSnapshot = Message<"berth.v1.FoundSnapshot"> & {
  * Use `create(FoundSnapshotSchema)` to create a new message.
  */
 export const FoundSnapshotSchema: GenMessage<FoundSnapshot> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 20);
+  messageDesc(file_berth_v1_agent, 21);
 
 /**
  * What a sandbox should come to.
@@ -1052,6 +1118,8 @@ export const SandboxPhaseSchema: GenEnum<SandboxPhase> = /*@__PURE__*/
  *     LEDGER_MISMATCH the server is on another database: remove nothing, create no worker, and keep trying.
  *  8. With the feature `salvage`: keep the volumes of a run that ends unsaved until its goal is STOPPED. Then
  *     write them to `salvage` if that is set, and otherwise remove them.
+ *  9. With the feature `access`: let callers in as berth.v1.Entrance describes, and send an IdleReport for each
+ *     Sandbox that has an `idle_report_ms`.
  *
  * The server's duties:
  *  1. Answer the Hello with a Welcome, every Sandbox and LocalSnapshot of the worker, and Synced. Then send

@@ -12,8 +12,12 @@ import type { Uses } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { lookUp } from "../lookup.js";
 import { listOptions, listPage } from "../paging.js";
-import { actorSpec } from "../validation/actor.js";
-import { optionalDnsLabel, scopedRef, updateGuard } from "../validation/common.js";
+import { actorSettings, actorSpec } from "../validation/actor.js";
+import { labelSelector, optionalDnsLabel, scopedRef, updateGuard } from "../validation/common.js";
+import { configureActor } from "../../domain/actors/settings.js";
+import { find } from "../../domain/objects.js";
+import { parseSelector } from "../../model/labels.js";
+import { SettingsService } from "../../../gen/berth/v1/settings_pb.js";
 
 export function actorEndpoints(context: Lifecycle & Uses<"queries">): Endpoint[] {
   const { writer, queries } = context;
@@ -33,8 +37,8 @@ export function actorEndpoints(context: Lifecycle & Uses<"queries">): Endpoint[]
     unary(
       method.listActors,
       reads(["viewer"], itsAtespace),
-      z.object({ atespace: optionalDnsLabel, options: listOptions }),
-      async ({ atespace, options }, { caller }) => {
+      z.object({ atespace: optionalDnsLabel, options: listOptions, labelSelector }),
+      async ({ atespace, options, labelSelector: terms }, { caller }) => {
         const { records, nextPageToken } = await listPage(
           queries,
           ACTORS,
@@ -42,7 +46,8 @@ export function actorEndpoints(context: Lifecycle & Uses<"queries">): Endpoint[]
           options,
           visibleAtespaces(caller),
         );
-        return { actors: records, nextPageToken };
+        const matches = parseSelector(terms);
+        return { actors: matches ? records.filter(({ labels }) => matches(labels)) : records, nextPageToken };
       },
     ),
     unary(
@@ -52,6 +57,17 @@ export function actorEndpoints(context: Lifecycle & Uses<"queries">): Endpoint[]
       ({ actor }) =>
         writer.run(
           command("update actor", [actorRow(actor.metadata)], (ledger) => updateActor(ledger, actor)),
+        ),
+    ),
+    unary(
+      SettingsService.method.configureActor,
+      writes(["editor"], itsActor),
+      z.object({ actor: scopedRef, settings: actorSettings }),
+      ({ actor, settings }) =>
+        writer.run(
+          command("configure actor", [actorRow(actor)], (ledger) => ({
+            actor: configureActor(ledger, find(ledger, ACTORS, actor), settings),
+          })),
         ),
     ),
   ];

@@ -28,6 +28,7 @@ const FOUND_SNAPSHOTS_MAX = 16;
 
 const sandboxId = z.string().regex(/^[\w.-]{1,64}$/, "must be an id that the server has sent");
 const sandboxIds = list(sandboxId, SANDBOX_IDS_MAX);
+const address = z.string().regex(/^[\w.:[\]-]{0,261}$/, "must be HOST:PORT");
 const snapshotUri = text(2048);
 const reason = z.string().regex(/^[A-Za-z0-9]{0,64}$/, "must be one word of at most 64 letters and digits");
 const foundSnapshot = z.object({
@@ -52,6 +53,8 @@ const RULES = {
     sandboxClass: optionalDnsLabel,
     ledgerId: optionalUid,
     features: list(dnsLabel, FEATURES_MAX),
+    accessAddress: address,
+    certificateSha256: z.string().regex(/^([0-9a-f]{64})?$/, "must be 64 lower-case hex digits"),
     warning: z.object({ reason, message: text(1000) }).optional(),
   }),
   heartbeat: z.object({ sandboxIds }),
@@ -60,7 +63,7 @@ const RULES = {
       id: sandboxId,
       phase: z.custom<SandboxPhase>(),
       reason,
-      address: z.string().regex(/^[\w.:[\]-]{0,261}$/, "must be HOST:PORT"),
+      address,
       fidelity: z.custom<SnapshotFidelity>(),
       snapshotUri,
     })
@@ -78,6 +81,7 @@ const RULES = {
   output: z.object({ id: uid, error: text(1000) }),
   progress: z.object({ subject: sandboxId }),
   search: z.object({ id: uid, snapshots: list(foundSnapshot, FOUND_SNAPSHOTS_MAX), error: text(1000) }),
+  idle: z.object({ sandboxId, idleMs: z.number().min(0, "must not be negative") }),
   swept: z.object({ actorUid: uid }),
 };
 

@@ -12,7 +12,7 @@ import { QUEUE } from "../../domain/queue/tables.js";
 import { FLEET, WORKERS } from "../../domain/workers/tables.js";
 import type { View } from "../../ledger/memory.js";
 import type { Candidate } from "../../model/candidate.js";
-import { parseSelector, SELECTOR_SYNTAX } from "../../model/labels.js";
+import { parseSelector } from "../../model/labels.js";
 import { present, unscoped } from "../../model/refs.js";
 import { compareText } from "../../model/text.js";
 import { take } from "../../store/take.js";
@@ -21,22 +21,14 @@ import { type Caller, visibleAtespaces } from "../caller.js";
 import type { Uses } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { listOptions, rangeOf, tokenAfter } from "../paging.js";
-import { knownValue, optionalDnsLabel, optionalSubdomain } from "../validation/common.js";
-
-const SELECTOR_CHARACTERS_MAX = 4096;
+import { knownValue, labelSelector, optionalDnsLabel, optionalSubdomain } from "../validation/common.js";
 
 const workerFilter = z
   .object({
     sandboxClass: optionalDnsLabel,
     workerNamespace: optionalDnsLabel,
     workerPool: optionalSubdomain,
-    labelSelector: z
-      .string()
-      .max(SELECTOR_CHARACTERS_MAX, {
-        error: `must have at most ${SELECTOR_CHARACTERS_MAX} characters`,
-        abort: true,
-      })
-      .refine((text) => text === "" || parseSelector(text), `must be ${SELECTOR_SYNTAX}`),
+    labelSelector,
     standing: knownValue(WorkerStandingSchema),
   })
   .optional();
@@ -101,6 +93,7 @@ export function surveyEndpoints({
         atespace: optionalDnsLabel,
         state: knownValue(ActorStateSchema),
         sandboxClass: optionalDnsLabel,
+        labelSelector,
         options: listOptions,
       }),
       async ({ atespace, options, ...filter }, { caller }) => {
@@ -117,8 +110,8 @@ export function surveyEndpoints({
 
 function testOf(filter: WorkerFilter | undefined): (candidate: Candidate) => boolean {
   if (!filter) return () => true;
-  const { sandboxClass, workerNamespace, workerPool, labelSelector, standing } = filter;
-  const labelsMatch = labelSelector ? parseSelector(labelSelector) : undefined;
+  const { sandboxClass, workerNamespace, workerPool, standing } = filter;
+  const labelsMatch = parseSelector(filter.labelSelector);
   return (candidate) =>
     (!sandboxClass || candidate.sandboxClass === sandboxClass) &&
     (!standing || candidate.standing === standing) &&

@@ -15,6 +15,7 @@ import { lookUp } from "../lookup.js";
 import { listOptions, listPage } from "../paging.js";
 import { poolSpec, within } from "../validation/capacity.js";
 import { deleteOptions, optionalDnsLabel, scopedRef } from "../validation/common.js";
+import { actorSettings } from "../validation/actor.js";
 
 const claimId = z.string().regex(/^[\w.:/-]{1,128}$/, "must be 1 to 128 letters, digits and - _ . : /");
 const itsPool = ({ warmPool }: { warmPool?: Ref }): Ref | undefined => warmPool;
@@ -74,8 +75,8 @@ export function warmPoolEndpoints(context: Lifecycle & Uses<"queries">): Endpoin
     unary(
       method.claimActor,
       writes(["editor"], itsPool),
-      named.extend({ id: claimId }),
-      ({ warmPool, id }, call) => claim(context, warmPool, id, call),
+      named.extend({ id: claimId, settings: actorSettings.optional() }),
+      (request, call) => claim(context, request, call),
     ),
   ];
 }

@@ -1,8 +1,47 @@
 import { z } from "zod";
-import { scopedRef, selector } from "./common.js";
+import { labels, lifetimeSeconds, list, scopedRef, selector, uniqueList } from "./common.js";
+import { bytesOf } from "../../model/environment.js";
+import { GUEST_PORT } from "../../model/guest.js";
+import {
+  ACTOR_VARIABLES_MAX,
+  ACTOR_ENV_BYTES_MAX,
+  PUBLIC_PORTS_MAX,
+  LABELS_MAX,
+} from "../../model/limits.js";
+import { within } from "./capacity.js";
+import { variable } from "./template.js";
+
+const env = uniqueList(variable, ACTOR_VARIABLES_MAX, "name").refine(
+  (variables) => bytesOf(variables) <= ACTOR_ENV_BYTES_MAX,
+  `must take at most ${ACTOR_ENV_BYTES_MAX} bytes in all`,
+);
+const ports = list(
+  within(1, 65535).refine(
+    (port) => port !== GUEST_PORT,
+    `must not be ${GUEST_PORT}, where the guest runs commands`,
+  ),
+  PUBLIC_PORTS_MAX,
+);
+
+/** What both an actor and a change to one may hold. */
+const settings = {
+  labels,
+  env,
+  idleSuspendSeconds: lifetimeSeconds.optional(),
+  ttlSeconds: lifetimeSeconds.optional(),
+  publicPorts: ports,
+};
 
 export const actorSpec = z.object({
   metadata: scopedRef,
   actorTemplate: scopedRef,
   workerSelector: selector,
+  ...settings,
+});
+
+export const actorSettings = z.object({
+  ...settings,
+  removeLabels: list(z.string(), LABELS_MAX),
+  removeEnv: list(z.string(), ACTOR_VARIABLES_MAX),
+  removePublicPorts: ports,
 });

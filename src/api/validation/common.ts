@@ -3,9 +3,11 @@ import { z } from "zod";
 import { parseQuantity, QUANTITY_CHARACTERS_MAX } from "../../model/quantity.js";
 import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
 import { DNS_LABEL, isDnsSubdomain, isLabelKey, isLabelValue } from "../../model/names.js";
+import { parseSelector, SELECTOR_SYNTAX } from "../../model/labels.js";
+import { LABELS_MAX, LIFETIME_SECONDS_MAX } from "../../model/limits.js";
 
-const LABELS_MAX = 64;
 const SELECTOR_LABELS_MAX = 10;
+const SELECTOR_CHARACTERS_MAX = 4096;
 /** Enough of a bad map key to recognise it in an error. */
 const KEY_ECHO_CHARACTERS_MAX = 80;
 
@@ -101,6 +103,22 @@ function labelMap(labelsMax: number): z.ZodType<Record<string, string>> {
 
 export const labels = labelMap(LABELS_MAX);
 export const selector = z.object({ matchLabels: labelMap(SELECTOR_LABELS_MAX) }).optional();
+
+export const labelSelector = z
+  .string()
+  .max(SELECTOR_CHARACTERS_MAX, {
+    error: `must have at most ${SELECTOR_CHARACTERS_MAX} characters`,
+    abort: true,
+  })
+  .refine((terms) => terms === "" || parseSelector(terms), `must be ${SELECTOR_SYNTAX}`);
+
+/** An idle time or a time to live. */
+export const lifetimeSeconds = z
+  .number()
+  .refine(
+    (seconds) => seconds >= 0 && seconds <= LIFETIME_SECONDS_MAX,
+    `must be from 0 to ${LIFETIME_SECONDS_MAX}`,
+  );
 
 const resourceName = z.string().regex(/^(cpu|memory)$/, "must be cpu or memory");
 /** Longer lists than two are let through, so that each bad entry is named. */

@@ -11,6 +11,7 @@ import { tolerations } from "./capacity.js";
 import {
   dnsLabel,
   knownValue,
+  lifetimeSeconds,
   list,
   optionalSubdomain,
   quantity,
@@ -73,7 +74,7 @@ const probe = z.object({
     ),
 });
 
-const variable = z.object({
+export const variable = z.object({
   name: requiredText(256).regex(/^[ -<>-~]*$/, "must be printable ASCII other than ="),
   value: withoutNul(z.string()),
 });
@@ -141,6 +142,8 @@ export function templateSpec(allowedClasses: readonly string[]): z.ZodType<objec
     metadata: scopedRef,
     workerSelector: selector,
     tolerations,
+    idleSuspendSeconds: lifetimeSeconds,
+    ttlSeconds: lifetimeSeconds,
     containers: uniqueList(container, CONTAINERS_MAX, "name"),
     volumes: uniqueList(volume, ITEMS_MAX, "name"),
     snapshotConfig: snapshotConfig.optional(),

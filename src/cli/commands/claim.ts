@@ -12,27 +12,30 @@ import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 import { timeoutOption, type WaitFlags } from "../waiting/flags.js";
 import { timedOut } from "../waiting/wait-failed.js";
+import { settingOptions, type SettingFlags, settingsOf } from "../actor-settings.js";
 
 export function addClaimCommand(program: Command, terminal: Terminal): void {
-  program
+  const claimCommand = program
     .command("claim")
     .summary("Take a ready actor out of a warm pool")
     .description(
       "Take an actor out of a warm pool for good, and print its name alone. An empty pool starts one cold, and this waits for it. The same id gets the same actor, so a claim is safe to repeat.",
     )
     .argument("<pool>", "the warm pool's name")
-    .requiredOption("--id <id>", "your own name for this claim, such as a session's id (required)")
+    .requiredOption("--id <id>", "your own name for this claim, such as a session's id (required)");
+  for (const option of settingOptions()) claimCommand.addOption(option);
+  claimCommand
     .addOption(atespaceOption())
     .addOption(timeoutOption("how long to wait for a cold start"))
     .addOption(outputOption())
     .addHelpText("after", examples("berth claim web --id job-17", "berth claim web --id job-17 -o json"))
-    .action((name: string, flags: WaitFlags & { id: string }, command: Command) =>
+    .action((name: string, flags: WaitFlags & SettingFlags & { id: string }, command: Command) =>
       withSession(command, terminal, async ({ client }) => {
         const { isLate } = await import("../waiting/operation.js");
         const dueMs = performance.now() + flags.timeout;
         const claim = await client.warmPools
           .claimActor(
-            { warmPool: refOf(warmPools, name, flags.atespace), id: flags.id },
+            { warmPool: refOf(warmPools, name, flags.atespace), id: flags.id, settings: settingsOf(flags) },
             { timeoutMs: flags.timeout },
           )
           .catch((error: unknown) => {

@@ -13,6 +13,7 @@ import {
   classOption,
   type CommonFlags,
   labelsOption,
+  nonEmpty,
   outputOption,
   poolSizeOption,
   quantityOption,
@@ -28,12 +29,14 @@ import { workers } from "../kinds/workers.js";
 import { taintOption, type TaintTerm, tolerationOption, type TolerationTerm } from "../taints.js";
 import type { Terminal } from "../terminal.js";
 import { examples, oneOf, UsageError } from "../usage.js";
+import { type SettingFlags, timerOptions, timersOf, settingOptions, settingsOf } from "../actor-settings.js";
 
-interface Flags extends CommonFlags, SizeFlags {
+interface Flags extends CommonFlags, SizeFlags, SettingFlags {
   readonly file?: string[];
   readonly pool?: string;
   readonly node?: string;
-  readonly label?: Labels;
+  readonly image?: string;
+  readonly interactive?: true;
   readonly selector?: Labels;
   readonly taint?: TaintTerm[];
   readonly toleration?: TolerationTerm[];
@@ -71,6 +74,12 @@ const RECIPES: readonly Recipe[] = [
     example: "web --sandbox-class gvisor --cpu 500m --memory 1Gi",
     options: () => [
       classOption("the class of worker that its actors need (required without -f)"),
+      new Option("--image <image>", "the image of its one container").argParser(nonEmpty),
+      new Option(
+        "--interactive",
+        "serve commands and files, keep the whole root, and stay up with no command",
+      ),
+      ...timerOptions("each actor"),
       quantityOption("cpu", "the cpu that each actor books"),
       quantityOption("memory", "the memory that each actor books"),
       workerSelectorOption(),
@@ -80,6 +89,9 @@ const RECIPES: readonly Recipe[] = [
       create(ActorTemplateSchema, {
         metadata,
         sandboxConfig: { sandboxClass: flags.sandboxClass ?? missing("--sandbox-class CLASS") },
+        containers: containersOf(flags),
+        interactive: flags.interactive,
+        ...timersOf(flags),
         resources: resourcesOf(flags),
         workerSelector: flags.selector && { matchLabels: flags.selector },
         tolerations: flags.toleration,
@@ -89,10 +101,11 @@ const RECIPES: readonly Recipe[] = [
     kind: actors,
     description: "Add an actor, which starts SUSPENDED",
     example: "a1 --template web --selector zone=a",
-    options: () => [templateOption(), workerSelectorOption()],
-    build: (metadata, { template, selector }) =>
+    options: () => [templateOption(), workerSelectorOption(), ...settingOptions()],
+    build: (metadata, { template, selector, ...flags }) =>
       create(ActorSchema, {
         metadata,
+        ...settingsOf(flags),
         actorTemplate: templateRef(metadata, template),
         workerSelector: selector && { matchLabels: selector },
       }),
@@ -186,6 +199,11 @@ async function objectsOf(
   // The YAML parser and the validation rules take longer to load than most commands take to run.
   const { loadManifests } = await import("../manifest/load.js");
   return loadManifests(terminal, recipe.kind, flags.file, flags.atespace);
+}
+
+function containersOf({ image, interactive }: Flags): { name: string; image: string }[] {
+  if (image !== undefined) return [{ name: "main", image }];
+  return interactive ? missing("--image IMAGE") : [];
 }
 
 function workerSelectorOption(): Option {

@@ -1,6 +1,6 @@
 import { type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
 import type { Command } from "commander";
-import { ActorState } from "../../../gen/ateapi/actor_pb.js";
+import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import {
   type Condition,
   ConditionStatus,
@@ -25,6 +25,7 @@ import { withSession } from "../session.js";
 import { taintsText, tolerationsText } from "../taints.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
+import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
 
 export function addDescribeCommand(program: Command, terminal: Terminal): void {
   program
@@ -125,6 +126,7 @@ async function describeActor(client: BerthClient, ref: Ref): Promise<string[]> {
             CPU: quantityText(template.resources, "cpu"),
             Memory: quantityText(template.resources, "memory"),
           }),
+      ...settingFields(actor, template),
       Selector: labelsText(actor.workerSelector?.matchLabels),
       ...(template && {
         "Template selector": labelsText(template.workerSelector?.matchLabels),
@@ -161,6 +163,19 @@ async function describePool(client: BerthClient, ref: Ref): Promise<string[]> {
     }),
     ...conditionsSection(conditions),
   ];
+}
+
+/** Only those that are set. A variable's value may be a secret, so only its name is shown. */
+function settingFields(actor: Actor, template: ActorTemplate | undefined): Record<string, string> {
+  const idleSeconds = actor.idleSuspendSeconds ?? template?.idleSuspendSeconds;
+  const expireTime = actor.status?.expireTime;
+  return {
+    ...(Object.keys(actor.labels).length > 0 && { Labels: labelsText(actor.labels) }),
+    ...(actor.env.length > 0 && { Variables: actor.env.map(({ name }) => name).join(", ") }),
+    ...(actor.publicPorts.length > 0 && { "Public ports": actor.publicPorts.join(", ") }),
+    ...(idleSeconds && { "Suspends after": `${idleSeconds} s with no connection` }),
+    ...(expireTime && { Expires: timestampDate(expireTime).toISOString() }),
+  };
 }
 
 function evacuationFields(worker: Worker): Record<string, string | undefined> {

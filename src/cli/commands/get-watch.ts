@@ -66,7 +66,7 @@ function filterOf(
     const before = matched.get(uid);
     if (type === "deleted") return matched.delete(uid) && before === true;
     // An actor's class never changes.
-    if (kind === actors && !flags.state && before !== undefined) return before;
+    if (kind === actors && !flags.state && !flags.selector && before !== undefined) return before;
     const now = await matches(object, bookmark === "");
     matched.set(uid, now);
     return now || before === true;

@@ -96,6 +96,7 @@ export const actors: Kind<Actor> = {
     { title: "APPLIED", wide: true, cell: ({ status }) => sizeText(status?.appliedResources) },
     { title: "WARMPOOL", wide: true, cell: ({ status }) => orNone(status?.warmPool) },
     { title: "CLAIM", wide: true, cell: ({ status }) => orNone(status?.claimId) },
+    { title: "LABELS", wide: true, cell: ({ labels }) => labelsText(labels) },
   ],
   get: ({ control }, actor) => control.getActor({ actor }),
   async *list({ control }, atespace) {

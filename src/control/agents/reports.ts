@@ -9,6 +9,7 @@ import {
 } from "../../domain/agents/reports.js";
 import { reportOutput, reportSearch } from "../../domain/agents/requests.js";
 import { type Command, command } from "../../domain/ledger.js";
+import { reportIdle } from "../../domain/lifetimes/idleness.js";
 import { AgentSession } from "./session.js";
 
 /** What a message from an agent asks of the ledger. */
@@ -51,6 +52,8 @@ export function reportOf(
       return command("report progress", session.actorsOf(value.subject), (ledger) =>
         reportProgress(ledger, session, value),
       );
+    case "idle":
+      return command("report idle", [], (ledger) => reportIdle(ledger, session, value));
     case "swept":
       return command("report sweep", [], (ledger) => reportSwept(ledger, session, value));
     case "heartbeat": {

@@ -2,7 +2,12 @@ import { randomUUID } from "node:crypto";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import type { Holding, Leftover, Question } from "../../../gen/berth/store/v1/store_pb.js";
-import { type AttachResponseSchema, type Hello, SandboxGoal } from "../../../gen/berth/v1/agent_pb.js";
+import {
+  type AttachResponseSchema,
+  type Hello,
+  SandboxGoal,
+  type Welcome,
+} from "../../../gen/berth/v1/agent_pb.js";
 import { actorRow } from "../../domain/actors/tables.js";
 import type { SessionRef } from "../../domain/agents/attachment.js";
 import { ENDED_RUNS } from "../../domain/crashes/tables.js";
@@ -15,6 +20,8 @@ import { keyOf, present, type Ref } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { sameRegistration } from "../../model/worker.js";
 import { Outbox } from "./outbox.js";
+import { idleReportMs } from "../../domain/lifetimes/idleness.js";
+import { withVariables } from "../../model/environment.js";
 
 export type ToAgent = MessageInitShape<typeof AttachResponseSchema>;
 
@@ -81,11 +88,11 @@ export class AgentSession implements SessionRef {
   }
 
   /** Sends the Welcome and all that the worker should have. */
-  open(workerUid: string, incarnation: bigint, ledgerId: string, view: View): void {
+  open(welcome: Omit<Welcome, "$typeName" | "heartbeatIntervalMs">, view: View): void {
     this.#welcomed = true;
     this.#send("welcome", {
       case: "welcome",
-      value: { workerUid, incarnation, ledgerId, heartbeatIntervalMs: this.heartbeatMs },
+      value: { ...welcome, heartbeatIntervalMs: this.heartbeatMs },
     });
     for (const held of view.inScope(LOCAL_SNAPSHOTS, this.worker)) this.sendLocalSnapshot(held, false);
     for (const table of [ASSIGNMENTS, ENDED_RUNS])
@@ -104,7 +111,7 @@ export class AgentSession implements SessionRef {
       return;
     }
     const { actor, actorUid } = subject;
-    const { goal = SandboxGoal.STOPPED, restore, save, resize } = assignment ?? {};
+    const { goal = SandboxGoal.STOPPED, restore, save, resize, env = [], saveOnlyIfIdle } = assignment ?? {};
     const template =
       goal === SandboxGoal.STOPPED ? undefined : view.get(TEMPLATES, keyOf(present(assignment?.template)));
     this.#sent.set(id, { actor, goal });
@@ -115,12 +122,14 @@ export class AgentSession implements SessionRef {
         actor,
         actorUid,
         goal,
-        template,
+        template: template && withVariables(template, env),
         resources: resize ? resize.resources : assignment?.booking?.resources,
         restore,
         save,
         resizeId: resize?.id,
         salvage: run?.salvage,
+        idleReportMs: assignment && idleReportMs(assignment),
+        saveOnlyIfIdle,
       },
     });
   }

@@ -25,6 +25,7 @@ import { invalid, Refusal } from "../../model/refusal.js";
 import { ReconnectStorm } from "./reconnect-storm.js";
 import { type Report, reportOf } from "./reports.js";
 import { AgentSession, type ToAgent } from "./session.js";
+import { grantKeyOf } from "../../pki/grants.js";
 
 /** The agents' share of the write queue, so that calls are still served while a whole fleet reconnects. */
 const AGENT_COMMANDS_AT_ONCE_MAX = 1024;
@@ -139,12 +140,12 @@ export class AgentSessions implements Follower {
   async #attach(session: AgentSession, hello: Hello, admit: Admit): Promise<void> {
     // From here on the session's end is recorded too. Commands keep their order, so that comes after the attach.
     session.hello = hello;
-    const ledgerId = await this.#run("attach", (ledger) => {
-      const agreed = agreeOnLedger(ledger, hello);
+    const { ledgerId, grantSecret } = await this.#run("attach", (ledger) => {
+      agreeOnLedger(ledger, hello);
       admit(ledger, hello);
       keepLease(ledger, this.#replica);
       attach(ledger, hello, session.id, this.#replica);
-      return agreed;
+      return ledger.clock;
     });
     this.storm.attached(hello);
     await this.#writer.look((view) => {
@@ -155,7 +156,9 @@ export class AgentSessions implements Follower {
         session.store,
         (this.#byStore.get(session.store) ?? new Set<AgentSession>()).add(session),
       );
-      session.open(metadataOf(worker).uid, present(worker.status?.agent).incarnation, ledgerId, view);
+      const [{ uid: workerUid }, { incarnation }] = [metadataOf(worker), present(worker.status?.agent)];
+      const grantKey = hello.accessAddress ? grantKeyOf(grantSecret, workerUid) : new Uint8Array();
+      session.open({ workerUid, incarnation, ledgerId, grantKey }, view);
       if (this.#byStore.get(session.store)?.size === 1) this.resendDeletions(view, [session.store]);
     });
   }

@@ -1,4 +1,5 @@
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import type { ClaimActorRequest } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { command } from "../../domain/ledger.js";
 import { claimKey, CLAIMS } from "../../domain/warm-pools/tables.js";
 import { claimActor } from "../../domain/warm-pools/warm-pools.js";
@@ -11,12 +12,13 @@ import { type Cancellable, type Lifecycle, operate, requireSuccess } from "./ope
 /** Takes an actor from a warm pool, and waits for it if it has to start. The same id gives the same actor. */
 export async function claim(
   server: Lifecycle,
-  pool: Ref,
-  id: string,
+  { warmPool: pool, id, settings }: ClaimActorRequest & { warmPool: Ref },
   call: Cancellable,
 ): Promise<{ actor: Actor; cold: boolean }> {
   const { actor, cold, repeated } = await server.writer.run(
-    command("claim", [rowKey(CLAIMS, claimKey(pool, id))], (ledger) => claimActor(ledger, pool, id)),
+    command("claim", [rowKey(CLAIMS, claimKey(pool, id))], (ledger) =>
+      claimActor(ledger, pool, id, settings),
+    ),
   );
   server.observer.claimed(repeated ? "repeated" : cold ? "cold" : "warm");
   // A repeat is told of a failed start too, unless the actor has been saved since, which shows that it did start.

@@ -15,8 +15,9 @@ import { compareText } from "../../model/text.js";
 import type { Range, Reader, StoredRow } from "../../store/driver.js";
 import { pageWithin, STRIDE } from "../../store/scan.js";
 import { take } from "../../store/take.js";
+import { parseSelector } from "../../model/labels.js";
 
-type Filter = Pick<FindActorsRequest, "state" | "waiting" | "sandboxClass">;
+type Filter = Pick<FindActorsRequest, "state" | "waiting" | "sandboxClass" | "labelSelector">;
 
 /** Each is a query of its own, and on PostgreSQL a round trip. */
 const ATESPACES_READ_MAX = 64;
@@ -62,15 +63,17 @@ export function planSearch(view: View, filter: Filter, atespaces: readonly strin
   const templates = new Set(usage.map(({ template }) => pathOf(present(template))));
   const inhabited = new Set(usage.map(({ atespace }) => atespace));
   const scopes = atespaces.filter((atespace) => inhabited.has(atespace));
+  const labelsMatch = parseSelector(filter.labelSelector);
   const matches = (actor: Actor): boolean =>
     (!state || stateOf(actor) === state) &&
     (!waiting || isWaiting(actor)) &&
+    (!labelsMatch || labelsMatch(actor.labels)) &&
     (!sandboxClass || templates.has(pathOf(present(actor.actorTemplate))));
 
   const stride = {
     ...range,
     scope: undefined,
-    rowsMax: sandboxClass || state === ActorState.SUSPENDED ? STRIDE.rowsMax : range.rowsMax,
+    rowsMax: sandboxClass || labelsMatch || state === ActorState.SUSPENDED ? STRIDE.rowsMax : range.rowsMax,
   };
   const namesIn = waiting
     ? (scope: string) => view.names(WAITERS, scope)

@@ -1,5 +1,5 @@
 import { create, equals } from "@bufbuild/protobuf";
-import { type Actor, ActorState, ActorStatusSchema } from "../../../gen/ateapi/actor_pb.js";
+import { type Actor, ActorState, type ActorStatus, ActorStatusSchema } from "../../../gen/ateapi/actor_pb.js";
 import { type ActorTemplate, VolumeSchema } from "../../../gen/ateapi/template_pb.js";
 import { stateOf } from "../../model/actor.js";
 import { withCondition } from "../../model/conditions.js";
@@ -15,14 +15,20 @@ import { templateOf } from "../templates/templates.js";
 import { countUse } from "../templates/usage.js";
 import { announce, notReady, wrongState } from "./status.js";
 import { ACTORS } from "./tables.js";
+import { restartTtl } from "../lifetimes/timers.js";
 
-export function createActor(ledger: Ledger, spec: Actor): Actor {
+/** `origin` is given for an actor that a warm pool makes. */
+export function createActor(
+  ledger: Ledger,
+  spec: Actor,
+  origin?: Pick<ActorStatus, "warmPool" | "claimId">,
+): Actor {
   refuseTags(spec);
   requireAtespace(ledger, metadataOf(spec).atespace);
   templateOf(ledger, spec);
   const conditions = withCondition([], notReady("Suspended"), ledger.time);
-  const status = create(ActorStatusSchema, { state: ActorState.SUSPENDED, conditions });
-  const actor = insert(ledger, ACTORS, { ...spec, status });
+  const status = create(ActorStatusSchema, { ...origin, state: ActorState.SUSPENDED, conditions });
+  const actor = insert(ledger, ACTORS, restartTtl(ledger, { ...spec, status }));
   countUse(ledger, actor, 1);
   announce(ledger, "actor created", actor);
   return actor;

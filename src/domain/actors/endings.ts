@@ -6,6 +6,7 @@ import { actorKey, keyOf, present } from "../../model/refs.js";
 import { forgetCrash, noteEndedRun, withCrash } from "../crashes/crashes.js";
 import { CRASHES } from "../crashes/tables.js";
 import type { Ledger } from "../ledger.js";
+import { dropExpiry } from "../lifetimes/timers.js";
 import { save } from "../objects.js";
 import { sliceOf, isLast } from "../slices.js";
 import { dropAllSnapshots, dropLocalSnapshot, localSnapshotRow, setUpload } from "../snapshots/snapshots.js";
@@ -55,6 +56,7 @@ export function finishDelete(ledger: Ledger, actor: Actor, stop: Stop): Actor {
   endOperation(ledger, actor);
   leaveQueue(ledger, actor);
   dropMembership(ledger, actor);
+  dropExpiry(ledger, actor);
   countUse(ledger, actor, -1);
   if (stateOf(actor) === ActorState.CRASHED) ledger.remove(CRASHES, crashOf(actor));
   ledger.remove(ACTORS, actor);

@@ -46,7 +46,12 @@ export function obstacleToResume(ledger: Ledger, actor: Actor): Refusal | undefi
 }
 
 export function suspendActor(ledger: Ledger, actor: Actor, verb: Verb.SUSPEND | Verb.PAUSE): Actor {
-  if (joins(ledger, actor, verb)) return actor;
+  if (joins(ledger, actor, verb)) {
+    // The actor was being suspended for idleness. Now somebody wants it suspended whether it is idle or not.
+    const joined = assignmentOf(ledger, actor);
+    if (joined?.saveOnlyIfIdle) setGoal(ledger, joined, SandboxGoal.SAVED, joined.save);
+    return actor;
+  }
   if (stateOf(actor) === ActorState.SUSPENDED) {
     const held = verb === Verb.SUSPEND ? localSnapshotRow(ledger, actor) : undefined;
     if (held) return beginUpload(ledger, actor, held);

@@ -3,6 +3,8 @@ import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import { latestSnapshot } from "../../model/actor.js";
+import { environmentOf } from "../../model/environment.js";
+import { ACCESS, GUEST } from "../../model/features.js";
 import { metadataOf, pathOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { templateClass } from "../../model/sandbox-class.js";
@@ -10,6 +12,7 @@ import { actorSize } from "../../model/size.js";
 import type { Demand } from "../../scheduler/demand.js";
 import { noPlacement, type Plan } from "../../scheduler/explanation.js";
 import type { Ledger } from "../ledger.js";
+import { idleSecondsOf } from "../lifetimes/timers.js";
 import { snapshotRef } from "../snapshots/snapshots.js";
 import { templateOf } from "../templates/templates.js";
 import { book } from "../workers/assignments.js";
@@ -63,7 +66,11 @@ export function place(ledger: Ledger, actor: Actor, worker: Worker, demand: Dema
       snapshot.locality !== "",
       cold ? SnapshotFidelity.VOLUMES : snapshot.fidelity,
     );
-  const workerAssignment = book(ledger, actor, worker, resourcesOf(ledger, actor), restore);
+  const workerAssignment = book(ledger, actor, worker, resourcesOf(ledger, actor), {
+    restore,
+    env: worker.status?.agent ? environmentOf(actor, templateOf(ledger, actor)) : [],
+    idleSuspendSeconds: idleSecondsOf(ledger, actor),
+  });
   const placed = withStatus(actor, {
     workerAssignment,
     assignedNode: worker.nodeName,
@@ -100,9 +107,16 @@ function demandOf(ledger: Ledger, actor: Actor, snapshot: Saved | undefined): De
     holder: snapshot?.locality ?? "",
     store: snapshot?.store ?? "",
     memoryOf: warm ? present(snapshot.sandboxRuntime) : undefined,
-    features: snapshot?.features ?? [],
+    features: [...(snapshot?.features ?? []), ...featuresFor(actor, template)],
     placementOnly: false,
   };
+}
+
+function featuresFor(actor: Actor, template: ActorTemplate): string[] {
+  if (template.interactive) return [ACCESS, GUEST];
+  return (actor.idleSuspendSeconds ?? template.idleSuspendSeconds) > 0 || actor.publicPorts.length > 0
+    ? [ACCESS]
+    : [];
 }
 
 function nothingToStart(template: ActorTemplate): Refusal {

@@ -22,13 +22,12 @@ export interface SessionRef {
 }
 
 /**
- * Gives the ledger's id, and refuses the agent of another ledger. It comes before any search for the worker,
+ * Gives the ledger an id if it has none, and refuses the agent of another ledger. It comes before any search for the worker,
  * since NOT_FOUND would have the agent stop its sandboxes.
  */
-export function agreeOnLedger(ledger: Ledger, hello: Hello): string {
+export function agreeOnLedger(ledger: Ledger, hello: Hello): void {
   if (hello.ledgerId && hello.ledgerId !== ledger.clock.ledgerId) throw otherLedger(hello);
   if (!ledger.clock.ledgerId) ledger.clock = { ...ledger.clock, ledgerId: ledger.newUid() };
-  return ledger.clock.ledgerId;
 }
 
 /** Makes a stream the worker's current one, and crashes the started actors that the agent no longer holds. */
@@ -54,7 +53,11 @@ export function attach(ledger: Ledger, hello: Hello, session: string, replica: s
     snapshotStore: hello.snapshotStore,
     benchings: before?.benchings ?? 0,
     features: hello.features,
+    accessAddress: hello.accessAddress,
+    certificateSha256: hello.certificateSha256,
   };
+  if (hello.accessAddress && !ledger.clock.grantSecret)
+    ledger.clock = { ...ledger.clock, grantSecret: ledger.newUid() + ledger.newUid() };
   const connected = trueBecause("Connected", { reason: "Attached", message: "" });
   const attached = withCondition(without(conditions, "Drifted"), connected, ledger.time);
   saveStatus(ledger, worker, {

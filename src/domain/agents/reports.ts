@@ -10,7 +10,7 @@ import {
   type Sweep,
   type UploadReport,
 } from "../../../gen/berth/v1/agent_pb.js";
-import { isSettled, latestSnapshot, localSnapshot, stateOf } from "../../model/actor.js";
+import { IN_USE, isSettled, latestSnapshot, localSnapshot, stateOf } from "../../model/actor.js";
 import { type Cause, conditionOf } from "../../model/conditions.js";
 import { hasFeatures } from "../../model/features.js";
 import { keyOf, metadataOf, present } from "../../model/refs.js";
@@ -153,10 +153,7 @@ function advance(
       }
       break;
     case SandboxPhase.SAVE_FAILED:
-      if (!saving) break;
-      setGoal(ledger, assignment, SandboxGoal.RUNNING);
-      announce(ledger, "operation failed", actor, cause.reason);
-      settle(ledger, actor, ActorState.RUNNING, READY, cause);
+      if (saving) saveFailed(ledger, actor, assignment, cause);
       break;
     case SandboxPhase.STOPPED:
       endRun(ledger, actor, "confirmed", {
@@ -167,6 +164,18 @@ function advance(
     default:
     // A phase from a newer agent.
   }
+}
+
+function saveFailed(ledger: Ledger, actor: Actor, assignment: Assignment, cause: Cause): void {
+  const declined = cause.reason === IN_USE;
+  if (declined && !assignment.saveOnlyIfIdle) {
+    // A caller joined the suspend before the agent's answer came, so the agent is asked again.
+    setGoal(ledger, assignment, SandboxGoal.SAVED, { ...present(assignment.save), uuid: ledger.newUid() });
+    return;
+  }
+  setGoal(ledger, assignment, SandboxGoal.RUNNING);
+  if (!declined) announce(ledger, "operation failed", actor, cause.reason);
+  settle(ledger, actor, ActorState.RUNNING, READY, declined ? undefined : cause);
 }
 
 function working(ledger: Ledger, actor: Actor, { reason, message }: Cause): void {

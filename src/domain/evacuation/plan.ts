@@ -142,7 +142,7 @@ function reserve(draft: Ledger, actor: Actor, allowColdStart: boolean, preferred
     (demand) => draft.index(FLEET).choose(demand, preferred),
     comingSnapshot(draft, actor),
   );
-  if (!(target instanceof Refusal)) book(draft, actor, target, resourcesOf(draft, actor), undefined);
+  if (!(target instanceof Refusal)) book(draft, actor, target, resourcesOf(draft, actor));
   return target;
 }
 

@@ -90,7 +90,7 @@ function fill(ledger: Ledger, key: Key): Refusal | undefined {
   // Leave room for the actors that are being evacuated. Members stop faster than those are saved, so their
   // replacements would otherwise take that room first.
   const { targets, obstacle } = besideEvacuees(ledger, (draft) => findRoom(draft, pool, wanted));
-  for (const target of targets) startActor(ledger, present(ledger.get(POOLS, key)), "", target);
+  for (const target of targets) startActor(ledger, present(ledger.get(POOLS, key)), { worker: target });
   return obstacle;
 }
 
@@ -101,7 +101,7 @@ function findRoom(draft: Ledger, pool: WarmPool, wanted: number): { targets: str
     const { target } = plan(draft, spec, false);
     if (target instanceof Refusal) return { targets, obstacle: target };
     if (isOwedToQueue(draft, metadataOf(target).name)) break;
-    book(draft, spec, target, resourcesOf(draft, spec), undefined);
+    book(draft, spec, target, resourcesOf(draft, spec));
     targets.push(metadataOf(target).name);
   }
   return { targets };

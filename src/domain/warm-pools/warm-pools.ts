@@ -16,6 +16,9 @@ import { templateOf } from "../templates/templates.js";
 import { workerNamed } from "../workers/assignments.js";
 import { claimKey, CLAIMS, MEMBERS, POOLS } from "./tables.js";
 import { sliceOf, isLast, SLICE_MAX } from "../slices.js";
+import { withSettings, updateIdleTime } from "../actors/settings.js";
+import { restartTtl } from "../lifetimes/timers.js";
+import type { ActorSettings } from "../../../gen/berth/v1/settings_pb.js";
 
 /** Leaves room in a name of 63 characters for the suffix. */
 const NAME_STEM_CHARACTERS_MAX = 48;
@@ -62,7 +65,7 @@ function emptyAndRemove(ledger: Ledger, pool: WarmPool): void {
   );
 }
 
-export function claimActor(ledger: Ledger, ref: Ref, id: string): Claimed {
+export function claimActor(ledger: Ledger, ref: Ref, id: string, settings?: ActorSettings): Claimed {
   const earlier = ledger.get(CLAIMS, claimKey(ref, id));
   if (earlier)
     return {
@@ -80,9 +83,11 @@ export function claimActor(ledger: Ledger, ref: Ref, id: string): Claimed {
       sliceOf(ledger.each(MEMBERS, pathOf(ref)), (each) => isReady(ledger, each)).map(actorKey),
     );
     ledger.remove(MEMBERS, member);
-    actor = save(ledger, ACTORS, withStatus(present(ledger.get(ACTORS, actorKey(member))), { claimId: id }));
+    const claimed = withStatus(present(ledger.get(ACTORS, actorKey(member))), { claimId: id });
+    actor = save(ledger, ACTORS, restartTtl(ledger, withSettings(claimed, settings)));
+    updateIdleTime(ledger, actor);
   } else {
-    actor = startActor(ledger, pool, id);
+    actor = startActor(ledger, pool, { claimId: id, settings });
   }
   const cold = !member;
   ledger.put(CLAIMS, {
@@ -104,8 +109,15 @@ export function actorSpec(pool: WarmPool, name = ""): Actor {
   });
 }
 
-/** Creates and resumes the pool's next actor: a member or, given the id of a claim, a cold one for that. */
-export function startActor(ledger: Ledger, pool: WarmPool, claimId = "", preferred?: string): Actor {
+/** Either the worker that a new member is to go to, or the claim that a cold actor is for. */
+interface Start {
+  readonly worker?: string;
+  readonly claimId?: string;
+  readonly settings?: ActorSettings;
+}
+
+/** Creates and resumes the pool's next actor. */
+export function startActor(ledger: Ledger, pool: WarmPool, { claimId = "", settings, worker }: Start): Actor {
   const status = present(pool.status);
   let number = status.namesUsed;
   const ahead = (): Key[] =>
@@ -116,12 +128,12 @@ export function startActor(ledger: Ledger, pool: WarmPool, claimId = "", preferr
     if (!ledger.get(ACTORS, numbered(pool, number))) break;
   }
   save(ledger, POOLS, { ...pool, status: { ...status, namesUsed: number + 1n } });
-  const created = createActor(ledger, actorSpec(pool, numbered(pool, number).name));
+  const spec = withSettings(actorSpec(pool, numbered(pool, number).name), settings);
   return resumeActor(
     ledger,
-    withStatus(created, { warmPool: metadataOf(pool).name, claimId }),
+    createActor(ledger, spec, { warmPool: metadataOf(pool).name, claimId }),
     false,
-    preferred,
+    worker,
   );
 }
 

@@ -6,6 +6,7 @@ import { SandboxGoal, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js
 import { type Key, metadataOf, present, refTo, unscoped } from "../../model/refs.js";
 import { actorSize, minus, plus, type Size, toAllocated, workerSize } from "../../model/size.js";
 import type { Ledger } from "../ledger.js";
+import { IDLE_SANDBOXES } from "../lifetimes/tables.js";
 import { newMetadata, save } from "../objects.js";
 import { ASSIGNMENTS, WORKERS } from "./tables.js";
 
@@ -14,13 +15,13 @@ import { ASSIGNMENTS, WORKERS } from "./tables.js";
 /** Enough of a uid to tell apart the runs of one actor. */
 const RUN_ID_CHARACTERS = 8;
 
-/** Books an actor on a worker, and returns the actor's side of the booking. */
+/** Books an actor on a worker, and returns the actor's side of the booking. A rehearsal needs no `start`. */
 export function book(
   ledger: Ledger,
   actor: Actor,
   worker: Worker,
   resources: Resources | undefined,
-  restore: SnapshotRef | undefined,
+  start?: Pick<Assignment, "restore" | "env" | "idleSuspendSeconds">,
 ): WorkerAssignment {
   const actorUid = metadataOf(actor).uid;
   const metadata = newMetadata(ledger, { atespace: "", name: actorUid });
@@ -40,7 +41,10 @@ export function book(
     },
     template: actor.actorTemplate,
     goal: SandboxGoal.RUNNING,
-    restore,
+    env: [],
+    idleSuspendSeconds: 0,
+    saveOnlyIfIdle: false,
+    ...start,
   };
   ledger.put(ASSIGNMENTS, assignment);
   reallocate(ledger, assignment, plus);
@@ -66,7 +70,14 @@ export function setGoal(
   goal: SandboxGoal,
   snapshot?: SnapshotRef,
 ): void {
-  ledger.put(ASSIGNMENTS, { ...assignment, goal, restore: undefined, save: snapshot });
+  ledger.put(ASSIGNMENTS, {
+    ...assignment,
+    goal,
+    restore: undefined,
+    env: [],
+    save: snapshot,
+    saveOnlyIfIdle: false,
+  });
 }
 
 /** Changes what an assignment books. `assignment` may carry other changes, to be stored with that. */
@@ -79,6 +90,8 @@ export function rebook(ledger: Ledger, assignment: Assignment, resources: Resour
 
 export function release(ledger: Ledger, assignment: Assignment): void {
   ledger.remove(ASSIGNMENTS, assignment);
+  const idle = ledger.get(IDLE_SANDBOXES, ASSIGNMENTS.keyOf(assignment));
+  if (idle) ledger.remove(IDLE_SANDBOXES, idle);
   reallocate(ledger, assignment, minus);
 }
 

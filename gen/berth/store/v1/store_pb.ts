@@ -10,7 +10,7 @@ import type { ActorState } from "../../../ateapi/actor_pb.js";
 import { file_ateapi_actor } from "../../../ateapi/actor_pb.js";
 import type { AttributeEntry, ObjectRef, Resources, SandboxRuntime } from "../../../ateapi/common_pb.js";
 import { file_ateapi_common } from "../../../ateapi/common_pb.js";
-import type { Toleration } from "../../../ateapi/template_pb.js";
+import type { EnvVar, Toleration } from "../../../ateapi/template_pb.js";
 import { file_ateapi_template } from "../../../ateapi/template_pb.js";
 import type { ActorAssignment } from "../../../ateapi/worker_pb.js";
 import { file_ateapi_worker } from "../../../ateapi/worker_pb.js";
@@ -22,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/store/v1/store.proto.
  */
 export const file_berth_store_v1_store: GenFile = /*@__PURE__*/
-  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIoUCCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplImQKBlJlc2l6ZRIKCgJpZBgBIAEoCRIkCglyZXNvdXJjZXMYAiABKAsyES5hdGVhcGkuUmVzb3VyY2VzEigKDWJvb2tlZF9iZWZvcmUYAyABKAsyES5hdGVhcGkuUmVzb3VyY2VzIroBCgZXYWl0ZXISIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg0KBXBsYWNlGAIgASgBEicKB3RpY2tldHMYAyADKAsyFi5iZXJ0aC5zdG9yZS52MS5UaWNrZXQSGAoQYWxsb3dfY29sZF9zdGFydBgEIAEoCBIOCgZyZWFzb24YBSABKAkSLAoGZGVtYW5kGAYgASgLMhwuYmVydGguc3RvcmUudjEuU3RvcmVkRGVtYW5kIjUKBlRpY2tldBIKCgJpZBgBIAEoCRIPCgdyZXBsaWNhGAIgASgJEg4KBmR1ZV9tcxgDIAEoASKQAgoMU3RvcmVkRGVtYW5kEhUKDXNhbmRib3hfY2xhc3MYASABKAkSJgoGbGFiZWxzGAIgAygLMhYuYXRlYXBpLkF0dHJpYnV0ZUVudHJ5EicKC3RvbGVyYXRpb25zGAMgAygLMhIuYXRlYXBpLlRvbGVyYXRpb24SJAoJcmVzb3VyY2VzGAQgASgLMhEuYXRlYXBpLlJlc291cmNlcxIOCgZob2xkZXIYBSABKAkSDQoFc3RvcmUYBiABKAkSKQoJbWVtb3J5X29mGAcgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEhYKDnBsYWNlbWVudF9vbmx5GAggASgIEhAKCGZlYXR1cmVzGAkgAygJInsKBk1lbWJlchIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEcG9vbBgCIAEoCRIhCgVzdGF0ZRgDIAEoDjISLmF0ZWFwaS5BY3RvclN0YXRlEg4KBndvcmtlchgEIAEoCRIOCgZkZXRhaWwYBSABKAkiUQoFQ2xhaW0SHwoEcG9vbBgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSCgoCaWQYAiABKAkSDQoFYWN0b3IYAyABKAkSDAoEY29sZBgEIAEoCCKQAQoJT3BlcmF0aW9uEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIiCgR2ZXJiGAIgASgOMhQuYmVydGguc3RvcmUudjEuVmVyYhIOCgZkdWVfbXMYAyABKAESGAoQYWxsb3dfY29sZF9zdGFydBgEIAEoCBITCgtleHRlbmRlZF9tcxgFIAEoASJQCgVUaW1lchIOCgZ3b3JrZXIYASABKAkSJwoEa2luZBgCIAEoDjIZLmJlcnRoLnN0b3JlLnYxLlRpbWVyS2luZBIOCgZkdWVfbXMYAyABKAEiYwoHSG9sZGluZxIOCgZ3b3JrZXIYASABKAkSIAoFYWN0b3IYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiYKBWxvY2FsGAMgASgLMhcuYmVydGgudjEuTG9jYWxTbmFwc2hvdCIpCgVDcmFzaBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiPwoLQ3Jhc2hPdXRwdXQSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg4KBm91dHB1dBgCIAEoDCKLAQoIRW5kZWRSdW4SDgoGd29ya2VyGAEgASgJEhIKCnNhbmRib3hfaWQYAiABKAkSIAoFYWN0b3IYAyABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhEKCWFjdG9yX3VpZBgEIAEoCRImCgdzYWx2YWdlGAUgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYiWwoITGVmdG92ZXISDQoFc3RvcmUYASABKAkSHgoFc3dlZXAYAiABKAsyDy5iZXJ0aC52MS5Td2VlcBIOCgZ3b3JrZXIYAyABKAkSEAoIZmVhdHVyZXMYBCADKAki6gEKCFF1ZXN0aW9uEg4KBndvcmtlchgBIAEoCRIoCgdyZXF1ZXN0GAIgASgLMhcuYmVydGgudjEuT3V0cHV0UmVxdWVzdBIOCgZkdWVfbXMYAyABKAESJgoGYW5zd2VyGAQgASgLMhYuYmVydGgudjEuT3V0cHV0UmVwb3J0EigKBnNlYXJjaBgFIAEoCzIYLmJlcnRoLnYxLlNuYXBzaG90U2VhcmNoEi0KBWZvdW5kGAYgASgLMh4uYmVydGgudjEuU25hcHNob3RTZWFyY2hSZXBvcnQSEwoLZXh0ZW5kZWRfbXMYByABKAEivAEKBUNsb2NrEg4KBm5vd19tcxgBIAEoARI4CgpyZW5ld2VkX21zGAIgAygLMiQuYmVydGguc3RvcmUudjEuQ2xvY2suUmVuZXdlZE1zRW50cnkSEQoJbGVkZ2VyX2lkGAMgASgJEhIKCnBsYWNlbWVudHMYBCABKAESEAoIcmVmdXNhbHMYBSABKAEaMAoOUmVuZXdlZE1zRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgBOgI4ASJOCgVVc2FnZRIQCghhdGVzcGFjZRgBIAEoCRIjCgh0ZW1wbGF0ZRgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDgoGYWN0b3JzGAMgASgFKoIBCgRWZXJiEhQKEFZFUkJfVU5TUEVDSUZJRUQQABIPCgtWRVJCX1JFU1VNRRABEhAKDFZFUkJfU1VTUEVORBACEg4KClZFUkJfUEFVU0UQAxIPCgtWRVJCX1JFVkVSVBAEEg8KC1ZFUkJfREVMRVRFEAUSDwoLVkVSQl9SRVNJWkUQBiq4AQoJVGltZXJLaW5kEhoKFlRJTUVSX0tJTkRfVU5TUEVDSUZJRUQQABITCg9USU1FUl9LSU5EX0xPU0UQARIWChJUSU1FUl9LSU5EX1VOQkVOQ0gQAhIXChNUSU1FUl9LSU5EX0VWQUNVQVRFEAMSGgoWVElNRVJfS0lORF9TRVJWRV9RVUVVRRAEEhYKElRJTUVSX0tJTkRfUkVTVEFSVBAFEhUKEVRJTUVSX0tJTkRfREVMRVRFEAZiBnByb3RvMw", [file_ateapi_actor, file_ateapi_common, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
+  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIItsCCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplEhsKA2VudhgIIAMoCzIOLmF0ZWFwaS5FbnZWYXISHAoUaWRsZV9zdXNwZW5kX3NlY29uZHMYCSABKAUSGQoRc2F2ZV9vbmx5X2lmX2lkbGUYCiABKAgiQwoLSWRsZVNhbmRib3gSDgoGd29ya2VyGAEgASgJEhIKCnNhbmRib3hfaWQYAiABKAkSEAoIc2luY2VfbXMYAyABKAEiOgoGRXhwaXJ5EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZkdWVfbXMYAiABKAEiZAoGUmVzaXplEgoKAmlkGAEgASgJEiQKCXJlc291cmNlcxgCIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSKAoNYm9va2VkX2JlZm9yZRgDIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMiugEKBldhaXRlchIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDQoFcGxhY2UYAiABKAESJwoHdGlja2V0cxgDIAMoCzIWLmJlcnRoLnN0b3JlLnYxLlRpY2tldBIYChBhbGxvd19jb2xkX3N0YXJ0GAQgASgIEg4KBnJlYXNvbhgFIAEoCRIsCgZkZW1hbmQYBiABKAsyHC5iZXJ0aC5zdG9yZS52MS5TdG9yZWREZW1hbmQiNQoGVGlja2V0EgoKAmlkGAEgASgJEg8KB3JlcGxpY2EYAiABKAkSDgoGZHVlX21zGAMgASgBIpACCgxTdG9yZWREZW1hbmQSFQoNc2FuZGJveF9jbGFzcxgBIAEoCRImCgZsYWJlbHMYAiADKAsyFi5hdGVhcGkuQXR0cmlidXRlRW50cnkSJwoLdG9sZXJhdGlvbnMYAyADKAsyEi5hdGVhcGkuVG9sZXJhdGlvbhIkCglyZXNvdXJjZXMYBCABKAsyES5hdGVhcGkuUmVzb3VyY2VzEg4KBmhvbGRlchgFIAEoCRINCgVzdG9yZRgGIAEoCRIpCgltZW1vcnlfb2YYByABKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUSFgoOcGxhY2VtZW50X29ubHkYCCABKAgSEAoIZmVhdHVyZXMYCSADKAkiewoGTWVtYmVyEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIMCgRwb29sGAIgASgJEiEKBXN0YXRlGAMgASgOMhIuYXRlYXBpLkFjdG9yU3RhdGUSDgoGd29ya2VyGAQgASgJEg4KBmRldGFpbBgFIAEoCSJRCgVDbGFpbRIfCgRwb29sGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIKCgJpZBgCIAEoCRINCgVhY3RvchgDIAEoCRIMCgRjb2xkGAQgASgIIpABCglPcGVyYXRpb24SIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiIKBHZlcmIYAiABKA4yFC5iZXJ0aC5zdG9yZS52MS5WZXJiEg4KBmR1ZV9tcxgDIAEoARIYChBhbGxvd19jb2xkX3N0YXJ0GAQgASgIEhMKC2V4dGVuZGVkX21zGAUgASgBIlAKBVRpbWVyEg4KBndvcmtlchgBIAEoCRInCgRraW5kGAIgASgOMhkuYmVydGguc3RvcmUudjEuVGltZXJLaW5kEg4KBmR1ZV9tcxgDIAEoASJjCgdIb2xkaW5nEg4KBndvcmtlchgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSJgoFbG9jYWwYAyABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90IikKBUNyYXNoEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiI/CgtDcmFzaE91dHB1dBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDgoGb3V0cHV0GAIgASgMIosBCghFbmRlZFJ1bhIOCgZ3b3JrZXIYASABKAkSEgoKc2FuZGJveF9pZBgCIAEoCRIgCgVhY3RvchgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYWN0b3JfdWlkGAQgASgJEiYKB3NhbHZhZ2UYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZiJbCghMZWZ0b3ZlchINCgVzdG9yZRgBIAEoCRIeCgVzd2VlcBgCIAEoCzIPLmJlcnRoLnYxLlN3ZWVwEg4KBndvcmtlchgDIAEoCRIQCghmZWF0dXJlcxgEIAMoCSLqAQoIUXVlc3Rpb24SDgoGd29ya2VyGAEgASgJEigKB3JlcXVlc3QYAiABKAsyFy5iZXJ0aC52MS5PdXRwdXRSZXF1ZXN0Eg4KBmR1ZV9tcxgDIAEoARImCgZhbnN3ZXIYBCABKAsyFi5iZXJ0aC52MS5PdXRwdXRSZXBvcnQSKAoGc2VhcmNoGAUgASgLMhguYmVydGgudjEuU25hcHNob3RTZWFyY2gSLQoFZm91bmQYBiABKAsyHi5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaFJlcG9ydBITCgtleHRlbmRlZF9tcxgHIAEoASLSAQoFQ2xvY2sSDgoGbm93X21zGAEgASgBEjgKCnJlbmV3ZWRfbXMYAiADKAsyJC5iZXJ0aC5zdG9yZS52MS5DbG9jay5SZW5ld2VkTXNFbnRyeRIRCglsZWRnZXJfaWQYAyABKAkSEgoKcGxhY2VtZW50cxgEIAEoARIQCghyZWZ1c2FscxgFIAEoARIUCgxncmFudF9zZWNyZXQYBiABKAkaMAoOUmVuZXdlZE1zRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgBOgI4ASJOCgVVc2FnZRIQCghhdGVzcGFjZRgBIAEoCRIjCgh0ZW1wbGF0ZRgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDgoGYWN0b3JzGAMgASgFKoIBCgRWZXJiEhQKEFZFUkJfVU5TUEVDSUZJRUQQABIPCgtWRVJCX1JFU1VNRRABEhAKDFZFUkJfU1VTUEVORBACEg4KClZFUkJfUEFVU0UQAxIPCgtWRVJCX1JFVkVSVBAEEg8KC1ZFUkJfREVMRVRFEAUSDwoLVkVSQl9SRVNJWkUQBiq4AQoJVGltZXJLaW5kEhoKFlRJTUVSX0tJTkRfVU5TUEVDSUZJRUQQABITCg9USU1FUl9LSU5EX0xPU0UQARIWChJUSU1FUl9LSU5EX1VOQkVOQ0gQAhIXChNUSU1FUl9LSU5EX0VWQUNVQVRFEAMSGgoWVElNRVJfS0lORF9TRVJWRV9RVUVVRRAEEhYKElRJTUVSX0tJTkRfUkVTVEFSVBAFEhUKEVRJTUVSX0tJTkRfREVMRVRFEAZiBnByb3RvMw", [file_ateapi_actor, file_ateapi_common, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
 
 /**
  * One entry of the change log: the changes of one commit, in order, each with a revision of its own.
@@ -130,6 +130,25 @@ export type Assignment = Message<"berth.store.v1.Assignment"> & {
    * @generated from field: berth.store.v1.Resize resize = 7;
    */
   resize?: Resize | undefined;
+
+  /**
+   * The variables that the sandbox starts with, besides its template's.
+   *
+   * @generated from field: repeated ateapi.EnvVar env = 8;
+   */
+  env: EnvVar[];
+
+  /**
+   * 0 if the actor is never suspended for being idle.
+   *
+   * @generated from field: int32 idle_suspend_seconds = 9;
+   */
+  idleSuspendSeconds: number;
+
+  /**
+   * @generated from field: bool save_only_if_idle = 10;
+   */
+  saveOnlyIfIdle: boolean;
 };
 
 /**
@@ -138,6 +157,63 @@ export type Assignment = Message<"berth.store.v1.Assignment"> & {
  */
 export const AssignmentSchema: GenMessage<Assignment> = /*@__PURE__*/
   messageDesc(file_berth_store_v1_store, 2);
+
+/**
+ * A sandbox that its agent has reported idle.
+ *
+ * @generated from message berth.store.v1.IdleSandbox
+ */
+export type IdleSandbox = Message<"berth.store.v1.IdleSandbox"> & {
+  /**
+   * @generated from field: string worker = 1;
+   */
+  worker: string;
+
+  /**
+   * @generated from field: string sandbox_id = 2;
+   */
+  sandboxId: string;
+
+  /**
+   * On the stored clock.
+   *
+   * @generated from field: double since_ms = 3;
+   */
+  sinceMs: number;
+};
+
+/**
+ * Describes the message berth.store.v1.IdleSandbox.
+ * Use `create(IdleSandboxSchema)` to create a new message.
+ */
+export const IdleSandboxSchema: GenMessage<IdleSandbox> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 3);
+
+/**
+ * When an actor's time to live ends. The table is in that order, so that only its first rows need be read.
+ *
+ * @generated from message berth.store.v1.Expiry
+ */
+export type Expiry = Message<"berth.store.v1.Expiry"> & {
+  /**
+   * @generated from field: ateapi.ObjectRef actor = 1;
+   */
+  actor?: ObjectRef | undefined;
+
+  /**
+   * On the stored clock.
+   *
+   * @generated from field: double due_ms = 2;
+   */
+  dueMs: number;
+};
+
+/**
+ * Describes the message berth.store.v1.Expiry.
+ * Use `create(ExpirySchema)` to create a new message.
+ */
+export const ExpirySchema: GenMessage<Expiry> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 4);
 
 /**
  * A size that an agent has been told, while the booking covers both that and the one before.
@@ -166,7 +242,7 @@ export type Resize = Message<"berth.store.v1.Resize"> & {
  * Use `create(ResizeSchema)` to create a new message.
  */
 export const ResizeSchema: GenMessage<Resize> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 3);
+  messageDesc(file_berth_store_v1_store, 5);
 
 /**
  * An actor that is queued for room. It carries what it asks of a worker, so that it is found without loading it.
@@ -216,7 +292,7 @@ export type Waiter = Message<"berth.store.v1.Waiter"> & {
  * Use `create(WaiterSchema)` to create a new message.
  */
 export const WaiterSchema: GenMessage<Waiter> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 4);
+  messageDesc(file_berth_store_v1_store, 6);
 
 /**
  * One call's part in a wait, or an evacuation's, which has no replica.
@@ -247,7 +323,7 @@ export type Ticket = Message<"berth.store.v1.Ticket"> & {
  * Use `create(TicketSchema)` to create a new message.
  */
 export const TicketSchema: GenMessage<Ticket> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 5);
+  messageDesc(file_berth_store_v1_store, 7);
 
 /**
  * @generated from message berth.store.v1.StoredDemand
@@ -304,7 +380,7 @@ export type StoredDemand = Message<"berth.store.v1.StoredDemand"> & {
  * Use `create(StoredDemandSchema)` to create a new message.
  */
 export const StoredDemandSchema: GenMessage<StoredDemand> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 6);
+  messageDesc(file_berth_store_v1_store, 8);
 
 /**
  * What a warm pool needs to know of an actor that nobody has claimed, kept in step with the actor.
@@ -345,7 +421,7 @@ export type Member = Message<"berth.store.v1.Member"> & {
  * Use `create(MemberSchema)` to create a new message.
  */
 export const MemberSchema: GenMessage<Member> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 7);
+  messageDesc(file_berth_store_v1_store, 9);
 
 /**
  * Which actor a claim got. It lasts as long as the actor.
@@ -379,7 +455,7 @@ export type Claim = Message<"berth.store.v1.Claim"> & {
  * Use `create(ClaimSchema)` to create a new message.
  */
 export const ClaimSchema: GenMessage<Claim> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 8);
+  messageDesc(file_berth_store_v1_store, 10);
 
 /**
  * What an actor in a state in between is waiting for, and until when.
@@ -422,7 +498,7 @@ export type Operation = Message<"berth.store.v1.Operation"> & {
  * Use `create(OperationSchema)` to create a new message.
  */
 export const OperationSchema: GenMessage<Operation> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 9);
+  messageDesc(file_berth_store_v1_store, 11);
 
 /**
  * Something that is to happen to a worker unless it is called off.
@@ -453,7 +529,7 @@ export type Timer = Message<"berth.store.v1.Timer"> & {
  * Use `create(TimerSchema)` to create a new message.
  */
 export const TimerSchema: GenMessage<Timer> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 10);
+  messageDesc(file_berth_store_v1_store, 12);
 
 /**
  * A paused actor's snapshot, on the worker that holds it.
@@ -482,7 +558,7 @@ export type Holding = Message<"berth.store.v1.Holding"> & {
  * Use `create(HoldingSchema)` to create a new message.
  */
 export const HoldingSchema: GenMessage<Holding> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 11);
+  messageDesc(file_berth_store_v1_store, 13);
 
 /**
  * An actor that is CRASHED, so that those are counted and found without reading the others.
@@ -501,7 +577,7 @@ export type Crash = Message<"berth.store.v1.Crash"> & {
  * Use `create(CrashSchema)` to create a new message.
  */
 export const CrashSchema: GenMessage<Crash> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 12);
+  messageDesc(file_berth_store_v1_store, 14);
 
 /**
  * The end of a CRASHED actor's output. It is apart from the actor, which lists and watches send whole.
@@ -525,7 +601,7 @@ export type CrashOutput = Message<"berth.store.v1.CrashOutput"> & {
  * Use `create(CrashOutputSchema)` to create a new message.
  */
 export const CrashOutputSchema: GenMessage<CrashOutput> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 13);
+  messageDesc(file_berth_store_v1_store, 15);
 
 /**
  * A run whose files are still on its worker. It lasts until the agent has saved or removed them.
@@ -566,7 +642,7 @@ export type EndedRun = Message<"berth.store.v1.EndedRun"> & {
  * Use `create(EndedRunSchema)` to create a new message.
  */
 export const EndedRunSchema: GenMessage<EndedRun> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 14);
+  messageDesc(file_berth_store_v1_store, 16);
 
 /**
  * Outdated snapshots that no agent has yet confirmed removing.
@@ -604,7 +680,7 @@ export type Leftover = Message<"berth.store.v1.Leftover"> & {
  * Use `create(LeftoverSchema)` to create a new message.
  */
 export const LeftoverSchema: GenMessage<Leftover> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 15);
+  messageDesc(file_berth_store_v1_store, 17);
 
 /**
  * A request on its way to an agent, which may be attached to another replica.
@@ -663,7 +739,7 @@ export type Question = Message<"berth.store.v1.Question"> & {
  * Use `create(QuestionSchema)` to create a new message.
  */
 export const QuestionSchema: GenMessage<Question> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 16);
+  messageDesc(file_berth_store_v1_store, 18);
 
 /**
  * Time that passes only while some server can commit. It is kept beside the revision, outside the change log.
@@ -701,6 +777,13 @@ export type Clock = Message<"berth.store.v1.Clock"> & {
    * @generated from field: double refusals = 5;
    */
   refusals: number;
+
+  /**
+   * The workers' grant keys are derived from it. It is made when the first agent that needs one attaches.
+   *
+   * @generated from field: string grant_secret = 6;
+   */
+  grantSecret: string;
 };
 
 /**
@@ -708,7 +791,7 @@ export type Clock = Message<"berth.store.v1.Clock"> & {
  * Use `create(ClockSchema)` to create a new message.
  */
 export const ClockSchema: GenMessage<Clock> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 17);
+  messageDesc(file_berth_store_v1_store, 19);
 
 /**
  * How many actors of one atespace use one template, so that nothing has to count the actors.
@@ -737,7 +820,7 @@ export type Usage = Message<"berth.store.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 18);
+  messageDesc(file_berth_store_v1_store, 20);
 
 /**
  * @generated from enum berth.store.v1.Verb

@@ -33,6 +33,10 @@ export function ociFaults(template: ActorTemplate, driver: string): TemplateFaul
     metadata: "unused",
     workerSelector: "unused",
     tolerations: "unused",
+    idleSuspendSeconds: "unused",
+    ttlSeconds: "unused",
+    interactive: (on, path) =>
+      on && fatal(path, "an interactive template", "it has no guest; leave this out"),
     status: "unused",
     containers: {
       name: "unused",

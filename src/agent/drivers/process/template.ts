@@ -28,6 +28,10 @@ export function processFaults(template: ActorTemplate): TemplateFault[] {
     metadata: "unused",
     workerSelector: "unused",
     tolerations: "unused",
+    idleSuspendSeconds: "unused",
+    ttlSeconds: "unused",
+    interactive: (on, path) =>
+      on && fatal(path, "an interactive template", "it has no guest; use gvisor or runc"),
     status: "unused",
     containers: {
       name: "unused",

@@ -1,0 +1,57 @@
+import type { Command } from "commander";
+import { portsOption, type SettingFlags, settingOptions, settingsOf } from "../actor-settings.js";
+import { changeEach } from "../change.js";
+import { atespaceOption, type CommonFlags, outputOption } from "../flags.js";
+import { actors } from "../kinds/actors.js";
+import { refsOf } from "../kinds/kind.js";
+import type { Terminal } from "../terminal.js";
+import { examples, UsageError } from "../usage.js";
+
+interface Flags extends CommonFlags, SettingFlags {
+  readonly removeLabel?: string[];
+  readonly removeEnv?: string[];
+  readonly privatePort?: number[];
+}
+
+export function addSetCommand(program: Command, terminal: Terminal): void {
+  const command = program
+    .command("set")
+    .description("Change an actor's labels, variables, timers or public ports")
+    .command("actor")
+    .alias("actors")
+    .description(
+      "Change an actor's labels, variables, timers or public ports. What is left out stays as it is. A new --ttl counts from now.",
+    )
+    .argument("<name...>", "one name or several");
+  for (const option of settingOptions()) command.addOption(option);
+  command
+    .option("--remove-label <key>", "a label to remove; repeatable", addName)
+    .option("--remove-env <name>", "a variable to remove; repeatable", addName)
+    .addOption(portsOption("--private-port", "a port that is to need credentials again"))
+    .addOption(atespaceOption())
+    .addOption(outputOption())
+    .addHelpText(
+      "after",
+      examples("berth set actor a1 --ttl 30d --idle-suspend 5m", "berth set actor a1 --label team=a"),
+    )
+    .action((names: string[], flags: Flags) => {
+      const { removeLabel: removeLabels, removeEnv, privatePort: removePublicPorts } = flags;
+      const settings = { ...settingsOf(flags), removeLabels, removeEnv, removePublicPorts };
+      if (Object.values(settings).every((value) => value === undefined))
+        throw new UsageError("say what to change, such as --ttl 30d.");
+      return changeEach(
+        command,
+        terminal,
+        actors,
+        refsOf(actors, names, flags.atespace),
+        async (client, actor) => ({
+          object: (await client.settings.configureActor({ actor, settings })).actor,
+          summary: "changed",
+        }),
+      );
+    });
+}
+
+function addName(name: string, earlier: string[] = []): string[] {
+  return [...earlier, name];
+}

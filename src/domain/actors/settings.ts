@@ -1,0 +1,84 @@
+import { type Actor } from "../../../gen/ateapi/actor_pb.js";
+import type { ActorSettings } from "../../../gen/berth/v1/settings_pb.js";
+import { bytesOf, overlay } from "../../model/environment.js";
+import { ACCESS, hasFeatures } from "../../model/features.js";
+import {
+  ACTOR_ENV_BYTES_MAX,
+  ACTOR_VARIABLES_MAX,
+  LABELS_MAX,
+  PUBLIC_PORTS_MAX,
+} from "../../model/limits.js";
+import { metadataOf, pathOf } from "../../model/refs.js";
+import { invalid, Refusal } from "../../model/refusal.js";
+import type { Ledger } from "../ledger.js";
+import { idleSecondsOf, restartTtl } from "../lifetimes/timers.js";
+import { save } from "../objects.js";
+import { requeue } from "../queue/queue.js";
+import { memberFor } from "../warm-pools/membership.js";
+import { assignmentOf, workerNamed } from "../workers/assignments.js";
+import { ASSIGNMENTS } from "../workers/tables.js";
+import { announce } from "./status.js";
+import { ACTORS } from "./tables.js";
+
+export function configureActor(ledger: Ledger, actor: Actor, settings: ActorSettings): Actor {
+  if (memberFor(actor)) {
+    throw new Refusal(
+      "WRONG_ACTOR_STATE",
+      `actor ${pathOf(metadataOf(actor))} is a member of a warm pool; claim it first`,
+    );
+  }
+  const changed = withSettings(actor, settings);
+  const timed = settings.ttlSeconds === undefined ? changed : restartTtl(ledger, changed);
+  updateIdleTime(ledger, timed);
+  announce(ledger, "actor updated", timed);
+  return requeue(ledger, save(ledger, ACTORS, timed));
+}
+
+/** Returns the actor, and leaves saving it to the caller. */
+export function withSettings(actor: Actor, settings: ActorSettings | undefined): Actor {
+  if (!settings) return actor;
+  const kept = Object.entries(actor.labels).filter(([key]) => !settings.removeLabels.includes(key));
+  const ports = actor.publicPorts.filter((port) => !settings.removePublicPorts.includes(port));
+  return checkTotals({
+    ...actor,
+    labels: { ...Object.fromEntries(kept), ...settings.labels },
+    env: overlay(
+      actor.env.filter(({ name }) => !settings.removeEnv.includes(name)),
+      settings.env,
+    ),
+    publicPorts: [...new Set([...ports, ...settings.publicPorts])],
+    idleSuspendSeconds: settings.idleSuspendSeconds ?? actor.idleSuspendSeconds,
+    ttlSeconds: settings.ttlSeconds ?? actor.ttlSeconds,
+  });
+}
+
+/** Tells the agent of a placed actor its new idle time. */
+export function updateIdleTime(ledger: Ledger, actor: Actor): void {
+  const [assignment, idleSuspendSeconds] = [assignmentOf(ledger, actor), idleSecondsOf(ledger, actor)];
+  if (!assignment || assignment.idleSuspendSeconds === idleSuspendSeconds) return;
+  if (idleSuspendSeconds > 0 && !hasFeatures(workerNamed(ledger, assignment.worker), [ACCESS])) {
+    throw new Refusal(
+      "AGENT_LACKS_FEATURE",
+      `worker ${assignment.worker} has no agent that measures idleness; upgrade its agent, or suspend the actor first`,
+    );
+  }
+  ledger.put(ASSIGNMENTS, { ...assignment, idleSuspendSeconds });
+}
+
+/** Each request is within the limits, but several together could pass them. */
+function checkTotals(actor: Actor): Actor {
+  const totals = [
+    ["labels", Object.keys(actor.labels).length, LABELS_MAX, "labels"],
+    ["env", actor.env.length, ACTOR_VARIABLES_MAX, "variables"],
+    ["env", bytesOf(actor.env), ACTOR_ENV_BYTES_MAX, "bytes of variables"],
+    ["public_ports", actor.publicPorts.length, PUBLIC_PORTS_MAX, "public ports"],
+  ] as const;
+  const violations = totals
+    .filter(([, total, most]) => total > most)
+    .map(([field, total, most, unit]) => ({
+      field: `settings.${field}`,
+      description: `would give the actor ${total} ${unit}, and the limit is ${most}`,
+    }));
+  if (violations.length > 0) throw invalid(violations);
+  return actor;
+}

@@ -1,0 +1,30 @@
+import { create } from "@bufbuild/protobuf";
+import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
+import type { Actor } from "../../../gen/ateapi/actor_pb.js";
+import { ExpirySchema } from "../../../gen/berth/store/v1/store_pb.js";
+import { present, refTo } from "../../model/refs.js";
+import type { Ledger } from "../ledger.js";
+import { templateOf } from "../templates/templates.js";
+import { memberFor } from "../warm-pools/membership.js";
+import { EXPIRIES } from "./tables.js";
+
+// An actor's two timers. Neither runs while it is a member of a warm pool.
+
+export function idleSecondsOf(ledger: Ledger, actor: Actor): number {
+  return memberFor(actor) ? 0 : (actor.idleSuspendSeconds ?? templateOf(ledger, actor).idleSuspendSeconds);
+}
+
+/** Starts the actor's time to live afresh. Returns the actor, and leaves saving it to the caller. */
+export function restartTtl(ledger: Ledger, actor: Actor): Actor {
+  dropExpiry(ledger, actor);
+  const ttlMs = 1000 * (memberFor(actor) ? 0 : (actor.ttlSeconds ?? templateOf(ledger, actor).ttlSeconds));
+  const dueMs = ttlMs && Math.ceil(ledger.clock.nowMs + ttlMs);
+  if (dueMs) ledger.put(EXPIRIES, create(ExpirySchema, { actor: refTo(actor), dueMs }));
+  const expireTime = dueMs ? timestampFromMs(timestampMs(ledger.time) + ttlMs) : undefined;
+  return { ...actor, status: { ...present(actor.status), expireAtMs: dueMs, expireTime } };
+}
+
+export function dropExpiry(ledger: Ledger, actor: Actor): void {
+  const dueMs = actor.status?.expireAtMs;
+  if (dueMs) ledger.remove(EXPIRIES, create(ExpirySchema, { actor: refTo(actor), dueMs }));
+}
