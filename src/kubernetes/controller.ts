@@ -32,14 +32,16 @@ export class PodController {
     this.#resyncMs = resyncMs;
   }
 
-  /** Runs until the context's signal aborts, through any outage. */
-  async run(): Promise<void> {
+  /** Runs through any outage until the context's signal aborts or, with `untilEmpty`, no pod and no worker is left. */
+  async run({ untilEmpty = false } = {}): Promise<void> {
     const { pods, signal } = this.#context;
     // Every call in flight adds a listener to the signal, so Node's warning of a leak would be false.
     setMaxListeners(0, signal);
     for (let failures = 0; !signal.aborted;) {
       try {
-        await this.#watchUntilResync(await this.#compareLists(), () => (failures = 0));
+        const { version, empty } = await this.#compareLists();
+        if (empty && untilEmpty) break;
+        await this.#watchUntilResync(version, () => (failures = 0));
       } catch (error) {
         this.#noteFailure(error);
         await delay(backoffMs(failures++, BACKOFF_MS_MAX), signal);
@@ -49,20 +51,22 @@ export class PodController {
     pods.dropConnections();
   }
 
-  /** Queues every pod and worker that differ, and gives the version of the pods' list. */
-  async #compareLists(): Promise<string> {
+  /** Queues every pod and worker that differ, and gives the version of the pods' list and whether both lists are empty. */
+  async #compareLists(): Promise<{ version: string; empty: boolean }> {
     const { client, pods, scope, signal } = this.#context;
     const unmatched = new Map<string, Worker>();
     for await (const page of listPages((request) => client.control.listWorkers(request, { signal }), {})) {
       for (const worker of page.workers) if (isOwn(worker, scope)) unmatched.set(worker.workerPodUid, worker);
     }
+    let empty = unmatched.size === 0;
     const version = await pods.list((pod) => {
+      empty = false;
       const ref = refOfPod(pod);
       if (nextStep(pod, unmatched.get(ref.uid), scope)) this.#queue.add(ref);
       unmatched.delete(ref.uid);
     }, signal);
     for (const worker of unmatched.values()) this.#queue.add(refOfWorker(worker));
-    return version;
+    return { version, empty };
   }
 
   async #watchUntilResync(listed: string, onWatched: () => void): Promise<void> {

@@ -12,6 +12,7 @@ import {
   componentOf,
   createSecret,
   documents,
+  list,
   provision,
   readSecret,
   release,
@@ -38,14 +39,15 @@ async function startWorker(pods: Record<string, V1Pod>, addresses: Record<string
     namespace!,
     pods.controller!.spec!.serviceAccountName!,
   );
-  await runPod(pods.controller!, { addresses, env: { BERTH_KUBECONFIG } });
+  const controller = await runPod(pods.controller!, { addresses, env: { BERTH_KUBECONFIG } });
   await runPod(pods.worker!, { addresses });
   await cluster.api("PATCH", `/api/v1/namespaces/${namespace}/pods/${name}/status`, {
     status: { phase: "Running", podIP: "127.0.0.1", conditions: [{ type: "Ready", status: "True" }] },
   });
+  return controller;
 }
 
-test("the pods' own commands make a working fleet, which a compute-only release joins", async () => {
+test("the pods' own commands make a working fleet, which a compute-only release joins and leaves", async () => {
   for (const role of ["control", "compute"]) {
     await addRoleNode(`run-${role}`, role);
     onTestFinished(async () => void (await cluster.deleteNode(`run-${role}`)));
@@ -81,7 +83,7 @@ test("the pods' own commands make a working fleet, which a compute-only release 
     { cluster: { name: "east" }, external, credentials: { existingSecret: "home" } },
     2,
   );
-  await startWorker(away, addresses);
+  const awayController = await startWorker(away, addresses);
 
   const ca = join(cluster.directory, "run-ca.crt");
   writeFileSync(ca, secret["ca.crt"]!);
@@ -118,6 +120,26 @@ test("the pods' own commands make a working fleet, which a compute-only release 
 
   for (const pods of [home, away]) expect(await probe(pods.probe!)).toMatchObject({ code: 0 });
   expect(await probe(home.probe!, { "probe.token": "another" })).toEqual(failure(/401/));
+
+  // With no kubelet, the test stops the controller, runs the hook's pod, and ends the pods.
+  await awayController.kill();
+  const uninstalled = cluster.helm("uninstall", "berth", "--namespace", AWAY);
+  const cleanupPod = async () =>
+    (await list<V1Pod>(AWAY, "pods")).find((pod) => componentOf(pod) === "cleanup");
+  await expect.poll(cleanupPod).toMatchObject({ spec: { nodeName: "run-compute" } });
+  const hook = (await cleanupPod())!;
+  const BERTH_KUBECONFIG = await cluster.kubeconfigFor(AWAY, hook.spec!.serviceAccountName!);
+  const cleanup = await runPod(hook, { addresses, env: { BERTH_KUBECONFIG } });
+  await expect.poll(cleanup.output).toContain("draining");
+  const pods = `/api/v1/namespaces/${AWAY}/pods`;
+  await cluster.api("DELETE", `${pods}/${away.worker!.metadata!.name}?gracePeriodSeconds=0`);
+  expect(await cleanup.ended).toMatchObject({ code: 0 });
+  expect((await admin.listWorkers({})).workers).toMatchObject([{ workerNamespace: HOME }]);
+  await cluster.api("PATCH", `${pods}/${hook.metadata!.name}/status`, { status: { phase: "Succeeded" } });
+  await uninstalled;
+  expect(await list(AWAY, "serviceaccounts")).toMatchObject([{ metadata: { name: "default" } }]);
+  expect(await list(AWAY, "roles", "/apis/rbac.authorization.k8s.io/v1")).toEqual([]);
+
   await server.kill();
   home.probe!.spec!.containers[0]!.args!.push("--timeout=1s");
   expect(await probe(home.probe!)).toEqual(failure(/ECONNREFUSED/));

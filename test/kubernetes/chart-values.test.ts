@@ -112,6 +112,48 @@ test("an upgrade keeps the Secret, and makes anew only what is missing or has ne
   ]);
 });
 
+test.for([
+  [{}, "5s", 40, 120],
+  [{ shutdownDelaySeconds: 0, flags: { "operation-timeout": "1500ms" } }, "0s", 35, 120],
+  [{ shutdownDelaySeconds: 60, flags: { "operation-timeout": "10m" } }, "60s", 95, 600],
+] as const)("pods have time to stop, with %j", async ([values, delay, serverSeconds, agentSeconds]) => {
+  const { server, agent } = podsIn(await render({ server: values }));
+  expect(server!.containers[0]!.env).toContainEqual({ name: "BERTH_SHUTDOWN_DELAY", value: delay });
+  expect(server!.terminationGracePeriodSeconds).toBe(serverSeconds);
+  expect(agent!.terminationGracePeriodSeconds).toBe(agentSeconds);
+});
+
+test("a pool's upgrade never waits for a volume that its old pod holds, and existing claims are looked up", async () => {
+  const namespace = "volumes";
+  await cluster.createNamespace(namespace);
+  for (const [name, mode] of Object.entries({ single: "ReadWriteOncePod", shared: "ReadWriteMany" })) {
+    await cluster.api("POST", `/api/v1/namespaces/${namespace}/persistentvolumeclaims`, {
+      metadata: { name },
+      spec: { accessModes: [mode], resources: { requests: { storage: "1Gi" } } },
+    });
+  }
+  const apply = (values: object) => cluster.helm("upgrade", "--install", ...release(namespace, values));
+  await expect(apply({ server: { sqlite: { existingClaim: "shared" } } })).rejects.toThrow("ReadWriteMany");
+
+  async function strategies(changingClaim: string) {
+    const pools = [
+      { name: "changing", snapshots: { existingClaim: changingClaim } },
+      { name: "existing", snapshots: { existingClaim: "single" } },
+      { name: "node", snapshots: { accessMode: "ReadWriteOnce" } },
+      { name: "pod", snapshots: { accessMode: "ReadWriteOncePod" } },
+    ];
+    await apply({ pools, poolDefaults: { replicas: 0 } });
+    const all = await list<V1Deployment>(namespace, "deployments", "/apis/apps/v1");
+    return all
+      .filter(({ metadata }) => metadata!.name!.includes("-pool-"))
+      .map(({ spec }) => spec!.strategy!.rollingUpdate ?? spec!.strategy!.type);
+  }
+  const oldFirst = { maxSurge: 0, maxUnavailable: 1 };
+  const others = ["Recreate", oldFirst, "Recreate"];
+  expect(await strategies("shared")).toEqual([{ maxSurge: "25%", maxUnavailable: "25%" }, ...others]);
+  expect(await strategies("single")).toEqual([oldFirst, ...others]);
+});
+
 test("an existing Secret's tokens are hashed, and one that lacks a key is refused", async () => {
   await cluster.createNamespace("existing");
   const install = (existingSecret: string) =>
@@ -184,6 +226,7 @@ const external = {
 
 test.for([
   ["SQLite serves one replica", { server: { replicas: 2 } }],
+  ["corrupted on a ReadWriteMany volume", { server: { sqlite: { accessMode: "ReadWriteMany" } } }],
   ["needs external.server", { server: { enabled: false } }],
   ["set external.url", { ...external, external: { server: "berth.example:7480" } }],
   ["set cluster.name", { ...external, cluster: {} }],

@@ -56,6 +56,7 @@ server:
   sqlite:
     existingClaim: ""
     storageClassName: ""
+    # Or ReadWriteOncePod. SQLite is not safe on ReadWriteMany.
     accessMode: ReadWriteOnce
     size: 10Gi
   postgres:
@@ -66,6 +67,8 @@ server:
     tlsSecret: ""
   # Flags of `berth serve`: placement, sandbox-classes, worker-grace, operation-timeout, db-timeout and log-level.
   flags: {}
+  # How long a stopping pod goes on serving, while Services and load balancers stop sending it connections.
+  shutdownDelaySeconds: 5
   service:
     type: ClusterIP
     annotations: {}

@@ -15,6 +15,7 @@ interface Flags {
   readonly kubeconfig?: string;
   readonly resync: number;
   readonly healthListen?: string;
+  readonly untilEmpty?: boolean;
 }
 
 export function addControllerCommand(program: Command, terminal: Terminal): void {
@@ -25,6 +26,7 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
       "Keep a worker for each pod that has the label ate.dev/worker-pool, named by the pod's uid.\n\n" +
         "It needs get, list and watch on pods, and Berth's role controller. It touches only workers that it created, and two copies may run at once.",
     )
+    .option("--until-empty", "exit once no worker pod and none of their workers is left")
     .addHelpText(
       "after",
       examples(
@@ -47,7 +49,7 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
       "where to serve /healthz and /readyz; by default nowhere",
     ).argParser(listenAddress),
   ]);
-  command.action(({ namespace, cluster, kubeconfig, resync, healthListen }: Flags) => {
+  command.action(({ namespace, cluster, kubeconfig, resync, healthListen, untilEmpty }: Flags) => {
     // Under the default name, a controller of another cluster would find none of the default cluster's pods, and delete their workers.
     if (kubeconfig !== undefined && command.getOptionValueSource("cluster") === "default")
       throw new UsageError(
@@ -69,7 +71,7 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
       const controller = new PodController({ client, pods, scope, log, signal: stopSignal() }, resync);
       const health = healthListen ? await serveHealth(healthListen, () => controller.whyUnready) : undefined;
       if (health) log.info(`serving health on ${health.address}`);
-      await controller.run().finally(() => health?.close());
+      await controller.run({ untilEmpty }).finally(() => health?.close());
       log.info("stopped");
     });
   });

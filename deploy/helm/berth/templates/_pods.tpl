@@ -104,3 +104,19 @@ spec:
     requests: { storage: {{ quote $claim.size }} }
 {{- end }}
 {{- end }}
+
+{{/* A claim's access modes as a JSON array: those of an existing one, if Helm can read it. Takes (list $ CLAIM). */}}
+{{- define "berth.accessModes" -}}
+{{- $found := dict }}
+{{- if (last .).existingClaim }}
+{{- $found = lookup "v1" "PersistentVolumeClaim" (first .).Release.Namespace (last .).existingClaim }}
+{{- end }}
+{{- dig "spec" "accessModes" (list (last .).accessMode) $found | toJson }}
+{{- end }}
+
+{{/* A stopping agent finishes its saves, which may take the server's --operation-timeout. That is 120 s by default. */}}
+{{- define "berth.workerGraceSeconds" -}}
+{{- $timeout := get .Values.server.flags "operation-timeout" | default "120s" }}
+{{- $unitMs := get (dict "ms" 1 "s" 1000 "m" 60000 "h" 3600000) (regexFind "[a-z]+" $timeout) }}
+{{- max 120 (div (mul (regexFind "[0-9]+" $timeout | atoi) $unitMs) 1000) }}
+{{- end }}

@@ -4,6 +4,9 @@
   {{- if and (gt (int $v.server.replicas) 1) (not $v.server.postgres.urlSecret) -}}
     {{- fail "SQLite serves one replica: set server.replicas to 1, or name a PostgreSQL URL's Secret in server.postgres.urlSecret" -}}
   {{- end -}}
+  {{- if and (not $v.server.postgres.urlSecret) (has "ReadWriteMany" (include "berth.accessModes" (list . $v.server.sqlite) | fromJsonArray)) -}}
+    {{- fail "SQLite can be corrupted on a ReadWriteMany volume, which two nodes may mount at once: give server.sqlite a ReadWriteOnce claim, or use PostgreSQL. Move existing data with berth store backup and restore" -}}
+  {{- end -}}
   {{- if or $v.external.server $v.external.url -}}
     {{- fail "external names another control plane: remove it, or set server.enabled to false" -}}
   {{- end -}}
@@ -70,7 +73,7 @@
   {{- if not (and (dig "limits" "cpu" "" .resources) (dig "limits" "memory" "" .resources)) -}}
     {{- fail (printf "pool %s needs resources.limits.cpu and memory, or each worker would offer its whole node" .name) -}}
   {{- end -}}
-  {{- if and (gt (int .replicas) 1) (eq .snapshots.accessMode "ReadWriteOncePod") -}}
+  {{- if and (gt (int .replicas) 1) (has "ReadWriteOncePod" (include "berth.accessModes" (list $ .snapshots) | fromJsonArray)) -}}
     {{- fail (printf "the workers of pool %s cannot share a ReadWriteOncePod volume" .name) -}}
   {{- end -}}
   {{- if and .registrySecret (eq .driver "process") -}}

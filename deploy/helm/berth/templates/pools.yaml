@@ -21,6 +21,18 @@ metadata:
   {{- include "berth.metadata" $part | nindent 2 }}
 spec:
   replicas: {{ int .replicas }}
+  {{- $modes := include "berth.accessModes" (list $ .snapshots) | fromJsonArray }}
+  {{- $live := lookup "apps/v1" "Deployment" $.Release.Namespace $pool }}
+  {{- if and (has "ReadWriteOncePod" $modes) (ne (dig "spec" "strategy" "type" "" $live) "RollingUpdate") }}
+  # The old pod must let go of the volume first.
+  strategy: { type: Recreate }
+  {{- else if not (has "ReadWriteMany" $modes) }}
+  # A new pod may be unable to mount the volume until an old one has gone. This also serves a Deployment that exists
+  # with RollingUpdate, which server-side apply cannot change to Recreate.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
+  {{- end }}
   # A pod is Ready once its agent runs. This gives the agent time to register, or to fail before a rollout goes on.
   minReadySeconds: 15
   selector:
@@ -41,8 +53,7 @@ spec:
       automountServiceAccountToken: false
       # The pause process then reaps the orphans that actors leave.
       shareProcessNamespace: true
-      # The default --operation-timeout, since a stopping agent finishes its saves.
-      terminationGracePeriodSeconds: 120
+      terminationGracePeriodSeconds: {{ include "berth.workerGraceSeconds" $ }}
       {{- include "berth.pod" (list $ $placement) | nindent 6 }}
       {{- if not $sandboxed }}
       {{- include "berth.restrictedPod" $ | nindent 6 }}

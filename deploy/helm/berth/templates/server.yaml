@@ -3,6 +3,8 @@
 {{- $part := list . "server" }}
 {{- $server := .Values.server }}
 {{- $postgres := $server.postgres }}
+{{- /* `helm upgrade --reuse-values` brings no default for a value that the installed chart lacked. */}}
+{{- $delaySeconds := dig "shutdownDelaySeconds" 5 $server | int }}
 # It has no Role: Kubernetes lets every service account read the issuer's keys.
 apiVersion: v1
 kind: ServiceAccount
@@ -48,6 +50,8 @@ spec:
       labels: {{- include "berth.selector" $part | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}-server
+      # After the delay, calls in flight get 10 s, and the last commit may wait 20 s for the database.
+      terminationGracePeriodSeconds: {{ add $delaySeconds 35 }}
       {{- include "berth.pod" (list . .Values.placement.control) | nindent 6 }}
       {{- include "berth.restrictedPod" . | nindent 6 }}
       {{- if $postgres.urlSecret }}
@@ -96,6 +100,8 @@ spec:
               {{- else }}
               value: /data/berth.db
               {{- end }}
+            # Not the flag --shutdown-delay, which an older image would refuse.
+            - { name: BERTH_SHUTDOWN_DELAY, value: {{ $delaySeconds }}s }
           ports:
             - { name: grpc, containerPort: 7480 }
             - { name: https, containerPort: 7481 }
