@@ -55,7 +55,7 @@ export interface BerthClient {
 /**
  * Makes a client that connects at its first call, and again after a lost connection. It stays with one
  * address while that works. A call that fails there goes to the next only if it is certain to have changed
- * nothing (see `outcomeUnknown`), and to no address twice.
+ * nothing (see `outcomeUnknown`), or to go on waiting for its operation when a server stops.
  *
  * Credential files are read now, which throws if one is bad, and again when they change. A change ends open
  * streams with UNAVAILABLE, so that they are opened again before the old credential expires.

@@ -1,6 +1,6 @@
-import { Code, ConnectError, createClient, type Transport } from "@connectrpc/connect";
-import { createGrpcTransport } from "@connectrpc/connect-node";
+import { Code, ConnectError, createClient } from "@connectrpc/connect";
 import { Health, HealthCheckResponse_ServingStatus } from "../../gen/health/v1/health_pb.js";
+import { Attempt } from "./attempt.js";
 import type { Credentials } from "./credentials.js";
 import { SessionManager } from "./sessions.js";
 
@@ -13,7 +13,6 @@ const PROBE_TIMEOUT_MS = 3000;
 
 /** The connection to one address, and whether the server there is answering. */
 export class Connection {
-  readonly transport: Transport;
   readonly #address: string;
   readonly #sessions: SessionManager;
   #probeDueMs = 0;
@@ -24,7 +23,10 @@ export class Connection {
     const silenceMs = alone ? SILENCE_MS_MAX : REPLICA_SILENCE_MS_MAX;
     this.#address = address;
     this.#sessions = new SessionManager(baseUrl, silenceMs, credentials);
-    this.transport = createGrpcTransport({ baseUrl, sessionManager: this.#sessions });
+  }
+
+  attempt(): Attempt {
+    return new Attempt(this.#sessions);
   }
 
   /** Whether it is open, and the server has answered on it lately. */
@@ -62,7 +64,7 @@ export class Connection {
 
   async #checkHealth(): Promise<boolean> {
     try {
-      const { status } = await createClient(Health, this.transport).check(
+      const { status } = await createClient(Health, this.attempt().transport).check(
         {},
         { timeoutMs: PROBE_TIMEOUT_MS },
       );

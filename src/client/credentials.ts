@@ -105,7 +105,9 @@ export class Credentials {
       if (!leaf.checkPrivateKey(parsed(paths.key, "unencrypted private key", () => createPrivateKey(key))))
         throw new Error(`${paths.key ?? ""} is not the key of the certificate in ${paths.cert ?? ""}`);
     }
-    return parsed(paths.cert, "usable certificate chain", () => createSecureContext({ ca, cert, key }));
+    // An authority in the file is trusted even if it is not a root.
+    const options = { ca, cert, key, allowPartialTrustChain: ca !== undefined };
+    return parsed(paths.cert, "usable certificate chain", () => createSecureContext(options));
   }
 }
 

@@ -14,6 +14,12 @@ export function optionOf(error: unknown): string | undefined {
   return ConnectError.from(error).findDetails(ErrorInfoSchema)[0]?.metadata.option;
 }
 
+/** Whether a lifecycle call had begun its operation, and stopped waiting only because its server is stopping. */
+export function waitCutShort(error: unknown): boolean {
+  const [info] = ConnectError.from(error).findDetails(ErrorInfoSchema);
+  return info?.reason === "STILL_IN_FLIGHT" && info.metadata.cause === "SHUTTING_DOWN";
+}
+
 /** The fields that an INVALID_ARGUMENT names. Empty for any other error. */
 export function violationsOf(error: unknown): Violation[] {
   return ConnectError.from(error)

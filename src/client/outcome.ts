@@ -1,11 +1,21 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { isFromBerth, reasonOf, systemCodeOf } from "./errors.js";
+import { Control } from "../../gen/ateapi/service_pb.js";
+import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
+import { isFromBerth, reasonOf, systemCodeOf, waitCutShort } from "./errors.js";
 import { handshakeFault } from "./handshake.js";
 import { READ_ONLY } from "./read-only.js";
 
 /** Only the making of a connection fails with these. */
 const NEVER_CONNECTED = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN"]);
+
+/** A repeat of these joins the operation in flight, or succeeds if that has ended well. */
+const JOINING = new Set<DescMethod>([
+  Control.method.resumeActor,
+  Control.method.suspendActor,
+  Control.method.pauseActor,
+  WarmPoolService.method.claimActor,
+]);
 
 const unknownOutcomes = new WeakSet<Error>();
 
@@ -28,9 +38,15 @@ export function changedNothing(method: DescMethod, error: ConnectError): boolean
     READ_ONLY.has(`${method.parent.typeName}/${method.name}`) ||
     reason === "OVERLOADED" ||
     reason === "SHUTTING_DOWN" ||
+    reason === "ISSUER_UNAVAILABLE" ||
     handshakeFault(error) !== undefined ||
     NEVER_CONNECTED.has(systemCodeOf(error) ?? "")
   );
+}
+
+/** Whether a call that failed so can go on waiting for its operation on another replica. */
+export function mayRejoin(method: DescMethod, error: ConnectError): boolean {
+  return JOINING.has(method) && waitCutShort(error);
 }
 
 /** The error of a call that was sent, marked if it leaves the outcome of a write open. */

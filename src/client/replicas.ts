@@ -1,9 +1,10 @@
 import { randomInt } from "node:crypto";
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
+import type { Attempt } from "./attempt.js";
 import type { Connection } from "./connection.js";
-import { isFromBerth, reasonOf } from "./errors.js";
-import { blamesReplica, changedNothing } from "./outcome.js";
+import { isFromBerth, reasonOf, waitCutShort } from "./errors.js";
+import { blamesReplica, changedNothing, mayRejoin } from "./outcome.js";
 
 export interface Call<Result> {
   readonly method: DescMethod;
@@ -17,6 +18,9 @@ export interface Call<Result> {
 }
 
 export type ReportFailure = (error: unknown) => void;
+
+/** A new connection presents the certificate afresh and, through a load balancer, may reach another replica. */
+const CREDENTIAL_FAULTS = new Set(["UNAUTHENTICATED", "ISSUER_UNAVAILABLE"]);
 
 /** Chooses the address for each call: the same one for as long as it works. */
 export class Replicas {
@@ -42,7 +46,10 @@ export class Replicas {
     this.#current = (this.#current + 1) % this.#connections.length;
   }
 
-  /** Tries each address at most once, and goes on to the next only if the call has changed nothing. */
+  /**
+   * Goes on to the next address only if that cannot do the call's work twice. An address whose server is
+   * stopping gets one more try at the end, since a load balancer there leads a new connection to another.
+   */
   async call<Result>({ method, signal, timeoutMs, send, report }: Call<Result>): Promise<Result> {
     const { closed } = this;
     const order = [...this.#connections.slice(this.#current), ...this.#connections.slice(0, this.#current)];
@@ -52,37 +59,42 @@ export class Replicas {
     const abandoned = (): boolean => closed.aborted || signal?.aborted === true;
     const errors: ConnectError[] = [];
 
-    for (const connection of order) {
+    for (const [index, connection] of order.entries()) {
       const failed: ReportFailure = (error) => {
         if (!abandoned() && blamesReplica(ConnectError.from(error))) this.#leave(connection);
-        if (reasonOf(error) === "UNAUTHENTICATED") connection.renew();
+        if (CREDENTIAL_FAULTS.has(reasonOf(error) ?? "")) connection.renew();
       };
-      let sent = false;
+      let attempt: Attempt | undefined;
       try {
-        if (order.length > 1 && !connection.answeredLately) {
+        if (this.#connections.length > 1 && !connection.answeredLately) {
           const ready = await awaitProbe(connection.probe(), leftMs(), signal);
           // The last replica gets the call even if it is not ready: it may serve a read, or else say what is wrong.
-          if (!ready && connection !== order.at(-1))
+          if (!ready && index < this.#connections.length - 1)
             throw new ConnectError("a replica is not ready", Code.Unavailable);
           if (closed.aborted) throw new ConnectError("the client was closed", Code.Canceled);
         }
-        sent = true;
-        const result = await send(connection.transport, leftMs(), failed);
+        attempt = connection.attempt();
+        const result = await send(attempt.transport, leftMs(), failed);
         connection.markAnswered();
         return result;
       } catch (thrown) {
-        const error = ConnectError.from(thrown);
+        const refused = attempt?.refused === true && !abandoned();
+        const error = refused ? refusedStream(thrown) : ConnectError.from(thrown);
         failed(error);
-        if (!sent && closed.aborted) throw new ConnectError("the client was closed", Code.Canceled);
+        if (!attempt && closed.aborted) throw new ConnectError("the client was closed", Code.Canceled);
         const worthRepeating = !abandoned() && blamesReplica(error) && error.code !== Code.DeadlineExceeded;
+        if (!worthRepeating) throw attempt ? report(error) : error;
+        const rejoin = mayRejoin(method, error);
+        const harmless = !attempt?.begun || refused || rejoin || changedNothing(method, error);
         // Part of a two-way stream's input may have been taken, and it cannot be read again.
-        const mayRepeat = !sent || (method.methodKind !== "bidi_streaming" && changedNothing(method, error));
-        if (!worthRepeating || !mayRepeat) throw sent ? report(error) : error;
+        if (attempt && (!harmless || method.methodKind === "bidi_streaming")) throw report(error);
+        if ((refused || rejoin) && index < this.#connections.length) order.push(connection);
         errors.push(error);
       }
     }
-    // Prefer a server's own answer to a failure to connect, since it says more.
-    throw errors.findLast(isFromBerth) ?? errors.reduce((_, last) => last);
+    // An operation that has begun must be told of. Next best is a server's own answer, which says more than a
+    // failure to connect.
+    throw errors.find(waitCutShort) ?? errors.findLast(isFromBerth) ?? errors.reduce((_, last) => last);
   }
 
   #leave(connection: Connection): void {
@@ -91,6 +103,16 @@ export class Replicas {
     if (this.#connections[this.#current] === connection)
       this.#current = (this.#current + 1) % this.#connections.length;
   }
+}
+
+function refusedStream(cause: unknown): ConnectError {
+  return new ConnectError(
+    "the server is going away, and did not take the call",
+    Code.Unavailable,
+    undefined,
+    undefined,
+    cause,
+  );
 }
 
 /** Calls share a probe, but each waits for it only as long as it may. */

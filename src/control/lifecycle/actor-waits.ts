@@ -133,6 +133,7 @@ function stillInFlight(): Refusal {
   return new Refusal(
     "STILL_IN_FLIGHT",
     "the server is shutting down, and the operation goes on; call again to join it",
+    { metadata: { cause: "SHUTTING_DOWN" } },
   );
 }
 
