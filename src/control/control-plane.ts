@@ -45,6 +45,8 @@ export interface ControlPlane {
   readonly feed: ChangeFeed;
   readonly activity: Activity;
   readonly overdue: Ticker["overdue"];
+  /** Says that an agent could not be authenticated, through no fault of its own. */
+  readonly holdGrace: () => void;
   /** Ends the waits and the agent streams, telling their callers to retry. */
   hangUp(): void;
   /** Hangs up, gives up the lease and finishes what is queued. The driver stays open. */
@@ -106,6 +108,7 @@ export async function startControlPlane(driver: StoreDriver, options: ControlOpt
     feed,
     activity,
     overdue: (view) => ticker.overdue(view),
+    holdGrace: () => ticker.holdGrace(),
     hangUp,
     stop,
   };

@@ -15,12 +15,19 @@ import type { Upkeep } from "./upkeep.js";
 const TICKS_BETWEEN_SWEEPS = 10;
 /** For each resource. The rest wait for the next tick, so that the queue of background work is bounded. */
 const DUE_PER_TICK_MAX = 2000;
+/**
+ * The most that a lock-out adds to a grace period. A caller that was not authenticated may be anyone, so
+ * without a limit a stranger could keep a dead worker's actors from ever being recovered.
+ */
+const LOCK_OUT_MS_MAX = 3_600_000;
 
 /** Renews this server's lease, which also moves the stored clock, and then does whatever has come due. */
 export class Ticker {
   readonly #timer: NodeJS.Timeout;
   /** The stored clock and this process's own, at the last renewal. */
-  #last: { storedMs: number; ownMs: number; leases: Clock["renewedMs"] } | undefined;
+  #last: { stored: Clock; ownMs: number } | undefined;
+  /** Agents that were locked out, and how many of those the stored clock has been told of. */
+  readonly #lockOuts = { seen: 0, stored: 0 };
   #ticks = 0;
   #renewing = false;
   #working = false;
@@ -47,9 +54,14 @@ export class Ticker {
       .catch(this.onError);
   }
 
+  /** Keeps grace periods from ending for a while. It is stored with the clock, since any replica may end one. */
+  holdGrace(): void {
+    this.#lockOuts.seen++;
+  }
+
   /** The operations that an earlier tick should have ended. */
   overdue(view: View): number {
-    const lateMs = (this.#last?.storedMs ?? 0) - this.timing.tickMs;
+    const lateMs = (this.#last?.stored.nowMs ?? 0) - this.timing.tickMs;
     return view.all(OPERATIONS).filter(({ dueMs }) => dueMs < lateMs).length;
   }
 
@@ -72,17 +84,21 @@ export class Ticker {
   async #renew(): Promise<void> {
     const ownMs = performance.now();
     const nowMs = this.#last
-      ? this.#last.storedMs + Math.min(ownMs - this.#last.ownMs, this.timing.tickMs)
+      ? this.#last.stored.nowMs + Math.min(ownMs - this.#last.ownMs, this.timing.tickMs)
       : 0;
     const { own } = this.activity;
+    const { seen, stored } = this.#lockOuts;
     const clock = await this.writer.runFirst(
       command("renew lease", [], (ledger) => {
         renewLease(ledger, this.replica, nowMs);
+        if (seen > stored)
+          ledger.clock = { ...ledger.clock, graceHeldUntilMs: ledger.clock.nowMs + this.timing.holdMs };
         return (ledger.clock = this.activity.addedTo(ledger.clock, own));
       }),
     );
+    this.#lockOuts.stored = seen;
     this.activity.record(clock, own, Date.now());
-    this.#last = { storedMs: clock.nowMs, ownMs, leases: clock.renewedMs };
+    this.#last = { stored: clock, ownMs };
   }
 
   async #work(): Promise<void> {
@@ -91,17 +107,18 @@ export class Ticker {
     const due = await writer.look((view) => {
       if (++this.#ticks % TICKS_BETWEEN_SWEEPS === 0) sessions.resendDeletions(view);
       this.upkeep.tick(view, this.#ticks);
-      const { storedMs: nowMs = 0, leases = {} } = this.#last ?? {};
+      const { nowMs = 0, renewedMs: leases = {}, graceHeldUntilMs = 0 } = this.#last?.stored ?? {};
+      const stormMs = sessions.storm.tick() ? this.timing.reprieveMs : 0;
       const now = {
         nowMs,
         expiredLeases: Object.entries(leases).filter(
           ([, renewedMs]) => renewedMs + this.timing.leaseMs < nowMs,
         ),
-        reprieveMs: sessions.storm.tick() ? this.timing.reprieveMs : 0,
+        reprieveMs: Math.max(stormMs, nowMs < graceHeldUntilMs ? LOCK_OUT_MS_MAX : 0),
       };
       return RESOURCES.flatMap((resource) => resource.due?.(view, now).slice(0, DUE_PER_TICK_MAX) ?? []);
     });
-    const expired = await dueExpiries(this.queries, this.#last?.storedMs ?? 0);
+    const expired = await dueExpiries(this.queries, this.#last?.stored.nowMs ?? 0);
     await Promise.all([...due, ...expired].map((each) => writer.runInBackground(each).catch(this.onError)));
   }
 }

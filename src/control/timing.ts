@@ -7,6 +7,8 @@ export interface Timing {
   readonly heartbeatMs: number;
   /** How much longer a grace period may last while other agents are coming back in numbers. */
   readonly reprieveMs: number;
+  /** How long grace periods stay open after an agent was locked out: a whole one, for it to come back in. */
+  readonly holdMs: number;
 }
 
 export function timingFor(workerGraceMs: number): Timing {
@@ -16,5 +18,6 @@ export function timingFor(workerGraceMs: number): Timing {
     // An agent gives up on a frozen server after three, which leaves half the grace to find another.
     heartbeatMs: Math.min(5000, Math.ceil(workerGraceMs / 6)),
     reprieveMs: 5 * workerGraceMs,
+    holdMs: workerGraceMs,
   };
 }

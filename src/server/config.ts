@@ -51,6 +51,13 @@ export const DEFAULT_CONFIG: ServerConfig = {
 export const LIMITS = {
   /** Before and after decompression. */
   messageBytes: 4 * 1024 * 1024,
+  /** Fields and list items in a request, at any depth. The fullest valid template has about 106,000. */
+  requestValues: 200_000,
+  /** Of those, inner messages and map entries. That template has about 36,000. */
+  requestMessages: 50_000,
+  requestDepth: 100,
+  /** Failures to authenticate, from one address. Each costs an audit line. */
+  failuresPerSecond: 1000,
   handshakeMs: 10_000,
   /** From the first byte of a request to its last. */
   requestMs: 30_000,

@@ -72,6 +72,7 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
 
   try {
     plane = await startControlPlane(driver, { ...config, observer: telemetry });
+    guard?.onAgentLockedOut(plane.holdGrace);
     const api = apiEndpoints({ ...plane, observer: telemetry, sandboxClasses: config.sandboxClasses });
     const services = [...new Set(api.map(({ method }) => method.parent))];
     const endpoints = [
@@ -86,6 +87,7 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
       endpoints,
       tls,
       guarded: guard !== undefined,
+      isStopping: () => stopping !== undefined,
       timeLimits: { ...LIMITS, ...config.timeLimits },
     };
 

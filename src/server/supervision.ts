@@ -3,7 +3,7 @@ import { Code } from "@connectrpc/connect";
 import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../api/endpoint.js";
 import { codeOf } from "../api/status.js";
 import { shuttingDown } from "../ledger/refusals.js";
-import type { Arrival, StreamArrival } from "./listeners/listener.js";
+import type { Arrival, Peer, Screened, ServedEndpoint, StreamArrival } from "./listeners/listener.js";
 import type { Telemetry } from "./telemetry/telemetry.js";
 
 /** What every call gets on either port: it is measured, and if it is a stream, ended when the server stops. */
@@ -18,9 +18,13 @@ export class Supervisor {
     this.#telemetry = telemetry;
   }
 
-  supervise(endpoint: Endpoint<Arrival, StreamArrival>): Endpoint<Arrival> {
+  supervise(endpoint: Endpoint<Arrival, StreamArrival> & Screened): ServedEndpoint {
     const name = `${endpoint.method.parent.typeName}/${endpoint.method.name}`;
-    return endpoint.kind === "unary" ? this.#unary(endpoint, name) : this.#stream(endpoint, name);
+    const { authenticate } = endpoint;
+    return {
+      ...(endpoint.kind === "unary" ? this.#unary(endpoint, name) : this.#stream(endpoint, name)),
+      authenticate: authenticate && ((peer) => this.#screen(authenticate, name, peer)),
+    };
   }
 
   /** Takes no new streams, and resolves when no unary call is in flight. Those may need the open streams. */
@@ -32,6 +36,17 @@ export class Supervisor {
   /** A listener's graceful stop would wait for open streams for ever. */
   endStreams(): void {
     for (const stream of this.#streams) stream.abort(shuttingDown());
+  }
+
+  /** A call that is refused here never reaches its handler, where the others are measured. */
+  async #screen(authenticate: (peer: Peer) => Promise<void>, name: string, peer: Peer): Promise<void> {
+    const start = performance.now();
+    try {
+      await authenticate(peer);
+    } catch (error) {
+      this.#failed(name, start, error);
+      throw error;
+    }
   }
 
   #unary(endpoint: UnaryEndpoint<Arrival>, name: string): UnaryEndpoint<Arrival> {

@@ -134,7 +134,7 @@ describe("the HTTP port", () => {
   });
 
   // The gRPC port says INVALID_ARGUMENT. Here connect-node answers before Berth sees the call.
-  test("refuses bytes that are no message as INTERNAL, and says that they did not parse", async ({
+  test("refuses bytes that are no message as INVALID_ARGUMENT, and says that they did not parse", async ({
     shared,
   }) => {
     const { body } = await shared.withoutWrites(() =>
@@ -143,8 +143,8 @@ describe("the HTTP port", () => {
       }),
     );
     expect(JSON.parse(body)).toMatchObject({
-      code: "internal",
-      message: expect.stringContaining("parse binary"),
+      code: "invalid_argument",
+      message: expect.stringContaining("not a valid ateapi.CreateWorkerRequest"),
     });
   });
 

@@ -20,11 +20,13 @@ const validity = ({ from = -1, until = 24 }: Options) => ({
 });
 
 /** A certificate authority that shares no code with `berth pki`, and signs what that would refuse to. */
-export async function createAuthority(name: string) {
+export async function createAuthority(name: string, parent?: { subject: string; privateKey: CryptoKey }) {
   const keys = await newKeys();
-  const root = await x509.X509CertificateGenerator.createSelfSigned({
-    name: `CN=${name}`,
-    keys,
+  const root = await x509.X509CertificateGenerator.create({
+    subject: `CN=${name}`,
+    issuer: parent?.subject ?? `CN=${name}`,
+    publicKey: keys.publicKey,
+    signingKey: parent?.privateKey ?? keys.privateKey,
     signingAlgorithm: ALGORITHM,
     ...validity({}),
     extensions: [new x509.BasicConstraintsExtension(true, undefined, true)],
@@ -50,6 +52,8 @@ export async function createAuthority(name: string) {
 
   return {
     cert: `${root.toString()}\n`,
+    intermediate: (child: string) =>
+      createAuthority(child, { subject: root.subject, privateKey: keys.privateKey }),
     server: () => sign([{ type: "ip", value: "127.0.0.1" }], {}),
     client: (uris: string | string[], options: Options = {}) =>
       sign(

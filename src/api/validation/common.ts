@@ -10,6 +10,8 @@ const SELECTOR_LABELS_MAX = 10;
 const SELECTOR_CHARACTERS_MAX = 4096;
 /** Enough of a bad map key to recognise it in an error. */
 const KEY_ECHO_CHARACTERS_MAX = 80;
+/** Finding a fault is costly, and an error has room for a few dozen. A list is not checked past this many. */
+const LIST_FAULTS_MAX = 100;
 
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 
@@ -49,12 +51,17 @@ export function requiredText(charactersMax: number): z.ZodString {
 
 /** The length is checked before the items, so that a huge list costs one error and not a million. */
 export function list<Item extends z.ZodType>(item: Item, itemsMax: number): z.ZodType<z.output<Item>[]> {
-  return z
-    .custom<z.input<Item>[]>((items) => Array.isArray(items) && items.length <= itemsMax, {
-      error: `must have at most ${itemsMax} items`,
-      abort: false,
-    })
-    .pipe(z.array(item));
+  return z.custom<z.output<Item>[]>().superRefine((items, context) => {
+    if (items.length > itemsMax) {
+      context.addIssue(`must have at most ${itemsMax} items`);
+      return;
+    }
+    for (const [index, each] of items.entries()) {
+      for (const issue of item.safeParse(each).error?.issues ?? [])
+        context.addIssue({ ...issue, path: [index, ...issue.path] });
+      if (context.issues.length >= LIST_FAULTS_MAX) return;
+    }
+  });
 }
 
 /** A list whose items differ in one field. */

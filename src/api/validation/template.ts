@@ -155,12 +155,16 @@ export function templateSpec(allowedClasses: readonly string[]): z.ZodType<objec
   });
   return z.custom<ActorTemplate>().superRefine((template: ActorTemplate | undefined, context) => {
     for (const issue of fields.safeParse(template).error?.issues ?? []) context.addIssue({ ...issue });
-    if (template) checkWhole(template, context);
+    if (!template) return;
+    checkMounts(template, context);
+    // Measuring walks every item, so it waits until the lists are known to be within their limits.
+    if (context.issues.length === 0 && toBinary(ActorTemplateSchema, template).length > TEMPLATE_BYTES_MAX)
+      context.addIssue(`must take at most ${TEMPLATE_BYTES_MAX} bytes in all`);
   });
 }
 
-/** The rules that span fields. They run even when a field is bad, so that one answer names every fault. */
-function checkWhole(template: ActorTemplate, context: z.RefinementCtx): void {
+/** This runs even when a field is bad, so that one answer names every fault. */
+function checkMounts(template: ActorTemplate, context: z.RefinementCtx): void {
   const declared = new Set(template.volumes.map(({ name }) => name));
   for (const [index, { volumeMounts }] of template.containers.slice(0, CONTAINERS_MAX).entries()) {
     for (const [mount, { name }] of volumeMounts.slice(0, ITEMS_MAX).entries()) {
@@ -168,8 +172,5 @@ function checkWhole(template: ActorTemplate, context: z.RefinementCtx): void {
       const path = ["containers", index, "volumeMounts", mount, "name"];
       context.addIssue({ code: "custom", path, message: "must name one of the template's volumes" });
     }
-  }
-  if (toBinary(ActorTemplateSchema, template).length > TEMPLATE_BYTES_MAX) {
-    context.addIssue(`must take at most ${TEMPLATE_BYTES_MAX} bytes in all`);
   }
 }

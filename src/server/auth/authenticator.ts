@@ -43,7 +43,7 @@ export class Authenticator {
         issuer,
         [issuer.jwks_file, issuer.ca_file].map((file) => file && read(file)),
       ]);
-      return known.find((old) => old.origin === origin) ?? { ...issuer, origin, keys: keysOf(issuer, read) };
+      return known.find((old) => old.origin === origin) ?? { ...issuer, origin, ...keysOf(issuer, read) };
     });
   }
 
@@ -79,7 +79,7 @@ export class Authenticator {
     // Only hashes are compared, so the time that a comparison takes says nothing about a token.
     const hash = createHash("sha256").update(token).digest("hex");
     const known = this.#byToken.get(hash);
-    if (known) return known;
+    if (known && known.expiresAtMs > Date.now()) return known;
 
     const listed = this.policy.tokens.find(({ sha256 }) => sha256 === hash);
     const expiresAtMs = listed?.expires ? Date.parse(listed.expires) : Infinity;

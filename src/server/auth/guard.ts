@@ -3,10 +3,11 @@ import type { Logger } from "pino";
 import type { Call, Endpoint, StreamEndpoint, UnaryEndpoint } from "../../api/endpoint.js";
 import { ANYONE, type Caller } from "../../api/caller.js";
 import { Refusal } from "../../model/refusal.js";
-import type { Arrival, Peer, StreamArrival } from "../listeners/listener.js";
+import type { Arrival, Peer, Screened, StreamArrival } from "../listeners/listener.js";
 import { Reloading } from "../reloading.js";
 import { Authenticator, expired, type KnownCaller } from "./authenticator.js";
 import { Quotas } from "./quotas.js";
+import { Strangers } from "./strangers.js";
 import { type Access, authorize } from "../../api/access.js";
 
 const EXPIRY_CHECK_INTERVAL_MS = 500;
@@ -36,8 +37,10 @@ export class Guard {
   readonly #log: Logger;
   readonly #authenticator: Reloading<Authenticator>;
   readonly #quotas = new Quotas();
+  readonly #strangers = new Strangers();
   readonly #streams = new Map<Attempt, OpenStream>();
   readonly #timer: NodeJS.Timeout;
+  #onAgentLockedOut: (() => void) | undefined;
 
   constructor(policyPath: string, log: Logger) {
     // Audit lines are kept at every log level.
@@ -62,20 +65,28 @@ export class Guard {
     this.#authenticator.stop();
   }
 
-  protect(endpoint: Endpoint): Endpoint<Arrival, StreamArrival> {
-    if (endpoint.access.public) return unguarded(endpoint);
+  /** The listener hears of each call that may be an agent's, and is refused because its token's issuer is down. */
+  onAgentLockedOut(listener: () => void): void {
+    this.#onAgentLockedOut = listener;
+  }
+
+  protect(endpoint: Endpoint): Endpoint<Arrival, StreamArrival> & Screened {
+    if (endpoint.access.public) return this.#public(unguarded(endpoint));
     const known = {
       action: `${endpoint.method.parent.typeName}/${endpoint.method.name}`,
       access: endpoint.access,
     };
+    const authenticate = (peer: Peer): Promise<void> => this.#screen({ ...known, peer });
     return endpoint.kind === "unary"
       ? {
           ...endpoint,
+          authenticate,
           handle: (request: Message, arrival: Arrival) =>
             this.#call(endpoint, { ...known, peer: arrival.peer, request }, arrival),
         }
       : {
           ...endpoint,
+          authenticate,
           handle: (requests: AsyncIterable<Message>, arrival: StreamArrival) =>
             this.#stream(endpoint, { ...known, peer: arrival.peer }, requests, arrival),
         };
@@ -84,10 +95,34 @@ export class Guard {
   /** For a route that is no RPC. */
   async requireAdmin(action: string, peer: Peer): Promise<void> {
     const attempt: Attempt = { action, peer, access: { roles: ["admin"], changes: false } };
+    await this.#screen(attempt);
     await this.#admit(attempt).catch((error: unknown) => {
       this.#audit(attempt, error);
       throw error;
     });
+  }
+
+  #public(endpoint: Endpoint<Arrival, StreamArrival>): Endpoint<Arrival, StreamArrival> {
+    if (endpoint.kind === "unary") return endpoint;
+    const handle = (requests: AsyncIterable<Message>, arrival: StreamArrival): AsyncIterable<Message> => {
+      this.#strangers.countStream(arrival.peer, arrival.signal);
+      return endpoint.handle(requests, arrival);
+    };
+    return { ...endpoint, handle };
+  }
+
+  /** Runs before the request is read. `#admit` checks again, since the policy may change while the request arrives. */
+  async #screen(attempt: Attempt): Promise<void> {
+    try {
+      await this.#authenticator.value.authenticate(attempt.peer);
+    } catch (error) {
+      const issuerDown = isDenial(error) && error.reason === "ISSUER_UNAVAILABLE";
+      if (issuerDown && attempt.access.roles.includes("agent")) this.#onAgentLockedOut?.();
+      const excess = this.#strangers.countFailure(attempt.peer);
+      if (!excess) this.#audit(attempt, error);
+      // An outage is no fault of the caller's, and its own reason makes a client try another replica.
+      throw excess && !issuerDown ? excess : error;
+    }
   }
 
   async #admit(attempt: Attempt): Promise<KnownCaller> {

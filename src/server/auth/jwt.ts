@@ -1,15 +1,15 @@
-import { decodeJwt, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from "jose";
+import { decodeJwt, errors, type JWTPayload, jwtVerify } from "jose";
 import { z } from "zod";
 import type { NodeIdentity } from "../../api/caller.js";
 import { Refusal } from "../../model/refusal.js";
 import { type Identity, unauthenticated } from "./identity.js";
-import { KeysUnavailable } from "./key-source.js";
+import { type KeySource, KeysUnavailable } from "./key-source.js";
 import type { Issuer } from "./policy.js";
 
 /** A token that was made a moment ago, by a host whose clock is ahead, is still good. */
 const CLOCK_TOLERANCE_SECONDS = 30;
 
-export type TrustedIssuer = Issuer & { readonly keys: JWTVerifyGetKey };
+export type TrustedIssuer = Issuer & KeySource;
 
 /** Kubernetes names the node from version 1.30. Without it, the pod's uid alone picks the worker. */
 const podBound = z.object({
@@ -17,6 +17,7 @@ const podBound = z.object({
   node: z.object({ name: z.string().min(1) }).optional(),
 });
 
+/** A token that has expired while its issuer is down could not be renewed, so it is refused as ISSUER_UNAVAILABLE. */
 export async function jwtIdentity(token: string, issuers: readonly TrustedIssuer[]): Promise<Identity> {
   const claimed = claimedIssuer(token);
   const trusted = issuers.find(({ issuer }) => issuer === claimed);
@@ -30,14 +31,19 @@ export async function jwtIdentity(token: string, issuers: readonly TrustedIssuer
       requiredClaims: ["exp", "sub"],
       clockTolerance: CLOCK_TOLERANCE_SECONDS,
     };
-    const { payload } = await jwtVerify(token, trusted.keys, options);
+    const { payload } = await jwtVerify(token, trusted.keys, options).catch(async (error: unknown) => {
+      if (error instanceof errors.JWTExpired) await trusted.requireIssuerUp?.();
+      throw error;
+    });
+    const expiresAtMs = (payload.exp ?? 0) * 1000;
+    if (expiresAtMs <= Date.now()) await trusted.requireIssuerUp?.();
     // jose checks that the claim is there, but not its type.
     if (typeof payload.sub !== "string" || payload.sub === "")
       throw new errors.JWTInvalid('"sub" claim must be text');
     return {
       subject: `jwt:${trusted.name}:${payload.sub}`,
       node: nodeOf(payload),
-      expiresAtMs: (payload.exp ?? 0) * 1000,
+      expiresAtMs,
     };
   } catch (error) {
     if (error instanceof KeysUnavailable) throw Object.assign(issuerUnavailable(), { cause: error.message });

@@ -1,18 +1,17 @@
 import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import { createServer as createTlsServer } from "node:tls";
-import { create, type DescMethod, fromBinary, type Message, toBinary } from "@bufbuild/protobuf";
+import { create, type DescMethod, type Message, toBinary } from "@bufbuild/protobuf";
 import { anyPack } from "@bufbuild/protobuf/wkt";
 import grpc from "@grpc/grpc-js";
 import { StatusSchema } from "../../../gen/google/rpc/status_pb.js";
 import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../../api/endpoint.js";
 import { statusOf } from "../../api/status.js";
-import { Refusal } from "../../model/refusal.js";
-import { messageOf } from "../../model/text.js";
 import { inGroups } from "./accept.js";
 import { listen } from "../../network/address.js";
 import { LIMITS } from "../config.js";
-import type { Arrival, Listener, Peer, PortOptions } from "./listener.js";
+import { decodeBinary } from "./decode.js";
+import type { Arrival, Listener, Peer, PortOptions, Screened } from "./listener.js";
 import { secureServer } from "./tls.js";
 
 type UnaryCall = grpc.ServerUnaryCall<Buffer, Message>;
@@ -24,6 +23,9 @@ type Sockets = Map<string, Socket>;
 /** Pings find the connections of peers that vanished, which would otherwise keep their streams for ever. */
 const KEEPALIVE_MS = 60_000;
 
+/** How fast a connection earns back its right to cancel calls. */
+const RESETS_PER_SECOND = 1000;
+
 /** Every call ends in an abort, and one without a reason would make an error with a stack trace each time. */
 const CALL_ENDED = new DOMException("the call has ended", "AbortError");
 
@@ -34,15 +36,21 @@ export async function listenGrpc({
   guarded,
   timeLimits,
 }: PortOptions): Promise<Listener> {
+  const sockets: Sockets = new Map();
+  const byPath = new Map(endpoints.map((endpoint) => [pathOf(endpoint.method), endpoint]));
+  const interceptors: grpc.ServerInterceptor[] = [
+    (method, call) => limitRequestTime(timeLimits.requestMs, method, call),
+    ({ path }, call) => authenticateFirst(byPath.get(path), sockets, call),
+  ];
   const server = new grpc.Server({
     "grpc.max_receive_message_length": LIMITS.messageBytes,
     "grpc.max_concurrent_streams": LIMITS.callsPerConnection,
     "grpc.max_connection_idle_ms": timeLimits.idleMs,
     "grpc.enable_channelz": 0,
     "grpc.keepalive_time_ms": KEEPALIVE_MS,
-    interceptors: guarded ? [limitRequestTime.bind(undefined, timeLimits.requestMs)] : [],
+    interceptors: guarded ? interceptors : [],
   });
-  const sockets: Sockets = new Map();
+  allowResets(server);
   for (const endpoint of endpoints) register(server, endpoint, sockets);
 
   // A listener of our own shows each call's certificate, gives the system's error codes, and can cut every socket.
@@ -50,7 +58,8 @@ export async function listenGrpc({
   function accept(socket: Socket): void {
     const peer = `${socket.remoteAddress ?? ""}:${socket.remotePort ?? ""}`;
     // One remote port can reach two of this host's addresses, and its calls would then share a certificate.
-    if (sockets.has(peer)) {
+    // A connection that is ready only after the port has closed would never be told to go away.
+    if (sockets.has(peer) || !acceptor.listening) {
       socket.destroy();
       return;
     }
@@ -101,9 +110,46 @@ class GrpcArrival implements Arrival {
   }
 
   get peer(): Peer {
-    const [authorization] = this.call.metadata.get("authorization");
-    return { socket: this.sockets.get(this.call.getPeer()), authorization: authorization?.toString() };
+    return peerOf(this.sockets.get(this.call.getPeer()), this.call.metadata);
   }
+}
+
+function peerOf(socket: Socket | undefined, metadata: grpc.Metadata): Peer {
+  return { socket, authorization: metadata.get("authorization")[0]?.toString() };
+}
+
+function pathOf({ parent, name }: DescMethod): string {
+  return `/${parent.typeName}/${name}`;
+}
+
+/**
+ * Lets a client cancel all its calls at once. By default, HTTP/2 drops a connection after a burst of 1,000
+ * cancellations. grpc-js has no option for this setting of Node's, and Node 20 ignores it.
+ */
+function allowResets(server: grpc.Server): void {
+  const { commonServerOptions } = server as unknown as { commonServerOptions: object };
+  Object.assign(commonServerOptions, {
+    streamResetBurst: LIMITS.callsPerConnection,
+    streamResetRate: RESETS_PER_SECOND,
+  });
+}
+
+/** grpc-js reads and inflates nothing of a request until its metadata has been passed on. */
+function authenticateFirst(
+  endpoint: Screened | undefined,
+  sockets: Sockets,
+  call: grpc.ServerInterceptingCallInterface,
+): grpc.ServerInterceptingCall {
+  const authenticate = endpoint?.authenticate;
+  if (!authenticate) return new grpc.ServerInterceptingCall(call);
+  const listener: grpc.ServerListener = {
+    onReceiveMetadata(metadata, next) {
+      authenticate(peerOf(sockets.get(call.getPeer()), metadata))
+        .then(() => next(metadata))
+        .catch((error: unknown) => call.sendStatus(toGrpcStatus(error)));
+    },
+  };
+  return new grpc.ServerInterceptingCall(call, { start: (next) => next(listener) });
 }
 
 /** A unary handler is not called until its request is whole, so only an interceptor can see one that trickles. */
@@ -136,13 +182,12 @@ function register(server: grpc.Server, endpoint: Endpoint<Arrival>, sockets: Soc
   const serialize = (response: Message): Buffer => asBuffer(toBinary(method.output, response));
   // Requests are decoded later, because grpc-js would call a malformed one an INTERNAL error.
   const deserialize = (bytes: Buffer): Buffer => bytes;
-  const path = `/${method.parent.typeName}/${method.name}`;
   // On the wire a server-streaming call is a bidirectional one with a single request.
   const [handler, type] =
     endpoint.kind === "unary"
       ? [unaryHandler(endpoint, sockets), "unary"]
       : [streamHandler(endpoint, sockets), "bidi"];
-  server.register(path, handler, serialize, deserialize, type);
+  server.register(pathOf(method), handler, serialize, deserialize, type);
 }
 
 function unaryHandler(
@@ -150,7 +195,7 @@ function unaryHandler(
   sockets: Sockets,
 ): grpc.handleUnaryCall<Buffer, Message> {
   const respond = async (call: UnaryCall): Promise<Message> =>
-    endpoint.handle(decode(endpoint.method, call.request), new GrpcArrival(call, sockets));
+    endpoint.handle(decodeBinary(endpoint.method.input, call.request), new GrpcArrival(call, sockets));
   return (call, callback) => {
     respond(call).then(
       (response) => callback(null, response),
@@ -184,21 +229,10 @@ async function pump(
 
 async function* requestsOf(method: DescMethod, stream: Stream): AsyncGenerator<Message> {
   for await (const bytes of stream.iterator({ destroyOnReturn: false }))
-    yield decode(method, bytes as Buffer);
+    yield decodeBinary(method.input, bytes as Buffer);
 }
 
-function decode(method: DescMethod, bytes: Buffer): Message {
-  try {
-    return fromBinary(method.input, bytes);
-  } catch (error) {
-    throw new Refusal(
-      "INVALID_ARGUMENT",
-      `the request is not a valid ${method.input.typeName}: ${messageOf(error)}`,
-    );
-  }
-}
-
-function toGrpcStatus(error: unknown): { code: number; details: string; metadata: grpc.Metadata } {
+function toGrpcStatus(error: unknown): grpc.StatusObject {
   const { code, message, details } = statusOf(error);
   const status = create(StatusSchema, {
     code,
@@ -207,6 +241,7 @@ function toGrpcStatus(error: unknown): { code: number; details: string; metadata
   });
   const metadata = new grpc.Metadata();
   metadata.set("grpc-status-details-bin", asBuffer(toBinary(StatusSchema, status)));
+  // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- both libraries use the numbers of gRPC.
   return { code: status.code, details: message, metadata };
 }
 

@@ -36,7 +36,7 @@ const KEEP_ALIVE_MS = 620_000;
 const IDLE_SWEEP_MS = 20;
 
 export async function listenHttp(
-  { address, endpoints, tls, guarded, timeLimits }: PortOptions,
+  { address, endpoints, tls, guarded, timeLimits, isStopping }: PortOptions,
   pages: Pages,
 ): Promise<Listener> {
   const hostMustBeLoopback = !guarded && isLoopback(parseAddress(address).host);
@@ -47,6 +47,8 @@ export async function listenHttp(
     });
   });
   const handle: RequestListener = (request, response) => {
+    // A client that kept this connection could send its next request just as the port closes.
+    if (isStopping()) response.setHeader("connection", "close");
     const page = pages.get(request.url?.split("?")[0] ?? "");
     const foreign = page?.public ? undefined : whyForeign(request, hostMustBeLoopback);
     if (foreign) send(response, failure(new Refusal("PERMISSION_DENIED", foreign)));
@@ -93,7 +95,7 @@ function whyForeign(
   return undefined;
 }
 
-/** The adapter throws, rather than answers, when it cannot make a URL of the request. */
+/** Connect throws, rather than answers, when it cannot make a URL of the request. */
 function callApi(api: RequestListener, request: IncomingMessage, response: ServerResponse): void {
   try {
     api(request, response);

@@ -31,12 +31,21 @@ export interface StreamArrival extends Arrival {
   readonly end: (reason: unknown) => void;
 }
 
+export interface Screened {
+  /** A port awaits this before it reads a request, and refuses the call if it rejects. Absent if anyone may call. */
+  readonly authenticate?: (peer: Peer) => Promise<void>;
+}
+
+export type ServedEndpoint = Endpoint<Arrival> & Screened;
+
 /** What a port serves, and how. */
 export interface PortOptions {
   readonly address: string;
-  readonly endpoints: readonly Endpoint<Arrival>[];
+  readonly endpoints: readonly ServedEndpoint[];
   readonly tls: Reloading<SecureContextOptions> | undefined;
   /** Whether callers must prove who they are, and so whether strangers are expected. */
   readonly guarded: boolean;
+  /** Whether the server has been told to stop, though it may serve for a while yet. */
+  readonly isStopping: () => boolean;
   readonly timeLimits: TimeLimits;
 }

@@ -4,6 +4,9 @@ import { messageOf } from "../../model/text.js";
 import type { ReadFile, Reloading } from "../reloading.js";
 
 const SERVER_AUTH = "1.3.6.1.5.5.7.3.1";
+const CLIENT_AUTH = "1.3.6.1.5.5.7.3.2";
+/** OpenSSL's trust settings, in DER: a sequence that holds the list of trusted uses, which is CLIENT_AUTH alone. */
+const TRUSTED_FOR_CLIENTS = Buffer.from("300c300a06082b06010505070302", "hex");
 
 export interface TlsFiles {
   readonly tlsCert: string;
@@ -20,17 +23,35 @@ export function loadTls({ tlsCert, tlsKey, clientCa }: TlsFiles, read: ReadFile)
     throw new Error(`${tlsKey}:1: this is not the key of the certificate in ${tlsCert}`);
   if (Date.parse(leaf.validTo) < Date.now())
     throw new Error(`${tlsCert}:1: this certificate expired on ${leaf.validTo}`);
-  // Node's `keyUsage` is the extended key usage, and is absent when the certificate allows any.
-  if ((leaf.keyUsage as string[] | undefined)?.includes(SERVER_AUTH) === false) {
+  if (!allows(leaf, SERVER_AUTH)) {
     throw new Error(
       `${tlsCert}:1: this certificate is not for a server; make one with berth pki issue server`,
     );
   }
-  if (clientCa !== undefined) certificatesIn(clientCa, ca ?? "");
+  const authorities = clientCa === undefined ? [] : certificatesIn(clientCa, ca ?? "");
+  const intermediates = authorities.filter(
+    (each) => each.issuer !== each.subject && allows(each, CLIENT_AUTH),
+  );
   // An empty list, since none would mean trusting every public authority's clients.
-  const options = { cert, key, ca: ca ?? [] };
+  const options = { cert, key, ca: ca === undefined ? [] : intermediates.map(asTrustAnchor).join("") + ca };
   createSecureContext(options);
   return options;
+}
+
+/** Node's `keyUsage` is the extended key usage, and is absent when the certificate allows any. */
+function allows({ keyUsage }: X509Certificate, usage: string): boolean {
+  return (keyUsage as string[] | undefined)?.includes(usage) ?? true;
+}
+
+/**
+ * OpenSSL ends a chain only at a root, or at a certificate that is marked as trusted. Node's servers do not
+ * pass on `allowPartialTrustChain`, so an intermediate authority gets the mark.
+ */
+function asTrustAnchor({ raw }: X509Certificate): string {
+  const lines = Buffer.concat([raw, TRUSTED_FOR_CLIENTS])
+    .toString("base64")
+    .replace(/.{1,64}/g, "$&\n");
+  return `-----BEGIN TRUSTED CERTIFICATE-----\n${lines}-----END TRUSTED CERTIFICATE-----\n`;
 }
 
 export function certificatesIn(path: string, text: string): [X509Certificate, ...X509Certificate[]] {
