@@ -1,7 +1,7 @@
 import { Argument, InvalidArgumentError, Option } from "commander";
 import type { Labels } from "../model/labels.js";
 import { DEFAULT_ATESPACE, DNS_LABEL } from "../model/names.js";
-import { parseQuantity, type ResourceName } from "../model/quantity.js";
+import { parseQuantity, type ResourceName, unitAdvice } from "../model/quantity.js";
 import { RESOURCE_NAMES } from "../model/size.js";
 import { parseAddress } from "../network/address.js";
 import type { Kind } from "./kinds/kind.js";
@@ -72,6 +72,8 @@ export function quantityOption(resource: ResourceName, description: string): Opt
   return new Option(`--${resource} <quantity>`, `${description}, such as ${samples}`).argParser((text) => {
     if (!parseQuantity(text))
       throw new InvalidArgumentError(`Write a quantity above zero, such as ${samples}.`);
+    const advice = unitAdvice(resource, text);
+    if (advice) throw new InvalidArgumentError(`${advice}.`);
     return text;
   });
 }
