@@ -11,8 +11,8 @@ import type { Table } from "./table.js";
 const RECENT_BYTES_MAX = 16 * 1024 * 1024;
 /** About what a decoded record takes beyond its encoded size. */
 const DECODED_OVERHEAD_BYTES = 4096;
-/** Watchers that no change concerns are woken this often, so that they can send a bookmark. */
-const WAKE_EVERY_REVISIONS = 100;
+/** A small part of what the change log keeps, so that a quiet watch's bookmark never gets too old. */
+const BOOKMARK_EVERY_REVISIONS = 1000;
 /** What one watcher takes from the store at a time, and so all that a stalled one holds. */
 export const WATCH_STRIDE: Bounds = { rowsMax: 200, bytesMax: 256 * 1024 };
 
@@ -60,14 +60,22 @@ export class ChangeFeed implements Follower {
     });
   }
 
-  /** Waits until the log goes past the cursor. Returns where to read on, which skips commits of no interest. */
-  async waitPast({ storeId, revision }: Head, interest: Interest, signal: AbortSignal): Promise<number> {
-    let cursor = revision;
-    while (!signal.aborted && storeId === this.#writer.head.storeId && cursor >= this.#writer.head.revision)
-      cursor = Math.max(cursor, await this.#sleep(rowId(interest.table.name, interest), signal));
+  /**
+   * Waits for a commit of interest after the cursor, or until a bookmark is due. Returns the revision up to which
+   * nothing was of interest, and whether there is more to read after that.
+   */
+  async waitPast(
+    { storeId, revision }: Head,
+    interest: Interest,
+    signal: AbortSignal,
+  ): Promise<{ revision: number; more: boolean }> {
+    const caughtUp = storeId === this.#writer.head.storeId && revision >= this.#writer.head.revision;
+    const quietThrough =
+      caughtUp && !signal.aborted ? await this.#sleep(rowId(interest.table.name, interest), signal) : 0;
     signal.throwIfAborted();
     if (storeId !== this.#writer.head.storeId) throw expired("is from another store");
-    return cursor;
+    const reached = Math.max(revision, quietThrough);
+    return { revision: reached, more: reached < this.#writer.head.revision };
   }
 
   /** The next commit or few with changes after a revision. There must be one. */
@@ -86,10 +94,6 @@ export class ChangeFeed implements Follower {
     if (this.#watchers.size === 0) return;
     const before = revisionBefore(commit);
     this.#recent.set(before, commit);
-    if (Math.floor(before / WAKE_EVERY_REVISIONS) < Math.floor(commit.revision / WAKE_EVERY_REVISIONS)) {
-      this.#wake(this.#sleepers.keys(), before);
-      return;
-    }
     for (const { table, key } of commit.changes) {
       const matching = [key, { scope: key.scope, name: "" }, { scope: "", name: "" }];
       this.#wake(
@@ -97,6 +101,7 @@ export class ChangeFeed implements Follower {
         before,
       );
     }
+    if (isBookmarkDue(before, commit.revision)) this.#wake(this.#sleepers.keys(), commit.revision);
   }
 
   reloaded(): void {
@@ -132,6 +137,10 @@ export class ChangeFeed implements Follower {
     for (const interest of interests)
       for (const wake of this.#sleepers.get(interest) ?? []) wake(quietThrough);
   }
+}
+
+export function isBookmarkDue(lastMarked: number, revision: number): boolean {
+  return Math.floor(lastMarked / BOOKMARK_EVERY_REVISIONS) < Math.floor(revision / BOOKMARK_EVERY_REVISIONS);
 }
 
 export function revisionBefore(commit: Commit): number {

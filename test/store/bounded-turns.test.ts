@@ -5,6 +5,7 @@ import { EvacuationState, RegisterWorkerRequestSchema, WorkerSchema } from "../.
 import { Verb } from "../../gen/berth/store/v1/store_pb.js";
 import { HelloSchema } from "../../gen/berth/v1/agent_pb.js";
 import { WarmPoolSchema } from "../../gen/berth/v1/warm_pool_pb.js";
+import { preview } from "../../src/control/evacuation-preview.js";
 import { createActor } from "../../src/domain/actors/actors.js";
 import { suspendActor } from "../../src/domain/actors/lifecycle.js";
 import { countStates } from "../../src/domain/actors/roster.js";
@@ -196,6 +197,16 @@ test("an evacuation finds the few actors that can move behind many that cannot",
   const { evacuation } = await run((ledger) => find(ledger, WORKERS, source).status);
   expect(evacuation).toMatchObject({ state: EvacuationState.RUNNING, moved: 20, remaining: MANY });
   expect((await look((view) => countStates(view, "default"))).get(ActorState.RUNNING)).toBe(MANY + 20);
+});
+
+test("the dry run of a large evacuation counts the room that its earlier slices take", async ({ open }) => {
+  const { run, writer } = await fleet(open, 2 * MANY);
+  const more = names("b", MANY);
+  await Promise.all(more.map((name) => run(addActor(name))));
+  await Promise.all([...actors, ...more].map((name) => run(resume(name))));
+  await run(addWorker("w2", 500));
+  const { plan } = await preview(writer, W1, false);
+  expect([plan.length, plan.filter(({ worker }) => worker === "w2").length]).toEqual([2 * MANY, 500]);
 });
 
 test("a call does not wait behind background work", async ({ open }) => {

@@ -35,7 +35,7 @@ test("a commit wakes only the watchers that it concerns, who skip what came befo
     feed.waitPast({ storeId: "s", revision: 0 }, { table: ACTORS, scope: "default", name }, signal);
   const [named, wholeAtespace] = [waitFor("a3"), waitFor("")];
   for (const name of ["a1", "a2", "a3"]) commit(name);
-  expect(await Promise.all([named, wholeAtespace])).toEqual([2, 0]);
+  expect(await Promise.all([named, wholeAtespace])).toMatchObject([{ revision: 2 }, { revision: 0 }]);
 });
 
 test("large commits push old ones out of memory, and watchers then share one read of them", async () => {

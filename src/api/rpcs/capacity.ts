@@ -2,16 +2,15 @@ import { z } from "zod";
 import { CapacityService } from "../../../gen/berth/v1/capacity_pb.js";
 import type { Lifecycle } from "../../control/lifecycle/operate.js";
 import { resize } from "../../control/lifecycle/verbs.js";
-import { beginEvacuation, previewEvacuation } from "../../domain/evacuation/evacuation.js";
+import { beginEvacuation } from "../../domain/evacuation/evacuation.js";
 import { command } from "../../domain/ledger.js";
-import { find } from "../../domain/objects.js";
 import { setCordon, taintWorker } from "../../domain/workers/restrictions.js";
-import { WORKERS } from "../../domain/workers/tables.js";
 import { EVACUATION_SECONDS_MAX, TAINTS_MAX } from "../../model/limits.js";
 import { itsActor, itsWorker, writes } from "../access.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { taintKey, taints, within } from "../validation/capacity.js";
 import { list, resources, scopedRef, unscopedRef } from "../validation/common.js";
+import { preview } from "../../control/evacuation-preview.js";
 
 const EVACUATION_SECONDS_DEFAULT = 300;
 
@@ -51,12 +50,7 @@ export function capacityEndpoints(context: Lifecycle): Endpoint[] {
       ({ worker, timeoutSeconds, dryRun, allowColdStart }) => {
         const timeoutMs = 1000 * (timeoutSeconds || EVACUATION_SECONDS_DEFAULT);
         return dryRun
-          ? writer.run(
-              command("preview evacuation", [], (ledger) => ({
-                worker: find(ledger, WORKERS, worker),
-                plan: previewEvacuation(ledger, worker, allowColdStart),
-              })),
-            )
+          ? preview(writer, worker, allowColdStart)
           : writer.run(
               command("evacuate worker", [], (ledger) => ({
                 worker: beginEvacuation(ledger, worker, timeoutMs, allowColdStart),

@@ -5,6 +5,7 @@ import {
   type ChangeFeed,
   expired,
   type Interest,
+  isBookmarkDue,
   revisionBefore,
   WATCH_STRIDE,
 } from "../../ledger/change-feed.js";
@@ -15,9 +16,6 @@ import type { Key } from "../../model/refs.js";
 import { invalid } from "../../model/refusal.js";
 import type { Head, Page, Reader } from "../../store/driver.js";
 import { pageWithin } from "../../store/scan.js";
-
-/** A small part of what the change log keeps, so that a quiet watch's bookmark never gets too old. */
-const BOOKMARK_EVERY_REVISIONS = 1000;
 
 export interface WatchFilter<Row extends Message> extends Interest {
   readonly table: Table<Row>;
@@ -53,7 +51,7 @@ export class Watch<Row extends Message> {
     let marked = bookmark ? await this.#resume(bookmark) : yield* this.#open();
     yield { event: WatchEvent.SYNCED, bookmark: this.#bookmark(marked) };
     for await (const { revision, message } of this.#changes(marked, Infinity)) {
-      if (!message && revision - marked < BOOKMARK_EVERY_REVISIONS) continue;
+      if (!message && !isBookmarkDue(marked, revision)) continue;
       marked = revision;
       yield { event: WatchEvent.BOOKMARK, ...message, bookmark: this.#bookmark(revision) };
     }
@@ -115,12 +113,16 @@ export class Watch<Row extends Message> {
     const { table, scope, name, only } = this.filter;
     for (let cursor = after; cursor < through;) {
       // A set revision was read from the store, so the log reaches it already.
-      if (through === Infinity)
-        cursor = await this.feed.waitPast(
+      if (through === Infinity) {
+        const next = await this.feed.waitPast(
           { storeId: this.#storeId, revision: cursor },
           this.filter,
           this.signal,
         );
+        cursor = next.revision;
+        yield { revision: cursor };
+        if (!next.more) continue;
+      }
       for (const commit of await this.feed.after(cursor)) {
         if (cursor >= through) return;
         for (const change of commit.changes.slice(cursor - revisionBefore(commit))) {

@@ -13,7 +13,6 @@ import { TimerKind, Verb } from "../../../gen/berth/store/v1/store_pb.js";
 import { hostOf, isWaiting, stateOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
 import { QUEUE_SECONDS_MAX } from "../../model/duration.js";
-import { PLAN_MOVES_MAX } from "../../model/limits.js";
 import { compareRefs, keyOf, metadataOf, pathOf, present, type Ref } from "../../model/refs.js";
 import { suspendActor } from "../actors/lifecycle.js";
 import { ACTORS } from "../actors/tables.js";
@@ -67,14 +66,6 @@ export function beginEvacuation(
   saveStatus(ledger, announceWorker(ledger, "worker updated", worker, "evacuating"), { evacuation });
   tendEvacuation(ledger, ref.name);
   return workerNamed(ledger, ref.name);
-}
-
-export function previewEvacuation(ledger: Ledger, ref: Ref, allowColdStart: boolean): Move[] {
-  return ledger.rehearse((draft) => {
-    const worker = setWorkerState(draft, ref, WorkerState.DRAINING);
-    const residents = residentsOf(draft, ref.name).slice(0, PLAN_MOVES_MAX);
-    return planEvacuation(draft, worker, residents, { allowColdStart }).map(({ move }) => move);
-  });
 }
 
 /** A search among a worker's residents for some that can move, which may take several turns. */

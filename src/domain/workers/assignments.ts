@@ -119,9 +119,19 @@ export function bookedSize(assignment: Assignment): Size {
   return actorSize(assignment.booking?.resources);
 }
 
+/** For a rehearsal: counts room as taken, with no assignment to show for it. */
+export function takeRoom(draft: Ledger, worker: string, size: Size): void {
+  if (draft.get(WORKERS, unscoped(worker)))
+    changeAllocated(draft, worker, (allocated) => plus(allocated, size));
+}
+
 function reallocate(ledger: Ledger, assignment: Assignment, combine: (a: Size, b: Size) => Size): void {
-  const worker = workerNamed(ledger, assignment.worker);
+  changeAllocated(ledger, assignment.worker, (allocated) => combine(allocated, bookedSize(assignment)));
+}
+
+function changeAllocated(ledger: Ledger, name: string, change: (allocated: Size) => Size): void {
+  const worker = workerNamed(ledger, name);
   const status = present(worker.status);
-  const allocated = toAllocated(combine(workerSize(status.allocated), bookedSize(assignment)));
+  const allocated = toAllocated(change(workerSize(status.allocated)));
   save(ledger, WORKERS, { ...worker, status: { ...status, allocated } });
 }
