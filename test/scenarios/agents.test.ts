@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { SandboxPhase } from "../../src/index.js";
+import { SandboxGoal, SandboxPhase } from "../../src/index.js";
 import { type Berth, test } from "../support/berth.js";
 import { conditionsOf, hostOf, names, ref, stateOf } from "../support/driver.js";
 import { outcome, refusal, tally } from "../support/refusals.js";
@@ -146,8 +146,8 @@ test("a worker that returns after its actor has moved is not its owner, and its 
 
   a.silent = false;
   await a.attach({ sandboxIds: [saving.id] });
-  // An opening that does not name a sandbox is the word to stop it.
-  expect(a.sandboxes.size).toBe(0);
+  expect(a.sent("sandbox").at(-1)).toMatchObject({ id: saving.id, goal: SandboxGoal.STOPPED });
+  await expect.poll(() => a.sandboxes.size).toBe(0);
   a.answer(saving);
   await expect.poll(() => a.sent("refused")).toMatchObject([{ subject: saving.id }]);
   expect(await berth.getActor("a1")).toEqual(moved);
