@@ -3,6 +3,7 @@ const LAYERS = {
   model: [],
   network: ["model"],
   pki: ["model"],
+  guest: ["model"],
   store: ["model"],
   scheduler: ["model"],
   ledger: ["model", "store"],
