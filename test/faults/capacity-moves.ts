@@ -1,5 +1,15 @@
 import { EvacuationState, type WarmPool } from "../../src/index.js";
-import { ACTORS, actorIn, AGENTS, type Move, ref, SPARE, type Turn, workerIn } from "./workload.js";
+import {
+  ACTORS,
+  actorIn,
+  AGENTS,
+  type Move,
+  ref,
+  SPARE,
+  type Turn,
+  workerIn,
+  workerSpec,
+} from "./workload.js";
 
 const POOL = "warm";
 /** Not the spare worker's class, so that evacuees do not compete with members. */
@@ -7,8 +17,9 @@ const POOL_TEMPLATE = "microvm";
 const POOL_SIZE_MAX = 2;
 /** Few, so that claims are repeated, and race on different replicas. */
 const CLAIM_IDS = ["c0", "c1", "c2"];
-/** One is within a call's timeout, and the other ends with the caller hanging up. */
+/** The first wait runs out, and the second ends with the caller hanging up. */
 const QUEUE_SECONDS = [1, 3600];
+const HANG_UP_MS = 2500;
 /** Workers without agents report no cpu. */
 const RESIZABLE = ACTORS.filter((name) => Object.values(AGENTS).includes(name.split("-")[0]!));
 
@@ -26,8 +37,8 @@ export const CAPACITY_MOVES: Record<string, Move> = {
 function queue({ random, call }: Turn) {
   const subject = random.pick(ACTORS);
   const request = { actor: ref(subject), queueSeconds: random.pick(QUEUE_SECONDS) };
-  return call({ verb: "ResumeActor, queued", subject }, ({ control }) =>
-    control.resumeActor(request).then(actorIn),
+  return call({ verb: "ResumeActor, queued", subject, hangUpMs: HANG_UP_MS }, ({ control }) =>
+    control.resumeActor(request, { signal: AbortSignal.timeout(HANG_UP_MS) }).then(actorIn),
   );
 }
 
@@ -98,7 +109,7 @@ async function cycleSpare({ call }: Turn) {
   const found = await call({ verb: "GetWorker", subject }, ({ control }) => control.getWorker({ worker }));
   if (!found) {
     await call({ verb: "CreateWorker", subject }, ({ control }) =>
-      control.createWorker({ worker: { metadata: worker } }),
+      control.createWorker({ worker: workerSpec(subject) }),
     );
   } else if (found.status!.evacuation?.state === EvacuationState.COMPLETE && !found.status!.allocated) {
     // By uid, so that a call that lands late spares the next worker of that name.

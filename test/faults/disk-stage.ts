@@ -2,9 +2,8 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Replica } from "./replica.js";
+import { Replica, type Surroundings } from "./replica.js";
 import type { Stage } from "./round.js";
-import type { Scratch } from "./scratch.js";
 import { until } from "./until.js";
 
 /** Room for all that the round writes. */
@@ -13,10 +12,11 @@ const DISK_MB = 48;
 const SPELL_MS = 1000;
 
 /** One server on SQLite, whose disk fills up. */
-export async function diskStage(scratch: Scratch, incidents: string[]): Promise<Stage> {
+export async function diskStage(surroundings: Surroundings): Promise<Stage> {
+  const { scratch } = surroundings;
   const directory = join(scratch.directory, "disk");
   const db = join(directory, "berth.db");
-  const server = new Replica(db, scratch, incidents);
+  const server = new Replica(db, surroundings);
   mkdirSync(directory);
   const mayMount = process.getuid?.() === 0;
   const mount = ["-t", "tmpfs", "-o", `size=${DISK_MB}m`, "tmpfs", directory];

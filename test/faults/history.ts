@@ -36,6 +36,8 @@ export interface Intent {
   readonly claimId?: string;
   /** The class that a registration reports. */
   readonly sandboxClass?: string;
+  /** The caller means to hang up if it has had no answer after this long. */
+  readonly hangUpMs?: number;
 }
 
 export interface Call extends Intent {
@@ -45,7 +47,12 @@ export interface Call extends Intent {
   readonly endMs: number;
   /** Present exactly if the call was acknowledged. One that failed may have committed all the same. */
   readonly result?: Version;
-  readonly error?: { readonly code: string; readonly reason?: string; readonly message: string };
+  readonly error?: {
+    readonly code: string;
+    readonly reason?: string;
+    readonly message: string; /** Whether the client said that the write may have been made. */
+    readonly outcomeUnknown?: boolean;
+  };
 }
 
 export interface Change {
@@ -82,6 +89,10 @@ export interface Fault {
   readonly endMs: number;
   /** From when the disk was known to be full, until `liftedMs`. */
   readonly fullMs?: number;
+  /** It is one that callers must not notice. */
+  readonly harmless?: boolean;
+  /** The workers whose agents it ended for good, and when. */
+  readonly lost?: { readonly workers: string[]; readonly atMs: number };
 }
 
 /** What the store holds once the faults and the clients have stopped. */
@@ -99,6 +110,9 @@ export interface History {
   readonly incidents: string[];
   ending?: Ending;
 }
+
+/** A third of the default, so that a fault can outlast it without making the run long. */
+export const GRACE_MS = 10_000;
 
 /** The verb of the write that is sent to each replica all the time, to see whether it can commit. */
 export const PROBE = "probe";

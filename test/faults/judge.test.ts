@@ -1,6 +1,14 @@
 import { expect, test } from "vitest";
 import { stallMs } from "./figures.js";
-import { type Call, type Change, type History, PROBE, type Version } from "./history.js";
+import {
+  type Call,
+  type Change,
+  type Fault,
+  GRACE_MS,
+  type History,
+  PROBE,
+  type Version,
+} from "./history.js";
 import { judge, type RuleName } from "./judge.js";
 
 function version(kind: Version["kind"], name: string, number: number, fields: Partial<Version>): Version {
@@ -88,6 +96,16 @@ const answer = (result: Version, fields = {}): Call => ({
   result,
   ...fields,
 });
+const during = (fields: Partial<Fault>) => (history: History) =>
+  history.faults.push({ kind: "test", victims: [0], startMs: 40, liftedMs: 50, endMs: 51, ...fields });
+const failure =
+  (error: Call["error"], fields = {}) =>
+  (happened: ReturnType<typeof story>) =>
+    happened.calls.push({ verb: "call", subject: "a", startMs: 41, endMs: 45, error, ...fields });
+const BROKEN_LINK = { code: "Unavailable", message: "a broken link" };
+const HUNG_UP = { code: "Canceled", message: "a hang-up" };
+const loseActor = ({ log }: ReturnType<typeof story>) =>
+  (log[7] = actor("a", 3, "CRASHED", { reason: "WorkerLost" }));
 const claimedBy = (claimId?: string) => ({ pool: "p", claimId });
 const secondWatch = ({ watches }: History) => watches[3]!.changes;
 
@@ -191,7 +209,17 @@ const PLANTS: Record<RuleName, Record<string, Plant>> = {
   },
   "no fault evicts an actor": {
     "a crash, though a suspend was asked for": {
-      before: ({ log }) => (log[7] = actor("a", 3, "CRASHED", { reason: "WorkerLost" })),
+      before: loseActor,
+      says: /crashed: WorkerLost/,
+    },
+    "a crash after the loss of another worker's agent": {
+      before: loseActor,
+      after: during({ lost: { workers: ["other"], atMs: -GRACE_MS } }),
+      says: /crashed: WorkerLost/,
+    },
+    "a crash with no grace": {
+      before: loseActor,
+      after: during({ lost: { workers: ["w"], atMs: 0 } }),
       says: /crashed: WorkerLost/,
     },
     "a crash that blames a deletion which nobody sent": {
@@ -211,6 +239,18 @@ const PLANTS: Record<RuleName, Record<string, Plant>> = {
       says: /nobody had asked/,
     },
   },
+  "a crowd or a graceful restart fails no call": Object.fromEntries(
+    Object.entries({
+      "a failure of a client that fails over": failure(BROKEN_LINK),
+      "a store that is called unavailable": failure(UNAVAILABLE),
+      "a failure on a replica that was spared": failure(BROKEN_LINK, { replica: 1 }),
+      "an outcome that a stopping replica left open": failure(
+        { ...BROKEN_LINK, outcomeUnknown: true },
+        { replica: 0 },
+      ),
+      "a wait that was cut before its caller hung up": failure(HUNG_UP, { hangUpMs: 100 }),
+    }).map(([name, before]) => [name, { before, after: during({ harmless: true }), says: /during "test"/ }]),
+  ),
   "a full disk refuses writes": {
     "a success": {
       before: ({ calls, log }) => calls.push(answer(log[8]!, { verb: PROBE, startMs: 23, endMs: 24 })),
@@ -275,6 +315,24 @@ test.for([
   happened.log[7] = actor("a", 3, "SUSPENDED", fields);
   happened.calls[2] = { ...happened.calls[2]!, ...asked };
   expect(judge(tell(happened))).toEqual([]);
+});
+
+test("a crash passes if the worker's agent has been gone for the grace period", () => {
+  const happened = story();
+  loseActor(happened);
+  const history = tell(happened);
+  during({ lost: { workers: ["w"], atMs: -GRACE_MS } })(history);
+  expect(judge(history)).toEqual([]);
+});
+
+test("a graceful restart may see a refusal, a hang-up, and a call to the stopping replica turned away", () => {
+  const happened = story();
+  failure({ code: "NotFound", reason: "NOT_FOUND", message: "no such actor" })(happened);
+  failure(HUNG_UP, { hangUpMs: 4 })(happened);
+  failure(BROKEN_LINK, { replica: 0 })(happened);
+  const history = tell(happened);
+  during({ harmless: true })(history);
+  expect(judge(history)).toEqual([]);
 });
 
 for (const [rule, plants] of Object.entries(PLANTS)) {

@@ -1,4 +1,4 @@
-import { type Change, type History, type Kind, PROBE, type Version } from "./history.js";
+import { type Change, GRACE_MS, type History, type Kind, PROBE, type Version } from "./history.js";
 
 // Pure functions of a history. They share no code with the server, so that they cannot share its mistakes.
 
@@ -14,6 +14,7 @@ const RULES = {
   "a claim has one actor": brokenClaims,
   "every watcher sees the same order": disorder,
   "no fault evicts an actor": evictions,
+  "a crowd or a graceful restart fails no call": needlessFailures,
   "a full disk refuses writes": fullDiskAnswers,
   "everything settles": unsettled,
   "nothing breaks": breakages,
@@ -165,8 +166,17 @@ function* disorder(history: History) {
   }
 }
 
-/** An actor leaves its sandbox only because a client asked that of it or of its pool, or evacuated or deleted its worker. */
-function* evictions({ calls }: History, log: Change[]) {
+/**
+ * An actor leaves its sandbox only because a client asked that of it or of its pool, or evacuated or deleted its
+ * worker, or because its own agent is gone. So no outage of a replica, the store or the issuer may cost one.
+ */
+function* evictions({ calls, faults }: History, log: Change[]) {
+  // The grace runs from the last heartbeat, which came a little before the loss.
+  const dueMs = new Map(
+    faults.flatMap(
+      ({ lost }) => lost?.workers.map((name) => [name, lost.atMs + GRACE_MS / 2] as const) ?? [],
+    ),
+  );
   const firstAskedMs = new Map<string, number>();
   for (const { subject, effect, startMs } of calls) {
     const key = effect === "evacuates" ? `evacuation of ${subject}` : subject;
@@ -179,13 +189,30 @@ function* evictions({ calls }: History, log: Change[]) {
     actors.set(object.uid, object);
     const asked = (subject = "") => (firstAskedMs.get(subject) ?? Infinity) < seenMs;
     if (object.state === "CRASHED") {
-      if (before?.state !== "CRASHED" && !(object.reason === "WorkerDeleted" && asked(before?.host)))
+      const deletedWorker = object.reason === "WorkerDeleted" && asked(before?.host);
+      const lostAgent =
+        object.reason === "WorkerLost" && (dueMs.get(before?.host ?? "") ?? Infinity) < seenMs;
+      if (before?.state !== "CRASHED" && !deletedWorker && !lostAgent)
         yield `${describe(object)} crashed: ${object.reason}`;
     } else if (before?.sandboxId && (deleted || object.sandboxId !== before.sandboxId)) {
       const dismissed = !object.claimId && asked(object.pool);
       const evacuated = !deleted && asked(`evacuation of ${before.host}`);
       if (!asked(object.name) && !dismissed && !evacuated)
         yield `${describe(object)} left ${before.host}, and nobody had asked`;
+    }
+  }
+}
+
+/** A client that knows only a stopping replica has nowhere to go, but must be told that nothing was changed. */
+function* needlessFailures({ faults, calls }: History) {
+  for (const fault of faults.filter(({ harmless }) => harmless)) {
+    for (const { verb, subject, replica, hangUpMs, startMs, endMs, error } of calls) {
+      if (!error || startMs < fault.startMs || endMs > fault.liftedMs) continue;
+      const refused = error.reason && error.code !== "Unavailable";
+      const hungUp = hangUpMs && error.code === "Canceled" && endMs - startMs > hangUpMs / 2;
+      const turnedAway = replica !== undefined && fault.victims.includes(replica) && !error.outcomeUnknown;
+      if (!refused && !hungUp && !turnedAway)
+        yield `during "${fault.kind}", ${verb} of ${subject} got ${error.message}`;
     }
   }
 }

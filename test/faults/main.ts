@@ -1,25 +1,43 @@
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { constants, tmpdir } from "node:os";
 import { join } from "node:path";
-import { InvalidArgumentError, program } from "commander";
+import { InvalidArgumentError, Option, program } from "commander";
+import { type Access, setUpAccess } from "./access.js";
 import { diskStage } from "./disk-stage.js";
 import { report } from "./figures.js";
 import { emptyHistory } from "./history.js";
 import { judge } from "./judge.js";
-import { replicasStage } from "./replicas-stage.js";
+import { DISTANT_ROUND_TRIP_MS, distantStage, nearStage } from "./replicas-stage.js";
 import { playRound } from "./round.js";
 import { Scratch } from "./scratch.js";
 
 /** One mistake can break a rule thousands of times. */
-const FINDINGS_SHOWN_MAX = 20;
+const FINDINGS_PER_RULE_MAX = 8;
+/** The distant replicas' faults are slow, so they get one for this many of the others'. */
+const FAULTS_PER_DISTANT_FAULT = 20;
 
-const { seed, faults } = program
+const {
+  seed,
+  faults,
+  stage: chosen,
+} = program
   .name("npm run test:faults --")
   .description("Work against real servers while they suffer faults, and judge the history.")
   .option("--seed <text>", "fixes the faults and the calls, though not their timing", "1")
-  .option("--faults <count>", "how many the replicas suffer (default: one of each kind)", wholeNumber)
+  .option("--faults <count>", "how many the near replicas suffer (default: one of each kind)", wholeNumber)
+  .addOption(new Option("--stage <name>", "plays one round alone").choices(["near", "distant", "disk"]))
   .parse()
-  .opts<{ seed: string; faults?: number }>();
+  .opts<{ seed: string; faults?: number; stage?: string }>();
+
+const ROUNDS = {
+  near: { title: "Three replicas on PostgreSQL", build: nearStage, count: faults },
+  distant: {
+    title: `Two replicas, ${DISTANT_ROUND_TRIP_MS} ms from PostgreSQL`,
+    build: distantStage,
+    count: faults && Math.ceil(faults / FAULTS_PER_DISTANT_FAULT),
+  },
+  disk: { title: "A full disk under SQLite", build: diskStage, count: undefined },
+};
 
 const evidenceRoot = tmpdir();
 const scratch = new Scratch();
@@ -29,10 +47,10 @@ for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const)
 
 let code = 1;
 try {
-  const sound = [
-    await run("Three replicas on PostgreSQL", replicasStage, faults),
-    await run("A full disk under SQLite", diskStage),
-  ];
+  const access = await setUpAccess(scratch.directory);
+  const sound = [];
+  for (const [name, round] of Object.entries(ROUNDS))
+    if (name === (chosen ?? name)) sound.push(await run(round, access));
   if (sound.every(Boolean)) code = 0;
 } catch (error) {
   console.error(error);
@@ -40,13 +58,13 @@ try {
 await scratch.remove();
 process.exit(code);
 
-async function run(title: string, build: typeof replicasStage, count?: number) {
+async function run({ title, build, count }: typeof ROUNDS.near, access: Access) {
   const history = emptyHistory();
   const startMs = performance.now();
-  const stage = await build(scratch, history.incidents).catch((error) => {
+  const stage = await build({ scratch, access, incidents: history.incidents }).catch((error) => {
     throw new Error([`${title}: ${error}`, ...history.incidents].join("\n"));
   });
-  await playRound(stage, history, seed, count ?? Object.keys(stage.faults).length);
+  await playRound(stage, access, history, seed, count ?? Object.keys(stage.faults).length);
   await stage.close();
 
   const seconds = Math.round((performance.now() - startMs) / 1000);
@@ -56,8 +74,10 @@ async function run(title: string, build: typeof replicasStage, count?: number) {
     console.log("Every rule held.\n");
     return true;
   }
-  for (const { rule, message } of findings.slice(0, FINDINGS_SHOWN_MAX))
-    console.log(`BROKEN (${rule}): ${message}`);
+  for (const rule of new Set(findings.map(({ rule }) => rule))) {
+    for (const { message } of findings.filter((each) => each.rule === rule).slice(0, FINDINGS_PER_RULE_MAX))
+      console.log(`BROKEN (${rule}): ${message}`);
+  }
   const evidence = mkdtempSync(join(evidenceRoot, "berth-history-"));
   writeFileSync(
     join(evidence, "history.json"),

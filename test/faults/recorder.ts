@@ -7,6 +7,7 @@ import {
   type BerthClient,
   Code,
   ConnectError,
+  outcomeUnknown,
   reasonOf,
   type WarmPool,
   WarmPoolSchema,
@@ -65,7 +66,12 @@ export async function recordCall<T extends Worker | Actor | WarmPool>(
     return object;
   } catch (thrown) {
     if (!(thrown instanceof ConnectError)) throw thrown;
-    const error = { code: Code[thrown.code], reason: reasonOf(thrown), message: thrown.message };
+    const error = {
+      code: Code[thrown.code],
+      reason: reasonOf(thrown),
+      message: thrown.message,
+      outcomeUnknown: outcomeUnknown(thrown),
+    };
     history.calls.push({ ...intent, startMs, endMs: performance.now(), error });
     return undefined;
   }

@@ -1,3 +1,4 @@
+import type { Access } from "./access.js";
 import type { Fault, History } from "./history.js";
 import { judge } from "./judge.js";
 import { Random } from "./random.js";
@@ -7,7 +8,9 @@ import { until } from "./until.js";
 
 /** What a fault is given. */
 export interface Strike {
-  readonly random: Random;
+  /** Its place in the round. */
+  readonly number: number;
+  readonly traffic: Traffic;
   /** Any one of the replicas. */
   readonly victim: number;
 }
@@ -18,15 +21,18 @@ export interface Stage {
   /** `inflict` resolves once it has taken the cause away again. */
   readonly faults: Record<
     string,
-    { weight: number; inflict(strike: Strike): Promise<Pick<Fault, "victims" | "fullMs">> }
+    {
+      weight: number;
+      inflict(strike: Strike): Promise<Pick<Fault, "victims" | "fullMs" | "harmless" | "lost">>;
+    }
   >;
   close(): Promise<void>;
 }
 
 /** Inflicts faults one after another while the traffic runs, and then lets everything come to rest. */
-export async function playRound(stage: Stage, history: History, seed: string, count: number) {
+export async function playRound(stage: Stage, access: Access, history: History, seed: string, count: number) {
   const addresses = stage.replicas.map(({ address }) => address);
-  const traffic = new Traffic(addresses, history, seed);
+  const traffic = new Traffic(addresses, access, history, seed);
   const faults = new Random(`${seed} faults`).deal(stage.faults);
   try {
     await traffic.start();
@@ -36,7 +42,7 @@ export async function playRound(stage: Stage, history: History, seed: string, co
       const random = new Random(`${seed} fault ${number}`);
       const startMs = performance.now();
       console.error(`fault ${number} of ${count}: ${kind}`);
-      const struck = await inflict({ random, victim: random.below(addresses.length) });
+      const struck = await inflict({ number, traffic, victim: random.below(addresses.length) });
       const liftedMs = performance.now();
       await traffic.allCommit();
       history.faults.push({ kind, ...struck, startMs, liftedMs, endMs: performance.now() });

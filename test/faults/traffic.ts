@@ -1,12 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type BerthClient, createBerthClient, runAgent } from "../../src/index.js";
+import {
+  type Actor,
+  type BerthClient,
+  type BerthClientOptions,
+  createBerthClient,
+  runAgent,
+  type Worker,
+} from "../../src/index.js";
+import type { Access } from "./access.js";
 import { CAPACITY_MOVES } from "./capacity-moves.js";
-import { type Ending, type History, PROBE } from "./history.js";
+import { type Ending, type History, type Intent, type Kind, PROBE, type Version } from "./history.js";
 import { memoryDriver, type Shelf } from "./memory-driver.js";
 import { Random } from "./random.js";
 import { recordCall, recordWatch, versionOf } from "./recorder.js";
 import { until } from "./until.js";
-import { AGENTS, CPUS, MOVES, populate, SLOTS, SPARE, type Turn, workerIn } from "./workload.js";
+import { AGENTS, CPUS, MOVES, populate, SLOTS, SPARE, type Turn, workerIn, workerSpec } from "./workload.js";
 
 /** Moves begin on a timer and not one after another, so that a frozen replica does not quieten the rest. */
 const MOVE_INTERVAL_MS = 40;
@@ -15,23 +23,36 @@ const MOVES_IN_FLIGHT_MAX = 100;
 const PROBE_INTERVAL_MS = 100;
 /** Outlasts a frozen lock holder but not a long freeze, so that some calls are given up and land later. */
 const CALL_TIMEOUT_MS = 5000;
+/** The client's own default. */
+const CROWD_TIMEOUT_MS = 30_000;
+
+const nothingSeen = () => ({ changes: 0, objects: new Map<string, Version>() });
 
 /** The clients, agents and watchers of one round. */
 export class Traffic {
   readonly #clients: BerthClient[] = [];
   /** One for each replica, and last one that fails over. */
   readonly #callers: BerthClient[];
+  /** For crowds. Each fails over, and starts at a replica of its own. */
+  readonly #crowdCallers: BerthClient[];
+  readonly #durable: Shelf = new Map();
+  readonly #seen = { worker: nothingSeen(), actor: nothingSeen() };
   readonly #committedMs: number[] = [];
   readonly #work = new Set<Promise<unknown>>();
   readonly #closing = new AbortController();
   #calling = true;
+  #crowdCalls = 0;
 
   constructor(
     private readonly addresses: string[],
+    private readonly access: Access,
     private readonly history: History,
     private readonly seed: string,
   ) {
     this.#callers = [...addresses, addresses.join()].map((server) => this.#connect(server));
+    this.#crowdCallers = addresses.map((_, first) =>
+      this.#connect(this.#startingAt(first), { ...access.ofClients, timeoutMs: CROWD_TIMEOUT_MS }),
+    );
   }
 
   async start() {
@@ -41,10 +62,13 @@ export class Traffic {
       for (const kind of ["worker", "actor"] as const)
         await recordWatch(history, `the watcher of ${kind}s on ${server}`, kind, client);
     }
-    await this.#startAgents();
+    for (const name of Object.keys(AGENTS))
+      await this.#callers[0]!.control.createWorker({ worker: workerSpec(name) });
+    await this.runAgents(AGENTS, SLOTS);
+    this.#runAgent(SPARE.name, SPARE.sandboxClass, SLOTS, 0);
     await populate(this.#turn("populate"), this.#callers[0]!);
     for (const [replica] of addresses.entries()) {
-      const worker = { metadata: { name: `probe-${replica}` } };
+      const worker = workerSpec(`probe-${replica}`);
       await this.#callers[replica]!.control.createWorker({ worker });
       this.#track(this.#probe(replica, worker.metadata.name));
     }
@@ -57,6 +81,42 @@ export class Traffic {
     return until("every replica commits", () =>
       this.addresses.every((_, replica) => (this.#committedMs[replica] ?? 0) > nowMs),
     );
+  }
+
+  /** Spreads agents over the replicas, given their workers' classes, and waits until they have registered. */
+  async runAgents(classes: Record<string, string>, slots: number, power?: AbortSignal) {
+    for (const [index, [worker, sandboxClass]] of Object.entries(classes).entries())
+      this.#runAgent(worker, sandboxClass, slots, index, power);
+    await until("the agents have registered", () => {
+      const workers = this.#latest("worker");
+      return Object.keys(classes).every((name) => workers.get(name)?.slots);
+    });
+  }
+
+  /** Sends one call for each name, all at once and over all replicas. Throws unless every one is acknowledged. */
+  async callForEach(
+    names: string[],
+    intent: Omit<Intent, "subject">,
+    send: (client: BerthClient, name: string, index: number) => Promise<Actor | Worker | undefined>,
+  ) {
+    const answers = await Promise.all(
+      names.map((subject, index) => {
+        const client = this.#crowdCallers[this.#crowdCalls++ % this.#crowdCallers.length]!;
+        return recordCall(this.history, { ...intent, subject }, () => send(client, subject, index));
+      }),
+    );
+    const failed = names.filter((_, index) => !answers[index]);
+    if (failed.length === 0) return;
+    const { error } = this.history.calls.findLast(({ subject }) => subject === failed[0])!;
+    throw new Error(
+      `${failed.length} of ${names.length} ${intent.verb} failed, the first with ${error!.message}`,
+    );
+  }
+
+  /** Those whose state, or the reason of whose `Ready` condition, is this. */
+  actorsThatAre(word: string, names: string[]) {
+    const actors = this.#latest("actor");
+    return names.filter((name) => [actors.get(name)?.state, actors.get(name)?.reason].includes(word));
   }
 
   /** Stops the clients, and leaves the agents and watchers. */
@@ -85,25 +145,36 @@ export class Traffic {
     for (const client of this.#clients) client.close();
   }
 
-  async #startAgents() {
-    const { addresses, history } = this;
-    const durable: Shelf = new Map();
-    const registered = new Set<string>();
-    for (const [worker, sandboxClass] of Object.entries({ ...AGENTS, [SPARE.name]: SPARE.sandboxClass })) {
-      runAgent({
-        client: this.#connect(addresses.join()),
-        worker,
-        create: worker !== SPARE.name,
-        driver: memoryDriver(worker, sandboxClass, durable, history.runs),
-        capacity: { actors: SLOTS, resources: { limits: [{ name: "cpu", quantity: String(CPUS) }] } },
-        signal: this.#closing.signal,
-        random: new Random(`${this.seed} ${worker}`).next,
-      }).catch((error) => history.incidents.push(`the agent of ${worker} ended: ${error}`));
-    }
-    await until("the agents have registered", () => {
-      for (const { object } of history.watches[0]!.changes) if (object.slots) registered.add(object.name);
-      return registered.size === Object.keys(AGENTS).length;
+  #runAgent(worker: string, sandboxClass: string, slots: number, firstReplica: number, power?: AbortSignal) {
+    const { history } = this;
+    const client = this.#connect(this.#startingAt(firstReplica), this.access.ofAgents);
+    runAgent({
+      client,
+      worker,
+      driver: memoryDriver(worker, sandboxClass, this.#durable, history.runs),
+      capacity: { actors: slots, resources: { limits: [{ name: "cpu", quantity: String(CPUS) }] } },
+      signal: power ?? this.#closing.signal,
+      random: new Random(`${this.seed} ${worker}`).next,
+    }).catch((error) => history.incidents.push(`the agent of ${worker} ended: ${error}`));
+    // The connection goes before the agent can take its leave, and the sandboxes go with the machine.
+    power?.addEventListener("abort", () => {
+      client.close();
+      for (const run of history.runs) if (run.worker === worker) run.stopMs ??= performance.now();
     });
+  }
+
+  /** What the first watcher has last seen of each object, by name. */
+  #latest(kind: Kind) {
+    const { changes } = this.history.watches.find((watch) => watch.kind === kind)!;
+    const seen = this.#seen[kind];
+    for (const { object } of changes.slice(seen.changes)) seen.objects.set(object.name, object);
+    seen.changes = changes.length;
+    return seen.objects;
+  }
+
+  #startingAt(replica: number) {
+    const first = replica % this.addresses.length;
+    return [...this.addresses.slice(first), ...this.addresses.slice(0, first)].join();
   }
 
   async #move() {
@@ -147,8 +218,8 @@ export class Traffic {
     this.#work.add(tracked);
   }
 
-  #connect(server: string) {
-    const client = createBerthClient({ server, timeoutMs: CALL_TIMEOUT_MS });
+  #connect(server: string, options: Omit<BerthClientOptions, "server"> = this.access.ofClients) {
+    const client = createBerthClient({ server, timeoutMs: CALL_TIMEOUT_MS, ...options });
     this.#clients.push(client);
     return client;
   }

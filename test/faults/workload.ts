@@ -1,4 +1,5 @@
 import type { Actor, BerthClient, WarmPool, Worker } from "../../src/index.js";
+import { POD } from "./access.js";
 import type { Intent } from "./history.js";
 import type { Random } from "./random.js";
 
@@ -14,6 +15,8 @@ export const SPARE = { name: "spare", sandboxClass: "gvisor" };
 const SCRATCH_WORKERS = ["s0", "s1"];
 const RIVAL_CLASSES = ["red", "blue"];
 const CLASSES = ["gvisor", "microvm", ...RIVAL_CLASSES];
+/** That of the workers and actors which a fault brings with it. No move touches those. */
+export const CROWD_CLASS = "crowd";
 /** Named `CLASS-N`, and few, so that calls meet on one actor. */
 export const ACTORS = CLASSES.flatMap((name) =>
   Array.from({ length: RIVAL_CLASSES.includes(name) ? 3 : 8 }, (_, index) => `${name}-${index}`),
@@ -100,7 +103,7 @@ export const MOVES: Record<string, Move> = {
 
 /** Besides what the moves need, starts one resident for each agent: no move names it, so it must never stop. */
 export async function populate(turn: Turn, { control }: BerthClient) {
-  for (const sandboxClass of CLASSES) {
+  for (const sandboxClass of [...CLASSES, CROWD_CLASS]) {
     const containers = [{ name: "main", image: "idle:1" }];
     await control.createActorTemplate({
       actorTemplate: { metadata: ref(sandboxClass), sandboxConfig: { sandboxClass }, containers },
@@ -137,7 +140,7 @@ function onScratchWorker(
 }
 
 function createActor({ call }: Turn, subject: string) {
-  const actor = { metadata: ref(subject), actorTemplate: ref(subject.split("-")[0]!) };
+  const actor = actorSpec(subject);
   return call({ verb: "CreateActor", subject }, ({ control }) => control.createActor({ actor }));
 }
 
@@ -165,7 +168,7 @@ async function relabel({ random, call }: Turn) {
 async function raceClasses(turn: Turn) {
   const subject = turn.random.pick(SCRATCH_WORKERS);
   await turn.call({ verb: "CreateWorker", subject }, ({ control }) =>
-    control.createWorker({ worker: { metadata: { name: subject } } }),
+    control.createWorker({ worker: workerSpec(subject) }),
   );
   await Promise.all(RIVAL_CLASSES.map((sandboxClass) => register(turn, subject, sandboxClass)));
 }
@@ -175,6 +178,14 @@ function register({ call }: Turn, subject: string, sandboxClass: string) {
   return call({ verb: "RegisterWorker", subject, sandboxClass }, ({ workerService }) =>
     workerService.registerWorker(report).then(workerIn),
   );
+}
+
+export function actorSpec(name: string) {
+  return { metadata: ref(name), actorTemplate: ref(name.split("-")[0]!) };
+}
+
+export function workerSpec(name: string) {
+  return { metadata: { name }, ...POD };
 }
 
 export function ref(name: string) {

@@ -21,6 +21,8 @@ export class Proxy {
   readonly listening: Promise<unknown>;
   /** Changes what the server sends. */
   rewrite = (bytes: Buffer): Buffer => bytes;
+  /** How long all that it carries is on its way, in each direction. Set it before the first link. */
+  delayMs = 0;
   /** Where new links go. Those that are open stay where they are, as when a DNS name changes. */
   targetPort: number;
   readonly #server = createServer({ noDelay: true }, (client) => this.#link(client));
@@ -93,7 +95,7 @@ export class Proxy {
       this.#sockets.add(from);
       from.on("error", () => undefined);
       from.on("data", (bytes: Buffer) =>
-        this.#carry(() => {
+        this.#send(() => {
           if (!to.writable) return;
           to.write(from === server ? this.rewrite(bytes) : bytes);
           if (from === client) this.#spring(client, bytes);
@@ -101,9 +103,14 @@ export class Proxy {
       );
       from.on("close", () => {
         this.#sockets.delete(from);
-        this.#carry(() => to.end());
+        this.#send(() => to.end());
       });
     }
+  }
+
+  #send(step: () => void): void {
+    if (this.delayMs > 0) setTimeout(() => this.#carry(step), this.delayMs);
+    else this.#carry(step);
   }
 
   #carry(step: () => void): void {
