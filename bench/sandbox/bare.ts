@@ -9,7 +9,7 @@ import { probeFailure } from "../../src/agent/drivers/probe.js";
 import { Bundle } from "../../src/agent/drivers/oci/bundle.js";
 import { Cgroup, type CgroupPlace, findCgroups } from "../../src/agent/drivers/oci/cgroup.js";
 import { runTool, toolEnvironment } from "../../src/agent/host/run-tool.js";
-import { TUNNEL_PROCESS } from "../../src/agent/drivers/oci/oci-spec.js";
+import { tunnelProcess } from "../../src/agent/drivers/oci/oci-spec.js";
 import { type Relay, startRelay } from "../../src/agent/drivers/oci/relay.js";
 import type { OciRuntime } from "../../src/agent/drivers/oci/runtimes.js";
 import { Tunnel } from "../../src/agent/drivers/oci/tunnel.js";
@@ -52,7 +52,7 @@ export class BareBundle {
     const text = readFileSync(join(source, "config.json"), "utf8").replaceAll(source, directory);
     const spec = JSON.parse(text) as { linux: { cgroupsPath: string } };
     spec.linux.cgroupsPath = cgroup.path;
-    const files = { "config.json": spec, "tunnel.json": TUNNEL_PROCESS };
+    const files = { "config.json": spec, "tunnel.json": tunnelProcess({ interactive: false }) };
     for (const [name, content] of Object.entries(files))
       writeFileSync(join(directory, name), JSON.stringify(content));
     return new BareBundle(runtime, bundle, cgroup);

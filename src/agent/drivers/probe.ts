@@ -20,7 +20,7 @@ const HEADER_BYTES_MAX = 2 ** 20;
 /** The kubelet's headers. Workloads recognise a probe by its User-Agent, and skip the login or the log line. */
 const HEADERS = { "User-Agent": "kube-probe/1.0", Accept: "*/*" };
 
-export type ProbeTarget = Pick<RequestOptions, "host" | "port" | "socketPath">;
+export type ProbeTarget = Pick<RequestOptions, "host" | "port" | "socketPath" | "createConnection">;
 
 /** Asks until the workload answers with a status of 200 to 399. If it never does, says what it did instead. */
 export async function probeFailure(
@@ -84,7 +84,9 @@ async function ask(
 function answerTo(options: RequestOptions, timeoutMs: number): Promise<IncomingMessage> {
   // The kubelet also takes lines that end in a bare line feed, which Node's strict parser does not.
   const lenient = { insecureHTTPParser: true, maxHeaderSize: HEADER_BYTES_MAX };
-  const request = get({ ...options, ...lenient, headers: HEADERS, agent: false });
+  // Any agent, even the one that `false` stands for, would dial by itself and ignore `createConnection`.
+  const agent = options.createConnection ? undefined : false;
+  const request = get({ ...options, ...lenient, headers: HEADERS, agent });
   let timer: NodeJS.Timeout;
   return new Promise<IncomingMessage>((resolve, reject) => {
     timer = setTimeout(reject, Math.max(timeoutMs, 0), new Error("no answer"));

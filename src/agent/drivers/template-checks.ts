@@ -35,11 +35,19 @@ export const noGoldenSnapshot: Check<GoldenSnapshotConfig> = ({ mode }, path) =>
 export const noConfigName: Check<string> = (name, path) =>
   name && ignored(path, "the agent's flags configure the sandbox; remove it");
 
-export function keptFidelity({ keepsMemory }: { keepsMemory: boolean }): Check<SnapshotFidelity> {
+export function keptFidelity({
+  keepsMemory,
+  keepsRoot = false,
+}: {
+  keepsMemory: boolean;
+  keepsRoot?: boolean;
+}): Check<SnapshotFidelity> {
+  const [kept, most] = keepsRoot ? ["the root and the volumes", "ROOTFS"] : ["the volumes", "VOLUMES"];
   return (fidelity, path) =>
-    (fidelity === SnapshotFidelity.ROOTFS || (fidelity === SnapshotFidelity.MEMORY && !keepsMemory)) &&
+    ((fidelity === SnapshotFidelity.ROOTFS && !keepsRoot) ||
+      (fidelity === SnapshotFidelity.MEMORY && !keepsMemory)) &&
     ignored(
       path,
-      "the snapshots will hold only the volumes; write preferredFidelity: VOLUMES, or MEMORY with the class gvisor",
+      `the snapshots will hold only ${kept}; write preferredFidelity: ${most}, or MEMORY with the class gvisor`,
     );
 }

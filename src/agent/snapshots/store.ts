@@ -10,6 +10,7 @@ import { readChecked, writeChunks } from "./files.js";
 import { unpackTree } from "./format-1.js";
 import { filesOf, inspectSnapshot } from "./inspect.js";
 import { damaged, type Manifest, readManifest, type StreamDigest, writeManifest } from "./manifest.js";
+import { SharedTrees } from "./shared-trees.js";
 import { checkStoreId, openStoreId } from "./store-id.js";
 import { packStream, streamFile, unpackStream } from "./streams.js";
 import { checkGnuTar } from "./tar.js";
@@ -36,11 +37,13 @@ interface Located {
  */
 export class SnapshotStore implements Snapshots {
   readonly store: string;
+  readonly shared: SharedTrees;
   readonly #durable: string;
   readonly #local: string;
 
   private constructor(id: string, durable: string, local: string) {
     this.store = id;
+    this.shared = new SharedTrees(durable, id);
     this.#durable = durable;
     this.#local = local;
   }

@@ -34,6 +34,8 @@ my @command = splice(@rest, 0, $count);
 sub become_command {
   my ($in, $out, $err) = @_;
   open(STDIN, "<&", $in) && open(STDOUT, ">&", $out) && open(STDERR, ">&", $err) or fail("streams");
+  # When memory runs out, the kernel then kills a command before the guest, whose end would be the sandbox's.
+  if (open(my $score, ">", "/proc/self/oom_score_adj")) { syswrite($score, "1000") }
   if (length $uid) {
     chown($uid, $gid, $in, $out, $err);
     $) = "$gid $groups";

@@ -1,7 +1,8 @@
 import { existsSync, renameSync, writeFileSync } from "node:fs";
-import { copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { chmod, copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import { z } from "zod";
+import type { ObjectRef } from "../../../../gen/ateapi/common_pb.js";
 import type { Container, Volume } from "../../../../gen/ateapi/template_pb.js";
 import { messageOf } from "../../../model/text.js";
 import { SandboxFailure, type Task } from "../../driver.js";
@@ -10,15 +11,18 @@ import { placeSchema } from "./cgroup.js";
 import { monitorSchema } from "./container.js";
 import type { Image } from "./image-cache.js";
 import { DIGEST } from "./image-reference.js";
-import { mountRoot, unmountBelow } from "./mounts.js";
-import { INIT_PATH, ociSpec } from "./oci-spec.js";
-import { INIT_TOOL } from "./sandbox-tools.js";
+import { KeptRoot } from "./kept-root.js";
+import { makeLayer, mountRoot, unmountBelow } from "./mounts.js";
+import { type GuestPaths, INIT_PATH, ociSpec } from "./oci-spec.js";
+import { AGENT_TOOLS_MOUNT, INIT_TOOL, TOOLS_MOUNT } from "./sandbox-tools.js";
 import { prepareDurableVolumes, prepareImageVolumes } from "./volumes.js";
 
 const recordSchema = z.object({
   actorUid: z.string(),
   cgroup: placeSchema,
   digest: z.string().optional(),
+  /** Set for an interactive sandbox: the build of the guest that it runs. */
+  guestBuild: z.string().optional(),
   monitor: monitorSchema.optional(),
   ports: z.object({ inner: z.int(), host: z.int() }).optional(),
   /** Whether another agent may take the sandbox over: it has turned ready, and is not on its way out. */
@@ -28,12 +32,21 @@ const recordSchema = z.object({
 /** What the next agent process needs in order to adopt a sandbox, or to remove all of it. */
 export type SandboxRecord = z.infer<typeof recordSchema>;
 
+/** What an interactive sandbox needs besides its container. */
+export interface Interactive {
+  readonly actor: Pick<ObjectRef, "atespace" | "name">;
+  /** Whether its snapshots are meant to hold its memory. */
+  readonly keepsMemory: boolean;
+}
+
 /** A sandbox's directory. */
 export class Bundle {
   readonly directory: string;
   readonly volumes: string;
   /** A checkpoint on its way to or from a snapshot. */
   readonly memory: string;
+  readonly keptRoot: KeptRoot;
+  readonly #layer: string;
   readonly #record: string;
   readonly #init: string;
 
@@ -42,7 +55,9 @@ export class Bundle {
     this.volumes = join(directory, "volumes");
     this.memory = join(directory, "memory");
     this.#record = join(directory, "sandbox.json");
-    this.#init = join(directory, "upper", INIT_PATH);
+    this.keptRoot = new KeptRoot(this.volumes);
+    this.#layer = join(directory, "upper");
+    this.#init = join(this.#layer, INIT_PATH);
   }
 
   /** Not synced, since no sandbox outlives a power cut. */
@@ -64,7 +79,7 @@ export class Bundle {
   /** Makes the root, the volumes and config.json for the runtime. Volumes that were restored are kept. */
   async assemble(
     { container, volumes, image }: { container: Container; volumes: readonly Volume[]; image: Image },
-    host: { tools: string; cgroup: string },
+    { guest, ...host }: { tools: string; cgroup: string; guest?: Interactive & { build: string } },
     task: Partial<Task>,
   ): Promise<void> {
     // A checkpoint carries its own copy of the init program. Its memory refers to that file, and this host's
@@ -73,28 +88,41 @@ export class Bundle {
     const sockets = existsSync(init) ? undefined : join(this.directory, "sockets");
     await mkdir(sockets ?? dirname(this.#init), { recursive: true });
     if (!sockets) await copyFile(init, this.#init);
-    await mountRoot(this.directory, image.rootfs);
     const names = volumes.map(({ name }) => name);
     await prepareDurableVolumes(this.volumes, names, image.settings.user, task);
+    await makeLayer(this.#layer);
+    if (guest) await this.keptRoot.prepare({ name: container.image, digest: image.digest });
+    await mountRoot(this.directory, image.rootfs, guest ? this.keptRoot.layer : this.#layer);
     const durable = container.volumeMounts
       .toSorted((a, b) => a.mountPath.length - b.mountPath.length)
       .map(({ name, mountPath }) => ({ destination: mountPath, source: join(this.volumes, fileName(name)) }));
-    const place = { directory: this.volumes, root: join(this.directory, "rootfs"), durable };
+    const place = {
+      directory: this.volumes,
+      root: join(this.directory, "rootfs"),
+      durable,
+      interactive: !!guest,
+    };
     // A checkpoint of Berth 0.1 has no mounts for the image's volumes. Durable volumes come last, since one
     // may lie inside a volume of the image.
     const binds = [
       ...(sockets ? [] : await prepareImageVolumes(place, image, task).catch(blameImage)),
       ...durable,
     ];
-    const spec = ociSpec(container, image.settings, { ...host, volumes: binds, sockets });
+    const spec = ociSpec(container, image.settings, {
+      ...host,
+      volumes: binds,
+      sockets,
+      guest: guest && (await this.#prepareGuest(guest)),
+    });
     await writeFile(join(this.directory, "config.json"), JSON.stringify(spec));
   }
 
-  /** Records the image's digest with the checkpoint. Its memory refers to that image's files, and the tag may move. */
-  async prepareCheckpoint(digest: string): Promise<void> {
+  /** Records the image's digest and the guest's build with the checkpoint, whose memory refers to their files. */
+  async prepareCheckpoint({ digest = "", guestBuild }: SandboxRecord): Promise<void> {
     await removeTree(this.memory);
     await mkdir(this.memory, PRIVATE_DIRECTORY);
     await writeFile(join(this.memory, "image"), digest);
+    if (guestBuild) await writeFile(join(this.memory, "guest"), guestBuild);
     await copyFile(this.#init, join(this.memory, "init")).catch(ignoring("ENOENT"));
   }
 
@@ -104,9 +132,32 @@ export class Bundle {
     throw new SandboxFailure("SnapshotDamaged", "the snapshot does not say which image it was taken of");
   }
 
+  async guestBuildOfCheckpoint(): Promise<string> {
+    const build = await readFile(join(this.memory, "guest"), "utf8").catch(ignoring("ENOENT"));
+    if (build) return build;
+    throw new SandboxFailure("SnapshotDamaged", "the snapshot does not say which guest it was taken of");
+  }
+
+  unmount(): Promise<void> {
+    return unmountBelow(this.directory);
+  }
+
   async remove(): Promise<void> {
-    await unmountBelow(this.directory);
+    await this.unmount();
     await removeTree(this.directory);
+  }
+
+  /** The files that name the actor are written at every start, so they are right after a restore under any name. */
+  async #prepareGuest({ actor, keepsMemory, build }: Interactive & { build: string }): Promise<GuestPaths> {
+    const berth = dirname(this.#init);
+    for (const mount of [TOOLS_MOUNT, AGENT_TOOLS_MOUNT]) await mkdir(join(berth, basename(mount)));
+    for (const [file, name] of Object.entries({ actor: actor.name, atespace: actor.atespace })) {
+      await writeFile(join(berth, file), `${name}\n`);
+      await chmod(join(berth, file), 0o444);
+    }
+    const tmp = keepsMemory ? join(this.directory, "tmp") : this.keptRoot.tmp;
+    await mkdir(tmp, { recursive: true });
+    return { berth, build, tmp, tmpInCheckpoint: keepsMemory };
   }
 }
 

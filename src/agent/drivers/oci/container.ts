@@ -6,7 +6,7 @@ import { basename, join } from "node:path";
 import { z } from "zod";
 import { bootId, processRow, sendSignal } from "../../host/process-table.js";
 import { runTool, toolEnvironment, waitFor, watchAdvance } from "../../host/run-tool.js";
-import { TUNNEL_PROCESS, TUNNEL_USER } from "./oci-spec.js";
+import { TUNNEL_USER, tunnelProcess } from "./oci-spec.js";
 import type { OciRuntime } from "./runtimes.js";
 import type { TunnelProcess } from "./tunnel.js";
 
@@ -130,11 +130,11 @@ export class Container {
    * Starts the sandbox's end of the tunnel. It gets a session of its own, since runc would pass a terminal's
    * signals on.
    */
-  spawnTunnel(): TunnelProcess {
+  spawnTunnel(sandbox: { interactive: boolean }): TunnelProcess {
     // The process is described in a file, since with flags it would inherit the workload's capabilities and
     // environment.
     const file = join(this.#directory, "exec.json");
-    writeFileSync(file, JSON.stringify(TUNNEL_PROCESS));
+    writeFileSync(file, JSON.stringify(tunnelProcess(sandbox)));
     return spawn(this.#runtime.program, this.#args("exec", "--process", file, this.#id), {
       env: toolEnvironment(),
       detached: true,

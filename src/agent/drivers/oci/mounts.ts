@@ -5,6 +5,8 @@ import { runTool } from "../../host/run-tool.js";
 
 /** Made in the sandbox's own layer, where they hide any link that the image has in their place. */
 const MOUNT_POINTS = ["proc", "sys", "dev", "tmp", ".berth"];
+/** Some kernels turn these on by default. The layer would then refer to the image's files, and not survive a copy. */
+const SELF_CONTAINED_LAYER = "index=off,metacopy=off,redirect_dir=off";
 
 export interface Mount {
   /** The part of the file system that is mounted. */
@@ -25,18 +27,20 @@ export function mountTable(): Mount[] {
   });
 }
 
-/**
- * Mounts an overlay of the shared image at `DIRECTORY/rootfs`. The runtime makes its mount points in the
- * upper layer.
- */
-export async function mountRoot(directory: string, image: string): Promise<void> {
-  const names = ["rootfs", "work", ...MOUNT_POINTS.map((name) => `upper/${name}`)];
-  await Promise.all(names.map((name) => mkdir(join(directory, name), { recursive: true })));
-  for (const name of ["upper", "upper/.berth", "upper/dev"]) await chmod(join(directory, name), 0o755);
+/** Makes the empty upper layer of a root. The runtime makes its other mount points there. */
+export async function makeLayer(layer: string): Promise<void> {
+  await Promise.all(MOUNT_POINTS.map((name) => mkdir(join(layer, name), { recursive: true })));
+  for (const name of ["", ".berth", "dev"]) await chmod(join(layer, name), 0o755);
   // runc gives a tmpfs the mode of its mount point, whatever the mount's options say.
-  await chmod(join(directory, "upper/tmp"), 0o1777);
+  await chmod(join(layer, "tmp"), 0o1777);
+}
+
+/** Mounts an overlay of a layer on the shared image at `DIRECTORY/rootfs`. */
+export async function mountRoot(directory: string, image: string, layer: string): Promise<void> {
+  await Promise.all(["rootfs", "work"].map((name) => mkdir(join(directory, name), { recursive: true })));
   // Relative, since a comma or a colon in the data directory's path would be read as a separator.
-  const options = `nodev,nosuid,lowerdir=${relative(directory, image)},upperdir=upper,workdir=work`;
+  const layers = `lowerdir=${relative(directory, image)},upperdir=${relative(directory, layer)},workdir=work`;
+  const options = `nodev,nosuid,${layers},${SELF_CONTAINED_LAYER}`;
   await runTool("mount", ["--no-mtab", "-t", "overlay", "-o", options, "berth", "rootfs"], {
     cwd: directory,
   });

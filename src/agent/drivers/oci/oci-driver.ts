@@ -3,9 +3,11 @@ import { readdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import pLimit from "p-limit";
+import { SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
 import { ContainerSchema } from "../../../../gen/ateapi/template_pb.js";
 import type { Sandbox } from "../../../../gen/berth/v1/agent_pb.js";
-import { SNAPSHOT_STREAMS } from "../../../model/features.js";
+import { GUEST, SNAPSHOT_STREAMS } from "../../../model/features.js";
+import { present } from "../../../model/refs.js";
 import type { SandboxDriver, LedgerRecord, RunningSandbox, Runtime, Task } from "../../driver.js";
 import { failAs } from "../../fail-as.js";
 import { fileName } from "../../host/files.js";
@@ -17,6 +19,7 @@ import type { SnapshotStore } from "../../snapshots/store.js";
 import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../data-directory.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
 import { type CgroupPlace, findCgroups } from "./cgroup.js";
+import { GuestBuilds } from "./guest-builds.js";
 import { checkHost, type Installed } from "./host-check.js";
 import { type Image, ImageCache } from "./image-cache.js";
 import { parseImageReference } from "./image-reference.js";
@@ -49,7 +52,7 @@ export class OciDriver implements SandboxDriver {
   readonly runtime: Runtime;
   readonly warning: SandboxDriver["warning"];
   readonly snapshots: SnapshotStore;
-  readonly features = [SNAPSHOT_STREAMS];
+  readonly features = [SNAPSHOT_STREAMS, GUEST];
   readonly ledger: LedgerRecord;
   readonly endedRuns: EndedRunDirectory;
   readonly #parts: Parts;
@@ -87,6 +90,7 @@ export class OciDriver implements SandboxDriver {
         endedRuns,
         trash,
         tools,
+        guestBuilds: new GuestBuilds(join(dirname(data.sandboxes), "oci-guests"), snapshots.shared),
         relayHost,
         saves: new WorkQueue(SAVES_AT_ONCE_MAX),
       };
@@ -102,23 +106,33 @@ export class OciDriver implements SandboxDriver {
   async recover(): Promise<ReadonlyMap<string, RunningSandbox>> {
     const { data, images } = this.#parts;
     const limit = pLimit(RECOVERIES_AT_ONCE_MAX);
+    const buildsInUse = new Set<string>();
     const recover = async (id: string): Promise<void> => {
       const record = await new Bundle(join(data.sandboxes, id)).readRecord();
       const sandbox = this.#add(id, record ?? this.#newRecord(id, ""));
       if (!record?.adoptable || record.monitor?.boot !== bootId()) return sandbox.stop();
+      if (record.guestBuild) buildsInUse.add(record.guestBuild);
       await sandbox.adopt(record.digest ? images.hold(record.digest) : undefined);
     };
     await settleAll((await readdir(data.sandboxes)).map((id) => limit(recover, id)));
+    await this.#host.guestBuilds.keepOnly(buildsInUse);
     return new Map(this.#sandboxes);
   }
 
-  async start({ id, actorUid, template, resources, restore }: Sandbox, task: Task): Promise<RunningSandbox> {
+  async start(
+    { id, actor, actorUid, template, resources, restore }: Sandbox,
+    task: Task,
+  ): Promise<RunningSandbox> {
     if (!template) throw new Error("the server sent no template");
     const container = containerOf(template, this.#host.runtime.sandboxClass);
     const reference = parseImageReference(container.image);
     const image: Launch["image"] = (digest = reference.digest, pull) =>
       this.#parts.images.acquire({ ...reference, digest }, pull);
-    const launch = { container, volumes: template.volumes, resources, restore, image };
+    const keepsMemory =
+      this.#host.runtime.checkpoints &&
+      template.snapshotConfig?.preferredFidelity === SnapshotFidelity.MEMORY;
+    const interactive = template.interactive ? { actor: present(actor), keepsMemory } : undefined;
+    const launch = { container, volumes: template.volumes, resources, restore, interactive, image };
     const start = this.#start(fileName(id), actorUid, launch, task);
     this.#starts.add(start);
     return start.finally(() => this.#starts.delete(start));

@@ -15,9 +15,10 @@ import type { Trash } from "../../host/trash.js";
 import type { WorkQueue } from "../../host/work-queue.js";
 import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
 import { probeFailure } from "../probe.js";
-import { Bundle, type SandboxRecord } from "./bundle.js";
+import { Bundle, type Interactive, type SandboxRecord } from "./bundle.js";
 import { Cgroup } from "./cgroup.js";
 import { Container, isAlive, killMonitor, type Monitor, MONITOR_GRACE_MS } from "./container.js";
+import { guestFailure } from "./guest-probe.js";
 import type { Image } from "./image-cache.js";
 import { OutputLog } from "./output-log.js";
 import { type Relay, startRelay } from "./relay.js";
@@ -28,6 +29,8 @@ import { Tunnel } from "./tunnel.js";
 export const TRIAL_PREFIX = "trial-";
 /** For a start from memory that would fail the same way if it were repeated. */
 const WITHOUT_MEMORY_ADVICE = "'berth recover --without-memory' starts the actor from its volumes";
+const PINNED_IMAGE_ADVICE =
+  "the actor's root was made on that image; to lay its files on another, give the actor a template that names the other";
 
 /** What the sandboxes of one driver share. */
 export interface OciHost extends SaveHost {
@@ -44,7 +47,8 @@ export interface Launch {
   readonly volumes: readonly Volume[];
   readonly resources?: Resources;
   readonly restore?: SnapshotRef;
-  /** Gets the container's image or, for a checkpoint, the one that it was taken of. */
+  readonly interactive?: Interactive;
+  /** Gets the container's image or, for a checkpoint or a kept root, the one that it was made on. */
   readonly image: (digest: string | undefined, task: Task) => Promise<Image>;
 }
 
@@ -57,7 +61,9 @@ export class OciSandbox implements RunningSandbox {
   readonly #bundle: Bundle;
   readonly #container: Container;
   readonly #cgroup: Cgroup;
-  readonly #tunnel = new Tunnel(() => this.#container.spawnTunnel());
+  readonly #tunnel = new Tunnel(() =>
+    this.#container.spawnTunnel({ interactive: !!this.#record.guestBuild }),
+  );
   /** Aborts with the failure that `ended` gives. */
   readonly #end = new AbortController();
   #record: SandboxRecord;
@@ -159,7 +165,8 @@ export class OciSandbox implements RunningSandbox {
     if (probe?.httpGet) await this.#listen(probe.httpGet.port);
     await this.#run(warm, task.signal);
     const target = { host: this.#host.relayHost, port: this.#record.ports?.host };
-    const fault = probe && (await probeFailure(probe, target, task));
+    const guestFault = launch.interactive && (await guestFailure(this.#tunnel, task.signal));
+    const fault = guestFault ?? (probe && (await probeFailure(probe, target, task)));
     if (fault) throw await this.#failure("ProbeFailed", fault, false);
     this.#updateRecord({ adoptable: true });
   }
@@ -167,7 +174,7 @@ export class OciSandbox implements RunningSandbox {
   async #prepare(launch: Launch, warm: boolean, task: Task): Promise<void> {
     const { directory, volumes, memory } = this.#bundle;
     const { actorUid, cgroup } = this.#record;
-    const { snapshots, tools } = this.#host;
+    const { snapshots, tools, guestBuilds } = this.#host;
     // An earlier agent process may have ended in the middle of this same start.
     await this.#host.endedRuns.discard(basename(directory));
     await mkdir(directory, PRIVATE_DIRECTORY);
@@ -182,24 +189,38 @@ export class OciSandbox implements RunningSandbox {
         task.advanced,
       );
     }
-    const image = await (warm ? this.#imageOfCheckpoint(launch, task) : launch.image(undefined, task));
+    const image = await this.#image(launch, warm, task);
     this.#releaseImage = () => image.release();
-    this.#updateRecord({ digest: image.digest });
+    const guestBuild = launch.interactive && (await this.#guestBuild(warm));
+    this.#updateRecord({ digest: image.digest, guestBuild });
+    const guest =
+      launch.interactive && guestBuild
+        ? { ...launch.interactive, build: guestBuilds.directoryOf(guestBuild) }
+        : undefined;
     task.progress("Starting", `starting the sandbox under ${this.#host.runtime.program}`);
     await settleAll([
-      this.#bundle.assemble({ ...launch, image }, { tools, cgroup: cgroup.path }, task),
+      this.#bundle.assemble({ ...launch, image }, { tools, cgroup: cgroup.path, guest }, task),
       this.#cgroup.create(),
       this.log.create(),
     ]);
   }
 
-  async #imageOfCheckpoint(launch: Launch, task: Task): Promise<Image> {
-    try {
-      return await launch.image(await this.#bundle.imageOfCheckpoint(), task);
-    } catch (error) {
-      if (!(error instanceof SandboxFailure)) throw error;
-      throw new SandboxFailure(error.reason, `${error.message}; ${WITHOUT_MEMORY_ADVICE}`);
-    }
+  async #image({ image, container, interactive }: Launch, warm: boolean, task: Task): Promise<Image> {
+    if (warm)
+      return this.#bundle
+        .imageOfCheckpoint()
+        .then((digest) => image(digest, task))
+        .catch(advise(WITHOUT_MEMORY_ADVICE));
+    const pinned = interactive && (await this.#bundle.keptRoot.pinnedDigest(container.image));
+    return pinned ? image(pinned, task).catch(advise(PINNED_IMAGE_ADVICE)) : image(undefined, task);
+  }
+
+  async #guestBuild(warm: boolean): Promise<string> {
+    const { guestBuilds } = this.#host;
+    if (!warm) return guestBuilds.own();
+    const build = await this.#bundle.guestBuildOfCheckpoint().catch(advise(WITHOUT_MEMORY_ADVICE));
+    await guestBuilds.fetch(build).catch(advise(WITHOUT_MEMORY_ADVICE));
+    return build;
   }
 
   async #listen(inner: number, hostPort?: number): Promise<void> {
@@ -270,6 +291,8 @@ export class OciSandbox implements RunningSandbox {
     await this.#cgroup.remove();
     this.log.close();
     const { directory, volumes } = this.#bundle;
+    // The volumes may hold the upper layer of the root, which must not be moved while it is mounted.
+    if (this.#record.guestBuild) await this.#bundle.unmount();
     // Keep the volumes only if config.json exists: before that, they may hold half of a restore.
     // The sandbox's record cannot be used for this, since it may not have survived a power cut.
     const assembled = existsSync(join(directory, "config.json"));
@@ -280,4 +303,12 @@ export class OciSandbox implements RunningSandbox {
     await this.#releaseImage?.();
     this.#host.onStopped(basename(directory));
   }
+}
+
+/** For `catch`: adds what the user can do to a failure that is not the worker's fault. */
+function advise(advice: string): (error: unknown) => never {
+  return (error) => {
+    if (!(error instanceof SandboxFailure) || error.workerFault) throw error;
+    throw new SandboxFailure(error.reason, `${error.message}; ${advice}`);
+  };
 }

@@ -2,8 +2,9 @@ import { join } from "node:path";
 import type { Container } from "../../../../gen/ateapi/template_pb.js";
 import { SandboxFailure } from "../../driver.js";
 import { capabilitiesOf } from "./capabilities.js";
+import { GUEST_COMMAND } from "./guest-builds.js";
 import type { ImageSettings } from "./image-settings.js";
-import { HOSTNAME, TOOLS_MOUNT, TUNNEL_COMMAND } from "./sandbox-tools.js";
+import { AGENT_TOOLS_MOUNT, HOSTNAME, TOOLS_MOUNT, tunnelCommand } from "./sandbox-tools.js";
 import type { Bind } from "./volumes.js";
 
 /** Far above the ids that images use, so that "every process of this user" means the tunnel alone. */
@@ -18,6 +19,10 @@ const MASKED =
   /proc/timer_list /proc/timer_stats /sys/devices/virtual/powercap /sys/firmware`.split(/\s+/);
 const READ_ONLY = ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
 
+/** Variables that would change how the guest's Node runs. The guest hands them to the workload under their own names. */
+const HIDDEN_FROM_GUEST = /^(?=NODE_|LD_|UV_|OPENSSL_|GLIBC_|MALLOC_|BERTH_GUEST_)/;
+const HIDDEN_PREFIX = "BERTH_GUEST_PASS_";
+
 export interface HostPaths {
   /** Outer mounts first. */
   readonly volumes: readonly Bind[];
@@ -25,6 +30,17 @@ export interface HostPaths {
   readonly sockets?: string;
   readonly tools: string;
   readonly cgroup: string;
+  /** Only for an interactive sandbox. */
+  readonly guest?: GuestPaths;
+}
+
+export interface GuestPaths {
+  /** Becomes /.berth. As a read-only mount, it cannot be renamed or replaced from the writable root. */
+  readonly berth: string;
+  readonly build: string;
+  readonly tmp: string;
+  /** Whether /tmp is gVisor's own file system, which a checkpoint saves, and which only keeps its data in `tmp`. */
+  readonly tmpInCheckpoint: boolean;
 }
 
 /** A bundle's config.json. The limits are not in it, since the agent sets them on the cgroup. */
@@ -44,19 +60,31 @@ export function ociSpec(container: Container, image: ImageSettings, paths: HostP
   });
   const scratch = [...inert, "mode=1777", `size=${SCRATCH_BYTES_MAX}`];
   const isVolume = (path: string): boolean => paths.volumes.some(({ destination }) => destination === path);
+  const { guest } = paths;
+  const tmp = guest ? bind("/tmp", guest.tmp, "rw") : special("/tmp", "tmpfs", ...scratch);
+  const tools = guest
+    ? [
+        bind("/.berth", guest.berth, "ro"),
+        bind(TOOLS_MOUNT, guest.build, "ro"),
+        bind(AGENT_TOOLS_MOUNT, paths.tools, "ro"),
+      ]
+    : [bind(TOOLS_MOUNT, paths.tools, "ro")];
+  const init = paths.sockets ? [] : [INIT_PATH, "--"];
+  const command = guest ? guestCommand(container, image) : workloadCommand(container, image);
   return {
     ociVersion: "1.0.2",
     hostname: HOSTNAME,
-    root: { path: "rootfs", readonly: true },
-    process: workloadProcess(container, image, paths.sockets ? [] : [INIT_PATH, "--"]),
+    root: { path: "rootfs", readonly: !guest },
+    ...(guest?.tmpInCheckpoint && { annotations: tmpfsOnDisk(guest.tmp) }),
+    process: workloadProcess(container, image, [...init, ...command], { underGuest: !!guest }),
     mounts: [
       special("/proc", "proc", ...inert, "noexec"),
       special("/sys", "sysfs", ...inert, "noexec", "ro"),
       special("/dev", "tmpfs", "nosuid", "mode=755", "size=65536"),
       special("/dev/pts", "devpts", "nosuid", "noexec", "newinstance", "ptmxmode=0666", "mode=0620"),
       special("/dev/shm", "tmpfs", ...scratch),
-      ...(isVolume("/tmp") ? [] : [special("/tmp", "tmpfs", ...scratch)]),
-      bind(TOOLS_MOUNT, paths.tools, "ro"),
+      ...(isVolume("/tmp") ? [] : [tmp]),
+      ...tools,
       ...(paths.sockets ? [bind("/.berth/run", paths.sockets, "rw")] : []),
       ...(isVolume("/etc") ? [] : [bind("/etc/hosts", join(paths.tools, "hosts"), "ro")]),
       ...paths.volumes.map(({ destination, source }) => bind(destination, source, "rw")),
@@ -74,38 +102,63 @@ export function ociSpec(container: Container, image: ImageSettings, paths: HostP
   };
 }
 
+/**
+ * Has gVisor turn the mount of `source` into a tmpfs whose data lies in one file there. That takes no memory, and a
+ * checkpoint can save it while a deleted file is open, which it cannot do for a directory of the host.
+ */
+function tmpfsOnDisk(source: string): Record<string, string> {
+  const hint = { source, type: "tmpfs", share: "container", options: "rw,mode=1777" };
+  return Object.fromEntries(
+    Object.entries(hint).map(([key, value]) => [`dev.gvisor.spec.mount.tmp.${key}`, value]),
+  );
+}
+
 /** The sandbox's end of the tunnel, which has nothing of the workload's capabilities or environment. */
-export const TUNNEL_PROCESS = {
-  args: TUNNEL_COMMAND,
-  user: { uid: TUNNEL_USER, gid: TUNNEL_USER },
-  cwd: "/",
-  env: [`PATH=${TOOLS_MOUNT}`],
-  capabilities: {},
-  noNewPrivileges: true,
-};
+export function tunnelProcess({ interactive }: { interactive: boolean }): object {
+  const tools = interactive ? AGENT_TOOLS_MOUNT : TOOLS_MOUNT;
+  return {
+    args: tunnelCommand(tools),
+    user: { uid: TUNNEL_USER, gid: TUNNEL_USER },
+    cwd: "/",
+    env: [`PATH=${tools}`],
+    capabilities: {},
+    noNewPrivileges: true,
+  };
+}
 
 /** As in Kubernetes, a `command` replaces the entrypoint and its arguments, and `args` only the arguments. */
+function workloadCommand({ command, args }: Container, { entrypoint, cmd }: ImageSettings): string[] {
+  const words =
+    command.length > 0 ? [...command, ...args] : [...entrypoint, ...(args.length > 0 ? args : cmd)];
+  if (words[0]) return words;
+  throw new SandboxFailure("CommandNotFound", "neither the image nor the template has a command");
+}
+
+/** The image's own command is not run unasked. It is often a shell or an interpreter, which would exit at once. */
+function guestCommand(container: Container, image: ImageSettings): string[] {
+  const hasWorkload = container.command.length > 0 || container.args.length > 0;
+  return hasWorkload ? [...GUEST_COMMAND, "--", ...workloadCommand(container, image)] : GUEST_COMMAND;
+}
+
 function workloadProcess(
   container: Container,
-  { entrypoint, cmd, env, cwd, user }: ImageSettings,
-  init: string[],
+  { env, cwd, user }: ImageSettings,
+  args: string[],
+  { underGuest }: { underGuest: boolean },
 ): object {
-  const { command, args: given, securityContext } = container;
-  const args =
-    command.length > 0 ? [...command, ...given] : [...entrypoint, ...(given.length > 0 ? given : cmd)];
-  if (!args[0])
-    throw new SandboxFailure("CommandNotFound", "neither the image nor the template has a command");
   if (user.uid === TUNNEL_USER)
     throw new SandboxFailure("ImageInvalid", `the image's user, ${TUNNEL_USER}, is kept for the tunnel`);
   const entries = [`HOSTNAME=${HOSTNAME}`, ...env, ...container.env.map((e) => `${e.name}=${e.value}`)];
   const lastOfEachName = new Map(entries.map((entry) => [entry.split("=")[0], entry]));
-  const bounding = capabilitiesOf(securityContext?.capabilities);
+  const bounding = capabilitiesOf(container.securityContext?.capabilities);
   const held = user.uid === 0 ? bounding : [];
   return {
-    args: [...init, ...args],
+    args,
     user,
     cwd,
-    env: [...lastOfEachName.values()],
+    env: [...lastOfEachName.values()].map((entry) =>
+      underGuest ? entry.replace(HIDDEN_FROM_GUEST, HIDDEN_PREFIX) : entry,
+    ),
     capabilities: { bounding, permitted: held, effective: held },
     noNewPrivileges: true,
   };

@@ -15,11 +15,13 @@ import {
   type Monitor,
   MONITOR_GRACE_MS,
 } from "./container.js";
+import type { GuestBuilds } from "./guest-builds.js";
 import type { OciRuntime } from "./runtimes.js";
 
 export interface SaveHost {
   readonly runtime: OciRuntime;
   readonly snapshots: SnapshotStore;
+  readonly guestBuilds: GuestBuilds;
 }
 
 /** What a save needs of its sandbox. */
@@ -58,10 +60,12 @@ export class Save {
     if (written) return written;
     const withMemory = runtime.checkpoints && this.#snapshot.fidelity === SnapshotFidelity.MEMORY;
     if (withMemory) return this.#saveMemory();
+    const saved = await this.#saveVolumes(signal);
+    if (saved.fidelity >= this.#snapshot.fidelity) return saved;
     const message = runtime.checkpoints
       ? "the root is read-only, and is not saved"
       : `${runtime.program} cannot save memory`;
-    return { ...(await this.#saveVolumes(signal)), loss: { reason: "Unsupported", message } };
+    return { ...saved, loss: { reason: "Unsupported", message } };
   }
 
   /** The workload is frozen, not killed, so that it can go on if the save fails. */
@@ -114,7 +118,10 @@ export class Save {
   }
 
   #storeVolumes(signal: AbortSignal): Promise<SavedSnapshot> {
-    const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes: this.#sandbox.bundle.volumes } };
+    // An interactive sandbox's root lies among its volumes.
+    const withRoot = this.#sandbox.record.guestBuild && this.#snapshot.fidelity >= SnapshotFidelity.ROOTFS;
+    const fidelity = withRoot ? SnapshotFidelity.ROOTFS : SnapshotFidelity.VOLUMES;
+    const content = { fidelity, parts: { volumes: this.#sandbox.bundle.volumes } };
     return this.#host.snapshots.save(
       this.#sandbox.record.actorUid,
       this.#snapshot,
@@ -129,8 +136,9 @@ export class Save {
    * runs on.
    */
   async #checkpoint(): Promise<string | undefined> {
-    const { monitor, digest = "" } = this.#sandbox.record;
-    await this.#sandbox.bundle.prepareCheckpoint(digest);
+    const { monitor, guestBuild } = this.#sandbox.record;
+    if (guestBuild) await this.#host.guestBuilds.publish(guestBuild);
+    await this.#sandbox.bundle.prepareCheckpoint(this.#sandbox.record);
     try {
       await this.#sandbox.withdraw();
       await this.#sandbox.container.checkpoint(this.#sandbox.bundle.memory, this.#advanced);

@@ -35,8 +35,7 @@ export function ociFaults(template: ActorTemplate, driver: string): TemplateFaul
     tolerations: "unused",
     idleSuspendSeconds: "unused",
     ttlSeconds: "unused",
-    interactive: (on, path) =>
-      on && fatal(path, "an interactive template", "it has no guest; leave this out"),
+    interactive: "honoured",
     status: "unused",
     containers: {
       name: "unused",
@@ -75,7 +74,7 @@ export function ociFaults(template: ActorTemplate, driver: string): TemplateFaul
     },
     snapshotConfig: {
       storageLocation: noStorageLocation,
-      preferredFidelity: keptFidelity({ keepsMemory: driver === "gvisor" }),
+      preferredFidelity: keptFidelity({ keepsMemory: driver === "gvisor", keepsRoot: template.interactive }),
       goldenSnapshotConfig: { $check: noGoldenSnapshot, mode: "unsupported" },
     },
     sandboxConfig: { sandboxClass: "unused", configName: noConfigName },

@@ -26,6 +26,16 @@ export interface Bind {
   readonly source: string;
 }
 
+interface Place {
+  /** Holds the volumes. */
+  readonly directory: string;
+  /** The sandbox's root, on the host. */
+  readonly root: string;
+  /** Outer mounts first. */
+  readonly durable: readonly Bind[];
+  readonly interactive: boolean;
+}
+
 /** Makes each durable volume that was not restored, and hands the others over if the image's user has changed. */
 export async function prepareDurableVolumes(
   directory: string,
@@ -52,10 +62,10 @@ export async function prepareDurableVolumes(
 
 /**
  * Gives each of the image's `VOLUME` paths a writable copy of what the image has there, as Docker does, and makes
- * a working directory that lies in a volume. `root` is the sandbox's, and `durable` has outer mounts first.
+ * a working directory that lies in a volume.
  */
 export async function prepareImageVolumes(
-  { directory, root, durable }: { directory: string; root: string; durable: readonly Bind[] },
+  { directory, root, durable, interactive }: Place,
   { digest, settings }: Image,
   options: ToolOptions,
 ): Promise<Bind[]> {
@@ -74,10 +84,12 @@ export async function prepareImageVolumes(
     const stats = await lstat(original).catch(ignoring("ENOENT"));
     if (stats && !stats.isDirectory()) continue;
     // A volume is named by its path alone, so it outlasts its image. A copy under /tmp is also named
-    // by the digest, so that it does not hide the files of the image's next version.
-    const [prefix, key] = !declared.includes(destination)
-      ? [TMP_COPY_PREFIX, digest + destination]
-      : [IMAGE_VOLUME_PREFIX, destination];
+    // by the digest, so that it does not hide the files of the image's next version. In an interactive
+    // sandbox it holds the user's work, so it is kept like a volume.
+    const [prefix, key] =
+      !interactive && !declared.includes(destination)
+        ? [TMP_COPY_PREFIX, digest + destination]
+        : [IMAGE_VOLUME_PREFIX, destination];
     const source = join(directory, prefix + createHash("sha256").update(key).digest("hex"));
     if (!(await restoredVolume(source, destination)))
       await (stats
@@ -97,7 +109,7 @@ export async function prepareImageVolumes(
   return binds;
 }
 
-async function restoredVolume(path: string, name: string): Promise<Stats | undefined> {
+export async function restoredVolume(path: string, name: string): Promise<Stats | undefined> {
   const stats = await lstat(path).catch(ignoring("ENOENT"));
   // The runtime would follow a link, and mount whatever part of the host it names.
   if (stats && !stats.isDirectory())
