@@ -1,3 +1,4 @@
+import type { Duplex, Readable } from "node:stream";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Resources, SandboxRuntimeSchema, SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
 import type { FoundSnapshot, Sandbox, SnapshotRef } from "../../gen/berth/v1/agent_pb.js";
@@ -12,7 +13,7 @@ export interface SandboxDriver {
   readonly snapshots: Snapshots;
   /**
    * The features that the agent states to the server, such as `snapshot-streams`. With `endedRuns`, `salvage`
-   * is added.
+   * is added, and with `connect`, `access`.
    */
   readonly features?: readonly string[];
   /**
@@ -42,6 +43,16 @@ export interface SandboxDriver {
    * the driver has no such sandbox.
    */
   output?(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined>;
+  /**
+   * As `output`, and then all that the sandbox writes until it is removed. A slow reader must neither hold up the
+   * workload nor fill the memory. Undefined if the driver has no such sandbox.
+   */
+  followOutput?(sandboxId: string, bytesMax: number): Readable | undefined;
+  /**
+   * Connects to a port on the loopback of a sandbox that is ready. Rejects if nothing listens there, or if `signal`
+   * aborts first. Undefined if the driver has no such sandbox. With this member, the agent opens a port for callers.
+   */
+  connect?(sandboxId: string, port: number, signal: AbortSignal): Promise<Duplex | undefined>;
 }
 
 /** The volumes of runs that were stopped unsaved. They stay, also across agent processes, until they are discarded. */
@@ -79,6 +90,11 @@ export interface RunningSandbox {
   readonly address: string;
   /** Resolves if the workload ends without having been stopped. */
   readonly ended: Promise<SandboxFailure>;
+  /**
+   * Tells `listener` how many connections to `address` are open: at once, and after each change. Without it, such
+   * connections do not keep the sandbox from being idle.
+   */
+  watchConnections?(listener: (connections: number) => void): void;
   /**
    * Writes a snapshot, after which the workload does no more work and `stop` follows.
    * If it rejects, the workload runs on, unless `ended` has resolved.

@@ -5,6 +5,8 @@ import { pathOf, type Ref } from "./refs.js";
 export const ACTOR_HEADER = "ate-target-actor";
 /** Names the port, beside `ACTOR_HEADER`. */
 export const PORT_HEADER = "berth-port";
+/** The port of a request that names none. */
+export const DEFAULT_PORT = 80;
 /** Browsers resolve every name under it to loopback, with no DNS. */
 export const DEFAULT_DOMAIN = "localhost";
 

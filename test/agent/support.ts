@@ -17,6 +17,11 @@ export const COUNTER = {
   wakeupProbe: { httpGet: { path: "/ready", port: 8080 } },
 };
 
+export const WORKLOAD = {
+  command: [process.execPath, join(ROOT, "test/gateway/workload.mjs")],
+  wakeupProbe: { httpGet: { port: 8080 } },
+};
+
 /** Agents with the process driver, which share a snapshot directory, and the workloads that they run. */
 class Host {
   readonly directory = realpathSync(mkdtempSync(join(tmpdir(), "berth-agent-")));
@@ -26,7 +31,7 @@ class Host {
   constructor(readonly berth: Berth) {}
 
   /** An agent in this process. Stopping it is what SIGTERM does. */
-  async agent(worker: string, until = "registered") {
+  async agent(worker: string, until = "registered", options = {}) {
     const client = createBerthClient({ server: this.berth.grpcAddress });
     const abort = new AbortController();
     const lines: string[] = [];
@@ -39,6 +44,7 @@ class Host {
       snapshotDir: this.snapshots,
       log: { info: (line) => lines.push(line), warn: (line) => lines.push(line) },
       signal: abort.signal,
+      ...options,
     }).finally(() => client.close());
     const stop = () => (abort.abort(), done);
     await Promise.race([done, expect.poll(() => lines.join()).toContain(until)]);

@@ -4,9 +4,10 @@ import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { ANSWER_PAUSE_MS_MAX, startRelay } from "../../src/agent/drivers/oci/relay.js";
+import { startRelay } from "../../src/agent/drivers/oci/relay.js";
 import { Frame, TunnelChannel, WINDOW_BYTES } from "../../src/agent/drivers/oci/tunnel-channel.js";
 import { CONNECTIONS_MAX, Tunnel } from "../../src/agent/drivers/oci/tunnel.js";
+import { ANSWER_PAUSE_MS_MAX } from "../../src/network/splice.js";
 import { ROOT } from "./support.js";
 
 function tunnelTo(...perl: string[]) {

@@ -9,7 +9,7 @@ export class OutputTail {
   }
 
   last(bytesMax: number): Uint8Array {
-    return this.#bytes.subarray(-bytesMax);
+    return this.#bytes.subarray(Math.max(this.#bytes.length - bytesMax, 0));
   }
 
   /** Says what happened, and then what the workload last said. */

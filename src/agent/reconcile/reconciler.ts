@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import type { AttachResponse, LocalSnapshot, Sandbox } from "../../../gen/berth/v1/agent_pb.js";
+import type { SandboxConnections } from "../access/sandbox-connections.js";
 import type { SandboxDriver, RunningSandbox } from "../driver.js";
 import type { AgentLog, Send } from "../messages.js";
 import { answerOutput, answerSearch } from "./requests.js";
@@ -52,6 +53,10 @@ export class Reconciler {
 
   get sandboxIds(): string[] {
     return [...this.#runners.values()].filter(({ dismissed }) => !dismissed).map(({ id }) => id);
+  }
+
+  connectionsOf(sandboxId: string): SandboxConnections | undefined {
+    return this.#runners.get(sandboxId)?.connections;
   }
 
   connect(send: Send): void {
@@ -118,7 +123,10 @@ export class Reconciler {
   halt(): void {
     this.#halt.abort();
     this.#keeper.halt();
-    for (const runner of this.#runners.values()) runner.interrupt();
+    for (const runner of this.#runners.values()) {
+      runner.interrupt();
+      runner.connections?.close();
+    }
   }
 
   /** The server may not know an ended run, as after a backup is restored or a worker deleted. Its files are kept. */
@@ -137,6 +145,7 @@ export class Reconciler {
     this.#keeper.reset(snapshots);
     this.dismissAll(sandboxes);
     for (const sandbox of sandboxes.values()) this.#want(sandbox);
+    for (const runner of this.#runners.values()) runner.connections?.reportAgain();
     this.#initial = undefined;
     this.#keeper.collect();
     void this.#warnOfUnknownRuns();

@@ -1,8 +1,10 @@
 import { create } from "@bufbuild/protobuf";
 import { ResourcesSchema, SandboxRuntimeSchema } from "../../../gen/ateapi/common_pb.js";
 import { type Sandbox, SandboxGoal, SandboxPhase, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
+import { IN_USE } from "../../model/actor.js";
 import { OUTPUT_BYTES_MAX } from "../../model/limits.js";
 import { messageOf } from "../../model/text.js";
+import { SandboxConnections } from "../access/sandbox-connections.js";
 import { delay } from "../delay.js";
 import type { SandboxDriver, EndedRuns, RunningSandbox, Task } from "../driver.js";
 import { type AgentLog, errorText, progressSender, type Send, shorten } from "../messages.js";
@@ -26,6 +28,8 @@ export interface RunnerHost {
 /** Brings one sandbox to its goal, one driver call at a time, and reports how far it has come. */
 export class SandboxRunner {
   readonly id: string;
+  /** Undefined if the driver lets no callers in. */
+  readonly connections: SandboxConnections | undefined;
   readonly #host: RunnerHost;
   /** The server's latest message about the sandbox. An adopted sandbox has none until the first stream. */
   #wanted: Sandbox | undefined;
@@ -48,6 +52,11 @@ export class SandboxRunner {
   constructor(id: string, host: RunnerHost, adopted?: RunningSandbox) {
     this.id = id;
     this.#host = host;
+    if (host.driver.connect) {
+      this.connections = new SandboxConnections((idleMs) =>
+        host.send(`idle ${id}`, { case: "idle", value: { sandboxId: id, idleMs } }),
+      );
+    }
     if (adopted) this.#track(adopted);
   }
 
@@ -80,6 +89,7 @@ export class SandboxRunner {
     if (call?.goal === SandboxGoal.RUNNING && call.resizeId !== sandbox.resizeId) this.interrupt();
     this.#wanted = sandbox;
     this.#dismissed = false;
+    this.connections?.reportIdleAfter(sandbox.idleReportMs);
     if (sandbox.restore?.local || sandbox.save?.local) this.#usedLocalSnapshot = true;
     const salvaging = sandbox.salvage && this.#call?.sandbox.salvage;
     if (sandbox.goal === SandboxGoal.STOPPED && !salvaging) this.interrupt();
@@ -165,7 +175,12 @@ export class SandboxRunner {
 
   #towardsSaved(sandbox: Sandbox, snapshot: SnapshotRef): Promise<void> | undefined {
     if (!this.#running) return this.#findSaved(sandbox, snapshot);
-    if (this.#failedSave?.snapshotUuid !== snapshot.uuid) return this.#save(this.#running, sandbox, snapshot);
+    if (this.#failedSave?.snapshotUuid !== snapshot.uuid) {
+      if (!sandbox.saveOnlyIfIdle || this.connections?.idle)
+        return this.#save(this.#running, sandbox, snapshot);
+      const declined = { reason: IN_USE, message: "it is no longer idle, so it runs on" };
+      this.#failedSave = { ...declined, phase: SandboxPhase.SAVE_FAILED, snapshotUuid: snapshot.uuid };
+    }
     this.#report(this.#failedSave);
     return undefined;
   }
@@ -220,6 +235,7 @@ export class SandboxRunner {
   }
 
   async #save(running: RunningSandbox, sandbox: Sandbox, snapshot: SnapshotRef): Promise<void> {
+    this.connections?.close();
     try {
       const actorTemplateUid = sandbox.template?.metadata?.uid ?? "";
       const sandboxRuntime = create(SandboxRuntimeSchema, this.#host.driver.runtime);
@@ -228,6 +244,7 @@ export class SandboxRunner {
     } catch (error) {
       const report = failure(SandboxPhase.SAVE_FAILED, error, "SaveFailed");
       this.#failedSave = { ...report, snapshotUuid: snapshot.uuid };
+      this.connections?.open();
     }
   }
 
@@ -254,6 +271,7 @@ export class SandboxRunner {
 
   async #stop(running: RunningSandbox): Promise<void> {
     this.#outcome ??= failure(SandboxPhase.FAILED, "the agent was told to stop the sandbox", "Stopped");
+    this.connections?.close();
     try {
       await running.stop();
       this.#running = undefined;
@@ -266,6 +284,8 @@ export class SandboxRunner {
 
   #track(running: RunningSandbox): void {
     this.#running = running;
+    this.connections?.open();
+    running.watchConnections?.((count) => this.connections?.countDirect(count));
     const end = (why: unknown): void => {
       this.#outcome ??= failure(SandboxPhase.FAILED, why, "Ended");
       this.advance();
@@ -302,7 +322,8 @@ export class SandboxRunner {
     // Log only the reason of a workload's failure. The message quotes its output, which may hold secrets.
     const message = phase === SandboxPhase.FAILED && !workerFault ? reason : report.message;
     const line = `${this.#name()} is ${SandboxPhase[phase]}${message ? `: ${message}` : ""}`;
-    if (phase === SandboxPhase.FAILED || phase === SandboxPhase.SAVE_FAILED) this.#host.log.warn(line);
+    if (phase === SandboxPhase.FAILED || (phase === SandboxPhase.SAVE_FAILED && reason !== IN_USE))
+      this.#host.log.warn(line);
     else if (phase !== SandboxPhase.WORKING) this.#host.log.info(line);
   }
 

@@ -6,7 +6,9 @@ import type { Welcome } from "../../../gen/berth/v1/agent_pb.js";
 import type { BerthClient } from "../../client/client.js";
 import { reasonOf } from "../../client/errors.js";
 import { handshakeFault } from "../../client/handshake.js";
-import { SALVAGE } from "../../model/features.js";
+import { ACCESS, SALVAGE } from "../../model/features.js";
+import { AccessPort } from "../access/access-port.js";
+import { AccessListener, type AccessOptions } from "../access/listener.js";
 import { delay } from "../delay.js";
 import type { SandboxDriver } from "../driver.js";
 import type { AgentLog } from "../messages.js";
@@ -29,7 +31,7 @@ export interface AgentClient extends Pick<BerthClient, "agent" | "close"> {
   readonly workerService: Pick<BerthClient["workerService"], "registerWorker">;
 }
 
-export interface AgentOptions {
+export interface AgentOptions extends AccessOptions {
   readonly client: AgentClient;
   /** The worker's name. */
   readonly worker: string;
@@ -45,17 +47,24 @@ export interface AgentOptions {
 }
 
 /**
- * Runs a worker's agent until `signal` aborts. It rejects only with the error of `driver.recover` or with a
- * refusal that no retry would change, such as SANDBOX_CLASS_MISMATCH or AGENT_REPLACED (see `reasonOf`).
- * Either way the sandboxes that run are left running: what becomes of them is for the driver's owner to say.
+ * Runs a worker's agent until `signal` aborts. It rejects only with the error of `driver.recover` or of opening
+ * its port, or with a refusal that no retry would change, such as SANDBOX_CLASS_MISMATCH or AGENT_REPLACED (see `reasonOf`).
+ * In each case the sandboxes that run are left running: what becomes of them is for the driver's owner to say.
  */
 export async function runAgent(options: AgentOptions): Promise<void> {
   const log = options.log ?? NO_LOG;
-  if (options.driver.warning) log.warn(options.driver.warning.message);
-  const reconciler = new Reconciler(options.driver, log, await options.driver.recover());
+  const { driver } = options;
+  if (driver.warning) log.warn(driver.warning.message);
+  const reconciler = new Reconciler(driver, log, await driver.recover());
+  let port: AccessPort | undefined;
   try {
-    await new Agent(options, log, reconciler).run();
+    if (driver.connect) {
+      port = new AccessPort(await AccessListener.open(options), driver, (id) => reconciler.connectionsOf(id));
+      log.info(`callers reach the sandboxes through ${port.listener.address}`);
+    }
+    await new Agent(options, log, reconciler, port).run();
   } finally {
+    port?.listener.close();
     reconciler.halt();
   }
 }
@@ -69,6 +78,7 @@ class Agent {
   readonly #options: AgentOptions;
   readonly #log: AgentLog;
   readonly #reconciler: Reconciler;
+  readonly #port: AccessPort | undefined;
   #identity = newIdentity();
   #ledgerId: string;
   #mayCreate: boolean;
@@ -80,7 +90,8 @@ class Agent {
   #backoffMsMax = BACKOFF_MS_MAX;
   #lastWarning = "";
 
-  constructor(options: AgentOptions, log: AgentLog, reconciler: Reconciler) {
+  constructor(options: AgentOptions, log: AgentLog, reconciler: Reconciler, port: AccessPort | undefined) {
+    this.#port = port;
     this.#options = options;
     this.#log = log;
     this.#reconciler = reconciler;
@@ -130,7 +141,13 @@ class Agent {
       sandboxClass,
       snapshotStore: driver.snapshots.store,
       sandboxIds,
-      features: [...(driver.features ?? []), ...(driver.endedRuns ? [SALVAGE] : [])],
+      features: [
+        ...(driver.features ?? []),
+        ...(driver.endedRuns ? [SALVAGE] : []),
+        ...(this.#port ? [ACCESS] : []),
+      ],
+      accessAddress: this.#port?.listener.address,
+      certificateSha256: this.#port?.listener.certificateSha256,
       warning: driver.warning,
     };
     stream.send("hello", { case: "hello", value: hello });
@@ -163,8 +180,9 @@ class Agent {
 
   async #welcome(
     stream: ServerStream,
-    { workerUid, incarnation, ledgerId, heartbeatIntervalMs }: Welcome,
+    { workerUid, incarnation, ledgerId, heartbeatIntervalMs, grantKey }: Welcome,
   ): Promise<void> {
+    if (this.#port) this.#port.grantKey = grantKey;
     this.#identity = { ...this.#identity, workerUid, incarnation };
     this.#mayCreate = this.#nameTaken = false;
     if (ledgerId && !this.#ledgerId) {

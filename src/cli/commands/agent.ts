@@ -2,7 +2,15 @@ import { isIP } from "node:net";
 import { join } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { REGISTRY } from "../../agent/drivers/oci/image-reference.js";
-import { directoryPath, dnsLabel, parseSlots, quantityOption, type SizeFlags } from "../flags.js";
+import {
+  directoryPath,
+  dnsLabel,
+  listenAddress,
+  nonEmpty,
+  parseSlots,
+  quantityOption,
+  type SizeFlags,
+} from "../flags.js";
 import { capacityOf, SLOTS_PER_CPU } from "../host-capacity.js";
 import { logTo, stopSignal } from "../long-running.js";
 import { withSession } from "../session.js";
@@ -21,6 +29,8 @@ interface Flags extends SizeFlags {
   readonly imageDir?: string;
   readonly insecureRegistry?: string[];
   readonly relayHost?: string;
+  readonly accessListen?: string;
+  readonly accessAdvertise?: string;
 }
 
 export function addAgentCommand(program: Command, terminal: Terminal): void {
@@ -51,7 +61,8 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
       const { name: worker, dataDir = join(DATA_ROOT, "workers", worker), snapshotDir } = flags;
       const log = logTo(terminal);
       const capacity = capacityOf(flags);
-      const options = { client, worker, capacity, create, dataDir, snapshotDir, log, signal };
+      const access = { accessListen: flags.accessListen, accessAdvertise: flags.accessAdvertise };
+      const options = { ...access, client, worker, capacity, create, dataDir, snapshotDir, log, signal };
       if (driver === "process") {
         const { runProcessAgent } = await import("../../agent/drivers/process/process-agent.js");
         await runProcessAgent(options);
@@ -101,6 +112,14 @@ function agentOptions(): Option[] {
       "--relay-host <ip>",
       "this host's address at which callers reach sandboxes; by default 127.0.0.1",
     ).argParser(ownAddress),
+    new Option(
+      "--access-listen <host:port>",
+      "where gateways and commands reach into sandboxes, with TLS unless it is loopback; by default a free port on 127.0.0.1",
+    ).argParser(listenAddress),
+    new Option(
+      "--access-advertise <host>",
+      "the HOST or HOST:PORT at which they reach it; needed if it listens on every address",
+    ).argParser(nonEmpty),
   ];
 }
 

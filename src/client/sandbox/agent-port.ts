@@ -5,6 +5,7 @@ import { connect, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
 import type { Entrance } from "../../../gen/berth/v1/access_pb.js";
 import { messageOf } from "../../model/text.js";
+import { isLoopback, parseAddress } from "../../network/address.js";
 
 // The caller's side of the protocol that berth.v1.Entrance states.
 
@@ -74,7 +75,10 @@ async function ask(entrance: Entrance, method: string, path: string, signal?: Ab
     socket.destroy();
     signal?.throwIfAborted();
     if (error instanceof AgentPortError) throw error;
-    throw new AgentPortError(`cannot reach the agent at ${entrance.address}: ${messageOf(error)}`);
+    const hint = isLoopback(parseAddress(entrance.address).host)
+      ? "; if it runs on another host, give it --access-listen"
+      : "";
+    throw new AgentPortError(`cannot reach the agent at ${entrance.address}: ${messageOf(error)}${hint}`);
   } finally {
     clearTimeout(timer);
     signal?.removeEventListener("abort", giveUp);
@@ -83,9 +87,7 @@ async function ask(entrance: Entrance, method: string, path: string, signal?: Ab
 
 /** With TLS, the socket emits `verified` once the certificate has proved to be the one that the server named. */
 function dial({ address, certificateSha256 }: Entrance): Socket {
-  const colon = address.lastIndexOf(":");
-  const host = address.slice(0, colon).replace(/^\[|\]$/g, "");
-  const socket = connect({ host, port: Number(address.slice(colon + 1)), noDelay: true });
+  const socket = connect({ ...parseAddress(address), noDelay: true });
   socket.setKeepAlive(true, KEEP_ALIVE_MS).on("error", () => undefined);
   if (!certificateSha256) return socket;
   // The agent has signed its own certificate, so the digest stands in for an authority.

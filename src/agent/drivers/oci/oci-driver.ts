@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { readdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import type { Duplex, Readable } from "node:stream";
 import { create } from "@bufbuild/protobuf";
 import pLimit from "p-limit";
 import { SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
@@ -136,6 +137,14 @@ export class OciDriver implements SandboxDriver {
     const start = this.#start(fileName(id), actorUid, launch, task);
     this.#starts.add(start);
     return start.finally(() => this.#starts.delete(start));
+  }
+
+  async connect(sandboxId: string, port: number, signal: AbortSignal): Promise<Duplex | undefined> {
+    return this.#sandboxes.get(sandboxId)?.connect(port, signal);
+  }
+
+  followOutput(sandboxId: string, bytesMax: number): Readable | undefined {
+    return this.#sandboxes.get(sandboxId)?.log.addFollower(bytesMax);
   }
 
   async output(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined> {

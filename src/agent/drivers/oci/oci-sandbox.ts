@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { basename, join } from "node:path";
+import type { Duplex } from "node:stream";
 import { type Resources, SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
 import type { Container as ContainerSpec, Volume } from "../../../../gen/ateapi/template_pb.js";
 import type { SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js";
@@ -129,6 +130,14 @@ export class OciSandbox implements RunningSandbox {
       return written;
     };
     return (this.#work = this.#host.saves.run(task, run));
+  }
+
+  connect(port: number, signal: AbortSignal): Promise<Duplex> {
+    return this.#tunnel.dial(port, signal);
+  }
+
+  watchConnections(listener: (connections: number) => void): void {
+    this.#relay?.watchConnections(listener);
   }
 
   resize(resources: Resources): Promise<void> {
@@ -289,7 +298,7 @@ export class OciSandbox implements RunningSandbox {
     this.#relay?.close();
     await this.#tunnel.close();
     await this.#cgroup.remove();
-    this.log.close();
+    this.log.end();
     const { directory, volumes } = this.#bundle;
     // The volumes may hold the upper layer of the root, which must not be moved while it is mounted.
     if (this.#record.guestBuild) await this.#bundle.unmount();

@@ -1,7 +1,9 @@
 import { appendFileSync, constants, openSync, readFileSync, readSync, renameSync, statSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
+import type { Readable } from "node:stream";
 import { codeOf, PRIVATE_FILE } from "../../host/files.js";
+import { OutputFollowers } from "../../host/output-followers.js";
 import { OutputTail } from "../../host/output-tail.js";
 import { runTool } from "../../host/run-tool.js";
 
@@ -19,6 +21,7 @@ const BYTES_PER_MS_MAX = 4096;
 export class OutputLog {
   readonly pipe: string;
   readonly #file: string;
+  readonly #followers = new OutputFollowers();
   #reader: { readonly fd: number; readonly socket: Socket } | undefined;
 
   constructor(directory: string) {
@@ -50,11 +53,22 @@ export class OutputLog {
     return bytes.subarray(Math.max(bytes.length - bytesMax, 0));
   }
 
+  /** As `SandboxDriver.followOutput`. */
+  addFollower(bytesMax: number): Readable | undefined {
+    return this.#followers.add(this.last(bytesMax));
+  }
+
   /** Says what happened, and then what the workload last said. */
   explain(event: string): string {
     const tail = new OutputTail();
     tail.append(this.last(PIPE_BYTES));
     return tail.explain(event);
+  }
+
+  /** Says that the run is over, so that followers can tell that from an agent that has gone away. */
+  end(): void {
+    this.close();
+    this.#followers.end();
   }
 
   close(): void {
@@ -73,6 +87,7 @@ export class OutputLog {
   }
 
   #append(chunk: Buffer): void {
+    this.#followers.append(chunk);
     try {
       appendFileSync(this.#file, chunk, { mode: PRIVATE_FILE });
       if (statSync(this.#file).size >= FILE_BYTES_MAX) renameSync(this.#file, `${this.#file}.old`);

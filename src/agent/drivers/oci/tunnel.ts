@@ -11,6 +11,8 @@ const UNSENT_BYTES_MAX = 2 * CONNECTIONS_MAX * WINDOW_BYTES;
 const RESTART_PAUSE_MS = 1000;
 /** The sandbox's end exits within milliseconds of the end of its input, unless the workload has stopped it. */
 const EXIT_MS_MAX = 1000;
+/** A sandbox that floods the tunnel with small frames is made to wait, so that it cannot keep the agent busy. */
+const FRAMES_PER_MS_MAX = 200;
 
 /** The runtime's `exec` of tunnel.pl. */
 export type TunnelProcess = ChildProcessByStdio<Writable, Readable, null>;
@@ -47,6 +49,20 @@ export class Tunnel {
     return channel;
   }
 
+  /** As `connect`, but resolves only once the workload has accepted the connection. */
+  async dial(port: number, signal: AbortSignal): Promise<TunnelChannel> {
+    const channel = this.connect(port);
+    if (!channel) throw new Error("its tunnel is closed or full");
+    channel.on("error", () => undefined);
+    try {
+      await once(channel, "connect", { signal });
+      return channel;
+    } catch (error) {
+      channel.destroy();
+      throw error;
+    }
+  }
+
   /** Breaks every connection, and asks the sandbox's end to exit. */
   async close(): Promise<void> {
     this.#open = false;
@@ -65,7 +81,11 @@ export class Tunnel {
     process.stdin.on("error", () => undefined);
     process.stdout.on("error", drop).on("data", (chunk: Buffer) => {
       try {
-        unread = this.#deliver(unread.length > 0 ? Buffer.concat([unread, chunk]) : chunk);
+        const { rest, frames } = this.#deliver(unread.length > 0 ? Buffer.concat([unread, chunk]) : chunk);
+        unread = rest;
+        if (frames < FRAMES_PER_MS_MAX) return;
+        process.stdout.pause();
+        setTimeout(() => process.stdout.resume(), frames / FRAMES_PER_MS_MAX);
       } catch {
         drop();
       }
@@ -73,9 +93,10 @@ export class Tunnel {
     return process;
   }
 
-  /** Hands each whole frame to its channel, and returns the rest. */
-  #deliver(bytes: Buffer): Buffer {
-    while (bytes.length >= HEADER_BYTES) {
+  /** Hands each whole frame to its channel. */
+  #deliver(bytes: Buffer): { rest: Buffer; frames: number } {
+    let frames = 0;
+    for (; bytes.length >= HEADER_BYTES; frames++) {
       const type = bytes.readUInt8(0);
       if (!isFrame(type)) throw new Error("not a frame");
       const value = bytes.readUInt32BE(5);
@@ -87,7 +108,7 @@ export class Tunnel {
       this.#channels.get(bytes.readUInt32BE(1))?.receive(type, value, body);
       bytes = bytes.subarray(size);
     }
-    return bytes;
+    return { rest: bytes, frames };
   }
 
   #write(process: TunnelProcess, type: Frame, id: number, value: number, body?: Buffer): void {

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { readdir } from "node:fs/promises";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
+import type { Duplex, Readable } from "node:stream";
 import pLimit from "p-limit";
 import type { Sandbox } from "../../../../gen/berth/v1/agent_pb.js";
 import { SNAPSHOT_STREAMS } from "../../../model/features.js";
@@ -98,6 +99,14 @@ export class ProcessDriver implements SandboxDriver {
       await sandbox.stop();
       throw error;
     }
+  }
+
+  async connect(sandboxId: string, port: number, signal: AbortSignal): Promise<Duplex | undefined> {
+    return this.#byId.get(sandboxId)?.connect(port, signal);
+  }
+
+  followOutput(sandboxId: string, bytesMax: number): Readable | undefined {
+    return this.#byId.get(sandboxId)?.followOutput(bytesMax);
   }
 
   async output(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined> {

@@ -1,18 +1,21 @@
 import { type ChildProcessByStdio, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdir } from "node:fs/promises";
+import { connect } from "node:net";
 import { basename, join } from "node:path";
-import type { Readable } from "node:stream";
+import type { Duplex, Readable } from "node:stream";
 import { getSystemErrorMap } from "node:util";
 import type { LimitFunction } from "p-limit";
 import { SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
 import type { ActorTemplate } from "../../../../gen/ateapi/template_pb.js";
 import type { Sandbox, SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js";
+import { DEFAULT_PORT } from "../../../model/gateway-names.js";
 import { OUTPUT_BYTES_MAX } from "../../../model/limits.js";
 import { messageOf } from "../../../model/text.js";
 import { delay } from "../../delay.js";
 import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "../../driver.js";
 import { codeOf, ignoring, PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
+import { OutputFollowers } from "../../host/output-followers.js";
 import { OutputTail } from "../../host/output-tail.js";
 import { findProgram } from "../../host/programs.js";
 import type { Trash } from "../../host/trash.js";
@@ -66,6 +69,9 @@ export class ProcessSandbox implements RunningSandbox {
   readonly #options: ProcessSandboxOptions;
   readonly #family: ProcessFamily;
   readonly output = new OutputTail();
+  readonly #followers = new OutputFollowers();
+  /** The port that callers name, since the real one is different in each run. */
+  #namedPort = DEFAULT_PORT;
   /** Aborts with the failure that `ended` gives. */
   readonly #end = new AbortController();
   #child: Child | undefined;
@@ -102,6 +108,28 @@ export class ProcessSandbox implements RunningSandbox {
     ));
   }
 
+  /** The workload shares the host's loopback, so any other port would be some other program's. */
+  async connect(port: number, signal: AbortSignal): Promise<Duplex> {
+    if (port !== this.#namedPort && port !== this.#options.port)
+      throw new Error(`the process driver offers only the workload's $PORT, as port ${this.#namedPort}`);
+    const socket = connect({ host: HOST, port: this.#options.port, allowHalfOpen: true, noDelay: true });
+    try {
+      await once(
+        socket.on("error", () => undefined),
+        "connect",
+        { signal },
+      );
+      return socket;
+    } catch (error) {
+      socket.destroy();
+      throw codeOf(error) === "ECONNREFUSED" ? new Error("nothing listens on that port") : error;
+    }
+  }
+
+  followOutput(bytesMax: number): Readable | undefined {
+    return this.#followers.add(this.output.last(bytesMax));
+  }
+
   /** The driver enforces no limit, so there is none to change. */
   resize(): Promise<void> {
     return Promise.resolve();
@@ -122,6 +150,7 @@ export class ProcessSandbox implements RunningSandbox {
 
   async #launch(template: ActorTemplate, restore: Sandbox["restore"], task: Task): Promise<void> {
     const { command, args, wakeupProbe } = containerOf(template);
+    this.#namedPort = wakeupProbe?.httpGet?.port || DEFAULT_PORT;
     const [name = "", ...words] = [...command, ...args];
     const env = environmentOf(template, this.#options.port, this.#volumes);
     const program = await findProgram(name, env.PATH);
@@ -168,7 +197,11 @@ export class ProcessSandbox implements RunningSandbox {
     this.#child = child;
     const drained = new AbortController();
     for (const stream of [child.stdout, child.stderr]) {
-      stream.on("data", (chunk: Buffer) => this.output.append(chunk)).on("error", () => undefined);
+      stream.on("error", () => undefined);
+      stream.on("data", (chunk: Buffer) => {
+        this.output.append(chunk);
+        this.#followers.append(chunk);
+      });
     }
     child.once("close", () => drained.abort());
     child.once("exit", (status, signal) => {
@@ -207,6 +240,7 @@ export class ProcessSandbox implements RunningSandbox {
       await this.#family.kill();
       this.#child?.stdout.destroy();
       this.#child?.stderr.destroy();
+      this.#followers.end();
       const { directory, endedRuns, trash } = this.#options;
       if (!this.#saved && this.#family.wasStarted)
         await endedRuns.keep(basename(directory), this.#volumes, this.output.last(OUTPUT_BYTES_MAX));
