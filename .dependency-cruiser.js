@@ -9,7 +9,7 @@ const LAYERS = {
   ledger: ["model", "store"],
   domain: ["model", "ledger", "scheduler"],
   control: ["model", "pki", "store", "ledger", "scheduler", "domain"],
-  api: ["model", "store", "ledger", "scheduler", "domain", "control"],
+  api: ["model", "pki", "store", "ledger", "scheduler", "domain", "control"],
   server: ["model", "network", "pki", "store", "ledger", "scheduler", "domain", "control", "api"],
   client: ["model", "network", "pki"],
   agent: ["model", "network", "pki", "client"],

@@ -6,6 +6,8 @@ import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2"
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Condition, DeleteOptions, ListOptions, ObjectRef, ResourceMetadata, Resources, SandboxRuntime, Selector, SnapshotFidelity } from "./common_pb.js";
 import { file_ateapi_common } from "./common_pb.js";
+import type { EgressPolicy } from "./egress_pb.js";
+import { file_ateapi_egress } from "./egress_pb.js";
 import type { EnvVar } from "./template_pb.js";
 import { file_ateapi_template } from "./template_pb.js";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
@@ -16,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file ateapi/actor.proto.
  */
 export const file_ateapi_actor: GenFile = /*@__PURE__*/
-  fileDesc("ChJhdGVhcGkvYWN0b3IucHJvdG8SBmF0ZWFwaSLNAwoFQWN0b3ISKgoIbWV0YWRhdGEYASABKAsyGC5hdGVhcGkuUmVzb3VyY2VNZXRhZGF0YRIpCg5hY3Rvcl90ZW1wbGF0ZRgEIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSKQoPd29ya2VyX3NlbGVjdG9yGAUgASgLMhAuYXRlYXBpLlNlbGVjdG9yEiUKCnNvdXJjZV90YWcYBiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiMKBnN0YXR1cxgHIAEoCzITLmF0ZWFwaS5BY3RvclN0YXR1cxIqCgZsYWJlbHMY6AcgAygLMhkuYXRlYXBpLkFjdG9yLkxhYmVsc0VudHJ5EhwKA2VudhjpByADKAsyDi5hdGVhcGkuRW52VmFyEiIKFGlkbGVfc3VzcGVuZF9zZWNvbmRzGOoHIAEoBUgAiAEBEhkKC3R0bF9zZWNvbmRzGOsHIAEoBUgBiAEBEhUKDHB1YmxpY19wb3J0cxjsByADKAUaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIXChVfaWRsZV9zdXNwZW5kX3NlY29uZHNCDgoMX3R0bF9zZWNvbmRzIsQECgtBY3RvclN0YXR1cxIhCgVzdGF0ZRgBIAEoDjISLmF0ZWFwaS5BY3RvclN0YXRlEjMKEXdvcmtlcl9hc3NpZ25tZW50GAIgASgLMhguYXRlYXBpLldvcmtlckFzc2lnbm1lbnQSMAoQZXh0ZXJuYWxfdm9sdW1lcxgHIAMoCzIWLmF0ZWFwaS5FeHRlcm5hbFZvbHVtZRIhCgVjcmFzaBgJIAEoCzISLmF0ZWFwaS5BY3RvckNyYXNoEhUKDWFzc2lnbmVkX25vZGUYCiABKAkSIwoJc25hcHNob3RzGAsgAygLMhAuYXRlYXBpLlNuYXBzaG90EiAKGGxhc3RfYXNzaWduZWRfZ2VuZXJhdGlvbhgMIAEoBRImCgpjb25kaXRpb25zGOgHIAMoCzIRLmF0ZWFwaS5Db25kaXRpb24SLQoRZGVzaXJlZF9yZXNvdXJjZXMY6QcgASgLMhEuYXRlYXBpLlJlc291cmNlcxItChFhcHBsaWVkX3Jlc291cmNlcxjqByABKAsyES5hdGVhcGkuUmVzb3VyY2VzEhIKCXdhcm1fcG9vbBjrByABKAkSEQoIY2xhaW1faWQY7AcgASgJEhgKD3NuYXBzaG90X3N0b3JlcxjtByADKAkSGgoRc25hcHNob3RfZmVhdHVyZXMY7gcgAygJEjAKC2V4cGlyZV90aW1lGO8HIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFQoMZXhwaXJlX2F0X21zGPAHIAEoASKpAgoQV29ya2VyQXNzaWdubWVudBIhCgZ3b3JrZXIYBiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhgKEHdvcmtlcl9uYW1lc3BhY2UYASABKAkSEwoLd29ya2VyX3Bvb2wYAiABKAkSEgoKd29ya2VyX3BvZBgDIAEoCRIWCg53b3JrZXJfcG9kX3VpZBgEIAEoCRIWCg53b3JrZXJfcG9kX2lwcxgFIAMoCRIRCglub2RlX25hbWUYByABKAkSFAoMd29ya2VyX2Vwb2NoGAggASgDEi8KD3NhbmRib3hfcnVudGltZRgJIAEoCzIWLmF0ZWFwaS5TYW5kYm94UnVudGltZRITCgpzYW5kYm94X2lkGOgHIAEoCRIQCgdhZGRyZXNzGOkHIAEoCSLHAQoORXh0ZXJuYWxWb2x1bWUSDAoEbmFtZRgBIAEoCRIZChFzdG9yYWdlX3ZvbHVtZV9pZBgCIAEoCRITCgt2b2x1bWVfdHlwZRgDIAEoCRJBCg52b2x1bWVfY29udGV4dBgFIAMoCzIpLmF0ZWFwaS5FeHRlcm5hbFZvbHVtZS5Wb2x1bWVDb250ZXh0RW50cnkaNAoSVm9sdW1lQ29udGV4dEVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEirQEKCkFjdG9yQ3Jhc2gSDwoHbWVzc2FnZRgBIAEoCRIuCgpjcmFzaF90aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgZ3b3JrZXIY6AcgASgJEhMKCnNhbmRib3hfaWQY6QcgASgJEiEKB3NhbHZhZ2UY6gcgASgLMg8uYXRlYXBpLlNhbHZhZ2USFQoMb3V0cHV0X2J5dGVzGOsHIAEoBSJjCgdTYWx2YWdlEiMKBXN0YXRlGAEgASgOMhQuYXRlYXBpLlNhbHZhZ2VTdGF0ZRIPCgdtZXNzYWdlGAIgASgJEiIKCHNuYXBzaG90GAMgASgLMhAuYXRlYXBpLlNuYXBzaG90IrMCCghTbmFwc2hvdBIMCgR1dWlkGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAUSJAoFb3duZXIYAyABKA4yFS5hdGVhcGkuU25hcHNob3RPd25lchIqCghmaWRlbGl0eRgEIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5EhoKEmFjdG9yX3RlbXBsYXRlX3VpZBgFIAEoCRIQCghsb2NhbGl0eRgGIAEoCRIxChBkdXJhYmxlX3NuYXBzaG90GAcgASgLMhcuYXRlYXBpLlNuYXBzaG90U3RvcmFnZRIvCg9zYW5kYm94X3J1bnRpbWUYCCABKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUSDgoFc3RvcmUY6AcgASgJEhEKCGZlYXR1cmVzGOkHIAMoCSJoCg9TbmFwc2hvdFN0b3JhZ2USLQoGc3RhdHVzGAEgASgOMh0uYXRlYXBpLlNuYXBzaG90U3RvcmFnZVN0YXR1cxImCgZvYmplY3QYAiABKAsyFi5hdGVhcGkuT2JqZWN0U25hcHNob3QiJgoOT2JqZWN0U25hcHNob3QSFAoMc25hcHNob3RfdXJpGAEgASgJIjIKEkNyZWF0ZUFjdG9yUmVxdWVzdBIcCgVhY3RvchgBIAEoCzINLmF0ZWFwaS5BY3RvciIzCg9HZXRBY3RvclJlcXVlc3QSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmImQKEUxpc3RBY3RvcnNSZXF1ZXN0EhAKCGF0ZXNwYWNlGAEgASgJEiQKB29wdGlvbnMYAiABKAsyEy5hdGVhcGkuTGlzdE9wdGlvbnMSFwoObGFiZWxfc2VsZWN0b3IY6AcgASgJIkwKEkxpc3RBY3RvcnNSZXNwb25zZRIdCgZhY3RvcnMYASADKAsyDS5hdGVhcGkuQWN0b3ISFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIjIKElVwZGF0ZUFjdG9yUmVxdWVzdBIcCgVhY3RvchgBIAEoCzINLmF0ZWFwaS5BY3RvciJ7ChJSZXN1bWVBY3RvclJlcXVlc3QSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhAKB25vX3dhaXQY6AcgASgIEhkKEGFsbG93X2NvbGRfc3RhcnQY6QcgASgIEhYKDXF1ZXVlX3NlY29uZHMY6gcgASgFIkQKE1Jlc3VtZUFjdG9yUmVzcG9uc2USHAoFYWN0b3IYASABKAsyDS5hdGVhcGkuQWN0b3ISDwoHcmVzdW1lZBgCIAEoCCJJChNTdXNwZW5kQWN0b3JSZXF1ZXN0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIQCgdub193YWl0GOgHIAEoCCI0ChRTdXNwZW5kQWN0b3JSZXNwb25zZRIcCgVhY3RvchgBIAEoCzINLmF0ZWFwaS5BY3RvciJHChFQYXVzZUFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEAoHbm9fd2FpdBjoByABKAgiMgoSUGF1c2VBY3RvclJlc3BvbnNlEhwKBWFjdG9yGAEgASgLMg0uYXRlYXBpLkFjdG9yIjYKElJldmVydEFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiMwoTUmV2ZXJ0QWN0b3JSZXNwb25zZRIcCgVhY3RvchgBIAEoCzINLmF0ZWFwaS5BY3RvciJxChJEZWxldGVBY3RvclJlcXVlc3QSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhEKCWFueV9zdGF0ZRgCIAEoCBImCgdvcHRpb25zGAMgASgLMhUuYXRlYXBpLkRlbGV0ZU9wdGlvbnMidAoaUmVxdWVzdEFjdG9yU3VzcGVuZFJlcXVlc3QSIQoGd29ya2VyGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYWN0b3JfdWlkGAMgASgJIjsKG1JlcXVlc3RBY3RvclN1c3BlbmRSZXNwb25zZRIcCgVhY3RvchgBIAEoCzINLmF0ZWFwaS5BY3RvcirhAQoKQWN0b3JTdGF0ZRIbChdBQ1RPUl9TVEFURV9VTlNQRUNJRklFRBAAEhgKFEFDVE9SX1NUQVRFX1JFU1VNSU5HEAESFwoTQUNUT1JfU1RBVEVfUlVOTklORxACEhoKFkFDVE9SX1NUQVRFX1NVU1BFTkRJTkcQAxIZChVBQ1RPUl9TVEFURV9TVVNQRU5ERUQQBBIXChNBQ1RPUl9TVEFURV9DUkFTSEVEEAcSGAoUQUNUT1JfU1RBVEVfREVMRVRJTkcQCBIZChVBQ1RPUl9TVEFURV9SRVZFUlRJTkcQCSqTAQoMU2FsdmFnZVN0YXRlEh0KGVNBTFZBR0VfU1RBVEVfVU5TUEVDSUZJRUQQABIZChVTQUxWQUdFX1NUQVRFX1BFTkRJTkcQARIXChNTQUxWQUdFX1NUQVRFX1NBVkVEEAISGAoUU0FMVkFHRV9TVEFURV9GQUlMRUQQAxIWChJTQUxWQUdFX1NUQVRFX05PTkUQBCphCg1TbmFwc2hvdE93bmVyEh4KGlNOQVBTSE9UX09XTkVSX1VOU1BFQ0lGSUVEEAASGAoUU05BUFNIT1RfT1dORVJfQUNUT1IQARIWChJTTkFQU0hPVF9PV05FUl9UQUcQAiqMAQoVU25hcHNob3RTdG9yYWdlU3RhdHVzEicKI1NOQVBTSE9UX1NUT1JBR0VfU1RBVFVTX1VOU1BFQ0lGSUVEEAASIwofU05BUFNIT1RfU1RPUkFHRV9TVEFUVVNfUEVORElORxABEiUKIVNOQVBTSE9UX1NUT1JBR0VfU1RBVFVTX0NPTVBMRVRFRBACYgZwcm90bzM", [file_ateapi_common, file_ateapi_template, file_google_protobuf_timestamp]);
+  fileDesc("ChJhdGVhcGkvYWN0b3IucHJvdG8SBmF0ZWFwaSLNAwoFQWN0b3ISKgoIbWV0YWRhdGEYASABKAsyGC5hdGVhcGkuUmVzb3VyY2VNZXRhZGF0YRIpCg5hY3Rvcl90ZW1wbGF0ZRgEIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSKQoPd29ya2VyX3NlbGVjdG9yGAUgASgLMhAuYXRlYXBpLlNlbGVjdG9yEiUKCnNvdXJjZV90YWcYBiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiMKBnN0YXR1cxgHIAEoCzITLmF0ZWFwaS5BY3RvclN0YXR1cxIqCgZsYWJlbHMY6AcgAygLMhkuYXRlYXBpLkFjdG9yLkxhYmVsc0VudHJ5EhwKA2VudhjpByADKAsyDi5hdGVhcGkuRW52VmFyEiIKFGlkbGVfc3VzcGVuZF9zZWNvbmRzGOoHIAEoBUgAiAEBEhkKC3R0bF9zZWNvbmRzGOsHIAEoBUgBiAEBEhUKDHB1YmxpY19wb3J0cxjsByADKAUaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIXChVfaWRsZV9zdXNwZW5kX3NlY29uZHNCDgoMX3R0bF9zZWNvbmRzIqMFCgtBY3RvclN0YXR1cxIhCgVzdGF0ZRgBIAEoDjISLmF0ZWFwaS5BY3RvclN0YXRlEjMKEXdvcmtlcl9hc3NpZ25tZW50GAIgASgLMhguYXRlYXBpLldvcmtlckFzc2lnbm1lbnQSMAoQZXh0ZXJuYWxfdm9sdW1lcxgHIAMoCzIWLmF0ZWFwaS5FeHRlcm5hbFZvbHVtZRIhCgVjcmFzaBgJIAEoCzISLmF0ZWFwaS5BY3RvckNyYXNoEhUKDWFzc2lnbmVkX25vZGUYCiABKAkSIwoJc25hcHNob3RzGAsgAygLMhAuYXRlYXBpLlNuYXBzaG90EiAKGGxhc3RfYXNzaWduZWRfZ2VuZXJhdGlvbhgMIAEoBRImCgpjb25kaXRpb25zGOgHIAMoCzIRLmF0ZWFwaS5Db25kaXRpb24SLQoRZGVzaXJlZF9yZXNvdXJjZXMY6QcgASgLMhEuYXRlYXBpLlJlc291cmNlcxItChFhcHBsaWVkX3Jlc291cmNlcxjqByABKAsyES5hdGVhcGkuUmVzb3VyY2VzEhIKCXdhcm1fcG9vbBjrByABKAkSEQoIY2xhaW1faWQY7AcgASgJEhgKD3NuYXBzaG90X3N0b3JlcxjtByADKAkSGgoRc25hcHNob3RfZmVhdHVyZXMY7gcgAygJEjAKC2V4cGlyZV90aW1lGO8HIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFQoMZXhwaXJlX2F0X21zGPAHIAEoARIsCg1lZ3Jlc3NfcG9saWN5GPEHIAEoCzIULmF0ZWFwaS5FZ3Jlc3NQb2xpY3kSLwoPZWdyZXNzX3JlZnVzYWxzGPIHIAMoCzIVLmF0ZWFwaS5FZ3Jlc3NSZWZ1c2FsImoKDUVncmVzc1JlZnVzYWwSEAoIaG9zdG5hbWUYASABKAkSDAoEcG9ydBgCIAEoBRIPCgdtZXNzYWdlGAMgASgJEigKBHRpbWUYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIqkCChBXb3JrZXJBc3NpZ25tZW50EiEKBndvcmtlchgGIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSGAoQd29ya2VyX25hbWVzcGFjZRgBIAEoCRITCgt3b3JrZXJfcG9vbBgCIAEoCRISCgp3b3JrZXJfcG9kGAMgASgJEhYKDndvcmtlcl9wb2RfdWlkGAQgASgJEhYKDndvcmtlcl9wb2RfaXBzGAUgAygJEhEKCW5vZGVfbmFtZRgHIAEoCRIUCgx3b3JrZXJfZXBvY2gYCCABKAMSLwoPc2FuZGJveF9ydW50aW1lGAkgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEhMKCnNhbmRib3hfaWQY6AcgASgJEhAKB2FkZHJlc3MY6QcgASgJIscBCg5FeHRlcm5hbFZvbHVtZRIMCgRuYW1lGAEgASgJEhkKEXN0b3JhZ2Vfdm9sdW1lX2lkGAIgASgJEhMKC3ZvbHVtZV90eXBlGAMgASgJEkEKDnZvbHVtZV9jb250ZXh0GAUgAygLMikuYXRlYXBpLkV4dGVybmFsVm9sdW1lLlZvbHVtZUNvbnRleHRFbnRyeRo0ChJWb2x1bWVDb250ZXh0RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKtAQoKQWN0b3JDcmFzaBIPCgdtZXNzYWdlGAEgASgJEi4KCmNyYXNoX3RpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg8KBndvcmtlchjoByABKAkSEwoKc2FuZGJveF9pZBjpByABKAkSIQoHc2FsdmFnZRjqByABKAsyDy5hdGVhcGkuU2FsdmFnZRIVCgxvdXRwdXRfYnl0ZXMY6wcgASgFImMKB1NhbHZhZ2USIwoFc3RhdGUYASABKA4yFC5hdGVhcGkuU2FsdmFnZVN0YXRlEg8KB21lc3NhZ2UYAiABKAkSIgoIc25hcHNob3QYAyABKAsyEC5hdGVhcGkuU25hcHNob3QiswIKCFNuYXBzaG90EgwKBHV1aWQYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoBRIkCgVvd25lchgDIAEoDjIVLmF0ZWFwaS5TbmFwc2hvdE93bmVyEioKCGZpZGVsaXR5GAQgASgOMhguYXRlYXBpLlNuYXBzaG90RmlkZWxpdHkSGgoSYWN0b3JfdGVtcGxhdGVfdWlkGAUgASgJEhAKCGxvY2FsaXR5GAYgASgJEjEKEGR1cmFibGVfc25hcHNob3QYByABKAsyFy5hdGVhcGkuU25hcHNob3RTdG9yYWdlEi8KD3NhbmRib3hfcnVudGltZRgIIAEoCzIWLmF0ZWFwaS5TYW5kYm94UnVudGltZRIOCgVzdG9yZRjoByABKAkSEQoIZmVhdHVyZXMY6QcgAygJImgKD1NuYXBzaG90U3RvcmFnZRItCgZzdGF0dXMYASABKA4yHS5hdGVhcGkuU25hcHNob3RTdG9yYWdlU3RhdHVzEiYKBm9iamVjdBgCIAEoCzIWLmF0ZWFwaS5PYmplY3RTbmFwc2hvdCImCg5PYmplY3RTbmFwc2hvdBIUCgxzbmFwc2hvdF91cmkYASABKAkiMgoSQ3JlYXRlQWN0b3JSZXF1ZXN0EhwKBWFjdG9yGAEgASgLMg0uYXRlYXBpLkFjdG9yIjMKD0dldEFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiZAoRTGlzdEFjdG9yc1JlcXVlc3QSEAoIYXRlc3BhY2UYASABKAkSJAoHb3B0aW9ucxgCIAEoCzITLmF0ZWFwaS5MaXN0T3B0aW9ucxIXCg5sYWJlbF9zZWxlY3RvchjoByABKAkiTAoSTGlzdEFjdG9yc1Jlc3BvbnNlEh0KBmFjdG9ycxgBIAMoCzINLmF0ZWFwaS5BY3RvchIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiMgoSVXBkYXRlQWN0b3JSZXF1ZXN0EhwKBWFjdG9yGAEgASgLMg0uYXRlYXBpLkFjdG9yInsKElJlc3VtZUFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEAoHbm9fd2FpdBjoByABKAgSGQoQYWxsb3dfY29sZF9zdGFydBjpByABKAgSFgoNcXVldWVfc2Vjb25kcxjqByABKAUiRAoTUmVzdW1lQWN0b3JSZXNwb25zZRIcCgVhY3RvchgBIAEoCzINLmF0ZWFwaS5BY3RvchIPCgdyZXN1bWVkGAIgASgIIkkKE1N1c3BlbmRBY3RvclJlcXVlc3QSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhAKB25vX3dhaXQY6AcgASgIIjQKFFN1c3BlbmRBY3RvclJlc3BvbnNlEhwKBWFjdG9yGAEgASgLMg0uYXRlYXBpLkFjdG9yIkcKEVBhdXNlQWN0b3JSZXF1ZXN0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIQCgdub193YWl0GOgHIAEoCCIyChJQYXVzZUFjdG9yUmVzcG9uc2USHAoFYWN0b3IYASABKAsyDS5hdGVhcGkuQWN0b3IiNgoSUmV2ZXJ0QWN0b3JSZXF1ZXN0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiIzChNSZXZlcnRBY3RvclJlc3BvbnNlEhwKBWFjdG9yGAEgASgLMg0uYXRlYXBpLkFjdG9yInEKEkRlbGV0ZUFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYW55X3N0YXRlGAIgASgIEiYKB29wdGlvbnMYAyABKAsyFS5hdGVhcGkuRGVsZXRlT3B0aW9ucyJ0ChpSZXF1ZXN0QWN0b3JTdXNwZW5kUmVxdWVzdBIhCgZ3b3JrZXIYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiAKBWFjdG9yGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIRCglhY3Rvcl91aWQYAyABKAkiOwobUmVxdWVzdEFjdG9yU3VzcGVuZFJlc3BvbnNlEhwKBWFjdG9yGAEgASgLMg0uYXRlYXBpLkFjdG9yKuEBCgpBY3RvclN0YXRlEhsKF0FDVE9SX1NUQVRFX1VOU1BFQ0lGSUVEEAASGAoUQUNUT1JfU1RBVEVfUkVTVU1JTkcQARIXChNBQ1RPUl9TVEFURV9SVU5OSU5HEAISGgoWQUNUT1JfU1RBVEVfU1VTUEVORElORxADEhkKFUFDVE9SX1NUQVRFX1NVU1BFTkRFRBAEEhcKE0FDVE9SX1NUQVRFX0NSQVNIRUQQBxIYChRBQ1RPUl9TVEFURV9ERUxFVElORxAIEhkKFUFDVE9SX1NUQVRFX1JFVkVSVElORxAJKpMBCgxTYWx2YWdlU3RhdGUSHQoZU0FMVkFHRV9TVEFURV9VTlNQRUNJRklFRBAAEhkKFVNBTFZBR0VfU1RBVEVfUEVORElORxABEhcKE1NBTFZBR0VfU1RBVEVfU0FWRUQQAhIYChRTQUxWQUdFX1NUQVRFX0ZBSUxFRBADEhYKElNBTFZBR0VfU1RBVEVfTk9ORRAEKmEKDVNuYXBzaG90T3duZXISHgoaU05BUFNIT1RfT1dORVJfVU5TUEVDSUZJRUQQABIYChRTTkFQU0hPVF9PV05FUl9BQ1RPUhABEhYKElNOQVBTSE9UX09XTkVSX1RBRxACKowBChVTbmFwc2hvdFN0b3JhZ2VTdGF0dXMSJwojU05BUFNIT1RfU1RPUkFHRV9TVEFUVVNfVU5TUEVDSUZJRUQQABIjCh9TTkFQU0hPVF9TVE9SQUdFX1NUQVRVU19QRU5ESU5HEAESJQohU05BUFNIT1RfU1RPUkFHRV9TVEFUVVNfQ09NUExFVEVEEAJiBnByb3RvMw", [file_ateapi_common, file_ateapi_egress, file_ateapi_template, file_google_protobuf_timestamp]);
 
 /**
  * One workload, made from a template. It starts SUSPENDED.
@@ -217,6 +219,20 @@ export type ActorStatus = Message<"ateapi.ActorStatus"> & {
    * @generated from field: double expire_at_ms = 1008;
    */
   expireAtMs: number;
+
+  /**
+   * Its own policy, if it has one.
+   *
+   * @generated from field: ateapi.EgressPolicy egress_policy = 1009;
+   */
+  egressPolicy?: EgressPolicy | undefined;
+
+  /**
+   * The last 16 destinations that it was refused, latest first.
+   *
+   * @generated from field: repeated ateapi.EgressRefusal egress_refusals = 1010;
+   */
+  egressRefusals: EgressRefusal[];
 };
 
 /**
@@ -225,6 +241,46 @@ export type ActorStatus = Message<"ateapi.ActorStatus"> & {
  */
 export const ActorStatusSchema: GenMessage<ActorStatus> = /*@__PURE__*/
   messageDesc(file_ateapi_actor, 1);
+
+/**
+ * An outbound connection or request that a worker refused. Berth's addition.
+ *
+ * @generated from message ateapi.EgressRefusal
+ */
+export type EgressRefusal = Message<"ateapi.EgressRefusal"> & {
+  /**
+   * @generated from field: string hostname = 1;
+   */
+  hostname: string;
+
+  /**
+   * 0 if the name was refused when it was looked up.
+   *
+   * @generated from field: int32 port = 2;
+   */
+  port: number;
+
+  /**
+   * Why, for people.
+   *
+   * @generated from field: string message = 3;
+   */
+  message: string;
+
+  /**
+   * When it last happened. The server fills this in.
+   *
+   * @generated from field: google.protobuf.Timestamp time = 4;
+   */
+  time?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message ateapi.EgressRefusal.
+ * Use `create(EgressRefusalSchema)` to create a new message.
+ */
+export const EgressRefusalSchema: GenMessage<EgressRefusal> = /*@__PURE__*/
+  messageDesc(file_ateapi_actor, 2);
 
 /**
  * The worker that hosts an actor, as it was at the time of the placement.
@@ -297,7 +353,7 @@ export type WorkerAssignment = Message<"ateapi.WorkerAssignment"> & {
  * Use `create(WorkerAssignmentSchema)` to create a new message.
  */
 export const WorkerAssignmentSchema: GenMessage<WorkerAssignment> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 2);
+  messageDesc(file_ateapi_actor, 3);
 
 /**
  * Declared for wire compatibility.
@@ -331,7 +387,7 @@ export type ExternalVolume = Message<"ateapi.ExternalVolume"> & {
  * Use `create(ExternalVolumeSchema)` to create a new message.
  */
 export const ExternalVolumeSchema: GenMessage<ExternalVolume> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 3);
+  messageDesc(file_ateapi_actor, 4);
 
 /**
  * Why and when an actor crashed.
@@ -381,7 +437,7 @@ export type ActorCrash = Message<"ateapi.ActorCrash"> & {
  * Use `create(ActorCrashSchema)` to create a new message.
  */
 export const ActorCrashSchema: GenMessage<ActorCrash> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 4);
+  messageDesc(file_ateapi_actor, 5);
 
 /**
  * The saving of a crashed run's volumes. Only RecoverActor makes them the actor's snapshot. Berth's addition.
@@ -414,7 +470,7 @@ export type Salvage = Message<"ateapi.Salvage"> & {
  * Use `create(SalvageSchema)` to create a new message.
  */
 export const SalvageSchema: GenMessage<Salvage> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 5);
+  messageDesc(file_ateapi_actor, 6);
 
 /**
  * An actor's saved state.
@@ -490,7 +546,7 @@ export type Snapshot = Message<"ateapi.Snapshot"> & {
  * Use `create(SnapshotSchema)` to create a new message.
  */
 export const SnapshotSchema: GenMessage<Snapshot> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 6);
+  messageDesc(file_ateapi_actor, 7);
 
 /**
  * The durable copy of a snapshot.
@@ -514,7 +570,7 @@ export type SnapshotStorage = Message<"ateapi.SnapshotStorage"> & {
  * Use `create(SnapshotStorageSchema)` to create a new message.
  */
 export const SnapshotStorageSchema: GenMessage<SnapshotStorage> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 7);
+  messageDesc(file_ateapi_actor, 8);
 
 /**
  * Where the durable copy is.
@@ -533,7 +589,7 @@ export type ObjectSnapshot = Message<"ateapi.ObjectSnapshot"> & {
  * Use `create(ObjectSnapshotSchema)` to create a new message.
  */
 export const ObjectSnapshotSchema: GenMessage<ObjectSnapshot> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 8);
+  messageDesc(file_ateapi_actor, 9);
 
 /**
  * @generated from message ateapi.CreateActorRequest
@@ -550,7 +606,7 @@ export type CreateActorRequest = Message<"ateapi.CreateActorRequest"> & {
  * Use `create(CreateActorRequestSchema)` to create a new message.
  */
 export const CreateActorRequestSchema: GenMessage<CreateActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 9);
+  messageDesc(file_ateapi_actor, 10);
 
 /**
  * @generated from message ateapi.GetActorRequest
@@ -567,7 +623,7 @@ export type GetActorRequest = Message<"ateapi.GetActorRequest"> & {
  * Use `create(GetActorRequestSchema)` to create a new message.
  */
 export const GetActorRequestSchema: GenMessage<GetActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 10);
+  messageDesc(file_ateapi_actor, 11);
 
 /**
  * @generated from message ateapi.ListActorsRequest
@@ -598,7 +654,7 @@ export type ListActorsRequest = Message<"ateapi.ListActorsRequest"> & {
  * Use `create(ListActorsRequestSchema)` to create a new message.
  */
 export const ListActorsRequestSchema: GenMessage<ListActorsRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 11);
+  messageDesc(file_ateapi_actor, 12);
 
 /**
  * @generated from message ateapi.ListActorsResponse
@@ -622,7 +678,7 @@ export type ListActorsResponse = Message<"ateapi.ListActorsResponse"> & {
  * Use `create(ListActorsResponseSchema)` to create a new message.
  */
 export const ListActorsResponseSchema: GenMessage<ListActorsResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 12);
+  messageDesc(file_ateapi_actor, 13);
 
 /**
  * @generated from message ateapi.UpdateActorRequest
@@ -641,7 +697,7 @@ export type UpdateActorRequest = Message<"ateapi.UpdateActorRequest"> & {
  * Use `create(UpdateActorRequestSchema)` to create a new message.
  */
 export const UpdateActorRequestSchema: GenMessage<UpdateActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 13);
+  messageDesc(file_ateapi_actor, 14);
 
 /**
  * @generated from message ateapi.ResumeActorRequest
@@ -680,7 +736,7 @@ export type ResumeActorRequest = Message<"ateapi.ResumeActorRequest"> & {
  * Use `create(ResumeActorRequestSchema)` to create a new message.
  */
 export const ResumeActorRequestSchema: GenMessage<ResumeActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 14);
+  messageDesc(file_ateapi_actor, 15);
 
 /**
  * @generated from message ateapi.ResumeActorResponse
@@ -704,7 +760,7 @@ export type ResumeActorResponse = Message<"ateapi.ResumeActorResponse"> & {
  * Use `create(ResumeActorResponseSchema)` to create a new message.
  */
 export const ResumeActorResponseSchema: GenMessage<ResumeActorResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 15);
+  messageDesc(file_ateapi_actor, 16);
 
 /**
  * @generated from message ateapi.SuspendActorRequest
@@ -728,7 +784,7 @@ export type SuspendActorRequest = Message<"ateapi.SuspendActorRequest"> & {
  * Use `create(SuspendActorRequestSchema)` to create a new message.
  */
 export const SuspendActorRequestSchema: GenMessage<SuspendActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 16);
+  messageDesc(file_ateapi_actor, 17);
 
 /**
  * @generated from message ateapi.SuspendActorResponse
@@ -745,7 +801,7 @@ export type SuspendActorResponse = Message<"ateapi.SuspendActorResponse"> & {
  * Use `create(SuspendActorResponseSchema)` to create a new message.
  */
 export const SuspendActorResponseSchema: GenMessage<SuspendActorResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 17);
+  messageDesc(file_ateapi_actor, 18);
 
 /**
  * @generated from message ateapi.PauseActorRequest
@@ -769,7 +825,7 @@ export type PauseActorRequest = Message<"ateapi.PauseActorRequest"> & {
  * Use `create(PauseActorRequestSchema)` to create a new message.
  */
 export const PauseActorRequestSchema: GenMessage<PauseActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 18);
+  messageDesc(file_ateapi_actor, 19);
 
 /**
  * @generated from message ateapi.PauseActorResponse
@@ -786,7 +842,7 @@ export type PauseActorResponse = Message<"ateapi.PauseActorResponse"> & {
  * Use `create(PauseActorResponseSchema)` to create a new message.
  */
 export const PauseActorResponseSchema: GenMessage<PauseActorResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 19);
+  messageDesc(file_ateapi_actor, 20);
 
 /**
  * @generated from message ateapi.RevertActorRequest
@@ -803,7 +859,7 @@ export type RevertActorRequest = Message<"ateapi.RevertActorRequest"> & {
  * Use `create(RevertActorRequestSchema)` to create a new message.
  */
 export const RevertActorRequestSchema: GenMessage<RevertActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 20);
+  messageDesc(file_ateapi_actor, 21);
 
 /**
  * @generated from message ateapi.RevertActorResponse
@@ -820,7 +876,7 @@ export type RevertActorResponse = Message<"ateapi.RevertActorResponse"> & {
  * Use `create(RevertActorResponseSchema)` to create a new message.
  */
 export const RevertActorResponseSchema: GenMessage<RevertActorResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 21);
+  messageDesc(file_ateapi_actor, 22);
 
 /**
  * @generated from message ateapi.DeleteActorRequest
@@ -849,7 +905,7 @@ export type DeleteActorRequest = Message<"ateapi.DeleteActorRequest"> & {
  * Use `create(DeleteActorRequestSchema)` to create a new message.
  */
 export const DeleteActorRequestSchema: GenMessage<DeleteActorRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 22);
+  messageDesc(file_ateapi_actor, 23);
 
 /**
  * @generated from message ateapi.RequestActorSuspendRequest
@@ -878,7 +934,7 @@ export type RequestActorSuspendRequest = Message<"ateapi.RequestActorSuspendRequ
  * Use `create(RequestActorSuspendRequestSchema)` to create a new message.
  */
 export const RequestActorSuspendRequestSchema: GenMessage<RequestActorSuspendRequest> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 23);
+  messageDesc(file_ateapi_actor, 24);
 
 /**
  * @generated from message ateapi.RequestActorSuspendResponse
@@ -895,7 +951,7 @@ export type RequestActorSuspendResponse = Message<"ateapi.RequestActorSuspendRes
  * Use `create(RequestActorSuspendResponseSchema)` to create a new message.
  */
 export const RequestActorSuspendResponseSchema: GenMessage<RequestActorSuspendResponse> = /*@__PURE__*/
-  messageDesc(file_ateapi_actor, 24);
+  messageDesc(file_ateapi_actor, 25);
 
 /**
  * Where an actor is in its life.

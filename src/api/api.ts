@@ -6,9 +6,11 @@ import { actorEndpoints } from "./rpcs/actors.js";
 import { agentEndpoints } from "./rpcs/agents.js";
 import { atespaceEndpoints } from "./rpcs/atespaces.js";
 import { capacityEndpoints } from "./rpcs/capacity.js";
+import { egressEndpoints } from "./rpcs/egress.js";
 import { fleetEndpoints } from "./rpcs/fleet.js";
 import { lifecycleEndpoints } from "./rpcs/lifecycle.js";
 import { logEndpoints } from "./rpcs/logs.js";
+import { secretEndpoints } from "./rpcs/secrets.js";
 import { surveyEndpoints } from "./rpcs/survey.js";
 import { templateEndpoints } from "./rpcs/templates.js";
 import { warmPoolEndpoints } from "./rpcs/warm-pools.js";
@@ -26,6 +28,8 @@ export function apiEndpoints(context: ApiContext): Endpoint[] {
     capacityEndpoints,
     warmPoolEndpoints,
     accessEndpoints,
+    egressEndpoints,
+    secretEndpoints,
     logEndpoints,
     fleetEndpoints,
     surveyEndpoints,

@@ -32,6 +32,7 @@ const CODES: Record<Reason, Code> = {
   BOOKMARK_EXPIRED: Code.OutOfRange,
   STILL_IN_FLIGHT: Code.Unavailable,
   NO_OUTPUT: Code.FailedPrecondition,
+  NO_SECRET_KEY: Code.FailedPrecondition,
   NO_SNAPSHOT: Code.FailedPrecondition,
   NEWER_FILES_UNAVAILABLE: Code.FailedPrecondition,
   QUEUE_FULL: Code.ResourceExhausted,

@@ -31,6 +31,7 @@ import { addConnectionOptions } from "./session.js";
 import { printable, type Streams, Terminal, withoutPasswords } from "./terminal.js";
 import { examples, UsageError } from "./usage.js";
 import { addSetCommand } from "./commands/set.js";
+import { addAllowCommands } from "./commands/allow.js";
 
 const EXIT_FAILURE = 1;
 const EXIT_USAGE = 2;
@@ -84,6 +85,7 @@ export function buildProgram(terminal: Terminal): Command {
     addRecoverCommand,
     addResizeCommand,
     addSetCommand,
+    addAllowCommands,
     addWaitCommand,
     addClaimCommand,
     addScaleCommand,

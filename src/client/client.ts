@@ -15,6 +15,7 @@ import { Replicas } from "./replicas.js";
 import { createReplicaTransport } from "./transport.js";
 import { AccessService } from "../../gen/berth/v1/access_pb.js";
 import { SettingsService } from "../../gen/berth/v1/settings_pb.js";
+import { SecretService } from "../../gen/berth/v1/secret_pb.js";
 
 /** Far longer than a healthy call takes, so that only a server that has stopped answering meets it. */
 const CALL_TIMEOUT_MS_DEFAULT = 30_000;
@@ -40,6 +41,7 @@ export interface BerthClient {
   readonly recovery: Client<typeof RecoveryService>;
   readonly access: Client<typeof AccessService>;
   readonly settings: Client<typeof SettingsService>;
+  readonly secrets: Client<typeof SecretService>;
   readonly logs: Client<typeof LogService>;
   readonly watch: Client<typeof WatchService>;
   readonly agent: Client<typeof AgentService>;
@@ -86,6 +88,7 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     recovery: createClient(RecoveryService, transport),
     access: createClient(AccessService, transport),
     settings: createClient(SettingsService, transport),
+    secrets: createClient(SecretService, transport),
     logs: createClient(LogService, transport),
     watch: createClient(WatchService, transport),
     agent: createClient(AgentService, transport),

@@ -1,6 +1,7 @@
 // Written by `npm run generate`, from the RPCs that are declared with `reads`.
 export const READ_ONLY: ReadonlySet<string> = new Set([
   "ateapi.Control/GetActor",
+  "ateapi.Control/GetActorEgressPolicy",
   "ateapi.Control/GetActorTemplate",
   "ateapi.Control/GetAtespace",
   "ateapi.Control/GetWorker",
@@ -14,6 +15,8 @@ export const READ_ONLY: ReadonlySet<string> = new Set([
   "berth.v1.FleetService/CheckLedger",
   "berth.v1.FleetService/ExplainPlacement",
   "berth.v1.LogService/GetActorLogs",
+  "berth.v1.SecretService/GetSecret",
+  "berth.v1.SecretService/ListSecrets",
   "berth.v1.SurveyService/FindActors",
   "berth.v1.SurveyService/FindWorkers",
   "berth.v1.SurveyService/MapWorkers",

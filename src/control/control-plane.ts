@@ -18,18 +18,22 @@ import { ActorWaits } from "./lifecycle/actor-waits.js";
 import { Ticker } from "./ticker.js";
 import { timingFor } from "./timing.js";
 import { Upkeep } from "./upkeep.js";
+import type { EgressCounts } from "../../gen/berth/v1/agent_pb.js";
+import type { SecretKeys } from "../pki/sealing.js";
 
 const SEED_RETRY_MS = 250;
 
 export interface ControlObserver extends WriterObserver<Berth> {
   placed(placement: Placement, committed: boolean): void;
   readFailed(error: unknown): void;
+  egress(counts: EgressCounts): void;
 }
 
 export interface ControlOptions
   extends Settings, Pick<WriterOptions<Berth>, "writeQueueMax" | "logRevisionsKept"> {
   readonly observer: ControlObserver;
   readonly dbTimeoutMs?: number;
+  readonly secretKeys?: SecretKeys;
 }
 
 /** All of a server that has no socket. */
@@ -44,6 +48,7 @@ export interface ControlPlane {
   readonly answers: Answers;
   readonly feed: ChangeFeed;
   readonly activity: Activity;
+  readonly secretKeys: SecretKeys | undefined;
   readonly overdue: Ticker["overdue"];
   /** Says that an agent could not be authenticated, through no fault of its own. */
   readonly holdGrace: () => void;
@@ -54,7 +59,7 @@ export interface ControlPlane {
 }
 
 export async function startControlPlane(driver: StoreDriver, options: ControlOptions): Promise<ControlPlane> {
-  const { observer } = options;
+  const { observer, secretKeys } = options;
   const activity = new Activity(fromBinary(ClockSchema, (await driver.head()).clock), Date.now());
   const writer = await Writer.start(driver, {
     ...options,
@@ -74,7 +79,11 @@ export async function startControlPlane(driver: StoreDriver, options: ControlOpt
   const replica = randomUUID();
   const timing = timingFor(options.workerGraceMs);
   const queries = new Queries(driver, (error) => observer.readFailed(error));
-  const sessions = new AgentSessions(writer, replica, timing.heartbeatMs);
+  const sessions = new AgentSessions(writer, replica, {
+    heartbeatMs: timing.heartbeatMs,
+    secretKeys,
+    onEgress: (counts) => observer.egress(counts),
+  });
   const waits = new ActorWaits(queries);
   const answers = new Answers();
   const feed = new ChangeFeed(writer, queries, TABLES);
@@ -107,6 +116,7 @@ export async function startControlPlane(driver: StoreDriver, options: ControlOpt
     answers,
     feed,
     activity,
+    secretKeys,
     overdue: (view) => ticker.overdue(view),
     holdGrace: () => ticker.holdGrace(),
     hangUp,

@@ -72,7 +72,7 @@ export function save<Row extends ApiObject>(ledger: Ledger, table: ObjectTable<R
 
 export type Guard = Pick<DeleteOptions, "uid" | "version">;
 
-/** Finds a object, provided that it is still the one that the caller read. Unset guards pass. */
+/** Finds an object, provided that it is still the one that the caller read. Unset guards pass. */
 export function findGuarded<Row extends ApiObject>(
   ledger: Ledger,
   table: ObjectTable<Row>,
@@ -80,14 +80,17 @@ export function findGuarded<Row extends ApiObject>(
   guard: Guard | undefined,
 ): Row {
   const object = find(ledger, table, ref);
+  checkGuard(object, guard, `${table.noun} ${pathOf(ref)}`);
+  return object;
+}
+
+export function checkGuard(object: Named, guard: Guard | undefined, subject: string): void {
   for (const field of ["uid", "version"] as const) {
     const current = metadataOf(object)[field];
-    if (guard?.[field] && guard[field] !== current) {
+    if (guard?.[field] && guard[field] !== current)
       throw new Refusal(
         "STALE_VERSION",
-        `${table.noun} ${pathOf(ref)} has ${field} ${current}, not ${guard[field]}; read it again and retry`,
+        `${subject} has ${field} ${current}, not ${guard[field]}; read it again and retry`,
       );
-    }
   }
-  return object;
 }

@@ -3,6 +3,7 @@ import { ACTOR_RESOURCE } from "./actors/resource.js";
 import { AGENT_RESOURCE } from "./agents/resource.js";
 import { ATESPACE_RESOURCE } from "./atespaces/resource.js";
 import { CRASH_RESOURCE } from "./crashes/resource.js";
+import { EGRESS_RESOURCE } from "./egress/resource.js";
 import { EVACUATION_RESOURCE } from "./evacuation/resource.js";
 import type { Berth } from "./ledger.js";
 import { LIFETIME_RESOURCE } from "./lifetimes/resource.js";
@@ -22,6 +23,7 @@ export const RESOURCES: readonly Resource[] = [
   QUEUE_RESOURCE,
   ACTOR_RESOURCE,
   LIFETIME_RESOURCE,
+  EGRESS_RESOURCE,
   SNAPSHOT_RESOURCE,
   CRASH_RESOURCE,
   WARM_POOL_RESOURCE,

@@ -8,6 +8,8 @@ export const SALVAGE = "salvage";
 export const ACCESS = "access";
 /** Runs interactive templates. */
 export const GUEST = "guest";
+/** Gives sandboxes an outbound network, and enforces their egress rules. */
+export const EGRESS = "egress";
 
 export function hasFeatures(worker: Worker, features: readonly string[]): boolean {
   return features.every((feature) => worker.status?.agent?.features.includes(feature));

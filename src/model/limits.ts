@@ -22,3 +22,6 @@ export const PUBLIC_PORTS_MAX = 32;
 
 /** For a time to live, and for an idle time: ten years. */
 export const LIFETIME_SECONDS_MAX = 3650 * 24 * 3600;
+
+export const EGRESS_HOSTNAMES_PER_RULE_MAX = 256;
+export const EGRESS_REFUSALS_KEPT_MAX = 16;

@@ -28,6 +28,7 @@ export type Reason =
   | "BOOKMARK_EXPIRED"
   | "STILL_IN_FLIGHT"
   | "NO_OUTPUT"
+  | "NO_SECRET_KEY"
   | "NO_SNAPSHOT"
   | "NEWER_FILES_UNAVAILABLE"
   | "QUEUE_FULL"

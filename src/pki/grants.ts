@@ -16,6 +16,11 @@ export function grantKeyOf(secret: string, workerUid: string): Uint8Array {
   return createHmac("sha256", secret).update(workerUid).digest();
 }
 
+/** The same for every worker. It can only mislead sandboxes whose traffic its holder carries anyway. */
+export function authoritySeedOf(secret: string): Uint8Array {
+  return createHmac("sha256", secret).update("egress authority").digest();
+}
+
 export function signGrant(key: Uint8Array, { sandboxId, scope, expiresAtMs }: Grant): string {
   const claims = `${sandboxId}~${scope}~${expiresAtMs}`;
   return `${claims}~${signatureOf(key, claims)}`;

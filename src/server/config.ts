@@ -17,6 +17,8 @@ export interface ServerConfig extends Settings {
   readonly clientCa?: string;
   /** The path of the policy. With one, every caller must prove who they are. */
   readonly policy?: string;
+  /** The path of the keys that encrypt secrets. Without it, none can be stored. */
+  readonly secretKey?: string;
   /** Allows addresses other than loopback without TLS and a policy. */
   readonly insecure: boolean;
   /** How long a stopping server goes on serving while unready, so that load balancers can turn away from it. */

@@ -5,10 +5,14 @@ import { Guard } from "./auth/guard.js";
 import type { ServerConfig } from "./config.js";
 import { Reloading } from "./reloading.js";
 import { loadTls } from "./listeners/tls.js";
+import { readFileSync } from "node:fs";
+import { decodeText, messageOf } from "../model/text.js";
+import { SecretKeys } from "../pki/sealing.js";
 
 export interface Security {
   readonly tls: Reloading<SecureContextOptions> | undefined;
   readonly guard: Guard | undefined;
+  readonly secretKeys: SecretKeys | undefined;
   /** Stops following the files. */
   stop(): void;
 }
@@ -17,6 +21,7 @@ export interface Security {
 export function openSecurity(config: ServerConfig, log: Logger): Security {
   checkCombination(config);
   const { tlsCert, tlsKey, clientCa, policy } = config;
+  const secretKeys = config.secretKey === undefined ? undefined : readSecretKeys(config.secretKey);
   const tls =
     tlsCert && tlsKey
       ? new Reloading("TLS", (read) => loadTls({ tlsCert, tlsKey, clientCa }, read), log)
@@ -26,6 +31,7 @@ export function openSecurity(config: ServerConfig, log: Logger): Security {
     return {
       tls,
       guard,
+      secretKeys,
       stop() {
         tls?.stop();
         guard?.stop();
@@ -34,6 +40,14 @@ export function openSecurity(config: ServerConfig, log: Logger): Security {
   } catch (error) {
     tls?.stop();
     throw error;
+  }
+}
+
+function readSecretKeys(file: string): SecretKeys {
+  try {
+    return new SecretKeys(decodeText(readFileSync(file)));
+  } catch (error) {
+    throw new Error(`cannot use --secret-key ${file}: ${messageOf(error)}`, { cause: error });
   }
 }
 

@@ -71,7 +71,11 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
   }
 
   try {
-    plane = await startControlPlane(driver, { ...config, observer: telemetry });
+    plane = await startControlPlane(driver, {
+      ...config,
+      observer: telemetry,
+      secretKeys: security.secretKeys,
+    });
     guard?.onAgentLockedOut(plane.holdGrace);
     const api = apiEndpoints({ ...plane, observer: telemetry, sandboxClasses: config.sandboxClasses });
     const services = [...new Set(api.map(({ method }) => method.parent))];

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { createFileRegistry, ScalarType } from "@bufbuild/protobuf";
+import { createRegistry, ScalarType } from "@bufbuild/protobuf";
 import { expect, test } from "vitest";
 import { Control, file_ateapi_service } from "../../src/index.js";
 
@@ -10,8 +10,7 @@ const table = JSON.parse(readFileSync(new URL("../fixtures/ateapi-wire.json", im
 const FIRST_OWN_FIELD = 1000;
 
 const filesFrom = (file) => [file, ...file.dependencies.flatMap(filesFrom)];
-const files = new Map(filesFrom(file_ateapi_service).map((file) => [file.proto.name, file.proto]));
-const registry = createFileRegistry(file_ateapi_service.proto, (name) => files.get(name));
+const registry = createRegistry(...filesFrom(file_ateapi_service));
 
 const objectOf = (items, value) => Object.fromEntries(items.map((item) => [item.name, value(item)]));
 const scalarName = (scalar) => ScalarType[scalar].toLowerCase();

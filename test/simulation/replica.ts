@@ -60,6 +60,7 @@ export class Replica {
           placed: ignore,
           storeTrouble: ignore,
           readFailed: ignore,
+          egress: ignore,
           happened: ({ kind, actor, worker, detail }) =>
             journal.note(kind, [actor, worker, detail, `(${name})`].filter(Boolean).join(" ")),
           bug: (where, error) => journal.bug(where, error),

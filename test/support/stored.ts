@@ -11,6 +11,7 @@ import type { Berth } from "./berth.js";
 import { claim, createPool, evacuate, evacuationWith, poolWith, resize } from "./capacity.js";
 import { createDatabase, type STORE } from "./database.js";
 import { ref } from "./driver.js";
+import { keyFile } from "./secret-key.js";
 
 /** The location of a further empty database, which is dropped when the test ends. */
 export async function anotherDatabase(store?: typeof STORE) {
@@ -72,7 +73,11 @@ export function restoreInto(location: string, backup: Uint8Array | AsyncIterable
 
 /** Puts a record in every table, through the API alone. A new table needs a step here. */
 export async function fillEveryTable(berth: Berth) {
+  await berth.restart({ secretKey: keyFile() });
   await berth.atespace("team");
+  await berth.client.secrets.createSecret({
+    secret: { metadata: ref("team/key"), hostnames: ["api.test"], value: "hush" },
+  });
   await berth.runnableTemplate("web", {
     resources: { limits: [{ name: "cpu", quantity: "500m" }] },
     tolerations: [{ key: "spot", operator: "Exists" }],

@@ -4,8 +4,12 @@
 
 import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { EgressRefusal } from "../../ateapi/actor_pb.js";
+import { file_ateapi_actor } from "../../ateapi/actor_pb.js";
 import type { ObjectRef, Resources, SandboxRuntime, SnapshotFidelity } from "../../ateapi/common_pb.js";
 import { file_ateapi_common } from "../../ateapi/common_pb.js";
+import type { EgressRule } from "../../ateapi/egress_pb.js";
+import { file_ateapi_egress } from "../../ateapi/egress_pb.js";
 import type { ActorTemplate } from "../../ateapi/template_pb.js";
 import { file_ateapi_template } from "../../ateapi/template_pb.js";
 import type { Worker } from "../../ateapi/worker_pb.js";
@@ -18,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/agent.proto.
  */
 export const file_berth_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChRiZXJ0aC92MS9hZ2VudC5wcm90bxIIYmVydGgudjEisgMKDUF0dGFjaFJlcXVlc3QSIAoFaGVsbG8YASABKAsyDy5iZXJ0aC52MS5IZWxsb0gAEigKCWhlYXJ0YmVhdBgCIAEoCzITLmJlcnRoLnYxLkhlYXJ0YmVhdEgAEioKB3NhbmRib3gYAyABKAsyFy5iZXJ0aC52MS5TYW5kYm94UmVwb3J0SAASKAoGdXBsb2FkGAQgASgLMhYuYmVydGgudjEuVXBsb2FkUmVwb3J0SAASIAoFc3dlcHQYBSABKAsyDy5iZXJ0aC52MS5Td2VlcEgAEigKBnJlc2l6ZRgGIAEoCzIWLmJlcnRoLnYxLlJlc2l6ZVJlcG9ydEgAEigKBm91dHB1dBgHIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydEgAEiYKCHByb2dyZXNzGAggASgLMhIuYmVydGgudjEuUHJvZ3Jlc3NIABIwCgZzZWFyY2gYCSABKAsyHi5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaFJlcG9ydEgAEiQKBGlkbGUYCiABKAsyFC5iZXJ0aC52MS5JZGxlUmVwb3J0SABCCQoHbWVzc2FnZSLsAwoOQXR0YWNoUmVzcG9uc2USJAoHd2VsY29tZRgBIAEoCzIRLmJlcnRoLnYxLldlbGNvbWVIABIoCgloZWFydGJlYXQYAiABKAsyEy5iZXJ0aC52MS5IZWFydGJlYXRIABIkCgdzYW5kYm94GAMgASgLMhEuYmVydGgudjEuU2FuZGJveEgAEhcKDXNhbmRib3hfZW5kZWQYBCABKAlIABIxCg5sb2NhbF9zbmFwc2hvdBgFIAEoCzIXLmJlcnRoLnYxLkxvY2FsU25hcHNob3RIABIeChRsb2NhbF9zbmFwc2hvdF9lbmRlZBgGIAEoCUgAEiIKBnN5bmNlZBgHIAEoCzIQLmJlcnRoLnYxLlN5bmNlZEgAEiAKBXN3ZWVwGAggASgLMg8uYmVydGgudjEuU3dlZXBIABIqCgdyZWZ1c2VkGAkgASgLMhcuYmVydGgudjEuUmVwb3J0UmVmdXNlZEgAEikKBm91dHB1dBgKIAEoCzIXLmJlcnRoLnYxLk91dHB1dFJlcXVlc3RIABIqCgZzZWFyY2gYCyABKAsyGC5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaEgAEiQKCnJlZ2lzdGVyZWQYDCABKAsyDi5hdGVhcGkuV29ya2VySABCCQoHbWVzc2FnZSKqAgoFSGVsbG8SDgoGd29ya2VyGAEgASgJEhIKCndvcmtlcl91aWQYAiABKAkSEwoLaW5jYXJuYXRpb24YAyABKAMSEgoKcHJvY2Vzc19pZBgEIAEoCRIPCgdhdHRlbXB0GAUgASgDEhYKDnNuYXBzaG90X3N0b3JlGAYgASgJEhMKC3NhbmRib3hfaWRzGAcgAygJEhUKDXNhbmRib3hfY2xhc3MYCCABKAkSEQoJbGVkZ2VyX2lkGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEiYKB3dhcm5pbmcYCyABKAsyFS5iZXJ0aC52MS5Ib3N0V2FybmluZxIWCg5hY2Nlc3NfYWRkcmVzcxgMIAEoCRIaChJjZXJ0aWZpY2F0ZV9zaGEyNTYYDSABKAkiLgoLSG9zdFdhcm5pbmcSDgoGcmVhc29uGAEgASgJEg8KB21lc3NhZ2UYAiABKAkidwoHV2VsY29tZRISCgp3b3JrZXJfdWlkGAEgASgJEhMKC2luY2FybmF0aW9uGAIgASgDEh0KFWhlYXJ0YmVhdF9pbnRlcnZhbF9tcxgDIAEoBRIRCglsZWRnZXJfaWQYBCABKAkSEQoJZ3JhbnRfa2V5GAUgASgMIggKBlN5bmNlZCIgCglIZWFydGJlYXQSEwoLc2FuZGJveF9pZHMYASADKAki+QIKB1NhbmRib3gSCgoCaWQYASABKAkSIAoFYWN0b3IYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhEKCWFjdG9yX3VpZBgDIAEoCRIjCgRnb2FsGAQgASgOMhUuYmVydGgudjEuU2FuZGJveEdvYWwSJwoIdGVtcGxhdGUYBSABKAsyFS5hdGVhcGkuQWN0b3JUZW1wbGF0ZRIkCglyZXNvdXJjZXMYBiABKAsyES5hdGVhcGkuUmVzb3VyY2VzEiYKB3Jlc3RvcmUYByABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAggASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSEQoJcmVzaXplX2lkGAkgASgJEiYKB3NhbHZhZ2UYCiABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIWCg5pZGxlX3JlcG9ydF9tcxgLIAEoBRIZChFzYXZlX29ubHlfaWZfaWRsZRgMIAEoCCIxCgpJZGxlUmVwb3J0EhIKCnNhbmRib3hfaWQYASABKAkSDwoHaWRsZV9tcxgCIAEoASJECgxSZXNpemVSZXBvcnQSEgoKc2FuZGJveF9pZBgBIAEoCRIRCglyZXNpemVfaWQYAiABKAkSDQoFZXJyb3IYAyABKAkitwEKC1NuYXBzaG90UmVmEgwKBHV1aWQYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoBRINCgVsb2NhbBgDIAEoCBIqCghmaWRlbGl0eRgEIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5EhoKEmFjdG9yX3RlbXBsYXRlX3VpZBgFIAEoCRIvCg9zYW5kYm94X3J1bnRpbWUYBiABKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUimAIKDVNhbmRib3hSZXBvcnQSCgoCaWQYASABKAkSJQoFcGhhc2UYAiABKA4yFi5iZXJ0aC52MS5TYW5kYm94UGhhc2USDgoGcmVhc29uGAMgASgJEg8KB21lc3NhZ2UYBCABKAkSDwoHYWRkcmVzcxgFIAEoCRIUCgx3b3JrZXJfZmF1bHQYBiABKAgSFQoNc25hcHNob3RfdXVpZBgHIAEoCRIqCghmaWRlbGl0eRgIIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5EhQKDHNuYXBzaG90X3VyaRgJIAEoCRIjCgRnb2FsGAogASgOMhUuYmVydGgudjEuU2FuZGJveEdvYWwSDgoGb3V0cHV0GAsgASgMIhsKCFByb2dyZXNzEg8KB3N1YmplY3QYASABKAkiXgoNTG9jYWxTbmFwc2hvdBIRCglhY3Rvcl91aWQYASABKAkSJwoIc25hcHNob3QYAiABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIRCgl1cGxvYWRfaWQYAyABKAkiXQoMVXBsb2FkUmVwb3J0EhUKDXNuYXBzaG90X3V1aWQYASABKAkSEQoJdXBsb2FkX2lkGAIgASgJEhQKDHNuYXBzaG90X3VyaRgDIAEoCRINCgVlcnJvchgEIAEoCSI4CgVTd2VlcBIRCglhY3Rvcl91aWQYASABKAkSHAoUa2VlcF9mcm9tX2dlbmVyYXRpb24YAiABKAUiMQoNUmVwb3J0UmVmdXNlZBIPCgdzdWJqZWN0GAEgASgJEg8KB21lc3NhZ2UYAiABKAkiQgoNT3V0cHV0UmVxdWVzdBIKCgJpZBgBIAEoCRISCgpzYW5kYm94X2lkGAIgASgJEhEKCW1heF9ieXRlcxgDIAEoBSI5CgxPdXRwdXRSZXBvcnQSCgoCaWQYASABKAkSDgoGb3V0cHV0GAIgASgMEg0KBWVycm9yGAMgASgJIi8KDlNuYXBzaG90U2VhcmNoEgoKAmlkGAEgASgJEhEKCWFjdG9yX3VpZBgCIAEoCSJdChRTbmFwc2hvdFNlYXJjaFJlcG9ydBIKCgJpZBgBIAEoCRIqCglzbmFwc2hvdHMYAiADKAsyFy5iZXJ0aC52MS5Gb3VuZFNuYXBzaG90Eg0KBWVycm9yGAMgASgJInUKDUZvdW5kU25hcHNob3QSJwoIc25hcHNob3QYASABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhILCgN1cmkYAiABKAkSLgoKd3JpdGVfdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAqdwoLU2FuZGJveEdvYWwSHAoYU0FOREJPWF9HT0FMX1VOU1BFQ0lGSUVEEAASGAoUU0FOREJPWF9HT0FMX1JVTk5JTkcQARIWChJTQU5EQk9YX0dPQUxfU0FWRUQQAhIYChRTQU5EQk9YX0dPQUxfU1RPUFBFRBADKs4BCgxTYW5kYm94UGhhc2USHQoZU0FOREJPWF9QSEFTRV9VTlNQRUNJRklFRBAAEhkKFVNBTkRCT1hfUEhBU0VfV09SS0lORxABEhcKE1NBTkRCT1hfUEhBU0VfUkVBRFkQAhIYChRTQU5EQk9YX1BIQVNFX0ZBSUxFRBADEhcKE1NBTkRCT1hfUEhBU0VfU0FWRUQQBBIdChlTQU5EQk9YX1BIQVNFX1NBVkVfRkFJTEVEEAUSGQoVU0FOREJPWF9QSEFTRV9TVE9QUEVEEAYyTwoMQWdlbnRTZXJ2aWNlEj8KBkF0dGFjaBIXLmJlcnRoLnYxLkF0dGFjaFJlcXVlc3QaGC5iZXJ0aC52MS5BdHRhY2hSZXNwb25zZSgBMAFiBnByb3RvMw", [file_ateapi_common, file_ateapi_template, file_ateapi_worker, file_google_protobuf_timestamp]);
+  fileDesc("ChRiZXJ0aC92MS9hZ2VudC5wcm90bxIIYmVydGgudjEi3AMKDUF0dGFjaFJlcXVlc3QSIAoFaGVsbG8YASABKAsyDy5iZXJ0aC52MS5IZWxsb0gAEigKCWhlYXJ0YmVhdBgCIAEoCzITLmJlcnRoLnYxLkhlYXJ0YmVhdEgAEioKB3NhbmRib3gYAyABKAsyFy5iZXJ0aC52MS5TYW5kYm94UmVwb3J0SAASKAoGdXBsb2FkGAQgASgLMhYuYmVydGgudjEuVXBsb2FkUmVwb3J0SAASIAoFc3dlcHQYBSABKAsyDy5iZXJ0aC52MS5Td2VlcEgAEigKBnJlc2l6ZRgGIAEoCzIWLmJlcnRoLnYxLlJlc2l6ZVJlcG9ydEgAEigKBm91dHB1dBgHIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydEgAEiYKCHByb2dyZXNzGAggASgLMhIuYmVydGgudjEuUHJvZ3Jlc3NIABIwCgZzZWFyY2gYCSABKAsyHi5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaFJlcG9ydEgAEiQKBGlkbGUYCiABKAsyFC5iZXJ0aC52MS5JZGxlUmVwb3J0SAASKAoGZWdyZXNzGAsgASgLMhYuYmVydGgudjEuRWdyZXNzUmVwb3J0SABCCQoHbWVzc2FnZSLsAwoOQXR0YWNoUmVzcG9uc2USJAoHd2VsY29tZRgBIAEoCzIRLmJlcnRoLnYxLldlbGNvbWVIABIoCgloZWFydGJlYXQYAiABKAsyEy5iZXJ0aC52MS5IZWFydGJlYXRIABIkCgdzYW5kYm94GAMgASgLMhEuYmVydGgudjEuU2FuZGJveEgAEhcKDXNhbmRib3hfZW5kZWQYBCABKAlIABIxCg5sb2NhbF9zbmFwc2hvdBgFIAEoCzIXLmJlcnRoLnYxLkxvY2FsU25hcHNob3RIABIeChRsb2NhbF9zbmFwc2hvdF9lbmRlZBgGIAEoCUgAEiIKBnN5bmNlZBgHIAEoCzIQLmJlcnRoLnYxLlN5bmNlZEgAEiAKBXN3ZWVwGAggASgLMg8uYmVydGgudjEuU3dlZXBIABIqCgdyZWZ1c2VkGAkgASgLMhcuYmVydGgudjEuUmVwb3J0UmVmdXNlZEgAEikKBm91dHB1dBgKIAEoCzIXLmJlcnRoLnYxLk91dHB1dFJlcXVlc3RIABIqCgZzZWFyY2gYCyABKAsyGC5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaEgAEiQKCnJlZ2lzdGVyZWQYDCABKAsyDi5hdGVhcGkuV29ya2VySABCCQoHbWVzc2FnZSKqAgoFSGVsbG8SDgoGd29ya2VyGAEgASgJEhIKCndvcmtlcl91aWQYAiABKAkSEwoLaW5jYXJuYXRpb24YAyABKAMSEgoKcHJvY2Vzc19pZBgEIAEoCRIPCgdhdHRlbXB0GAUgASgDEhYKDnNuYXBzaG90X3N0b3JlGAYgASgJEhMKC3NhbmRib3hfaWRzGAcgAygJEhUKDXNhbmRib3hfY2xhc3MYCCABKAkSEQoJbGVkZ2VyX2lkGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEiYKB3dhcm5pbmcYCyABKAsyFS5iZXJ0aC52MS5Ib3N0V2FybmluZxIWCg5hY2Nlc3NfYWRkcmVzcxgMIAEoCRIaChJjZXJ0aWZpY2F0ZV9zaGEyNTYYDSABKAkiLgoLSG9zdFdhcm5pbmcSDgoGcmVhc29uGAEgASgJEg8KB21lc3NhZ2UYAiABKAkijwEKB1dlbGNvbWUSEgoKd29ya2VyX3VpZBgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoAxIdChVoZWFydGJlYXRfaW50ZXJ2YWxfbXMYAyABKAUSEQoJbGVkZ2VyX2lkGAQgASgJEhEKCWdyYW50X2tleRgFIAEoDBIWCg5hdXRob3JpdHlfc2VlZBgGIAEoDCIICgZTeW5jZWQiSAoJSGVhcnRiZWF0EhMKC3NhbmRib3hfaWRzGAEgAygJEiYKBmVncmVzcxgCIAEoCzIWLmJlcnRoLnYxLkVncmVzc0NvdW50cyJhCgxFZ3Jlc3NDb3VudHMSEwoLY29ubmVjdGlvbnMYASABKAESEAoIcmVmdXNhbHMYAiABKAESEgoKYnl0ZXNfc2VudBgDIAEoARIWCg5ieXRlc19yZWNlaXZlZBgEIAEoASJUCgZFZ3Jlc3MSIQoFcnVsZXMYASADKAsyEi5hdGVhcGkuRWdyZXNzUnVsZRInCgdzZWNyZXRzGAIgAygLMhYuYmVydGgudjEuRWdyZXNzU2VjcmV0IlcKDEVncmVzc1NlY3JldBIWCg5jcmVkZW50aWFsX3VyaRgBIAEoCRIRCglob3N0bmFtZXMYAiADKAkSDQoFdmFsdWUYAyABKAkSDQoFZXJyb3IYBCABKAkiSwoMRWdyZXNzUmVwb3J0EhIKCnNhbmRib3hfaWQYASABKAkSJwoIcmVmdXNhbHMYAiADKAsyFS5hdGVhcGkuRWdyZXNzUmVmdXNhbCKbAwoHU2FuZGJveBIKCgJpZBgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYWN0b3JfdWlkGAMgASgJEiMKBGdvYWwYBCABKA4yFS5iZXJ0aC52MS5TYW5kYm94R29hbBInCgh0ZW1wbGF0ZRgFIAEoCzIVLmF0ZWFwaS5BY3RvclRlbXBsYXRlEiQKCXJlc291cmNlcxgGIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSJgoHcmVzdG9yZRgHIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEiMKBHNhdmUYCCABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIRCglyZXNpemVfaWQYCSABKAkSJgoHc2FsdmFnZRgKIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEhYKDmlkbGVfcmVwb3J0X21zGAsgASgFEhkKEXNhdmVfb25seV9pZl9pZGxlGAwgASgIEiAKBmVncmVzcxgNIAEoCzIQLmJlcnRoLnYxLkVncmVzcyIxCgpJZGxlUmVwb3J0EhIKCnNhbmRib3hfaWQYASABKAkSDwoHaWRsZV9tcxgCIAEoASJECgxSZXNpemVSZXBvcnQSEgoKc2FuZGJveF9pZBgBIAEoCRIRCglyZXNpemVfaWQYAiABKAkSDQoFZXJyb3IYAyABKAkitwEKC1NuYXBzaG90UmVmEgwKBHV1aWQYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoBRINCgVsb2NhbBgDIAEoCBIqCghmaWRlbGl0eRgEIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5EhoKEmFjdG9yX3RlbXBsYXRlX3VpZBgFIAEoCRIvCg9zYW5kYm94X3J1bnRpbWUYBiABKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUimAIKDVNhbmRib3hSZXBvcnQSCgoCaWQYASABKAkSJQoFcGhhc2UYAiABKA4yFi5iZXJ0aC52MS5TYW5kYm94UGhhc2USDgoGcmVhc29uGAMgASgJEg8KB21lc3NhZ2UYBCABKAkSDwoHYWRkcmVzcxgFIAEoCRIUCgx3b3JrZXJfZmF1bHQYBiABKAgSFQoNc25hcHNob3RfdXVpZBgHIAEoCRIqCghmaWRlbGl0eRgIIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5EhQKDHNuYXBzaG90X3VyaRgJIAEoCRIjCgRnb2FsGAogASgOMhUuYmVydGgudjEuU2FuZGJveEdvYWwSDgoGb3V0cHV0GAsgASgMIhsKCFByb2dyZXNzEg8KB3N1YmplY3QYASABKAkiXgoNTG9jYWxTbmFwc2hvdBIRCglhY3Rvcl91aWQYASABKAkSJwoIc25hcHNob3QYAiABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIRCgl1cGxvYWRfaWQYAyABKAkiXQoMVXBsb2FkUmVwb3J0EhUKDXNuYXBzaG90X3V1aWQYASABKAkSEQoJdXBsb2FkX2lkGAIgASgJEhQKDHNuYXBzaG90X3VyaRgDIAEoCRINCgVlcnJvchgEIAEoCSI4CgVTd2VlcBIRCglhY3Rvcl91aWQYASABKAkSHAoUa2VlcF9mcm9tX2dlbmVyYXRpb24YAiABKAUiMQoNUmVwb3J0UmVmdXNlZBIPCgdzdWJqZWN0GAEgASgJEg8KB21lc3NhZ2UYAiABKAkiQgoNT3V0cHV0UmVxdWVzdBIKCgJpZBgBIAEoCRISCgpzYW5kYm94X2lkGAIgASgJEhEKCW1heF9ieXRlcxgDIAEoBSI5CgxPdXRwdXRSZXBvcnQSCgoCaWQYASABKAkSDgoGb3V0cHV0GAIgASgMEg0KBWVycm9yGAMgASgJIi8KDlNuYXBzaG90U2VhcmNoEgoKAmlkGAEgASgJEhEKCWFjdG9yX3VpZBgCIAEoCSJdChRTbmFwc2hvdFNlYXJjaFJlcG9ydBIKCgJpZBgBIAEoCRIqCglzbmFwc2hvdHMYAiADKAsyFy5iZXJ0aC52MS5Gb3VuZFNuYXBzaG90Eg0KBWVycm9yGAMgASgJInUKDUZvdW5kU25hcHNob3QSJwoIc25hcHNob3QYASABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhILCgN1cmkYAiABKAkSLgoKd3JpdGVfdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAqdwoLU2FuZGJveEdvYWwSHAoYU0FOREJPWF9HT0FMX1VOU1BFQ0lGSUVEEAASGAoUU0FOREJPWF9HT0FMX1JVTk5JTkcQARIWChJTQU5EQk9YX0dPQUxfU0FWRUQQAhIYChRTQU5EQk9YX0dPQUxfU1RPUFBFRBADKs4BCgxTYW5kYm94UGhhc2USHQoZU0FOREJPWF9QSEFTRV9VTlNQRUNJRklFRBAAEhkKFVNBTkRCT1hfUEhBU0VfV09SS0lORxABEhcKE1NBTkRCT1hfUEhBU0VfUkVBRFkQAhIYChRTQU5EQk9YX1BIQVNFX0ZBSUxFRBADEhcKE1NBTkRCT1hfUEhBU0VfU0FWRUQQBBIdChlTQU5EQk9YX1BIQVNFX1NBVkVfRkFJTEVEEAUSGQoVU0FOREJPWF9QSEFTRV9TVE9QUEVEEAYyTwoMQWdlbnRTZXJ2aWNlEj8KBkF0dGFjaBIXLmJlcnRoLnYxLkF0dGFjaFJlcXVlc3QaGC5iZXJ0aC52MS5BdHRhY2hSZXNwb25zZSgBMAFiBnByb3RvMw", [file_ateapi_actor, file_ateapi_common, file_ateapi_egress, file_ateapi_template, file_ateapi_worker, file_google_protobuf_timestamp]);
 
 /**
  * @generated from message berth.v1.AttachRequest
@@ -91,6 +95,12 @@ export type AttachRequest = Message<"berth.v1.AttachRequest"> & {
      */
     value: IdleReport;
     case: "idle";
+  } | {
+    /**
+     * @generated from field: berth.v1.EgressReport egress = 11;
+     */
+    value: EgressReport;
+    case: "egress";
   } | { case: undefined; value?: undefined };
 };
 
@@ -275,7 +285,7 @@ export type Hello = Message<"berth.v1.Hello"> & {
   /**
    * What the agent can do besides the basics: at most 64 words. An actor that needs one goes to no agent that
    * lacks it. `snapshot-streams` reads, writes and sweeps snapshots of format 2. `salvage` does duty 8, and
-   * answers a SnapshotSearch. `access` does duty 9. `guest` runs interactive templates.
+   * answers a SnapshotSearch. `access` does duty 9. `guest` runs interactive templates. `egress` does duty 10.
    *
    * @generated from field: repeated string features = 10;
    */
@@ -370,6 +380,14 @@ export type Welcome = Message<"berth.v1.Welcome"> & {
    * @generated from field: bytes grant_key = 5;
    */
   grantKey: Uint8Array;
+
+  /**
+   * With the feature `egress`: 32 bytes from which to derive the authority that sandboxes trust for intercepted TLS.
+   * Every worker of a ledger gets the same, so the trust outlasts moves and forks.
+   *
+   * @generated from field: bytes authority_seed = 6;
+   */
+  authoritySeed: Uint8Array;
 };
 
 /**
@@ -407,6 +425,13 @@ export type Heartbeat = Message<"berth.v1.Heartbeat"> & {
    * @generated from field: repeated string sandbox_ids = 1;
    */
   sandboxIds: string[];
+
+  /**
+   * What all its sandboxes have done since the last Heartbeat.
+   *
+   * @generated from field: berth.v1.EgressCounts egress = 2;
+   */
+  egress?: EgressCounts | undefined;
 };
 
 /**
@@ -415,6 +440,131 @@ export type Heartbeat = Message<"berth.v1.Heartbeat"> & {
  */
 export const HeartbeatSchema: GenMessage<Heartbeat> = /*@__PURE__*/
   messageDesc(file_berth_v1_agent, 6);
+
+/**
+ * Outbound traffic, for the server's metrics.
+ *
+ * @generated from message berth.v1.EgressCounts
+ */
+export type EgressCounts = Message<"berth.v1.EgressCounts"> & {
+  /**
+   * @generated from field: double connections = 1;
+   */
+  connections: number;
+
+  /**
+   * @generated from field: double refusals = 2;
+   */
+  refusals: number;
+
+  /**
+   * @generated from field: double bytes_sent = 3;
+   */
+  bytesSent: number;
+
+  /**
+   * @generated from field: double bytes_received = 4;
+   */
+  bytesReceived: number;
+};
+
+/**
+ * Describes the message berth.v1.EgressCounts.
+ * Use `create(EgressCountsSchema)` to create a new message.
+ */
+export const EgressCountsSchema: GenMessage<EgressCounts> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 7);
+
+/**
+ * What one sandbox may reach.
+ *
+ * @generated from message berth.v1.Egress
+ */
+export type Egress = Message<"berth.v1.Egress"> & {
+  /**
+   * @generated from field: repeated ateapi.EgressRule rules = 1;
+   */
+  rules: EgressRule[];
+
+  /**
+   * One for each secret that the rules name.
+   *
+   * @generated from field: repeated berth.v1.EgressSecret secrets = 2;
+   */
+  secrets: EgressSecret[];
+};
+
+/**
+ * Describes the message berth.v1.Egress.
+ * Use `create(EgressSchema)` to create a new message.
+ */
+export const EgressSchema: GenMessage<Egress> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 8);
+
+/**
+ * A secret, for the agent's memory alone.
+ *
+ * @generated from message berth.v1.EgressSecret
+ */
+export type EgressSecret = Message<"berth.v1.EgressSecret"> & {
+  /**
+   * As in the rules.
+   *
+   * @generated from field: string credential_uri = 1;
+   */
+  credentialUri: string;
+
+  /**
+   * It may be sent to no other host.
+   *
+   * @generated from field: repeated string hostnames = 2;
+   */
+  hostnames: string[];
+
+  /**
+   * @generated from field: string value = 3;
+   */
+  value: string;
+
+  /**
+   * Why it cannot be had, in which case a request that needs it must fail. Empty if there is a value.
+   *
+   * @generated from field: string error = 4;
+   */
+  error: string;
+};
+
+/**
+ * Describes the message berth.v1.EgressSecret.
+ * Use `create(EgressSecretSchema)` to create a new message.
+ */
+export const EgressSecretSchema: GenMessage<EgressSecret> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 9);
+
+/**
+ * The destinations that a sandbox has been refused since the last such report: at most 16, latest first. Each report
+ * is a write to the ledger, so send at most one in five seconds for a sandbox.
+ *
+ * @generated from message berth.v1.EgressReport
+ */
+export type EgressReport = Message<"berth.v1.EgressReport"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+
+  /**
+   * @generated from field: repeated ateapi.EgressRefusal refusals = 2;
+   */
+  refusals: EgressRefusal[];
+};
+
+/**
+ * Describes the message berth.v1.EgressReport.
+ * Use `create(EgressReportSchema)` to create a new message.
+ */
+export const EgressReportSchema: GenMessage<EgressReport> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 10);
 
 /**
  * One run of one actor. Each resume makes a new one.
@@ -500,6 +650,13 @@ export type Sandbox = Message<"berth.v1.Sandbox"> & {
    * @generated from field: bool save_only_if_idle = 12;
    */
   saveOnlyIfIdle: boolean;
+
+  /**
+   * Absent if it may reach nothing.
+   *
+   * @generated from field: berth.v1.Egress egress = 13;
+   */
+  egress?: Egress | undefined;
 };
 
 /**
@@ -507,7 +664,7 @@ export type Sandbox = Message<"berth.v1.Sandbox"> & {
  * Use `create(SandboxSchema)` to create a new message.
  */
 export const SandboxSchema: GenMessage<Sandbox> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 7);
+  messageDesc(file_berth_v1_agent, 11);
 
 /**
  * Says whether a sandbox is idle. Send it when the sandbox turns idle, at the first connection after that, and after
@@ -534,7 +691,7 @@ export type IdleReport = Message<"berth.v1.IdleReport"> & {
  * Use `create(IdleReportSchema)` to create a new message.
  */
 export const IdleReportSchema: GenMessage<IdleReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 8);
+  messageDesc(file_berth_v1_agent, 12);
 
 /**
  * The outcome of changing a running sandbox's size.
@@ -565,7 +722,7 @@ export type ResizeReport = Message<"berth.v1.ResizeReport"> & {
  * Use `create(ResizeReportSchema)` to create a new message.
  */
 export const ResizeReportSchema: GenMessage<ResizeReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 9);
+  messageDesc(file_berth_v1_agent, 13);
 
 /**
  * Names one snapshot of an actor.
@@ -615,7 +772,7 @@ export type SnapshotRef = Message<"berth.v1.SnapshotRef"> & {
  * Use `create(SnapshotRefSchema)` to create a new message.
  */
 export const SnapshotRefSchema: GenMessage<SnapshotRef> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 10);
+  messageDesc(file_berth_v1_agent, 14);
 
 /**
  * What the agent sees of a sandbox.
@@ -705,7 +862,7 @@ export type SandboxReport = Message<"berth.v1.SandboxReport"> & {
  * Use `create(SandboxReportSchema)` to create a new message.
  */
 export const SandboxReportSchema: GenMessage<SandboxReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 11);
+  messageDesc(file_berth_v1_agent, 15);
 
 /**
  * Says that a pull, a save, a restore, an upload or a search has moved more bytes, which puts off its deadline.
@@ -726,7 +883,7 @@ export type Progress = Message<"berth.v1.Progress"> & {
  * Use `create(ProgressSchema)` to create a new message.
  */
 export const ProgressSchema: GenMessage<Progress> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 12);
+  messageDesc(file_berth_v1_agent, 16);
 
 /**
  * A paused actor's snapshot, which the worker is to keep.
@@ -757,7 +914,7 @@ export type LocalSnapshot = Message<"berth.v1.LocalSnapshot"> & {
  * Use `create(LocalSnapshotSchema)` to create a new message.
  */
 export const LocalSnapshotSchema: GenMessage<LocalSnapshot> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 13);
+  messageDesc(file_berth_v1_agent, 17);
 
 /**
  * The outcome of copying a local snapshot to the snapshot store.
@@ -795,7 +952,7 @@ export type UploadReport = Message<"berth.v1.UploadReport"> & {
  * Use `create(UploadReportSchema)` to create a new message.
  */
 export const UploadReportSchema: GenMessage<UploadReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 14);
+  messageDesc(file_berth_v1_agent, 18);
 
 /**
  * Asks for an actor's outdated snapshots, whole or partial, to be removed from the snapshot store. It may go
@@ -822,7 +979,7 @@ export type Sweep = Message<"berth.v1.Sweep"> & {
  * Use `create(SweepSchema)` to create a new message.
  */
 export const SweepSchema: GenMessage<Sweep> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 15);
+  messageDesc(file_berth_v1_agent, 19);
 
 /**
  * Says that a report changed nothing because what it speaks of has ended.
@@ -848,7 +1005,7 @@ export type ReportRefused = Message<"berth.v1.ReportRefused"> & {
  * Use `create(ReportRefusedSchema)` to create a new message.
  */
 export const ReportRefusedSchema: GenMessage<ReportRefused> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 16);
+  messageDesc(file_berth_v1_agent, 20);
 
 /**
  * Asks for the end of a sandbox's output. Unlike the rest it is sent once: if it is lost, the caller asks again.
@@ -877,7 +1034,7 @@ export type OutputRequest = Message<"berth.v1.OutputRequest"> & {
  * Use `create(OutputRequestSchema)` to create a new message.
  */
 export const OutputRequestSchema: GenMessage<OutputRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 17);
+  messageDesc(file_berth_v1_agent, 21);
 
 /**
  * The answer to an OutputRequest.
@@ -908,7 +1065,7 @@ export type OutputReport = Message<"berth.v1.OutputReport"> & {
  * Use `create(OutputReportSchema)` to create a new message.
  */
 export const OutputReportSchema: GenMessage<OutputReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 18);
+  messageDesc(file_berth_v1_agent, 22);
 
 /**
  * Asks which of an actor's snapshots in the snapshot store are whole. It is sent once, as an OutputRequest is.
@@ -932,7 +1089,7 @@ export type SnapshotSearch = Message<"berth.v1.SnapshotSearch"> & {
  * Use `create(SnapshotSearchSchema)` to create a new message.
  */
 export const SnapshotSearchSchema: GenMessage<SnapshotSearch> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 19);
+  messageDesc(file_berth_v1_agent, 23);
 
 /**
  * The answer to a SnapshotSearch.
@@ -965,7 +1122,7 @@ export type SnapshotSearchReport = Message<"berth.v1.SnapshotSearchReport"> & {
  * Use `create(SnapshotSearchReportSchema)` to create a new message.
  */
 export const SnapshotSearchReportSchema: GenMessage<SnapshotSearchReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 20);
+  messageDesc(file_berth_v1_agent, 24);
 
 /**
  * A whole snapshot in the snapshot store.
@@ -998,7 +1155,7 @@ export type FoundSnapshot = Message<"berth.v1.FoundSnapshot"> & {
  * Use `create(FoundSnapshotSchema)` to create a new message.
  */
 export const FoundSnapshotSchema: GenMessage<FoundSnapshot> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 21);
+  messageDesc(file_berth_v1_agent, 25);
 
 /**
  * What a sandbox should come to.
@@ -1120,6 +1277,8 @@ export const SandboxPhaseSchema: GenEnum<SandboxPhase> = /*@__PURE__*/
  *     write them to `salvage` if that is set, and otherwise remove them.
  *  9. With the feature `access`: let callers in as berth.v1.Entrance describes, and send an IdleReport for each
  *     Sandbox that has an `idle_report_ms`.
+ * 10. With the feature `egress`: let a sandbox reach only what its latest `egress` allows, and close the connections
+ *     that a new one no longer allows. Keep its secrets off the disk, out of logs and out of the sandbox.
  *
  * The server's duties:
  *  1. Answer the Hello with a Welcome, every Sandbox and LocalSnapshot of the worker, and Synced. Then send

@@ -16,6 +16,7 @@ import {
   uid,
 } from "../validation/common.js";
 import { sandboxRuntime } from "../validation/worker.js";
+import { EGRESS_REFUSALS_KEPT_MAX } from "../../model/limits.js";
 
 /** As many as fit in one message. */
 const SANDBOX_IDS_MAX = 80_000;
@@ -29,6 +30,7 @@ const FOUND_SNAPSHOTS_MAX = 16;
 const sandboxId = z.string().regex(/^[\w.-]{1,64}$/, "must be an id that the server has sent");
 const sandboxIds = list(sandboxId, SANDBOX_IDS_MAX);
 const address = z.string().regex(/^[\w.:[\]-]{0,261}$/, "must be HOST:PORT");
+const count = z.number().min(0, "must not be negative");
 const snapshotUri = text(2048);
 const reason = z.string().regex(/^[A-Za-z0-9]{0,64}$/, "must be one word of at most 64 letters and digits");
 const foundSnapshot = z.object({
@@ -57,7 +59,16 @@ const RULES = {
     certificateSha256: z.string().regex(/^([0-9a-f]{64})?$/, "must be 64 lower-case hex digits"),
     warning: z.object({ reason, message: text(1000) }).optional(),
   }),
-  heartbeat: z.object({ sandboxIds }),
+  heartbeat: z.object({
+    sandboxIds,
+    egress: z
+      .object({ connections: count, refusals: count, bytesSent: count, bytesReceived: count })
+      .optional(),
+  }),
+  egress: z.object({
+    sandboxId,
+    refusals: list(z.object({ hostname: text(253), message: text(300) }), EGRESS_REFUSALS_KEPT_MAX),
+  }),
   sandbox: z
     .object({
       id: sandboxId,
@@ -81,7 +92,7 @@ const RULES = {
   output: z.object({ id: uid, error: text(1000) }),
   progress: z.object({ subject: sandboxId }),
   search: z.object({ id: uid, snapshots: list(foundSnapshot, FOUND_SNAPSHOTS_MAX), error: text(1000) }),
-  idle: z.object({ sandboxId, idleMs: z.number().min(0, "must not be negative") }),
+  idle: z.object({ sandboxId, idleMs: count }),
   swept: z.object({ actorUid: uid }),
 };
 

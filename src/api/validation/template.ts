@@ -23,6 +23,7 @@ import {
   text,
   uniqueList,
 } from "./common.js";
+import { egressRules } from "./egress.js";
 
 const CONTAINERS_MAX = 10;
 /** For volumes, and for a container's variables and mounts. */
@@ -142,6 +143,7 @@ export function templateSpec(allowedClasses: readonly string[]): z.ZodType<objec
     metadata: scopedRef,
     workerSelector: selector,
     tolerations,
+    egressRules,
     idleSuspendSeconds: lifetimeSeconds,
     ttlSeconds: lifetimeSeconds,
     containers: uniqueList(container, CONTAINERS_MAX, "name"),

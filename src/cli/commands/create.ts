@@ -30,13 +30,17 @@ import { taintOption, type TaintTerm, tolerationOption, type TolerationTerm } fr
 import type { Terminal } from "../terminal.js";
 import { examples, oneOf, UsageError } from "../usage.js";
 import { type SettingFlags, timerOptions, timersOf, settingOptions, settingsOf } from "../actor-settings.js";
+import { type Destination, withAllowances, allowancesFor } from "../../model/egress-edits.js";
+import { addDestinations } from "../egress.js";
+import { type SecretFlags, secrets, secretOptions, secretFrom } from "../kinds/secrets.js";
 
-interface Flags extends CommonFlags, SizeFlags, SettingFlags {
+interface Flags extends CommonFlags, SizeFlags, SettingFlags, SecretFlags {
   readonly file?: string[];
   readonly pool?: string;
   readonly node?: string;
   readonly image?: string;
   readonly interactive?: true;
+  readonly allow?: Destination[];
   readonly selector?: Labels;
   readonly taint?: TaintTerm[];
   readonly toleration?: TolerationTerm[];
@@ -51,7 +55,7 @@ interface Recipe {
   readonly description: string;
   readonly example: string;
   options(): Option[];
-  build(metadata: Ref, flags: Flags): Resource;
+  build(metadata: Ref, flags: Flags, terminal: Terminal): Resource | Promise<Resource>;
 }
 
 const RECIPES: readonly Recipe[] = [
@@ -79,6 +83,9 @@ const RECIPES: readonly Recipe[] = [
         "--interactive",
         "serve commands and files, keep the whole root, and stay up with no command",
       ),
+      new Option("--allow <host[:port]>", "a name that its actors may connect to; repeatable").argParser(
+        addDestinations,
+      ),
       ...timerOptions("each actor"),
       quantityOption("cpu", "the cpu that each actor books"),
       quantityOption("memory", "the memory that each actor books"),
@@ -91,6 +98,7 @@ const RECIPES: readonly Recipe[] = [
         sandboxConfig: { sandboxClass: flags.sandboxClass ?? missing("--sandbox-class CLASS") },
         containers: containersOf(flags),
         interactive: flags.interactive,
+        egressRules: withAllowances([], flags.allow?.flatMap((each) => allowancesFor(each)) ?? []),
         ...timersOf(flags),
         resources: resourcesOf(flags),
         workerSelector: flags.selector && { matchLabels: flags.selector },
@@ -123,6 +131,13 @@ const RECIPES: readonly Recipe[] = [
       }),
   },
   {
+    kind: secrets,
+    description: "Add a secret, which workers put into actors' requests and nobody can read back",
+    example: "api-key --host api.example.com --from-file key.txt",
+    options: secretOptions,
+    build: (metadata, flags, terminal) => secretFrom(terminal, metadata, flags),
+  },
+  {
     kind: atespaces,
     description: "Add an atespace, which holds one tenant's templates and actors",
     example: "team-a",
@@ -135,7 +150,7 @@ export function addCreateCommand(program: Command, terminal: Terminal): void {
   const parent = program
     .command("create")
     .usage("<kind> <name> [options]\n       berth create <kind> -f <file>")
-    .description("Create workers, templates, actors, warm pools or atespaces")
+    .description("Create workers, templates, actors, warm pools, secrets or atespaces")
     .addHelpText(
       "after",
       examples(...RECIPES.map(({ kind, example }) => `berth create ${kind.name} ${example}`)) +
@@ -194,7 +209,9 @@ async function objectsOf(
   flags: Flags,
 ): Promise<Resource[] | undefined> {
   if (!flags.file)
-    return [recipe.build(refOf(recipe.kind, name ?? missing("a name"), flags.atespace), flags)];
+    return [
+      await recipe.build(refOf(recipe.kind, name ?? missing("a name"), flags.atespace), flags, terminal),
+    ];
   if (name !== undefined) throw new UsageError(`a manifest holds its own names: leave out '${name}', or -f.`);
   // The YAML parser and the validation rules take longer to load than most commands take to run.
   const { loadManifests } = await import("../manifest/load.js");

@@ -9,10 +9,11 @@ import { workers } from "../kinds/workers.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
 import { timeoutOption, type WaitFlags } from "../waiting/flags.js";
+import { secrets } from "../kinds/secrets.js";
 
 export function addDeleteCommand(program: Command, terminal: Terminal): void {
-  changeCommand(program, "delete", workers, actors, templates, warmPools, atespaces)
-    .summary("Delete workers, actors, templates, warm pools or atespaces")
+  changeCommand(program, "delete", workers, actors, templates, warmPools, secrets, atespaces)
+    .summary("Delete workers, actors, templates, warm pools, secrets or atespaces")
     .description(
       "Delete objects. A worker's actors become CRASHED. A warm pool's members go with it, and the actors claimed from it stay. An actor must be SUSPENDED or CRASHED, a template unused and an atespace empty. It waits until an actor is gone.",
     )

@@ -26,6 +26,7 @@ import { taintsText, tolerationsText } from "../taints.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
+import { ALLOWANCE_TITLES, allowanceRows } from "../egress.js";
 
 export function addDescribeCommand(program: Command, terminal: Terminal): void {
   program
@@ -135,6 +136,18 @@ async function describeActor(client: BerthClient, ref: Ref): Promise<string[]> {
       ...metadataFields(actor),
     }),
     ...conditionsSection(conditions),
+    ...section(
+      "May reach",
+      ALLOWANCE_TITLES,
+      allowanceRows(actor.status?.egressPolicy?.rules ?? template?.egressRules ?? []),
+    ),
+    ...section(
+      "Was refused",
+      ["HOST", "PORT", "AGE", "WHY"],
+      actor.status?.egressRefusals.map(({ hostname, port, time, message }) =>
+        [hostname, port ? String(port) : "", ageText(time), message].map(orNone),
+      ) ?? [],
+    ),
     ...section(
       "Snapshots",
       ["GENERATION", "FIDELITY", "WHERE"],

@@ -12,15 +12,16 @@ import { printResources } from "../output/resources.js";
 import { withSession } from "../session.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
+import { secrets } from "../kinds/secrets.js";
 
 export function addGetCommand(program: Command, terminal: Terminal): void {
   program
     .command("get")
-    .summary("List workers, actors, templates, warm pools or atespaces")
+    .summary("List workers, actors, templates, warm pools, secrets or atespaces")
     .description(
       "List objects, or print the ones named. A worker that has not registered has an empty CLASS.",
     )
-    .addArgument(kindArgument(workers, actors, templates, warmPools, atespaces))
+    .addArgument(kindArgument(workers, actors, templates, warmPools, secrets, atespaces))
     .argument("[name...]", "only these")
     .addOption(atespaceOption())
     .addOption(new Option("-A, --all-atespaces", "list every atespace").conflicts("atespace"))

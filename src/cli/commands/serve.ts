@@ -71,6 +71,7 @@ function serveOptions(): Option[] {
     new Option("--tls-key <file>", "its private key"),
     new Option("--client-ca <file>", "the authorities whose client certificates identify callers"),
     new Option("--policy <file>", "who may do what; with it, every caller must authenticate"),
+    new Option("--secret-key <file>", "the key that encrypts secrets; every replica needs the same"),
     new Option("--insecure", "allow addresses other than loopback without TLS and a policy"),
     new Option("--log-level <level>", "the least that is logged")
       .choices(["debug", "info", "warn", "error"])

@@ -3,9 +3,10 @@ import { portsOption, type SettingFlags, settingOptions, settingsOf } from "../a
 import { changeEach } from "../change.js";
 import { atespaceOption, type CommonFlags, outputOption } from "../flags.js";
 import { actors } from "../kinds/actors.js";
-import { refsOf } from "../kinds/kind.js";
+import { refOf, refsOf } from "../kinds/kind.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
+import { secretOptions, type SecretFlags, secretFrom, secrets } from "../kinds/secrets.js";
 
 interface Flags extends CommonFlags, SettingFlags {
   readonly removeLabel?: string[];
@@ -14,9 +15,33 @@ interface Flags extends CommonFlags, SettingFlags {
 }
 
 export function addSetCommand(program: Command, terminal: Terminal): void {
-  const command = program
-    .command("set")
-    .description("Change an actor's labels, variables, timers or public ports")
+  const parent = program.command("set").description("Change an actor's settings, or a secret");
+  addSetActor(parent, terminal);
+  addSetSecret(parent, terminal);
+}
+
+function addSetSecret(parent: Command, terminal: Terminal): void {
+  const command = parent
+    .command("secret")
+    .description("Replace a secret's value and its hosts. Running actors use the new one at once.")
+    .argument("<name>", "its name")
+    .addOption(atespaceOption())
+    .addHelpText(
+      "after",
+      examples("berth set secret api-key --host api.example.com --from-file new-key.txt"),
+    );
+  for (const option of secretOptions()) command.addOption(option);
+  command.action(async (name: string, flags: CommonFlags & SecretFlags) => {
+    const secret = await secretFrom(terminal, refOf(secrets, name, flags.atespace), flags);
+    await changeEach(command, terminal, secrets, [{ name }], async (client) => ({
+      object: (await client.secrets.replaceSecret({ secret })).secret,
+      summary: "replaced",
+    }));
+  });
+}
+
+function addSetActor(parent: Command, terminal: Terminal): void {
+  const command = parent
     .command("actor")
     .alias("actors")
     .description(

@@ -10,6 +10,7 @@ import { type ResourceName, unitAdvice } from "../../model/quantity.js";
 import { Refusal, type Violation } from "../../model/refusal.js";
 import type { Kind, Resource } from "../kinds/kind.js";
 import type { Complain } from "./decode.js";
+import { secretSpec } from "../../api/validation/egress.js";
 
 /** The server's own rules. The server's `--sandbox-classes` are not known here, so every class passes. */
 const RULES: Readonly<Record<string, z.ZodType>> = {
@@ -17,6 +18,7 @@ const RULES: Readonly<Record<string, z.ZodType>> = {
   template: templateSpec([]),
   actor: actorSpec,
   warmpool: poolSpec,
+  secret: secretSpec,
   atespace: atespaceSpec,
 };
 

@@ -8,6 +8,7 @@ import {
   reportUpload,
 } from "../../domain/agents/reports.js";
 import { reportOutput, reportSearch } from "../../domain/agents/requests.js";
+import { reportRefusals } from "../../domain/egress/policies.js";
 import { type Command, command } from "../../domain/ledger.js";
 import { reportIdle } from "../../domain/lifetimes/idleness.js";
 import { AgentSession } from "./session.js";
@@ -54,6 +55,10 @@ export function reportOf(
       );
     case "idle":
       return command("report idle", [], (ledger) => reportIdle(ledger, session, value));
+    case "egress":
+      return command("report egress refusals", session.actorsOf(value.sandboxId), (ledger) =>
+        reportRefusals(ledger, session, value),
+      );
     case "swept":
       return command("report sweep", [], (ledger) => reportSwept(ledger, session, value));
     case "heartbeat": {

@@ -22,6 +22,9 @@ import { sameRegistration } from "../../model/worker.js";
 import { Outbox } from "./outbox.js";
 import { idleReportMs } from "../../domain/lifetimes/idleness.js";
 import { withVariables } from "../../model/environment.js";
+import { EGRESS } from "../../model/features.js";
+import type { SecretKeys } from "../../pki/sealing.js";
+import { egressFor } from "../secrets.js";
 
 export type ToAgent = MessageInitShape<typeof AttachResponseSchema>;
 
@@ -39,7 +42,7 @@ export class AgentSession implements SessionRef {
   /** Set while the server is the one that holds up the agent's messages. */
   throttled = false;
   ended = false;
-  readonly #sent = new Map<string, { actor?: Ref; goal: SandboxGoal }>();
+  readonly #sent = new Map<string, { actor?: Ref; goal: SandboxGoal; usesSecrets: boolean }>();
   readonly #timer: NodeJS.Timeout;
   readonly #onEnd: (session: AgentSession, why: Error) => void;
   #welcomed = false;
@@ -51,6 +54,7 @@ export class AgentSession implements SessionRef {
 
   constructor(
     readonly heartbeatMs: number,
+    private readonly secretKeys: SecretKeys | undefined,
     onEnd: (session: AgentSession, why: Error) => void,
   ) {
     this.#onEnd = onEnd;
@@ -114,7 +118,12 @@ export class AgentSession implements SessionRef {
     const { goal = SandboxGoal.STOPPED, restore, save, resize, env = [], saveOnlyIfIdle } = assignment ?? {};
     const template =
       goal === SandboxGoal.STOPPED ? undefined : view.get(TEMPLATES, keyOf(present(assignment?.template)));
-    this.#sent.set(id, { actor, goal });
+    const rules = template && (assignment?.egressPolicy?.rules ?? template.egressRules);
+    const egress =
+      rules?.length && this.has([EGRESS])
+        ? egressFor(view, this.secretKeys, present(actor).atespace, rules)
+        : undefined;
+    this.#sent.set(id, { actor, goal, usesSecrets: Boolean(egress?.secrets.length) });
     this.#send(id, {
       case: "sandbox",
       value: {
@@ -130,8 +139,15 @@ export class AgentSession implements SessionRef {
         salvage: run?.salvage,
         idleReportMs: assignment && idleReportMs(assignment),
         saveOnlyIfIdle,
+        egress,
       },
     });
+  }
+
+  /** After a secret of the atespace has changed. */
+  resendSecrets(atespace: string, view: View): void {
+    for (const [id, { actor, usesSecrets }] of this.#sent)
+      if (usesSecrets && actor?.atespace === atespace) this.sendSandbox(id, view);
   }
 
   sendLocalSnapshot({ local }: Holding, ended: boolean): void {

@@ -1,6 +1,6 @@
 import pLimit from "p-limit";
 import type { Leftover } from "../../../gen/berth/store/v1/store_pb.js";
-import type { AttachRequest, Hello } from "../../../gen/berth/v1/agent_pb.js";
+import type { AttachRequest, EgressCounts, Hello } from "../../../gen/berth/v1/agent_pb.js";
 import {
   agreeOnLedger,
   attach,
@@ -12,6 +12,7 @@ import {
 import { keepLease } from "../../domain/agents/leases.js";
 import { AGENT_REQUESTS } from "../../domain/agents/tables.js";
 import { ENDED_RUNS } from "../../domain/crashes/tables.js";
+import { SECRETS } from "../../domain/egress/tables.js";
 import { type Berth, command, type Ledger } from "../../domain/ledger.js";
 import { LOCAL_SNAPSHOTS, PENDING_DELETIONS } from "../../domain/snapshots/tables.js";
 import { ASSIGNMENTS, WORKERS } from "../../domain/workers/tables.js";
@@ -25,7 +26,9 @@ import { invalid, Refusal } from "../../model/refusal.js";
 import { ReconnectStorm } from "./reconnect-storm.js";
 import { type Report, reportOf } from "./reports.js";
 import { AgentSession, type ToAgent } from "./session.js";
-import { grantKeyOf } from "../../pki/grants.js";
+import { authoritySeedOf, grantKeyOf } from "../../pki/grants.js";
+import { EGRESS } from "../../model/features.js";
+import type { SecretKeys } from "../../pki/sealing.js";
 
 /** The agents' share of the write queue, so that calls are still served while a whole fleet reconnects. */
 const AGENT_COMMANDS_AT_ONCE_MAX = 1024;
@@ -35,12 +38,18 @@ const DELETIONS_RESENT_MAX = 1000;
 /** Throws unless the caller may speak for the worker that its Hello names. */
 type Admit = (ledger: Ledger, hello: Hello) => void;
 
+interface SessionOptions {
+  readonly heartbeatMs: number;
+  readonly secretKeys: SecretKeys | undefined;
+  readonly onEgress: (counts: EgressCounts) => void;
+}
+
 /** The agent streams that this server holds. It turns their messages into commands, and commits into messages. */
 export class AgentSessions implements Follower {
   readonly storm = new ReconnectStorm();
   readonly #writer: Writer<Berth>;
   readonly #replica: string;
-  readonly #heartbeatMs: number;
+  readonly #options: SessionOptions;
   readonly #limit = pLimit(AGENT_COMMANDS_AT_ONCE_MAX);
   readonly #all = new Set<AgentSession>();
   /** Those that have been welcomed, by worker and by snapshot store. */
@@ -50,10 +59,10 @@ export class AgentSessions implements Follower {
   #detachFailed = false;
   #closed = false;
 
-  constructor(writer: Writer<Berth>, replica: string, heartbeatMs: number) {
+  constructor(writer: Writer<Berth>, replica: string, options: SessionOptions) {
     this.#writer = writer;
     this.#replica = replica;
-    this.#heartbeatMs = heartbeatMs;
+    this.#options = options;
   }
 
   get attached(): number {
@@ -62,7 +71,8 @@ export class AgentSessions implements Follower {
 
   serve(requests: AsyncIterable<AttachRequest>, signal: AbortSignal, admit: Admit): AsyncIterable<ToAgent> {
     if (this.#closed) throw shuttingDown();
-    const session = new AgentSession(this.#heartbeatMs, (ended, why) => this.#forget(ended, why));
+    const { heartbeatMs, secretKeys } = this.#options;
+    const session = new AgentSession(heartbeatMs, secretKeys, (ended, why) => this.#forget(ended, why));
     this.#all.add(session);
     const hungUp = (): void => session.end(new Refusal("SESSION_ENDED", "the agent's stream closed"));
     signal.addEventListener("abort", hungUp);
@@ -81,6 +91,7 @@ export class AgentSessions implements Follower {
         if (stillCurrent(session, view)) session?.sendRegistration(change.record);
       } else if (isChangeOf(LOCAL_SNAPSHOTS, change))
         this.#byWorker.get(key.scope)?.sendLocalSnapshot(change.record, deleted);
+      else if (table === SECRETS) this.#byWorker.forEach((session) => session.resendSecrets(key.scope, view));
       else if (deleted) continue;
       else if (isChangeOf(AGENT_REQUESTS, change)) this.#byWorker.get(key.scope)?.sendRequest(change.record);
       else if (isChangeOf(PENDING_DELETIONS, change))
@@ -129,6 +140,7 @@ export class AgentSessions implements Follower {
           { field: "hello", description: "must be the first message of a stream, and no other" },
         ]);
       }
+      if (message.case === "heartbeat" && message.value.egress) this.#options.onEgress(message.value.egress);
       session.throttled = true;
       await (message.case === "hello"
         ? this.#attach(session, message.value, admit)
@@ -158,7 +170,8 @@ export class AgentSessions implements Follower {
       );
       const [{ uid: workerUid }, { incarnation }] = [metadataOf(worker), present(worker.status?.agent)];
       const grantKey = hello.accessAddress ? grantKeyOf(grantSecret, workerUid) : new Uint8Array();
-      session.open({ workerUid, incarnation, ledgerId, grantKey }, view);
+      const authoritySeed = session.has([EGRESS]) ? authoritySeedOf(grantSecret) : new Uint8Array();
+      session.open({ workerUid, incarnation, ledgerId, grantKey, authoritySeed }, view);
       if (this.#byStore.get(session.store)?.size === 1) this.resendDeletions(view, [session.store]);
     });
   }

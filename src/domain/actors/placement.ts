@@ -4,7 +4,7 @@ import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import { latestSnapshot } from "../../model/actor.js";
 import { environmentOf } from "../../model/environment.js";
-import { ACCESS, GUEST } from "../../model/features.js";
+import { ACCESS, EGRESS, GUEST } from "../../model/features.js";
 import { metadataOf, pathOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { templateClass } from "../../model/sandbox-class.js";
@@ -113,10 +113,13 @@ function demandOf(ledger: Ledger, actor: Actor, snapshot: Saved | undefined): De
 }
 
 function featuresFor(actor: Actor, template: ActorTemplate): string[] {
-  if (template.interactive) return [ACCESS, GUEST];
-  return (actor.idleSuspendSeconds ?? template.idleSuspendSeconds) > 0 || actor.publicPorts.length > 0
-    ? [ACCESS]
-    : [];
+  const { interactive, egressRules } = template;
+  const idles = (actor.idleSuspendSeconds ?? template.idleSuspendSeconds) > 0;
+  return [
+    ...(interactive || idles || actor.publicPorts.length > 0 ? [ACCESS] : []),
+    ...(interactive ? [GUEST] : []),
+    ...(actor.status?.egressPolicy || egressRules.length > 0 ? [EGRESS] : []),
+  ];
 }
 
 function nothingToStart(template: ActorTemplate): Refusal {

@@ -8,25 +8,19 @@ import {
   LABELS_MAX,
   PUBLIC_PORTS_MAX,
 } from "../../model/limits.js";
-import { metadataOf, pathOf } from "../../model/refs.js";
 import { invalid, Refusal } from "../../model/refusal.js";
 import type { Ledger } from "../ledger.js";
 import { idleSecondsOf, restartTtl } from "../lifetimes/timers.js";
 import { save } from "../objects.js";
 import { requeue } from "../queue/queue.js";
-import { memberFor } from "../warm-pools/membership.js";
+import { requireClaimed } from "../warm-pools/membership.js";
 import { assignmentOf, workerNamed } from "../workers/assignments.js";
 import { ASSIGNMENTS } from "../workers/tables.js";
 import { announce } from "./status.js";
 import { ACTORS } from "./tables.js";
 
 export function configureActor(ledger: Ledger, actor: Actor, settings: ActorSettings): Actor {
-  if (memberFor(actor)) {
-    throw new Refusal(
-      "WRONG_ACTOR_STATE",
-      `actor ${pathOf(metadataOf(actor))} is a member of a warm pool; claim it first`,
-    );
-  }
+  requireClaimed(actor);
   const changed = withSettings(actor, settings);
   const timed = settings.ttlSeconds === undefined ? changed : restartTtl(ledger, changed);
   updateIdleTime(ledger, timed);

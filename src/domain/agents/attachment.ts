@@ -2,6 +2,7 @@ import type { Worker, WorkerAgent } from "../../../gen/ateapi/worker_pb.js";
 import { type Assignment, TimerKind, Verb } from "../../../gen/berth/store/v1/store_pb.js";
 import { type Hello, SandboxGoal } from "../../../gen/berth/v1/agent_pb.js";
 import { conditionOf, falseBecause, trueBecause, withCondition, without } from "../../model/conditions.js";
+import { EGRESS } from "../../model/features.js";
 import { actorKey, metadataOf, present, unscoped } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { checkClass } from "../../model/sandbox-class.js";
@@ -56,7 +57,7 @@ export function attach(ledger: Ledger, hello: Hello, session: string, replica: s
     accessAddress: hello.accessAddress,
     certificateSha256: hello.certificateSha256,
   };
-  if (hello.accessAddress && !ledger.clock.grantSecret)
+  if ((hello.accessAddress || hello.features.includes(EGRESS)) && !ledger.clock.grantSecret)
     ledger.clock = { ...ledger.clock, grantSecret: ledger.newUid() + ledger.newUid() };
   const connected = trueBecause("Connected", { reason: "Attached", message: "" });
   const attached = withCondition(without(conditions, "Drifted"), connected, ledger.time);

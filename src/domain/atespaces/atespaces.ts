@@ -8,6 +8,7 @@ import { TEMPLATES, USAGE } from "../templates/tables.js";
 import { countActors } from "../templates/usage.js";
 import { POOLS } from "../warm-pools/tables.js";
 import { ATESPACES } from "./tables.js";
+import { SECRETS } from "../egress/tables.js";
 
 export function createAtespace(ledger: Ledger, name: string): Atespace {
   return insert(ledger, ATESPACES, create(AtespaceSchema, { metadata: { name } }));
@@ -17,11 +18,14 @@ export function deleteAtespace(ledger: Ledger, ref: Ref, guard: Guard | undefine
   const atespace = findGuarded(ledger, ATESPACES, ref, guard);
   const templates = ledger.count(TEMPLATES, ref.name);
   const actors = countActors(ledger.all(USAGE).filter((usage) => usage.atespace === ref.name));
-  const pools = ledger.count(POOLS, ref.name);
-  if (templates + actors + pools > 0) {
+  const others = [POOLS, SECRETS].flatMap((table) => {
+    const count = ledger.count(table, ref.name);
+    return count > 0 ? `${count} ${table.noun}(s), ` : [];
+  });
+  if (templates + actors + others.length > 0) {
     throw new Refusal(
       "ATESPACE_NOT_EMPTY",
-      `atespace ${ref.name} still holds ${pools > 0 ? `${pools} warm pool(s), ` : ""}${actors} actor(s) and ${templates} template(s); delete them first`,
+      `atespace ${ref.name} still holds ${others.join("")}${actors} actor(s) and ${templates} template(s); delete them first`,
     );
   }
   ledger.remove(ATESPACES, atespace);

@@ -3,10 +3,11 @@ import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { ClaimSchema, type Member } from "../../../gen/berth/store/v1/store_pb.js";
 import { hostOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
-import { keyOf, metadataOf, present, refTo } from "../../model/refs.js";
+import { keyOf, metadataOf, pathOf, present, refTo } from "../../model/refs.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
 import { CLAIMS, MEMBERS, POOLS } from "./tables.js";
+import { Refusal } from "../../model/refusal.js";
 
 // The rows that tie an actor to its warm pool, which follow the actor in the same commit.
 
@@ -27,6 +28,15 @@ export function memberFor(actor: Actor): Member | undefined {
     worker: hostOf(actor) ?? "",
     detail,
   };
+}
+
+/** A member must stay as its template made it, since any caller may claim it. */
+export function requireClaimed(actor: Actor): void {
+  if (memberFor(actor))
+    throw new Refusal(
+      "WRONG_ACTOR_STATE",
+      `actor ${pathOf(metadataOf(actor))} is a member of a warm pool; claim it first`,
+    );
 }
 
 export function trackMember(ledger: Ledger, actor: Actor): void {

@@ -40,6 +40,7 @@ export function book(
       releasing: false,
     },
     template: actor.actorTemplate,
+    egressPolicy: actor.status?.egressPolicy,
     goal: SandboxGoal.RUNNING,
     env: [],
     idleSuspendSeconds: 0,

@@ -6,7 +6,7 @@ import type { PoolCensus } from "../../scheduler/census.js";
 
 const CALL_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 const PLACEMENT_SECONDS = [0.00001, 0.00005, 0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1];
-const BATCH_DECISIONS = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
+const BATCH_COMMANDS = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512];
 
 /** A scrape drops the series of classes that have gone. If nothing scrapes, this many new classes do. */
 const CLASSES_BETWEEN_SCRAPES_MAX = 1000;
@@ -16,7 +16,7 @@ const LEVELS = {
   berth_store_revision: "The last revision that this server has applied.",
   berth_store_lag_seconds: "Time since this server last knew that it had seen every commit.",
   berth_store_failing: "1 from a failed read or write of the store until it works again.",
-  berth_write_queue_length: "Decisions that wait for a commit.",
+  berth_write_queue_length: "Commands that wait for a commit.",
   berth_agents_attached: "Agent streams that this server holds.",
   berth_reload_faults: "Of the TLS files and the policy, how many have changed and were refused.",
   berth_watches_open: "Watches that this server holds.",
@@ -86,6 +86,21 @@ export class Metrics {
   readonly claims = this.#counter("berth_claims_total", "Claims on warm pools that got an actor.", [
     "outcome",
   ]);
+  readonly egressConnections = this.#counter(
+    "berth_egress_connections_total",
+    "Outbound connections that sandboxes were allowed.",
+    [],
+  );
+  readonly egressRefusals = this.#counter(
+    "berth_egress_refusals_total",
+    "Outbound look-ups, connections and requests that were refused.",
+    [],
+  );
+  readonly egressBytes = this.#counter(
+    "berth_egress_bytes_total",
+    "Bytes that sandboxes sent and received outbound.",
+    ["direction"],
+  );
   readonly commits = this.#histogram(
     "berth_commit_duration_seconds",
     "Time from asking for the write lock to a durable commit.",
@@ -94,8 +109,8 @@ export class Metrics {
   );
   readonly batches = this.#histogram(
     "berth_commit_batch_size",
-    "Decisions in one commit.",
-    BATCH_DECISIONS,
+    "Commands in one commit.",
+    BATCH_COMMANDS,
     [],
   );
 

@@ -7,6 +7,7 @@ import type { ClaimOutcome, Operation } from "../../control/lifecycle/operate.js
 import type { LedgerEvent, Placement } from "../../domain/ledger.js";
 import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
 import { Metrics } from "./metrics.js";
+import type { EgressCounts } from "../../../gen/berth/v1/agent_pb.js";
 
 const REGISTRATION_OUTCOMES: RegistrationOutcome[] = [
   "first",
@@ -78,6 +79,14 @@ export class Telemetry implements ControlObserver, ApiObserver {
       { actor, worker, sandbox_class: sandboxClass, detail },
       kind,
     );
+  }
+
+  egress({ connections, refusals, bytesSent, bytesReceived }: EgressCounts): void {
+    const { egressConnections, egressRefusals, egressBytes } = this.metrics;
+    egressConnections.inc(connections);
+    egressRefusals.inc(refusals);
+    egressBytes.inc({ direction: "sent" }, bytesSent);
+    egressBytes.inc({ direction: "received" }, bytesReceived);
   }
 
   storeTrouble(error: unknown): void {

@@ -8,8 +8,10 @@ import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2"
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { ActorState } from "../../../ateapi/actor_pb.js";
 import { file_ateapi_actor } from "../../../ateapi/actor_pb.js";
-import type { AttributeEntry, ObjectRef, Resources, SandboxRuntime } from "../../../ateapi/common_pb.js";
+import type { AttributeEntry, ObjectRef, ResourceMetadata, Resources, SandboxRuntime } from "../../../ateapi/common_pb.js";
 import { file_ateapi_common } from "../../../ateapi/common_pb.js";
+import type { EgressPolicy } from "../../../ateapi/egress_pb.js";
+import { file_ateapi_egress } from "../../../ateapi/egress_pb.js";
 import type { EnvVar, Toleration } from "../../../ateapi/template_pb.js";
 import { file_ateapi_template } from "../../../ateapi/template_pb.js";
 import type { ActorAssignment } from "../../../ateapi/worker_pb.js";
@@ -22,7 +24,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/store/v1/store.proto.
  */
 export const file_berth_store_v1_store: GenFile = /*@__PURE__*/
-  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIItsCCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplEhsKA2VudhgIIAMoCzIOLmF0ZWFwaS5FbnZWYXISHAoUaWRsZV9zdXNwZW5kX3NlY29uZHMYCSABKAUSGQoRc2F2ZV9vbmx5X2lmX2lkbGUYCiABKAgiQwoLSWRsZVNhbmRib3gSDgoGd29ya2VyGAEgASgJEhIKCnNhbmRib3hfaWQYAiABKAkSEAoIc2luY2VfbXMYAyABKAEiOgoGRXhwaXJ5EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZkdWVfbXMYAiABKAEiZAoGUmVzaXplEgoKAmlkGAEgASgJEiQKCXJlc291cmNlcxgCIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSKAoNYm9va2VkX2JlZm9yZRgDIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMiugEKBldhaXRlchIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDQoFcGxhY2UYAiABKAESJwoHdGlja2V0cxgDIAMoCzIWLmJlcnRoLnN0b3JlLnYxLlRpY2tldBIYChBhbGxvd19jb2xkX3N0YXJ0GAQgASgIEg4KBnJlYXNvbhgFIAEoCRIsCgZkZW1hbmQYBiABKAsyHC5iZXJ0aC5zdG9yZS52MS5TdG9yZWREZW1hbmQiNQoGVGlja2V0EgoKAmlkGAEgASgJEg8KB3JlcGxpY2EYAiABKAkSDgoGZHVlX21zGAMgASgBIpACCgxTdG9yZWREZW1hbmQSFQoNc2FuZGJveF9jbGFzcxgBIAEoCRImCgZsYWJlbHMYAiADKAsyFi5hdGVhcGkuQXR0cmlidXRlRW50cnkSJwoLdG9sZXJhdGlvbnMYAyADKAsyEi5hdGVhcGkuVG9sZXJhdGlvbhIkCglyZXNvdXJjZXMYBCABKAsyES5hdGVhcGkuUmVzb3VyY2VzEg4KBmhvbGRlchgFIAEoCRINCgVzdG9yZRgGIAEoCRIpCgltZW1vcnlfb2YYByABKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUSFgoOcGxhY2VtZW50X29ubHkYCCABKAgSEAoIZmVhdHVyZXMYCSADKAkiewoGTWVtYmVyEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIMCgRwb29sGAIgASgJEiEKBXN0YXRlGAMgASgOMhIuYXRlYXBpLkFjdG9yU3RhdGUSDgoGd29ya2VyGAQgASgJEg4KBmRldGFpbBgFIAEoCSJRCgVDbGFpbRIfCgRwb29sGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIKCgJpZBgCIAEoCRINCgVhY3RvchgDIAEoCRIMCgRjb2xkGAQgASgIIpABCglPcGVyYXRpb24SIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiIKBHZlcmIYAiABKA4yFC5iZXJ0aC5zdG9yZS52MS5WZXJiEg4KBmR1ZV9tcxgDIAEoARIYChBhbGxvd19jb2xkX3N0YXJ0GAQgASgIEhMKC2V4dGVuZGVkX21zGAUgASgBIlAKBVRpbWVyEg4KBndvcmtlchgBIAEoCRInCgRraW5kGAIgASgOMhkuYmVydGguc3RvcmUudjEuVGltZXJLaW5kEg4KBmR1ZV9tcxgDIAEoASJjCgdIb2xkaW5nEg4KBndvcmtlchgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSJgoFbG9jYWwYAyABKAsyFy5iZXJ0aC52MS5Mb2NhbFNuYXBzaG90IikKBUNyYXNoEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiI/CgtDcmFzaE91dHB1dBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDgoGb3V0cHV0GAIgASgMIosBCghFbmRlZFJ1bhIOCgZ3b3JrZXIYASABKAkSEgoKc2FuZGJveF9pZBgCIAEoCRIgCgVhY3RvchgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYWN0b3JfdWlkGAQgASgJEiYKB3NhbHZhZ2UYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZiJbCghMZWZ0b3ZlchINCgVzdG9yZRgBIAEoCRIeCgVzd2VlcBgCIAEoCzIPLmJlcnRoLnYxLlN3ZWVwEg4KBndvcmtlchgDIAEoCRIQCghmZWF0dXJlcxgEIAMoCSLqAQoIUXVlc3Rpb24SDgoGd29ya2VyGAEgASgJEigKB3JlcXVlc3QYAiABKAsyFy5iZXJ0aC52MS5PdXRwdXRSZXF1ZXN0Eg4KBmR1ZV9tcxgDIAEoARImCgZhbnN3ZXIYBCABKAsyFi5iZXJ0aC52MS5PdXRwdXRSZXBvcnQSKAoGc2VhcmNoGAUgASgLMhguYmVydGgudjEuU25hcHNob3RTZWFyY2gSLQoFZm91bmQYBiABKAsyHi5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaFJlcG9ydBITCgtleHRlbmRlZF9tcxgHIAEoASLvAQoFQ2xvY2sSDgoGbm93X21zGAEgASgBEjgKCnJlbmV3ZWRfbXMYAiADKAsyJC5iZXJ0aC5zdG9yZS52MS5DbG9jay5SZW5ld2VkTXNFbnRyeRIRCglsZWRnZXJfaWQYAyABKAkSEgoKcGxhY2VtZW50cxgEIAEoARIQCghyZWZ1c2FscxgFIAEoARIUCgxncmFudF9zZWNyZXQYBiABKAkSGwoTZ3JhY2VfaGVsZF91bnRpbF9tcxgHIAEoARowCg5SZW5ld2VkTXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBIk4KBVVzYWdlEhAKCGF0ZXNwYWNlGAEgASgJEiMKCHRlbXBsYXRlGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZhY3RvcnMYAyABKAUqggEKBFZlcmISFAoQVkVSQl9VTlNQRUNJRklFRBAAEg8KC1ZFUkJfUkVTVU1FEAESEAoMVkVSQl9TVVNQRU5EEAISDgoKVkVSQl9QQVVTRRADEg8KC1ZFUkJfUkVWRVJUEAQSDwoLVkVSQl9ERUxFVEUQBRIPCgtWRVJCX1JFU0laRRAGKrgBCglUaW1lcktpbmQSGgoWVElNRVJfS0lORF9VTlNQRUNJRklFRBAAEhMKD1RJTUVSX0tJTkRfTE9TRRABEhYKElRJTUVSX0tJTkRfVU5CRU5DSBACEhcKE1RJTUVSX0tJTkRfRVZBQ1VBVEUQAxIaChZUSU1FUl9LSU5EX1NFUlZFX1FVRVVFEAQSFgoSVElNRVJfS0lORF9SRVNUQVJUEAUSFQoRVElNRVJfS0lORF9ERUxFVEUQBmIGcHJvdG8z", [file_ateapi_actor, file_ateapi_common, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
+  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIogDCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplEhsKA2VudhgIIAMoCzIOLmF0ZWFwaS5FbnZWYXISHAoUaWRsZV9zdXNwZW5kX3NlY29uZHMYCSABKAUSGQoRc2F2ZV9vbmx5X2lmX2lkbGUYCiABKAgSKwoNZWdyZXNzX3BvbGljeRgLIAEoCzIULmF0ZWFwaS5FZ3Jlc3NQb2xpY3kiXQoMU2VhbGVkU2VjcmV0EioKCG1ldGFkYXRhGAEgASgLMhguYXRlYXBpLlJlc291cmNlTWV0YWRhdGESEQoJaG9zdG5hbWVzGAIgAygJEg4KBnNlYWxlZBgDIAEoDCJDCgtJZGxlU2FuZGJveBIOCgZ3b3JrZXIYASABKAkSEgoKc2FuZGJveF9pZBgCIAEoCRIQCghzaW5jZV9tcxgDIAEoASI6CgZFeHBpcnkSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg4KBmR1ZV9tcxgCIAEoASJkCgZSZXNpemUSCgoCaWQYASABKAkSJAoJcmVzb3VyY2VzGAIgASgLMhEuYXRlYXBpLlJlc291cmNlcxIoCg1ib29rZWRfYmVmb3JlGAMgASgLMhEuYXRlYXBpLlJlc291cmNlcyK6AQoGV2FpdGVyEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhINCgVwbGFjZRgCIAEoARInCgd0aWNrZXRzGAMgAygLMhYuYmVydGguc3RvcmUudjEuVGlja2V0EhgKEGFsbG93X2NvbGRfc3RhcnQYBCABKAgSDgoGcmVhc29uGAUgASgJEiwKBmRlbWFuZBgGIAEoCzIcLmJlcnRoLnN0b3JlLnYxLlN0b3JlZERlbWFuZCI1CgZUaWNrZXQSCgoCaWQYASABKAkSDwoHcmVwbGljYRgCIAEoCRIOCgZkdWVfbXMYAyABKAEikAIKDFN0b3JlZERlbWFuZBIVCg1zYW5kYm94X2NsYXNzGAEgASgJEiYKBmxhYmVscxgCIAMoCzIWLmF0ZWFwaS5BdHRyaWJ1dGVFbnRyeRInCgt0b2xlcmF0aW9ucxgDIAMoCzISLmF0ZWFwaS5Ub2xlcmF0aW9uEiQKCXJlc291cmNlcxgEIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSDgoGaG9sZGVyGAUgASgJEg0KBXN0b3JlGAYgASgJEikKCW1lbW9yeV9vZhgHIAEoCzIWLmF0ZWFwaS5TYW5kYm94UnVudGltZRIWCg5wbGFjZW1lbnRfb25seRgIIAEoCBIQCghmZWF0dXJlcxgJIAMoCSJ7CgZNZW1iZXISIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEgwKBHBvb2wYAiABKAkSIQoFc3RhdGUYAyABKA4yEi5hdGVhcGkuQWN0b3JTdGF0ZRIOCgZ3b3JrZXIYBCABKAkSDgoGZGV0YWlsGAUgASgJIlEKBUNsYWltEh8KBHBvb2wYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEgoKAmlkGAIgASgJEg0KBWFjdG9yGAMgASgJEgwKBGNvbGQYBCABKAgikAEKCU9wZXJhdGlvbhIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIgoEdmVyYhgCIAEoDjIULmJlcnRoLnN0b3JlLnYxLlZlcmISDgoGZHVlX21zGAMgASgBEhgKEGFsbG93X2NvbGRfc3RhcnQYBCABKAgSEwoLZXh0ZW5kZWRfbXMYBSABKAEiUAoFVGltZXISDgoGd29ya2VyGAEgASgJEicKBGtpbmQYAiABKA4yGS5iZXJ0aC5zdG9yZS52MS5UaW1lcktpbmQSDgoGZHVlX21zGAMgASgBImMKB0hvbGRpbmcSDgoGd29ya2VyGAEgASgJEiAKBWFjdG9yGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhImCgVsb2NhbBgDIAEoCzIXLmJlcnRoLnYxLkxvY2FsU25hcHNob3QiKQoFQ3Jhc2gSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmIj8KC0NyYXNoT3V0cHV0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZvdXRwdXQYAiABKAwiiwEKCEVuZGVkUnVuEg4KBndvcmtlchgBIAEoCRISCgpzYW5kYm94X2lkGAIgASgJEiAKBWFjdG9yGAMgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIRCglhY3Rvcl91aWQYBCABKAkSJgoHc2FsdmFnZRgFIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmIlsKCExlZnRvdmVyEg0KBXN0b3JlGAEgASgJEh4KBXN3ZWVwGAIgASgLMg8uYmVydGgudjEuU3dlZXASDgoGd29ya2VyGAMgASgJEhAKCGZlYXR1cmVzGAQgAygJIuoBCghRdWVzdGlvbhIOCgZ3b3JrZXIYASABKAkSKAoHcmVxdWVzdBgCIAEoCzIXLmJlcnRoLnYxLk91dHB1dFJlcXVlc3QSDgoGZHVlX21zGAMgASgBEiYKBmFuc3dlchgEIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydBIoCgZzZWFyY2gYBSABKAsyGC5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaBItCgVmb3VuZBgGIAEoCzIeLmJlcnRoLnYxLlNuYXBzaG90U2VhcmNoUmVwb3J0EhMKC2V4dGVuZGVkX21zGAcgASgBIu8BCgVDbG9jaxIOCgZub3dfbXMYASABKAESOAoKcmVuZXdlZF9tcxgCIAMoCzIkLmJlcnRoLnN0b3JlLnYxLkNsb2NrLlJlbmV3ZWRNc0VudHJ5EhEKCWxlZGdlcl9pZBgDIAEoCRISCgpwbGFjZW1lbnRzGAQgASgBEhAKCHJlZnVzYWxzGAUgASgBEhQKDGdyYW50X3NlY3JldBgGIAEoCRIbChNncmFjZV9oZWxkX3VudGlsX21zGAcgASgBGjAKDlJlbmV3ZWRNc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAEiTgoFVXNhZ2USEAoIYXRlc3BhY2UYASABKAkSIwoIdGVtcGxhdGUYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg4KBmFjdG9ycxgDIAEoBSqCAQoEVmVyYhIUChBWRVJCX1VOU1BFQ0lGSUVEEAASDwoLVkVSQl9SRVNVTUUQARIQCgxWRVJCX1NVU1BFTkQQAhIOCgpWRVJCX1BBVVNFEAMSDwoLVkVSQl9SRVZFUlQQBBIPCgtWRVJCX0RFTEVURRAFEg8KC1ZFUkJfUkVTSVpFEAYquAEKCVRpbWVyS2luZBIaChZUSU1FUl9LSU5EX1VOU1BFQ0lGSUVEEAASEwoPVElNRVJfS0lORF9MT1NFEAESFgoSVElNRVJfS0lORF9VTkJFTkNIEAISFwoTVElNRVJfS0lORF9FVkFDVUFURRADEhoKFlRJTUVSX0tJTkRfU0VSVkVfUVVFVUUQBBIWChJUSU1FUl9LSU5EX1JFU1RBUlQQBRIVChFUSU1FUl9LSU5EX0RFTEVURRAGYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_ateapi_egress, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
 
 /**
  * One entry of the change log: the changes of one commit, in order, each with a revision of its own.
@@ -149,6 +151,13 @@ export type Assignment = Message<"berth.store.v1.Assignment"> & {
    * @generated from field: bool save_only_if_idle = 10;
    */
   saveOnlyIfIdle: boolean;
+
+  /**
+   * The actor's own, if it has one.
+   *
+   * @generated from field: ateapi.EgressPolicy egress_policy = 11;
+   */
+  egressPolicy?: EgressPolicy | undefined;
 };
 
 /**
@@ -157,6 +166,35 @@ export type Assignment = Message<"berth.store.v1.Assignment"> & {
  */
 export const AssignmentSchema: GenMessage<Assignment> = /*@__PURE__*/
   messageDesc(file_berth_store_v1_store, 2);
+
+/**
+ * A berth.v1.Secret, with its value encrypted under the operator's key.
+ *
+ * @generated from message berth.store.v1.SealedSecret
+ */
+export type SealedSecret = Message<"berth.store.v1.SealedSecret"> & {
+  /**
+   * @generated from field: ateapi.ResourceMetadata metadata = 1;
+   */
+  metadata?: ResourceMetadata | undefined;
+
+  /**
+   * @generated from field: repeated string hostnames = 2;
+   */
+  hostnames: string[];
+
+  /**
+   * @generated from field: bytes sealed = 3;
+   */
+  sealed: Uint8Array;
+};
+
+/**
+ * Describes the message berth.store.v1.SealedSecret.
+ * Use `create(SealedSecretSchema)` to create a new message.
+ */
+export const SealedSecretSchema: GenMessage<SealedSecret> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 3);
 
 /**
  * A sandbox that its agent has reported idle.
@@ -187,7 +225,7 @@ export type IdleSandbox = Message<"berth.store.v1.IdleSandbox"> & {
  * Use `create(IdleSandboxSchema)` to create a new message.
  */
 export const IdleSandboxSchema: GenMessage<IdleSandbox> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 3);
+  messageDesc(file_berth_store_v1_store, 4);
 
 /**
  * When an actor's time to live ends. The table is in that order, so that only its first rows need be read.
@@ -213,7 +251,7 @@ export type Expiry = Message<"berth.store.v1.Expiry"> & {
  * Use `create(ExpirySchema)` to create a new message.
  */
 export const ExpirySchema: GenMessage<Expiry> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 4);
+  messageDesc(file_berth_store_v1_store, 5);
 
 /**
  * A size that an agent has been told, while the booking covers both that and the one before.
@@ -242,7 +280,7 @@ export type Resize = Message<"berth.store.v1.Resize"> & {
  * Use `create(ResizeSchema)` to create a new message.
  */
 export const ResizeSchema: GenMessage<Resize> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 5);
+  messageDesc(file_berth_store_v1_store, 6);
 
 /**
  * An actor that is queued for room. It carries what it asks of a worker, so that it is found without loading it.
@@ -292,7 +330,7 @@ export type Waiter = Message<"berth.store.v1.Waiter"> & {
  * Use `create(WaiterSchema)` to create a new message.
  */
 export const WaiterSchema: GenMessage<Waiter> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 6);
+  messageDesc(file_berth_store_v1_store, 7);
 
 /**
  * One call's part in a wait, or an evacuation's, which has no replica.
@@ -323,7 +361,7 @@ export type Ticket = Message<"berth.store.v1.Ticket"> & {
  * Use `create(TicketSchema)` to create a new message.
  */
 export const TicketSchema: GenMessage<Ticket> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 7);
+  messageDesc(file_berth_store_v1_store, 8);
 
 /**
  * @generated from message berth.store.v1.StoredDemand
@@ -380,7 +418,7 @@ export type StoredDemand = Message<"berth.store.v1.StoredDemand"> & {
  * Use `create(StoredDemandSchema)` to create a new message.
  */
 export const StoredDemandSchema: GenMessage<StoredDemand> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 8);
+  messageDesc(file_berth_store_v1_store, 9);
 
 /**
  * What a warm pool needs to know of an actor that nobody has claimed, kept in step with the actor.
@@ -421,7 +459,7 @@ export type Member = Message<"berth.store.v1.Member"> & {
  * Use `create(MemberSchema)` to create a new message.
  */
 export const MemberSchema: GenMessage<Member> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 9);
+  messageDesc(file_berth_store_v1_store, 10);
 
 /**
  * Which actor a claim got. It lasts as long as the actor.
@@ -455,7 +493,7 @@ export type Claim = Message<"berth.store.v1.Claim"> & {
  * Use `create(ClaimSchema)` to create a new message.
  */
 export const ClaimSchema: GenMessage<Claim> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 10);
+  messageDesc(file_berth_store_v1_store, 11);
 
 /**
  * What an actor in a state in between is waiting for, and until when.
@@ -498,7 +536,7 @@ export type Operation = Message<"berth.store.v1.Operation"> & {
  * Use `create(OperationSchema)` to create a new message.
  */
 export const OperationSchema: GenMessage<Operation> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 11);
+  messageDesc(file_berth_store_v1_store, 12);
 
 /**
  * Something that is to happen to a worker unless it is called off.
@@ -529,7 +567,7 @@ export type Timer = Message<"berth.store.v1.Timer"> & {
  * Use `create(TimerSchema)` to create a new message.
  */
 export const TimerSchema: GenMessage<Timer> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 12);
+  messageDesc(file_berth_store_v1_store, 13);
 
 /**
  * A paused actor's snapshot, on the worker that holds it.
@@ -558,7 +596,7 @@ export type Holding = Message<"berth.store.v1.Holding"> & {
  * Use `create(HoldingSchema)` to create a new message.
  */
 export const HoldingSchema: GenMessage<Holding> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 13);
+  messageDesc(file_berth_store_v1_store, 14);
 
 /**
  * An actor that is CRASHED, so that those are counted and found without reading the others.
@@ -577,7 +615,7 @@ export type Crash = Message<"berth.store.v1.Crash"> & {
  * Use `create(CrashSchema)` to create a new message.
  */
 export const CrashSchema: GenMessage<Crash> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 14);
+  messageDesc(file_berth_store_v1_store, 15);
 
 /**
  * The end of a CRASHED actor's output. It is apart from the actor, which lists and watches send whole.
@@ -601,7 +639,7 @@ export type CrashOutput = Message<"berth.store.v1.CrashOutput"> & {
  * Use `create(CrashOutputSchema)` to create a new message.
  */
 export const CrashOutputSchema: GenMessage<CrashOutput> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 15);
+  messageDesc(file_berth_store_v1_store, 16);
 
 /**
  * A run whose files are still on its worker. It lasts until the agent has saved or removed them.
@@ -642,7 +680,7 @@ export type EndedRun = Message<"berth.store.v1.EndedRun"> & {
  * Use `create(EndedRunSchema)` to create a new message.
  */
 export const EndedRunSchema: GenMessage<EndedRun> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 16);
+  messageDesc(file_berth_store_v1_store, 17);
 
 /**
  * Outdated snapshots that no agent has yet confirmed removing.
@@ -680,7 +718,7 @@ export type Leftover = Message<"berth.store.v1.Leftover"> & {
  * Use `create(LeftoverSchema)` to create a new message.
  */
 export const LeftoverSchema: GenMessage<Leftover> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 17);
+  messageDesc(file_berth_store_v1_store, 18);
 
 /**
  * A request on its way to an agent, which may be attached to another replica.
@@ -739,7 +777,7 @@ export type Question = Message<"berth.store.v1.Question"> & {
  * Use `create(QuestionSchema)` to create a new message.
  */
 export const QuestionSchema: GenMessage<Question> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 18);
+  messageDesc(file_berth_store_v1_store, 19);
 
 /**
  * Time that passes only while some server can commit. It is kept beside the revision, outside the change log.
@@ -779,7 +817,7 @@ export type Clock = Message<"berth.store.v1.Clock"> & {
   refusals: number;
 
   /**
-   * The workers' grant keys are derived from it. It is made when the first agent that needs one attaches.
+   * The workers' grant keys and the egress authority are derived from it. It is made when an agent first needs it.
    *
    * @generated from field: string grant_secret = 6;
    */
@@ -798,7 +836,7 @@ export type Clock = Message<"berth.store.v1.Clock"> & {
  * Use `create(ClockSchema)` to create a new message.
  */
 export const ClockSchema: GenMessage<Clock> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 19);
+  messageDesc(file_berth_store_v1_store, 20);
 
 /**
  * How many actors of one atespace use one template, so that nothing has to count the actors.
@@ -827,7 +865,7 @@ export type Usage = Message<"berth.store.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 20);
+  messageDesc(file_berth_store_v1_store, 21);
 
 /**
  * @generated from enum berth.store.v1.Verb

@@ -33,6 +33,7 @@ export function ociFaults(template: ActorTemplate, driver: string): TemplateFaul
     metadata: "unused",
     workerSelector: "unused",
     tolerations: "unused",
+    egressRules: "unused",
     idleSuspendSeconds: "unused",
     ttlSeconds: "unused",
     interactive: "honoured",

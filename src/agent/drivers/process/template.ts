@@ -28,6 +28,7 @@ export function processFaults(template: ActorTemplate): TemplateFault[] {
     metadata: "unused",
     workerSelector: "unused",
     tolerations: "unused",
+    egressRules: "unsupported",
     idleSuspendSeconds: "unused",
     ttlSeconds: "unused",
     interactive: (on, path) =>

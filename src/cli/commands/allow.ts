@@ -1,0 +1,169 @@
+import { create } from "@bufbuild/protobuf";
+import type { Command } from "commander";
+import {
+  type CredentialHeader,
+  CredentialHeaderSchema,
+  type EgressRule,
+} from "../../../gen/ateapi/egress_pb.js";
+import type { BerthClient } from "../../client/client.js";
+import { EgressRules, patternsFor, SECRET_URI_PREFIX } from "../../model/egress.js";
+import {
+  allowancesFor,
+  type Destination,
+  withAllowances,
+  withoutDestinations,
+} from "../../model/egress-edits.js";
+import type { Ref } from "../../model/refs.js";
+import { addDestinations } from "../egress.js";
+import { atespaceOption, type CommonFlags, kindArgument } from "../flags.js";
+import { actors } from "../kinds/actors.js";
+import { type Kind, refOf } from "../kinds/kind.js";
+import { secrets } from "../kinds/secrets.js";
+import { withSession } from "../session.js";
+import type { Terminal } from "../terminal.js";
+import { examples, UsageError } from "../usage.js";
+
+/** Each is lost only to another caller's change of the same policy. */
+const TRIES_MAX = 5;
+
+interface AllowFlags extends CommonFlags {
+  readonly secret?: string;
+  readonly header?: string;
+  readonly prefix?: string;
+}
+
+export function addAllowCommands(program: Command, terminal: Terminal): void {
+  const start = (verb: string): Command =>
+    program
+      .command(verb)
+      .addArgument(kindArgument(actors))
+      .argument("<name>", "its name")
+      .addOption(atespaceOption());
+
+  start("allow")
+    .summary("Let an actor connect to some names")
+    .description(
+      "Let an actor connect to some names, at once. A host with no port means ports 80 and 443, and HOST:* every port.",
+    )
+    .argument("<host[:port]...>", "such as pypi.org, *.github.com or github.com:22", addDestinations)
+    .option("--secret <name>", "put this secret into its HTTPS requests to these hosts")
+    .option("--header <name>", "the header whose value the secret replaces (default: Authorization)")
+    .option("--prefix <text>", 'what goes before the secret (default: "Bearer " for Authorization)')
+    .addHelpText(
+      "after",
+      examples(
+        "berth allow actor a1 pypi.org files.pythonhosted.org",
+        "berth allow actor a1 api.example.com --secret api-key",
+      ),
+    )
+    .action((kind: Kind, name: string, destinations: Destination[], flags: AllowFlags, command: Command) => {
+      const [actor, headers] = [refOf(kind, name, flags.atespace), headersOf(flags)];
+      const added = destinations.flatMap((each) => allowancesFor(each, headers));
+      return withSession(command, terminal, async ({ client }) => {
+        if (flags.secret) await checkSecret(client, { ...actor, name: flags.secret }, destinations);
+        await editRules(client, actor, (rules) => withAllowances(rules, added));
+        terminal.print(
+          `actor ${name} may reach ${added.map(({ hostname, port }) => `${hostname}:${port === "all" ? "*" : port}`).join(", ")}`,
+        );
+      });
+    });
+
+  start("deny")
+    .summary("Take back what an actor was allowed to connect to")
+    .description(
+      "Take back what an actor was allowed to connect to, and close those connections. A host with no port means every port.",
+    )
+    .argument("[host[:port]...]", "as they were allowed", addDestinations)
+    .option("--all", "take back everything, its template's rules too")
+    .addHelpText("after", examples("berth deny actor a1 pypi.org", "berth deny actor a1 --all"))
+    .action(
+      (
+        kind: Kind,
+        name: string,
+        destinations: Destination[],
+        flags: CommonFlags & { all?: true },
+        command: Command,
+      ) => {
+        if (Boolean(flags.all) === destinations.length > 0) throw new UsageError("give hosts, or --all.");
+        return withSession(command, terminal, async ({ client }) => {
+          await editRules(client, refOf(kind, name, flags.atespace), (rules) =>
+            flags.all ? [] : deny(rules, destinations),
+          );
+          terminal.print(`actor ${name} may not reach ${flags.all ? "anything" : "those"}`);
+        });
+      },
+    );
+}
+
+/** Rules only allow, so a name that a wider rule still covers cannot be denied. Nothing is changed then. */
+function deny(rules: readonly EgressRule[], destinations: readonly Destination[]): EgressRule[] {
+  const left = withoutDestinations(rules, destinations);
+  const allowed = new EgressRules(left);
+  for (const { hostname, port } of destinations) {
+    const ports =
+      typeof port === "number"
+        ? [port]
+        : allowed.portsOf(hostname).map((each) => (each === "all" ? 0 : each));
+    const wider = ports.map((each) => allowed.match(hostname, each)).find(Boolean);
+    if (wider)
+      throw new Error(
+        `${hostname} would still be allowed by ${wider.hostname}:${wider.port === "all" ? "*" : wider.port}; deny that too`,
+      );
+  }
+  return left;
+}
+
+/** An actor's first policy starts from its template's rules. */
+async function editRules(
+  client: BerthClient,
+  ref: Ref,
+  edit: (rules: EgressRule[]) => EgressRule[],
+): Promise<void> {
+  const { reasonOf } = await import("../../client/errors.js");
+  const { control } = client;
+  for (let tries = 1; ; tries++) {
+    const { status, actorTemplate } = await actors.get(client, ref);
+    const policy = status?.egressPolicy;
+    const rules = edit(policy?.rules ?? (await control.getActorTemplate({ actorTemplate })).egressRules);
+    const request = { actor: ref, egressPolicy: { metadata: policy?.metadata, rules } };
+    try {
+      await (policy ? control.updateActorEgressPolicy(request) : control.createActorEgressPolicy(request));
+      return;
+    } catch (error) {
+      if (tries === TRIES_MAX || !["STALE_VERSION", "ALREADY_EXISTS"].includes(reasonOf(error) ?? ""))
+        throw error;
+    }
+  }
+}
+
+function headersOf({ secret, header, prefix }: AllowFlags): CredentialHeader[] {
+  if (secret === undefined) {
+    if ((header ?? prefix) !== undefined) throw new UsageError("--header and --prefix go with --secret.");
+    return [];
+  }
+  const name = header ?? "Authorization";
+  const usual = name.toLowerCase() === "authorization" ? "Bearer " : "";
+  return [
+    create(CredentialHeaderSchema, {
+      header: name,
+      prefix: prefix ?? usual,
+      credentialUri: SECRET_URI_PREFIX + secret,
+    }),
+  ];
+}
+
+/** The worker would refuse each request. Saying so now is kinder. */
+async function checkSecret(
+  client: BerthClient,
+  ref: Ref,
+  destinations: readonly Destination[],
+): Promise<void> {
+  const { hostnames } = await secrets.get(client, ref);
+  const stranger = destinations.find(
+    ({ hostname }) => !patternsFor(hostname).some((each) => hostnames.includes(each)),
+  );
+  if (stranger)
+    throw new Error(
+      `secret ${ref.name} may go only to ${hostnames.join(", ")}, and not to ${stranger.hostname}`,
+    );
+}

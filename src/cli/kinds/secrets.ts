@@ -1,0 +1,60 @@
+import { readFile } from "node:fs/promises";
+import { buffer } from "node:stream/consumers";
+import { create } from "@bufbuild/protobuf";
+import { Option } from "commander";
+import { type Secret, SecretSchema } from "../../../gen/berth/v1/secret_pb.js";
+import { listPages } from "../../client/pages.js";
+import type { Ref } from "../../model/refs.js";
+import { decodeText } from "../../model/text.js";
+import type { Terminal } from "../terminal.js";
+import { UsageError } from "../usage.js";
+import type { Kind } from "./kind.js";
+
+export interface SecretFlags {
+  readonly host?: string[];
+  readonly fromFile?: string;
+}
+
+export const secrets: Kind<Secret> = {
+  name: "secret",
+  plural: "secrets",
+  scoped: true,
+  schema: SecretSchema,
+  listKey: "secrets",
+  columns: [{ title: "HOSTS", cell: ({ hostnames }) => hostnames.join(",") }],
+  get: (client, secret) => client.secrets.getSecret({ secret }).then(secretIn),
+  async *list(client, atespace) {
+    for await (const page of listPages(client.secrets.listSecrets, { atespace })) yield page.secrets;
+  },
+  create: (client, secret) => client.secrets.createSecret({ secret }).then(secretIn),
+  delete: (client, secret) => client.secrets.deleteSecret({ secret }).then(secretIn),
+};
+
+/** No flag takes the value itself, since other users of the machine can read a command line. */
+export function secretOptions(): Option[] {
+  return [
+    new Option(
+      "--host <name>",
+      "a host that it may be sent to, such as api.example.com; repeatable (required)",
+    ).argParser((text, earlier: string[] | undefined) => [
+      ...(earlier ?? []),
+      ...text.split(",").map((name) => name.trim().toLowerCase()),
+    ]),
+    new Option("--from-file <file>", "the file that holds its value (default: standard input)"),
+  ];
+}
+
+export async function secretFrom(
+  terminal: Terminal,
+  metadata: Ref,
+  { host, fromFile = "-" }: SecretFlags,
+): Promise<Secret> {
+  if (!host) throw new UsageError("give --host, for each host that it may be sent to.");
+  const bytes = await (fromFile === "-" ? buffer(terminal.streams.stdin) : readFile(fromFile));
+  return create(SecretSchema, { metadata, hostnames: host, value: decodeText(bytes).trim() });
+}
+
+function secretIn({ secret }: { secret?: Secret }): Secret {
+  if (!secret) throw new Error("the server's answer holds no secret");
+  return secret;
+}
