@@ -103,7 +103,10 @@ test("every command line in the manual has a real command, and only that command
 });
 
 test("every flag that the manual names by itself exists", () => {
-  const flags = [...flagsOf(withDescendants(PROGRAM)), ...captures(read("bench/main.ts"), /"(--[a-z-]+)/g)];
+  const flags = [
+    ...flagsOf(withDescendants(PROGRAM)),
+    ...captures(read("bench/main.ts") + read("test/faults/main.ts"), /"(--[a-z-]+)/g),
+  ];
   const named = captures(CODE.join("\n"), /^(--[a-z][a-z-]*)/gm);
   expect(named.filter((flag) => !flags.includes(flag))).toEqual([]);
 });
