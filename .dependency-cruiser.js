@@ -13,12 +13,13 @@ const LAYERS = {
   server: ["model", "network", "pki", "store", "ledger", "scheduler", "domain", "control", "api"],
   client: ["model", "network", "pki"],
   agent: ["model", "network", "pki", "client"],
+  gateway: ["model", "network", "client"],
   kubernetes: ["model", "network", "client", "agent"],
-  cli: ["model", "network", "pki", "client", "agent", "kubernetes", "api/validation"],
+  cli: ["model", "network", "pki", "client", "agent", "gateway", "kubernetes", "api/validation"],
 };
 
-/** These run a server or open its store. The rest of the CLI reaches the server through its API alone. */
-const SERVER_COMMANDS = "^src/cli/(store-options|commands/(serve|store|demo|token))\\.ts$";
+/** These run a server or a gateway, or open the store. The rest of the CLI reaches the server through its API alone. */
+const SERVER_COMMANDS = "^src/cli/(store-options|commands/(serve|gateway|store|demo|token))\\.ts$";
 
 function only(name, from, folders) {
   return { name, severity: "error", from, to: { path: "^src/", pathNot: `^src/(${folders.join("|")})/` } };

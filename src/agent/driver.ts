@@ -44,8 +44,8 @@ export interface SandboxDriver {
    */
   output?(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined>;
   /**
-   * As `output`, and then all that the sandbox writes until it is removed. A slow reader must neither hold up the
-   * workload nor fill the memory. Undefined if the driver has no such sandbox.
+   * A stream that already holds what `output` would give, and goes on until the sandbox is removed. A slow reader
+   * must neither hold up the workload nor fill the memory. Undefined if the driver has no such sandbox.
    */
   followOutput?(sandboxId: string, bytesMax: number): Readable | undefined;
   /**

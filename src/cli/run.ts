@@ -11,9 +11,11 @@ import { addDemoCommand } from "./commands/demo.js";
 import { addDescribeCommand } from "./commands/describe.js";
 import { addDrainCommand } from "./commands/drain.js";
 import { addExplainCommand } from "./commands/explain.js";
+import { addGatewayCommand } from "./commands/gateway.js";
 import { addGetCommand } from "./commands/get.js";
 import { addLogsCommand } from "./commands/logs.js";
 import { addPkiCommand } from "./commands/pki.js";
+import { addPortForwardCommand } from "./commands/port-forward.js";
 import { addProbeCommand } from "./commands/probe.js";
 import { addRecoverCommand } from "./commands/recover.js";
 import { addRegisterCommand } from "./commands/register.js";
@@ -73,6 +75,7 @@ export function buildProgram(terminal: Terminal): Command {
   addServeCommand(program);
   for (const addCommand of [
     addAgentCommand,
+    addGatewayCommand,
     addControllerCommand,
     addDemoCommand,
     addCreateCommand,
@@ -93,6 +96,7 @@ export function buildProgram(terminal: Terminal): Command {
     addDrainCommand,
     addDeleteCommand,
     addLogsCommand,
+    addPortForwardCommand,
     addExplainCommand,
     addCheckCommand,
     addProbeCommand,

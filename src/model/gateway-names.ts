@@ -5,6 +5,8 @@ import { pathOf, type Ref } from "./refs.js";
 export const ACTOR_HEADER = "ate-target-actor";
 /** Names the port, beside `ACTOR_HEADER`. */
 export const PORT_HEADER = "berth-port";
+/** On an agent's answer to a follower: how many of the bytes were written before the request. */
+export const EARLIER_BYTES_HEADER = "berth-earlier-bytes";
 /** The port of a request that names none. */
 export const DEFAULT_PORT = 80;
 /** Browsers resolve every name under it to loopback, with no DNS. */

@@ -20,6 +20,9 @@ export const ACTOR_ENV_BYTES_MAX = 32 * 1024;
 
 export const PUBLIC_PORTS_MAX = 32;
 
+/** How long a gateway holds a request for its actor: enough for a restore, and for most pulls of an image. */
+export const WAKE_MS_DEFAULT = 60_000;
+
 /** For a time to live, and for an idle time: ten years. */
 export const LIFETIME_SECONDS_MAX = 3650 * 24 * 3600;
 

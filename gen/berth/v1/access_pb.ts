@@ -25,6 +25,7 @@ export const file_berth_v1_access: GenFile = /*@__PURE__*/
  *
  *  - `CONNECT sandbox:PORT` answers 200, and is then a connection to that port on the sandbox's loopback.
  *  - `GET /output?bytes=N` gives the end of the output and, with `&follow=1`, goes on until the run ends.
+ *    The header `berth-earlier-bytes` then says how many of the bytes were written before the request.
  *
  * A refusal has a line of text. 401 (the grant is bad or has expired) and 409 (the sandbox does not run there now)
  * mean that the caller should ask for a new entrance. 403 is a request that the grant does not cover, 502 a port

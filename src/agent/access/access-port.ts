@@ -2,7 +2,7 @@ import { type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:ht
 import type { Socket } from "node:net";
 import { type Duplex, Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { parsePort } from "../../model/gateway-names.js";
+import { EARLIER_BYTES_HEADER, parsePort } from "../../model/gateway-names.js";
 import { OUTPUT_BYTES_MAX } from "../../model/limits.js";
 import { messageOf } from "../../model/text.js";
 import { splice } from "../../network/splice.js";
@@ -136,7 +136,9 @@ export class AccessPort {
     response.setTimeout(READER_STALL_MS_MAX, () => socket.writableLength > 0 && socket.destroy());
 
     const bytesMax = Math.min(Number(bytes), OUTPUT_BYTES_MAX);
-    const output = await this.#output(sandboxId, bytesMax, query.get("follow") === "1");
+    const follow = query.get("follow") === "1";
+    const output = await this.#output(sandboxId, bytesMax, follow);
+    if (follow) response.setHeader(EARLIER_BYTES_HEADER, output.readableLength);
     response
       .writeHead(200, { "content-type": "application/octet-stream", connection: "close" })
       .flushHeaders();

@@ -1,5 +1,7 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import type { Logger } from "pino";
 import { DNS_LABEL } from "../../model/names.js";
 import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
 import { DEFAULT_CONFIG, type ServerConfig } from "../../server/config.js";
@@ -7,18 +9,21 @@ import type { LogFormat } from "../../server/telemetry/log.js";
 import { listenAddress } from "../flags.js";
 import { addSettings, durationOption, isSwitchedOn } from "../settings.js";
 import { storeOptions } from "../store-options.js";
+import { type GatewayFlags, gatewayOptions, openGateway } from "./gateway.js";
 
 /** How long the last lines may wait for a reader that has stalled. */
 const LOG_FLUSH_MS_MAX = 1000;
 
-type ServeFlags = ServerConfig & {
-  readonly dbTimeout: number;
-  readonly workerGrace: number;
-  readonly operationTimeout: number;
-  readonly shutdownDelay: number;
-  readonly logLevel: string;
-  readonly logFormat: LogFormat;
-};
+type ServeFlags = ServerConfig &
+  GatewayFlags & {
+    readonly gatewayListen?: string;
+    readonly dbTimeout: number;
+    readonly workerGrace: number;
+    readonly operationTimeout: number;
+    readonly shutdownDelay: number;
+    readonly logLevel: string;
+    readonly logFormat: LogFormat;
+  };
 
 export function addServeCommand(program: Command): void {
   const command = program
@@ -43,6 +48,11 @@ function serveOptions(): Option[] {
     new Option("--http-listen <host:port>", "where to serve Connect, gRPC-Web, metrics and health")
       .argParser(listenAddress)
       .default(DEFAULT_CONFIG.httpListen),
+    new Option(
+      "--gateway-listen <host:port>",
+      "where to run a gateway to the ports of actors; by default nowhere",
+    ).argParser(listenAddress),
+    ...gatewayOptions(),
     ...storeOptions(),
     new Option("--placement <policy>", "prefer lightly (spread) or heavily (pack) loaded workers")
       .choices(["spread", "pack"])
@@ -67,7 +77,7 @@ function serveOptions(): Option[] {
       DEFAULT_CONFIG.shutdownDelayMs,
       0,
     ),
-    new Option("--tls-cert <file>", "the server's certificate chain, for TLS on both ports"),
+    new Option("--tls-cert <file>", "the server's certificate chain, for TLS on every port"),
     new Option("--tls-key <file>", "its private key"),
     new Option("--client-ca <file>", "the authorities whose client certificates identify callers"),
     new Option("--policy <file>", "who may do what; with it, every caller must authenticate"),
@@ -114,10 +124,37 @@ async function serve({
     },
     log,
   );
-  log.info({ signal: await new Promise((resolve) => (onSignal = resolve)) }, "stopping");
-  await server.stop();
+  const signalled = new Promise((resolve) => (onSignal = resolve));
+  const stopGateway = await gatewayBeside(server.grpcAddress, config, log).catch(async (error: unknown) => {
+    await server.stop();
+    throw error;
+  });
+  log.info({ signal: await signalled }, "stopping");
+  await Promise.all([server.stop(), stopGateway?.(shutdownDelay)]);
   log.info("stopped");
   setTimeout(() => process.exit(), LOG_FLUSH_MS_MAX).unref();
+}
+
+/** Starts a gateway if the flags ask for one. Gives the function that stops it after a delay. */
+async function gatewayBeside(
+  server: string,
+  flags: GatewayFlags & Pick<ServeFlags, "gatewayListen" | "insecure" | "policy">,
+  log: Logger,
+): Promise<((delayMs: number) => Promise<void>) | undefined> {
+  const { gatewayListen: listen, insecure, policy, tlsCert } = flags;
+  if (listen === undefined) return undefined;
+  const { clientOfOwnServer } = await import("../../gateway/own-server.js");
+  const client = clientOfOwnServer(server, tlsCert !== undefined);
+  const gateway = await openGateway(
+    flags,
+    { client, listen, insecure, hasPolicy: policy !== undefined },
+    log,
+  );
+  return async (delayMs) => {
+    await sleep(delayMs);
+    await gateway.stop();
+    client.close();
+  };
 }
 
 function classList(text: string): string[] {

@@ -1,0 +1,115 @@
+import { once } from "node:events";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { Logger } from "pino";
+import { isLoopbackAddress, parseServerAddresses } from "../../client/address.js";
+import type { GatewayOptions, RunningGateway } from "../../gateway/gateway.js";
+import { DEFAULT_DOMAIN } from "../../model/gateway-names.js";
+import { WAKE_MS_DEFAULT } from "../../model/limits.js";
+import { isDnsSubdomain } from "../../model/names.js";
+import { listenAddress, nonEmpty } from "../flags.js";
+import { stopSignal } from "../long-running.js";
+import { credentialsOf, serverOf } from "../session.js";
+import { addSettings, durationOption, isSwitchedOn } from "../settings.js";
+import type { Terminal } from "../terminal.js";
+import { examples, UsageError } from "../usage.js";
+
+const LISTEN_DEFAULT = "127.0.0.1:7482";
+
+/** The flags that `berth gateway` and `berth serve` share. */
+export interface GatewayFlags {
+  readonly gatewayDomain: string;
+  readonly wakeTimeout: number;
+  readonly tlsCert?: string;
+  readonly tlsKey?: string;
+}
+
+export function addGatewayCommand(program: Command, terminal: Terminal): void {
+  const command = program
+    .command("gateway")
+    .summary("Carry HTTP and WebSockets to actors, and wake them for it")
+    .description(
+      "Carry HTTP, streams and WebSockets to the ports of actors, until SIGTERM or SIGINT. A request names its actor by the host name PORT--ACTOR--ATESPACE.DOMAIN, or by the headers ate-target-actor and berth-port, and waits while the actor wakes.\n\n" +
+        "The gateway has no credential of its own: it shows the server each caller's bearer token.",
+    )
+    .addHelpText(
+      "after",
+      examples(
+        "berth gateway",
+        "berth gateway --gateway-listen :443 --gateway-domain apps.example.com --tls-cert apps.crt --tls-key apps.key",
+      ),
+    );
+  addSettings(command, [
+    new Option("--gateway-listen <host:port>", "where to serve")
+      .argParser(listenAddress)
+      .default(LISTEN_DEFAULT),
+    ...gatewayOptions(),
+    new Option("--tls-cert <file>", "the certificate chain for *.DOMAIN").argParser(nonEmpty),
+    new Option("--tls-key <file>", "its private key").argParser(nonEmpty),
+    new Option("--insecure", "allow addresses other than loopback without TLS and a policy"),
+  ]);
+  command.action(async (flags: GatewayFlags & { readonly gatewayListen: string }) => {
+    const insecure = isSwitchedOn(command, "insecure");
+    const server = serverOf(command, terminal);
+    const { ca, tls } = credentialsOf(command, terminal);
+    if (["cert", "key", "tokenFile"].some((name) => name in program.opts()))
+      throw new UsageError(
+        "a gateway has no credential of its own; leave out --cert, --key and --token-file",
+      );
+    if (!flags.tlsCert !== !flags.tlsKey)
+      throw new UsageError("--tls-cert and --tls-key go together; give both");
+    if (!ca && !tls && !insecure && !parseServerAddresses(server).every(isLoopbackAddress))
+      throw new UsageError(
+        `callers' tokens are not sent in the clear to ${server}; give --ca, --tls or --insecure`,
+      );
+    const [{ createBerthClient }, { createLog }] = await Promise.all([
+      import("../../client/client.js"),
+      import("../../server/telemetry/log.js"),
+    ]);
+    const stopped = once(stopSignal(), "abort");
+    const client = createBerthClient({ server, ca, tls });
+    try {
+      const log = createLog("info", "auto");
+      const gateway = await openGateway(flags, { client, listen: flags.gatewayListen, insecure }, log);
+      await stopped;
+      await gateway.stop();
+      log.info("stopped");
+    } finally {
+      client.close();
+    }
+  });
+}
+
+export function gatewayOptions(): Option[] {
+  return [
+    new Option("--gateway-domain <name>", "the domain of actors' host names")
+      .argParser(domainName)
+      .default(DEFAULT_DOMAIN),
+    durationOption("--wake-timeout", "how long the gateway holds a request for its actor", WAKE_MS_DEFAULT),
+  ];
+}
+
+/** Starts a gateway that follows its certificate's files, and logs where it listens. */
+export async function openGateway(
+  { gatewayDomain: domain, wakeTimeout: wakeTimeoutMs, tlsCert, tlsKey }: GatewayFlags,
+  options: Pick<GatewayOptions, "client" | "listen" | "insecure" | "hasPolicy">,
+  log: Logger,
+): Promise<RunningGateway> {
+  const [{ startGateway }, { Reloading }, { loadTls }] = await Promise.all([
+    import("../../gateway/gateway.js"),
+    import("../../server/reloading.js"),
+    import("../../server/listeners/tls.js"),
+  ]);
+  const tls =
+    tlsCert && tlsKey
+      ? new Reloading("the gateway's TLS", (read) => loadTls({ tlsCert, tlsKey }, read), log)
+      : undefined;
+  const gateway = await startGateway({ ...options, domain, wakeTimeoutMs, tls, log });
+  log.info({ gateway: gateway.address, domain, tls: tls !== undefined }, "gateway listening");
+  return { address: gateway.address, stop: () => gateway.stop().then(() => tls?.stop()) };
+}
+
+function domainName(text: string): string {
+  const domain = text.toLowerCase().replace(/\.$/, "");
+  if (isDnsSubdomain(domain)) return domain;
+  throw new InvalidArgumentError("Give a domain with no scheme, port or *, such as apps.example.com.");
+}
