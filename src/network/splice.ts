@@ -33,6 +33,12 @@ export function splice(
     else workload.destroy();
   });
   caller.pipe(workload).pipe(caller);
+  // A pipe counts only bytes, and thousands of one-byte writes take far more memory than their bytes.
+  workload.on("data", () => {
+    if (caller.writableLength === 0 || caller.writableNeedDrain || !caller.writable) return;
+    workload.pause();
+    caller.write("", () => workload.resume());
+  });
 }
 
 function resetAfterWrites(caller: Socket, reset: () => unknown): void {

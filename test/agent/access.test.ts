@@ -6,8 +6,11 @@ import { AccessListener, STRANGERS_MAX } from "../../src/agent/access/listener.j
 import { OUTPUT_READERS_MAX } from "../../src/agent/access/access-port.js";
 import { SANDBOX_CONNECTIONS_MAX, SandboxConnections } from "../../src/agent/access/sandbox-connections.js";
 import { OutputFollowers } from "../../src/agent/host/output-followers.js";
+import type { ToServer } from "../../src/agent/messages.js";
+import { Reconciler } from "../../src/agent/reconcile/reconciler.js";
 import { connectToPort, requestOutput } from "../../src/client/sandbox/agent-port.js";
 import { SandboxConnector } from "../../src/client/sandbox/connector.js";
+import { create, runAgent, SandboxGoal, SandboxSchema, SyncedSchema } from "../../src/index.js";
 import { parseAddress } from "../../src/network/address.js";
 import { signGrant } from "../../src/pki/grants.js";
 import { names, ref } from "../support/driver.js";
@@ -117,6 +120,55 @@ test("an open connection keeps an actor awake, and a follower of its output does
   expect(await output).toBe("");
   expect(await pidThrough(connection)).toBeGreaterThan(0);
   await berth.actorIn("a", "SUSPENDED");
+});
+
+test("an agent whose driver cannot connect opens no port", async ({ berth }) => {
+  const abort = new AbortController();
+  const snapshots = { store: "shared", listLocal: async () => [] };
+  const driver = { runtime: { sandboxClass: "own" }, snapshots, recover: async () => new Map() } as never;
+  // The server's own address, which the agent would fail to listen on.
+  const options = { worker: "w1", capacity: { actors: 1 }, accessListen: berth.httpAddress };
+  await berth.worker("w1");
+  const done = runAgent({ ...options, client: berth.client, driver, signal: abort.signal });
+  const agentOf = async () => (await berth.getWorker("w1")).status?.agent;
+  await expect.poll(agentOf).toMatchObject({ accessAddress: "", features: [] });
+  abort.abort();
+  await done;
+});
+
+test("an idle suspend is declined if a caller has come, and a save keeps callers out until it fails", async () => {
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
+  onTestFinished(() => void vi.useRealTimers());
+  let failSave!: (error: Error) => void;
+  const save = vi.fn(() => new Promise((_, reject) => (failSave = reject)));
+  const running = { address: "", ended: new Promise(() => undefined), save };
+  const driver = { connect: vi.fn(), snapshots: { listLocal: async () => [] } };
+  const log = { info: vi.fn(), warn: vi.fn() };
+  const reconciler = new Reconciler(driver as never, log, new Map([["s", running as never]]));
+  const sent: ToServer[] = [];
+  reconciler.connect((_, message) => sent.push(message));
+  function want(goal: SandboxGoal, uuid?: string) {
+    const sandbox = { id: "s", goal, idleReportMs: 1000, save: { uuid }, saveOnlyIfIdle: true };
+    reconciler.receive({ case: "sandbox", value: create(SandboxSchema, sandbox) });
+  }
+  const admit = () => reconciler.connectionsOf("s")!.admit();
+  want(SandboxGoal.RUNNING);
+  reconciler.receive({ case: "synced", value: create(SyncedSchema) });
+  vi.advanceTimersByTime(1000);
+  expect(sent.at(-1)).toEqual({ case: "idle", value: { sandboxId: "s", idleMs: 1000 } });
+
+  (admit() as AbortController).abort();
+  want(SandboxGoal.SAVED, "first");
+  expect(sent.at(-1)!.value).toMatchObject({ reason: "InUse", snapshotUuid: "first" });
+  expect([save.mock.calls, log.warn.mock.calls]).toEqual([[], []]);
+
+  vi.advanceTimersByTime(1000);
+  want(SandboxGoal.SAVED, "second");
+  expect([save.mock.calls.length, admit()]).toEqual([1, "not-running"]);
+  failSave(new Error("the disk is full"));
+  await vi.advanceTimersByTimeAsync(0);
+  expect(sent).toContainEqual({ case: "idle", value: { sandboxId: "s", idleMs: 0 } });
+  expect(admit()).toBeInstanceOf(AbortController);
 });
 
 test("idleness is reported when it begins and when it ends, and not for each connection", () => {

@@ -1,8 +1,9 @@
 import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
-import { text } from "node:stream/consumers";
+import { buffer, text } from "node:stream/consumers";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { startRelay } from "../../src/agent/drivers/oci/relay.js";
 import { Frame, TunnelChannel, WINDOW_BYTES } from "../../src/agent/drivers/oci/tunnel-channel.js";
@@ -41,13 +42,52 @@ async function relayedWorkload() {
     sockets.push(caller);
     return { caller, workload: await accept() };
   };
-  return { open: () => tunnel.connect(port), accept, call };
+  return { open: () => tunnel.connect(port), accept, call, relay, tunnel, port };
 }
 
 function fakeTimeouts() {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
   onTestFinished(() => void vi.useRealTimers());
 }
+
+test("one-byte frames that wait for a reader are kept as one chunk", async () => {
+  const channel = new TunnelChannel(() => undefined);
+  const sent = Buffer.from(Array.from({ length: 10_000 }, (_, index) => index % 251));
+  for (const byte of sent) channel.receive(Frame.DATA, 1, Buffer.of(byte));
+  channel.receive(Frame.END, 0, Buffer.alloc(0));
+  const chunks: Buffer[] = [];
+  await once(
+    channel.on("data", (chunk) => chunks.push(chunk)),
+    "end",
+  );
+  expect(chunks).toEqual([sent]);
+});
+
+test("a large stream passes whole, both ways at once", async () => {
+  const { caller, workload } = await (await relayedWorkload()).call();
+  const sent = randomBytes(8 * 2 ** 20);
+  workload.pipe(workload);
+  expect((await buffer(caller.end(sent))).equals(sent)).toBe(true);
+});
+
+test("the relay says how many connections it carries", async () => {
+  const { call, relay } = await relayedWorkload();
+  const { caller } = await call();
+  const counts: number[] = [];
+  relay.watchConnections((count) => counts.push(count));
+  caller.resetAndDestroy();
+  await expect.poll(() => counts).toEqual([1, 0]);
+});
+
+test("dialling succeeds only if the workload accepts", async () => {
+  const { accept, tunnel, port, relay } = await relayedWorkload();
+  const { signal } = new AbortController();
+  const [channel, workload] = await Promise.all([tunnel.dial(port, signal), accept()]);
+  workload.end("answer");
+  expect(await text(channel)).toBe("answer");
+  relay.close();
+  await expect(tunnel.dial(relay.port, signal)).rejects.toThrow("nothing listens on that port");
+});
 
 test("callers that have closed give their connections back, though the workload keeps its sockets", async () => {
   const { open, call } = await relayedWorkload();

@@ -6,7 +6,7 @@ import { test as base } from "../support/berth.js";
 type Options = { stdin?: string | Buffer; env?: Record<string, string> };
 
 /** Starts a command line in this process. A string is split at its spaces. */
-function startCli(line: string | string[], { stdin = "", env = {} }: Options = {}) {
+export function startCli(line: string | string[], { stdin = "", env = {} }: Options = {}) {
   const output = { stdout: "", stderr: "" };
   const reader = new AbortController();
   const done = run(typeof line === "string" ? line.split(" ").filter(Boolean) : line, {

@@ -76,6 +76,12 @@ server:
     requests: { cpu: 500m, memory: 512Mi }
     limits: { memory: 2Gi }
 
+gateway:
+  # Runs a gateway in each server, on port 7482, and opens the agents' port 7483 on their pods' addresses.
+  enabled: false
+  # Of actors' host names. The server's certificate must cover *.DOMAIN.
+  domain: localhost
+
 # The control plane to use when server.enabled is false.
 external:
   # HOST:PORT of gRPC.

@@ -86,6 +86,11 @@ spec:
             - name: BERTH_RELAY_HOST
               valueFrom: { fieldRef: { fieldPath: status.podIP } }
             {{- end }}
+            {{- if ($.Values.gateway | default dict).enabled }}
+            - { name: BERTH_ACCESS_LISTEN, value: ":7483" }
+            - name: BERTH_ACCESS_ADVERTISE
+              valueFrom: { fieldRef: { fieldPath: status.podIP } }
+            {{- end }}
             {{- if .registrySecret }}
             - { name: REGISTRY_AUTH_FILE, value: /etc/berth/registry/auth.json }
             {{- end }}

@@ -5,6 +5,7 @@
 {{- $postgres := $server.postgres }}
 {{- /* `helm upgrade --reuse-values` brings no default for a value that the installed chart lacked. */}}
 {{- $delaySeconds := dig "shutdownDelaySeconds" 5 $server | int }}
+{{- $gateway := .Values.gateway | default dict }}
 # It has no Role: Kubernetes lets every service account read the issuer's keys.
 apiVersion: v1
 kind: ServiceAccount
@@ -27,6 +28,9 @@ spec:
   ports:
     - { name: grpc, port: 7480, targetPort: grpc, appProtocol: tls }
     - { name: https, port: 7481, targetPort: https }
+    {{- if $gateway.enabled }}
+    - { name: gateway, port: 7482, targetPort: 7482 }
+    {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -86,6 +90,10 @@ spec:
             - --policy=/etc/berth/policy/policy.yaml
             {{- if .Values.policy.clientCa }}
             - --client-ca=/etc/berth/policy/client-ca.crt
+            {{- end }}
+            {{- if $gateway.enabled }}
+            - --gateway-listen=:7482
+            - --gateway-domain={{ $gateway.domain | default "localhost" }}
             {{- end }}
             {{- range $flag, $value := $server.flags }}
             - {{ printf "--%s=%s" $flag $value | quote }}

@@ -32,18 +32,22 @@ export class TunnelChannel extends Duplex {
   /** Bytes received for which no credit has gone back yet. */
   #received = 0;
   #unsent: { bytes: Buffer; readonly done: () => void } | undefined;
+  /** What arrives while the reader is busy, in one buffer, since many small ones would take far more memory. */
+  #backlog: { readonly buffer: Buffer; length: number } | undefined;
+  #readerWaits = false;
   #peerEnded = false;
   /** The error to end with, once the bytes that arrived before it have been read. */
   #cutShort: Error | undefined;
 
   constructor(send: SendFrame) {
-    super();
+    super({ readableHighWaterMark: 1 });
     this.#send = send;
   }
 
   /** Throws if the frame breaks the protocol. The workload can replace the sender, so nothing is taken on trust. */
   receive(type: Frame, value: number, body: Buffer): void {
-    if (type === Frame.DATA && !this.#peerEnded && (this.#received += value) <= WINDOW_BYTES) this.push(body);
+    if (type === Frame.DATA && !this.#peerEnded && (this.#received += value) <= WINDOW_BYTES)
+      this.#accept(body);
     else if (type === Frame.CREDIT && (this.#credit += value) <= WINDOW_BYTES) this.#credited();
     else if (type === Frame.END) this.#peerEnd();
     else if (type === Frame.RESET) this.#reset();
@@ -57,6 +61,8 @@ export class TunnelChannel extends Duplex {
   }
 
   override _read(): void {
+    this.#readerWaits = true;
+    this.#pushBacklog();
     if (this.#received < WINDOW_BYTES / 2) return;
     this.#send(Frame.CREDIT, this.#received);
     this.#received = 0;
@@ -75,6 +81,21 @@ export class TunnelChannel extends Duplex {
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
     if (!this.#peerEnded || !this.writableFinished) this.#send(Frame.RESET, 0);
     done(error);
+  }
+
+  #accept(body: Buffer): void {
+    if (this.#readerWaits) {
+      this.#readerWaits = this.push(body);
+    } else if (body.length > 0) {
+      const backlog = (this.#backlog ??= { buffer: Buffer.allocUnsafe(WINDOW_BYTES), length: 0 });
+      backlog.length += body.copy(backlog.buffer, backlog.length);
+    }
+  }
+
+  #pushBacklog(): void {
+    const backlog = this.#backlog;
+    this.#backlog = undefined;
+    if (backlog) this.#readerWaits = this.push(backlog.buffer.subarray(0, backlog.length));
   }
 
   #credited(): void {
@@ -97,11 +118,13 @@ export class TunnelChannel extends Duplex {
 
   #peerEnd(): void {
     this.#peerEnded = true;
+    this.#pushBacklog();
     this.push(null);
   }
 
   /** What has arrived is still delivered, such as the answer to a request that the workload did not read to its end. */
   #reset(): void {
+    this.#pushBacklog();
     if (!this.#connected) this.destroy(new Error("nothing listens on that port"));
     else if (this.readableEnded) this.destroy();
     else if (this.#peerEnded) this.once("end", () => this.destroy());
