@@ -119,6 +119,9 @@ export class Ticker {
       return RESOURCES.flatMap((resource) => resource.due?.(view, now).slice(0, DUE_PER_TICK_MAX) ?? []);
     });
     const expired = await dueExpiries(this.queries, this.#last?.stored.nowMs ?? 0);
-    await Promise.all([...due, ...expired].map((each) => writer.runInBackground(each).catch(this.onError)));
+    if (due.length + expired.length === 0) return;
+    for (const each of [...due, ...expired]) writer.runInBackground(each).catch(this.onError);
+    // Waits until each has had its first turn. The later slices of a long job do not hold up the next tick.
+    await writer.runInBackground(command("end of tick", [], () => undefined));
   }
 }

@@ -8,7 +8,7 @@ import { Writer } from "../ledger/writer.js";
 
 /** A step may look at every member of a pool, so a burst of changes should share one. */
 const GATHER_MS = 20;
-/** The rest wait for the next round, so that the queue of background work is bounded. */
+/** The rest wait until some have ended, so that the queue of background work is bounded. */
 const STEPS_AT_ONCE_MAX = 1000;
 
 const STEPS_AFTER = RESOURCES.flatMap(({ stepAfter }) => stepAfter ?? []);
@@ -19,6 +19,8 @@ const STEPS_AFTER = RESOURCES.flatMap(({ stepAfter }) => stepAfter ?? []);
  */
 export class Upkeep implements Follower {
   readonly #due = new Map<string, Step>();
+  /** A step may take many turns. It holds up its own repeat, and no other step. */
+  readonly #running = new Set<string>();
   #timer: NodeJS.Timeout | undefined;
   #stopped = false;
 
@@ -51,14 +53,23 @@ export class Upkeep implements Follower {
   }
 
   #arm(): void {
-    if (!this.#stopped && this.#due.size > 0) this.#timer ??= setTimeout(() => void this.#run(), GATHER_MS);
+    if (!this.#stopped && this.#due.size > 0) this.#timer ??= setTimeout(() => this.#run(), GATHER_MS);
   }
 
-  async #run(): Promise<void> {
-    const steps = [...this.#due].slice(0, STEPS_AT_ONCE_MAX);
-    for (const [id] of steps) this.#due.delete(id);
-    await Promise.all(steps.map(([, step]) => this.writer.runInBackground(step).catch(this.onError)));
+  #run(): void {
     this.#timer = undefined;
-    this.#arm();
+    for (const [id, step] of this.#due) {
+      if (this.#running.size === STEPS_AT_ONCE_MAX) break;
+      if (this.#running.has(id)) continue;
+      this.#due.delete(id);
+      this.#running.add(id);
+      void this.writer
+        .runInBackground(step)
+        .catch(this.onError)
+        .then(() => {
+          this.#running.delete(id);
+          this.#arm();
+        });
+    }
   }
 }

@@ -1,4 +1,5 @@
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
+import { WorkerStanding } from "../../gen/berth/v1/survey_pb.js";
 import { type Candidate, candidateOf } from "../model/candidate.js";
 import { metadataOf } from "../model/refs.js";
 import { Census } from "./census.js";
@@ -21,7 +22,7 @@ export class Fleet {
   replace(before: Worker | undefined, after: Worker | undefined): void {
     const worker = after ?? before;
     if (!worker) return;
-    const candidate = after && candidateOf(after);
+    const candidate = after && this.#candidateOf(after);
     const replaced = this.#index.set(metadataOf(worker).name, candidate);
     if (candidate) this.census.count(candidate, 1);
     if (replaced) this.census.count(replaced, -1);
@@ -57,5 +58,12 @@ export class Fleet {
 
   tally(demand: Demand): Tally {
     return this.#index.tally(demand);
+  }
+
+  /** Where agents are required, a worker that has none counts as disconnected, so that its room is not shown as free. */
+  #candidateOf(worker: Worker): Candidate {
+    const candidate = candidateOf(worker);
+    const lacksAgent = this.#settings.requireAgents && candidate.available && !worker.status?.agent;
+    return lacksAgent ? { ...candidate, standing: WorkerStanding.DISCONNECTED } : candidate;
   }
 }

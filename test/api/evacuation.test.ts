@@ -191,3 +191,15 @@ test("a blocked actor moves when room comes, and more move than go at once", asy
   await evacuationWith(berth, "w1", { state: "COMPLETE", moved: 20 });
   expect(await berth.assignments("w2")).toHaveLength(20);
 });
+
+test("it stops at 50 failed moves, so that a second call can retry every one", async ({ berth }) => {
+  await Promise.all([berth.agent("source", { actors: 60 }), berth.runnableTemplate()]);
+  await Promise.all(names("a", 60).map((name) => berth.runningActor(name)));
+  await berth.agent("target", {
+    actors: 200,
+    script: { RUNNING: { phase: SandboxPhase.FAILED, reason: "Exited" } },
+  });
+  await evacuate(berth, "source");
+  const messages = await evacuationWith(berth, "source", { state: "INCOMPLETE", remaining: 10 });
+  expect(Object.keys(messages)).toHaveLength(50);
+});

@@ -154,6 +154,7 @@ test("--require-agents keeps actors off a worker until it has an agent", async (
   await berth.actor("a1");
   expect((await refusal(berth.resume("a1"))).message).toContain("0 of 1 workers fit: 1 without an agent");
   expect(rulesOf(await berth.explain("a1"))).toEqual([["AGENT", 1]]);
+  expect(await (await berth.fetch("/metrics")).text()).toMatch(/^berth_slots\{.*state="free"\} 0$/m);
 
   await berth.agent("attached");
   expect(hostOf(await berth.resume("a1"))).toBe("attached");

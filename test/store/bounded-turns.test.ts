@@ -6,6 +6,7 @@ import { Verb } from "../../gen/berth/store/v1/store_pb.js";
 import { HelloSchema } from "../../gen/berth/v1/agent_pb.js";
 import { WarmPoolSchema } from "../../gen/berth/v1/warm_pool_pb.js";
 import { preview } from "../../src/control/evacuation-preview.js";
+import { Upkeep } from "../../src/control/upkeep.js";
 import { createActor } from "../../src/domain/actors/actors.js";
 import { suspendActor } from "../../src/domain/actors/lifecycle.js";
 import { countStates } from "../../src/domain/actors/roster.js";
@@ -20,7 +21,7 @@ import { WAITERS } from "../../src/domain/queue/tables.js";
 import { RESOURCES } from "../../src/domain/resources.js";
 import { MEMBERS, POOLS } from "../../src/domain/warm-pools/tables.js";
 import { tendPool } from "../../src/domain/warm-pools/upkeep.js";
-import { createPool, deletePool } from "../../src/domain/warm-pools/warm-pools.js";
+import { createPool, deletePool, scalePool } from "../../src/domain/warm-pools/warm-pools.js";
 import { registerWorker } from "../../src/domain/workers/registration.js";
 import { TIMERS, WORKERS } from "../../src/domain/workers/tables.js";
 import { createWorker, deleteWorker, updateWorker } from "../../src/domain/workers/workers.js";
@@ -192,7 +193,8 @@ test("an evacuation finds the few actors that can move behind many that cannot",
   await run(register("w1", 20));
 
   const source = { atespace: "", name: "source" };
-  await run((ledger) => beginEvacuation(ledger, source, 60_000, false));
+  const begun = await run((ledger) => beginEvacuation(ledger, source, 60_000, false));
+  expect(begun.status.evacuation.remaining).toBe(MANY + 20);
   for (let step = 0; step < 2; step++) await run((ledger) => tendEvacuation(ledger, "source"));
   const { evacuation } = await run((ledger) => find(ledger, WORKERS, source).status);
   expect(evacuation).toMatchObject({ state: EvacuationState.RUNNING, moved: 20, remaining: MANY });
@@ -217,4 +219,24 @@ test("a call does not wait behind background work", async ({ open }) => {
   );
   await Promise.all([...background, run(() => {}).then(() => order.push("call"))]);
   expect(order[0]).toBe("call");
+});
+
+test("a step of upkeep that takes many turns holds up no other", async ({ open }) => {
+  const { writer, run } = await fleet(open, 1);
+  const slow = {
+    ...writer,
+    runInBackground: (step) =>
+      step.subject === "slow" ? new Promise(() => {}) : writer.runInBackground(step),
+  };
+  const upkeep = new Upkeep(slow, expect.unreachable);
+  writer.addFollower(upkeep);
+  const draining = { status: { evacuation: { state: EvacuationState.RUNNING } } };
+  upkeep.committed({ changes: [{ table: WORKERS, key: { scope: "", name: "slow" }, record: draining }] });
+  await run((ledger) =>
+    createPool(ledger, create(WarmPoolSchema, { metadata: ref("p"), actorTemplate: ref("web"), size: 1 })),
+  );
+  await expect.poll(() => writer.look((view) => view.count(MEMBERS))).toBe(1);
+  await run((ledger) => scalePool(ledger, ref("p"), 0));
+  await expect.poll(() => writer.look((view) => view.count(MEMBERS))).toBe(0);
+  upkeep.stop();
 });

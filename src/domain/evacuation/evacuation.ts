@@ -62,6 +62,7 @@ export function beginEvacuation(
     failed.map(({ actor }) => keyOf(present(actor))),
   );
   evacuation.moves.push(...failed.map((move) => retry(ledger, move, evacuation)));
+  evacuation.remaining = residentsOf(ledger, ref.name).length;
   setTimer(ledger, ref.name, TimerKind.EVACUATE, ledger.clock.nowMs + timeoutMs);
   saveStatus(ledger, announceWorker(ledger, "worker updated", worker, "evacuating"), { evacuation });
   tendEvacuation(ledger, ref.name);
@@ -75,8 +76,11 @@ interface Search {
   readonly staying: Pick<PlannedMove, "move" | "hopeless">[];
 }
 
-/** Takes stock of the moves under way, and begins those that can begin. Each step that writes brings on the next. */
-export function tendEvacuation(ledger: Ledger, name: string, earlier?: Search): void {
+/**
+ * Takes stock of the moves under way, and begins those that can begin. Each step that writes brings on the next.
+ * A "glance" looks at the first few residents only, and otherwise the search goes on until one can move.
+ */
+export function tendEvacuation(ledger: Ledger, name: string, earlier?: Search | "glance"): void {
   const timer = ledger.get(TIMERS, timerKey(name, TimerKind.EVACUATE));
   if (!timer) return;
   const overdue = timer.dueMs <= ledger.clock.nowMs;
@@ -85,9 +89,11 @@ export function tendEvacuation(ledger: Ledger, name: string, earlier?: Search): 
     stock.moves.filter(({ state }) => state === MoveState.SUSPENDING || state === MoveState.RESUMING).length +
     ledger.inScope(LOCAL_SNAPSHOTS, name).filter(({ local }) => local?.uploadId).length;
   const leftInFleet = SAVES_IN_FLEET_MAX - suspendingMoves(ledger).length;
-  const allowed = overdue ? 0 : Math.max(0, Math.min(MOVES_AT_ONCE_MAX - busy, leftInFleet));
+  // Any move may fail, and one that the record could not name would never be retried.
+  const namesLeft = NAMED_MAX - stock.moves.length;
+  const allowed = overdue ? 0 : Math.max(0, Math.min(MOVES_AT_ONCE_MAX - busy, leftInFleet, namesLeft));
 
-  const search = earlier ?? newSearch(ledger, name, stock);
+  const search = typeof earlier === "object" ? earlier : newSearch(ledger, name, stock);
   const planned = leftInFleet > 0 || overdue ? PLANNED_PER_STEP_MAX : 0;
   const steps = planEvacuation(ledger, workerNamed(ledger, name), search.unseen.slice(0, planned), stock);
   const starting = steps.filter(({ action }) => action !== "leave").slice(0, allowed);
@@ -95,7 +101,7 @@ export function tendEvacuation(ledger: Ledger, name: string, earlier?: Search): 
   const staying = search.staying.concat(
     steps.filter((step) => !starting.includes(step) || step.action === "make durable"),
   );
-  if (allowed > 0 && starting.length === 0 && unseen.length > 0) {
+  if (earlier !== "glance" && allowed > 0 && starting.length === 0 && unseen.length > 0) {
     const rest = { unseen, staying };
     ledger.continueWith(command("tend evacuation", [], (later) => tendEvacuation(later, name, rest)));
     return;
@@ -106,7 +112,8 @@ export function tendEvacuation(ledger: Ledger, name: string, earlier?: Search): 
   // Past the deadline only what has a deadline of its own is waited for, so that the record ends true.
   const going = overdue
     ? busy > 0
-    : underWay.length + unseen.length > 0 || staying.some(({ hopeless }) => !hopeless);
+    : underWay.length > 0 ||
+      (namesLeft > 0 && (unseen.length > 0 || staying.some(({ hopeless }) => !hopeless)));
   const blocked = staying.flatMap(({ move }): Move | [] => {
     if (move.state === MoveState.BLOCKED) return move;
     return overdue
@@ -176,14 +183,13 @@ function takeStock(ledger: Ledger, name: string): Evacuation {
   const moves = evacuation.moves.filter(({ state }) => state === MoveState.FAILED);
   const losses = [...evacuation.losses];
   let { moved, movedWithLoss } = evacuation;
-  let failures = moves.length;
   for (const { move, key } of open) {
     const actor = ledger.get(ACTORS, key);
     const now = actor && progressOf(actor, move, name);
     if (now?.state === MoveState.MOVED) {
       moved++;
       if (now.message && movedWithLoss++ < NAMED_MAX) losses.push(now);
-    } else if (now && (now.state !== MoveState.FAILED || failures++ < NAMED_MAX)) {
+    } else if (now) {
       moves.push(now);
     }
   }

@@ -7,11 +7,18 @@ import type { Resource, Step } from "../resource.js";
 import { timerKey, TIMERS, WORKERS } from "../workers/tables.js";
 import { tendEvacuation } from "./evacuation.js";
 
+/** Going through all of a blocked worker's residents takes many turns, so most ticks only glance at it. */
+const TICKS_BETWEEN_SEARCHES = 10;
+
 /** An evacuation is a field of its worker and a timer, so it has no table of its own. */
 export const EVACUATION_RESOURCE: Resource = {
   stepAfter: (change) =>
     isChangeOf(WORKERS, change) && isEvacuating(change.record) ? evacuationStep(change.key.name) : undefined,
-  steps: (view) => Array.from(view.names(TIMERS, String(TimerKind.EVACUATE)), evacuationStep),
+  steps: (view, tick) =>
+    Array.from(
+      view.names(TIMERS, String(TimerKind.EVACUATE)),
+      tick % TICKS_BETWEEN_SEARCHES === 0 ? evacuationStep : glanceStep,
+    ),
   audit(view, audit) {
     for (const { name } of view.all(WORKERS).filter(isEvacuating).map(metadataOf))
       if (!view.get(TIMERS, timerKey(name, TimerKind.EVACUATE)))
@@ -26,4 +33,11 @@ function isEvacuating({ status }: Worker): boolean {
 
 function evacuationStep(worker: string): Step {
   return { subject: worker, ...command("tend evacuation", [], (ledger) => tendEvacuation(ledger, worker)) };
+}
+
+function glanceStep(worker: string): Step {
+  return {
+    subject: worker,
+    ...command("glance at evacuation", [], (ledger) => tendEvacuation(ledger, worker, "glance")),
+  };
 }
