@@ -253,3 +253,15 @@ test.for([
 ] as const)("refuses with: %s", async ([message, values]) => {
   await expect(render(values)).rejects.toThrow(message);
 });
+
+test("a gateway, and the agents' port that it needs, are opened only when asked for", async () => {
+  expect(await render()).not.toMatch(/gateway|BERTH_ACCESS/);
+  const { server, agent } = podsIn(await render({ gateway: { enabled: true, domain: "apps.example" } }));
+  expect(server!.containers[0]!.args).toEqual(
+    expect.arrayContaining(["--gateway-listen=:7482", "--gateway-domain=apps.example"]),
+  );
+  expect(agent!.containers[0]!.env!.slice(1)).toEqual([
+    { name: "BERTH_ACCESS_LISTEN", value: ":7483" },
+    { name: "BERTH_ACCESS_ADVERTISE", valueFrom: { fieldRef: { fieldPath: "status.podIP" } } },
+  ]);
+});
