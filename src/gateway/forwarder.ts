@@ -144,7 +144,8 @@ async function deliver(answer: IncomingMessage, { request, response, upgrading }
     const switching = [...passed, "connection", "upgrade", "upgrade", headers.upgrade];
     response.detachSocket(request.socket);
     request.socket.write(headOf("HTTP/1.1 101 Switching Protocols", switching));
-    splice(request.socket, answer.socket, () => request.socket.destroy()); return;
+    splice(request.socket, answer.socket, () => request.socket.destroy());
+    return;
   }
   if (statusCode < 200) throw new Error("the answer has no final status");
   response.writeHead(statusCode, passed);

@@ -21,7 +21,10 @@ export function splice(
   caller.on("error", () => undefined);
   workload.on("error", () => resetAfterWrites(caller, reset));
   if (caller.destroyed) return void workload.destroy();
-  if (workload.destroyed) { resetAfterWrites(caller, reset); return; }
+  if (workload.destroyed) {
+    resetAfterWrites(caller, reset);
+    return;
+  }
   workload.once("close", () => {
     if (!workload.errored) caller.destroySoon();
   });
