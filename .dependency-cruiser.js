@@ -11,7 +11,7 @@ const LAYERS = {
   control: ["model", "pki", "store", "ledger", "scheduler", "domain"],
   api: ["model", "pki", "store", "ledger", "scheduler", "domain", "control"],
   server: ["model", "network", "pki", "store", "ledger", "scheduler", "domain", "control", "api"],
-  client: ["model", "network", "pki"],
+  client: ["model", "network", "pki", "guest"],
   agent: ["model", "network", "pki", "client"],
   gateway: ["model", "network", "client"],
   kubernetes: ["model", "network", "client", "agent"],

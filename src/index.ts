@@ -15,6 +15,17 @@ export { type BerthClient, type BerthClientOptions, createBerthClient } from "./
 export { reasonOf, type Violation, violationsOf } from "./client/errors.js";
 export { outcomeUnknown } from "./client/outcome.js";
 export { listPages } from "./client/pages.js";
+export type { FileEntry, SandboxFiles } from "./client/sandbox/files.js";
+export type { ProcessExit, ProcessOutput, SandboxProcess, StartOptions } from "./client/sandbox/process.js";
+export { SandboxError } from "./client/sandbox/sandbox-error.js";
+export {
+  type CreateSandboxOptions,
+  type ExecOptions,
+  type ExecResult,
+  type ProcessSummary,
+  Sandbox,
+  type SandboxOptions,
+} from "./client/sandbox/sandbox.js";
 export { watchActors, type WatchOptions, type WatchUpdate, watchWorkers } from "./client/watch.js";
 
 // What it takes to build messages and read errors, so that a user installs nothing more.

@@ -5,11 +5,13 @@ import { addAgentCommand } from "./commands/agent.js";
 import { addCheckCommand } from "./commands/check.js";
 import { addClaimCommand } from "./commands/claim.js";
 import { addControllerCommand } from "./commands/controller.js";
+import { addCpCommand } from "./commands/cp.js";
 import { addCreateCommand } from "./commands/create.js";
 import { addDeleteCommand } from "./commands/delete.js";
 import { addDemoCommand } from "./commands/demo.js";
 import { addDescribeCommand } from "./commands/describe.js";
 import { addDrainCommand } from "./commands/drain.js";
+import { addExecCommand } from "./commands/exec.js";
 import { addExplainCommand } from "./commands/explain.js";
 import { addGatewayCommand } from "./commands/gateway.js";
 import { addGetCommand } from "./commands/get.js";
@@ -22,6 +24,7 @@ import { addRegisterCommand } from "./commands/register.js";
 import { addResizeCommand } from "./commands/resize.js";
 import { addRestrictCommands } from "./commands/restrict.js";
 import { addResumeCommand } from "./commands/resume.js";
+import { addRunCommand } from "./commands/run.js";
 import { addScaleCommand } from "./commands/scale.js";
 import { addServeCommand } from "./commands/serve.js";
 import { addStopCommands } from "./commands/stop.js";
@@ -43,7 +46,7 @@ export async function run(args: readonly string[], streams: Streams): Promise<nu
   const terminal = new Terminal(streams);
   try {
     await buildProgram(terminal).parseAsync(args, { from: "user" });
-    return terminal.failed ? EXIT_FAILURE : 0;
+    return terminal.exitCode ?? (terminal.failed ? EXIT_FAILURE : 0);
   } catch (error) {
     // Commander has printed its own errors already, and ends --help and --version this way too.
     if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_USAGE;
@@ -95,6 +98,9 @@ export function buildProgram(terminal: Terminal): Command {
     addRestrictCommands,
     addDrainCommand,
     addDeleteCommand,
+    addRunCommand,
+    addExecCommand,
+    addCpCommand,
     addLogsCommand,
     addPortForwardCommand,
     addExplainCommand,

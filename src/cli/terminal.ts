@@ -28,6 +28,8 @@ export class Terminal {
   readonly streams: Streams;
   /** Whether anything has failed, which a command that carries on must still show in its exit code. */
   failed = false;
+  /** Set by a command that exits as a program in a sandbox did. It goes before `failed`. */
+  exitCode: number | undefined;
   #progress = "";
 
   constructor(streams: Streams) {

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { ByteReader, collect } from "./byte-reader.js";
+import { END_OF_STREAM, envelope, readEnvelope } from "./envelope.js";
 import { GuestError, invalid } from "./errors.js";
 import { Fields } from "./fields.js";
 
@@ -8,9 +9,6 @@ import { Fields } from "./fields.js";
 
 /** A message is held whole, and counts against the sandbox's memory. */
 const MESSAGE_BYTES_MAX = 8 * 2 ** 20;
-/** An envelope starts with a byte of flags and four of length. */
-const PREFIX_BYTES = 5;
-const END_OF_STREAM = 2;
 const PING_SECONDS_DEFAULT = 90;
 /** Node's timers fire at once if they are set for longer. */
 const TIMER_MS_MAX = 2 ** 31 - 1;
@@ -78,22 +76,22 @@ function streaming(
     const pingSeconds = numberHeader(request, "keepalive-ping-interval") || PING_SECONDS_DEFAULT;
     const pings = setInterval(
       () => {
-        if (ping && response.headersSent && !response.writableNeedDrain) response.write(envelope(0, ping));
+        if (ping && response.headersSent && !response.writableNeedDrain) response.write(framed(ping));
       },
       Math.min(1000 * pingSeconds, TIMER_MS_MAX),
     );
 
     async function send(message: object): Promise<void> {
       signal.throwIfAborted();
-      if (!response.write(envelope(0, message))) await once(response, "drain", { signal });
+      if (!response.write(framed(message))) await once(response, "drain", { signal });
     }
 
     try {
       await method(messagesOf(request), { request, signal, send });
-      response.end(envelope(END_OF_STREAM, {}));
+      response.end(framed({}, END_OF_STREAM));
     } catch (error) {
       const { code, message } = GuestError.from(signal.aborted ? signal.reason : error);
-      response.end(envelope(END_OF_STREAM, { error: { code, message } }));
+      response.end(framed({ error: { code, message } }, END_OF_STREAM));
     } finally {
       clearTimeout(deadline);
       clearInterval(pings);
@@ -137,18 +135,9 @@ function checkEncoding(request: IncomingMessage, contentType: string): void {
 
 async function* messagesOf(request: IncomingMessage): AsyncGenerator<Fields> {
   const reader = new ByteReader(bodyOf(request));
-  while (!(await reader.atEnd())) {
-    const length = (await collect(reader.take(PREFIX_BYTES), PREFIX_BYTES)).readUInt32BE(1);
-    yield Fields.parse(await collect(reader.take(length), MESSAGE_BYTES_MAX));
-  }
+  while (!(await reader.atEnd())) yield Fields.parse((await readEnvelope(reader, MESSAGE_BYTES_MAX)).json);
 }
 
-function envelope(flags: number, message: object): Buffer {
-  const json = JSON.stringify(message);
-  const length = Buffer.byteLength(json);
-  const bytes = Buffer.allocUnsafe(PREFIX_BYTES + length);
-  bytes.writeUInt8(flags);
-  bytes.writeUInt32BE(length, 1);
-  bytes.write(json, PREFIX_BYTES);
-  return bytes;
+function framed(message: object, flags = 0): Buffer {
+  return envelope(flags, JSON.stringify(message));
 }

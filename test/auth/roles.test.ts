@@ -89,8 +89,10 @@ const TABLE: Record<string, [allowed: string, kind: "read" | "change", request: 
   "ServerReflection/ServerReflectionInfo": [KNOWN, "read", { messageRequest: { case: "listServices", value: "" } }],
 };
 
-/** Every RPC that a proto declares. */
-const METHODS = Object.values(import.meta.glob("../../gen/**/*_pb.ts", { eager: true }))
+/** Every RPC that a proto declares, but for the guest's, which the server does not serve. */
+const METHODS = Object.values(
+  import.meta.glob(["../../gen/**/*_pb.ts", "!**/gen/{process,filesystem}/*"], { eager: true }),
+)
   .flatMap((module) => Object.values(module))
   .flatMap((each) => (each?.kind === "service" ? each.methods : []));
 

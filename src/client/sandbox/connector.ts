@@ -7,7 +7,7 @@ import { connectToPort } from "./agent-port.js";
 import { EntranceCache } from "./entrance-cache.js";
 
 /** The server may wait out a suspend and then a resume, and gives each up to an hour more while bytes move. */
-const ENTER_MS_DEFAULT = 130 * 60_000;
+export const ENTER_MS_DEFAULT = 130 * 60_000;
 /** Well within the life of a grant. A change to the actor's variables is seen after this long. */
 const ENTRANCE_AGE_MS_MAX = 60_000;
 

@@ -1,5 +1,5 @@
 import { constants } from "node:fs";
-import { type FileHandle, lstat, open, writeFile } from "node:fs/promises";
+import { type FileHandle, lstat, open, stat, writeFile } from "node:fs/promises";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { basename, dirname } from "node:path";
 import { pipeline as connectStreams } from "node:stream";
@@ -7,6 +7,8 @@ import { pipeline } from "node:stream/promises";
 import { createGunzip, createGzip } from "node:zlib";
 import { GuestError, ifMissing, invalid } from "../errors.js";
 import { bodyOf, header, type Route, sendJson } from "../rpc.js";
+import { packTree } from "../trees/pack.js";
+import { unpackTree } from "../trees/unpack.js";
 import { needsSwitch, requiredPath, type User, userOf } from "../users.js";
 import { makeDirectories } from "./entries.js";
 import { metadataIn, setMetadata } from "./metadata.js";
@@ -18,7 +20,12 @@ const FORM_FILES_MAX = 50_000;
 
 /** The routes that carry the bytes of files. */
 export function transferRoutes(): Record<string, Route> {
-  return { "GET /files": download, "POST /files": upload };
+  return {
+    "GET /files": download,
+    "POST /files": upload,
+    "GET /tree": downloadTree,
+    "POST /tree": uploadTree,
+  };
 }
 
 async function download(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -50,6 +57,22 @@ async function upload(request: IncomingMessage, response: ServerResponse): Promi
     written.push({ name: basename(path), type: "file", path, metadata });
   }
   sendJson(response, 200, written);
+}
+
+async function downloadTree(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const { query, user } = await parametersOf(request);
+  const path = requiredPath(query.get("path"), user);
+  await stat(path);
+  await pipeline(packTree(path), response);
+}
+
+async function uploadTree(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const { query, user } = await parametersOf(request);
+  // A last slash says that the path must be a directory.
+  const path = requiredPath(query.get("path"), user) + (query.get("path")?.endsWith("/") ? "/" : "");
+  const owner = needsSwitch(user) ? user : undefined;
+  await unpackTree(bodyOf(request), { path, name: query.get("name") ?? ".", modeMask: 0o7777, owner });
+  sendJson(response, 200, {});
 }
 
 async function parametersOf(
