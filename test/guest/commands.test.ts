@@ -14,7 +14,15 @@ test("exec carries bytes, variables, signals and the exit status", async ({ sand
   expect(await piped.done).toEqual({ code: 3, stdout: bytes.toString("latin1"), stderr: "1 /\n" });
 
   // Its standard input stays open, and must not keep it from exiting.
-  const trapping = worker.cli(["exec", "a1", "-i", "--", "sh", "-c", 'trap "exit 5" INT; echo up; while :; do sleep .05; done']);
+  const trapping = worker.cli([
+    "exec",
+    "a1",
+    "-i",
+    "--",
+    "sh",
+    "-c",
+    'trap "exit 5" INT; echo up; while :; do sleep .05; done',
+  ]);
   await trapping.shows("up");
   trapping.child.kill("SIGINT");
   expect((await trapping.done).code).toBe(5);
@@ -27,14 +35,24 @@ test("exec carries bytes, variables, signals and the exit status", async ({ sand
 test("exec says why it ran nothing", async ({ sandbox, berth }) => {
   const cli = (line) => runCli(line, { env: { BERTH_SERVER: berth.grpcAddress } });
   const name = sandbox.actor.name;
-  expect(await cli(`exec ${name} -- nothing`)).toMatchObject({ code: 127, stderr: "error: cannot run 'nothing': no such file or directory\n" });
+  expect(await cli(`exec ${name} -- nothing`)).toMatchObject({
+    code: 127,
+    stderr: "error: cannot run 'nothing': no such file or directory\n",
+  });
   expect((await cli(`exec ${name} -- /etc/passwd`)).code).toBe(126);
   expect((await cli(`exec ${name} --attach 999999999`)).code).toBe(125);
   expect((await cli("exec nobody -- true")).code).toBe(125);
-  expect(await cli(`exec ${name} sed -i x`)).toMatchObject({ code: 2, stderr: expect.stringContaining("after --") });
+  expect(await cli(`exec ${name} sed -i x`)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("after --"),
+  });
 });
 
-test("exec follows a terminal's size, detaches, restores its mode, and attaches again", async ({ sandbox, worker, berth }) => {
+test("exec follows a terminal's size, detaches, restores its mode, and attaches again", async ({
+  sandbox,
+  worker,
+  berth,
+}) => {
   // The guest is on this host, so it can lend the command line a terminal.
   const inner = 'trap "stty size" WINCH; echo up; until read line; do :; done; exit 6';
   const script = `before=$(stty -g); "$0" "$1" exec a1 -it -- sh -c "$2"; [ "$before" = "$(stty -g)" ] && echo restored`;
@@ -60,7 +78,11 @@ test("exec follows a terminal's size, detaches, restores its mode, and attaches 
   expect(attached).toMatchObject({ code: 6, stdout: expect.stringContaining("up") });
 });
 
-test("cp takes a tree in and out again with its modes, times, links and odd names", async ({ sandbox, worker, berth }) => {
+test("cp takes a tree in and out again with its modes, times, links and odd names", async ({
+  sandbox,
+  worker,
+  berth,
+}) => {
   const local = scratchDirectory();
   const sh = (script, cwd = local) => execFileSync("sh", ["-ec", script], { cwd, encoding: "latin1" });
   sh(`mkdir -p app/empty app/d back; cd app; head -c 700000 /dev/urandom >d/big; : >"$(printf 'a\\377\\n:')"
@@ -91,7 +113,10 @@ test("run shares one template, and leaves no actor unless it is asked to", async
   expect(await actors()).toMatchObject([{ ttlSeconds: 900 }]);
   running.child.stdin.end("in");
   expect(await running.done).toEqual({ code: 2, stdout: "up\nin", stderr: "" });
-  expect(await worker.cli(["run", "oci:missing", "--", "true"]).done).toMatchObject({ code: 125, stderr: expect.stringContaining("no such image") });
+  expect(await worker.cli(["run", "oci:missing", "--", "true"]).done).toMatchObject({
+    code: 125,
+    stderr: expect.stringContaining("no such image"),
+  });
   expect(await actors()).toEqual([]);
 
   const { code, stderr } = await worker.cli(["run", "oci:tool", "--keep", "--", "true"]).done;

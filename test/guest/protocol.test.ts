@@ -21,7 +21,12 @@ async function guest(options = {}) {
   onTestFinished(() => void started.child.kill("SIGKILL"));
   const baseUrl = `http://127.0.0.1:${started.port}`;
   const jsonOptions = { ignoreUnknownFields: false };
-  const transport = createConnectTransport({ baseUrl, httpVersion: "1.1", useBinaryFormat: false, jsonOptions });
+  const transport = createConnectTransport({
+    baseUrl,
+    httpVersion: "1.1",
+    useBinaryFormat: false,
+    jsonOptions,
+  });
   const [processes, files] = [createClient(Process, transport), createClient(Filesystem, transport)];
   const http = (path, init?) => fetch(baseUrl + path, init);
   return { ...started, directory, baseUrl, processes, files, http };
@@ -45,7 +50,9 @@ async function resultOf(events) {
 /** Starts a command, and leaves once it has its process id. */
 async function startAndLeave(processes, request, headers = {}) {
   const leave = new AbortController();
-  const { value } = await next(processes.start(request, { signal: leave.signal, headers })[Symbol.asyncIterator]());
+  const { value } = await next(
+    processes.start(request, { signal: leave.signal, headers })[Symbol.asyncIterator](),
+  );
   leave.abort();
   return value.pid;
 }
@@ -54,8 +61,17 @@ test("the guest's folder runs alone, passes signals to its entrypoint, and exits
   const copy = scratchDirectory();
   fs.cpSync(`${DIST}/guest`, copy, { recursive: true });
   fs.writeFileSync(join(copy, "package.json"), '{"type":"module"}');
-  const args = ["--", "sh", "-c", 'trap "exit 7" USR1; echo "[$NODE_OPTIONS$BERTH_GUEST_PORT]"; while :; do sleep .05; done'];
-  const { child, exited, output, http } = await guest({ main: join(copy, "main.js"), args, env: { BERTH_GUEST_PASS_NODE_OPTIONS: "--x" } });
+  const args = [
+    "--",
+    "sh",
+    "-c",
+    'trap "exit 7" USR1; echo "[$NODE_OPTIONS$BERTH_GUEST_PORT]"; while :; do sleep .05; done',
+  ];
+  const { child, exited, output, http } = await guest({
+    main: join(copy, "main.js"),
+    args,
+    env: { BERTH_GUEST_PASS_NODE_OPTIONS: "--x" },
+  });
   expect((await http("/health")).status).toBe(204);
   await expect.poll(output).toContain("[--x]");
   child.kill("SIGUSR1");
@@ -90,7 +106,8 @@ test("a command that cannot start is an error, with or without a terminal", asyn
     expect(await codeOf({ cmd: "true", cwd: "/missing" })).toBe(Code.InvalidArgument);
     expect(await codeOf({ cmd: "true", args: ["\0"] })).toBe(Code.InvalidArgument);
   }
-  const post = (body) => http("/process.Process/List", { method: "POST", body, headers: { "content-type": "application/json" } });
+  const post = (body) =>
+    http("/process.Process/List", { method: "POST", body, headers: { "content-type": "application/json" } });
   expect((await post("[")).status).toBe(400);
   expect(await (await post(" ".repeat(9 * 2 ** 20))).text()).toContain("over the limit");
 });
@@ -100,20 +117,31 @@ test("a command outlives its connection, and keeps what it wrote meanwhile", asy
   const pid = await startAndLeave(processes, { process: { cmd: "cat" }, tag: "t" });
   expect((await processes.list({})).processes).toMatchObject([{ pid, tag: "t", config: { cmd: "cat" } }]);
   const input = (text) => ({ input: { case: "stdin" as const, value: Buffer.from(text) } });
-  for (let repeat = 0; repeat < 2; repeat++) await processes.sendInput({ ...tagged("t"), input: input("a"), requestId: "1" });
+  for (let repeat = 0; repeat < 2; repeat++)
+    await processes.sendInput({ ...tagged("t"), input: input("a"), requestId: "1" });
   await processes.streamInput(
-    Readable.from([{ event: { case: "start", value: tagged("t") } }, { event: { case: "data", value: { input: input("b") } } }]),
+    Readable.from([
+      { event: { case: "start", value: tagged("t") } },
+      { event: { case: "data", value: { input: input("b") } } },
+    ]),
   );
   await processes.closeStdin(tagged("t"));
   await expect.poll(async () => (await processes.list({})).processes).toEqual([]);
-  expect(await resultOf(processes.connect({ ...tagged("t"), position: 0n }))).toMatchObject({ stdout: "ab", exitCode: 0 });
-  await expect(processes.sendSignal({ ...tagged("t"), signal: Signal.SIGKILL })).rejects.toMatchObject({ code: Code.NotFound });
+  expect(await resultOf(processes.connect({ ...tagged("t"), position: 0n }))).toMatchObject({
+    stdout: "ab",
+    exitCode: 0,
+  });
+  await expect(processes.sendSignal({ ...tagged("t"), signal: Signal.SIGKILL })).rejects.toMatchObject({
+    code: Code.NotFound,
+  });
 });
 
 test("a quiet stream is pinged, a time limit kills, and a background job does not hold the result back", async () => {
   const { processes } = await guest();
   const headers = { "keepalive-ping-interval": "1" };
-  const quiet = processes.start({ process: shell("sleep 60; :"), tag: "q" }, { headers })[Symbol.asyncIterator]();
+  const quiet = processes
+    .start({ process: shell("sleep 60; :"), tag: "q" }, { headers })
+    [Symbol.asyncIterator]();
   await next(quiet);
   const pid = await startAndLeave(processes, { process: { cmd: "cat" } }, { "connect-timeout-ms": "1000" });
   const job = Number((await resultOf(processes.start({ process: shell("sleep 60 & echo $!") }))).stdout);
@@ -121,15 +149,23 @@ test("a quiet stream is pinged, a time limit kills, and a background job does no
   process.kill(job);
   expect((await next(quiet)).case).toBe("keepalive");
   await processes.sendSignal({ ...tagged("q"), signal: Signal.SIGTERM });
-  expect(await resultOf({ [Symbol.asyncIterator]: () => quiet })).toMatchObject({ exitCode: -1, exited: false });
+  expect(await resultOf({ [Symbol.asyncIterator]: () => quiet })).toMatchObject({
+    exitCode: -1,
+    exited: false,
+  });
   await expect.poll(() => isAlive(pid)).toBe(false);
 });
 
 test("files go in raw, zipped or as a form, and are listed, moved and removed", async () => {
   const { files, http, directory } = await guest();
   const upload = (query, body, headers = {}) => http(`/files?${query}`, { method: "POST", body, headers });
-  const zipped = await upload("path=a/b", gzipSync("zip"), { "content-encoding": "gzip", "x-metadata-Key": "v" });
-  expect(await zipped.json()).toEqual([{ name: "b", type: "file", path: `${directory}/a/b`, metadata: { key: "v" } }]);
+  const zipped = await upload("path=a/b", gzipSync("zip"), {
+    "content-encoding": "gzip",
+    "x-metadata-Key": "v",
+  });
+  expect(await zipped.json()).toEqual([
+    { name: "b", type: "file", path: `${directory}/a/b`, metadata: { key: "v" } },
+  ]);
   const form = new FormData();
   form.append("file", new Blob(["\r\n--"]), 'a/é"');
   form.append("file", new Blob([]), "empty");
@@ -149,16 +185,25 @@ test("files go in raw, zipped or as a form, and are listed, moved and removed", 
   await expect(files.stat({ path: "x" })).rejects.toMatchObject({ code: Code.NotFound });
 
   execFileSync("mkfifo", [join(directory, "pipe")]);
-  const refused = [http("/files?path=x"), http("/files?path=."), http("/files?path=pipe"), upload("path=z", "not zipped", { "content-encoding": "gzip" })];
+  const refused = [
+    http("/files?path=x"),
+    http("/files?path=."),
+    http("/files?path=pipe"),
+    upload("path=z", "not zipped", { "content-encoding": "gzip" }),
+  ];
   expect((await Promise.all(refused)).map(({ status }) => status)).toEqual([404, 400, 400, 400]);
 });
 
 test("a form gives the same files wherever its bytes are split", async () => {
-  const part = (name, content) => `--B\r\nContent-Disposition: form-data; name="file"; filename="${name}"\r\n\r\n${content}\r\n`;
+  const part = (name, content) =>
+    `--B\r\nContent-Disposition: form-data; name="file"; filename="${name}"\r\n\r\n${content}\r\n`;
   const body = Buffer.from(`${part("a", "x\r\n--")}${part("b", "")}--B--\r\n`);
   for (let at = 0; at < body.length; at++) {
     const found = {};
-    for await (const { filename, content } of filesIn(Readable.from([body.subarray(0, at), body.subarray(at)]), "; boundary=B"))
+    for await (const { filename, content } of filesIn(
+      Readable.from([body.subarray(0, at), body.subarray(at)]),
+      "; boundary=B",
+    ))
       found[filename] = String(await collect(content, 99));
     expect(found).toEqual({ a: "x\r\n--", b: "" });
   }
@@ -166,20 +211,28 @@ test("a form gives the same files wherever its bytes are split", async () => {
 
 test("a watch names each kind of change, streamed or polled", async () => {
   const { files, directory } = await guest();
-  fs.mkdirSync(join(directory, "d"));
-  const events = files.watchDir({ path: ".", includeEntry: true })[Symbol.asyncIterator]();
+  fs.mkdirSync(join(directory, "top/d"), { recursive: true });
+  const events = files.watchDir({ path: "top", includeEntry: true })[Symbol.asyncIterator]();
   expect((await events.next()).value.event.case).toBe("start");
-  const watcher = await files.createWatcher({ path: ".", recursive: true });
-  execFileSync("sh", ["-c", "echo >d/a; chmod 600 d/a; mv d/a d/b; rm d/b; mkdir e"], { cwd: directory });
+  const watcher = await files.createWatcher({ path: "top", recursive: true });
+  execFileSync("sh", ["-c", "cd top; echo >d/a; chmod 600 d/a; mv d/a d/b; rm d/b; mkdir e"], {
+    cwd: directory,
+  });
   const seen: string[] = [];
   const poll = async () => {
-    for (const { type, name } of (await files.getWatcherEvents(watcher)).events) seen.push(`${EventType[type]} ${name}`);
+    for (const { type, name } of (await files.getWatcherEvents(watcher)).events)
+      seen.push(`${EventType[type]} ${name}`);
     return seen.join();
   };
   await expect.poll(poll).toBe("CREATE d/a,WRITE d/a,CHMOD d/a,RENAME d/a,CREATE d/b,REMOVE d/b,CREATE e");
-  expect((await events.next()).value.event.value).toMatchObject({ name: "e", entry: { type: FileType.DIRECTORY } });
+  expect((await events.next()).value.event.value).toMatchObject({
+    name: "e",
+    entry: { type: FileType.DIRECTORY },
+  });
   await files.removeWatcher(watcher);
   await expect(files.getWatcherEvents(watcher)).rejects.toMatchObject({ code: Code.NotFound });
-  await files.remove({ path: directory });
-  await expect(Readable.from({ [Symbol.asyncIterator]: () => events }).toArray()).rejects.toThrow("was removed");
+  await files.remove({ path: "top" });
+  await expect(Readable.from({ [Symbol.asyncIterator]: () => events }).toArray()).rejects.toThrow(
+    "was removed",
+  );
 });

@@ -25,21 +25,40 @@ test("a sandbox runs commands on its files, and wakes for them", async ({ sandbo
   await sandbox.files.write("d/hello.sh", 'echo "$WHO $BERTH_ACTOR $(cat)"; echo é >&2; exit 4');
   await sandbox.suspend();
   await sandbox.suspend();
-  expect(await sandbox.exec(["sh", "hello.sh"], { cwd: "d", stdin: "in" })).toEqual({ exitCode: 4, stdout: "actor a1 in\n", stderr: "é\n" });
-  await berth.client.settings.configureActor({ actor: ref("a1"), settings: { env: [{ name: "WHO", value: "new" }] } });
-  expect(await sandbox.exec("echo $WHO; kill $$", { stdin: randomBytes(2 ** 20) })).toMatchObject({ stdout: "new\n", exitCode: 143, signal: "SIGTERM" });
+  expect(await sandbox.exec(["sh", "hello.sh"], { cwd: "d", stdin: "in" })).toEqual({
+    exitCode: 4,
+    stdout: "actor a1 in\n",
+    stderr: "é\n",
+  });
+  await berth.client.settings.configureActor({
+    actor: ref("a1"),
+    settings: { env: [{ name: "WHO", value: "new" }] },
+  });
+  expect(await sandbox.exec("echo $WHO; kill $$", { stdin: randomBytes(2 ** 20) })).toMatchObject({
+    stdout: "new\n",
+    exitCode: 143,
+    signal: "SIGTERM",
+  });
 
   const content = randomBytes(3 * 2 ** 20);
   await sandbox.files.write("d/big", Readable.from([content]));
   await sandbox.suspend();
   expect((await buffer(sandbox.files.stream("d/big"))).equals(content)).toBe(true);
-  expect(await sandbox.files.list("d")).toMatchObject([{ name: "big", type: "file", size: content.length }, { name: "hello.sh" }]);
+  expect(await sandbox.files.list("d")).toMatchObject([
+    { name: "big", type: "file", size: content.length },
+    { name: "hello.sh" },
+  ]);
   await expect(sandbox.files.read("d/big", { maxBytes: 9 })).rejects.toThrow("over the limit of 9 bytes");
-  await expect(sandbox.files.write("d", Readable.from([content, content]))).rejects.toMatchObject({ code: "invalid_argument" });
+  await expect(sandbox.files.write("d", Readable.from([content, content]))).rejects.toMatchObject({
+    code: "invalid_argument",
+  });
   const failing = Readable.from([content]).map(() => Promise.reject(new Error("my source failed")));
   await expect(sandbox.files.write("d/cut", failing)).rejects.toThrow("my source failed");
   await sandbox.files.remove("d/big");
-  await expect(sandbox.files.read("d/big")).rejects.toMatchObject({ name: "SandboxError", code: "not_found" });
+  await expect(sandbox.files.read("d/big")).rejects.toMatchObject({
+    name: "SandboxError",
+    code: "not_found",
+  });
 
   expect(sandbox.url(80)).toBe("http://80--a1--default.localhost:7482");
   await sandbox.delete();
@@ -62,19 +81,27 @@ test("a command waits for a slow reader, and runs free once that has left", asyn
   await sandbox.exec("head -c 4000000 /dev/zero");
   expect(existsSync(join(worker.directory, "done"))).toBe(false);
   await flood.detach();
-  await expect.poll(async () => (await sandbox.processes()).find(({ pid }) => pid === flood.pid)?.exit).toEqual({ exitCode: 0 });
+  await expect
+    .poll(async () => (await sandbox.processes()).find(({ pid }) => pid === flood.pid)?.exit)
+    .toEqual({ exitCode: 0 });
   await expect(flood.reattach()).rejects.toMatchObject({ code: "data_loss" });
   const again = await sandbox.attach(flood.pid);
   expect(again.outputLost).toBe(true);
   expect((await readUntil(again)).length).toBeLessThan(1.1 * 2 ** 20);
 });
 
-test("a terminal is resized, interrupted, and attached to again after a suspend", async ({ sandbox, berth }) => {
+test("a terminal is resized, interrupted, and attached to again after a suspend", async ({
+  sandbox,
+  berth,
+}) => {
   const script = 'trap "stty size" WINCH; trap "exit 9" INT; stty size; while :; do sleep .05; done';
   const shell = await sandbox.start(script, { pty: { cols: 80, rows: 24 } });
   expect(await readUntil(shell, "\n")).toBe("24 80\r\n");
   await sandbox.suspend();
-  await expect(shell.wait()).rejects.toMatchObject({ code: "aborted", message: expect.stringContaining("SUSPENDED") });
+  await expect(shell.wait()).rejects.toMatchObject({
+    code: "aborted",
+    message: expect.stringContaining("SUSPENDED"),
+  });
   expect((await berth.getActor("a1")).status.workerAssignment).toBeUndefined();
   await shell.reattach();
   await shell.resize({ cols: 100, rows: 9 });
@@ -87,15 +114,21 @@ test("a terminal is resized, interrupted, and attached to again after a suspend"
 });
 
 test("exec kills a command that passes its limits", async ({ sandbox }) => {
-  await expect(sandbox.exec(["yes"], { maxBytes: 1000 })).rejects.toMatchObject({ code: "resource_exhausted" });
-  await expect(sandbox.exec(["sleep", "60"], { timeoutMs: 200 })).rejects.toMatchObject({ code: "deadline_exceeded" });
+  await expect(sandbox.exec(["yes"], { maxBytes: 1000 })).rejects.toMatchObject({
+    code: "resource_exhausted",
+  });
+  await expect(sandbox.exec(["sleep", "60"], { timeoutMs: 200 })).rejects.toMatchObject({
+    code: "deadline_exceeded",
+  });
   const stop = new AbortController();
   const stopped = sandbox.exec("touch started; sleep 60", { signal: stop.signal });
   await expect.poll(async () => (await sandbox.files.list(".")).length).toBe(1);
   await sandbox.exec(["true"]);
   stop.abort(new Error("enough"));
   await expect(stopped).rejects.toThrow("enough");
-  await expect.poll(async () => (await sandbox.processes()).map(({ exit }) => exit?.exitCode).sort()).toEqual([0, 137, 137, 137]);
+  await expect
+    .poll(async () => (await sandbox.processes()).map(({ exit }) => exit?.exitCode).sort())
+    .toEqual([0, 137, 137, 137]);
 });
 
 test("a guest that lies gets an error, not a result", async ({ sandbox, worker }) => {
@@ -129,6 +162,7 @@ test("importing the package loads no server, database or Kubernetes code", ({ wo
   execFileSync(process.execPath, ["--input-type=module", "-e", script]);
   const loaded = readFileSync(list, "utf8").split("\n");
   expect(loaded.join()).toContain("client/sandbox/sandbox.js");
-  const heavy = /dist\/src\/(server|api|control|domain|ledger|store|kubernetes)\/|node_modules\/(better-sqlite3|pg|@kubernetes|@grpc)\//;
+  const heavy =
+    /dist\/src\/(server|api|control|domain|ledger|store|kubernetes)\/|node_modules\/(better-sqlite3|pg|@kubernetes|@grpc)\//;
   expect(loaded.filter((url) => heavy.test(url))).toEqual([]);
 });

@@ -58,7 +58,8 @@ class Worker {
       sweep: async () => undefined,
     },
     async start({ template }) {
-      if (template.containers[0].image === "oci:missing") throw new SandboxFailure("ImageInvalid", "no such image");
+      if (template.containers[0].image === "oci:missing")
+        throw new SandboxFailure("ImageInvalid", "no such image");
       return {
         address: "",
         ended: new Promise(() => undefined),
@@ -89,7 +90,11 @@ class Worker {
     if (stdin !== undefined) child.stdin.end(stdin);
     let stdout = "";
     child.stdout.on("data", (chunk) => (stdout += chunk.toString("latin1")));
-    const done = Promise.all([once(child, "close"), text(child.stderr)]).then(([[code], stderr]) => ({ code, stdout, stderr }));
+    const done = Promise.all([once(child, "close"), text(child.stderr)]).then(([[code], stderr]) => ({
+      code,
+      stdout,
+      stderr,
+    }));
     return { child, done, shows: (part: string) => expect.poll(() => stdout).toContain(part) };
   }
 }
@@ -104,7 +109,15 @@ export const test = base.extend<{ worker: Worker; sandbox: Sandbox }>({
     const lines: string[] = [];
     const log = { info: (line) => lines.push(line), warn: (line) => lines.push(line) };
     const { driver } = worker;
-    const agent = runAgent({ client, worker: "w1", driver, create: true, capacity: { actors: 8 }, log, signal: stop.signal });
+    const agent = runAgent({
+      client,
+      worker: "w1",
+      driver,
+      create: true,
+      capacity: { actors: 8 },
+      log,
+      signal: stop.signal,
+    });
     await expect.poll(() => lines.join()).toContain("registered");
     await berth.control.createActorTemplate({
       actorTemplate: {

@@ -8,18 +8,36 @@ import { packTree } from "../../src/guest/trees/pack.js";
 import { unpackTree } from "../../src/guest/trees/unpack.js";
 import { scratchDirectory } from "./support.js";
 
-const unpack = (bytes: Buffer, path: string) => unpackTree(Readable.from([bytes]), { path, name: "copy", modeMask: 0o777 });
+const unpack = (bytes: Buffer, path: string) =>
+  unpackTree(Readable.from([bytes]), { path, name: "copy", modeMask: 0o777 });
 const entry = (type, name, more = {}) => ({ type, name: btoa(name), mode: 0o4755, ...more });
 const link = (name, target) => entry("symlink", name, { target: btoa(target) });
 const CLOSE = { type: "close" };
 const inDirectory = (...records) => [entry("directory", ""), ...records, CLOSE];
 
 test.for([
-  ["a name that climbs", inDirectory(entry("directory", ".."), entry("file", "secret"), CLOSE, CLOSE), "malformed"],
+  [
+    "a name that climbs",
+    inDirectory(entry("directory", ".."), entry("file", "secret"), CLOSE, CLOSE),
+    "malformed",
+  ],
   ["a name with a slash", inDirectory(entry("file", "../secret"), CLOSE), "malformed"],
-  ["a directory through a link", inDirectory(link("l", ".."), entry("directory", "l"), entry("file", "secret"), CLOSE, CLOSE), "not a directory"],
+  [
+    "a directory through a link",
+    inDirectory(link("l", ".."), entry("directory", "l"), entry("file", "secret"), CLOSE, CLOSE),
+    "not a directory",
+  ],
   ["a link at the top", [link("", "secret")], "malformed"],
-  ["a hard link to a link", inDirectory(entry("file", "f", { id: 1 }), CLOSE, link("f", "../secret"), entry("hardlink", "h", { id: 1 })), "malformed"],
+  [
+    "a hard link to a link",
+    inDirectory(
+      entry("file", "f", { id: 1 }),
+      CLOSE,
+      link("f", "../secret"),
+      entry("hardlink", "h", { id: 1 }),
+    ),
+    "malformed",
+  ],
   ["a record with no end", [{ type: "x".repeat(20_000) }], "over the limit"],
   ["a file through a link", inDirectory(link("l", "../secret"), entry("file", "l"), CLOSE), undefined],
   ["a name for the top", [entry("file", "secret"), CLOSE], undefined],

@@ -112,7 +112,12 @@ export class GuestHttp {
       method: body ? "POST" : "GET",
       path,
       signal,
-      headers: { ...options.headers, ...(user && { authorization: `Basic ${base64(`${user}:`)}` }) },
+      // If asked to close, a guest that refuses an upload would do so at once, and its answer could be lost.
+      headers: {
+        connection: "keep-alive",
+        ...options.headers,
+        ...(user && { authorization: `Basic ${base64(`${user}:`)}` }),
+      },
       agent: whole ? this.#reusing : this.#fresh,
       dial: () => this.#dial(options).catch(fail),
     } as Dialling);
