@@ -61,7 +61,11 @@ function withDescendants(command: Command): Command[] {
 
 /** The first word of a command line that is no command, or no flag of its command. */
 function unknownWord(line: string) {
-  const words = line.split(/ +/);
+  // What follows `--` belongs to another program, and `-it` is two flags.
+  const words = line
+    .replace(/ -- .*/, "")
+    .replace(/ -([a-z])([a-z])\b/, " -$1 -$2")
+    .split(/ +/);
   const path = [PROGRAM];
   for (const word of words) {
     const { commands } = path.at(-1)!;
