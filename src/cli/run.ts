@@ -10,6 +10,7 @@ import { addCreateCommand } from "./commands/create.js";
 import { addDeleteCommand } from "./commands/delete.js";
 import { addDemoCommand } from "./commands/demo.js";
 import { addDescribeCommand } from "./commands/describe.js";
+import { addDevCommand } from "./commands/dev.js";
 import { addDrainCommand } from "./commands/drain.js";
 import { addExecCommand } from "./commands/exec.js";
 import { addExplainCommand } from "./commands/explain.js";
@@ -81,6 +82,7 @@ export function buildProgram(terminal: Terminal): Command {
     addGatewayCommand,
     addControllerCommand,
     addDemoCommand,
+    addDevCommand,
     addCreateCommand,
     addRegisterCommand,
     addGetCommand,
@@ -121,7 +123,7 @@ function configure(command: Command, path: string, streams: Streams): void {
   command
     .exitOverride()
     .configureHelp({
-      showGlobalOptions: !/^berth (serve|demo|store|pki|token)\b/.test(path),
+      showGlobalOptions: !/^berth (serve|demo|dev|store|pki|token)\b/.test(path),
       subcommandTerm: (subcommand) => subcommand.name(),
     })
     .configureOutput({

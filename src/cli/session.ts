@@ -35,7 +35,7 @@ export function addConnectionOptions(program: Command): void {
   // Commander would accept these for any command, and a server would then listen in the clear.
   program.hook("preAction", (_, command) => {
     const given = Object.keys(program.opts()).some((name) => name !== "server");
-    if (given && ["serve", "demo"].includes(command.name())) {
+    if (given && ["serve", "demo", "dev"].includes(command.name())) {
       throw new UsageError(
         "--ca, --cert, --key, --token-file and --tls are a client's; 'berth serve' takes --tls-cert, --tls-key and --client-ca",
       );

@@ -72,7 +72,7 @@ test.for([
 test("every client command's help has examples, and they parse", async () => {
   const verbs = [...(await runCli("--help")).stdout.split("Commands:")[1].matchAll(/^ {2}([a-z]+) {2}/gm)]
     .map(([, verb]) => verb)
-    .filter((verb) => !["help", "serve", "demo", "store", "pki", "token"].includes(verb));
+    .filter((verb) => !["help", "serve", "demo", "dev", "store", "pki", "token"].includes(verb));
   expect(verbs).toContain("explain");
   for (const verb of verbs) {
     const examples = (await runCli([verb, "--help"])).stdout.match(/(?<=^ {2}berth ).*/gm) ?? [];

@@ -61,13 +61,38 @@ class Host {
     const exited = once(child, "close").then(([code]) => code);
     const kill = (signal: NodeJS.Signals) => (child.kill(signal), exited);
     this.#kills.push(() => kill("SIGTERM"));
-    return { exited, kill, output: () => output };
+    return { exited, kill, output: () => output, type: (text: string) => child.stdin.write(text) };
   }
 
   /** The exit code and the output of a command. */
   async run(line: string) {
     const { exited, output } = this.cli(line.split(" "));
     return `${await exited} ${output()}`;
+  }
+
+  /** The exit code and the output of a script, run with `berth exec`. */
+  async exec(name: string, script: string, env: Record<string, string> = {}) {
+    const { exited, output } = this.cli(["exec", name, "--", "sh", "-c", script], env);
+    return `${await exited} ${output()}`.trim();
+  }
+
+  /** As `cli`, on a terminal. */
+  onTerminal(line: string) {
+    const env = {
+      BERTH_SERVER: this.berth.grpcAddress,
+      NODE: process.execPath,
+      MAIN: join(ROOT, "dist/src/cli/main.js"),
+    };
+    return this.spawn(
+      "script",
+      ["-qec", `stty rows 30 cols 100; exec "$NODE" "$MAIN" ${line}`, "/dev/null"],
+      env,
+    );
+  }
+
+  /** How many sandboxes the agents have made, leaving out their trials. */
+  get sandboxCount() {
+    return this.#sandboxIds.size;
   }
 
   /** `root` is the checkout whose build is run. */
@@ -81,6 +106,11 @@ class Host {
     const directories = ["--data-dir", this.path(worker), "--snapshot-dir", this.path("snapshots")];
     const args = ["agent", "--create", "--name", worker, "--driver", driver, ...directories];
     return this.cli(args, { ...(driver !== "process" && { BERTH_IMAGE_DIR: this.images }), ...env }, root);
+  }
+
+  /** For an agent that is not started here, whose data directory is `path(directory)`. */
+  removeSandboxesOf(directory: string) {
+    this.#workers.add(directory);
   }
 
   async agent(worker: string, driver: string, env: Record<string, string> = {}, root = ROOT) {

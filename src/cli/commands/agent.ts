@@ -1,7 +1,6 @@
 import { isIP } from "node:net";
 import { join } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { REGISTRY } from "../../agent/drivers/oci/image-reference.js";
 import {
   directoryPath,
   dnsLabel,
@@ -12,6 +11,7 @@ import {
   type SizeFlags,
 } from "../flags.js";
 import { capacityOf, SLOTS_PER_CPU } from "../host-capacity.js";
+import { type ImageFlags, imageOptions } from "../image-options.js";
 import { logTo, stopSignal } from "../long-running.js";
 import { withSession } from "../session.js";
 import { addSettings, isSwitchedOn } from "../settings.js";
@@ -20,14 +20,12 @@ import { examples } from "../usage.js";
 
 const DATA_ROOT = "berth-data";
 
-interface Flags extends SizeFlags {
+interface Flags extends SizeFlags, ImageFlags {
   readonly name: string;
   readonly actors?: number;
   readonly dataDir?: string;
   readonly snapshotDir: string;
   readonly driver: "process" | "gvisor" | "runc";
-  readonly imageDir?: string;
-  readonly insecureRegistry?: string[];
   readonly relayHost?: string;
   readonly accessListen?: string;
   readonly accessAdvertise?: string;
@@ -100,14 +98,7 @@ function agentOptions(): Option[] {
     )
       .argParser(directoryPath)
       .default(`${DATA_ROOT}/snapshots`),
-    new Option(
-      "--image-dir <directory>",
-      "where the OCI layouts are that templates may name as oci:PATH",
-    ).argParser(directoryPath),
-    new Option(
-      "--insecure-registry <hosts>",
-      "registries, as HOST:PORT with commas between, that need no TLS",
-    ).argParser(registries),
+    ...imageOptions(),
     new Option(
       "--relay-host <ip>",
       "this host's address at which callers reach sandboxes; by default 127.0.0.1",
@@ -121,12 +112,6 @@ function agentOptions(): Option[] {
       "the HOST or HOST:PORT at which they reach it; needed if it listens on every address",
     ).argParser(nonEmpty),
   ];
-}
-
-function registries(text: string, earlier: string[] = []): string[] {
-  const hosts = text.split(",").map((host) => host.trim());
-  if (hosts.every((host) => REGISTRY.test(host))) return [...earlier, ...hosts];
-  throw new InvalidArgumentError("Give hosts as images name them, with no scheme, such as 127.0.0.1:5000.");
 }
 
 function ownAddress(text: string): string {

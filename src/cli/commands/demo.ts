@@ -3,7 +3,6 @@ import { mkdtemp } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { fileURLToPath } from "node:url";
 import type { Command } from "commander";
 import type { BerthClient } from "../../client/client.js";
 import { DEFAULT_ATESPACE } from "../../model/names.js";
@@ -14,6 +13,7 @@ import { listenAddress } from "../flags.js";
 import { capacityOf } from "../host-capacity.js";
 import { stopSignal } from "../long-running.js";
 import type { Terminal } from "../terminal.js";
+import { thingsToTry } from "../things-to-try.js";
 
 const WORKERS = ["w1", "w2", "w3"];
 const SLOTS_EACH = 4;
@@ -141,21 +141,13 @@ function welcome(server: RunningServer, directory: string, { worker, address }: 
     [`berth resume actor ${ACTOR.name}`, "it goes on counting on another"],
     [`berth describe actor ${ACTOR.name}`, "see where it listens now"],
   ] as const;
-  const width = Math.max(...steps.map(([command]) => command.length));
   return [
     `Berth is serving on ${server.grpcAddress}, with workers ${WORKERS.join(", ")}.`,
     `Watch the fleet at http://${server.httpAddress}/`,
     `Actor ${ACTOR.name}, a counter, is running on ${worker}. Try these in another terminal:`,
     "",
-    `  ${berthFunction()}`,
-    ...steps.map(([command, effect]) => `  ${command.padEnd(width)}  # ${effect}`),
+    ...thingsToTry(steps),
     "",
     `Ctrl-C stops it all, and removes ${directory}.`,
   ];
-}
-
-/** From a checkout, or under npx, another terminal has no `berth` on its PATH, or has another version. */
-function berthFunction(): string {
-  const words = [process.execPath, fileURLToPath(new URL("../main.js", import.meta.url))];
-  return `berth() { ${words.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" ")} "$@"; }`;
 }

@@ -3,6 +3,8 @@ import { machine } from "node:os";
 import type { SandboxDriver, Runtime } from "../../driver.js";
 import { findProgram } from "../../host/programs.js";
 import { runTool } from "../../host/run-tool.js";
+import { checkGnuTar } from "../../snapshots/tar.js";
+import { mountTable } from "./mounts.js";
 import { type OciRuntime, OLD_GVISOR, RUNSC_DATE_MIN } from "./runtimes.js";
 import { INIT_TOOL } from "./sandbox-tools.js";
 
@@ -38,11 +40,13 @@ export async function checkHost(runtime: OciRuntime, imageDir?: string): Promise
     else if (name === "busybox" && (await succeeds(runTool("ldd", [path]))))
       missing.push(["a static busybox", debian]);
   }
+  if (!(await succeeds(checkGnuTar()))) missing.push(["GNU tar", "tar"]);
   const faults = [
     missing.length > 0 &&
       `${missing.map(([name]) => name).join(", ")} on the PATH ` +
         `(on Debian: apt-get install ${missing.map(([, debian]) => debian).join(" ")})`,
     process.getuid?.() !== 0 && "root, for namespaces, mounts and cgroups (run it with sudo)",
+    !mountTable().some(({ type }) => type.startsWith("cgroup")) && "cgroups at /sys/fs/cgroup, v1 or v2",
     imageDir !== undefined && !(await succeeds(stat(imageDir))) && `its --image-dir, ${imageDir}, to exist`,
   ].filter(Boolean);
   if (faults.length > 0) throw new Error(`the ${sandboxClass} driver needs ${faults.join("; and ")}`);

@@ -1,0 +1,42 @@
+import { type Command, Option } from "commander";
+import { DEFAULT_CONFIG } from "../../server/config.js";
+import { directoryPath, listenAddress } from "../flags.js";
+import { type ImageFlags, imageOptions } from "../image-options.js";
+import type { Terminal } from "../terminal.js";
+import { examples } from "../usage.js";
+
+export interface DevFlags extends ImageFlags {
+  readonly listen: string;
+  readonly httpListen: string;
+  readonly gatewayListen: string;
+  readonly dataDir: string;
+}
+
+export function addDevCommand(program: Command, terminal: Terminal): void {
+  const command = program
+    .command("dev")
+    .summary("Run sandboxes on this machine: a server, a gateway and a gVisor agent")
+    .description(
+      "Run a server, a gateway and a gVisor agent on lasting data, and say what to try next. It needs root.\n\n" +
+        "Ctrl-C suspends the running actors. After the next start, a command or a request wakes each where it left off.",
+    )
+    .addHelpText("after", examples("berth dev", "berth dev --data-dir dev-data --image-dir /srv/images"));
+  for (const option of [...ownOptions(), ...imageOptions()]) command.addOption(option);
+  command.action(async (flags: DevFlags) => {
+    const { runDev } = await import("./dev-run.js");
+    await runDev(flags, terminal);
+  });
+}
+
+function ownOptions(): Option[] {
+  const port = (flag: string, description: string, address: string): Option =>
+    new Option(`${flag} <host:port>`, description).argParser(listenAddress).default(address);
+  return [
+    port("--listen", "where to serve gRPC", DEFAULT_CONFIG.listen),
+    port("--http-listen", "where to serve HTTP", DEFAULT_CONFIG.httpListen),
+    port("--gateway-listen", "where to serve the actors' ports", "127.0.0.1:7482"),
+    new Option("--data-dir <directory>", "where the database, the sandboxes and their snapshots are kept")
+      .argParser(directoryPath)
+      .default("/var/lib/berth-dev"),
+  ];
+}
