@@ -11,6 +11,7 @@ import { fleetEndpoints } from "./rpcs/fleet.js";
 import { lifecycleEndpoints } from "./rpcs/lifecycle.js";
 import { logEndpoints } from "./rpcs/logs.js";
 import { secretEndpoints } from "./rpcs/secrets.js";
+import { snapshotEndpoints, tagEndpoints } from "./rpcs/snapshots.js";
 import { surveyEndpoints } from "./rpcs/survey.js";
 import { templateEndpoints } from "./rpcs/templates.js";
 import { warmPoolEndpoints } from "./rpcs/warm-pools.js";
@@ -30,6 +31,8 @@ export function apiEndpoints(context: ApiContext): Endpoint[] {
     accessEndpoints,
     egressEndpoints,
     secretEndpoints,
+    snapshotEndpoints,
+    tagEndpoints,
     logEndpoints,
     fleetEndpoints,
     surveyEndpoints,

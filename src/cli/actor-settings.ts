@@ -86,7 +86,7 @@ export function portNumber(text: string): number {
   return port;
 }
 
-function wholeSeconds(text: string): number {
+export function wholeSeconds(text: string): number {
   const seconds = (parseDuration(text, 1000 * LIFETIME_SECONDS_MAX) ?? NaN) / 1000;
   if (Number.isInteger(seconds)) return seconds;
   throw new InvalidArgumentError("Write whole seconds, up to ten years, such as 90s, 15m or 30d.");

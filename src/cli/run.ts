@@ -38,6 +38,7 @@ import { printable, type Streams, Terminal, withoutPasswords } from "./terminal.
 import { examples, UsageError } from "./usage.js";
 import { addSetCommand } from "./commands/set.js";
 import { addAllowCommands } from "./commands/allow.js";
+import { addCheckpointCommand, addForkCommand, addPublishCommands } from "./commands/fork.js";
 
 const EXIT_FAILURE = 1;
 const EXIT_USAGE = 2;
@@ -91,6 +92,9 @@ export function buildProgram(terminal: Terminal): Command {
     addResumeCommand,
     addStopCommands,
     addRecoverCommand,
+    addCheckpointCommand,
+    addForkCommand,
+    addPublishCommands,
     addResizeCommand,
     addSetCommand,
     addAllowCommands,

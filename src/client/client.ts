@@ -16,6 +16,7 @@ import { createReplicaTransport } from "./transport.js";
 import { AccessService } from "../../gen/berth/v1/access_pb.js";
 import { SettingsService } from "../../gen/berth/v1/settings_pb.js";
 import { SecretService } from "../../gen/berth/v1/secret_pb.js";
+import { SnapshotService } from "../../gen/berth/v1/snapshot_pb.js";
 
 /** Far longer than a healthy call takes, so that only a server that has stopped answering meets it. */
 const CALL_TIMEOUT_MS_DEFAULT = 30_000;
@@ -42,6 +43,7 @@ export interface BerthClient {
   readonly access: Client<typeof AccessService>;
   readonly settings: Client<typeof SettingsService>;
   readonly secrets: Client<typeof SecretService>;
+  readonly snapshots: Client<typeof SnapshotService>;
   readonly logs: Client<typeof LogService>;
   readonly watch: Client<typeof WatchService>;
   readonly agent: Client<typeof AgentService>;
@@ -89,6 +91,7 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     access: createClient(AccessService, transport),
     settings: createClient(SettingsService, transport),
     secrets: createClient(SecretService, transport),
+    snapshots: createClient(SnapshotService, transport),
     logs: createClient(LogService, transport),
     watch: createClient(WatchService, transport),
     agent: createClient(AgentService, transport),

@@ -47,15 +47,18 @@ export function find<Row extends ApiObject>(ledger: Ledger, table: ObjectTable<R
   return object;
 }
 
-/** Stores a new object under the name that it gives, with the server's own metadata. */
-export function insert<Row extends ApiObject>(ledger: Ledger, table: ObjectTable<Row>, object: Row): Row {
-  const ref = metadataOf(object);
-  if (ledger.get(table, keyOf(ref))) {
+export function requireFreeName(ledger: Ledger, table: ObjectTable, ref: Ref): void {
+  if (ledger.get(table, keyOf(ref)))
     throw new Refusal(
       "ALREADY_EXISTS",
       `${table.noun} ${pathOf(ref)} already exists; choose another name, or delete it first`,
     );
-  }
+}
+
+/** Stores a new object under the name that it gives, with the server's own metadata. */
+export function insert<Row extends ApiObject>(ledger: Ledger, table: ObjectTable<Row>, object: Row): Row {
+  const ref = metadataOf(object);
+  requireFreeName(ledger, table, ref);
   const stored = { ...object, metadata: newMetadata(ledger, ref) };
   ledger.put(table, stored);
   return stored;

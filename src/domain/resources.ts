@@ -10,6 +10,7 @@ import { LIFETIME_RESOURCE } from "./lifetimes/resource.js";
 import { QUEUE_RESOURCE } from "./queue/resource.js";
 import type { Resource } from "./resource.js";
 import { SNAPSHOT_RESOURCE } from "./snapshots/resource.js";
+import { TAG_RESOURCE } from "./tags/resource.js";
 import { TEMPLATE_RESOURCE } from "./templates/resource.js";
 import { WARM_POOL_RESOURCE } from "./warm-pools/resource.js";
 import { WORKER_RESOURCE } from "./workers/resource.js";
@@ -25,6 +26,7 @@ export const RESOURCES: readonly Resource[] = [
   LIFETIME_RESOURCE,
   EGRESS_RESOURCE,
   SNAPSHOT_RESOURCE,
+  TAG_RESOURCE,
   CRASH_RESOURCE,
   WARM_POOL_RESOURCE,
   EVACUATION_RESOURCE,

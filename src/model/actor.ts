@@ -17,10 +17,13 @@ export function isWaiting(actor: Actor): boolean {
 }
 
 /** The state, with the waits that the API's states do not show. */
-export function phaseOf(actor: Actor): ActorState | "waiting" | "resizing" | "salvaging" {
+export function phaseOf(actor: Actor): ActorState | "waiting" | "resizing" | "salvaging" | "checkpointing" {
   if (actor.status?.crash?.salvage?.state === SalvageState.PENDING) return "salvaging";
   if (isWaiting(actor)) return "waiting";
-  return conditionOf(actor, "Resizing") ? "resizing" : stateOf(actor);
+  if (conditionOf(actor, "Resizing")) return "resizing";
+  return stateOf(actor) === ActorState.RUNNING && conditionOf(actor, "Checkpointing")
+    ? "checkpointing"
+    : stateOf(actor);
 }
 
 const SETTLED = new Set([ActorState.RUNNING, ActorState.SUSPENDED, ActorState.CRASHED]);
@@ -40,4 +43,8 @@ export function latestSnapshot(actor: Actor): Snapshot | undefined {
 
 export function localSnapshot(actor: Actor): Snapshot | undefined {
   return actor.status?.snapshots.find(({ locality }) => locality !== "");
+}
+
+export function durableSnapshot(actor: Actor): Snapshot | undefined {
+  return actor.status?.snapshots.find((each) => each.durableSnapshot);
 }

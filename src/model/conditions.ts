@@ -6,6 +6,8 @@ export type ConditionType =
   | "OperationFailed"
   | "Resizing"
   | "StateLost"
+  | "Checkpointing"
+  | "CheckpointFailed"
   | "Filled"
   | "Connected"
   | "Benched"

@@ -10,6 +10,12 @@ export const ACCESS = "access";
 export const GUEST = "guest";
 /** Gives sandboxes an outbound network, and enforces their egress rules. */
 export const EGRESS = "egress";
+/** Restores another actor's snapshot, spares those that are shared when it sweeps, and lists its store. */
+export const SHARED_SNAPSHOTS = "shared-snapshots";
+/** Takes a snapshot of a sandbox that runs on. */
+export const CHECKPOINT = "checkpoint";
+/** Keeps a local copy of what it writes to a store that is far away. */
+export const SNAPSHOT_CACHE = "snapshot-cache";
 
 export function hasFeatures(worker: Worker, features: readonly string[]): boolean {
   return features.every((feature) => worker.status?.agent?.features.includes(feature));

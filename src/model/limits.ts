@@ -28,3 +28,6 @@ export const LIFETIME_SECONDS_MAX = 3650 * 24 * 3600;
 
 export const EGRESS_HOSTNAMES_PER_RULE_MAX = 256;
 export const EGRESS_REFUSALS_KEPT_MAX = 16;
+
+/** They are created in one commit. */
+export const FORKS_AT_ONCE_MAX = 100;

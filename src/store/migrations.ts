@@ -15,7 +15,16 @@ const FIRST_TABLES =
   "atespaces templates workers assignments usage operations timers holdings crashes leftovers waiters pools members questions claims actors".split(
     " ",
   );
-const SECOND_TABLES = ["ended_runs", "crash_outputs", "idle_sandboxes", "expiries", "secrets"];
+const SECOND_TABLES = [
+  "ended_runs",
+  "crash_outputs",
+  "idle_sandboxes",
+  "expiries",
+  "secrets",
+  "tags",
+  "shared_snapshots",
+  "checkpoints",
+];
 
 /** Step N, counting from 1, makes format version N. */
 export const MIGRATIONS: readonly Migration[] = [

@@ -254,7 +254,14 @@ describe("any other request", () => {
 
   test("an empty one is INVALID_ARGUMENT wherever an object must be named", async ({ shared }) => {
     const methods = Object.entries({ ...shared.control, ...shared.workerService, ...shared.fleet });
-    const unnamed = ["listWorkers", "listAtespaces", "listActorTemplates", "listActors", "checkLedger"];
+    const unnamed = [
+      "listWorkers",
+      "listAtespaces",
+      "listActorTemplates",
+      "listActors",
+      "listTags",
+      "checkLedger",
+    ];
     for (const [name, call] of methods.filter(([name]) => !unnamed.includes(name))) {
       expect(await invalidFields(call({})), name).not.toEqual([]);
     }
@@ -277,10 +284,5 @@ describe("any other request", () => {
       "actor_template.containers[0].volume_mounts[0].name",
       expect.stringMatching(/^actor_template\.sandbox_config/),
     ]);
-  });
-
-  test("a source tag is UNIMPLEMENTED", async ({ shared }) => {
-    const call = shared.control.createActor(actor({ sourceTag: ref("golden") }));
-    expect(await refusal(call)).toMatchObject({ code: "Unimplemented", reason: "NOT_SERVED" });
   });
 });

@@ -174,12 +174,7 @@ describe("create warns of what the class's driver cannot honour, and creates the
       "snapshotConfig: {preferredFidelity: ROOTFS}",
       ["6: snapshotConfig.preferredFidelity: is ignored"],
     ],
-    [
-      "gvisor",
-      IMAGE,
-      "snapshotConfig: {goldenSnapshotConfig: {mode: ENABLED}}",
-      ["6: snapshotConfig.goldenSnapshotConfig: is ignored"],
-    ],
+    ["gvisor", IMAGE, "snapshotConfig: {goldenSnapshotConfig: {mode: ENABLED}}", []],
     ["gvisor, configName: strict", IMAGE, "", ["2: sandboxConfig.configName: is ignored"]],
     ["gvisor", IMAGE, `  ${limit("1Gi")}\n${limit("1Gi")}`, []],
     ["gvisor", IMAGE, `  ${limit("1Gi")}\n${limit("2Gi")}`, ["6: containers[0].resources: is ignored"]],

@@ -4,6 +4,7 @@ import {
   ActorState,
   type Condition,
   ConditionStatus,
+  TagScope,
   createBerthClient,
 } from "../../src/index.js";
 import { Scrape } from "./metrics.js";
@@ -176,6 +177,10 @@ export class Driver {
   async runningActor(path: string, options: Parameters<Driver["actor"]>[1] = {}) {
     await this.actor(path, options);
     return this.resume(path);
+  }
+
+  tag(path: string, actor: string, scope = TagScope.ATESPACE) {
+    return this.control.createTag({ tag: { metadata: ref(path), sourceActor: ref(actor), scope } });
   }
 
   explain(path: string) {

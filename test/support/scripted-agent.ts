@@ -6,6 +6,7 @@ import {
   type AttachRequestSchema,
   type AttachResponse,
   createBerthClient,
+  type CheckpointReportSchema,
   type HelloSchema,
   type LocalSnapshot,
   type Sandbox,
@@ -23,6 +24,7 @@ export type Script = Partial<Record<Goal, "hold" | Report | ((sandbox: Sandbox) 
   upload?: "hold" | { error: string };
   resize?: "hold" | { error: string };
   sweep?: "hold";
+  checkpoint?: "hold" | MessageInitShape<typeof CheckpointReportSchema>;
   /** The whole snapshots that a search finds, each with its `writeTime` if that matters. */
   search?: "hold" | (() => { writeTime?: object }[]);
 };
@@ -46,6 +48,8 @@ export class ScriptedAgent {
   /** What the server has named and not ended. Hellos and heartbeats list these, so a test may tamper. */
   readonly sandboxes = new Map<string, Sandbox>();
   readonly localSnapshots = new Map<string, LocalSnapshot>();
+  /** The durable snapshots that it has been asked to write and not to remove, by uuid. */
+  readonly stored = new Map<string, { actorUid: string; generation: number; uuid: string }>();
   readonly processId = randomUUID();
   welcome?: Welcome;
   /** Rejects with what ended the latest stream. */
@@ -207,6 +211,14 @@ export class ScriptedAgent {
     if (kind === "heartbeat") this.heartbeatsSeen++;
     else this.received.push(message);
 
+    const written = kind === "sandbox" && (value.checkpoint ?? value.save);
+    if (written && !written.local)
+      this.stored.set(written.uuid, {
+        actorUid: value.actorUid,
+        generation: written.generation,
+        uuid: written.uuid,
+      });
+
     if (kind === "sandbox") this.sandboxes.set(value.id, value);
     else if (kind === "sandboxEnded") this.sandboxes.delete(value);
     else if (kind === "localSnapshot") this.localSnapshots.set(value.snapshot!.uuid, value);
@@ -223,6 +235,11 @@ export class ScriptedAgent {
       const step = this.script[SandboxGoal[value.goal] as Goal];
       const changes = typeof step === "function" ? step(value) : step;
       if (changes !== "hold") this.answer(value, changes);
+      if (value.checkpoint && this.script.checkpoint !== "hold") {
+        const { uuid, fidelity } = value.checkpoint;
+        const report = { sandboxId: value.id, snapshotUuid: uuid, fidelity, snapshotUri: `test://${uuid}` };
+        this.send({ case: "checkpoint", value: { ...report, ...this.script.checkpoint } });
+      }
       if (value.resizeId && this.script.resize !== "hold")
         this.answerResize(value, this.script.resize?.error);
     } else if (kind === "localSnapshot" && value.uploadId && this.script.upload !== "hold") {
@@ -234,7 +251,17 @@ export class ScriptedAgent {
         .search?.()
         .map(({ writeTime, ...snapshot }) => ({ snapshot, writeTime, uri: "test://found" }));
       this.send({ case: "search", value: { id: value.id, snapshots } });
+    } else if (kind === "store") {
+      for (const { uuid } of value.remove) this.stored.delete(uuid);
+      this.send({ case: "store", value: { id: value.id, snapshots: [...this.stored.values()] } });
     } else if (kind === "sweep" && this.script.sweep !== "hold") {
+      for (const { actorUid, generation, uuid } of this.stored.values())
+        if (
+          actorUid === value.actorUid &&
+          generation < value.keepFromGeneration &&
+          !value.keepUuids.includes(uuid)
+        )
+          this.stored.delete(uuid);
       this.send({ case: "swept", value });
     }
   }

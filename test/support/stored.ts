@@ -91,7 +91,7 @@ export async function fillEveryTable(berth: Berth) {
     memory: "16Gi",
     actors: 8,
     script: { sweep: "hold" },
-    features: ["salvage", "snapshot-streams", "access"],
+    features: ["salvage", "snapshot-streams", "access", "shared-snapshots", "checkpoint"],
   });
   // An evacuee whose room has vanished is the only waiter that outlasts its server.
   await evacuate(berth, "w0");
@@ -102,6 +102,10 @@ export async function fillEveryTable(berth: Berth) {
   await berth.client.capacity.taintWorker({ worker: { name: "w1" }, add: [{ key: "spot", value: "yes" }] });
   for (const path of ["team/running", "paused", "suspended", "deleted"]) await berth.runningActor(path);
   await Promise.all([berth.pause("paused"), berth.suspend("suspended"), berth.suspend("deleted")]);
+  await berth.tag("base", "suspended");
+  agent.script.checkpoint = "hold";
+  berth.client.snapshots.checkpointActor({ actor: ref("team/running") }).catch(() => {});
+  await expect.poll(() => agent.sent("sandbox").at(-1).checkpoint).toBeDefined();
   // Leaves a leftover, since no agent sweeps.
   await berth.deleteActor("deleted");
   await resize(berth, "team/running", { cpu: "1" });

@@ -22,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/agent.proto.
  */
 export const file_berth_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChRiZXJ0aC92MS9hZ2VudC5wcm90bxIIYmVydGgudjEi3AMKDUF0dGFjaFJlcXVlc3QSIAoFaGVsbG8YASABKAsyDy5iZXJ0aC52MS5IZWxsb0gAEigKCWhlYXJ0YmVhdBgCIAEoCzITLmJlcnRoLnYxLkhlYXJ0YmVhdEgAEioKB3NhbmRib3gYAyABKAsyFy5iZXJ0aC52MS5TYW5kYm94UmVwb3J0SAASKAoGdXBsb2FkGAQgASgLMhYuYmVydGgudjEuVXBsb2FkUmVwb3J0SAASIAoFc3dlcHQYBSABKAsyDy5iZXJ0aC52MS5Td2VlcEgAEigKBnJlc2l6ZRgGIAEoCzIWLmJlcnRoLnYxLlJlc2l6ZVJlcG9ydEgAEigKBm91dHB1dBgHIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydEgAEiYKCHByb2dyZXNzGAggASgLMhIuYmVydGgudjEuUHJvZ3Jlc3NIABIwCgZzZWFyY2gYCSABKAsyHi5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaFJlcG9ydEgAEiQKBGlkbGUYCiABKAsyFC5iZXJ0aC52MS5JZGxlUmVwb3J0SAASKAoGZWdyZXNzGAsgASgLMhYuYmVydGgudjEuRWdyZXNzUmVwb3J0SABCCQoHbWVzc2FnZSLsAwoOQXR0YWNoUmVzcG9uc2USJAoHd2VsY29tZRgBIAEoCzIRLmJlcnRoLnYxLldlbGNvbWVIABIoCgloZWFydGJlYXQYAiABKAsyEy5iZXJ0aC52MS5IZWFydGJlYXRIABIkCgdzYW5kYm94GAMgASgLMhEuYmVydGgudjEuU2FuZGJveEgAEhcKDXNhbmRib3hfZW5kZWQYBCABKAlIABIxCg5sb2NhbF9zbmFwc2hvdBgFIAEoCzIXLmJlcnRoLnYxLkxvY2FsU25hcHNob3RIABIeChRsb2NhbF9zbmFwc2hvdF9lbmRlZBgGIAEoCUgAEiIKBnN5bmNlZBgHIAEoCzIQLmJlcnRoLnYxLlN5bmNlZEgAEiAKBXN3ZWVwGAggASgLMg8uYmVydGgudjEuU3dlZXBIABIqCgdyZWZ1c2VkGAkgASgLMhcuYmVydGgudjEuUmVwb3J0UmVmdXNlZEgAEikKBm91dHB1dBgKIAEoCzIXLmJlcnRoLnYxLk91dHB1dFJlcXVlc3RIABIqCgZzZWFyY2gYCyABKAsyGC5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaEgAEiQKCnJlZ2lzdGVyZWQYDCABKAsyDi5hdGVhcGkuV29ya2VySABCCQoHbWVzc2FnZSKqAgoFSGVsbG8SDgoGd29ya2VyGAEgASgJEhIKCndvcmtlcl91aWQYAiABKAkSEwoLaW5jYXJuYXRpb24YAyABKAMSEgoKcHJvY2Vzc19pZBgEIAEoCRIPCgdhdHRlbXB0GAUgASgDEhYKDnNuYXBzaG90X3N0b3JlGAYgASgJEhMKC3NhbmRib3hfaWRzGAcgAygJEhUKDXNhbmRib3hfY2xhc3MYCCABKAkSEQoJbGVkZ2VyX2lkGAkgASgJEhAKCGZlYXR1cmVzGAogAygJEiYKB3dhcm5pbmcYCyABKAsyFS5iZXJ0aC52MS5Ib3N0V2FybmluZxIWCg5hY2Nlc3NfYWRkcmVzcxgMIAEoCRIaChJjZXJ0aWZpY2F0ZV9zaGEyNTYYDSABKAkiLgoLSG9zdFdhcm5pbmcSDgoGcmVhc29uGAEgASgJEg8KB21lc3NhZ2UYAiABKAkijwEKB1dlbGNvbWUSEgoKd29ya2VyX3VpZBgBIAEoCRITCgtpbmNhcm5hdGlvbhgCIAEoAxIdChVoZWFydGJlYXRfaW50ZXJ2YWxfbXMYAyABKAUSEQoJbGVkZ2VyX2lkGAQgASgJEhEKCWdyYW50X2tleRgFIAEoDBIWCg5hdXRob3JpdHlfc2VlZBgGIAEoDCIICgZTeW5jZWQiSAoJSGVhcnRiZWF0EhMKC3NhbmRib3hfaWRzGAEgAygJEiYKBmVncmVzcxgCIAEoCzIWLmJlcnRoLnYxLkVncmVzc0NvdW50cyJhCgxFZ3Jlc3NDb3VudHMSEwoLY29ubmVjdGlvbnMYASABKAESEAoIcmVmdXNhbHMYAiABKAESEgoKYnl0ZXNfc2VudBgDIAEoARIWCg5ieXRlc19yZWNlaXZlZBgEIAEoASJUCgZFZ3Jlc3MSIQoFcnVsZXMYASADKAsyEi5hdGVhcGkuRWdyZXNzUnVsZRInCgdzZWNyZXRzGAIgAygLMhYuYmVydGgudjEuRWdyZXNzU2VjcmV0IlcKDEVncmVzc1NlY3JldBIWCg5jcmVkZW50aWFsX3VyaRgBIAEoCRIRCglob3N0bmFtZXMYAiADKAkSDQoFdmFsdWUYAyABKAkSDQoFZXJyb3IYBCABKAkiSwoMRWdyZXNzUmVwb3J0EhIKCnNhbmRib3hfaWQYASABKAkSJwoIcmVmdXNhbHMYAiADKAsyFS5hdGVhcGkuRWdyZXNzUmVmdXNhbCKbAwoHU2FuZGJveBIKCgJpZBgBIAEoCRIgCgVhY3RvchgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSEQoJYWN0b3JfdWlkGAMgASgJEiMKBGdvYWwYBCABKA4yFS5iZXJ0aC52MS5TYW5kYm94R29hbBInCgh0ZW1wbGF0ZRgFIAEoCzIVLmF0ZWFwaS5BY3RvclRlbXBsYXRlEiQKCXJlc291cmNlcxgGIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSJgoHcmVzdG9yZRgHIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEiMKBHNhdmUYCCABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIRCglyZXNpemVfaWQYCSABKAkSJgoHc2FsdmFnZRgKIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEhYKDmlkbGVfcmVwb3J0X21zGAsgASgFEhkKEXNhdmVfb25seV9pZl9pZGxlGAwgASgIEiAKBmVncmVzcxgNIAEoCzIQLmJlcnRoLnYxLkVncmVzcyIxCgpJZGxlUmVwb3J0EhIKCnNhbmRib3hfaWQYASABKAkSDwoHaWRsZV9tcxgCIAEoASJECgxSZXNpemVSZXBvcnQSEgoKc2FuZGJveF9pZBgBIAEoCRIRCglyZXNpemVfaWQYAiABKAkSDQoFZXJyb3IYAyABKAkitwEKC1NuYXBzaG90UmVmEgwKBHV1aWQYASABKAkSEgoKZ2VuZXJhdGlvbhgCIAEoBRINCgVsb2NhbBgDIAEoCBIqCghmaWRlbGl0eRgEIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5EhoKEmFjdG9yX3RlbXBsYXRlX3VpZBgFIAEoCRIvCg9zYW5kYm94X3J1bnRpbWUYBiABKAsyFi5hdGVhcGkuU2FuZGJveFJ1bnRpbWUimAIKDVNhbmRib3hSZXBvcnQSCgoCaWQYASABKAkSJQoFcGhhc2UYAiABKA4yFi5iZXJ0aC52MS5TYW5kYm94UGhhc2USDgoGcmVhc29uGAMgASgJEg8KB21lc3NhZ2UYBCABKAkSDwoHYWRkcmVzcxgFIAEoCRIUCgx3b3JrZXJfZmF1bHQYBiABKAgSFQoNc25hcHNob3RfdXVpZBgHIAEoCRIqCghmaWRlbGl0eRgIIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5EhQKDHNuYXBzaG90X3VyaRgJIAEoCRIjCgRnb2FsGAogASgOMhUuYmVydGgudjEuU2FuZGJveEdvYWwSDgoGb3V0cHV0GAsgASgMIhsKCFByb2dyZXNzEg8KB3N1YmplY3QYASABKAkiXgoNTG9jYWxTbmFwc2hvdBIRCglhY3Rvcl91aWQYASABKAkSJwoIc25hcHNob3QYAiABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIRCgl1cGxvYWRfaWQYAyABKAkiXQoMVXBsb2FkUmVwb3J0EhUKDXNuYXBzaG90X3V1aWQYASABKAkSEQoJdXBsb2FkX2lkGAIgASgJEhQKDHNuYXBzaG90X3VyaRgDIAEoCRINCgVlcnJvchgEIAEoCSI4CgVTd2VlcBIRCglhY3Rvcl91aWQYASABKAkSHAoUa2VlcF9mcm9tX2dlbmVyYXRpb24YAiABKAUiMQoNUmVwb3J0UmVmdXNlZBIPCgdzdWJqZWN0GAEgASgJEg8KB21lc3NhZ2UYAiABKAkiQgoNT3V0cHV0UmVxdWVzdBIKCgJpZBgBIAEoCRISCgpzYW5kYm94X2lkGAIgASgJEhEKCW1heF9ieXRlcxgDIAEoBSI5CgxPdXRwdXRSZXBvcnQSCgoCaWQYASABKAkSDgoGb3V0cHV0GAIgASgMEg0KBWVycm9yGAMgASgJIi8KDlNuYXBzaG90U2VhcmNoEgoKAmlkGAEgASgJEhEKCWFjdG9yX3VpZBgCIAEoCSJdChRTbmFwc2hvdFNlYXJjaFJlcG9ydBIKCgJpZBgBIAEoCRIqCglzbmFwc2hvdHMYAiADKAsyFy5iZXJ0aC52MS5Gb3VuZFNuYXBzaG90Eg0KBWVycm9yGAMgASgJInUKDUZvdW5kU25hcHNob3QSJwoIc25hcHNob3QYASABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhILCgN1cmkYAiABKAkSLgoKd3JpdGVfdGltZRgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAqdwoLU2FuZGJveEdvYWwSHAoYU0FOREJPWF9HT0FMX1VOU1BFQ0lGSUVEEAASGAoUU0FOREJPWF9HT0FMX1JVTk5JTkcQARIWChJTQU5EQk9YX0dPQUxfU0FWRUQQAhIYChRTQU5EQk9YX0dPQUxfU1RPUFBFRBADKs4BCgxTYW5kYm94UGhhc2USHQoZU0FOREJPWF9QSEFTRV9VTlNQRUNJRklFRBAAEhkKFVNBTkRCT1hfUEhBU0VfV09SS0lORxABEhcKE1NBTkRCT1hfUEhBU0VfUkVBRFkQAhIYChRTQU5EQk9YX1BIQVNFX0ZBSUxFRBADEhcKE1NBTkRCT1hfUEhBU0VfU0FWRUQQBBIdChlTQU5EQk9YX1BIQVNFX1NBVkVfRkFJTEVEEAUSGQoVU0FOREJPWF9QSEFTRV9TVE9QUEVEEAYyTwoMQWdlbnRTZXJ2aWNlEj8KBkF0dGFjaBIXLmJlcnRoLnYxLkF0dGFjaFJlcXVlc3QaGC5iZXJ0aC52MS5BdHRhY2hSZXNwb25zZSgBMAFiBnByb3RvMw", [file_ateapi_actor, file_ateapi_common, file_ateapi_egress, file_ateapi_template, file_ateapi_worker, file_google_protobuf_timestamp]);
+  fileDesc("ChRiZXJ0aC92MS9hZ2VudC5wcm90bxIIYmVydGgudjEitgQKDUF0dGFjaFJlcXVlc3QSIAoFaGVsbG8YASABKAsyDy5iZXJ0aC52MS5IZWxsb0gAEigKCWhlYXJ0YmVhdBgCIAEoCzITLmJlcnRoLnYxLkhlYXJ0YmVhdEgAEioKB3NhbmRib3gYAyABKAsyFy5iZXJ0aC52MS5TYW5kYm94UmVwb3J0SAASKAoGdXBsb2FkGAQgASgLMhYuYmVydGgudjEuVXBsb2FkUmVwb3J0SAASIAoFc3dlcHQYBSABKAsyDy5iZXJ0aC52MS5Td2VlcEgAEigKBnJlc2l6ZRgGIAEoCzIWLmJlcnRoLnYxLlJlc2l6ZVJlcG9ydEgAEigKBm91dHB1dBgHIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydEgAEiYKCHByb2dyZXNzGAggASgLMhIuYmVydGgudjEuUHJvZ3Jlc3NIABIwCgZzZWFyY2gYCSABKAsyHi5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaFJlcG9ydEgAEiQKBGlkbGUYCiABKAsyFC5iZXJ0aC52MS5JZGxlUmVwb3J0SAASKAoGZWdyZXNzGAsgASgLMhYuYmVydGgudjEuRWdyZXNzUmVwb3J0SAASMAoKY2hlY2twb2ludBgMIAEoCzIaLmJlcnRoLnYxLkNoZWNrcG9pbnRSZXBvcnRIABImCgVzdG9yZRgNIAEoCzIVLmJlcnRoLnYxLlN0b3JlUmVwb3J0SABCCQoHbWVzc2FnZSKVBAoOQXR0YWNoUmVzcG9uc2USJAoHd2VsY29tZRgBIAEoCzIRLmJlcnRoLnYxLldlbGNvbWVIABIoCgloZWFydGJlYXQYAiABKAsyEy5iZXJ0aC52MS5IZWFydGJlYXRIABIkCgdzYW5kYm94GAMgASgLMhEuYmVydGgudjEuU2FuZGJveEgAEhcKDXNhbmRib3hfZW5kZWQYBCABKAlIABIxCg5sb2NhbF9zbmFwc2hvdBgFIAEoCzIXLmJlcnRoLnYxLkxvY2FsU25hcHNob3RIABIeChRsb2NhbF9zbmFwc2hvdF9lbmRlZBgGIAEoCUgAEiIKBnN5bmNlZBgHIAEoCzIQLmJlcnRoLnYxLlN5bmNlZEgAEiAKBXN3ZWVwGAggASgLMg8uYmVydGgudjEuU3dlZXBIABIqCgdyZWZ1c2VkGAkgASgLMhcuYmVydGgudjEuUmVwb3J0UmVmdXNlZEgAEikKBm91dHB1dBgKIAEoCzIXLmJlcnRoLnYxLk91dHB1dFJlcXVlc3RIABIqCgZzZWFyY2gYCyABKAsyGC5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaEgAEiQKCnJlZ2lzdGVyZWQYDCABKAsyDi5hdGVhcGkuV29ya2VySAASJwoFc3RvcmUYDSABKAsyFi5iZXJ0aC52MS5TdG9yZVJlcXVlc3RIAEIJCgdtZXNzYWdlIqoCCgVIZWxsbxIOCgZ3b3JrZXIYASABKAkSEgoKd29ya2VyX3VpZBgCIAEoCRITCgtpbmNhcm5hdGlvbhgDIAEoAxISCgpwcm9jZXNzX2lkGAQgASgJEg8KB2F0dGVtcHQYBSABKAMSFgoOc25hcHNob3Rfc3RvcmUYBiABKAkSEwoLc2FuZGJveF9pZHMYByADKAkSFQoNc2FuZGJveF9jbGFzcxgIIAEoCRIRCglsZWRnZXJfaWQYCSABKAkSEAoIZmVhdHVyZXMYCiADKAkSJgoHd2FybmluZxgLIAEoCzIVLmJlcnRoLnYxLkhvc3RXYXJuaW5nEhYKDmFjY2Vzc19hZGRyZXNzGAwgASgJEhoKEmNlcnRpZmljYXRlX3NoYTI1NhgNIAEoCSIuCgtIb3N0V2FybmluZxIOCgZyZWFzb24YASABKAkSDwoHbWVzc2FnZRgCIAEoCSKPAQoHV2VsY29tZRISCgp3b3JrZXJfdWlkGAEgASgJEhMKC2luY2FybmF0aW9uGAIgASgDEh0KFWhlYXJ0YmVhdF9pbnRlcnZhbF9tcxgDIAEoBRIRCglsZWRnZXJfaWQYBCABKAkSEQoJZ3JhbnRfa2V5GAUgASgMEhYKDmF1dGhvcml0eV9zZWVkGAYgASgMIggKBlN5bmNlZCJICglIZWFydGJlYXQSEwoLc2FuZGJveF9pZHMYASADKAkSJgoGZWdyZXNzGAIgASgLMhYuYmVydGgudjEuRWdyZXNzQ291bnRzImEKDEVncmVzc0NvdW50cxITCgtjb25uZWN0aW9ucxgBIAEoARIQCghyZWZ1c2FscxgCIAEoARISCgpieXRlc19zZW50GAMgASgBEhYKDmJ5dGVzX3JlY2VpdmVkGAQgASgBIlQKBkVncmVzcxIhCgVydWxlcxgBIAMoCzISLmF0ZWFwaS5FZ3Jlc3NSdWxlEicKB3NlY3JldHMYAiADKAsyFi5iZXJ0aC52MS5FZ3Jlc3NTZWNyZXQiVwoMRWdyZXNzU2VjcmV0EhYKDmNyZWRlbnRpYWxfdXJpGAEgASgJEhEKCWhvc3RuYW1lcxgCIAMoCRINCgV2YWx1ZRgDIAEoCRINCgVlcnJvchgEIAEoCSJLCgxFZ3Jlc3NSZXBvcnQSEgoKc2FuZGJveF9pZBgBIAEoCRInCghyZWZ1c2FscxgCIAMoCzIVLmF0ZWFwaS5FZ3Jlc3NSZWZ1c2FsIsYDCgdTYW5kYm94EgoKAmlkGAEgASgJEiAKBWFjdG9yGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIRCglhY3Rvcl91aWQYAyABKAkSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEicKCHRlbXBsYXRlGAUgASgLMhUuYXRlYXBpLkFjdG9yVGVtcGxhdGUSJAoJcmVzb3VyY2VzGAYgASgLMhEuYXRlYXBpLlJlc291cmNlcxImCgdyZXN0b3JlGAcgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSIwoEc2F2ZRgIIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEhEKCXJlc2l6ZV9pZBgJIAEoCRImCgdzYWx2YWdlGAogASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSFgoOaWRsZV9yZXBvcnRfbXMYCyABKAUSGQoRc2F2ZV9vbmx5X2lmX2lkbGUYDCABKAgSIAoGZWdyZXNzGA0gASgLMhAuYmVydGgudjEuRWdyZXNzEikKCmNoZWNrcG9pbnQYDiABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZiKgAQoQQ2hlY2twb2ludFJlcG9ydBISCgpzYW5kYm94X2lkGAEgASgJEhUKDXNuYXBzaG90X3V1aWQYAiABKAkSKgoIZmlkZWxpdHkYAyABKA4yGC5hdGVhcGkuU25hcHNob3RGaWRlbGl0eRIUCgxzbmFwc2hvdF91cmkYBCABKAkSDgoGcmVhc29uGAUgASgJEg8KB21lc3NhZ2UYBiABKAkiMQoKSWRsZVJlcG9ydBISCgpzYW5kYm94X2lkGAEgASgJEg8KB2lkbGVfbXMYAiABKAEiRAoMUmVzaXplUmVwb3J0EhIKCnNhbmRib3hfaWQYASABKAkSEQoJcmVzaXplX2lkGAIgASgJEg0KBWVycm9yGAMgASgJIssBCgtTbmFwc2hvdFJlZhIMCgR1dWlkGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAUSDQoFbG9jYWwYAyABKAgSKgoIZmlkZWxpdHkYBCABKA4yGC5hdGVhcGkuU25hcHNob3RGaWRlbGl0eRIaChJhY3Rvcl90ZW1wbGF0ZV91aWQYBSABKAkSLwoPc2FuZGJveF9ydW50aW1lGAYgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEhIKCndyaXRlcl91aWQYByABKAkimAIKDVNhbmRib3hSZXBvcnQSCgoCaWQYASABKAkSJQoFcGhhc2UYAiABKA4yFi5iZXJ0aC52MS5TYW5kYm94UGhhc2USDgoGcmVhc29uGAMgASgJEg8KB21lc3NhZ2UYBCABKAkSDwoHYWRkcmVzcxgFIAEoCRIUCgx3b3JrZXJfZmF1bHQYBiABKAgSFQoNc25hcHNob3RfdXVpZBgHIAEoCRIqCghmaWRlbGl0eRgIIAEoDjIYLmF0ZWFwaS5TbmFwc2hvdEZpZGVsaXR5EhQKDHNuYXBzaG90X3VyaRgJIAEoCRIjCgRnb2FsGAogASgOMhUuYmVydGgudjEuU2FuZGJveEdvYWwSDgoGb3V0cHV0GAsgASgMIhsKCFByb2dyZXNzEg8KB3N1YmplY3QYASABKAkiXgoNTG9jYWxTbmFwc2hvdBIRCglhY3Rvcl91aWQYASABKAkSJwoIc25hcHNob3QYAiABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIRCgl1cGxvYWRfaWQYAyABKAkiXQoMVXBsb2FkUmVwb3J0EhUKDXNuYXBzaG90X3V1aWQYASABKAkSEQoJdXBsb2FkX2lkGAIgASgJEhQKDHNuYXBzaG90X3VyaRgDIAEoCRINCgVlcnJvchgEIAEoCSJMCgVTd2VlcBIRCglhY3Rvcl91aWQYASABKAkSHAoUa2VlcF9mcm9tX2dlbmVyYXRpb24YAiABKAUSEgoKa2VlcF91dWlkcxgDIAMoCSIxCg1SZXBvcnRSZWZ1c2VkEg8KB3N1YmplY3QYASABKAkSDwoHbWVzc2FnZRgCIAEoCSJCCg1PdXRwdXRSZXF1ZXN0EgoKAmlkGAEgASgJEhIKCnNhbmRib3hfaWQYAiABKAkSEQoJbWF4X2J5dGVzGAMgASgFIjkKDE91dHB1dFJlcG9ydBIKCgJpZBgBIAEoCRIOCgZvdXRwdXQYAiABKAwSDQoFZXJyb3IYAyABKAkiLwoOU25hcHNob3RTZWFyY2gSCgoCaWQYASABKAkSEQoJYWN0b3JfdWlkGAIgASgJIl0KFFNuYXBzaG90U2VhcmNoUmVwb3J0EgoKAmlkGAEgASgJEioKCXNuYXBzaG90cxgCIAMoCzIXLmJlcnRoLnYxLkZvdW5kU25hcHNob3QSDQoFZXJyb3IYAyABKAkidQoNRm91bmRTbmFwc2hvdBInCghzbmFwc2hvdBgBIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmEgsKA3VyaRgCIAEoCRIuCgp3cml0ZV90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJYCgxTdG9yZVJlcXVlc3QSCgoCaWQYASABKAkSEgoKcGFnZV90b2tlbhgCIAEoCRIoCgZyZW1vdmUYAyADKAsyGC5iZXJ0aC52MS5TdG9yZWRTbmFwc2hvdCJuCgtTdG9yZVJlcG9ydBIKCgJpZBgBIAEoCRIrCglzbmFwc2hvdHMYAiADKAsyGC5iZXJ0aC52MS5TdG9yZWRTbmFwc2hvdBIXCg9uZXh0X3BhZ2VfdG9rZW4YAyABKAkSDQoFZXJyb3IYBCABKAkiVgoOU3RvcmVkU25hcHNob3QSEQoJYWN0b3JfdWlkGAEgASgJEhIKCmdlbmVyYXRpb24YAiABKAUSDAoEdXVpZBgDIAEoCRIPCgdwYXJ0aWFsGAQgASgIKncKC1NhbmRib3hHb2FsEhwKGFNBTkRCT1hfR09BTF9VTlNQRUNJRklFRBAAEhgKFFNBTkRCT1hfR09BTF9SVU5OSU5HEAESFgoSU0FOREJPWF9HT0FMX1NBVkVEEAISGAoUU0FOREJPWF9HT0FMX1NUT1BQRUQQAyrOAQoMU2FuZGJveFBoYXNlEh0KGVNBTkRCT1hfUEhBU0VfVU5TUEVDSUZJRUQQABIZChVTQU5EQk9YX1BIQVNFX1dPUktJTkcQARIXChNTQU5EQk9YX1BIQVNFX1JFQURZEAISGAoUU0FOREJPWF9QSEFTRV9GQUlMRUQQAxIXChNTQU5EQk9YX1BIQVNFX1NBVkVEEAQSHQoZU0FOREJPWF9QSEFTRV9TQVZFX0ZBSUxFRBAFEhkKFVNBTkRCT1hfUEhBU0VfU1RPUFBFRBAGMk8KDEFnZW50U2VydmljZRI/CgZBdHRhY2gSFy5iZXJ0aC52MS5BdHRhY2hSZXF1ZXN0GhguYmVydGgudjEuQXR0YWNoUmVzcG9uc2UoATABYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_ateapi_egress, file_ateapi_template, file_ateapi_worker, file_google_protobuf_timestamp]);
 
 /**
  * @generated from message berth.v1.AttachRequest
@@ -101,6 +101,18 @@ export type AttachRequest = Message<"berth.v1.AttachRequest"> & {
      */
     value: EgressReport;
     case: "egress";
+  } | {
+    /**
+     * @generated from field: berth.v1.CheckpointReport checkpoint = 12;
+     */
+    value: CheckpointReport;
+    case: "checkpoint";
+  } | {
+    /**
+     * @generated from field: berth.v1.StoreReport store = 13;
+     */
+    value: StoreReport;
+    case: "store";
   } | { case: undefined; value?: undefined };
 };
 
@@ -201,6 +213,12 @@ export type AttachResponse = Message<"berth.v1.AttachResponse"> & {
      */
     value: Worker;
     case: "registered";
+  } | {
+    /**
+     * @generated from field: berth.v1.StoreRequest store = 13;
+     */
+    value: StoreRequest;
+    case: "store";
   } | { case: undefined; value?: undefined };
 };
 
@@ -285,7 +303,8 @@ export type Hello = Message<"berth.v1.Hello"> & {
   /**
    * What the agent can do besides the basics: at most 64 words. An actor that needs one goes to no agent that
    * lacks it. `snapshot-streams` reads, writes and sweeps snapshots of format 2. `salvage` does duty 8, and
-   * answers a SnapshotSearch. `access` does duty 9. `guest` runs interactive templates. `egress` does duty 10.
+   * answers a SnapshotSearch. `access` does duty 9. `guest` runs interactive templates. `egress`, `shared-snapshots` and `checkpoint` do duties 10 to 12. `snapshot-cache` keeps
+   * a local copy of what it writes to its store.
    *
    * @generated from field: repeated string features = 10;
    */
@@ -657,6 +676,13 @@ export type Sandbox = Message<"berth.v1.Sandbox"> & {
    * @generated from field: berth.v1.Egress egress = 13;
    */
   egress?: Egress | undefined;
+
+  /**
+   * With the goal RUNNING: a durable snapshot to write while it runs on. Its memory and its files must be of one instant.
+   *
+   * @generated from field: berth.v1.SnapshotRef checkpoint = 14;
+   */
+  checkpoint?: SnapshotRef | undefined;
 };
 
 /**
@@ -665,6 +691,54 @@ export type Sandbox = Message<"berth.v1.Sandbox"> & {
  */
 export const SandboxSchema: GenMessage<Sandbox> = /*@__PURE__*/
   messageDesc(file_berth_v1_agent, 11);
+
+/**
+ * The outcome of a Sandbox's `checkpoint`.
+ *
+ * @generated from message berth.v1.CheckpointReport
+ */
+export type CheckpointReport = Message<"berth.v1.CheckpointReport"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+
+  /**
+   * @generated from field: string snapshot_uuid = 2;
+   */
+  snapshotUuid: string;
+
+  /**
+   * What was really taken, and where it is.
+   *
+   * @generated from field: ateapi.SnapshotFidelity fidelity = 3;
+   */
+  fidelity: SnapshotFidelity;
+
+  /**
+   * @generated from field: string snapshot_uri = 4;
+   */
+  snapshotUri: string;
+
+  /**
+   * Why less was taken than was asked for, as in SandboxReport. If `snapshot_uri` is empty, why nothing was.
+   *
+   * @generated from field: string reason = 5;
+   */
+  reason: string;
+
+  /**
+   * @generated from field: string message = 6;
+   */
+  message: string;
+};
+
+/**
+ * Describes the message berth.v1.CheckpointReport.
+ * Use `create(CheckpointReportSchema)` to create a new message.
+ */
+export const CheckpointReportSchema: GenMessage<CheckpointReport> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 12);
 
 /**
  * Says whether a sandbox is idle. Send it when the sandbox turns idle, at the first connection after that, and after
@@ -691,7 +765,7 @@ export type IdleReport = Message<"berth.v1.IdleReport"> & {
  * Use `create(IdleReportSchema)` to create a new message.
  */
 export const IdleReportSchema: GenMessage<IdleReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 12);
+  messageDesc(file_berth_v1_agent, 13);
 
 /**
  * The outcome of changing a running sandbox's size.
@@ -722,7 +796,7 @@ export type ResizeReport = Message<"berth.v1.ResizeReport"> & {
  * Use `create(ResizeReportSchema)` to create a new message.
  */
 export const ResizeReportSchema: GenMessage<ResizeReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 13);
+  messageDesc(file_berth_v1_agent, 14);
 
 /**
  * Names one snapshot of an actor.
@@ -765,6 +839,13 @@ export type SnapshotRef = Message<"berth.v1.SnapshotRef"> & {
    * @generated from field: ateapi.SandboxRuntime sandbox_runtime = 6;
    */
   sandboxRuntime?: SandboxRuntime | undefined;
+
+  /**
+   * For `restore`, if the snapshot is another actor's: the uid that the store keeps it under.
+   *
+   * @generated from field: string writer_uid = 7;
+   */
+  writerUid: string;
 };
 
 /**
@@ -772,7 +853,7 @@ export type SnapshotRef = Message<"berth.v1.SnapshotRef"> & {
  * Use `create(SnapshotRefSchema)` to create a new message.
  */
 export const SnapshotRefSchema: GenMessage<SnapshotRef> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 14);
+  messageDesc(file_berth_v1_agent, 15);
 
 /**
  * What the agent sees of a sandbox.
@@ -862,10 +943,10 @@ export type SandboxReport = Message<"berth.v1.SandboxReport"> & {
  * Use `create(SandboxReportSchema)` to create a new message.
  */
 export const SandboxReportSchema: GenMessage<SandboxReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 15);
+  messageDesc(file_berth_v1_agent, 16);
 
 /**
- * Says that a pull, a save, a restore, an upload or a search has moved more bytes, which puts off its deadline.
+ * Says that a pull, a save, a checkpoint, a restore, an upload or a search has moved more bytes, which puts off its deadline.
  *
  * @generated from message berth.v1.Progress
  */
@@ -883,7 +964,7 @@ export type Progress = Message<"berth.v1.Progress"> & {
  * Use `create(ProgressSchema)` to create a new message.
  */
 export const ProgressSchema: GenMessage<Progress> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 16);
+  messageDesc(file_berth_v1_agent, 17);
 
 /**
  * A paused actor's snapshot, which the worker is to keep.
@@ -914,7 +995,7 @@ export type LocalSnapshot = Message<"berth.v1.LocalSnapshot"> & {
  * Use `create(LocalSnapshotSchema)` to create a new message.
  */
 export const LocalSnapshotSchema: GenMessage<LocalSnapshot> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 17);
+  messageDesc(file_berth_v1_agent, 18);
 
 /**
  * The outcome of copying a local snapshot to the snapshot store.
@@ -952,7 +1033,7 @@ export type UploadReport = Message<"berth.v1.UploadReport"> & {
  * Use `create(UploadReportSchema)` to create a new message.
  */
 export const UploadReportSchema: GenMessage<UploadReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 18);
+  messageDesc(file_berth_v1_agent, 19);
 
 /**
  * Asks for an actor's outdated snapshots, whole or partial, to be removed from the snapshot store. It may go
@@ -972,6 +1053,13 @@ export type Sweep = Message<"berth.v1.Sweep"> & {
    * @generated from field: int32 keep_from_generation = 2;
    */
   keepFromGeneration: number;
+
+  /**
+   * These stay whatever their generation, since a tag or a fork uses them.
+   *
+   * @generated from field: repeated string keep_uuids = 3;
+   */
+  keepUuids: string[];
 };
 
 /**
@@ -979,7 +1067,7 @@ export type Sweep = Message<"berth.v1.Sweep"> & {
  * Use `create(SweepSchema)` to create a new message.
  */
 export const SweepSchema: GenMessage<Sweep> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 19);
+  messageDesc(file_berth_v1_agent, 20);
 
 /**
  * Says that a report changed nothing because what it speaks of has ended.
@@ -1005,7 +1093,7 @@ export type ReportRefused = Message<"berth.v1.ReportRefused"> & {
  * Use `create(ReportRefusedSchema)` to create a new message.
  */
 export const ReportRefusedSchema: GenMessage<ReportRefused> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 20);
+  messageDesc(file_berth_v1_agent, 21);
 
 /**
  * Asks for the end of a sandbox's output. Unlike the rest it is sent once: if it is lost, the caller asks again.
@@ -1034,7 +1122,7 @@ export type OutputRequest = Message<"berth.v1.OutputRequest"> & {
  * Use `create(OutputRequestSchema)` to create a new message.
  */
 export const OutputRequestSchema: GenMessage<OutputRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 21);
+  messageDesc(file_berth_v1_agent, 22);
 
 /**
  * The answer to an OutputRequest.
@@ -1065,7 +1153,7 @@ export type OutputReport = Message<"berth.v1.OutputReport"> & {
  * Use `create(OutputReportSchema)` to create a new message.
  */
 export const OutputReportSchema: GenMessage<OutputReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 22);
+  messageDesc(file_berth_v1_agent, 23);
 
 /**
  * Asks which of an actor's snapshots in the snapshot store are whole. It is sent once, as an OutputRequest is.
@@ -1089,7 +1177,7 @@ export type SnapshotSearch = Message<"berth.v1.SnapshotSearch"> & {
  * Use `create(SnapshotSearchSchema)` to create a new message.
  */
 export const SnapshotSearchSchema: GenMessage<SnapshotSearch> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 23);
+  messageDesc(file_berth_v1_agent, 24);
 
 /**
  * The answer to a SnapshotSearch.
@@ -1122,7 +1210,7 @@ export type SnapshotSearchReport = Message<"berth.v1.SnapshotSearchReport"> & {
  * Use `create(SnapshotSearchReportSchema)` to create a new message.
  */
 export const SnapshotSearchReportSchema: GenMessage<SnapshotSearchReport> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 24);
+  messageDesc(file_berth_v1_agent, 25);
 
 /**
  * A whole snapshot in the snapshot store.
@@ -1155,7 +1243,116 @@ export type FoundSnapshot = Message<"berth.v1.FoundSnapshot"> & {
  * Use `create(FoundSnapshotSchema)` to create a new message.
  */
 export const FoundSnapshotSchema: GenMessage<FoundSnapshot> = /*@__PURE__*/
-  messageDesc(file_berth_v1_agent, 25);
+  messageDesc(file_berth_v1_agent, 26);
+
+/**
+ * Asks for a page of all that is in the snapshot store, or for some of it to be removed. It is sent once.
+ *
+ * @generated from message berth.v1.StoreRequest
+ */
+export type StoreRequest = Message<"berth.v1.StoreRequest"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * The `next_page_token` of the page before, or empty.
+   *
+   * @generated from field: string page_token = 2;
+   */
+  pageToken: string;
+
+  /**
+   * If not empty: remove these, and list nothing.
+   *
+   * @generated from field: repeated berth.v1.StoredSnapshot remove = 3;
+   */
+  remove: StoredSnapshot[];
+};
+
+/**
+ * Describes the message berth.v1.StoreRequest.
+ * Use `create(StoreRequestSchema)` to create a new message.
+ */
+export const StoreRequestSchema: GenMessage<StoreRequest> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 27);
+
+/**
+ * The answer to a StoreRequest.
+ *
+ * @generated from message berth.v1.StoreReport
+ */
+export type StoreReport = Message<"berth.v1.StoreReport"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * At most 1,000. A page may be short or empty, and not the last.
+   *
+   * @generated from field: repeated berth.v1.StoredSnapshot snapshots = 2;
+   */
+  snapshots: StoredSnapshot[];
+
+  /**
+   * Empty on the last page. At most 2,048 characters.
+   *
+   * @generated from field: string next_page_token = 3;
+   */
+  nextPageToken: string;
+
+  /**
+   * Why it was not done, in at most 1,000 characters. Empty on success.
+   *
+   * @generated from field: string error = 4;
+   */
+  error: string;
+};
+
+/**
+ * Describes the message berth.v1.StoreReport.
+ * Use `create(StoreReportSchema)` to create a new message.
+ */
+export const StoreReportSchema: GenMessage<StoreReport> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 28);
+
+/**
+ * A snapshot as the store lists it. Its contents are not read.
+ *
+ * @generated from message berth.v1.StoredSnapshot
+ */
+export type StoredSnapshot = Message<"berth.v1.StoredSnapshot"> & {
+  /**
+   * @generated from field: string actor_uid = 1;
+   */
+  actorUid: string;
+
+  /**
+   * @generated from field: int32 generation = 2;
+   */
+  generation: number;
+
+  /**
+   * @generated from field: string uuid = 3;
+   */
+  uuid: string;
+
+  /**
+   * Its writing has not been finished.
+   *
+   * @generated from field: bool partial = 4;
+   */
+  partial: boolean;
+};
+
+/**
+ * Describes the message berth.v1.StoredSnapshot.
+ * Use `create(StoredSnapshotSchema)` to create a new message.
+ */
+export const StoredSnapshotSchema: GenMessage<StoredSnapshot> = /*@__PURE__*/
+  messageDesc(file_berth_v1_agent, 29);
 
 /**
  * What a sandbox should come to.
@@ -1279,6 +1476,10 @@ export const SandboxPhaseSchema: GenEnum<SandboxPhase> = /*@__PURE__*/
  *     Sandbox that has an `idle_report_ms`.
  * 10. With the feature `egress`: let a sandbox reach only what its latest `egress` allows, and close the connections
  *     that a new one no longer allows. Keep its secrets off the disk, out of logs and out of the sandbox.
+ * 11. With the feature `shared-snapshots`: restore from a SnapshotRef's `writer_uid`, spare a Sweep's `keep_uuids`, and
+ *     answer a StoreRequest. Of two Sweeps for one actor, the later one holds.
+ * 12. With the feature `checkpoint`: write a running Sandbox's `checkpoint`, let it run on, and send a CheckpointReport.
+ *     Give that up if the Sandbox comes again without it.
  *
  * The server's duties:
  *  1. Answer the Hello with a Welcome, every Sandbox and LocalSnapshot of the worker, and Synced. Then send

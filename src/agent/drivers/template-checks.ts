@@ -1,10 +1,5 @@
 import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
-import {
-  type ActorTemplate,
-  type GoldenSnapshotConfig,
-  GoldenSnapshotMode,
-  type Volume,
-} from "../../../gen/ateapi/template_pb.js";
+import { type ActorTemplate, type Volume } from "../../../gen/ateapi/template_pb.js";
 import { type Check, fatal, ignored } from "./template-faults.js";
 
 // The checks that the built-in drivers have in common.
@@ -27,10 +22,6 @@ export const onlyDurableDir: Check<Volume> = ({ name, durableDir }, path) =>
 
 export const noStorageLocation: Check<string> = (location, path) =>
   location && ignored(path, "snapshots go to the agent's --snapshot-dir; remove it");
-
-export const noGoldenSnapshot: Check<GoldenSnapshotConfig> = ({ mode }, path) =>
-  mode === GoldenSnapshotMode.ENABLED &&
-  ignored(path, "a new actor starts cold; remove it, and keep actors ready with 'berth create warmpool'");
 
 export const noConfigName: Check<string> = (name, path) =>
   name && ignored(path, "the agent's flags configure the sandbox; remove it");

@@ -12,7 +12,7 @@ import type { Uses } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { lookUp } from "../lookup.js";
 import { listOptions, listPage } from "../paging.js";
-import { actorSettings, actorSpec } from "../validation/actor.js";
+import { actorFields, actorSettings, actorSpec } from "../validation/actor.js";
 import { labelSelector, optionalDnsLabel, scopedRef, updateGuard } from "../validation/common.js";
 import { configureActor } from "../../domain/actors/settings.js";
 import { find } from "../../domain/objects.js";
@@ -53,7 +53,7 @@ export function actorEndpoints(context: Lifecycle & Uses<"queries">): Endpoint[]
     unary(
       method.updateActor,
       writesSpec,
-      z.object({ actor: actorSpec.extend({ metadata: scopedRef.extend(updateGuard) }) }),
+      z.object({ actor: actorFields.extend({ metadata: scopedRef.extend(updateGuard) }) }),
       ({ actor }) =>
         writer.run(
           command("update actor", [actorRow(actor.metadata)], (ledger) => updateActor(ledger, actor)),

@@ -26,6 +26,7 @@ const INCARNATION_MAX = 2n ** 62n;
 const GENERATION_MAX = 2 ** 30;
 const FEATURES_MAX = 64;
 const FOUND_SNAPSHOTS_MAX = 16;
+const LISTED_SNAPSHOTS_MAX = 1000;
 
 const sandboxId = z.string().regex(/^[\w.-]{1,64}$/, "must be an id that the server has sent");
 const sandboxIds = list(sandboxId, SANDBOX_IDS_MAX);
@@ -93,6 +94,24 @@ const RULES = {
   progress: z.object({ subject: sandboxId }),
   search: z.object({ id: uid, snapshots: list(foundSnapshot, FOUND_SNAPSHOTS_MAX), error: text(1000) }),
   idle: z.object({ sandboxId, idleMs: count }),
+  checkpoint: z
+    .object({
+      sandboxId,
+      snapshotUuid: uid,
+      snapshotUri,
+      reason,
+      fidelity: knownValue(SnapshotFidelitySchema),
+    })
+    .refine(({ snapshotUri: uri, fidelity }) => !uri || fidelity > 0, {
+      path: ["fidelity"],
+      error: "must say what was saved",
+    }),
+  store: z.object({
+    id: uid,
+    snapshots: list(z.object({ actorUid: sandboxId, uuid: sandboxId }), LISTED_SNAPSHOTS_MAX),
+    nextPageToken: text(2048),
+    error: text(1000),
+  }),
   swept: z.object({ actorUid: uid }),
 };
 

@@ -4,7 +4,7 @@ import { Control } from "../../../gen/ateapi/service_pb.js";
 import { ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
 import { command } from "../../domain/ledger.js";
 import { TEMPLATES } from "../../domain/templates/tables.js";
-import { createTemplate, deleteTemplate } from "../../domain/templates/templates.js";
+import { createTemplate } from "../../domain/templates/templates.js";
 import { itsAtespace, reads, writes } from "../access.js";
 import { visibleAtespaces } from "../caller.js";
 import type { Uses } from "../context.js";
@@ -13,6 +13,7 @@ import { lookUp } from "../lookup.js";
 import { listOptions, listPage } from "../paging.js";
 import { deleteOptions, optionalDnsLabel, scopedRef } from "../validation/common.js";
 import { templateSpec } from "../validation/template.js";
+import { deleteTemplate } from "../../domain/templates/delete.js";
 
 export function templateEndpoints({
   writer,

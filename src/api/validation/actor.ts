@@ -32,12 +32,21 @@ const settings = {
   publicPorts: ports,
 };
 
-export const actorSpec = z.object({
+export const actorFields = z.object({
   metadata: scopedRef,
   actorTemplate: scopedRef,
   workerSelector: selector,
   ...settings,
 });
+
+/** An actor that starts from a tag may leave its template out. */
+export const actorSpec = actorFields
+  .extend({ actorTemplate: scopedRef.optional(), sourceTag: scopedRef.optional() })
+  .refine(({ actorTemplate, sourceTag }) => actorTemplate ?? sourceTag, {
+    path: ["actorTemplate"],
+    error: "is required",
+    when: ({ value }) => value !== undefined,
+  });
 
 export const actorSettings = z.object({
   ...settings,

@@ -79,6 +79,17 @@ export function uniqueList<Field extends string, Item extends z.ZodType<Record<F
   });
 }
 
+/** A list of 1 to `most` items, no two of which have the same key. */
+export function distinct<Item extends z.ZodType>(
+  item: Item,
+  most: number,
+  keyOf: (each: z.output<Item>) => unknown = (each) => each,
+): z.ZodType<z.output<Item>[]> {
+  return list(item, most)
+    .refine((items) => items.length > 0, "must not be empty")
+    .refine((items) => new Set(items.map(keyOf)).size === items.length, "must not hold the same one twice");
+}
+
 export function knownValue(schema: DescEnum): z.ZodNumber {
   return z.number().refine((value) => value in schema.value, `must be a value of ${schema.name}`);
 }

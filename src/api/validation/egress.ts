@@ -4,7 +4,7 @@ import { type EgressRule, EgressRuleSchema } from "../../../gen/ateapi/egress_pb
 import { allowancesOf, POLICY_NAME, RULE_KINDS, SECRET_URI_PREFIX } from "../../model/egress.js";
 import { EGRESS_HOSTNAMES_PER_RULE_MAX } from "../../model/limits.js";
 import { DNS_LABEL } from "../../model/names.js";
-import { list, scopedRef } from "./common.js";
+import { distinct, list, scopedRef } from "./common.js";
 
 const RULES_MAX = 256;
 /** The rules are stored with the actor and with its assignment. */
@@ -26,17 +26,6 @@ const hostname = z.string().superRefine((name, context) => {
   else if (!NAME.test(name) || name !== name.toLowerCase())
     context.addIssue("must be a name in lower case, such as example.com, *.example.com or *");
 });
-
-/** A list of 1 to `most` items, no two of which have the same key. */
-function distinct<Item extends z.ZodType>(
-  item: Item,
-  most: number,
-  keyOf: (each: z.output<Item>) => unknown = (each) => each,
-): z.ZodType<z.output<Item>[]> {
-  return list(item, most)
-    .refine((items) => items.length > 0, "must not be empty")
-    .refine((items) => new Set(items.map(keyOf)).size === items.length, "must not hold the same one twice");
-}
 
 const hostnames = distinct(hostname, EGRESS_HOSTNAMES_PER_RULE_MAX);
 

@@ -32,6 +32,8 @@ const WORDS_MAX = 64;
 const TEXT_CHARACTERS_MAX = 4096;
 /** A stuck start holds its slot for this long at most. */
 const PROBE_TIMEOUT_SECONDS_MAX = 3600;
+/** Each checkpoint stops the workload for a moment, and is two writes to the ledger. */
+const INTERVAL_SECONDS_MIN = 10;
 /** Leaves room, within the 4 MiB that stock clients read, for what the server sends along with a template. */
 const TEMPLATE_BYTES_MAX = 3.5 * 1024 * 1024;
 
@@ -125,6 +127,10 @@ const volume = z
 const snapshotConfig = z.object({
   storageLocation: word,
   preferredFidelity: knownValue(SnapshotFidelitySchema),
+  intervalSeconds: lifetimeSeconds.refine(
+    (seconds) => seconds <= 0 || seconds >= INTERVAL_SECONDS_MIN,
+    `must be 0, or at least ${INTERVAL_SECONDS_MIN}`,
+  ),
   goldenSnapshotConfig: z.object({ mode: knownValue(GoldenSnapshotModeSchema) }).optional(),
 });
 

@@ -2,7 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { ActorSchema } from "../../../gen/ateapi/actor_pb.js";
 import { AtespaceSchema } from "../../../gen/ateapi/atespace_pb.js";
-import { ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
+import { ActorTemplateSchema, GoldenSnapshotMode } from "../../../gen/ateapi/template_pb.js";
 import { WorkerSchema } from "../../../gen/ateapi/worker_pb.js";
 import { WarmPoolSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
 import type { Labels } from "../../model/labels.js";
@@ -29,10 +29,19 @@ import { workers } from "../kinds/workers.js";
 import { taintOption, type TaintTerm, tolerationOption, type TolerationTerm } from "../taints.js";
 import type { Terminal } from "../terminal.js";
 import { examples, oneOf, UsageError } from "../usage.js";
-import { type SettingFlags, timerOptions, timersOf, settingOptions, settingsOf } from "../actor-settings.js";
+import {
+  type SettingFlags,
+  timerOptions,
+  timersOf,
+  settingOptions,
+  settingsOf,
+  wholeSeconds,
+} from "../actor-settings.js";
 import { type Destination, withAllowances, allowancesFor } from "../../model/egress-edits.js";
 import { addDestinations } from "../egress.js";
 import { type SecretFlags, secrets, secretOptions, secretFrom } from "../kinds/secrets.js";
+import { TagSchema, TagScope } from "../../../gen/ateapi/tag_pb.js";
+import { tags } from "../kinds/tags.js";
 
 interface Flags extends CommonFlags, SizeFlags, SettingFlags, SecretFlags {
   readonly file?: string[];
@@ -40,6 +49,10 @@ interface Flags extends CommonFlags, SizeFlags, SettingFlags, SecretFlags {
   readonly node?: string;
   readonly image?: string;
   readonly interactive?: true;
+  readonly golden?: true;
+  readonly snapshotInterval?: number;
+  readonly actor?: string;
+  readonly fromTag?: Flags["template"];
   readonly allow?: Destination[];
   readonly selector?: Labels;
   readonly taint?: TaintTerm[];
@@ -86,6 +99,10 @@ const RECIPES: readonly Recipe[] = [
       new Option("--allow <host[:port]>", "a name that its actors may connect to; repeatable").argParser(
         addDestinations,
       ),
+      new Option("--golden", "boot it once, and start new actors from that memory"),
+      new Option("--snapshot-interval <duration>", "save each running actor's files this often").argParser(
+        wholeSeconds,
+      ),
       ...timerOptions("each actor"),
       quantityOption("cpu", "the cpu that each actor books"),
       quantityOption("memory", "the memory that each actor books"),
@@ -99,6 +116,10 @@ const RECIPES: readonly Recipe[] = [
         containers: containersOf(flags),
         interactive: flags.interactive,
         egressRules: withAllowances([], flags.allow?.flatMap((each) => allowancesFor(each)) ?? []),
+        snapshotConfig: {
+          intervalSeconds: flags.snapshotInterval,
+          goldenSnapshotConfig: flags.golden && { mode: GoldenSnapshotMode.ENABLED },
+        },
         ...timersOf(flags),
         resources: resourcesOf(flags),
         workerSelector: flags.selector && { matchLabels: flags.selector },
@@ -109,12 +130,21 @@ const RECIPES: readonly Recipe[] = [
     kind: actors,
     description: "Add an actor, which starts SUSPENDED",
     example: "a1 --template web --selector zone=a",
-    options: () => [templateOption(), workerSelectorOption(), ...settingOptions()],
-    build: (metadata, { template, selector, ...flags }) =>
+    options: () => [
+      templateOption(),
+      new Option(
+        "--from-tag <name>",
+        "the tag to start from, as NAME or ATESPACE/NAME; it knows its template",
+      ).argParser(parsePath),
+      workerSelectorOption(),
+      ...settingOptions(),
+    ],
+    build: (metadata, { template, selector, fromTag, ...flags }) =>
       create(ActorSchema, {
         metadata,
         ...settingsOf(flags),
-        actorTemplate: templateRef(metadata, template),
+        sourceTag: fromTag && { atespace: metadata.atespace, ...fromTag },
+        actorTemplate: fromTag && !template ? undefined : templateRef(metadata, template),
         workerSelector: selector && { matchLabels: selector },
       }),
   },
@@ -128,6 +158,19 @@ const RECIPES: readonly Recipe[] = [
         metadata,
         actorTemplate: templateRef(metadata, template),
         size: size ?? missing("--size COUNT"),
+      }),
+  },
+  {
+    kind: tags,
+    description:
+      "Name an actor's snapshot, so that other actors can start from it. A running actor is checkpointed first",
+    example: "base --actor a1",
+    options: () => [new Option("--actor <name>", "the actor to tag (required without -f)")],
+    build: (metadata, { actor }) =>
+      create(TagSchema, {
+        metadata,
+        scope: TagScope.ATESPACE,
+        sourceActor: { atespace: metadata.atespace, name: actor ?? missing("--actor NAME") },
       }),
   },
   {
@@ -150,7 +193,7 @@ export function addCreateCommand(program: Command, terminal: Terminal): void {
   const parent = program
     .command("create")
     .usage("<kind> <name> [options]\n       berth create <kind> -f <file>")
-    .description("Create workers, templates, actors, warm pools, secrets or atespaces")
+    .description("Create workers, templates, actors, warm pools, tags, secrets or atespaces")
     .addHelpText(
       "after",
       examples(...RECIPES.map(({ kind, example }) => `berth create ${kind.name} ${example}`)) +
@@ -228,9 +271,7 @@ function workerSelectorOption(): Option {
 }
 
 function templateOption(): Option {
-  return new Option("--template <name>", "NAME or ATESPACE/NAME (required without -f)").argParser(
-    parseTemplate,
-  );
+  return new Option("--template <name>", "NAME or ATESPACE/NAME (required without -f)").argParser(parsePath);
 }
 
 function templateRef({ atespace }: Ref, template: Flags["template"]): Ref {
@@ -241,7 +282,7 @@ function addFile(file: string, earlier: string[] = []): string[] {
   return [...earlier, file];
 }
 
-function parseTemplate(text: string): Flags["template"] {
+function parsePath(text: string): Flags["template"] {
   const [, atespace, name] = /^(?:([^/]+)\/)?([^/]+)$/.exec(text) ?? [];
   if (!name) throw new InvalidArgumentError("Write NAME or ATESPACE/NAME.");
   return atespace ? { atespace, name } : { name };

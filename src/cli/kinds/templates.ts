@@ -1,4 +1,8 @@
-import { type ActorTemplate, ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
+import {
+  type ActorTemplate,
+  ActorTemplateSchema,
+  GoldenSnapshotMode,
+} from "../../../gen/ateapi/template_pb.js";
 import { listPages } from "../../client/pages.js";
 import { templateClass } from "../../model/sandbox-class.js";
 import { labelsText, orNone, quantityText } from "../output/cells.js";
@@ -22,6 +26,7 @@ export const templates: Kind<ActorTemplate> = {
     },
     { title: "SELECTOR", wide: true, cell: ({ workerSelector }) => labelsText(workerSelector?.matchLabels) },
     { title: "TOLERATIONS", wide: true, cell: ({ tolerations }) => tolerationsText(tolerations) },
+    { title: "GOLDEN", wide: true, cell: goldenText },
   ],
   get: ({ control }, actorTemplate) => control.getActorTemplate({ actorTemplate }),
   async *list({ control }, atespace) {
@@ -31,3 +36,9 @@ export const templates: Kind<ActorTemplate> = {
   delete: ({ control }, actorTemplate) => control.deleteActorTemplate({ actorTemplate }),
   classOf: templateClass,
 };
+
+function goldenText({ snapshotConfig, status }: ActorTemplate): string {
+  if (snapshotConfig?.goldenSnapshotConfig?.mode !== GoldenSnapshotMode.ENABLED) return orNone("");
+  const { goldenTag, errorMessage = "" } = status?.goldenSnapshotStatus ?? {};
+  return goldenTag ? "ready" : errorMessage || "pending";
+}

@@ -11,6 +11,7 @@ import { Refusal, type Violation } from "../../model/refusal.js";
 import type { Kind, Resource } from "../kinds/kind.js";
 import type { Complain } from "./decode.js";
 import { secretSpec } from "../../api/validation/egress.js";
+import { tagSpec } from "../../api/validation/tag.js";
 
 /** The server's own rules. The server's `--sandbox-classes` are not known here, so every class passes. */
 const RULES: Readonly<Record<string, z.ZodType>> = {
@@ -18,6 +19,7 @@ const RULES: Readonly<Record<string, z.ZodType>> = {
   template: templateSpec([]),
   actor: actorSpec,
   warmpool: poolSpec,
+  tag: tagSpec,
   secret: secretSpec,
   atespace: atespaceSpec,
 };

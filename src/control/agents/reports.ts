@@ -7,10 +7,11 @@ import {
   reportSwept,
   reportUpload,
 } from "../../domain/agents/reports.js";
-import { reportOutput, reportSearch } from "../../domain/agents/requests.js";
+import { reportOutput, reportSearch, reportStore } from "../../domain/agents/requests.js";
 import { reportRefusals } from "../../domain/egress/policies.js";
 import { type Command, command } from "../../domain/ledger.js";
 import { reportIdle } from "../../domain/lifetimes/idleness.js";
+import { reportCheckpoint } from "../../domain/snapshots/checkpoints.js";
 import { AgentSession } from "./session.js";
 
 /** What a message from an agent asks of the ledger. */
@@ -59,6 +60,15 @@ export function reportOf(
       return command("report egress refusals", session.actorsOf(value.sandboxId), (ledger) =>
         reportRefusals(ledger, session, value),
       );
+    case "checkpoint":
+      return {
+        subject: value.snapshotUuid,
+        ...command("report checkpoint", session.actorsOf(value.sandboxId), (ledger) =>
+          reportCheckpoint(ledger, session, value),
+        ),
+      };
+    case "store":
+      return command("report store", [], (ledger) => reportStore(ledger, session, value));
     case "swept":
       return command("report sweep", [], (ledger) => reportSwept(ledger, session, value));
     case "heartbeat": {

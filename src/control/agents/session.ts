@@ -11,7 +11,7 @@ import {
 import { actorRow } from "../../domain/actors/tables.js";
 import type { SessionRef } from "../../domain/agents/attachment.js";
 import { ENDED_RUNS } from "../../domain/crashes/tables.js";
-import { LOCAL_SNAPSHOTS } from "../../domain/snapshots/tables.js";
+import { CHECKPOINTS, LOCAL_SNAPSHOTS } from "../../domain/snapshots/tables.js";
 import { TEMPLATES } from "../../domain/templates/tables.js";
 import { ASSIGNMENTS } from "../../domain/workers/tables.js";
 import type { View } from "../../ledger/memory.js";
@@ -140,6 +140,7 @@ export class AgentSession implements SessionRef {
         idleReportMs: assignment && idleReportMs(assignment),
         saveOnlyIfIdle,
         egress,
+        checkpoint: goal === SandboxGoal.RUNNING ? view.get(CHECKPOINTS, key)?.snapshot : undefined,
       },
     });
   }
@@ -173,11 +174,12 @@ export class AgentSession implements SessionRef {
     this.#send(`sweep ${present(sweep).actorUid}`, { case: "sweep", value: present(sweep) });
   }
 
-  sendRequest({ request, search, extendedMs }: Question): void {
+  sendRequest({ request, search, store, extendedMs }: Question): void {
     // Only its deadline has changed. Sending it again would start a second search.
     if (extendedMs > 0) return;
     if (request) this.#send(request.id, { case: "output", value: request });
     if (search) this.#send(search.id, { case: "search", value: search });
+    if (store) this.#send(store.id, { case: "store", value: store });
   }
 
   sendRefusal(subject: string): void {

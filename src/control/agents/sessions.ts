@@ -14,7 +14,7 @@ import { AGENT_REQUESTS } from "../../domain/agents/tables.js";
 import { ENDED_RUNS } from "../../domain/crashes/tables.js";
 import { SECRETS } from "../../domain/egress/tables.js";
 import { type Berth, command, type Ledger } from "../../domain/ledger.js";
-import { LOCAL_SNAPSHOTS, PENDING_DELETIONS } from "../../domain/snapshots/tables.js";
+import { CHECKPOINTS, LOCAL_SNAPSHOTS, PENDING_DELETIONS } from "../../domain/snapshots/tables.js";
 import { ASSIGNMENTS, WORKERS } from "../../domain/workers/tables.js";
 import { type Commit, isChangeOf } from "../../ledger/codec.js";
 import type { View } from "../../ledger/memory.js";
@@ -84,7 +84,7 @@ export class AgentSessions implements Follower {
     if (this.#byWorker.size === 0) return;
     for (const change of changes) {
       const { table, key, deleted } = change;
-      if (table === ASSIGNMENTS || table === ENDED_RUNS)
+      if (table === ASSIGNMENTS || table === ENDED_RUNS || table === CHECKPOINTS)
         this.#byWorker.get(key.scope)?.sendSandbox(key.name, view);
       else if (isChangeOf(WORKERS, change)) {
         const session = this.#byWorker.get(key.name);

@@ -6,8 +6,8 @@ import { claimActor } from "../../domain/warm-pools/warm-pools.js";
 import { rowKey } from "../../ledger/table.js";
 import { stateOf } from "../../model/actor.js";
 import { metadataOf, type Ref } from "../../model/refs.js";
-import { Refusal } from "../../model/refusal.js";
-import { type Cancellable, type Lifecycle, operate, requireSuccess } from "./operate.js";
+import { type Cancellable, type Lifecycle, requireSuccess } from "./operate.js";
+import { joinStart } from "./verbs.js";
 
 /** Takes an actor from a warm pool, and waits for it if it has to start. The same id gives the same actor. */
 export async function claim(
@@ -24,24 +24,10 @@ export async function claim(
   // A repeat is told of a failed start too, unless the actor has been saved since, which shows that it did start.
   if (cold && stateOf(actor) !== ActorState.RUNNING && !wasSaved(actor)) requireSuccess("resume", actor);
   if (stateOf(actor) !== ActorState.RESUMING) return { actor, cold };
-  const started = await operate(server, { actor: metadataOf(actor) }, call, {
-    operation: "resume",
-    act: (_, found) => found,
-  }).catch(afterCommit);
-  return { actor: requireSuccess("resume", started.actor), cold };
+  return { actor: await joinStart(server, metadataOf(actor), call), cold };
 }
 
 /** The salvage of a first run takes a generation too. */
 function wasSaved({ status }: Actor): boolean {
   return (status?.lastAssignedGeneration ?? 0) > (status?.crash?.salvage ? 1 : 0);
-}
-
-/** These two tell a client that its call changed nothing, which is untrue once the claim has been made. */
-function afterCommit(error: unknown): never {
-  if (!(error instanceof Refusal) || (error.reason !== "OVERLOADED" && error.reason !== "SHUTTING_DOWN"))
-    throw error;
-  throw new Refusal(
-    "STILL_IN_FLIGHT",
-    "the claim is made and its actor is starting; claim with the same id to wait for it",
-  );
 }

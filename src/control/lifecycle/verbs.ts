@@ -8,8 +8,9 @@ import { ACTORS } from "../../domain/actors/tables.js";
 import { callOffMove } from "../../domain/evacuation/evacuation.js";
 import type { Ledger } from "../../domain/ledger.js";
 import { findGuarded } from "../../domain/objects.js";
-import { metadataOf, type Ref } from "../../model/refs.js";
-import { type ActorRequest, type Cancellable, type Lifecycle, operate } from "./operate.js";
+import { metadataOf, pathOf, type Ref } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
+import { type ActorRequest, type Cancellable, type Lifecycle, operate, requireSuccess } from "./operate.js";
 
 // The operations that are one command and one wait.
 
@@ -52,4 +53,20 @@ export async function remove(
   const locate = (ledger: Ledger): Actor => findGuarded(ledger, ACTORS, ref, options);
   const act = (ledger: Ledger, actor: Actor): Actor => deleteActor(ledger, actor, anyState);
   return (await operate(server, { actor: ref, locate }, call, { operation: "delete", act })).actor;
+}
+
+/** Waits for the start of an actor that an earlier command of the same call has placed. */
+export async function joinStart(server: Lifecycle, actor: Ref, call: Cancellable): Promise<Actor> {
+  try {
+    const started = await operate(server, { actor }, call, { operation: "resume", act: (_, found) => found });
+    return requireSuccess("resume", started.actor);
+  } catch (error) {
+    // These two tell a client that its call changed nothing, which is no longer true.
+    if (!(error instanceof Refusal) || (error.reason !== "OVERLOADED" && error.reason !== "SHUTTING_DOWN"))
+      throw error;
+    throw new Refusal(
+      "STILL_IN_FLIGHT",
+      `actor ${pathOf(actor)} is made, and is starting; resume it, or repeat its claim, to wait for it`,
+    );
+  }
 }

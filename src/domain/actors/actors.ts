@@ -4,8 +4,8 @@ import { type ActorTemplate, VolumeSchema } from "../../../gen/ateapi/template_p
 import { stateOf } from "../../model/actor.js";
 import { withCondition } from "../../model/conditions.js";
 import { sameLabels } from "../../model/labels.js";
-import { metadataOf, pathOf } from "../../model/refs.js";
-import { Refusal } from "../../model/refusal.js";
+import { metadataOf, pathOf, present } from "../../model/refs.js";
+import { invalid, Refusal } from "../../model/refusal.js";
 import { templateClass } from "../../model/sandbox-class.js";
 import { requireAtespace } from "../atespaces/atespaces.js";
 import type { Ledger } from "../ledger.js";
@@ -16,28 +16,35 @@ import { countUse } from "../templates/usage.js";
 import { announce, notReady, wrongState } from "./status.js";
 import { ACTORS } from "./tables.js";
 import { restartTtl } from "../lifetimes/timers.js";
+import { startFrom } from "../snapshots/sharing.js";
+import { sourceTagOf } from "../tags/tags.js";
 
-/** `origin` is given for an actor that a warm pool makes. */
+/** `origin` is for an actor that the server makes itself: a pool's, a fork, or the builder of a golden snapshot. */
 export function createActor(
   ledger: Ledger,
   spec: Actor,
-  origin?: Pick<ActorStatus, "warmPool" | "claimId">,
+  origin?: Partial<Omit<ActorStatus, "$typeName">>,
 ): Actor {
-  refuseTags(spec);
   requireAtespace(ledger, metadataOf(spec).atespace);
-  templateOf(ledger, spec);
+  const tagged = sourceTagOf(ledger, spec)?.status;
   const conditions = withCondition([], notReady("Suspended"), ledger.time);
   const status = create(ActorStatusSchema, { ...origin, state: ActorState.SUSPENDED, conditions });
-  const actor = insert(ledger, ACTORS, restartTtl(ledger, { ...spec, status }));
+  const blank = { ...spec, actorTemplate: tagged?.actorTemplate ?? spec.actorTemplate, status };
+  templateOf(ledger, blank);
+  const seeded = tagged ? startFrom(ledger, blank, present(tagged.snapshot)) : blank;
+  const actor = insert(ledger, ACTORS, restartTtl(ledger, seeded));
   countUse(ledger, actor, 1);
   announce(ledger, "actor created", actor);
   return actor;
 }
 
 export function updateActor(ledger: Ledger, spec: Actor): Actor {
-  refuseTags(spec);
   const ref = metadataOf(spec);
   const actor = findGuarded(ledger, ACTORS, ref, ref);
+  if (spec.sourceTag && pathOf(spec.sourceTag) !== (actor.sourceTag && pathOf(actor.sourceTag)))
+    throw invalid([
+      { field: "actor.source_tag", description: "cannot change; create another actor from that tag" },
+    ]);
   const updated = { ...actor, actorTemplate: spec.actorTemplate, workerSelector: spec.workerSelector };
   const [from, to] = [templateOf(ledger, actor), templateOf(ledger, updated)];
   if (from !== to) {
@@ -50,10 +57,6 @@ export function updateActor(ledger: Ledger, spec: Actor): Actor {
   }
   announce(ledger, "actor updated", updated);
   return requeue(ledger, save(ledger, ACTORS, updated));
-}
-
-function refuseTags(spec: Actor): void {
-  if (spec.sourceTag) throw new Refusal("NOT_SERVED", "Berth serves no tags; leave actor.source_tag unset");
 }
 
 /** An actor's snapshots must still fit it under its new template. */

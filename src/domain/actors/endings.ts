@@ -1,7 +1,7 @@
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { Assignment } from "../../../gen/berth/store/v1/store_pb.js";
 import { localSnapshot, stateOf } from "../../model/actor.js";
-import { type Cause, conditionOf } from "../../model/conditions.js";
+import { type Cause, conditionOf, without } from "../../model/conditions.js";
 import { actorKey, keyOf, present } from "../../model/refs.js";
 import { forgetCrash, noteEndedRun, withCrash } from "../crashes/crashes.js";
 import { CRASHES } from "../crashes/tables.js";
@@ -31,7 +31,13 @@ export function vacate(ledger: Ledger, actor: Actor, stop: Stop): Actor {
   const assignedNode = localSnapshot(actor) ? present(actor.status).assignedNode : "";
   // A resize that was not confirmed does not hold.
   const sized = conditionOf(actor, "Resizing") ? withoutResize(ledger, actor) : actor;
-  return withStatus(sized, { workerAssignment: undefined, assignedNode, appliedResources: undefined });
+  const conditions = without(present(sized.status).conditions, "Checkpointing", "CheckpointFailed");
+  return withStatus(sized, {
+    conditions,
+    workerAssignment: undefined,
+    assignedNode,
+    appliedResources: undefined,
+  });
 }
 
 /** Settles an actor as SUSPENDED, with the snapshots that it has. */

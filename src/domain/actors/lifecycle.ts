@@ -2,13 +2,14 @@ import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { type Assignment, type Holding, Verb } from "../../../gen/berth/store/v1/store_pb.js";
 import { SandboxGoal } from "../../../gen/berth/v1/agent_pb.js";
 import { Postponed } from "../../ledger/command.js";
-import { isSettled, isWaiting, localSnapshot, stateOf } from "../../model/actor.js";
+import { isSettled, isWaiting, latestSnapshot, localSnapshot, stateOf } from "../../model/actor.js";
 import { metadataOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { isConnected } from "../../model/worker.js";
 import type { Ledger } from "../ledger.js";
 import { isOwedToQueue } from "../queue/tables.js";
 import { localSnapshotRow, noteStore, setUpload, snapshotRef } from "../snapshots/snapshots.js";
+import { withGolden } from "../tags/golden-start.js";
 import { templateOf } from "../templates/templates.js";
 import { assignmentOf, setGoal, workerNamed } from "../workers/assignments.js";
 import { finishDelete, finishRevert, markSuspended } from "./endings.js";
@@ -25,14 +26,15 @@ export function resumeActor(ledger: Ledger, actor: Actor, allowColdStart = false
   if (obstacle) throw obstacle;
   if (stateOf(actor) !== ActorState.SUSPENDED) return actor;
 
-  const { demand, target } = plan(ledger, actor, allowColdStart, (each) =>
-    chooseWorker(ledger, each, preferred),
+  const starting = withGolden(ledger, actor);
+  const { demand, target } = plan(ledger, starting, allowColdStart, (each) =>
+    chooseWorker(ledger, each, preferred ?? latestSnapshot(starting)?.cachedOn),
   );
   if (target instanceof Refusal) throw target;
   const { name } = metadataOf(target);
   if (preferred === undefined && isOwedToQueue(ledger, name))
     throw new Postponed((view) => !isOwedToQueue(view, name));
-  const placed = place(ledger, actor, target, demand);
+  const placed = place(ledger, starting, target, demand);
   if (!isSettled(placed)) beginOperation(ledger, placed, Verb.RESUME, allowColdStart);
   return placed;
 }

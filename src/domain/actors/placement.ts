@@ -4,7 +4,7 @@ import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import { latestSnapshot } from "../../model/actor.js";
 import { environmentOf } from "../../model/environment.js";
-import { ACCESS, EGRESS, GUEST } from "../../model/features.js";
+import { ACCESS, CHECKPOINT, EGRESS, GUEST, SHARED_SNAPSHOTS } from "../../model/features.js";
 import { metadataOf, pathOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { templateClass } from "../../model/sandbox-class.js";
@@ -65,6 +65,7 @@ export function place(ledger: Ledger, actor: Actor, worker: Worker, demand: Dema
       snapshot.generation,
       snapshot.locality !== "",
       cold ? SnapshotFidelity.VOLUMES : snapshot.fidelity,
+      snapshot.writerUid,
     );
   const workerAssignment = book(ledger, actor, worker, resourcesOf(ledger, actor), {
     restore,
@@ -118,6 +119,8 @@ function featuresFor(actor: Actor, template: ActorTemplate): string[] {
   return [
     ...(interactive || idles || actor.publicPorts.length > 0 ? [ACCESS] : []),
     ...(interactive ? [GUEST] : []),
+    ...(template.snapshotConfig?.intervalSeconds ? [CHECKPOINT] : []),
+    ...(actor.status?.buildsGolden ? [SHARED_SNAPSHOTS] : []),
     ...(actor.status?.egressPolicy || egressRules.length > 0 ? [EGRESS] : []),
   ];
 }

@@ -27,19 +27,19 @@ import { ENDED_RUNS } from "../crashes/tables.js";
 import { resumeEvacuee } from "../evacuation/evacuation.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
+import { extendCheckpoint, scheduleCheckpoint } from "../snapshots/checkpoints.js";
 import { addSnapshot, dropLocalSnapshot, makeDurable } from "../snapshots/snapshots.js";
+import { covers } from "../snapshots/sweeps.js";
 import { LOCAL_SNAPSHOTS, PENDING_DELETIONS } from "../snapshots/tables.js";
 import { release, setGoal } from "../workers/assignments.js";
 import { ASSIGNMENTS } from "../workers/tables.js";
 import { attachedWorker, type SessionRef } from "./attachment.js";
 import { bench, resetFailures } from "./benching.js";
+import { clip } from "./clip.js";
 import { extendSearch } from "./requests.js";
 
 // What an agent's reports do. A report may be a repeat, or may cross a change of goal on its way, so
 // one that does not answer the present goal changes nothing. Each returns false if its subject has ended.
-
-/** An agent's message ends up in an error's trailers, which stock clients keep small. */
-const MESSAGE_BYTES_MAX = 1000;
 
 export function reportSandbox(ledger: Ledger, session: SessionRef, report: SandboxReport): boolean {
   const worker = attachedWorker(ledger, session);
@@ -98,17 +98,14 @@ export function reportProgress(ledger: Ledger, session: SessionRef, { subject }:
   const ref = booking && !booking.releasing ? booking.actor : ledger.get(LOCAL_SNAPSHOTS, key)?.actor;
   if (ref) extendOperation(ledger, present(ledger.get(ACTORS, keyOf(ref))));
   else extendSearch(ledger, key);
+  extendCheckpoint(ledger, key);
 }
 
 export function reportSwept(ledger: Ledger, session: SessionRef, sweep: Sweep): void {
   const worker = attachedWorker(ledger, session);
   const scope = present(worker.status?.agent).snapshotStore;
   const pending = ledger.get(PENDING_DELETIONS, { scope, name: sweep.actorUid });
-  if (
-    pending &&
-    hasFeatures(worker, pending.features) &&
-    present(pending.sweep).keepFromGeneration <= sweep.keepFromGeneration
-  )
+  if (pending && hasFeatures(worker, pending.features) && covers(sweep, present(pending.sweep)))
     ledger.remove(PENDING_DELETIONS, pending);
 }
 
@@ -195,6 +192,7 @@ function ready(ledger: Ledger, actor: Actor, worker: Worker, { restore }: Assign
   const reachable = withStatus(actor, { workerAssignment: { ...placed, address } });
   if (stateOf(actor) === ActorState.RESUMING) {
     resetFailures(ledger, worker);
+    scheduleCheckpoint(ledger, actor);
     announce(ledger, "actor resumed", actor);
     const cold = restore && restore.fidelity !== latestSnapshot(actor)?.fidelity;
     settle(
@@ -220,9 +218,4 @@ function placeAgain(ledger: Ledger, actor: Actor, worker: Worker, cause: Cause):
   } else if (isSettled(place(ledger, unplaced, target, demand))) {
     endOperation(ledger, actor);
   }
-}
-
-function clip(text: string): string {
-  if (text.length * 3 <= MESSAGE_BYTES_MAX) return text;
-  return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(MESSAGE_BYTES_MAX)).read);
 }

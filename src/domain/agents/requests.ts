@@ -1,7 +1,12 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { QuestionSchema } from "../../../gen/berth/store/v1/store_pb.js";
-import type { OutputReport, SnapshotSearchReport } from "../../../gen/berth/v1/agent_pb.js";
+import type {
+  OutputReport,
+  SnapshotSearchReport,
+  StoreReport,
+  StoreRequestSchema,
+} from "../../../gen/berth/v1/agent_pb.js";
 import { stateOf } from "../../model/actor.js";
 import { type Key, metadataOf, pathOf } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
@@ -47,6 +52,14 @@ export function askForSnapshots(ledger: Ledger, worker: string, actor: Actor, id
   });
 }
 
+export function askStore(
+  ledger: Ledger,
+  worker: string,
+  store: MessageInitShape<typeof StoreRequestSchema>,
+): void {
+  ask(ledger, worker, ledger.settings.operationTimeoutMs, { store });
+}
+
 /** Gives a search that has read more bytes its whole allowance again. */
 export function extendSearch(ledger: Ledger, key: Key): void {
   const asked = ledger.get(AGENT_REQUESTS, key);
@@ -58,7 +71,7 @@ function ask(
   ledger: Ledger,
   worker: string,
   allowanceMs: number,
-  { request, search }: MessageInitShape<typeof QuestionSchema>,
+  { request, search, store }: MessageInitShape<typeof QuestionSchema>,
 ): void {
   if (ledger.count(AGENT_REQUESTS, worker) >= REQUESTS_PER_WORKER_MAX) {
     throw new Refusal(
@@ -67,7 +80,7 @@ function ask(
     );
   }
   const dueMs = ledger.clock.nowMs + allowanceMs;
-  ledger.put(AGENT_REQUESTS, create(QuestionSchema, { worker, dueMs, request, search }));
+  ledger.put(AGENT_REQUESTS, create(QuestionSchema, { worker, dueMs, request, search, store }));
 }
 
 export function reportOutput(ledger: Ledger, session: SessionRef, report: OutputReport): void {
@@ -84,6 +97,12 @@ export function reportSearch(ledger: Ledger, session: SessionRef, found: Snapsho
   attachedWorker(ledger, session);
   const asked = ledger.get(AGENT_REQUESTS, { scope: session.worker, name: found.id });
   if (asked?.search) ledger.remove(AGENT_REQUESTS, { ...asked, found });
+}
+
+export function reportStore(ledger: Ledger, session: SessionRef, listed: StoreReport): void {
+  attachedWorker(ledger, session);
+  const asked = ledger.get(AGENT_REQUESTS, { scope: session.worker, name: listed.id });
+  if (asked?.store) ledger.remove(AGENT_REQUESTS, { ...asked, listed });
 }
 
 export function expireRequest(ledger: Ledger, key: Key): void {

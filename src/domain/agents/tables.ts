@@ -3,7 +3,11 @@ import { memoryTable } from "../../ledger/table.js";
 import { present } from "../../model/refs.js";
 
 /** Requests on their way to agents, by worker. */
-export const AGENT_REQUESTS = memoryTable("questions", QuestionSchema, ({ worker, request, search }) => ({
-  scope: worker,
-  name: present(request ?? search).id,
-}));
+export const AGENT_REQUESTS = memoryTable(
+  "questions",
+  QuestionSchema,
+  ({ worker, request, search, store }) => ({
+    scope: worker,
+    name: present(request ?? search ?? store).id,
+  }),
+);

@@ -9,6 +9,7 @@ import { countActors } from "../templates/usage.js";
 import { POOLS } from "../warm-pools/tables.js";
 import { ATESPACES } from "./tables.js";
 import { SECRETS } from "../egress/tables.js";
+import { TAGS } from "../tags/tables.js";
 
 export function createAtespace(ledger: Ledger, name: string): Atespace {
   return insert(ledger, ATESPACES, create(AtespaceSchema, { metadata: { name } }));
@@ -18,7 +19,7 @@ export function deleteAtespace(ledger: Ledger, ref: Ref, guard: Guard | undefine
   const atespace = findGuarded(ledger, ATESPACES, ref, guard);
   const templates = ledger.count(TEMPLATES, ref.name);
   const actors = countActors(ledger.all(USAGE).filter((usage) => usage.atespace === ref.name));
-  const others = [POOLS, SECRETS].flatMap((table) => {
+  const others = [POOLS, SECRETS, TAGS].flatMap((table) => {
     const count = ledger.count(table, ref.name);
     return count > 0 ? `${count} ${table.noun}(s), ` : [];
   });

@@ -10,9 +10,9 @@ import {
 } from "../../../gen/ateapi/actor_pb.js";
 import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
-import type { FoundSnapshot, SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
+import { type FoundSnapshot, FoundSnapshotSchema, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { RecoverySource } from "../../../gen/berth/v1/recovery_pb.js";
-import { stateOf } from "../../model/actor.js";
+import { durableSnapshot, stateOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
 import { hasFeatures, SALVAGE, snapshotFeaturesOf } from "../../model/features.js";
 import { metadataOf, pathOf, present, unscoped } from "../../model/refs.js";
@@ -20,14 +20,16 @@ import { Refusal } from "../../model/refusal.js";
 import { isConnected } from "../../model/worker.js";
 import { markSuspended } from "../actors/endings.js";
 import { forgetLoss, noteKept } from "../actors/state-loss.js";
-import { announce, withStatus } from "../actors/status.js";
+import { announce } from "../actors/status.js";
 import { ACTORS } from "../actors/tables.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
-import { dropLocalSnapshot, inStore, replaceSnapshots } from "../snapshots/snapshots.js";
+import { dropLocalSnapshot, inStore, replaceSnapshots, snapshotRef } from "../snapshots/snapshots.js";
 import { workerNamed } from "../workers/assignments.js";
 import { WORKERS } from "../workers/tables.js";
 import { askForSalvage, forgetCrash, hasUnsavedFiles } from "./crashes.js";
+import { withDurable } from "../snapshots/sharing.js";
+import { SHARED, sharedKey } from "../snapshots/tables.js";
 
 // A recovery waits for the salvage, asks an agent which snapshots are whole, and then takes the newest.
 
@@ -115,13 +117,13 @@ export function recoverActor(
   const { snapshot, source } = search ? chooseFound(ledger, actor, search, allowOlder) : chooseKnown(actor);
   const kept = withoutMemory ? { ...snapshot, fidelity: SnapshotFidelity.VOLUMES } : snapshot;
   const isLast = source === RecoverySource.LAST_SNAPSHOT;
-  if (isLast && kept.fidelity === lastSnapshot(actor)?.fidelity) return finish(ledger, actor, source);
+  if (isLast && kept.fidelity === durableSnapshot(actor)?.fidelity) return finish(ledger, actor, source);
 
   // A salvage that no agent has checked may be damaged, so the older snapshots stay until the next suspend.
   const adopted =
     search && !isLast
       ? replaceSnapshots(ledger, actor, kept)
-      : withStatus(dropLocalSnapshot(ledger, actor), { snapshots: [kept] });
+      : withDurable(ledger, dropLocalSnapshot(ledger, actor), kept);
   const message =
     kept.fidelity < snapshot.fidelity
       ? "the recovery was told to leave the memory out"
@@ -131,25 +133,26 @@ export function recoverActor(
 
 /** With no search, the ledger's own snapshots are taken to be whole, but for one that a start has just failed on. */
 function chooseKnown(actor: Actor): Choice {
-  const [salvage, last] = [savedSalvage(actor), lastSnapshot(actor)];
+  const [salvage, last] = [savedSalvage(actor), durableSnapshot(actor)];
   if (salvage) return { snapshot: salvage, source: RecoverySource.SALVAGE };
   if (!last) throw noSnapshot(actor);
-  if (/^Snapshot(Missing|Damaged)$/.test(conditionOf(actor, "Ready")?.reason ?? ""))
-    throw noSnapshot(actor, " (no agent is there to search its store)");
+  if (failedOnSnapshot(actor)) throw noSnapshot(actor, " (no agent is there to search its store)");
   return { snapshot: last, source: RecoverySource.LAST_SNAPSHOT };
 }
 
 /** Takes the whole snapshot that was written last, unless that gives up newer files without the caller's leave. */
 function chooseFound(ledger: Ledger, actor: Actor, search: Search, allowOlder: boolean): Choice {
-  const [salvage, last] = [savedSalvage(actor), lastSnapshot(actor)];
-  const found = search.snapshots.toSorted(latestFirst);
+  const [salvage, last] = [savedSalvage(actor), durableSnapshot(actor)];
+  const found = [...search.snapshots.toSorted(latestFirst), ...borrowed(actor)];
   const isGone = (known: Snapshot | undefined): boolean =>
     known !== undefined && !found.some(({ snapshot }) => snapshot?.uuid === known.uuid);
   // The store may hold the salvage of another crash. While the actor's last snapshot is still there, a revert
   // has rejected that salvage, so it is skipped. If the last snapshot is gone, the salvage may have replaced it
   // in a recovery that a restored backup does not know, so it counts.
   const isRejected = ({ uuid }: SnapshotRef): boolean =>
-    isSalvage(uuid) && uuid !== salvage?.uuid && uuid !== last?.uuid && !isGone(last);
+    (isSalvage(uuid) && uuid !== salvage?.uuid && uuid !== last?.uuid && !isGone(last)) ||
+    // The actor has moved on from it, and only a tag or a fork has kept it in the store.
+    ledger.get(SHARED, sharedKey({ writerUid: metadataOf(actor).uid, uuid }))?.outdated === true;
   const latest = found.find(({ snapshot }) => !isRejected(present(snapshot))) ?? found[0];
 
   const crashMs = timestampMs(present(actor.status?.crash?.crashTime));
@@ -169,6 +172,19 @@ function chooseFound(ledger: Ledger, actor: Actor, search: Search, allowOlder: b
   return { snapshot: fromSearch(ledger, search.worker, latest), source: RecoverySource.FOUND };
 }
 
+/** A search finds only the actor's own snapshots. One that it has from another actor is taken to be whole, and the oldest. */
+function borrowed(actor: Actor): FoundSnapshot[] {
+  const last = durableSnapshot(actor);
+  if (!last?.writerUid || failedOnSnapshot(actor)) return [];
+  return [
+    create(FoundSnapshotSchema, { snapshot: snapshotRef(last.uuid, last.generation, false, last.fidelity) }),
+  ];
+}
+
+function failedOnSnapshot(actor: Actor): boolean {
+  return /^Snapshot(Missing|Damaged)$/.test(conditionOf(actor, "Ready")?.reason ?? "");
+}
+
 /** A restored backup hands out generations a second time, so they only break a tie. */
 function latestFirst(a: FoundSnapshot, b: FoundSnapshot): number {
   return writeMs(b) - writeMs(a) || present(b.snapshot).generation - present(a.snapshot).generation;
@@ -181,10 +197,6 @@ function writeMs({ writeTime }: FoundSnapshot): number {
 function savedSalvage(actor: Actor): Snapshot | undefined {
   const salvage = actor.status?.crash?.salvage;
   return salvage?.state === SalvageState.SAVED ? salvage.snapshot : undefined;
-}
-
-function lastSnapshot(actor: Actor): Snapshot | undefined {
-  return actor.status?.snapshots.find(({ durableSnapshot }) => durableSnapshot);
 }
 
 function finish(ledger: Ledger, actor: Actor, source: RecoverySource): Recovered {

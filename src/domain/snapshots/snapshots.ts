@@ -8,22 +8,21 @@ import {
   SnapshotStorageStatus,
 } from "../../../gen/ateapi/actor_pb.js";
 import type { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
-import { type Holding, HoldingSchema, LeftoverSchema } from "../../../gen/berth/store/v1/store_pb.js";
+import { type Holding, HoldingSchema } from "../../../gen/berth/store/v1/store_pb.js";
 import type { SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { hostOf, localSnapshot } from "../../model/actor.js";
-import { snapshotFeaturesOf } from "../../model/features.js";
+import { hasFeatures, SNAPSHOT_CACHE, snapshotFeaturesOf } from "../../model/features.js";
 import { metadataOf, present, refTo } from "../../model/refs.js";
 import { withStatus } from "../actors/status.js";
 import type { Ledger } from "../ledger.js";
 import { templateOf } from "../templates/templates.js";
 import { workerNamed } from "../workers/assignments.js";
-import { LOCAL_SNAPSHOTS, PENDING_DELETIONS } from "./tables.js";
+import { LOCAL_SNAPSHOTS } from "./tables.js";
+import { withDurable } from "./sharing.js";
+import { letGoBelow, KEEP_NONE, type ActorFolder } from "./sweeps.js";
 
 // An actor has at most one durable snapshot and, while it is paused, one local snapshot after that.
 // The functions that return an actor leave saving it to their caller.
-
-/** Above every generation, so that a sweep keeps nothing. */
-const KEEP_NONE = 2 ** 31 - 1;
 
 export function localSnapshotRow(ledger: Ledger, actor: Actor): Holding | undefined {
   const local = localSnapshot(actor);
@@ -35,8 +34,17 @@ export function snapshotRef(
   generation: number,
   local: boolean,
   fidelity: SnapshotFidelity,
+  writerUid = "",
 ): SnapshotRef {
-  return { $typeName: "berth.v1.SnapshotRef", uuid, generation, local, fidelity, actorTemplateUid: "" };
+  return {
+    $typeName: "berth.v1.SnapshotRef",
+    uuid,
+    generation,
+    local,
+    fidelity,
+    actorTemplateUid: "",
+    writerUid,
+  };
 }
 
 /** A snapshot that the actor's host writes, as the ledger has it until it is durable. */
@@ -78,7 +86,8 @@ export function inStore(ledger: Ledger, snapshot: Snapshot, worker: string, snap
     status: SnapshotStorageStatus.COMPLETED,
     object: { snapshotUri },
   });
-  return { ...snapshot, locality: "", store: storeOf(ledger, worker), durableSnapshot };
+  const cachedOn = hasFeatures(workerNamed(ledger, worker), [SNAPSHOT_CACHE]) ? worker : "";
+  return { ...snapshot, locality: "", cachedOn, store: storeOf(ledger, worker), durableSnapshot };
 }
 
 /** Leaves the actor with this durable snapshot, or with none, and has the older ones swept, by `worker` if it can. */
@@ -91,10 +100,9 @@ export function replaceSnapshots(
   const noted = kept ? noteWrite(actor, kept.store, kept.features) : actor;
   const { lastAssignedGeneration, snapshotStores } = present(noted.status);
   const keepFrom = kept?.generation ?? lastAssignedGeneration + 1;
-  if (keepFrom > 1)
-    for (const store of kept ? [kept.store] : snapshotStores) sweep(ledger, noted, store, keepFrom, worker);
-  return withStatus(dropLocalSnapshot(ledger, noted), {
-    snapshots: kept ? [kept] : [],
+  for (const store of kept ? [kept.store] : snapshotStores)
+    letGoBelow(ledger, folderOf(noted, store), keepFrom, worker);
+  return withStatus(withDurable(ledger, dropLocalSnapshot(ledger, noted), kept), {
     lastAssignedGeneration: Math.max(lastAssignedGeneration, kept?.generation ?? 0),
   });
 }
@@ -114,18 +122,15 @@ export function noteStore(ledger: Ledger, actor: Actor, worker: string): Actor {
 
 /** Has agents remove every file of an actor that is being deleted, those of unfinished snapshots too. */
 export function dropAllSnapshots(ledger: Ledger, actor: Actor): void {
-  for (const store of present(actor.status).snapshotStores) sweep(ledger, actor, store, KEEP_NONE, "");
-  dropLocalSnapshot(ledger, actor);
+  for (const store of present(actor.status).snapshotStores)
+    letGoBelow(ledger, folderOf(actor, store), KEEP_NONE);
+  withDurable(ledger, dropLocalSnapshot(ledger, actor), undefined);
 }
 
 /** Has a worker remove what it has written for an actor that is gone. */
 export function sweepDeleted(ledger: Ledger, actorUid: string, worker: string): void {
   const features = snapshotFeaturesOf(workerNamed(ledger, worker));
-  const sweep = { actorUid, keepFromGeneration: KEEP_NONE };
-  ledger.put(
-    PENDING_DELETIONS,
-    create(LeftoverSchema, { store: storeOf(ledger, worker), worker, features, sweep }),
-  );
+  letGoBelow(ledger, { store: storeOf(ledger, worker), actorUid, features }, KEEP_NONE, worker);
 }
 
 /** Asks the holder to copy a local snapshot to its store or, given "", calls that off. */
@@ -145,16 +150,6 @@ function storeOf(ledger: Ledger, worker: string): string {
   return workerNamed(ledger, worker).status?.agent?.snapshotStore ?? "";
 }
 
-function sweep(
-  ledger: Ledger,
-  actor: Actor,
-  store: string,
-  keepFromGeneration: number,
-  worker: string,
-): void {
-  const [actorUid, features] = [metadataOf(actor).uid, present(actor.status).snapshotFeatures];
-  ledger.put(
-    PENDING_DELETIONS,
-    create(LeftoverSchema, { store, worker, features, sweep: { actorUid, keepFromGeneration } }),
-  );
+function folderOf(actor: Actor, store: string): ActorFolder {
+  return { store, actorUid: metadataOf(actor).uid, features: present(actor.status).snapshotFeatures };
 }

@@ -6,35 +6,18 @@ import {
   ActorTemplateSchema,
   SnapshotConfigSchema,
 } from "../../../gen/ateapi/template_pb.js";
-import { keyOf, metadataOf, pathOf, present, type Ref } from "../../model/refs.js";
+import { keyOf, metadataOf, pathOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { requireAtespace } from "../atespaces/atespaces.js";
 import type { Ledger } from "../ledger.js";
-import { findGuarded, type Guard, insert } from "../objects.js";
-import { POOLS } from "../warm-pools/tables.js";
-import { TEMPLATES, USAGE } from "./tables.js";
+import { insert } from "../objects.js";
+import { TEMPLATES } from "./tables.js";
 
 const PROBE_TIMEOUT_SECONDS_DEFAULT = 30;
 
 export function createTemplate(ledger: Ledger, spec: ActorTemplate): ActorTemplate {
   requireAtespace(ledger, metadataOf(spec).atespace);
   return insert(ledger, TEMPLATES, { ...withDefaults(spec), status: undefined });
-}
-
-export function deleteTemplate(ledger: Ledger, ref: Ref, guard: Guard | undefined): ActorTemplate {
-  const template = findGuarded(ledger, TEMPLATES, ref, guard);
-  // Not said how many or whose: some may be other tenants'.
-  const pooled = ledger
-    .all(POOLS)
-    .some(({ actorTemplate }) => pathOf(present(actorTemplate)) === pathOf(ref));
-  if (pooled || ledger.count(USAGE, pathOf(ref)) > 0) {
-    throw new Refusal(
-      "TEMPLATE_IN_USE",
-      `template ${pathOf(ref)} is still used by ${pooled ? "warm pools" : "actors"}; delete them or move them to another template first`,
-    );
-  }
-  ledger.remove(TEMPLATES, template);
-  return template;
 }
 
 export function templateOf(ledger: Ledger, user: Pick<Actor, "actorTemplate">): ActorTemplate {

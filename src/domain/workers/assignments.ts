@@ -3,11 +3,13 @@ import type { Resources } from "../../../gen/ateapi/common_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import type { Assignment } from "../../../gen/berth/store/v1/store_pb.js";
 import { SandboxGoal, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
+import type { MemoryTable } from "../../ledger/table.js";
 import { type Key, metadataOf, present, refTo, unscoped } from "../../model/refs.js";
 import { actorSize, minus, plus, type Size, toAllocated, workerSize } from "../../model/size.js";
 import type { Ledger } from "../ledger.js";
 import { IDLE_SANDBOXES } from "../lifetimes/tables.js";
 import { newMetadata, save } from "../objects.js";
+import { CHECKPOINTS } from "../snapshots/tables.js";
 import { ASSIGNMENTS, WORKERS } from "./tables.js";
 
 // Assignments come and go only here, together with the worker's sum of them.
@@ -91,8 +93,11 @@ export function rebook(ledger: Ledger, assignment: Assignment, resources: Resour
 
 export function release(ledger: Ledger, assignment: Assignment): void {
   ledger.remove(ASSIGNMENTS, assignment);
-  const idle = ledger.get(IDLE_SANDBOXES, ASSIGNMENTS.keyOf(assignment));
-  if (idle) ledger.remove(IDLE_SANDBOXES, idle);
+  const tables: MemoryTable[] = [IDLE_SANDBOXES, CHECKPOINTS];
+  for (const table of tables) {
+    const row = ledger.get(table, ASSIGNMENTS.keyOf(assignment));
+    if (row) ledger.remove(table, row);
+  }
   reallocate(ledger, assignment, minus);
 }
 

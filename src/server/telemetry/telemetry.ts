@@ -22,6 +22,7 @@ const WARNINGS = new Set<LedgerEvent["kind"]>([
   "actor crashed",
   "operation failed",
   "salvage failed",
+  "checkpoint failed",
   "worker lost",
   "worker benched",
   "worker drifted",

@@ -6,7 +6,7 @@
 
 import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
-import type { ActorState } from "../../../ateapi/actor_pb.js";
+import type { ActorState, Snapshot } from "../../../ateapi/actor_pb.js";
 import { file_ateapi_actor } from "../../../ateapi/actor_pb.js";
 import type { AttributeEntry, ObjectRef, ResourceMetadata, Resources, SandboxRuntime } from "../../../ateapi/common_pb.js";
 import { file_ateapi_common } from "../../../ateapi/common_pb.js";
@@ -16,7 +16,7 @@ import type { EnvVar, Toleration } from "../../../ateapi/template_pb.js";
 import { file_ateapi_template } from "../../../ateapi/template_pb.js";
 import type { ActorAssignment } from "../../../ateapi/worker_pb.js";
 import { file_ateapi_worker } from "../../../ateapi/worker_pb.js";
-import type { LocalSnapshot, OutputReport, OutputRequest, SandboxGoal, SnapshotRef, SnapshotSearch, SnapshotSearchReport, Sweep } from "../../v1/agent_pb.js";
+import type { LocalSnapshot, OutputReport, OutputRequest, SandboxGoal, SnapshotRef, SnapshotSearch, SnapshotSearchReport, StoreReport, StoreRequest, Sweep } from "../../v1/agent_pb.js";
 import { file_berth_v1_agent } from "../../v1/agent_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -24,7 +24,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/store/v1/store.proto.
  */
 export const file_berth_store_v1_store: GenFile = /*@__PURE__*/
-  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIogDCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplEhsKA2VudhgIIAMoCzIOLmF0ZWFwaS5FbnZWYXISHAoUaWRsZV9zdXNwZW5kX3NlY29uZHMYCSABKAUSGQoRc2F2ZV9vbmx5X2lmX2lkbGUYCiABKAgSKwoNZWdyZXNzX3BvbGljeRgLIAEoCzIULmF0ZWFwaS5FZ3Jlc3NQb2xpY3kiXQoMU2VhbGVkU2VjcmV0EioKCG1ldGFkYXRhGAEgASgLMhguYXRlYXBpLlJlc291cmNlTWV0YWRhdGESEQoJaG9zdG5hbWVzGAIgAygJEg4KBnNlYWxlZBgDIAEoDCJDCgtJZGxlU2FuZGJveBIOCgZ3b3JrZXIYASABKAkSEgoKc2FuZGJveF9pZBgCIAEoCRIQCghzaW5jZV9tcxgDIAEoASI6CgZFeHBpcnkSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg4KBmR1ZV9tcxgCIAEoASJkCgZSZXNpemUSCgoCaWQYASABKAkSJAoJcmVzb3VyY2VzGAIgASgLMhEuYXRlYXBpLlJlc291cmNlcxIoCg1ib29rZWRfYmVmb3JlGAMgASgLMhEuYXRlYXBpLlJlc291cmNlcyK6AQoGV2FpdGVyEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhINCgVwbGFjZRgCIAEoARInCgd0aWNrZXRzGAMgAygLMhYuYmVydGguc3RvcmUudjEuVGlja2V0EhgKEGFsbG93X2NvbGRfc3RhcnQYBCABKAgSDgoGcmVhc29uGAUgASgJEiwKBmRlbWFuZBgGIAEoCzIcLmJlcnRoLnN0b3JlLnYxLlN0b3JlZERlbWFuZCI1CgZUaWNrZXQSCgoCaWQYASABKAkSDwoHcmVwbGljYRgCIAEoCRIOCgZkdWVfbXMYAyABKAEikAIKDFN0b3JlZERlbWFuZBIVCg1zYW5kYm94X2NsYXNzGAEgASgJEiYKBmxhYmVscxgCIAMoCzIWLmF0ZWFwaS5BdHRyaWJ1dGVFbnRyeRInCgt0b2xlcmF0aW9ucxgDIAMoCzISLmF0ZWFwaS5Ub2xlcmF0aW9uEiQKCXJlc291cmNlcxgEIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSDgoGaG9sZGVyGAUgASgJEg0KBXN0b3JlGAYgASgJEikKCW1lbW9yeV9vZhgHIAEoCzIWLmF0ZWFwaS5TYW5kYm94UnVudGltZRIWCg5wbGFjZW1lbnRfb25seRgIIAEoCBIQCghmZWF0dXJlcxgJIAMoCSJ7CgZNZW1iZXISIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEgwKBHBvb2wYAiABKAkSIQoFc3RhdGUYAyABKA4yEi5hdGVhcGkuQWN0b3JTdGF0ZRIOCgZ3b3JrZXIYBCABKAkSDgoGZGV0YWlsGAUgASgJIlEKBUNsYWltEh8KBHBvb2wYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEgoKAmlkGAIgASgJEg0KBWFjdG9yGAMgASgJEgwKBGNvbGQYBCABKAgikAEKCU9wZXJhdGlvbhIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIgoEdmVyYhgCIAEoDjIULmJlcnRoLnN0b3JlLnYxLlZlcmISDgoGZHVlX21zGAMgASgBEhgKEGFsbG93X2NvbGRfc3RhcnQYBCABKAgSEwoLZXh0ZW5kZWRfbXMYBSABKAEiUAoFVGltZXISDgoGd29ya2VyGAEgASgJEicKBGtpbmQYAiABKA4yGS5iZXJ0aC5zdG9yZS52MS5UaW1lcktpbmQSDgoGZHVlX21zGAMgASgBImMKB0hvbGRpbmcSDgoGd29ya2VyGAEgASgJEiAKBWFjdG9yGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhImCgVsb2NhbBgDIAEoCzIXLmJlcnRoLnYxLkxvY2FsU25hcHNob3QiKQoFQ3Jhc2gSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmIj8KC0NyYXNoT3V0cHV0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZvdXRwdXQYAiABKAwiiwEKCEVuZGVkUnVuEg4KBndvcmtlchgBIAEoCRISCgpzYW5kYm94X2lkGAIgASgJEiAKBWFjdG9yGAMgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIRCglhY3Rvcl91aWQYBCABKAkSJgoHc2FsdmFnZRgFIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmIlsKCExlZnRvdmVyEg0KBXN0b3JlGAEgASgJEh4KBXN3ZWVwGAIgASgLMg8uYmVydGgudjEuU3dlZXASDgoGd29ya2VyGAMgASgJEhAKCGZlYXR1cmVzGAQgAygJIuoBCghRdWVzdGlvbhIOCgZ3b3JrZXIYASABKAkSKAoHcmVxdWVzdBgCIAEoCzIXLmJlcnRoLnYxLk91dHB1dFJlcXVlc3QSDgoGZHVlX21zGAMgASgBEiYKBmFuc3dlchgEIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydBIoCgZzZWFyY2gYBSABKAsyGC5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaBItCgVmb3VuZBgGIAEoCzIeLmJlcnRoLnYxLlNuYXBzaG90U2VhcmNoUmVwb3J0EhMKC2V4dGVuZGVkX21zGAcgASgBIu8BCgVDbG9jaxIOCgZub3dfbXMYASABKAESOAoKcmVuZXdlZF9tcxgCIAMoCzIkLmJlcnRoLnN0b3JlLnYxLkNsb2NrLlJlbmV3ZWRNc0VudHJ5EhEKCWxlZGdlcl9pZBgDIAEoCRISCgpwbGFjZW1lbnRzGAQgASgBEhAKCHJlZnVzYWxzGAUgASgBEhQKDGdyYW50X3NlY3JldBgGIAEoCRIbChNncmFjZV9oZWxkX3VudGlsX21zGAcgASgBGjAKDlJlbmV3ZWRNc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAEiTgoFVXNhZ2USEAoIYXRlc3BhY2UYASABKAkSIwoIdGVtcGxhdGUYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg4KBmFjdG9ycxgDIAEoBSqCAQoEVmVyYhIUChBWRVJCX1VOU1BFQ0lGSUVEEAASDwoLVkVSQl9SRVNVTUUQARIQCgxWRVJCX1NVU1BFTkQQAhIOCgpWRVJCX1BBVVNFEAMSDwoLVkVSQl9SRVZFUlQQBBIPCgtWRVJCX0RFTEVURRAFEg8KC1ZFUkJfUkVTSVpFEAYquAEKCVRpbWVyS2luZBIaChZUSU1FUl9LSU5EX1VOU1BFQ0lGSUVEEAASEwoPVElNRVJfS0lORF9MT1NFEAESFgoSVElNRVJfS0lORF9VTkJFTkNIEAISFwoTVElNRVJfS0lORF9FVkFDVUFURRADEhoKFlRJTUVSX0tJTkRfU0VSVkVfUVVFVUUQBBIWChJUSU1FUl9LSU5EX1JFU1RBUlQQBRIVChFUSU1FUl9LSU5EX0RFTEVURRAGYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_ateapi_egress, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
+  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIogDCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplEhsKA2VudhgIIAMoCzIOLmF0ZWFwaS5FbnZWYXISHAoUaWRsZV9zdXNwZW5kX3NlY29uZHMYCSABKAUSGQoRc2F2ZV9vbmx5X2lmX2lkbGUYCiABKAgSKwoNZWdyZXNzX3BvbGljeRgLIAEoCzIULmF0ZWFwaS5FZ3Jlc3NQb2xpY3kiXQoMU2VhbGVkU2VjcmV0EioKCG1ldGFkYXRhGAEgASgLMhguYXRlYXBpLlJlc291cmNlTWV0YWRhdGESEQoJaG9zdG5hbWVzGAIgAygJEg4KBnNlYWxlZBgDIAEoDCJDCgtJZGxlU2FuZGJveBIOCgZ3b3JrZXIYASABKAkSEgoKc2FuZGJveF9pZBgCIAEoCRIQCghzaW5jZV9tcxgDIAEoASI6CgZFeHBpcnkSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg4KBmR1ZV9tcxgCIAEoASJkCgZSZXNpemUSCgoCaWQYASABKAkSJAoJcmVzb3VyY2VzGAIgASgLMhEuYXRlYXBpLlJlc291cmNlcxIoCg1ib29rZWRfYmVmb3JlGAMgASgLMhEuYXRlYXBpLlJlc291cmNlcyK6AQoGV2FpdGVyEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhINCgVwbGFjZRgCIAEoARInCgd0aWNrZXRzGAMgAygLMhYuYmVydGguc3RvcmUudjEuVGlja2V0EhgKEGFsbG93X2NvbGRfc3RhcnQYBCABKAgSDgoGcmVhc29uGAUgASgJEiwKBmRlbWFuZBgGIAEoCzIcLmJlcnRoLnN0b3JlLnYxLlN0b3JlZERlbWFuZCI1CgZUaWNrZXQSCgoCaWQYASABKAkSDwoHcmVwbGljYRgCIAEoCRIOCgZkdWVfbXMYAyABKAEikAIKDFN0b3JlZERlbWFuZBIVCg1zYW5kYm94X2NsYXNzGAEgASgJEiYKBmxhYmVscxgCIAMoCzIWLmF0ZWFwaS5BdHRyaWJ1dGVFbnRyeRInCgt0b2xlcmF0aW9ucxgDIAMoCzISLmF0ZWFwaS5Ub2xlcmF0aW9uEiQKCXJlc291cmNlcxgEIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSDgoGaG9sZGVyGAUgASgJEg0KBXN0b3JlGAYgASgJEikKCW1lbW9yeV9vZhgHIAEoCzIWLmF0ZWFwaS5TYW5kYm94UnVudGltZRIWCg5wbGFjZW1lbnRfb25seRgIIAEoCBIQCghmZWF0dXJlcxgJIAMoCSJ7CgZNZW1iZXISIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEgwKBHBvb2wYAiABKAkSIQoFc3RhdGUYAyABKA4yEi5hdGVhcGkuQWN0b3JTdGF0ZRIOCgZ3b3JrZXIYBCABKAkSDgoGZGV0YWlsGAUgASgJIlEKBUNsYWltEh8KBHBvb2wYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEgoKAmlkGAIgASgJEg0KBWFjdG9yGAMgASgJEgwKBGNvbGQYBCABKAgikAEKCU9wZXJhdGlvbhIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIgoEdmVyYhgCIAEoDjIULmJlcnRoLnN0b3JlLnYxLlZlcmISDgoGZHVlX21zGAMgASgBEhgKEGFsbG93X2NvbGRfc3RhcnQYBCABKAgSEwoLZXh0ZW5kZWRfbXMYBSABKAEiUAoFVGltZXISDgoGd29ya2VyGAEgASgJEicKBGtpbmQYAiABKA4yGS5iZXJ0aC5zdG9yZS52MS5UaW1lcktpbmQSDgoGZHVlX21zGAMgASgBImMKB0hvbGRpbmcSDgoGd29ya2VyGAEgASgJEiAKBWFjdG9yGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhImCgVsb2NhbBgDIAEoCzIXLmJlcnRoLnYxLkxvY2FsU25hcHNob3QiKQoFQ3Jhc2gSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmIj8KC0NyYXNoT3V0cHV0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZvdXRwdXQYAiABKAwiiwEKCEVuZGVkUnVuEg4KBndvcmtlchgBIAEoCRISCgpzYW5kYm94X2lkGAIgASgJEiAKBWFjdG9yGAMgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIRCglhY3Rvcl91aWQYBCABKAkSJgoHc2FsdmFnZRgFIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmIlsKCExlZnRvdmVyEg0KBXN0b3JlGAEgASgJEh4KBXN3ZWVwGAIgASgLMg8uYmVydGgudjEuU3dlZXASDgoGd29ya2VyGAMgASgJEhAKCGZlYXR1cmVzGAQgAygJIrgCCghRdWVzdGlvbhIOCgZ3b3JrZXIYASABKAkSKAoHcmVxdWVzdBgCIAEoCzIXLmJlcnRoLnYxLk91dHB1dFJlcXVlc3QSDgoGZHVlX21zGAMgASgBEiYKBmFuc3dlchgEIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydBIoCgZzZWFyY2gYBSABKAsyGC5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaBItCgVmb3VuZBgGIAEoCzIeLmJlcnRoLnYxLlNuYXBzaG90U2VhcmNoUmVwb3J0EhMKC2V4dGVuZGVkX21zGAcgASgBEiUKBXN0b3JlGAggASgLMhYuYmVydGgudjEuU3RvcmVSZXF1ZXN0EiUKBmxpc3RlZBgJIAEoCzIVLmJlcnRoLnYxLlN0b3JlUmVwb3J0IloKDlNoYXJlZFNuYXBzaG90EiIKCHNuYXBzaG90GAEgASgLMhAuYXRlYXBpLlNuYXBzaG90EhIKCnJlZmVyZW5jZXMYAiABKAUSEAoIb3V0ZGF0ZWQYAyABKAgikAEKCkNoZWNrcG9pbnQSDgoGd29ya2VyGAEgASgJEhIKCnNhbmRib3hfaWQYAiABKAkSJwoIc25hcHNob3QYAyABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIOCgZkdWVfbXMYBCABKAESEwoLZXh0ZW5kZWRfbXMYBSABKAESEAoIcGVyaW9kaWMYBiABKAgi7wEKBUNsb2NrEg4KBm5vd19tcxgBIAEoARI4CgpyZW5ld2VkX21zGAIgAygLMiQuYmVydGguc3RvcmUudjEuQ2xvY2suUmVuZXdlZE1zRW50cnkSEQoJbGVkZ2VyX2lkGAMgASgJEhIKCnBsYWNlbWVudHMYBCABKAESEAoIcmVmdXNhbHMYBSABKAESFAoMZ3JhbnRfc2VjcmV0GAYgASgJEhsKE2dyYWNlX2hlbGRfdW50aWxfbXMYByABKAEaMAoOUmVuZXdlZE1zRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgBOgI4ASJOCgVVc2FnZRIQCghhdGVzcGFjZRgBIAEoCRIjCgh0ZW1wbGF0ZRgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDgoGYWN0b3JzGAMgASgFKoIBCgRWZXJiEhQKEFZFUkJfVU5TUEVDSUZJRUQQABIPCgtWRVJCX1JFU1VNRRABEhAKDFZFUkJfU1VTUEVORBACEg4KClZFUkJfUEFVU0UQAxIPCgtWRVJCX1JFVkVSVBAEEg8KC1ZFUkJfREVMRVRFEAUSDwoLVkVSQl9SRVNJWkUQBiq4AQoJVGltZXJLaW5kEhoKFlRJTUVSX0tJTkRfVU5TUEVDSUZJRUQQABITCg9USU1FUl9LSU5EX0xPU0UQARIWChJUSU1FUl9LSU5EX1VOQkVOQ0gQAhIXChNUSU1FUl9LSU5EX0VWQUNVQVRFEAMSGgoWVElNRVJfS0lORF9TRVJWRV9RVUVVRRAEEhYKElRJTUVSX0tJTkRfUkVTVEFSVBAFEhUKEVRJTUVSX0tJTkRfREVMRVRFEAZiBnByb3RvMw", [file_ateapi_actor, file_ateapi_common, file_ateapi_egress, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
 
 /**
  * One entry of the change log: the changes of one commit, in order, each with a revision of its own.
@@ -732,7 +732,7 @@ export type Question = Message<"berth.store.v1.Question"> & {
   worker: string;
 
   /**
-   * Either this or `search`.
+   * One of this, `search` and `store`.
    *
    * @generated from field: berth.v1.OutputRequest request = 2;
    */
@@ -770,6 +770,18 @@ export type Question = Message<"berth.store.v1.Question"> & {
    * @generated from field: double extended_ms = 7;
    */
   extendedMs: number;
+
+  /**
+   * @generated from field: berth.v1.StoreRequest store = 8;
+   */
+  store?: StoreRequest | undefined;
+
+  /**
+   * As `answer`, for `store`.
+   *
+   * @generated from field: berth.v1.StoreReport listed = 9;
+   */
+  listed?: StoreReport | undefined;
 };
 
 /**
@@ -778,6 +790,91 @@ export type Question = Message<"berth.store.v1.Question"> & {
  */
 export const QuestionSchema: GenMessage<Question> = /*@__PURE__*/
   messageDesc(file_berth_store_v1_store, 19);
+
+/**
+ * A durable snapshot that tags or other actors use. No sweep removes it while this lasts.
+ *
+ * @generated from message berth.store.v1.SharedSnapshot
+ */
+export type SharedSnapshot = Message<"berth.store.v1.SharedSnapshot"> & {
+  /**
+   * With its `writer_uid`.
+   *
+   * @generated from field: ateapi.Snapshot snapshot = 1;
+   */
+  snapshot?: Snapshot | undefined;
+
+  /**
+   * The tags and the actors that use it, not counting the one that it was taken of.
+   *
+   * @generated from field: int32 references = 2;
+   */
+  references: number;
+
+  /**
+   * Whether that actor has let go of it, so that it is to be removed with the last reference.
+   *
+   * @generated from field: bool outdated = 3;
+   */
+  outdated: boolean;
+};
+
+/**
+ * Describes the message berth.store.v1.SharedSnapshot.
+ * Use `create(SharedSnapshotSchema)` to create a new message.
+ */
+export const SharedSnapshotSchema: GenMessage<SharedSnapshot> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 20);
+
+/**
+ * A run's checkpoint that is in flight, or its next one at an interval.
+ *
+ * @generated from message berth.store.v1.Checkpoint
+ */
+export type Checkpoint = Message<"berth.store.v1.Checkpoint"> & {
+  /**
+   * @generated from field: string worker = 1;
+   */
+  worker: string;
+
+  /**
+   * @generated from field: string sandbox_id = 2;
+   */
+  sandboxId: string;
+
+  /**
+   * What the agent is asked to write. Absent between checkpoints.
+   *
+   * @generated from field: berth.v1.SnapshotRef snapshot = 3;
+   */
+  snapshot?: SnapshotRef | undefined;
+
+  /**
+   * On the stored clock: the deadline of `snapshot` or, without one, when the next is to begin.
+   *
+   * @generated from field: double due_ms = 4;
+   */
+  dueMs: number;
+
+  /**
+   * @generated from field: double extended_ms = 5;
+   */
+  extendedMs: number;
+
+  /**
+   * It is the interval's, which leaves the memory out, and not a caller's.
+   *
+   * @generated from field: bool periodic = 6;
+   */
+  periodic: boolean;
+};
+
+/**
+ * Describes the message berth.store.v1.Checkpoint.
+ * Use `create(CheckpointSchema)` to create a new message.
+ */
+export const CheckpointSchema: GenMessage<Checkpoint> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 21);
 
 /**
  * Time that passes only while some server can commit. It is kept beside the revision, outside the change log.
@@ -836,7 +933,7 @@ export type Clock = Message<"berth.store.v1.Clock"> & {
  * Use `create(ClockSchema)` to create a new message.
  */
 export const ClockSchema: GenMessage<Clock> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 20);
+  messageDesc(file_berth_store_v1_store, 22);
 
 /**
  * How many actors of one atespace use one template, so that nothing has to count the actors.
@@ -865,7 +962,7 @@ export type Usage = Message<"berth.store.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 21);
+  messageDesc(file_berth_store_v1_store, 23);
 
 /**
  * @generated from enum berth.store.v1.Verb

@@ -4,7 +4,6 @@ import { actorSize, RESOURCE_NAMES } from "../../../model/size.js";
 import {
   keptFidelity,
   noConfigName,
-  noGoldenSnapshot,
   noStorageLocation,
   oneContainer,
   onlyDurableDir,
@@ -76,7 +75,8 @@ export function ociFaults(template: ActorTemplate, driver: string): TemplateFaul
     snapshotConfig: {
       storageLocation: noStorageLocation,
       preferredFidelity: keptFidelity({ keepsMemory: driver === "gvisor", keepsRoot: template.interactive }),
-      goldenSnapshotConfig: { $check: noGoldenSnapshot, mode: "unsupported" },
+      goldenSnapshotConfig: "unused",
+      intervalSeconds: "unused",
     },
     sandboxConfig: { sandboxClass: "unused", configName: noConfigName },
   });

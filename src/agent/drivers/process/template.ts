@@ -3,7 +3,6 @@ import type { ActorTemplate, Container } from "../../../../gen/ateapi/template_p
 import {
   keptFidelity,
   noConfigName,
-  noGoldenSnapshot,
   noStorageLocation,
   oneContainer,
   onlyDurableDir,
@@ -79,7 +78,8 @@ export function processFaults(template: ActorTemplate): TemplateFault[] {
     snapshotConfig: {
       storageLocation: noStorageLocation,
       preferredFidelity: keptFidelity({ keepsMemory: false }),
-      goldenSnapshotConfig: { $check: noGoldenSnapshot, mode: "unsupported" },
+      goldenSnapshotConfig: "unused",
+      intervalSeconds: "unused",
     },
     sandboxConfig: { sandboxClass: "unused", configName: noConfigName },
   });
