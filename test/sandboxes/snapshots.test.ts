@@ -63,8 +63,11 @@ test.for(CLASSES)(
     await host.running("a", driver);
     expect(await host.count("a")).toBe(1);
     renameSync(host.path("snapshots"), host.path("away"));
-    await expect(berth.suspend("a")).rejects.toThrow("is it mounted?");
-    expect([stateOf(await berth.getActor("a")), await host.count("a")]).toEqual(["RUNNING", 2]);
+    // Under gVisor, the second save is of a sandbox that was restored.
+    for (const count of [2, 3]) {
+      await expect(berth.suspend("a")).rejects.toThrow("is it mounted?");
+      expect([stateOf(await berth.getActor("a")), await host.count("a")]).toEqual(["RUNNING", count]);
+    }
     renameSync(host.path("away"), host.path("snapshots"));
     await berth.suspend("a");
     await host.expectNothingLeft();

@@ -118,6 +118,11 @@ export class Container {
     await runTool(this.#runtime.program, this.#args("resume", this.#id));
   }
 
+  /** Frees the id of a sandbox that has ended. `runsc run` does that as it exits, but `runsc restore` does not. */
+  async delete(): Promise<void> {
+    await runTool(this.#runtime.program, this.#args("delete", "--force", this.#id));
+  }
+
   /** Ends the sandbox, and may do so even if it fails. */
   async checkpoint(directory: string, advanced: () => void = () => undefined): Promise<void> {
     const { program, checkpointFlags } = this.#runtime;

@@ -121,7 +121,7 @@ export class OciSandbox implements RunningSandbox {
       cgroup: this.#cgroup,
       withdraw: () => this.#withdraw(),
       returnToService: (monitor) => this.#returnToService(monitor),
-      restart: () => this.#run(true, this.#end.signal).then(() => this.#updateRecord({ adoptable: true })),
+      restart: () => this.#restart(),
       lose: (failure) => this.#end.abort(failure),
     });
     const run = async (advanced: () => void): Promise<SavedSnapshot> => {
@@ -252,6 +252,12 @@ export class OciSandbox implements RunningSandbox {
     this.#endReason = "Exited";
     this.#tunnel.open();
     await removeTree(this.#bundle.memory);
+  }
+
+  async #restart(): Promise<void> {
+    await this.#container.delete();
+    await this.#run(true, this.#end.signal);
+    this.#updateRecord({ adoptable: true });
   }
 
   async #withdraw(): Promise<void> {
