@@ -12,7 +12,7 @@
  */
 export const LAUNCHER_SCRIPT = String.raw`
 use v5.20;
-my ($TIOCSCTTY, $TIOCGPGRP, $TIOCSWINSZ, $TIOCGPTN, $TIOCSPTLCK) = (0x540E, 0x540F, 0x5414, 0x80045430, 0x40045431);
+my ($TIOCSCTTY, $TIOCSWINSZ, $TIOCGPTN, $TIOCSPTLCK) = (0x540E, 0x5414, 0x80045430, 0x40045431);
 my ($O_RDWR, $O_NOCTTY, $O_NONBLOCK, $F_SETFD, $FD_CLOEXEC, $WNOHANG) = (2, 256, 2048, 2, 1, 1);
 my ($SYS_SETSID) = @ARGV;
 
@@ -80,6 +80,14 @@ sub copy_output {
   return 1;
 }
 
+sub processes_of_session {
+  opendir(my $table, "/proc") or return $pid;
+  return grep {
+    my $stat;
+    /^\d+$/ && open($stat, "<", "/proc/$_/stat") && readline($stat) =~ /\) \S \d+ \d+ $pid [^)]*$/;
+  } readdir($table);
+}
+
 my $typed = "";
 until (waitpid($pid, $WNOHANG)) {
   my ($readable, $writable) = ("", "");
@@ -92,10 +100,8 @@ until (waitpid($pid, $WNOHANG)) {
   substr($typed, 0, syswrite($master, $typed) // 0, "") if length $typed;
   if (vec($readable, fileno $guest, 1)) {
     ioctl($master, $TIOCSWINSZ, my $new_size = receive(8));
-    # gVisor does not signal a change of size by itself.
-    my $group = pack("i", 0);
-    ioctl($master, $TIOCGPGRP, $group);
-    kill("WINCH", -(unpack("i", $group) || $pid));
+    # gVisor neither signals a change of size nor says which job is in the foreground, so every job is told.
+    kill("WINCH", processes_of_session());
   }
 }
 my $status = $?;
