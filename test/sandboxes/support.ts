@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import {
   existsSync,
@@ -61,7 +61,7 @@ class Host {
     const exited = once(child, "close").then(([code]) => code);
     const kill = (signal: NodeJS.Signals) => (child.kill(signal), exited);
     this.#kills.push(() => kill("SIGTERM"));
-    return { exited, kill, output: () => output, type: (text: string) => child.stdin.write(text) };
+    return { exited, kill, output: () => output, stdin: child.stdin };
   }
 
   /** The exit code and the output of a command. */
@@ -83,11 +83,14 @@ class Host {
       NODE: process.execPath,
       MAIN: join(ROOT, "dist/src/cli/main.js"),
     };
-    return this.spawn(
-      "script",
-      ["-qec", `stty rows 30 cols 100; exec "$NODE" "$MAIN" ${line}`, "/dev/null"],
-      env,
-    );
+    const command = `tty; stty rows 30 cols 100; exec "$NODE" "$MAIN" ${line}`;
+    const script = this.spawn("script", ["-qec", command, "/dev/null"], env);
+    const device = () => /^\S+/.exec(script.output())![0];
+    return {
+      ...script,
+      type: (keys: string) => script.stdin.write(keys),
+      setColumns: (columns: number) => execFileSync("stty", ["-F", device(), "cols", String(columns)]),
+    };
   }
 
   /** How many sandboxes the agents have made, leaving out their trials. */
