@@ -5,6 +5,8 @@ export interface Schedule {
   readonly seconds: number;
   /** The length of the soak. */
   readonly minutes: number;
+  /** Shrinks a case that supports it, to check that it works. */
+  readonly tiny?: boolean;
 }
 
 export interface Case {

@@ -1,6 +1,7 @@
 import { availableParallelism, constants, cpus } from "node:os";
 import { Argument, Command, InvalidArgumentError } from "commander";
 import type { Case, Schedule } from "./case.js";
+import { access } from "./cases/access.js";
 import { claim } from "./cases/claim.js";
 import { cycle } from "./cases/cycle.js";
 import { fleet } from "./cases/fleet.js";
@@ -37,6 +38,7 @@ const CASES: readonly Case[] = [
   scrape,
   page,
   sandbox,
+  access,
   snapshot,
   growth,
   kube,
@@ -85,6 +87,7 @@ try {
     .option("--rounds <n>", "timed turns, for each side of a case", wholeNumber, 5)
     .option("--seconds <n>", "length of one turn", wholeNumber, 2)
     .option("--minutes <n>", "length of the soak", wholeNumber, 30)
+    .option("--tiny", "shrink the access case, only to check that it works")
     .option(
       "--node-flag <flag>",
       "a flag for the Node that runs Berth, such as --cpu-prof; may be repeated",

@@ -46,13 +46,15 @@ export class BareBundle {
     const { directory } = bundle;
     const cgroup = (await findCgroups())(`berth-bare-${randomUUID()}`);
     bundle.writeRecord({ actorUid: "", cgroup, adoptable: false });
-    const parts = ["rootfs", "volumes"].map((name) => join(source, name));
+    const interactive = !!(await new Bundle(source).readRecord())?.guestBuild;
+    const parts = ["rootfs", "upper", "volumes"].map((name) => join(source, name));
+    if (interactive) mkdirSync(join(directory, "tmp"));
     await runTool("cp", ["--archive", ...parts, directory]);
 
     const text = readFileSync(join(source, "config.json"), "utf8").replaceAll(source, directory);
     const spec = JSON.parse(text) as { linux: { cgroupsPath: string } };
     spec.linux.cgroupsPath = cgroup.path;
-    const files = { "config.json": spec, "tunnel.json": tunnelProcess({ interactive: false }) };
+    const files = { "config.json": spec, "tunnel.json": tunnelProcess({ interactive }) };
     for (const [name, content] of Object.entries(files))
       writeFileSync(join(directory, name), JSON.stringify(content));
     return new BareBundle(runtime, bundle, cgroup);

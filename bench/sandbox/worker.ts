@@ -4,6 +4,7 @@ import { closeSync, mkdirSync, mkdtempSync, openSync, readFileSync, realpathSync
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { present } from "../../src/model/refs.js";
 import { removeScratchLast } from "../scratch.js";
 import { BERTH_MAIN, berthNodeFlags, cleanEnvironment } from "../servers.js";
 import { untilClear } from "../until.js";
@@ -12,6 +13,7 @@ const LOG_POLL_MS = 50;
 const SWEEP = fileURLToPath(new URL("./sweep.ts", import.meta.url));
 
 export interface RealWorker {
+  readonly pid: number;
   /** Holds the bundles of the agent's sandboxes. */
   readonly sandboxes: string;
   /** For other bundles, whose sandboxes are then removed with the agent's. */
@@ -60,5 +62,5 @@ export async function startWorker(server: string, driver: string, images: string
     sweep();
     if (child.exitCode !== 0) throw new Error(`the ${driver} agent did not stop cleanly`);
   }
-  return { sandboxes, spare, stop };
+  return { pid: present(child.pid), sandboxes, spare, stop };
 }
