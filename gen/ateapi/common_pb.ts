@@ -143,7 +143,7 @@ export const DeleteOptionsSchema: GenMessage<DeleteOptions> = /*@__PURE__*/
   messageDesc(file_ateapi_common, 3);
 
 /**
- * Amounts of cpu and memory, each named at most once.
+ * Amounts of at most 16 resources, each named once.
  *
  * @generated from message ateapi.Resources
  */
@@ -168,7 +168,7 @@ export const ResourcesSchema: GenMessage<Resources> = /*@__PURE__*/
  */
 export type Limits = Message<"ateapi.Limits"> & {
   /**
-   * `cpu` or `memory`.
+   * `cpu`, `memory`, or a name with a domain such as `nvidia.com/gpu`, of which there are only whole counts.
    *
    * @generated from field: string name = 1;
    */

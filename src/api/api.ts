@@ -10,10 +10,12 @@ import { egressEndpoints } from "./rpcs/egress.js";
 import { fleetEndpoints } from "./rpcs/fleet.js";
 import { lifecycleEndpoints } from "./rpcs/lifecycle.js";
 import { logEndpoints } from "./rpcs/logs.js";
+import { quotaEndpoints } from "./rpcs/quotas.js";
 import { secretEndpoints } from "./rpcs/secrets.js";
 import { snapshotEndpoints, tagEndpoints } from "./rpcs/snapshots.js";
 import { surveyEndpoints } from "./rpcs/survey.js";
 import { templateEndpoints } from "./rpcs/templates.js";
+import { usageEndpoints } from "./rpcs/usage.js";
 import { warmPoolEndpoints } from "./rpcs/warm-pools.js";
 import { watchEndpoints } from "./rpcs/watches.js";
 import { workerEndpoints } from "./rpcs/workers.js";
@@ -33,6 +35,8 @@ export function apiEndpoints(context: ApiContext): Endpoint[] {
     secretEndpoints,
     snapshotEndpoints,
     tagEndpoints,
+    quotaEndpoints,
+    usageEndpoints,
     logEndpoints,
     fleetEndpoints,
     surveyEndpoints,

@@ -8,6 +8,7 @@ import type { Key } from "../model/refs.js";
 import { invalid } from "../model/refusal.js";
 import type { Range } from "../store/driver.js";
 import { pageAmong, pageWithin } from "../store/scan.js";
+import { QUOTAS } from "../domain/quotas/tables.js";
 
 const PAGE_ITEMS_MAX = 1000;
 /** Stock clients refuse a message above 4 MiB. */
@@ -27,9 +28,9 @@ export async function listPage<Row extends Message>(
   only?: readonly string[],
 ): Promise<{ records: Row[]; nextPageToken: string }> {
   const range = rangeOf(table, scope, options);
-  // An atespace is known by its name, and every other row by its scope.
+  // An atespace and its quota have its name, and every other row has it as its scope.
   const { records, last } = await queries.list(table, (reader, name) =>
-    only && name === ATESPACES.name
+    only && (name === ATESPACES.name || name === QUOTAS.name)
       ? pageAmong(reader, name, range, only)
       : pageWithin(reader, name, range, only),
   );

@@ -35,6 +35,7 @@ const CODES: Record<Reason, Code> = {
   NO_SECRET_KEY: Code.FailedPrecondition,
   NO_SNAPSHOT: Code.FailedPrecondition,
   NEWER_FILES_UNAVAILABLE: Code.FailedPrecondition,
+  QUOTA_EXCEEDED: Code.ResourceExhausted,
   QUEUE_FULL: Code.ResourceExhausted,
   RESIZE_DOES_NOT_FIT: Code.ResourceExhausted,
   FLEET_FULL: Code.ResourceExhausted,

@@ -1,8 +1,7 @@
 import { Argument, InvalidArgumentError, Option } from "commander";
 import type { Labels } from "../model/labels.js";
 import { DEFAULT_ATESPACE, DNS_LABEL } from "../model/names.js";
-import { parseQuantity, type ResourceName, unitAdvice } from "../model/quantity.js";
-import { RESOURCE_NAMES } from "../model/size.js";
+import { parseQuantity, unitAdvice } from "../model/quantity.js";
 import { parseAddress } from "../network/address.js";
 import type { Kind } from "./kinds/kind.js";
 import { oneOf } from "./usage.js";
@@ -18,7 +17,11 @@ export interface CommonFlags {
   readonly output?: Format;
 }
 
-export type SizeFlags = Partial<Record<ResourceName, string>>;
+export interface SizeFlags {
+  readonly cpu?: string;
+  readonly memory?: string;
+  readonly resource?: Labels;
+}
 
 /** The KIND of `berth VERB KIND`, singular or plural. */
 export function kindArgument(...kinds: Kind[]): Argument {
@@ -67,15 +70,24 @@ export function labelsOption(flag: string, description: string): Option {
   );
 }
 
-export function quantityOption(resource: ResourceName, description: string): Option {
+export function quantityOption(
+  resource: "cpu" | "memory",
+  description: string,
+  flag: string = resource,
+): Option {
   const samples = resource === "cpu" ? "500m or 4" : "512Mi or 8Gi";
-  return new Option(`--${resource} <quantity>`, `${description}, such as ${samples}`).argParser((text) => {
+  return new Option(`--${flag} <quantity>`, `${description}, such as ${samples}`).argParser((text) => {
     if (!parseQuantity(text))
       throw new InvalidArgumentError(`Write a quantity above zero, such as ${samples}.`);
     const advice = unitAdvice(resource, text);
     if (advice) throw new InvalidArgumentError(`${advice}.`);
     return text;
   });
+}
+
+/** The server says what is wrong with a name or a count. */
+export function resourceOption(description: string): Option {
+  return labelsOption("--resource", `${description}, such as nvidia.com/gpu=1`);
 }
 
 /** The upper limit is left to the server, whose refusal states it. */
@@ -93,12 +105,15 @@ export function parseSlots(text: string): number {
   return Number(text);
 }
 
-/** `--cpu` and `--memory` as the API's `Resources`. */
-export function resourcesOf(flags: SizeFlags): { limits: { name: string; quantity: string }[] } | undefined {
-  const limits = RESOURCE_NAMES.flatMap((name) => {
-    const quantity = flags[name];
-    return quantity === undefined ? [] : [{ name, quantity }];
-  });
+/** `--cpu`, `--memory` and `--resource` as the API's `Resources`. */
+export function resourcesOf({
+  cpu,
+  memory,
+  resource = {},
+}: SizeFlags): { limits: { name: string; quantity: string }[] } | undefined {
+  const limits = [...Object.entries({ cpu, memory }), ...Object.entries(resource)].flatMap(
+    ([name, quantity]) => (quantity === undefined ? [] : [{ name, quantity }]),
+  );
   return limits.length > 0 ? { limits } : undefined;
 }
 

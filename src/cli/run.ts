@@ -39,6 +39,7 @@ import { examples, UsageError } from "./usage.js";
 import { addSetCommand } from "./commands/set.js";
 import { addAllowCommands } from "./commands/allow.js";
 import { addCheckpointCommand, addForkCommand, addPublishCommands } from "./commands/fork.js";
+import { addUsageCommand } from "./commands/usage.js";
 
 const EXIT_FAILURE = 1;
 const EXIT_USAGE = 2;
@@ -89,6 +90,7 @@ export function buildProgram(terminal: Terminal): Command {
     addGetCommand,
     addDescribeCommand,
     addTopCommand,
+    addUsageCommand,
     addResumeCommand,
     addStopCommands,
     addRecoverCommand,

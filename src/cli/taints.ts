@@ -49,10 +49,10 @@ export function taintOption(): Option {
   );
 }
 
-export function tolerationOption(): Option {
+export function tolerationOption(description = "a taint that its actors tolerate"): Option {
   return new Option(
     "--toleration <key[=value]>",
-    `a taint that its actors tolerate: a key alone for any value, or '${EVERY_TAINT}' for every taint; repeatable`,
+    `${description}: a key alone for any value, or '${EVERY_TAINT}' for every taint; repeatable`,
   ).argParser((text, earlier: TolerationTerm[] | undefined) => [
     ...(earlier ?? []),
     ...text.split(",").map(parseToleration),

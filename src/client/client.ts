@@ -1,11 +1,17 @@
 import { type Client, createClient } from "@connectrpc/connect";
 import { Control, WorkerService } from "../../gen/ateapi/service_pb.js";
+import { AccessService } from "../../gen/berth/v1/access_pb.js";
 import { AgentService } from "../../gen/berth/v1/agent_pb.js";
 import { CapacityService } from "../../gen/berth/v1/capacity_pb.js";
 import { FleetService } from "../../gen/berth/v1/fleet_pb.js";
 import { LogService } from "../../gen/berth/v1/log_pb.js";
+import { QuotaService } from "../../gen/berth/v1/quota_pb.js";
 import { RecoveryService } from "../../gen/berth/v1/recovery_pb.js";
+import { SecretService } from "../../gen/berth/v1/secret_pb.js";
+import { SettingsService } from "../../gen/berth/v1/settings_pb.js";
+import { SnapshotService } from "../../gen/berth/v1/snapshot_pb.js";
 import { SurveyService } from "../../gen/berth/v1/survey_pb.js";
+import { UsageService } from "../../gen/berth/v1/usage_pb.js";
 import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
 import { WatchService } from "../../gen/berth/v1/watch_pb.js";
 import { isLoopbackAddress, parseServerAddresses } from "./address.js";
@@ -13,10 +19,6 @@ import { Connection } from "./connection.js";
 import { type CredentialOptions, Credentials } from "./credentials.js";
 import { Replicas } from "./replicas.js";
 import { createReplicaTransport } from "./transport.js";
-import { AccessService } from "../../gen/berth/v1/access_pb.js";
-import { SettingsService } from "../../gen/berth/v1/settings_pb.js";
-import { SecretService } from "../../gen/berth/v1/secret_pb.js";
-import { SnapshotService } from "../../gen/berth/v1/snapshot_pb.js";
 
 /** Far longer than a healthy call takes, so that only a server that has stopped answering meets it. */
 const CALL_TIMEOUT_MS_DEFAULT = 30_000;
@@ -44,6 +46,8 @@ export interface BerthClient {
   readonly settings: Client<typeof SettingsService>;
   readonly secrets: Client<typeof SecretService>;
   readonly snapshots: Client<typeof SnapshotService>;
+  readonly quotas: Client<typeof QuotaService>;
+  readonly usage: Client<typeof UsageService>;
   readonly logs: Client<typeof LogService>;
   readonly watch: Client<typeof WatchService>;
   readonly agent: Client<typeof AgentService>;
@@ -92,6 +96,8 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     settings: createClient(SettingsService, transport),
     secrets: createClient(SecretService, transport),
     snapshots: createClient(SnapshotService, transport),
+    quotas: createClient(QuotaService, transport),
+    usage: createClient(UsageService, transport),
     logs: createClient(LogService, transport),
     watch: createClient(WatchService, transport),
     agent: createClient(AgentService, transport),

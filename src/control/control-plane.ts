@@ -41,6 +41,7 @@ export interface ControlPlane {
   readonly storeName: string;
   /** Names this server's lease. */
   readonly replica: string;
+  readonly fairShare: boolean;
   readonly writer: Writer<Berth>;
   readonly queries: Queries;
   readonly sessions: AgentSessions;
@@ -109,6 +110,7 @@ export async function startControlPlane(driver: StoreDriver, options: ControlOpt
   return {
     storeName: driver.name,
     replica,
+    fairShare: options.fairShare,
     writer,
     queries,
     sessions,

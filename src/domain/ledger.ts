@@ -3,6 +3,8 @@ import type { RowKey } from "../ledger/table.js";
 import type { PlacementSettings } from "../scheduler/rules.js";
 
 export interface Settings extends PlacementSettings {
+  /** Whether atespaces take turns in the queue, and a resume may take the place of a warm pool's member. */
+  readonly fairShare: boolean;
   /** How long an agent may be away before its worker's actors crash. */
   readonly workerGraceMs: number;
   /** How long an agent has to start or to save an actor, not counting its wake-up probe. */
@@ -21,6 +23,7 @@ export interface LedgerEvent {
     | "worker benched"
     | "worker unbenched"
     | "worker drifted"
+    | "worker low on disk"
     | "agent attached"
     | "agent detached"
     | "operation failed"

@@ -97,3 +97,8 @@ export function checkGuard(object: Named, guard: Guard | undefined, subject: str
       );
   }
 }
+
+export function removeIfThere(ledger: Ledger, table: Table, key: Key): void {
+  const row = ledger.get(table, key);
+  if (row) ledger.remove(table, row);
+}

@@ -8,10 +8,12 @@ import { EVACUATION_RESOURCE } from "./evacuation/resource.js";
 import type { Berth } from "./ledger.js";
 import { LIFETIME_RESOURCE } from "./lifetimes/resource.js";
 import { QUEUE_RESOURCE } from "./queue/resource.js";
+import { QUOTA_RESOURCE } from "./quotas/resource.js";
 import type { Resource } from "./resource.js";
 import { SNAPSHOT_RESOURCE } from "./snapshots/resource.js";
 import { TAG_RESOURCE } from "./tags/resource.js";
 import { TEMPLATE_RESOURCE } from "./templates/resource.js";
+import { USAGE_RESOURCE } from "./usage/resource.js";
 import { WARM_POOL_RESOURCE } from "./warm-pools/resource.js";
 import { WORKER_RESOURCE } from "./workers/resource.js";
 
@@ -30,6 +32,8 @@ export const RESOURCES: readonly Resource[] = [
   CRASH_RESOURCE,
   WARM_POOL_RESOURCE,
   EVACUATION_RESOURCE,
+  QUOTA_RESOURCE,
+  USAGE_RESOURCE,
 ];
 
 export const TABLES = RESOURCES.flatMap(({ tables = [] }) => tables);

@@ -2,7 +2,7 @@ import { type Worker, WorkerState } from "../../gen/ateapi/worker_pb.js";
 import { WorkerStanding } from "../../gen/berth/v1/survey_pb.js";
 import { conditionOf } from "./conditions.js";
 import { workerClass } from "./sandbox-class.js";
-import { minus, type Size, workerSize } from "./size.js";
+import { amountIn, minus, resourcesIn, type Size, workerSize } from "./size.js";
 import { isConnected } from "./worker.js";
 
 /** A worker with what placement asks of it worked out once, rather than once for each shape. */
@@ -16,7 +16,7 @@ export interface Candidate {
   readonly capacity: Size;
   readonly booked: Size;
   readonly free: Size;
-  /** The largest booked fraction of slots, cpu and memory, from 0 to 1. */
+  /** The largest booked fraction of slots or of any resource, from 0 to 1. */
   readonly load: number;
 }
 
@@ -28,15 +28,16 @@ export function candidateOf(worker: Worker): Candidate {
     worker,
     name: worker.metadata?.name ?? "",
     sandboxClass: workerClass(worker),
-    standing: absence ?? occupancyOf(booked.slots, capacity.slots),
+    standing:
+      absence ??
+      (conditionOf(worker, "LowOnDisk") ? WorkerStanding.BENCHED : occupancyOf(booked.slots, capacity.slots)),
     available: absence === undefined,
     capacity,
     booked,
     free: minus(capacity, booked),
-    load: Math.max(
+    load: resourcesIn(booked).reduce(
+      (most, name) => Math.max(most, fraction(amountIn(booked, name), amountIn(capacity, name))),
       fraction(booked.slots, capacity.slots),
-      fraction(booked.cpu, capacity.cpu),
-      fraction(booked.memory, capacity.memory),
     ),
   };
 }

@@ -11,6 +11,7 @@ export type ConditionType =
   | "Filled"
   | "Connected"
   | "Benched"
+  | "LowOnDisk"
   | "Drifted"
   | "Degraded";
 

@@ -16,6 +16,10 @@ export const SHARED_SNAPSHOTS = "shared-snapshots";
 export const CHECKPOINT = "checkpoint";
 /** Keeps a local copy of what it writes to a store that is far away. */
 export const SNAPSHOT_CACHE = "snapshot-cache";
+/** Says what its sandboxes really use. */
+export const MEASURE = "measure";
+/** Enforces a template's disk limit. */
+export const DISK_LIMIT = "disk-limit";
 
 export function hasFeatures(worker: Worker, features: readonly string[]): boolean {
   return features.every((feature) => worker.status?.agent?.features.includes(feature));

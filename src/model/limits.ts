@@ -31,3 +31,5 @@ export const EGRESS_REFUSALS_KEPT_MAX = 16;
 
 /** They are created in one commit. */
 export const FORKS_AT_ONCE_MAX = 100;
+
+export const ACTORS_MEASURED_AT_ONCE_MAX = 100;

@@ -1,4 +1,6 @@
-export type ResourceName = "cpu" | "memory";
+/** A resource that is counted in whole units, such as `nvidia.com/gpu`. */
+export type NamedResource = `${string}/${string}`;
+export type ResourceName = "cpu" | "memory" | NamedResource;
 
 export const QUANTITY_CHARACTERS_MAX = 32;
 
@@ -36,9 +38,9 @@ export function parseQuantity(text: string): bigint | undefined {
 /** Writes billionths exactly, as people write that resource: `1500m` of cpu, `2Gi` or `129M` of memory. */
 export function formatQuantity(resource: ResourceName, amount: bigint): string {
   if (amount === 0n) return "0";
-  if (resource === "cpu") return withLargestSuffix(amount, 1000n, DECIMAL_SUFFIXES.slice(0, 4));
+  if (resource !== "memory") return withLargestSuffix(amount, 1000n, DECIMAL_SUFFIXES.slice(0, 4));
   const decimal = withLargestSuffix(amount, 1000n, DECIMAL_SUFFIXES);
-  if (amount % UNIT !== 0n) return decimal;
+  if (!isWhole(amount)) return decimal;
   const binary = withLargestSuffix(amount / UNIT, 1024n, BINARY_SUFFIXES);
   return binary.length <= decimal.length ? binary : decimal;
 }
@@ -52,6 +54,10 @@ export function unitAdvice(resource: ResourceName, text: string): string | undef
     return `${text} is in thousandths of a byte: write ${number}Mi`;
   if (resource === "cpu" && suffix === "M") return `${text} is in millions of cores: write ${number}m`;
   return undefined;
+}
+
+export function isWhole(amount: bigint): boolean {
+  return amount % UNIT === 0n;
 }
 
 /** Billionths as cores or bytes, for where an approximation will do. */

@@ -31,6 +31,7 @@ export type Reason =
   | "NO_SECRET_KEY"
   | "NO_SNAPSHOT"
   | "NEWER_FILES_UNAVAILABLE"
+  | "QUOTA_EXCEEDED"
   | "QUEUE_FULL"
   | "RESIZE_DOES_NOT_FIT"
   | "FLEET_FULL"

@@ -1,57 +1,89 @@
 import type { Limits, Resources } from "../../gen/ateapi/common_pb.js";
 import type { WorkerResources } from "../../gen/ateapi/worker_pb.js";
-import { formatQuantity, parseQuantity, type ResourceName } from "./quantity.js";
+import { formatQuantity, parseQuantity, type NamedResource, type ResourceName } from "./quantity.js";
 
-/** Slots, with cpu and memory in billionths: what a worker has, or what actors book. */
+/** Slots, and each resource in billionths: what a worker has, or what actors book. A named resource is absent if it is zero. */
 export interface Size {
   readonly slots: number;
   readonly cpu: bigint;
   readonly memory: bigint;
+  readonly [name: NamedResource]: bigint;
 }
 
 export const NOTHING: Size = { slots: 0, cpu: 0n, memory: 0n };
-export const RESOURCE_NAMES: readonly ResourceName[] = ["cpu", "memory"];
+export const CPU_AND_MEMORY = ["cpu", "memory"] as const;
 
 /** A placement reads a dozen quantities, and a fleet has few different ones. */
 const AMOUNTS_REMEMBERED_MAX = 4096;
 const amounts = new Map<string, bigint>();
 
+export function isNamedResource(name: string): name is NamedResource {
+  return name.includes("/");
+}
+
+/** Cpu, memory, and in order the named resources that either size has. */
+export function resourcesIn(a: Size, b = NOTHING): readonly ResourceName[] {
+  const named: NamedResource[] = [];
+  for (const name in a) if (isNamedResource(name)) named.push(name);
+  for (const name in b) if (isNamedResource(name) && !(name in a)) named.push(name);
+  return named.length > 0 ? [...CPU_AND_MEMORY, ...named.sort()] : CPU_AND_MEMORY;
+}
+
+export function amountIn(size: Size, name: ResourceName): bigint {
+  return size[name] ?? 0n;
+}
+
+/** Makes a size, resource by resource. */
+export function sizeWith(
+  slots: number,
+  names: Iterable<ResourceName>,
+  amountOf: (name: ResourceName) => bigint,
+): Size {
+  const size: { -readonly [Key in keyof Size]: Size[Key] } = { slots, cpu: 0n, memory: 0n };
+  for (const name of names) {
+    const amount = amountOf(name);
+    if (amount !== 0n) size[name] = amount;
+  }
+  return size;
+}
+
 /** What one actor with these resources books. */
-export function actorSize(resources: Resources | undefined): Size {
-  return { slots: 1, cpu: amountOf(resources, "cpu"), memory: amountOf(resources, "memory") };
+export function actorSize(resources: Resources | undefined, slots = 1): Size {
+  const limits = resources?.limits ?? [];
+  return sizeWith(
+    slots,
+    limits.map(({ name }) => name as ResourceName),
+    (name) => parsed(limits.find((each) => each.name === name)?.quantity ?? "0"),
+  );
 }
 
 export function workerSize(resources: WorkerResources | undefined): Size {
-  return resources ? { ...actorSize(resources.resources), slots: resources.actors } : NOTHING;
+  return resources ? actorSize(resources.resources, resources.actors) : NOTHING;
 }
 
 export function plus(a: Size, b: Size): Size {
-  return { slots: a.slots + b.slots, cpu: a.cpu + b.cpu, memory: a.memory + b.memory };
+  return combine(a.slots + b.slots, a, b, (x, y) => x + y);
 }
 
 export function minus(a: Size, b: Size): Size {
-  return { slots: a.slots - b.slots, cpu: a.cpu - b.cpu, memory: a.memory - b.memory };
+  return combine(a.slots - b.slots, a, b, (x, y) => x - y);
 }
 
 export function larger(a: Size, b: Size): Size {
-  return {
-    slots: Math.max(a.slots, b.slots),
-    cpu: a.cpu > b.cpu ? a.cpu : b.cpu,
-    memory: a.memory > b.memory ? a.memory : b.memory,
-  };
+  return combine(Math.max(a.slots, b.slots), a, b, (x, y) => (x > y ? x : y));
 }
 
 export function sameSize(a: Size, b: Size): boolean {
-  return a.slots === b.slots && a.cpu === b.cpu && a.memory === b.memory;
+  return a.slots === b.slots && resourcesIn(a, b).every((name) => a[name] === b[name]);
+}
+
+export function fits(need: Size, free: Size): boolean {
+  return need.slots <= free.slots && !resourcesIn(need).some((name) => lacks(free, need, name));
 }
 
 /** Needing none of a resource fits even a worker that is over its capacity in it. */
-export function fits(need: Size, free: Size): boolean {
-  return (
-    need.slots <= free.slots &&
-    (need.cpu === 0n || need.cpu <= free.cpu) &&
-    (need.memory === 0n || need.memory <= free.memory)
-  );
+export function lacks(free: Size, need: Size, name: ResourceName): boolean {
+  return amountIn(need, name) > 0n && amountIn(need, name) > amountIn(free, name);
 }
 
 /** The form of `status.allocated`, which is absent when nothing is booked. */
@@ -61,26 +93,31 @@ export function toAllocated(size: Size): WorkerResources | undefined {
 }
 
 export function describeSize(size: Size): string {
-  return `${size.slots} slots, ${formatQuantity("cpu", size.cpu)} cpu, ${formatQuantity("memory", size.memory)} memory`;
+  const amounts = resourcesIn(size).map((name) => `${formatQuantity(name, amountIn(size, name))} ${name}`);
+  return [`${size.slots} slots`, ...amounts].join(", ");
 }
 
 export function toResources(size: Size): Resources | undefined {
-  const limits = RESOURCE_NAMES.filter((name) => size[name] > 0n).map((name): Limits => ({
-    $typeName: "ateapi.Limits",
-    name,
-    quantity: formatQuantity(name, size[name]),
-  }));
+  const limits = resourcesIn(size)
+    .filter((name) => amountIn(size, name) > 0n)
+    .map((name): Limits => ({
+      $typeName: "ateapi.Limits",
+      name,
+      quantity: formatQuantity(name, amountIn(size, name)),
+    }));
   return limits.length > 0 ? { $typeName: "ateapi.Resources", limits } : undefined;
 }
 
-function amountOf(resources: Resources | undefined, name: ResourceName): bigint {
-  const limit = resources?.limits.find((each) => each.name === name);
-  if (!limit) return 0n;
-  const known = amounts.get(limit.quantity);
+function combine(slots: number, a: Size, b: Size, operation: (x: bigint, y: bigint) => bigint): Size {
+  return sizeWith(slots, resourcesIn(a, b), (name) => operation(amountIn(a, name), amountIn(b, name)));
+}
+
+function parsed(quantity: string): bigint {
+  const known = amounts.get(quantity);
   if (known !== undefined) return known;
-  const amount = parseQuantity(limit.quantity);
-  if (amount === undefined) throw new Error(`${name} has the unreadable quantity ${limit.quantity}`);
+  const amount = parseQuantity(quantity);
+  if (amount === undefined) throw new Error(`the quantity ${quantity} cannot be read`);
   if (amounts.size >= AMOUNTS_REMEMBERED_MAX) amounts.clear();
-  amounts.set(limit.quantity, amount);
+  amounts.set(quantity, amount);
   return amount;
 }

@@ -1,7 +1,7 @@
 import { WorkerStanding } from "../../gen/berth/v1/survey_pb.js";
 import { conditionOf } from "../model/conditions.js";
 import { UNKNOWN_CLASS } from "../model/sandbox-class.js";
-import { minus, NOTHING, plus, type Size } from "../model/size.js";
+import { larger, minus, NOTHING, plus, type Size } from "../model/size.js";
 import { type Candidate, hasFreeSlot } from "../model/candidate.js";
 
 type Occupancy = "unschedulable" | "idle" | "partial" | "at_capacity";
@@ -60,7 +60,8 @@ export class Census {
     const combine = change > 0 ? plus : minus;
     sums.capacity = combine(sums.capacity, candidate.capacity);
     sums.booked = combine(sums.booked, candidate.booked);
-    if (hasFreeSlot(standing)) sums.free = combine(sums.free, usable(candidate.free));
+    // One worker's excess over its capacity takes no room from another.
+    if (hasFreeSlot(standing)) sums.free = combine(sums.free, larger(candidate.free, NOTHING));
     if (sums.standings.size === 0) this.#pools.delete(key);
   }
 }
@@ -77,9 +78,4 @@ function emptySums(namespace: string, pool: string, sandboxClass: string): Sums 
     booked: NOTHING,
     free: NOTHING,
   };
-}
-
-/** One worker's excess over its capacity takes no room from another. */
-function usable({ slots, cpu, memory }: Size): Size {
-  return { slots, cpu: cpu > 0n ? cpu : 0n, memory: memory > 0n ? memory : 0n };
 }

@@ -2,7 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import { AttributeEntrySchema, type SandboxRuntime } from "../../gen/ateapi/common_pb.js";
 import type { Toleration } from "../../gen/ateapi/template_pb.js";
 import { type StoredDemand, StoredDemandSchema } from "../../gen/berth/store/v1/store_pb.js";
-import { actorSize, type Size, toResources } from "../model/size.js";
+import { actorSize, resourcesIn, type Size, toResources } from "../model/size.js";
 
 /** What an actor asks of a worker. No field is optional, so that code which makes or copies one cannot leave one out. */
 export interface Demand {
@@ -31,7 +31,9 @@ export function shapeKey(demand: Demand): string {
     tolerations: demand.tolerations
       .map(({ key, operator, value }) => `${key},${operator},${value}`)
       .join(" "),
-    size: `${demand.size.cpu} ${demand.size.memory}`,
+    size: resourcesIn(demand.size)
+      .map((name) => `${name}=${demand.size[name]}`)
+      .join(" "),
     holder: demand.holder,
     store: demand.store,
     memoryOf: demand.memoryOf ? JSON.stringify(demand.memoryOf.version ?? null) : "",

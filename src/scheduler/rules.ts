@@ -2,9 +2,9 @@ import type { SandboxRuntime } from "../../gen/ateapi/common_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import { PlacementRule } from "../../gen/berth/v1/fleet_pb.js";
 import type { Candidate } from "../model/candidate.js";
+import { conditionOf } from "../model/conditions.js";
 import { hasFeatures } from "../model/features.js";
-import { formatQuantity } from "../model/quantity.js";
-import { fits, RESOURCE_NAMES, type Size } from "../model/size.js";
+import { fits, toResources, type Size } from "../model/size.js";
 import { describeTaint, tolerates } from "../model/taints.js";
 import type { Demand } from "./demand.js";
 
@@ -96,6 +96,12 @@ export const RULES: readonly Rule[] = [
     failing: "with an agent that lacks a feature",
     advice: ({ features }) => `upgrade an agent to one that has ${features.join(" and ")}`,
   },
+  {
+    id: PlacementRule.DISK,
+    passes: ({ worker }) => !conditionOf(worker, "LowOnDisk"),
+    failing: "low on disk",
+    advice: ({ sandboxClass }) => `free some disk on a worker of class ${sandboxClass}, or add one`,
+  },
   // Last, so that a worker counts as full only if it lacks nothing else.
   {
     id: PlacementRule.ROOM,
@@ -142,10 +148,8 @@ function registerOne({ sandboxClass }: Demand): string {
   return `register a worker of class ${sandboxClass}`;
 }
 
-/** Names the cpu and memory, since a worker that lacks those counts as full even with free slots. */
+/** Names the resources, since a worker that lacks those counts as full even with free slots. */
 function needs(size: Size): string {
-  const amounts = RESOURCE_NAMES.filter((name) => size[name] > 0n).map(
-    (name) => `${formatQuantity(name, size[name])} ${name}`,
-  );
+  const amounts = toResources(size)?.limits.map(({ name, quantity }) => `${quantity} ${name}`) ?? [];
   return amounts.length > 0 ? ` (the actor needs ${amounts.join(" and ")} on one worker)` : "";
 }

@@ -68,21 +68,15 @@ export class WorkerIndex {
   }
 
   choose(demand: Demand): Worker | undefined {
-    return this.best(
-      this.#narrow(demand)?.few ?? this.#candidates(this.#shapeOf(demand).shortlist()),
-      demand,
-    );
+    const few = this.#narrow(demand)?.few;
+    return few
+      ? this.best(few, demand)
+      : this.#preferred(this.#candidates(this.#shapeOf(demand).shortlist()));
   }
 
   /** Of those candidates that are eligible, the one that the placement policy prefers. */
   best(candidates: readonly Candidate[], demand: Demand): Worker | undefined {
-    const direction = this.#settings.placement === "spread" ? 1 : -1;
-    let best: Candidate | undefined;
-    for (const candidate of candidates) {
-      const better = !best || direction * candidate.load < direction * best.load;
-      if (better && firstFailure(candidate, demand, this.#settings) < 0) best = candidate;
-    }
-    return best?.worker;
+    return this.#preferred(candidates, (candidate) => firstFailure(candidate, demand, this.#settings) < 0);
   }
 
   tally(demand: Demand): Tally {
@@ -145,6 +139,19 @@ export class WorkerIndex {
     if (!demand.holder) return undefined;
     const holder = this.named(demand.holder);
     return { few: holder ? [holder] : [], others: { ...demand, holder: NOBODYS } };
+  }
+
+  #preferred(
+    candidates: readonly Candidate[],
+    isEligible?: (candidate: Candidate) => boolean,
+  ): Worker | undefined {
+    const direction = this.#settings.placement === "spread" ? 1 : -1;
+    let best: Candidate | undefined;
+    for (const candidate of candidates) {
+      const better = !best || direction * candidate.load < direction * best.load;
+      if (better && (isEligible?.(candidate) ?? true)) best = candidate;
+    }
+    return best?.worker;
   }
 
   #candidates(seats: readonly number[]): Candidate[] {

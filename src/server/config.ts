@@ -23,6 +23,8 @@ export interface ServerConfig extends Settings {
   readonly insecure: boolean;
   /** How long a stopping server goes on serving while unready, so that load balancers can turn away from it. */
   readonly shutdownDelayMs: number;
+  /** How many atespaces get series of their own. By default 100, or none with a policy, since anyone may scrape. */
+  readonly metricsAtespaces?: number;
   /** Writes that may wait for a commit before more are turned away. */
   readonly writeQueueMax: number;
   /** How many revisions back a watch can resume. */
@@ -40,6 +42,7 @@ export const DEFAULT_CONFIG: ServerConfig = {
   dbTimeoutMs: 30_000,
   placement: "spread",
   requireAgents: false,
+  fairShare: false,
   sandboxClasses: [],
   insecure: false,
   shutdownDelayMs: 0,

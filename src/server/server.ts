@@ -97,7 +97,7 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
 
     const grpc = await listenGrpc({ ...port, address: config.listen });
     listeners.push(grpc);
-    const pages = operatorPages(plane, telemetry.metrics, security, whyUnready);
+    const pages = operatorPages(plane, telemetry.metrics, security, whyUnready, config.metricsAtespaces);
     const http = await listenHttp(
       { ...port, address: config.httpListen },
       new Map([...webFiles(), ...pages]),

@@ -24,6 +24,10 @@ const SECOND_TABLES = [
   "tags",
   "shared_snapshots",
   "checkpoints",
+  "quotas",
+  "turns",
+  "meters",
+  "meter_readings",
 ];
 
 /** Step N, counting from 1, makes format version N. */

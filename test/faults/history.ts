@@ -120,3 +120,11 @@ export const PROBE = "probe";
 export function emptyHistory(): History {
   return { calls: [], watches: [], runs: [], faults: [], incidents: [] };
 }
+
+/** Each actor of this class books one GPU. The quota has fewer than the workers, and one worker fewer than its slots. */
+export const GPUS = {
+  sandboxClass: "microvm",
+  name: "example.com/gpu",
+  quota: 4,
+  byWorker: { m0: 2, m1: 3 },
+};

@@ -107,6 +107,8 @@ const HUNG_UP = { code: "Canceled", message: "a hang-up" };
 const loseActor = ({ log }: ReturnType<typeof story>) =>
   (log[7] = actor("a", 3, "CRASHED", { reason: "WorkerLost" }));
 const claimedBy = (claimId?: string) => ({ pool: "p", claimId });
+const withGpus = (...hosts: string[]) =>
+  hosts.map((host, index) => actor(`g${index}`, 1, "RUNNING", { sandboxClass: "microvm", host }));
 const secondWatch = ({ watches }: History) => watches[3]!.changes;
 
 const PLANTS: Record<RuleName, Record<string, Plant>> = {
@@ -172,6 +174,16 @@ const PLANTS: Record<RuleName, Record<string, Plant>> = {
     "one actor in two sandboxes": {
       after: ({ runs }) => runs.push({ ...runs[1]!, sandboxId: "b2", startMs: 11, stopMs: 12 }),
       says: /b2 started while its actor ran in another/,
+    },
+  },
+  "no quota or named resource is passed": {
+    "one actor more than the quota": {
+      before: ({ log }) => log.push(...withGpus("m0", "m0", "m1", "m1", "m1")),
+      says: /5 GPUs are booked/,
+    },
+    "one more than a worker has": {
+      before: ({ log }) => log.push(...withGpus("m0", "m0", "m0")),
+      says: /m0 has more than its 2 GPUs/,
     },
   },
   "a claim has one actor": {

@@ -1,4 +1,4 @@
-import { type Change, GRACE_MS, type History, type Kind, PROBE, type Version } from "./history.js";
+import { type Change, GPUS, GRACE_MS, type History, type Kind, PROBE, type Version } from "./history.js";
 
 // Pure functions of a history. They share no code with the server, so that they cannot share its mistakes.
 
@@ -11,6 +11,7 @@ const RULES = {
   "no answer is older than an earlier one": staleAnswers,
   "no class changes": classChanges,
   "no slot is sold twice": oversoldSlots,
+  "no quota or named resource is passed": passedLimits,
   "a claim has one actor": brokenClaims,
   "every watcher sees the same order": disorder,
   "no fault evicts an actor": evictions,
@@ -59,6 +60,19 @@ function* lostWrites({ calls, ending }: History, log: Change[]) {
     const [last, kept] = [latest, stored].map((side) => side.get(path));
     if (last?.digest !== kept?.digest)
       yield `the log ends with ${last ? describe(last) : `no ${path}`}, but the store has ${kept ? describe(kept) : "none"}`;
+  }
+}
+
+function* passedLimits(_: History, log: Change[]) {
+  const hosts = new Map<string, string>();
+  for (const { object, deleted, revision } of log) {
+    if (object.kind !== "actor" || object.sandboxClass !== GPUS.sandboxClass) continue;
+    if (object.host && !deleted) hosts.set(object.uid, object.host);
+    else hosts.delete(object.uid);
+    if (hosts.size > GPUS.quota) yield `at revision ${revision}, ${hosts.size} GPUs are booked`;
+    for (const [worker, gpus] of Object.entries(GPUS.byWorker))
+      if ([...hosts.values()].filter((host) => host === worker).length > gpus)
+        yield `at revision ${revision}, ${worker} has more than its ${gpus} GPUs booked`;
   }
 }
 

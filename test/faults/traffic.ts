@@ -9,12 +9,23 @@ import {
 } from "../../src/index.js";
 import type { Access } from "./access.js";
 import { CAPACITY_MOVES } from "./capacity-moves.js";
-import { type Ending, type History, type Intent, type Kind, PROBE, type Version } from "./history.js";
+import { type Ending, GPUS, type History, type Intent, type Kind, PROBE, type Version } from "./history.js";
 import { memoryDriver, type Shelf } from "./memory-driver.js";
 import { Random } from "./random.js";
 import { recordCall, recordWatch, versionOf } from "./recorder.js";
 import { until } from "./until.js";
-import { AGENTS, CPUS, MOVES, populate, SLOTS, SPARE, type Turn, workerIn, workerSpec } from "./workload.js";
+import {
+  AGENTS,
+  CPUS,
+  gpus,
+  MOVES,
+  populate,
+  SLOTS,
+  SPARE,
+  type Turn,
+  workerIn,
+  workerSpec,
+} from "./workload.js";
 
 /** Moves begin on a timer and not one after another, so that a frozen replica does not quieten the rest. */
 const MOVE_INTERVAL_MS = 40;
@@ -152,7 +163,10 @@ export class Traffic {
       client,
       worker,
       driver: memoryDriver(worker, sandboxClass, this.#durable, history.runs),
-      capacity: { actors: slots, resources: { limits: [{ name: "cpu", quantity: String(CPUS) }] } },
+      capacity: {
+        actors: slots,
+        resources: { limits: [{ name: "cpu", quantity: String(CPUS) }, ...gpus(GPUS.byWorker[worker])] },
+      },
       signal: power ?? this.#closing.signal,
       random: new Random(`${this.seed} ${worker}`).next,
     }).catch((error) => history.incidents.push(`the agent of ${worker} ended: ${error}`));

@@ -1,6 +1,6 @@
 import type { Actor, BerthClient, WarmPool, Worker } from "../../src/index.js";
 import { POD } from "./access.js";
-import type { Intent } from "./history.js";
+import { GPUS, type Intent } from "./history.js";
 import type { Random } from "./random.js";
 
 /** Few, so that the fleet is often full and resumes compete for the last slot. */
@@ -102,11 +102,15 @@ export const MOVES: Record<string, Move> = {
 };
 
 /** Besides what the moves need, starts one resident for each agent: no move names it, so it must never stop. */
-export async function populate(turn: Turn, { control }: BerthClient) {
+export async function populate(turn: Turn, { control, quotas }: BerthClient) {
+  await quotas.setQuota({
+    quota: { metadata: { name: "default" }, resources: { limits: gpus(GPUS.quota) } },
+  });
   for (const sandboxClass of [...CLASSES, CROWD_CLASS]) {
     const containers = [{ name: "main", image: "idle:1" }];
+    const resources = { limits: gpus(Number(sandboxClass === GPUS.sandboxClass)) };
     await control.createActorTemplate({
-      actorTemplate: { metadata: ref(sandboxClass), sandboxConfig: { sandboxClass }, containers },
+      actorTemplate: { metadata: ref(sandboxClass), sandboxConfig: { sandboxClass }, containers, resources },
     });
   }
   await Promise.all(ACTORS.map((name) => createActor(turn, name)));
@@ -178,6 +182,10 @@ function register({ call }: Turn, subject: string, sandboxClass: string) {
   return call({ verb: "RegisterWorker", subject, sandboxClass }, ({ workerService }) =>
     workerService.registerWorker(report).then(workerIn),
   );
+}
+
+export function gpus(count: number | undefined) {
+  return count ? [{ name: GPUS.name, quantity: String(count) }] : [];
 }
 
 export function actorSpec(name: string) {

@@ -4,7 +4,7 @@ import { actorIn, anyWorker, type Call, scoped } from "./calls.js";
 import { odds, oneOf, pass, upTo } from "./chance.js";
 import { roomFor } from "./fit.js";
 import type { History } from "./history.js";
-import { CLAIM_IDS, cpus, POOL_SPECS, TAINTS, WORKER_CPUS } from "./settings.js";
+import { ATESPACE, CLAIM_IDS, cpus, POOL_SPECS, TAINTS, WORKER_CPUS } from "./settings.js";
 
 const { RUNNING, SUSPENDED } = ActorState;
 const PATIENCE_SECONDS_MAX = 15;
@@ -103,6 +103,20 @@ export const CAPACITY_CALLS: readonly Call[] = [
         { actor: actorIn(history, RUNNING), resources: cpus(1 + upTo(WORKER_CPUS - 1)) },
         options,
       ),
+  },
+  {
+    name: "set or delete the quota",
+    weight: 4,
+    make: ({ quotas }) =>
+      odds(0.4)
+        ? quotas.deleteQuota({ quota: { name: ATESPACE } })
+        : quotas.setQuota({
+            quota: {
+              metadata: { name: ATESPACE },
+              running: 1 + upTo(5),
+              resources: odds(0.5) ? cpus(2 + upTo(8)) : undefined,
+            },
+          }),
   },
   {
     name: "taint",

@@ -28,8 +28,12 @@ export class CapacityRules {
 
   committed() {
     const { fleet } = this.history;
-    for (const { actor, allowColdStart } of fleet.all(WAITERS)) {
+    for (const { actor, allowColdStart, evacuee } of fleet.all(WAITERS)) {
       const needs = needsOf(fleet, this.history.actor(actor!.name)!, allowColdStart);
+      if (!evacuee && this.history.quota.holdsBack(needs.cpus)) {
+        this.journal.seen.add("waiter held back by the quota");
+        continue;
+      }
       for (const worker of this.history.workers) {
         const [first, second] = obstaclesOn(this.history, worker, needs);
         if (!first)

@@ -64,6 +64,7 @@ const BY_RULE: Record<string, Record<string, (pairing: Pairing) => unknown>> = {
     "an older agent": ({ agent, snapshot }) =>
       snapshot?.features.some((each) => !agent?.features.includes(each)),
   },
+  DISK: { "low disk": ({ conditions }) => conditions.some(({ type }) => type === "LowOnDisk") },
   ROOM: {
     "no slot": ({ booked, capacity }) => booked.length >= (capacity?.actors ?? 0),
     "too little cpu": ({ booked, capacity, cpus }) =>

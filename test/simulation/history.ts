@@ -3,6 +3,7 @@ import { SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
 import { ACTORS } from "../../src/domain/actors/tables.js";
+import { QUOTAS } from "../../src/domain/quotas/tables.js";
 import { TABLES } from "../../src/domain/resources.js";
 import { ASSIGNMENTS, WORKERS } from "../../src/domain/workers/tables.js";
 import { decodeCommit, isChangeOf } from "../../src/ledger/codec.js";
@@ -12,6 +13,7 @@ import type { LogEntry } from "../../src/store/driver.js";
 import { CapacityRules } from "./capacity-rules.js";
 import { classOf, needsOf, obstaclesOn } from "./fit.js";
 import type { Journal } from "./journal.js";
+import { QuotaRules } from "./quota-rules.js";
 
 /**
  * Replays every change that lands, and judges each against the state before it: the rules that no one state
@@ -22,6 +24,7 @@ export class History {
   /** By uid. */
   readonly actors = new Map<string, Actor>();
   readonly capacity: CapacityRules;
+  readonly quota: QuotaRules;
   readonly #deleted = new Set<string>();
   revision = 0;
 
@@ -30,6 +33,7 @@ export class History {
     readonly requireAgents: boolean,
   ) {
     this.capacity = new CapacityRules(this, journal);
+    this.quota = new QuotaRules(this.fleet, journal);
   }
 
   get workers() {
@@ -68,8 +72,10 @@ export class History {
         else this.#placed(change.record);
       }
       if (isInMemory(table)) this.fleet.set(table, key, deleted ? undefined : record);
+      if (table === QUOTAS) this.quota.changed();
     }
     this.capacity.committed();
+    this.quota.committed();
   }
 
   /** What a caller was told must have landed. From then on, the rules below keep its snapshot. */

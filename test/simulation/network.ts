@@ -10,6 +10,7 @@ import { ANYONE } from "../../src/api/caller.js";
 import type { StreamEndpoint, UnaryEndpoint } from "../../src/api/endpoint.js";
 import { statusOf } from "../../src/api/status.js";
 import type { BerthClient } from "../../src/client/client.js";
+import { QuotaService, SnapshotService } from "../../src/index.js";
 import { Refusal } from "../../src/model/refusal.js";
 import { never, oneOf, pass, unlessAborted, upTo } from "./chance.js";
 import type { Journal } from "./journal.js";
@@ -19,7 +20,16 @@ const LATENCY_MS_MAX = 15;
 
 export type Client = Pick<
   BerthClient,
-  "control" | "workerService" | "fleet" | "capacity" | "warmPools" | "watch" | "agent" | "close"
+  | "control"
+  | "workerService"
+  | "fleet"
+  | "capacity"
+  | "warmPools"
+  | "quotas"
+  | "snapshots"
+  | "watch"
+  | "agent"
+  | "close"
 >;
 type Direction = "up" | "down";
 type Request = MessageInitShape<DescMethod["input"]>;
@@ -77,6 +87,8 @@ export class Route {
       fleet: createClient(FleetService, transport),
       capacity: createClient(CapacityService, transport),
       warmPools: createClient(WarmPoolService, transport),
+      quotas: createClient(QuotaService, transport),
+      snapshots: createClient(SnapshotService, transport),
       watch: createClient(WatchService, transport),
       agent: createClient(AgentService, transport),
       close: () => this.#wires.forEach((wire) => wire.clientEnd.abort(unavailable())),

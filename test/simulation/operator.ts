@@ -4,13 +4,14 @@ import { ActorState } from "../../gen/ateapi/actor_pb.js";
 import { type Worker, WorkerState } from "../../gen/ateapi/worker_pb.js";
 import type { WarmPool } from "../../gen/berth/v1/warm_pool_pb.js";
 import { WAITERS } from "../../src/domain/queue/tables.js";
+import { QUOTAS } from "../../src/domain/quotas/tables.js";
 import { POOLS } from "../../src/domain/warm-pools/tables.js";
 import { TIMERS } from "../../src/domain/workers/tables.js";
 import { type Call, scoped } from "./calls.js";
 import { classOf, cpusOf, roomFor, templateAt } from "./fit.js";
 import type { History } from "./history.js";
 import { Machine } from "./machine.js";
-import { AGENT_WORKERS, cpus, WORKER_CPUS, WORKER_SLOTS } from "./settings.js";
+import { AGENT_WORKERS, ATESPACE, cpus, WORKER_CPUS, WORKER_SLOTS } from "./settings.js";
 import type { World } from "./world.js";
 
 type Remedy = Omit<Call, "weight">;
@@ -39,6 +40,11 @@ export function* restoreWorkers(world: World): Generator<Remedy> {
 /** For pools, and for evacuees, which wait for an hour. Other waiters must leave of themselves. */
 export function* makeRoom({ history }: World): Generator<Remedy> {
   const { fleet } = history;
+  if (fleet.count(QUOTAS) > 0)
+    yield {
+      name: "delete the quota",
+      make: ({ quotas }) => quotas.deleteQuota({ quota: { name: ATESPACE } }),
+    };
   const pool = fleet.all(POOLS).find((each) => isHeldUp(history, each));
   const evacuee = fleet.all(WAITERS).find(({ tickets }) => tickets.some(({ replica }) => !replica));
   // Workers that are about to come back, or to be done with an evacuation, may be all that it takes.

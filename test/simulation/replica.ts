@@ -27,7 +27,7 @@ export class Replica {
     readonly name: string,
     private readonly store: Store,
     private readonly journal: Journal,
-    private readonly settings: PlacementSettings,
+    private readonly settings: PlacementSettings & { fairShare: boolean },
   ) {
     this.connection = new StoreConnection(store);
     void this.#start();

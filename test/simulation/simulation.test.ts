@@ -19,7 +19,9 @@ vi.mock("node:timers/promises", async () => {
 const SEEDS_MAX = 60;
 /** A server that lacks a placement rule cannot reach them all, since it serves the waiter that the rule held back. */
 const EVERY_RULE_DECIDES = [
-  ...OBSTACLES.filter(({ name }) => name !== "no registration").map(({ name }) => heldBackBy(name)),
+  ...OBSTACLES.filter(({ name }) => name !== "no registration" && name !== "low disk").map(({ name }) =>
+    heldBackBy(name),
+  ),
   // The class rule also keeps actors off an unregistered worker, and the index of labels off one with other labels.
   // Only `explain` shows that these two rules are there.
   ...[PlacementRule.REGISTERED, PlacementRule.SELECTOR].map(explained),
@@ -30,7 +32,14 @@ const HARD_CASES = [
   ...["actor paused", "snapshot made durable", "worker lost", "worker benched"],
   ...["link drops", "link stalls", "agent crashes", "server crashes"],
   ...["start failed", "start hung", "save failed", "save hung"],
-  ...["waiter served", "waiter left", "claim was warm", "claim was repeated", "driver resized"],
+  ...[
+    "waiter served",
+    "waiter left",
+    "waiter held back by the quota",
+    "claim was warm",
+    "claim was repeated",
+    "driver resized",
+  ],
   ...["commit failed", "commit landed unacknowledged"],
 ];
 /** About one seed in six reaches each, which is too few to ask it of a short run. */

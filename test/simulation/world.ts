@@ -31,7 +31,11 @@ export class World {
   readonly #snapshotStores = new Map<string, Files>();
 
   constructor(readonly journal: Journal) {
-    const settings = { placement: oneOf(["spread", "pack"] as const), requireAgents: odds(0.5) };
+    const settings = {
+      placement: oneOf(["spread", "pack"] as const),
+      requireAgents: odds(0.5),
+      fairShare: odds(0.5),
+    };
     this.history = new History(journal, settings.requireAgents);
     this.store = new Store(journal, (entry) => {
       this.history.landed(entry);

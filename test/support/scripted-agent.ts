@@ -251,6 +251,10 @@ export class ScriptedAgent {
         .search?.()
         .map(({ writeTime, ...snapshot }) => ({ snapshot, writeTime, uri: "test://found" }));
       this.send({ case: "search", value: { id: value.id, snapshots } });
+    } else if (kind === "measure") {
+      const use = { cpuCores: 0.25, memoryBytes: 2 ** 26, diskBytes: 2 ** 20 };
+      const sandboxes = Object.fromEntries(value.sandboxIds.map((id) => [id, use]));
+      this.send({ case: "measure", value: { id: value.id, sandboxes } });
     } else if (kind === "store") {
       for (const { uuid } of value.remove) this.stored.delete(uuid);
       this.send({ case: "store", value: { id: value.id, snapshots: [...this.stored.values()] } });

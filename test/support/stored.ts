@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
 import { toJson } from "@bufbuild/protobuf";
-import { expect, onTestFinished } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 import { SandboxPhase } from "../../gen/berth/v1/agent_pb.js";
 import { backUp, openStore, restore, type StoreOptions } from "../../src/control/store.js";
 import { TABLES } from "../../src/domain/resources.js";
@@ -8,9 +8,10 @@ import { decodeRecord } from "../../src/ledger/codec.js";
 import type { StoreDriver } from "../../src/store/driver.js";
 import { scan } from "../../src/store/scan.js";
 import type { Berth } from "./berth.js";
-import { claim, createPool, evacuate, evacuationWith, poolWith, resize } from "./capacity.js";
+import { claim, createPool, enqueue, evacuate, evacuationWith, poolWith, resize } from "./capacity.js";
 import { createDatabase, type STORE } from "./database.js";
 import { ref } from "./driver.js";
+import { setQuota } from "./quotas.js";
 import { keyFile } from "./secret-key.js";
 
 /** The location of a further empty database, which is dropped when the test ends. */
@@ -73,7 +74,7 @@ export function restoreInto(location: string, backup: Uint8Array | AsyncIterable
 
 /** Puts a record in every table, through the API alone. A new table needs a step here. */
 export async function fillEveryTable(berth: Berth) {
-  await berth.restart({ secretKey: keyFile() });
+  await berth.restart({ secretKey: keyFile(), fairShare: true });
   await berth.atespace("team");
   await berth.client.secrets.createSecret({
     secret: { metadata: ref("team/key"), hostnames: ["api.test"], value: "hush" },
@@ -82,6 +83,15 @@ export async function fillEveryTable(berth: Berth) {
     resources: { limits: [{ name: "cpu", quantity: "500m" }] },
     tolerations: [{ key: "spot", operator: "Exists" }],
   });
+  // A turn, from a waiter that is served, and a meter's reading, from a run that began an hour ago.
+  await berth.actor("team/early");
+  const { placed } = await enqueue(berth, "team/early");
+  const hourAgo = vi.spyOn(Date, "now").mockReturnValue(Date.now() - 3_600_000);
+  await berth.registeredWorker("gone", { cpu: "1" }).finally(() => hourAgo.mockRestore());
+  await placed;
+  await berth.deleteActor("team/early", { anyState: true });
+  await berth.control.deleteWorker({ worker: { name: "gone" } });
+  await setQuota(berth, "team", { running: 5, cpu: "4" });
   const leaving = await berth.agent("w0", { cpu: "1", labels: { zone: "b" }, script: { SAVED: "hold" } });
   await berth.runningActor("evacuee", { selector: { zone: "b" } });
   const agent = await berth.agent("w1", {

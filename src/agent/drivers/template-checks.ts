@@ -1,5 +1,6 @@
 import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { type ActorTemplate, type Volume } from "../../../gen/ateapi/template_pb.js";
+import { isNamedResource } from "../../model/size.js";
 import { type Check, fatal, ignored } from "./template-faults.js";
 
 // The checks that the built-in drivers have in common.
@@ -42,3 +43,11 @@ export function keptFidelity({
       `the snapshots will hold only ${kept}; write preferredFidelity: ${most}, or MEMORY with the class gvisor`,
     );
 }
+
+export const noDevice: Check<string> = (name, path) =>
+  isNamedResource(name) &&
+  fatal(
+    path,
+    `the resource ${name}`,
+    "it passes no device to a sandbox; remove it, or use a driver of your own that does",
+  );

@@ -16,7 +16,7 @@ import {
   uid,
 } from "../validation/common.js";
 import { sandboxRuntime } from "../validation/worker.js";
-import { EGRESS_REFUSALS_KEPT_MAX } from "../../model/limits.js";
+import { ACTORS_MEASURED_AT_ONCE_MAX, EGRESS_REFUSALS_KEPT_MAX } from "../../model/limits.js";
 
 /** As many as fit in one message. */
 const SANDBOX_IDS_MAX = 80_000;
@@ -62,6 +62,7 @@ const RULES = {
   }),
   heartbeat: z.object({
     sandboxIds,
+    lowDisk: text(1000),
     egress: z
       .object({ connections: count, refusals: count, bytesSent: count, bytesReceived: count })
       .optional(),
@@ -111,6 +112,15 @@ const RULES = {
     snapshots: list(z.object({ actorUid: sandboxId, uuid: sandboxId }), LISTED_SNAPSHOTS_MAX),
     nextPageToken: text(2048),
     error: text(1000),
+  }),
+  measure: z.object({
+    id: uid,
+    sandboxes: z
+      .record(sandboxId, z.object({ cpuCores: count, memoryBytes: count, diskBytes: count }))
+      .refine(
+        (all) => Object.keys(all).length <= ACTORS_MEASURED_AT_ONCE_MAX,
+        "must be among those asked for",
+      ),
   }),
   swept: z.object({ actorUid: uid }),
 };

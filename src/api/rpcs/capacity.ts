@@ -9,7 +9,7 @@ import { EVACUATION_SECONDS_MAX, TAINTS_MAX } from "../../model/limits.js";
 import { itsActor, itsWorker, writes } from "../access.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { taintKey, taints, within } from "../validation/capacity.js";
-import { list, resources, scopedRef, unscopedRef } from "../validation/common.js";
+import { cpuAndMemory, list, scopedRef, unscopedRef } from "../validation/common.js";
 import { preview } from "../../control/evacuation-preview.js";
 
 const EVACUATION_SECONDS_DEFAULT = 300;
@@ -18,7 +18,9 @@ export function capacityEndpoints(context: Lifecycle): Endpoint[] {
   const { writer } = context;
   const { method } = CapacityService;
   const named = z.object({ worker: unscopedRef });
-  const newSize = resources.unwrap().refine(({ limits }) => limits.length, "must name cpu, memory or both");
+  const newSize = cpuAndMemory
+    .unwrap()
+    .refine(({ limits }) => limits.length, "must name cpu, memory or both");
   return [
     unary(
       method.resizeActor,

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { type ExplainPlacementResponse, FleetService } from "../../../gen/berth/v1/fleet_pb.js";
 import { ledgerChecker } from "../../control/check.js";
 import { obstacleToResume } from "../../domain/actors/lifecycle.js";
-import { plan } from "../../domain/actors/placement.js";
+import { planWithinQuota } from "../../domain/actors/placement.js";
 import { actorRow, ACTORS } from "../../domain/actors/tables.js";
 import { command, type Ledger } from "../../domain/ledger.js";
 import { find } from "../../domain/objects.js";
@@ -35,6 +35,6 @@ export function fleetEndpoints({ writer, queries }: Uses<"writer" | "queries">):
 
 function explainPlacement(ledger: Ledger, ref: Ref, allowColdStart: boolean): ExplainPlacementResponse {
   const actor = find(ledger, ACTORS, ref);
-  const { demand, target } = plan(ledger, actor, allowColdStart);
+  const { demand, target } = planWithinQuota(ledger, actor, allowColdStart);
   return explain(actor, { demand, target: obstacleToResume(ledger, actor) ?? target }, ledger.index(FLEET));
 }

@@ -1,10 +1,11 @@
 import type { DescEnum } from "@bufbuild/protobuf";
 import { z } from "zod";
-import { parseQuantity, QUANTITY_CHARACTERS_MAX } from "../../model/quantity.js";
-import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
-import { DNS_LABEL, isDnsSubdomain, isLabelKey, isLabelValue } from "../../model/names.js";
 import { parseSelector, SELECTOR_SYNTAX } from "../../model/labels.js";
 import { LABELS_MAX, LIFETIME_SECONDS_MAX } from "../../model/limits.js";
+import { DNS_LABEL, isDnsSubdomain, isLabelKey, isLabelValue } from "../../model/names.js";
+import { isWhole, parseQuantity, QUANTITY_CHARACTERS_MAX } from "../../model/quantity.js";
+import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
+import { isNamedResource } from "../../model/size.js";
 
 const SELECTOR_LABELS_MAX = 10;
 const SELECTOR_CHARACTERS_MAX = 4096;
@@ -32,7 +33,7 @@ export const [, optionalSubdomain] = textKind(
   "must be a DNS subdomain: at most 253 lower-case letters, digits, inner hyphens and dots",
 );
 export const [uid, optionalUid] = textKind((text) => UUID.test(text), "must be a lower-case UUID");
-export const [quantity] = textKind(
+export const [quantity, optionalQuantity] = textKind(
   (text) => (parseQuantity(text) ?? 0n) > 0n,
   `must be a quantity such as 500m, 1.5 or 2Gi: above zero, no finer than 1n, below 8Ei, in at most ${QUANTITY_CHARACTERS_MAX} characters`,
 );
@@ -138,12 +139,32 @@ export const lifetimeSeconds = z
     `must be from 0 to ${LIFETIME_SECONDS_MAX}`,
   );
 
-const resourceName = z.string().regex(/^(cpu|memory)$/, "must be cpu or memory");
-/** Longer lists than two are let through, so that each bad entry is named. */
-const LIMITS_CHECKED_MAX = 8;
-export const resources = z
-  .object({ limits: uniqueList(z.object({ name: resourceName, quantity }), LIMITS_CHECKED_MAX, "name") })
-  .optional();
+const RESOURCES_MAX = 16;
+
+/** Lists of amounts, of which those of named resources must be whole. */
+export function resourcesOf(
+  amount: z.ZodString,
+  named: boolean,
+): z.ZodOptional<z.ZodType<{ limits: { name: string }[] }>> {
+  const name = z
+    .string()
+    .refine(
+      (each) => each === "cpu" || each === "memory" || (named && isNamedResource(each) && isLabelKey(each)),
+      named
+        ? "must be cpu, memory, or a name with a domain, such as nvidia.com/gpu"
+        : "must be cpu or memory",
+    );
+  const limit = z
+    .object({ name, quantity: amount })
+    .refine((each) => !isNamedResource(each.name) || isWhole(parseQuantity(each.quantity) ?? 0n), {
+      path: ["quantity"],
+      error: "must be a whole number",
+    });
+  return z.object({ limits: uniqueList(limit, RESOURCES_MAX, "name") }).optional();
+}
+
+export const resources = resourcesOf(quantity, true);
+export const cpuAndMemory = resourcesOf(quantity, false);
 
 /** Names a worker or an atespace. */
 export const unscopedRef = z.object({

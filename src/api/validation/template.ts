@@ -9,10 +9,12 @@ import {
 } from "../../../gen/ateapi/template_pb.js";
 import { tolerations } from "./capacity.js";
 import {
+  cpuAndMemory,
   dnsLabel,
   knownValue,
   lifetimeSeconds,
   list,
+  optionalQuantity,
   optionalSubdomain,
   quantity,
   requiredText,
@@ -93,7 +95,7 @@ const container = z.object({
   securityContext: z
     .object({ capabilities: z.object({ add: capabilities, drop: capabilities }).optional() })
     .optional(),
-  resources,
+  resources: cpuAndMemory,
 });
 
 const metadataItem = z.object({
@@ -152,6 +154,7 @@ export function templateSpec(allowedClasses: readonly string[]): z.ZodType<objec
     egressRules,
     idleSuspendSeconds: lifetimeSeconds,
     ttlSeconds: lifetimeSeconds,
+    diskLimit: optionalQuantity,
     containers: uniqueList(container, CONTAINERS_MAX, "name"),
     volumes: uniqueList(volume, ITEMS_MAX, "name"),
     snapshotConfig: snapshotConfig.optional(),

@@ -17,6 +17,7 @@ import {
   outputOption,
   poolSizeOption,
   quantityOption,
+  resourceOption,
   resourcesOf,
   type SizeFlags,
 } from "../flags.js";
@@ -50,6 +51,7 @@ interface Flags extends CommonFlags, SizeFlags, SettingFlags, SecretFlags {
   readonly image?: string;
   readonly interactive?: true;
   readonly golden?: true;
+  readonly diskLimit?: string;
   readonly snapshotInterval?: number;
   readonly actor?: string;
   readonly fromTag?: Flags["template"];
@@ -106,6 +108,8 @@ const RECIPES: readonly Recipe[] = [
       ...timerOptions("each actor"),
       quantityOption("cpu", "the cpu that each actor books"),
       quantityOption("memory", "the memory that each actor books"),
+      resourceOption("a count of something else that each actor books"),
+      quantityOption("memory", "the most that each actor's volumes and root may take", "disk-limit"),
       workerSelectorOption(),
       tolerationOption(),
     ],
@@ -115,6 +119,7 @@ const RECIPES: readonly Recipe[] = [
         sandboxConfig: { sandboxClass: flags.sandboxClass ?? missing("--sandbox-class CLASS") },
         containers: containersOf(flags),
         interactive: flags.interactive,
+        diskLimit: flags.diskLimit,
         egressRules: withAllowances([], flags.allow?.flatMap((each) => allowancesFor(each)) ?? []),
         snapshotConfig: {
           intervalSeconds: flags.snapshotInterval,

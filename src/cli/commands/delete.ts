@@ -11,10 +11,11 @@ import { examples, UsageError } from "../usage.js";
 import { timeoutOption, type WaitFlags } from "../waiting/flags.js";
 import { secrets } from "../kinds/secrets.js";
 import { tags } from "../kinds/tags.js";
+import { quotas } from "../kinds/quotas.js";
 
 export function addDeleteCommand(program: Command, terminal: Terminal): void {
-  changeCommand(program, "delete", workers, actors, templates, warmPools, tags, secrets, atespaces)
-    .summary("Delete workers, actors, templates, warm pools, tags, secrets or atespaces")
+  changeCommand(program, "delete", workers, actors, templates, warmPools, tags, secrets, quotas, atespaces)
+    .summary("Delete workers, actors, templates, warm pools, tags, secrets, quotas or atespaces")
     .description(
       "Delete objects. A worker's actors become CRASHED. A warm pool's members go with it, and the actors claimed from it stay. An actor must be SUSPENDED or CRASHED, a template unused and an atespace empty. It waits until an actor is gone.",
     )

@@ -17,7 +17,7 @@ import { atespaceOption, type CommonFlags, kindArgument } from "../flags.js";
 import { actors, addressOf, salvageText, templateText } from "../kinds/actors.js";
 import { type Kind, refOf, type Resource } from "../kinds/kind.js";
 import { warmPools } from "../kinds/warm-pools.js";
-import { agentText, stateColumn, usageText, workers } from "../kinds/workers.js";
+import { agentText, namedUsage, stateColumn, usageText, workers } from "../kinds/workers.js";
 import { ageText, enumText, labelsText, orNone, quantityText, sizeText } from "../output/cells.js";
 import { MOVE_TITLES, moveRow, tallyText } from "../output/moves.js";
 import { align } from "../output/table.js";
@@ -67,6 +67,7 @@ async function describeWorker(client: BerthClient, ref: Ref): Promise<string[]> 
       Slots: usageText(worker, "slots"),
       CPU: usageText(worker, "cpu"),
       Memory: usageText(worker, "memory"),
+      ...Object.fromEntries(namedUsage(worker)),
       Labels: labelsText(worker.labels),
       Taints: taintsText(worker.taints),
       Pool: worker.workerPool,

@@ -42,7 +42,7 @@ export async function runDev(flags: DevFlags, terminal: Terminal): Promise<void>
   );
   const log = createLog("error", "text");
   const server = await startServer(
-    { listen, httpListen, db: join(dataDir, "berth.db"), requireAgents: true },
+    { listen, httpListen, db: join(dataDir, "berth.db"), requireAgents: true, fairShare: true },
     log,
   );
   const client = createBerthClient({ server: server.grpcAddress });

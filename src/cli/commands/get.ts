@@ -14,15 +14,16 @@ import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 import { secrets } from "../kinds/secrets.js";
 import { tags } from "../kinds/tags.js";
+import { quotas } from "../kinds/quotas.js";
 
 export function addGetCommand(program: Command, terminal: Terminal): void {
   program
     .command("get")
-    .summary("List workers, actors, templates, warm pools, tags, secrets or atespaces")
+    .summary("List workers, actors, templates, warm pools, tags, secrets, quotas or atespaces")
     .description(
       "List objects, or print the ones named. A worker that has not registered has an empty CLASS.",
     )
-    .addArgument(kindArgument(workers, actors, templates, warmPools, tags, secrets, atespaces))
+    .addArgument(kindArgument(workers, actors, templates, warmPools, tags, secrets, quotas, atespaces))
     .argument("[name...]", "only these")
     .addOption(atespaceOption())
     .addOption(new Option("-A, --all-atespaces", "list every atespace").conflicts("atespace"))

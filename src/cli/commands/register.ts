@@ -1,6 +1,13 @@
 import type { Command } from "commander";
 import { changeCommand, changeEach } from "../change.js";
-import { classOption, parseSlots, quantityOption, resourcesOf, type SizeFlags } from "../flags.js";
+import {
+  classOption,
+  parseSlots,
+  quantityOption,
+  resourceOption,
+  resourcesOf,
+  type SizeFlags,
+} from "../flags.js";
 import { type Kind, refsOf } from "../kinds/kind.js";
 import { workers } from "../kinds/workers.js";
 import { countText } from "../output/cells.js";
@@ -22,6 +29,7 @@ export function addRegisterCommand(program: Command, terminal: Terminal): void {
     .requiredOption("--actors <count>", "how many actors it can host (required)", parseSlots)
     .addOption(quantityOption("cpu", "the cpu that it offers"))
     .addOption(quantityOption("memory", "the memory that it offers"))
+    .addOption(resourceOption("a count of something else that it offers"))
     .addHelpText(
       "after",
       examples("berth register worker w1 --sandbox-class gvisor --actors 8 --cpu 4 --memory 8Gi"),

@@ -6,7 +6,7 @@ import { DNS_LABEL } from "../../model/names.js";
 import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
 import { DEFAULT_CONFIG, type ServerConfig } from "../../server/config.js";
 import type { LogFormat } from "../../server/telemetry/log.js";
-import { listenAddress } from "../flags.js";
+import { listenAddress, parseSlots } from "../flags.js";
 import { addSettings, durationOption, isSwitchedOn } from "../settings.js";
 import { storeOptions } from "../store-options.js";
 import { type GatewayFlags, gatewayOptions, openGateway } from "./gateway.js";
@@ -36,6 +36,7 @@ export function addServeCommand(program: Command): void {
       ...flags,
       insecure: isSwitchedOn(command, "insecure"),
       requireAgents: isSwitchedOn(command, "requireAgents"),
+      fairShare: isSwitchedOn(command, "fairShare"),
     }),
   );
 }
@@ -58,6 +59,10 @@ function serveOptions(): Option[] {
       .choices(["spread", "pack"])
       .default(DEFAULT_CONFIG.placement),
     new Option("--require-agents", "place no actor on a worker that has no agent"),
+    new Option(
+      "--fair-share",
+      "let waiting atespaces take turns, and a resume take the place of a warm pool's member",
+    ),
     new Option("--sandbox-classes <a,b>", "the only classes that workers and templates may name")
       .argParser(classList)
       .default(DEFAULT_CONFIG.sandboxClasses, "any"),
@@ -83,6 +88,10 @@ function serveOptions(): Option[] {
     new Option("--policy <file>", "who may do what; with it, every caller must authenticate"),
     new Option("--secret-key <file>", "the key that encrypts secrets; every replica needs the same"),
     new Option("--insecure", "allow addresses other than loopback without TLS and a policy"),
+    new Option(
+      "--metrics-atespaces <count>",
+      "how many atespaces /metrics may name (default: 100, or 0 with --policy)",
+    ).argParser(parseSlots),
     new Option("--log-level <level>", "the least that is logged")
       .choices(["debug", "info", "warn", "error"])
       .default("info"),

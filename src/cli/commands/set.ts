@@ -7,6 +7,7 @@ import { refOf, refsOf } from "../kinds/kind.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
 import { secretOptions, type SecretFlags, secretFrom, secrets } from "../kinds/secrets.js";
+import { addSetQuota } from "./set-quota.js";
 
 interface Flags extends CommonFlags, SettingFlags {
   readonly removeLabel?: string[];
@@ -15,9 +16,10 @@ interface Flags extends CommonFlags, SettingFlags {
 }
 
 export function addSetCommand(program: Command, terminal: Terminal): void {
-  const parent = program.command("set").description("Change an actor's settings, or a secret");
+  const parent = program.command("set").description("Change an actor's settings, a secret or a quota");
   addSetActor(parent, terminal);
   addSetSecret(parent, terminal);
+  addSetQuota(parent, terminal);
 }
 
 function addSetSecret(parent: Command, terminal: Terminal): void {

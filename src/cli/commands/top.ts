@@ -1,15 +1,18 @@
 import type { Command } from "commander";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import { poolOption, selectorOption } from "../filter.js";
-import { classOption, kindArgument, outputOption } from "../flags.js";
+import { atespaceOption, classOption, kindArgument, outputOption } from "../flags.js";
+import { actors } from "../kinds/actors.js";
 import type { Kind } from "../kinds/kind.js";
-import { classColumn, stateColumn, taintsColumn, usageText, workers } from "../kinds/workers.js";
-import { layoutOf, type ListingFlags, pagesOf } from "../listing.js";
+import { classColumn, namedUsage, stateColumn, taintsColumn, usageText, workers } from "../kinds/workers.js";
+import { checkListing, layoutOf, type ListingFlags, pagesOf } from "../listing.js";
+import { orNone } from "../output/cells.js";
 import { printResources } from "../output/resources.js";
 import type { Column } from "../output/table.js";
 import { withSession } from "../session.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
+import { printActorUse } from "./top-actors.js";
 
 const columns: Column<Worker>[] = [
   classColumn,
@@ -20,26 +23,40 @@ const columns: Column<Worker>[] = [
   { title: "POOL", wide: true, cell: (worker) => worker.workerPool },
   { title: "NODE", wide: true, cell: (worker) => worker.nodeName },
   taintsColumn,
+  {
+    title: "OTHER",
+    wide: true,
+    cell: (worker) =>
+      orNone(
+        namedUsage(worker)
+          .map((each) => each.join("="))
+          .join(","),
+      ),
+  },
 ];
 
 export function addTopCommand(program: Command, terminal: Terminal): void {
   program
     .command("top")
-    .summary("Show what is booked on each worker, against its capacity")
+    .summary("Show what is booked on workers, or what actors really use")
     .description(
-      "Show what is booked on each worker, against its capacity. These are bookings, not measured use.",
+      "For workers, show what is booked against their capacity. For actors, show the cpu, memory and disk that their agents measure.",
     )
-    .addArgument(kindArgument(workers))
+    .addArgument(kindArgument(workers, actors))
     .argument("[name...]", "only these")
+    .addOption(atespaceOption())
     .addOption(selectorOption())
     .addOption(poolOption())
-    .addOption(classOption("only workers of this class"))
+    .addOption(classOption("only those of this class"))
     .addOption(outputOption())
-    .addHelpText("after", examples("berth top workers", "berth top workers --sandbox-class gvisor"))
+    .addHelpText("after", examples("berth top workers --sandbox-class gvisor", "berth top actors -a team-a"))
     .action((kind: Kind, names: string[], flags: ListingFlags, command: Command) => {
       const listing = { kind, names, flags };
+      checkListing(listing);
       return withSession(command, terminal, (session) =>
-        printResources(terminal, kind, pagesOf(session, listing), { ...layoutOf(listing), columns }),
+        kind === actors
+          ? printActorUse(session, terminal, listing)
+          : printResources(terminal, kind, pagesOf(session, listing), { ...layoutOf(listing), columns }),
       );
     });
 }

@@ -5,7 +5,7 @@ import {
 } from "../../../gen/ateapi/template_pb.js";
 import { listPages } from "../../client/pages.js";
 import { templateClass } from "../../model/sandbox-class.js";
-import { labelsText, orNone, quantityText } from "../output/cells.js";
+import { labelsText, orNone, quantityText, sizeText } from "../output/cells.js";
 import { tolerationsText } from "../taints.js";
 import type { Kind } from "./kind.js";
 
@@ -26,6 +26,8 @@ export const templates: Kind<ActorTemplate> = {
     },
     { title: "SELECTOR", wide: true, cell: ({ workerSelector }) => labelsText(workerSelector?.matchLabels) },
     { title: "TOLERATIONS", wide: true, cell: ({ tolerations }) => tolerationsText(tolerations) },
+    { title: "RESOURCES", wide: true, cell: ({ resources }) => sizeText(resources) },
+    { title: "DISK", wide: true, cell: ({ diskLimit }) => orNone(diskLimit) },
     { title: "GOLDEN", wide: true, cell: goldenText },
   ],
   get: ({ control }, actorTemplate) => control.getActorTemplate({ actorTemplate }),

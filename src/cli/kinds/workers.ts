@@ -1,9 +1,9 @@
 import { ConditionStatus } from "../../../gen/ateapi/common_pb.js";
 import { EvacuationState, type Worker, WorkerSchema, WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import { listPages } from "../../client/pages.js";
-import { formatQuantity, percentText } from "../../model/quantity.js";
+import { formatQuantity, percentText, type NamedResource } from "../../model/quantity.js";
 import { workerClass } from "../../model/sandbox-class.js";
-import { type Size, workerSize } from "../../model/size.js";
+import { isNamedResource, resourcesIn, type Size, workerSize } from "../../model/size.js";
 import { countText, enumText, labelsText, orNone } from "../output/cells.js";
 import type { Column } from "../output/table.js";
 import { taintsText } from "../taints.js";
@@ -45,12 +45,18 @@ export function agentText({ status }: Worker): string {
 
 /** Booked against capacity, as `2/8 (25%)`. */
 export function usageText({ status }: Worker, resource: keyof Size): string {
-  const booked = workerSize(status?.allocated)[resource];
-  const capacity = workerSize(status?.capacity)[resource];
+  const booked = workerSize(status?.allocated)[resource] ?? 0n;
+  const capacity = workerSize(status?.capacity)[resource] ?? 0n;
   if (!booked && !capacity) return orNone("");
   const text = (amount: number | bigint) =>
     resource === "slots" ? String(amount) : formatQuantity(resource, BigInt(amount));
   return `${text(booked)}/${text(capacity)} (${percentText(Number(booked), Number(capacity))})`;
+}
+
+/** Each named resource that a worker has or has booked, as `usageText` gives it. */
+export function namedUsage(worker: Worker): [NamedResource, string][] {
+  const names = resourcesIn(workerSize(worker.status?.capacity), workerSize(worker.status?.allocated));
+  return names.filter(isNamedResource).map((name) => [name, usageText(worker, name)]);
 }
 
 export const workers: Kind<Worker> = {

@@ -1,6 +1,7 @@
 import { quantity } from "../../api/validation/common.js";
 import { classOfEnumName } from "../../api/validation/template.js";
 import { formatQuantity, parseQuantity, type ResourceName, unitAdvice } from "../../model/quantity.js";
+import { isNamedResource } from "../../model/size.js";
 import { Null } from "../../model/yaml/value.js";
 import { camelCase, isMapping, valueAt } from "./documents.js";
 
@@ -116,8 +117,14 @@ function limitsAsList({ value, refuse }: Entry): ReturnType<Rewrite> {
   if (!isMapping(value)) return undefined;
   const limits = [...value].flatMap(([key, written]) => {
     const fail = (message: string): [] => (refuse(message, String(key)), []);
-    const { name, suffix } = LIMIT_KEYS.get(camelCase(key)) ?? {};
-    if (!name) return fail("is not supported: only cpu and memory can be limited; remove it");
+    const { name, suffix } =
+      typeof key === "string" && isNamedResource(key)
+        ? { name: key }
+        : (LIMIT_KEYS.get(camelCase(key)) ?? {});
+    if (!name)
+      return fail(
+        "is not supported: only cpu, memory and names such as nvidia.com/gpu can be limited; remove it",
+      );
     if (written instanceof Null) return [];
     if (suffix !== undefined && !/^\d+(\.0+)?$/.test(textOf(written)))
       return fail(`must be a whole number; or write ${name}: with a quantity such as 500m or 2Gi`);

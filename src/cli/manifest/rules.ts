@@ -12,6 +12,7 @@ import type { Kind, Resource } from "../kinds/kind.js";
 import type { Complain } from "./decode.js";
 import { secretSpec } from "../../api/validation/egress.js";
 import { tagSpec } from "../../api/validation/tag.js";
+import { quotaSpec } from "../../api/validation/quota.js";
 
 /** The server's own rules. The server's `--sandbox-classes` are not known here, so every class passes. */
 const RULES: Readonly<Record<string, z.ZodType>> = {
@@ -22,6 +23,7 @@ const RULES: Readonly<Record<string, z.ZodType>> = {
   tag: tagSpec,
   secret: secretSpec,
   atespace: atespaceSpec,
+  quota: quotaSpec,
 };
 
 /** What the server would refuse in an object, found without creating the objects that come before it. */
@@ -37,6 +39,8 @@ export function violationsIn(kind: Kind, object: Resource): readonly Violation[]
 
 /** Complains of the amounts that the server accepts, but that nobody means. */
 export function checkUnits(template: ActorTemplate, complain: Complain): void {
+  const diskAdvice = unitAdvice("memory", template.diskLimit);
+  if (diskAdvice) complain(["diskLimit"], diskAdvice);
   const owners = [
     { path: [], resources: template.resources },
     ...template.containers.map(({ resources }, index) => ({ path: ["containers", index], resources })),

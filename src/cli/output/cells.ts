@@ -1,8 +1,8 @@
-import type { Timestamp } from "@bufbuild/protobuf/wkt";
+import { timestampDate, type Timestamp } from "@bufbuild/protobuf/wkt";
 import type { Resources } from "../../../gen/ateapi/common_pb.js";
 import type { Labels } from "../../model/labels.js";
 import { formatQuantity, type ResourceName } from "../../model/quantity.js";
-import { actorSize, RESOURCE_NAMES } from "../../model/size.js";
+import { actorSize, amountIn, toResources } from "../../model/size.js";
 
 const SECONDS_PER_UNIT = { d: 86_400, h: 3600, m: 60 };
 
@@ -22,14 +22,14 @@ export function labelsText(labels: Labels = {}): string {
 }
 
 export function quantityText(resources: Resources | undefined, resource: ResourceName): string {
-  const amount = actorSize(resources)[resource];
+  const amount = amountIn(actorSize(resources), resource);
   return amount > 0n ? formatQuantity(resource, amount) : orNone("");
 }
 
 /** `cpu=2,memory=1Gi`. */
 export function sizeText(resources: Resources | undefined): string {
-  const given = RESOURCE_NAMES.filter((name) => actorSize(resources)[name] > 0n);
-  return orNone(given.map((name) => `${name}=${quantityText(resources, name)}`).join(","));
+  const limits = toResources(actorSize(resources))?.limits ?? [];
+  return orNone(limits.map(({ name, quantity }) => `${name}=${quantity}`).join(","));
 }
 
 /** The time since then, in the largest unit of which two have passed. */
@@ -43,4 +43,9 @@ export function ageText(time: Timestamp | undefined): string {
 /** `1 worker`, `2 workers`. */
 export function countText(count: number | bigint, singular: string, plural = `${singular}s`): string {
   return `${count} ${Number(count) === 1 ? singular : plural}`;
+}
+
+/** In UTC, to the second. */
+export function timeText(time: Timestamp | undefined): string {
+  return time ? timestampDate(time).toISOString().replace(/\.\d+/, "") : orNone("");
 }

@@ -1,5 +1,5 @@
-import type { AttachRequest } from "../../../gen/berth/v1/agent_pb.js";
-import { noteDrift } from "../../domain/agents/attachment.js";
+import type { AttachRequest, Heartbeat } from "../../../gen/berth/v1/agent_pb.js";
+import { noteDisk, noteDrift } from "../../domain/agents/attachment.js";
 import {
   reportProgress,
   reportResize,
@@ -7,12 +7,12 @@ import {
   reportSwept,
   reportUpload,
 } from "../../domain/agents/reports.js";
-import { reportOutput, reportSearch, reportStore } from "../../domain/agents/requests.js";
+import { reportMeasurements, reportOutput, reportSearch, reportStore } from "../../domain/agents/requests.js";
 import { reportRefusals } from "../../domain/egress/policies.js";
-import { type Command, command } from "../../domain/ledger.js";
+import { command, type Command } from "../../domain/ledger.js";
 import { reportIdle } from "../../domain/lifetimes/idleness.js";
 import { reportCheckpoint } from "../../domain/snapshots/checkpoints.js";
-import { AgentSession } from "./session.js";
+import type { AgentSession } from "./session.js";
 
 /** What a message from an agent asks of the ledger. */
 export interface Report extends Command<unknown> {
@@ -69,16 +69,25 @@ export function reportOf(
       };
     case "store":
       return command("report store", [], (ledger) => reportStore(ledger, session, value));
+    case "measure":
+      return command("report measurements", [], (ledger) => reportMeasurements(ledger, session, value));
     case "swept":
       return command("report sweep", [], (ledger) => reportSwept(ledger, session, value));
-    case "heartbeat": {
-      const drift = session.compare(value.sandboxIds);
-      return drift === undefined
-        ? undefined
-        : command("report drift", [], (ledger) => noteDrift(ledger, session, drift));
-    }
+    case "heartbeat":
+      return heartbeatReport(session, value);
     // A kind from a newer agent.
     case undefined:
       return undefined;
   }
+}
+
+function heartbeatReport(session: AgentSession, { sandboxIds, lowDisk }: Heartbeat): Report | undefined {
+  const drift = session.compare(sandboxIds);
+  const diskChanged = session.lowOnDisk !== (lowDisk !== "");
+  session.lowOnDisk = lowDisk !== "";
+  if (drift === undefined && !diskChanged) return undefined;
+  return command("report heartbeat", [], (ledger) => {
+    if (drift !== undefined) noteDrift(ledger, session, drift);
+    if (diskChanged) noteDisk(ledger, session, lowDisk);
+  });
 }

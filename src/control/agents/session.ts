@@ -42,6 +42,8 @@ export class AgentSession implements SessionRef {
   /** Set while the server is the one that holds up the agent's messages. */
   throttled = false;
   ended = false;
+  /** As the last heartbeat said. */
+  lowOnDisk = false;
   readonly #sent = new Map<string, { actor?: Ref; goal: SandboxGoal; usesSecrets: boolean }>();
   readonly #timer: NodeJS.Timeout;
   readonly #onEnd: (session: AgentSession, why: Error) => void;
@@ -174,12 +176,13 @@ export class AgentSession implements SessionRef {
     this.#send(`sweep ${present(sweep).actorUid}`, { case: "sweep", value: present(sweep) });
   }
 
-  sendRequest({ request, search, store, extendedMs }: Question): void {
+  sendRequest({ request, search, store, measure, extendedMs }: Question): void {
     // Only its deadline has changed. Sending it again would start a second search.
     if (extendedMs > 0) return;
     if (request) this.#send(request.id, { case: "output", value: request });
     if (search) this.#send(search.id, { case: "search", value: search });
     if (store) this.#send(store.id, { case: "store", value: store });
+    if (measure) this.#send(measure.id, { case: "measure", value: measure });
   }
 
   sendRefusal(subject: string): void {

@@ -32,7 +32,7 @@ export interface LifecycleObserver {
 }
 
 /** What the lifecycle functions need of the server. */
-export interface Lifecycle extends Pick<ControlPlane, "writer" | "waits" | "replica"> {
+export interface Lifecycle extends Pick<ControlPlane, "writer" | "waits" | "replica" | "fairShare"> {
   readonly observer: LifecycleObserver;
 }
 

@@ -2,7 +2,8 @@ import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
 import { type Actor, ActorState, type ResumeActorRequest } from "../../../gen/ateapi/actor_pb.js";
 import { resumeActor } from "../../domain/actors/lifecycle.js";
-import { plan } from "../../domain/actors/placement.js";
+import { STOP_MS_MAX } from "../../domain/actors/operations.js";
+import { planWithinQuota } from "../../domain/actors/placement.js";
 import { actorRow, ACTORS } from "../../domain/actors/tables.js";
 import { keepLease } from "../../domain/agents/leases.js";
 import { command, type Ledger } from "../../domain/ledger.js";
@@ -11,7 +12,7 @@ import { resumeOrQueue, withdraw } from "../../domain/queue/queue.js";
 import { stateOf } from "../../model/actor.js";
 import { keyOf, type Ref } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { type ActorChange, ActorWait } from "./actor-waits.js";
+import type { ActorChange, ActorWait } from "./actor-waits.js";
 import { type Cancellable, type Lifecycle, operate, type Steps } from "./operate.js";
 
 /** A call takes its own ticket back on time. The stored deadline, a little later, is for when it cannot. */
@@ -27,7 +28,7 @@ export async function resume(
   request: Request,
   call: Cancellable,
 ): Promise<{ actor: Actor; resumed: boolean }> {
-  const ticket = request.queueSeconds > 0 ? withQueue(server, request, call) : undefined;
+  const ticket = request.queueSeconds > 0 || server.fairShare ? withQueue(server, request, call) : undefined;
   const act =
     ticket?.act ??
     ((ledger: Ledger, actor: Actor): Actor => resumeActor(ledger, actor, request.allowColdStart));
@@ -53,26 +54,20 @@ function withQueue(
 ): Required<Pick<Steps, "act" | "queued">> & { abandon: () => void } {
   const id = randomUUID();
   const key = keyOf(request.actor);
-  const queueMs = request.queueSeconds * 1000;
+  const onlyAtHead = request.queueSeconds === 0;
+  const queueMs = onlyAtHead ? STOP_MS_MAX : request.queueSeconds * 1000;
 
   function act(ledger: Ledger, actor: Actor): Actor {
     keepLease(ledger, replica);
-    return resumeOrQueue(ledger, actor, request.allowColdStart, {
-      id,
-      replica,
-      dueMs: ledger.clock.nowMs + queueMs + TICKET_SLACK_MS,
-    });
+    const ticket = { id, replica, dueMs: ledger.clock.nowMs + queueMs + TICKET_SLACK_MS };
+    return resumeOrQueue(ledger, actor, request.allowColdStart, ticket, { onlyAtHead });
   }
 
   function giveBack(ledger: Ledger): Refusal | undefined {
     if (!withdraw(ledger, key, (ticket) => ticket.id === id)) return undefined;
-    const { target } = plan(ledger, find(ledger, ACTORS, request.actor), request.allowColdStart);
+    const { target } = planWithinQuota(ledger, find(ledger, ACTORS, request.actor), request.allowColdStart);
     const why = target instanceof Refusal ? target : new Refusal("FLEET_FULL", "retry");
-    return new Refusal(
-      why.reason,
-      `after ${request.queueSeconds} s in the queue, ${why.message}`,
-      why.details,
-    );
+    return new Refusal(why.reason, `after ${queueMs / 1000} s in the queue, ${why.message}`, why.details);
   }
 
   /** Outlasts a full write queue or a failing store, for as long as the ticket would stand. */

@@ -7,17 +7,19 @@ import { sameLabels } from "../../model/labels.js";
 import { metadataOf, pathOf, present } from "../../model/refs.js";
 import { invalid, Refusal } from "../../model/refusal.js";
 import { templateClass } from "../../model/sandbox-class.js";
+import { actorSize, toResources } from "../../model/size.js";
 import { requireAtespace } from "../atespaces/atespaces.js";
 import type { Ledger } from "../ledger.js";
+import { restartTtl } from "../lifetimes/timers.js";
 import { findGuarded, insert, save } from "../objects.js";
 import { requeue } from "../queue/queue.js";
-import { templateOf } from "../templates/templates.js";
-import { countUse } from "../templates/usage.js";
-import { announce, notReady, wrongState } from "./status.js";
-import { ACTORS } from "./tables.js";
-import { restartTtl } from "../lifetimes/timers.js";
+import { tooManyActors } from "../quotas/limits.js";
 import { startFrom } from "../snapshots/sharing.js";
 import { sourceTagOf } from "../tags/tags.js";
+import { templateOf } from "../templates/templates.js";
+import { countUse } from "../templates/usage.js";
+import { announce, notReady, withStatus, wrongState } from "./status.js";
+import { ACTORS } from "./tables.js";
 
 /** `origin` is for an actor that the server makes itself: a pool's, a fork, or the builder of a golden snapshot. */
 export function createActor(
@@ -33,6 +35,8 @@ export function createActor(
   templateOf(ledger, blank);
   const seeded = tagged ? startFrom(ledger, blank, present(tagged.snapshot)) : blank;
   const actor = insert(ledger, ACTORS, restartTtl(ledger, seeded));
+  const overQuota = tooManyActors(ledger, metadataOf(spec).atespace);
+  if (overQuota) throw overQuota;
   countUse(ledger, actor, 1);
   announce(ledger, "actor created", actor);
   return actor;
@@ -45,11 +49,12 @@ export function updateActor(ledger: Ledger, spec: Actor): Actor {
     throw invalid([
       { field: "actor.source_tag", description: "cannot change; create another actor from that tag" },
     ]);
-  const updated = { ...actor, actorTemplate: spec.actorTemplate, workerSelector: spec.workerSelector };
+  let updated: Actor = { ...actor, actorTemplate: spec.actorTemplate, workerSelector: spec.workerSelector };
   const [from, to] = [templateOf(ledger, actor), templateOf(ledger, updated)];
   if (from !== to) {
     if (stateOf(actor) !== ActorState.SUSPENDED) throw wrongState(actor, "change its template");
     checkSwap(from, to);
+    updated = withNamedResourcesOf(to, updated);
     countUse(ledger, actor, -1);
     countUse(ledger, updated, 1);
   } else if (sameLabels(actor.workerSelector?.matchLabels ?? {}, spec.workerSelector?.matchLabels ?? {})) {
@@ -73,4 +78,12 @@ function checkSwap(from: ActorTemplate, to: ActorTemplate): void {
     "TEMPLATE_INCOMPATIBLE",
     `template ${pathOf(metadataOf(to))} ${difference}; choose one with the class and volumes of ${pathOf(metadataOf(from))}`,
   );
+}
+
+/** A resized actor keeps its cpu and memory, which are all that a resize can change. */
+function withNamedResourcesOf({ resources }: ActorTemplate, actor: Actor): Actor {
+  const desired = actor.status?.desiredResources;
+  if (!desired) return actor;
+  const { cpu, memory } = actorSize(desired);
+  return withStatus(actor, { desiredResources: toResources({ ...actorSize(resources), cpu, memory }) });
 }

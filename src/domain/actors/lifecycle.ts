@@ -14,26 +14,40 @@ import { templateOf } from "../templates/templates.js";
 import { assignmentOf, setGoal, workerNamed } from "../workers/assignments.js";
 import { finishDelete, finishRevert, markSuspended } from "./endings.js";
 import { beginOperation, inFlight, joins, operationOf, STATE_DURING } from "./operations.js";
-import { chooseWorker, place, plan } from "./placement.js";
+import { chooseWorker, place, plan, planWithinQuota } from "./placement.js";
 import { announce, notReady, transition, withStatus, wrongState } from "./status.js";
 
 // What each lifecycle call does. On a worker with an agent it only begins: the agent's report, or the
 // deadline, ends it.
 
-/** `preferred` is given by the queue, an evacuation or a pool, which have seen to fairness. Others wait their turn. */
-export function resumeActor(ledger: Ledger, actor: Actor, allowColdStart = false, preferred?: string): Actor {
+/** A resume by the queue, an evacuation or a pool, which have seen to fairness. Other resumes wait their turn. */
+export interface Arranged {
+  /** Another is chosen if this one does not fit. */
+  readonly worker: string;
+  /** The actor has only just stopped running, and so is within its quota. */
+  readonly evacuee?: boolean;
+}
+
+export function resumeActor(
+  ledger: Ledger,
+  actor: Actor,
+  allowColdStart = false,
+  arranged?: Arranged,
+): Actor {
   const obstacle = obstacleToResume(ledger, actor);
   if (obstacle) throw obstacle;
   if (stateOf(actor) !== ActorState.SUSPENDED) return actor;
 
   const starting = withGolden(ledger, actor);
-  const { demand, target } = plan(ledger, starting, allowColdStart, (each) =>
-    chooseWorker(ledger, each, preferred ?? latestSnapshot(starting)?.cachedOn),
+  const { demand, target } = (arranged?.evacuee ? plan : planWithinQuota)(
+    ledger,
+    starting,
+    allowColdStart,
+    (each) => chooseWorker(ledger, each, arranged?.worker ?? latestSnapshot(starting)?.cachedOn),
   );
   if (target instanceof Refusal) throw target;
   const { name } = metadataOf(target);
-  if (preferred === undefined && isOwedToQueue(ledger, name))
-    throw new Postponed((view) => !isOwedToQueue(view, name));
+  if (!arranged && isOwedToQueue(ledger, name)) throw new Postponed((view) => !isOwedToQueue(view, name));
   const placed = place(ledger, starting, target, demand);
   if (!isSettled(placed)) beginOperation(ledger, placed, Verb.RESUME, allowColdStart);
   return placed;

@@ -10,7 +10,7 @@ import { transition } from "./status.js";
 import { OPERATIONS } from "./tables.js";
 
 /** A stop or a resize saves nothing, so it gets less time, and a forced delete ends within a client's usual deadline. */
-const STOP_MS_MAX = 20_000;
+export const STOP_MS_MAX = 20_000;
 
 /** How much longer than its allowance an operation may last while its agent keeps reporting progress. */
 export const EXTENSION_MS_MAX = 60 * 60_000;

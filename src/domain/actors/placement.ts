@@ -4,7 +4,7 @@ import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import { latestSnapshot } from "../../model/actor.js";
 import { environmentOf } from "../../model/environment.js";
-import { ACCESS, CHECKPOINT, EGRESS, GUEST, SHARED_SNAPSHOTS } from "../../model/features.js";
+import { ACCESS, CHECKPOINT, DISK_LIMIT, EGRESS, GUEST, SHARED_SNAPSHOTS } from "../../model/features.js";
 import { metadataOf, pathOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { templateClass } from "../../model/sandbox-class.js";
@@ -13,6 +13,8 @@ import type { Demand } from "../../scheduler/demand.js";
 import { noPlacement, type Plan } from "../../scheduler/explanation.js";
 import type { Ledger } from "../ledger.js";
 import { idleSecondsOf } from "../lifetimes/timers.js";
+import { isEvacuee } from "../queue/tables.js";
+import { hasQuota, breachOfQuota } from "../quotas/limits.js";
 import { snapshotRef } from "../snapshots/snapshots.js";
 import { templateOf } from "../templates/templates.js";
 import { book } from "../workers/assignments.js";
@@ -52,6 +54,22 @@ export function plan(
   if (!worker.status?.agent || template.containers.length > 0) return { demand, target: worker };
   demand = { ...demand, placementOnly: true };
   return { demand, target: ledger.index(FLEET).choose(demand) ?? nothingToStart(template) };
+}
+
+/** As `plan`, for an actor that does not count against its atespace's quota yet. */
+export function planWithinQuota(
+  ledger: Ledger,
+  actor: Actor,
+  allowColdStart: boolean,
+  choose?: (demand: Demand) => Worker | undefined,
+): Plan {
+  const { atespace } = metadataOf(actor);
+  if (hasQuota(ledger, atespace) && !isEvacuee(ledger, actor)) {
+    const demand = loosestDemand(ledger, actor, allowColdStart);
+    const breach = breachOfQuota(ledger, atespace, demand);
+    if (breach) return { demand, target: breach() };
+  }
+  return plan(ledger, actor, allowColdStart, choose);
 }
 
 /** Books an actor on a worker. With no agent there to wait for, it is RUNNING at once. */
@@ -120,6 +138,7 @@ function featuresFor(actor: Actor, template: ActorTemplate): string[] {
     ...(interactive || idles || actor.publicPorts.length > 0 ? [ACCESS] : []),
     ...(interactive ? [GUEST] : []),
     ...(template.snapshotConfig?.intervalSeconds ? [CHECKPOINT] : []),
+    ...(template.diskLimit ? [DISK_LIMIT] : []),
     ...(actor.status?.buildsGolden ? [SHARED_SNAPSHOTS] : []),
     ...(actor.status?.egressPolicy || egressRules.length > 0 ? [EGRESS] : []),
   ];

@@ -4,14 +4,15 @@ import { type Assignment, Verb } from "../../../gen/berth/store/v1/store_pb.js";
 import { stateOf } from "../../model/actor.js";
 import { type Cause, conditionOf, trueBecause, withCondition, without } from "../../model/conditions.js";
 import { formatQuantity } from "../../model/quantity.js";
-import { present } from "../../model/refs.js";
+import { metadataOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import {
   actorSize,
+  CPU_AND_MEMORY,
   describeSize,
+  lacks,
   larger,
   minus,
-  RESOURCE_NAMES,
   sameSize,
   type Size,
   toResources,
@@ -20,6 +21,7 @@ import { isConnected } from "../../model/worker.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
 import { requeue } from "../queue/queue.js";
+import { requireQuota } from "../quotas/limits.js";
 import { assignmentOf, bookedSize, rebook, workerNamed } from "../workers/assignments.js";
 import { ASSIGNMENTS, FLEET } from "../workers/tables.js";
 import { beginOperation, inFlight, operationOf, settle } from "./operations.js";
@@ -30,7 +32,7 @@ import { ACTORS } from "./tables.js";
 
 export function resizeActor(ledger: Ledger, actor: Actor, asked: Resources): Actor {
   const [current, given] = [actorSize(resourcesOf(ledger, actor)), actorSize(asked)];
-  const size: Size = { slots: 1, cpu: given.cpu || current.cpu, memory: given.memory || current.memory };
+  const size: Size = { ...current, cpu: given.cpu || current.cpu, memory: given.memory || current.memory };
   const operation = operationOf(ledger, actor);
   if (operation && !(operation.verb === Verb.RESIZE && sameSize(size, current)))
     throw inFlight(actor, operation);
@@ -42,7 +44,9 @@ export function resizeActor(ledger: Ledger, actor: Actor, asked: Resources): Act
   const assignment = assignmentOf(ledger, actor);
   if (!assignment) return requeue(ledger, save(ledger, ACTORS, announced(ledger, resized)));
 
-  checkRoom(ledger, assignment, size);
+  const growth = minus(size, bookedSize(assignment));
+  requireQuota(ledger, metadataOf(actor).atespace, { size: growth, tolerations: [] });
+  checkRoom(ledger, assignment, growth);
   const worker = workerNamed(ledger, assignment.worker);
   if (!worker.status?.agent) {
     rebook(ledger, assignment, resources);
@@ -112,10 +116,9 @@ function requestSize(ledger: Ledger, assignment: Assignment, resources: Resource
   };
 }
 
-function checkRoom(ledger: Ledger, assignment: Assignment, size: Size): void {
-  const growth = minus(size, bookedSize(assignment));
+function checkRoom(ledger: Ledger, assignment: Assignment, growth: Size): void {
   const { free } = present(ledger.index(FLEET).candidate(assignment.worker));
-  const short = RESOURCE_NAMES.filter((name) => growth[name] > 0n && growth[name] > free[name]).map(
+  const short = CPU_AND_MEMORY.filter((name) => lacks(free, growth, name)).map(
     (name) =>
       `${formatQuantity(name, growth[name])} more ${name} where ${formatQuantity(name, free[name] > 0n ? free[name] : 0n)} is free`,
   );

@@ -60,7 +60,7 @@ export function attach(ledger: Ledger, hello: Hello, session: string, replica: s
   if ((hello.accessAddress || hello.features.includes(EGRESS)) && !ledger.clock.grantSecret)
     ledger.clock = { ...ledger.clock, grantSecret: ledger.newUid() + ledger.newUid() };
   const connected = trueBecause("Connected", { reason: "Attached", message: "" });
-  const attached = withCondition(without(conditions, "Drifted"), connected, ledger.time);
+  const attached = withCondition(without(conditions, "Drifted", "LowOnDisk"), connected, ledger.time);
   saveStatus(ledger, worker, {
     agent,
     conditions: hello.warning
@@ -109,6 +109,15 @@ export function noteDrift(ledger: Ledger, session: SessionRef, message: string):
   const drifted = trueBecause("Drifted", { reason: "SandboxesDiffer", message });
   saveStatus(ledger, worker, { conditions: message ? withCondition(others, drifted, ledger.time) : others });
   if (message) announceWorker(ledger, "worker drifted", worker, message);
+}
+
+/** Records how low the worker is on disk or, given "", that it no longer is. */
+export function noteDisk(ledger: Ledger, session: SessionRef, message: string): void {
+  const worker = attachedWorker(ledger, session);
+  const others = without(present(worker.status).conditions, "LowOnDisk");
+  const low = trueBecause("LowOnDisk", { reason: "LowOnDisk", message });
+  saveStatus(ledger, worker, { conditions: message ? withCondition(others, low, ledger.time) : others });
+  if (message) announceWorker(ledger, "worker low on disk", worker, message);
 }
 
 /** The worker, provided that this stream still speaks for it. */

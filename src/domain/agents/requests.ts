@@ -2,13 +2,15 @@ import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { QuestionSchema } from "../../../gen/berth/store/v1/store_pb.js";
 import type {
+  MeasureReport,
+  MeasureRequestSchema,
   OutputReport,
   SnapshotSearchReport,
   StoreReport,
   StoreRequestSchema,
 } from "../../../gen/berth/v1/agent_pb.js";
 import { stateOf } from "../../model/actor.js";
-import { type Key, metadataOf, pathOf } from "../../model/refs.js";
+import { type Key, metadataOf, pathOf, unscoped } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { isConnected } from "../../model/worker.js";
 import { putOff } from "../actors/operations.js";
@@ -16,6 +18,7 @@ import type { Ledger } from "../ledger.js";
 import { assignmentKeyOf, workerNamed } from "../workers/assignments.js";
 import { attachedWorker, type SessionRef } from "./attachment.js";
 import { AGENT_REQUESTS } from "./tables.js";
+import { WORKERS } from "../workers/tables.js";
 
 // A request to an agent goes through the store, because its stream may be on any replica. The answer comes
 // back as the last value of the row, in the change that deletes it.
@@ -60,6 +63,15 @@ export function askStore(
   ask(ledger, worker, ledger.settings.operationTimeoutMs, { store });
 }
 
+export function askToMeasure(
+  ledger: Ledger,
+  worker: string,
+  measure: MessageInitShape<typeof MeasureRequestSchema>,
+): void {
+  // The worker may have gone since the caller looked.
+  if (ledger.get(WORKERS, unscoped(worker))) ask(ledger, worker, ANSWER_MS_MAX, { measure });
+}
+
 /** Gives a search that has read more bytes its whole allowance again. */
 export function extendSearch(ledger: Ledger, key: Key): void {
   const asked = ledger.get(AGENT_REQUESTS, key);
@@ -71,7 +83,7 @@ function ask(
   ledger: Ledger,
   worker: string,
   allowanceMs: number,
-  { request, search, store }: MessageInitShape<typeof QuestionSchema>,
+  { request, search, store, measure }: MessageInitShape<typeof QuestionSchema>,
 ): void {
   if (ledger.count(AGENT_REQUESTS, worker) >= REQUESTS_PER_WORKER_MAX) {
     throw new Refusal(
@@ -80,7 +92,7 @@ function ask(
     );
   }
   const dueMs = ledger.clock.nowMs + allowanceMs;
-  ledger.put(AGENT_REQUESTS, create(QuestionSchema, { worker, dueMs, request, search, store }));
+  ledger.put(AGENT_REQUESTS, create(QuestionSchema, { worker, dueMs, request, search, store, measure }));
 }
 
 export function reportOutput(ledger: Ledger, session: SessionRef, report: OutputReport): void {
@@ -103,6 +115,12 @@ export function reportStore(ledger: Ledger, session: SessionRef, listed: StoreRe
   attachedWorker(ledger, session);
   const asked = ledger.get(AGENT_REQUESTS, { scope: session.worker, name: listed.id });
   if (asked?.store) ledger.remove(AGENT_REQUESTS, { ...asked, listed });
+}
+
+export function reportMeasurements(ledger: Ledger, session: SessionRef, measured: MeasureReport): void {
+  attachedWorker(ledger, session);
+  const asked = ledger.get(AGENT_REQUESTS, { scope: session.worker, name: measured.id });
+  if (asked?.measure) ledger.remove(AGENT_REQUESTS, { ...asked, measured });
 }
 
 export function expireRequest(ledger: Ledger, key: Key): void {

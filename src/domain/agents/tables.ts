@@ -6,8 +6,8 @@ import { present } from "../../model/refs.js";
 export const AGENT_REQUESTS = memoryTable(
   "questions",
   QuestionSchema,
-  ({ worker, request, search, store }) => ({
+  ({ worker, request, search, store, measure }) => ({
     scope: worker,
-    name: present(request ?? search ?? store).id,
+    name: present(request ?? search ?? store ?? measure).id,
   }),
 );

@@ -3,13 +3,14 @@ import { type Atespace, AtespaceSchema } from "../../../gen/ateapi/atespace_pb.j
 import { type Ref, unscoped } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import type { Ledger } from "../ledger.js";
-import { findGuarded, type Guard, insert } from "../objects.js";
-import { TEMPLATES, USAGE } from "../templates/tables.js";
-import { countActors } from "../templates/usage.js";
+import { findGuarded, type Guard, insert, removeIfThere } from "../objects.js";
+import { TEMPLATES } from "../templates/tables.js";
 import { POOLS } from "../warm-pools/tables.js";
 import { ATESPACES } from "./tables.js";
 import { SECRETS } from "../egress/tables.js";
 import { TAGS } from "../tags/tables.js";
+import { TURNS } from "../queue/tables.js";
+import { ACTOR_COUNTS, QUOTAS } from "../quotas/tables.js";
 
 export function createAtespace(ledger: Ledger, name: string): Atespace {
   return insert(ledger, ATESPACES, create(AtespaceSchema, { metadata: { name } }));
@@ -18,7 +19,7 @@ export function createAtespace(ledger: Ledger, name: string): Atespace {
 export function deleteAtespace(ledger: Ledger, ref: Ref, guard: Guard | undefined): Atespace {
   const atespace = findGuarded(ledger, ATESPACES, ref, guard);
   const templates = ledger.count(TEMPLATES, ref.name);
-  const actors = countActors(ledger.all(USAGE).filter((usage) => usage.atespace === ref.name));
+  const actors = ledger.index(ACTOR_COUNTS).of(ref.name).slots;
   const others = [POOLS, SECRETS, TAGS].flatMap((table) => {
     const count = ledger.count(table, ref.name);
     return count > 0 ? `${count} ${table.noun}(s), ` : [];
@@ -29,6 +30,7 @@ export function deleteAtespace(ledger: Ledger, ref: Ref, guard: Guard | undefine
       `atespace ${ref.name} still holds ${others.join("")}${actors} actor(s) and ${templates} template(s); delete them first`,
     );
   }
+  for (const table of [QUOTAS, TURNS]) removeIfThere(ledger, table, unscoped(ref.name));
   ledger.remove(ATESPACES, atespace);
   return atespace;
 }

@@ -25,6 +25,8 @@ import { timerKey, TIMERS } from "../workers/tables.js";
 import { setWorkerState } from "../workers/workers.js";
 import { moveOf, planEvacuation, residentsOf, suspendingMoves, type PlannedMove } from "./plan.js";
 import { setTimer, cancelTimer } from "../workers/timers.js";
+import { loosestDemand } from "../actors/placement.js";
+import { breachOfQuota } from "../quotas/limits.js";
 
 /** Saving is heavy on a worker's disk, and each of these is an actor that is not serving. */
 const MOVES_AT_ONCE_MAX = 16;
@@ -212,7 +214,9 @@ function progressOf(actor: Actor, move: Move, source: string): Move | undefined 
 /** Reopens a failed move, so that its actor is looked at again. One that has crashed must be recovered by its owner. */
 function retry(ledger: Ledger, move: Move, evacuation: Evacuation): Move {
   const actor = ledger.get(ACTORS, keyOf(present(move.actor)));
-  if (actor && stateOf(actor) === ActorState.SUSPENDED && conditionOf(actor, "OperationFailed"))
+  const failed = actor && stateOf(actor) === ActorState.SUSPENDED && conditionOf(actor, "OperationFailed");
+  // It has left the worker, and others may have taken its part of the quota since.
+  if (failed && !breachOfQuota(ledger, metadataOf(actor).atespace, loosestDemand(ledger, actor, true)))
     resume(ledger, actor, move, evacuation);
   return { ...move, state: MoveState.RESUMING };
 }
@@ -228,7 +232,7 @@ function carryOut(ledger: Ledger, { actor, action, move }: PlannedMove, evacuati
 /** On the planned worker if that still fits: the policy's choice might be the room that another move counts on. */
 function resume(ledger: Ledger, actor: Actor, move: Move, { allowColdStart }: Evacuation): Actor {
   const ticket = { id: "evacuation", replica: "", dueMs: ledger.clock.nowMs + QUEUE_SECONDS_MAX * 1000 };
-  return resumeOrQueue(ledger, actor, allowColdStart, ticket, move.worker);
+  return resumeOrQueue(ledger, actor, allowColdStart, ticket, { evacuatingTo: move.worker });
 }
 
 function record(ledger: Ledger, name: string, evacuation: Evacuation): void {

@@ -1,20 +1,25 @@
+import { type Change, isChangeOf } from "../../ledger/codec.js";
+import type { View } from "../../ledger/memory.js";
 import { rowKey } from "../../ledger/table.js";
 import { isWaiting } from "../../model/actor.js";
-import { actorKey } from "../../model/refs.js";
+import { actorKey, present } from "../../model/refs.js";
 import { ACTORS } from "../actors/tables.js";
 import { actorPath } from "../audit.js";
 import { command } from "../ledger.js";
 import { objectKey } from "../objects.js";
+import { hasQuota } from "../quotas/limits.js";
+import { QUOTAS } from "../quotas/tables.js";
 import type { Resource } from "../resource.js";
-import { WORKERS } from "../workers/tables.js";
-import { expireTickets, refreshReasons, serveWaiters } from "./queue.js";
-import { isOwedToQueue, QUEUE, WAITERS } from "./tables.js";
+import { ASSIGNMENTS, WORKERS } from "../workers/tables.js";
+import { expireTickets } from "./queue.js";
+import { refreshReasons, serveAtespace, serveWaiters } from "./serving.js";
+import { isOwedToQueue, QUEUE, TURNS, WAITERS } from "./tables.js";
 
 /** Each may cost a scan of the fleet. */
-const SHAPES_REFRESHED_PER_TICK = 4;
+const LANES_REFRESHED_PER_TICK = 4;
 
 export const QUEUE_RESOURCE: Resource = {
-  tables: [WAITERS],
+  tables: [WAITERS, TURNS],
   indexes: [QUEUE],
   // Straight after the command that may have made room, so that no later one can take that room first.
   followUp(changes, view) {
@@ -22,17 +27,21 @@ export const QUEUE_RESOURCE: Resource = {
     const workers = changes
       .filter(({ table, key }) => table === WORKERS && !isOwedToQueue(view, key.name))
       .map(({ key }) => key.name);
-    return workers.length > 0
-      ? command("serve waiters", [], (ledger) => serveWaiters(ledger, workers))
-      : undefined;
+    const atespaces = new Set(changes.flatMap((change) => mayHaveGainedQuota(view, change) ?? []));
+    if (workers.length + atespaces.size === 0) return undefined;
+    return command("serve waiters", [], (ledger) => {
+      serveWaiters(ledger, workers);
+      for (const atespace of atespaces)
+        if (ledger.count(WAITERS, atespace) > 0) serveAtespace(ledger, atespace);
+    });
   },
   steps: (view, tick) =>
-    Array.from({ length: Math.min(SHAPES_REFRESHED_PER_TICK, view.index(QUEUE).shapes) }, (_, turn) => ({
+    Array.from({ length: Math.min(LANES_REFRESHED_PER_TICK, view.count(WAITERS)) }, (_, turn) => ({
       subject: String(turn),
       ...command("refresh waiters' reasons", [], (ledger) => {
-        const queues = ledger.index(QUEUE).queues();
-        const queue = queues[(tick * SHAPES_REFRESHED_PER_TICK + turn) % queues.length];
-        if (queue) refreshReasons(ledger, queue);
+        const lanes = ledger.index(QUEUE).lanes();
+        const lane = turn < lanes.length && lanes[(tick * LANES_REFRESHED_PER_TICK + turn) % lanes.length];
+        if (lane) refreshReasons(ledger, lane);
       }),
     })),
   due: (view, { nowMs }) =>
@@ -52,3 +61,11 @@ export const QUEUE_RESOURCE: Resource = {
     };
   },
 };
+
+function mayHaveGainedQuota(view: View, change: Change): string | undefined {
+  if (change.table === QUOTAS) return change.key.name;
+  const atespace = isChangeOf(ASSIGNMENTS, change)
+    ? present(change.record.booking?.actor).atespace
+    : isChangeOf(WAITERS, change) && change.record.evacuee && change.key.scope;
+  return atespace && hasQuota(view, atespace) ? atespace : undefined;
+}

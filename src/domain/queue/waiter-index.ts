@@ -3,27 +3,38 @@ import { present } from "../../model/refs.js";
 import { compareText } from "../../model/text.js";
 import { type Demand, fromStored, shapeKey } from "../../scheduler/demand.js";
 
-/** Taken off an evacuee's place. It is more than there will ever be waiters, so evacuees come first, in their own order. */
+/** Taken off the place of a waiter that goes to the head. It is more than there will ever be waiters. */
 const HEAD_START = 2 ** 50;
 
-/** The waiters of one shape, first come first. */
-export interface ShapeQueue {
+/** The waiters of one shape and one atespace, first come first. If the first cannot be served, none can. */
+export interface Lane {
   readonly demand: Demand;
+  /** Empty for the evacuees, which no quota holds back. */
+  readonly atespace: string;
   readonly waiters: Waiter[];
 }
 
-/** The actors that wait for room, by shape, so that only the first of each shape need ever be tried. */
+/** Which lanes could be served now. */
+export interface Servable {
+  /** Only this one's, if given. */
+  readonly atespace?: string;
+  readonly fits: (demand: Demand) => boolean;
+  readonly withinQuota: (lane: Lane) => boolean;
+}
+
+/** The actors that wait, in lanes, so that only the first of each lane need ever be tried. */
 export class WaiterIndex {
-  readonly #queues = new Map<string, ShapeQueue>();
+  /** By shape, and then by atespace. */
+  readonly #shapes = new Map<string, Map<string, Lane>>();
   /** The last place given, not counting a head start. */
   #lastPlace = 0;
 
   get shapes(): number {
-    return this.#queues.size;
+    return this.#shapes.size;
   }
 
-  queues(): ShapeQueue[] {
-    return [...this.#queues.values()];
+  lanes(): Lane[] {
+    return [...this.#shapes.values()].flatMap((lanes) => [...lanes.values()]);
   }
 
   nextPlace(atHead: boolean): number {
@@ -31,7 +42,7 @@ export class WaiterIndex {
   }
 
   has(demand: Demand): boolean {
-    return this.#queues.has(shapeKey(demand));
+    return this.#shapes.has(shapeKey(demand));
   }
 
   replace(before: Waiter | undefined, after: Waiter | undefined): void {
@@ -42,7 +53,7 @@ export class WaiterIndex {
   /** How many wait in each class, by reason. */
   counts(): { sandboxClass: string; reason: string; actors: number }[] {
     const counts = new Map<string, { sandboxClass: string; reason: string; actors: number }>();
-    for (const { demand, waiters } of this.#queues.values()) {
+    for (const { demand, waiters } of this.lanes()) {
       for (const { reason } of waiters) {
         const key = `${demand.sandboxClass} ${reason}`;
         const count = counts.get(key) ?? { sandboxClass: demand.sandboxClass, reason, actors: 0 };
@@ -52,43 +63,45 @@ export class WaiterIndex {
     return [...counts].sort(([a], [b]) => compareText(a, b)).map(([, count]) => count);
   }
 
-  #add(waiter: Waiter): void {
-    const demand = fromStored(present(waiter.demand));
-    const key = shapeKey(demand);
-    const queue = this.#queues.get(key) ?? { demand, waiters: [] };
-    queue.waiters.splice(positionFor(queue.waiters, waiter), 0, waiter);
-    this.#queues.set(key, queue);
-    this.#lastPlace = Math.max(this.#lastPlace, waiter.place + (waiter.place < 0 ? HEAD_START : 0));
-  }
-
-  #remove(waiter: Waiter): void {
-    const key = shapeKey(fromStored(present(waiter.demand)));
-    const { waiters } = present(this.#queues.get(key));
-    waiters.splice(waiters.indexOf(waiter, positionFor(waiters, waiter)), 1);
-    if (waiters.length === 0) this.#queues.delete(key);
-  }
-
-  /** Of the queues whose demand fits, the one whose first waiter came first. */
-  firstFitting(fits: (demand: Demand) => boolean): ShapeQueue | undefined {
-    let best: ShapeQueue | undefined;
-    for (const queue of this.#queues.values()) {
-      if ((!best || placeOf(queue) <= placeOf(best)) && fits(queue.demand)) best = queue;
+  /** Of the lanes that could be served, the one that `order` puts first. */
+  first({ atespace, fits, withinQuota }: Servable, order: (a: Lane, b: Lane) => number): Lane | undefined {
+    let best: Lane | undefined;
+    for (const lanes of this.#shapes.values()) {
+      for (const lane of atespace === undefined ? lanes.values() : [lanes.get(atespace)]) {
+        if (!lane || (best && order(lane, best) >= 0)) continue;
+        if (!fits(lane.demand)) break;
+        if (withinQuota(lane)) best = lane;
+      }
     }
     return best;
   }
 
-  /** The earliest waiters whose demands fit, up to `most`. */
-  earliestFitting(fits: (demand: Demand) => boolean, most: number): Waiter[] {
-    return this.queues()
-      .filter(({ demand }) => fits(demand))
-      .flatMap(({ waiters }) => waiters.slice(0, most))
-      .sort((a, b) => a.place - b.place)
-      .slice(0, most);
+  #add(waiter: Waiter): void {
+    const [demand, atespace] = [fromStored(present(waiter.demand)), laneOf(waiter)];
+    const key = shapeKey(demand);
+    const lanes = this.#shapes.get(key) ?? new Map<string, Lane>();
+    const lane = lanes.get(atespace) ?? { demand, atespace, waiters: [] };
+    lane.waiters.splice(positionFor(lane.waiters, waiter), 0, waiter);
+    this.#shapes.set(key, lanes.set(atespace, lane));
+    this.#lastPlace = Math.max(this.#lastPlace, waiter.place + (isAtHead(waiter) ? HEAD_START : 0));
+  }
+
+  #remove(waiter: Waiter): void {
+    const key = shapeKey(fromStored(present(waiter.demand)));
+    const lanes = present(this.#shapes.get(key));
+    const { waiters } = present(lanes.get(laneOf(waiter)));
+    waiters.splice(waiters.indexOf(waiter, positionFor(waiters, waiter)), 1);
+    if (waiters.length === 0) lanes.delete(laneOf(waiter));
+    if (lanes.size === 0) this.#shapes.delete(key);
   }
 }
 
-function placeOf({ waiters: [first] }: ShapeQueue): number {
-  return first?.place ?? Infinity;
+export function isAtHead({ place }: Waiter): boolean {
+  return place < 0;
+}
+
+function laneOf({ actor, evacuee }: Waiter): string {
+  return evacuee ? "" : present(actor).atespace;
 }
 
 /** How many of the waiters, which are in order, come before this one. */

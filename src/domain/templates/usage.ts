@@ -13,7 +13,3 @@ export function countUse(ledger: Ledger, actor: Actor, change: 1 | -1): void {
   if (actors > 0) ledger.put(USAGE, usage);
   else ledger.remove(USAGE, usage);
 }
-
-export function countActors(usage: readonly Usage[]): number {
-  return usage.reduce((sum, { actors }) => sum + actors, 0);
-}

@@ -5,20 +5,27 @@ import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
 import { type WarmPool, WarmPoolStatusSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { type Cause, conditionOf, falseBecause, trueBecause, withCondition } from "../../model/conditions.js";
 import { type Key, metadataOf, pathOf, present } from "../../model/refs.js";
-import { Refusal } from "../../model/refusal.js";
-import { plan } from "../actors/placement.js";
+import { Refusal, type Reason } from "../../model/refusal.js";
+import { planWithinQuota } from "../actors/placement.js";
 import { besideEvacuees } from "../evacuation/plan.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
 import { book, workerNamed } from "../workers/assignments.js";
 import { MEMBERS, POOLS } from "./tables.js";
-import { actorSpec, dismiss, isReady, startActor } from "./warm-pools.js";
+import { actorSpec, isReady, startActor } from "./warm-pools.js";
 import { resourcesOf } from "../actors/status.js";
 import { isOwedToQueue } from "../queue/tables.js";
 import { SLICE_MAX } from "../slices.js";
+import { tooManyActors } from "../quotas/limits.js";
+import { dismiss } from "./spares.js";
 
 /** The first pause is a thirtieth of the grace period. By default they run from 1 s to about a minute. */
 const BACKOFF_DOUBLINGS_MAX = 6;
+
+const SHORTAGES: Partial<Record<Reason, string>> = {
+  FLEET_FULL: "FleetFull",
+  QUOTA_EXCEEDED: "QuotaExceeded",
+};
 
 /**
  * Brings a warm pool one step nearer its size, and its status up to date. Members that are being deleted
@@ -98,7 +105,9 @@ function fill(ledger: Ledger, key: Key): Refusal | undefined {
 function findRoom(draft: Ledger, pool: WarmPool, wanted: number): { targets: string[]; obstacle?: Refusal } {
   const [spec, targets]: [Actor, string[]] = [actorSpec(pool), []];
   while (targets.length < wanted) {
-    const { target } = plan(draft, spec, false);
+    const target =
+      tooManyActors(draft, metadataOf(pool).atespace, targets.length) ??
+      planWithinQuota(draft, spec, false).target;
     if (target instanceof Refusal) return { targets, obstacle: target };
     if (isOwedToQueue(draft, metadataOf(target).name)) break;
     book(draft, spec, target, resourcesOf(draft, spec));
@@ -132,7 +141,7 @@ function whyShort(
 ): Cause {
   if (obstacle)
     return {
-      reason: obstacle.reason === "FLEET_FULL" ? "FleetFull" : "NoMatchingWorker",
+      reason: SHORTAGES[obstacle.reason] ?? "NoMatchingWorker",
       message: obstacle.message,
     };
   const last = conditionOf(pool, "Filled");

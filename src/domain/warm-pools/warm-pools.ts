@@ -6,7 +6,7 @@ import { type WarmPool, WarmPoolStatusSchema } from "../../../gen/berth/v1/warm_
 import { actorKey, type Key, keyOf, metadataOf, pathOf, present, type Ref, refTo } from "../../model/refs.js";
 import { isConnected } from "../../model/worker.js";
 import { createActor } from "../actors/actors.js";
-import { deleteActor, resumeActor } from "../actors/lifecycle.js";
+import { resumeActor } from "../actors/lifecycle.js";
 import { announce, withStatus } from "../actors/status.js";
 import { ACTORS } from "../actors/tables.js";
 import { requireAtespace } from "../atespaces/atespaces.js";
@@ -19,6 +19,7 @@ import { sliceOf, isLast, SLICE_MAX } from "../slices.js";
 import { withSettings, updateIdleTime } from "../actors/settings.js";
 import { restartTtl } from "../lifetimes/timers.js";
 import type { ActorSettings } from "../../../gen/berth/v1/settings_pb.js";
+import { dismiss } from "./spares.js";
 
 /** Leaves room in a name of 63 characters for the suffix. */
 const NAME_STEM_CHARACTERS_MAX = 48;
@@ -133,13 +134,8 @@ export function startActor(ledger: Ledger, pool: WarmPool, { claimId = "", setti
     ledger,
     createActor(ledger, spec, { warmPool: metadataOf(pool).name, claimId }),
     false,
-    worker,
+    worker === undefined ? undefined : { worker },
   );
-}
-
-export function dismiss(ledger: Ledger, members: readonly Member[]): void {
-  ledger.need(ACTORS, members.map(actorKey));
-  for (const member of members) deleteActor(ledger, present(ledger.get(ACTORS, actorKey(member))), true);
 }
 
 /** Running, on a worker that is in service and can be heard from. */

@@ -3,13 +3,13 @@ import type { Resources } from "../../../gen/ateapi/common_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import type { Assignment } from "../../../gen/berth/store/v1/store_pb.js";
 import { SandboxGoal, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
-import type { MemoryTable } from "../../ledger/table.js";
 import { type Key, metadataOf, present, refTo, unscoped } from "../../model/refs.js";
 import { actorSize, minus, plus, type Size, toAllocated, workerSize } from "../../model/size.js";
 import type { Ledger } from "../ledger.js";
 import { IDLE_SANDBOXES } from "../lifetimes/tables.js";
-import { newMetadata, save } from "../objects.js";
+import { newMetadata, removeIfThere, save } from "../objects.js";
 import { CHECKPOINTS } from "../snapshots/tables.js";
+import { advanceMeter } from "../usage/meters.js";
 import { ASSIGNMENTS, WORKERS } from "./tables.js";
 
 // Assignments come and go only here, together with the worker's sum of them.
@@ -49,6 +49,7 @@ export function book(
     saveOnlyIfIdle: false,
     ...start,
   };
+  meter(ledger, assignment);
   ledger.put(ASSIGNMENTS, assignment);
   reallocate(ledger, assignment, plus);
   return {
@@ -86,24 +87,24 @@ export function setGoal(
 /** Changes what an assignment books. `assignment` may carry other changes, to be stored with that. */
 export function rebook(ledger: Ledger, assignment: Assignment, resources: Resources | undefined): void {
   const rebooked = { ...assignment, booking: { ...present(assignment.booking), resources } };
+  meter(ledger, assignment);
   ledger.put(ASSIGNMENTS, rebooked);
   reallocate(ledger, assignment, minus);
   reallocate(ledger, rebooked, plus);
 }
 
 export function release(ledger: Ledger, assignment: Assignment): void {
+  meter(ledger, assignment);
   ledger.remove(ASSIGNMENTS, assignment);
-  const tables: MemoryTable[] = [IDLE_SANDBOXES, CHECKPOINTS];
-  for (const table of tables) {
-    const row = ledger.get(table, ASSIGNMENTS.keyOf(assignment));
-    if (row) ledger.remove(table, row);
-  }
+  for (const table of [IDLE_SANDBOXES, CHECKPOINTS])
+    removeIfThere(ledger, table, ASSIGNMENTS.keyOf(assignment));
   reallocate(ledger, assignment, minus);
 }
 
 /** Parts an assignment from its actor. Its room stays booked, since the sandbox may still be using it. */
 export function beginRelease(ledger: Ledger, assignment: Assignment): void {
   const booking = { ...present(assignment.booking), releasing: true };
+  meter(ledger, assignment);
   setGoal(ledger, { ...assignment, booking }, SandboxGoal.STOPPED);
 }
 
@@ -129,6 +130,10 @@ export function bookedSize(assignment: Assignment): Size {
 export function takeRoom(draft: Ledger, worker: string, size: Size): void {
   if (draft.get(WORKERS, unscoped(worker)))
     changeAllocated(draft, worker, (allocated) => plus(allocated, size));
+}
+
+function meter(ledger: Ledger, { booking }: Assignment): void {
+  advanceMeter(ledger, present(booking?.actor).atespace);
 }
 
 function reallocate(ledger: Ledger, assignment: Assignment, combine: (a: Size, b: Size) => Size): void {

@@ -3,11 +3,13 @@ import type { SandboxRuntime } from "../../../gen/ateapi/common_pb.js";
 import {
   type RegisterWorkerRequest,
   type Worker,
+  type WorkerResources,
+  type WorkerStatus,
   WorkerStatusSchema,
 } from "../../../gen/ateapi/worker_pb.js";
 import { present } from "../../model/refs.js";
 import { checkClass, workerClass } from "../../model/sandbox-class.js";
-import { describeSize, sameSize, workerSize } from "../../model/size.js";
+import { describeSize, fits, sameSize, workerSize } from "../../model/size.js";
 import type { Ledger } from "../ledger.js";
 import { find, save } from "../objects.js";
 import { WORKERS } from "./tables.js";
@@ -31,6 +33,7 @@ export function registerWorker(ledger: Ledger, report: RegisterWorkerRequest): R
   const status = {
     ...before,
     capacity: sameCapacity ? before.capacity : report.capacity,
+    overbooked: sameCapacity ? before.overbooked : overbookedOf(before, report),
     defaultRuntime,
     restorableRuntimes,
   };
@@ -46,6 +49,13 @@ export function registerWorker(ledger: Ledger, report: RegisterWorkerRequest): R
     worker: save(ledger, WORKERS, { ...worker, status }),
     outcome: workerClass(worker) === undefined ? "first" : "changed",
   };
+}
+
+function overbookedOf(
+  { allocated }: WorkerStatus,
+  { capacity }: RegisterWorkerRequest,
+): WorkerResources | undefined {
+  return fits(workerSize(allocated), workerSize(capacity)) ? undefined : allocated;
 }
 
 function withSortedAttributes(runtime: SandboxRuntime): SandboxRuntime {

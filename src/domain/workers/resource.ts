@@ -3,17 +3,29 @@ import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
 import type { View } from "../../ledger/memory.js";
 import { keyOf, metadataOf, present, unscoped } from "../../model/refs.js";
 import { templateClass, workerClass } from "../../model/sandbox-class.js";
-import { actorSize, describeSize, fits, NOTHING, plus, sameSize, workerSize } from "../../model/size.js";
+import {
+  actorSize,
+  describeSize,
+  fits,
+  isNamedResource,
+  lacks,
+  larger,
+  NOTHING,
+  plus,
+  resourcesIn,
+  sameSize,
+  workerSize,
+} from "../../model/size.js";
 import { loseWorker } from "../agents/attachment.js";
 import { unbench } from "../agents/benching.js";
-import { actorPath, Audit, auditWorkersExist } from "../audit.js";
-import { serveFrom } from "../queue/queue.js";
+import { actorPath, type Audit, auditWorkersExist } from "../audit.js";
+import { serveFrom } from "../queue/serving.js";
 import type { Resource } from "../resource.js";
 import { TEMPLATES } from "../templates/tables.js";
 import { assignmentKeyOf, bookedSize } from "./assignments.js";
 import { ASSIGNMENTS, FLEET, TIMERS, WORKERS } from "./tables.js";
-import { type WorkerJob, fireTimer } from "./timers.js";
-import { endEarlierEpochs, emptyAndRemove } from "./workers.js";
+import { fireTimer, type WorkerJob } from "./timers.js";
+import { emptyAndRemove, endEarlierEpochs } from "./workers.js";
 
 const JOBS: Record<TimerKind, WorkerJob | undefined> = {
   [TimerKind.UNSPECIFIED]: undefined,
@@ -63,7 +75,6 @@ export const WORKER_RESOURCE: Resource = {
   },
 };
 
-/** `allocated` above capacity is no discrepancy: a worker may register less than it holds. */
 function auditWorker(view: View, audit: Audit, worker: Worker): void {
   const { name } = metadataOf(worker);
   const allocated = workerSize(worker.status?.allocated);
@@ -73,6 +84,12 @@ function auditWorker(view: View, audit: Audit, worker: Worker): void {
       `worker ${name}`,
       `shows ${describeSize(allocated)} allocated, but its assignments sum to ${describeSize(sum)}`,
     );
+  // A worker may register less than it holds. Format 1 kept no note of that, so cpu and memory cannot be judged.
+  const most = larger(workerSize(worker.status?.capacity), workerSize(worker.status?.overbooked));
+  for (const resource of resourcesIn(allocated).filter(
+    (each) => isNamedResource(each) && lacks(most, allocated, each),
+  ))
+    audit.flag(`worker ${name}`, `has been booked past its capacity of ${resource}`);
   if (worker.status?.restorableRuntimes.some(({ sandboxClass }) => sandboxClass !== workerClass(worker)))
     audit.flag(`worker ${name}`, "has runtimes of more than one class");
 }

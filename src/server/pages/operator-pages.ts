@@ -13,6 +13,9 @@ import type { Page, Pages, Reply } from "../listeners/http-listener.js";
 import type { Peer } from "../listeners/listener.js";
 import type { Security } from "../security.js";
 import type { Metrics, Readings } from "../telemetry/metrics.js";
+import { readAtespaces } from "../telemetry/atespace-metrics.js";
+
+const ATESPACES_NAMED_DEFAULT = 100;
 
 /** The HTTP port's routes for probes and scrapers. */
 export function operatorPages(
@@ -20,6 +23,7 @@ export function operatorPages(
   metrics: Metrics,
   { guard, tls }: Security,
   whyUnready: () => string | undefined,
+  atespacesNamed = guard ? 0 : ATESPACES_NAMED_DEFAULT,
 ): Pages {
   const reloadFaults = (): string[] => [tls?.fault ?? [], guard?.policyFault ?? []].flat();
   function ready(): Reply {
@@ -27,7 +31,7 @@ export function operatorPages(
     return { status: why ? 503 : 200, body: `${why ?? "ok"}\n` };
   }
   async function scrape(): Promise<Reply> {
-    const body = await metrics.render(await read(plane, reloadFaults().length));
+    const body = await metrics.render(await read(plane, reloadFaults().length, atespacesNamed));
     return { status: 200, contentType: Registry.PROMETHEUS_CONTENT_TYPE, body };
   }
   async function detail(peer: Peer): Promise<Reply> {
@@ -53,7 +57,11 @@ export function operatorPages(
   ]);
 }
 
-function read({ writer, sessions, feed, overdue }: ControlPlane, reloadFaults: number): Promise<Readings> {
+function read(
+  { writer, sessions, feed, overdue }: ControlPlane,
+  reloadFaults: number,
+  atespacesNamed: number,
+): Promise<Readings> {
   return writer.look((view) => ({
     pools: view.index(FLEET).census.pools(),
     templateClasses: view.all(TEMPLATES).map(templateClass),
@@ -63,6 +71,7 @@ function read({ writer, sessions, feed, overdue }: ControlPlane, reloadFaults: n
       size,
       ready: status?.ready ?? 0,
     })),
+    atespaces: readAtespaces(view, atespacesNamed),
     levels: {
       berth_reload_faults: reloadFaults,
       berth_evacuations_running: view.count(TIMERS, String(TimerKind.EVACUATE)),

@@ -3,6 +3,8 @@ import { toUnits } from "../../model/quantity.js";
 import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
 import { LOSS_REASONS } from "../../domain/actors/state-loss.js";
 import type { PoolCensus } from "../../scheduler/census.js";
+import { resourcesIn, isNamedResource, amountIn } from "../../model/size.js";
+import type { AtespaceReading } from "./atespace-metrics.js";
 
 const CALL_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 const PLACEMENT_SECONDS = [0.00001, 0.00005, 0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1];
@@ -31,6 +33,7 @@ export interface Readings {
   readonly templateClasses: readonly string[];
   readonly waiting: readonly { sandboxClass: string; reason: string; actors: number }[];
   readonly warmPools: readonly { sandboxClass: string; size: number; ready: number }[];
+  readonly atespaces: readonly AtespaceReading[];
   readonly levels: Record<keyof typeof LEVELS, number>;
 }
 
@@ -144,6 +147,16 @@ export class Metrics {
     "ate_sandbox_class",
     "state",
   ]);
+  readonly #named = this.#gauge("berth_named_resources", "Resources such as GPUs, booked or free.", [
+    "ate_sandbox_class",
+    "resource",
+    "state",
+  ]);
+  readonly #atespaces = this.#gauge("berth_atespace_resources", "What atespaces use, and their quotas.", [
+    "atespace",
+    "resource",
+    "state",
+  ]);
   readonly #levels = Object.entries(LEVELS).map(
     ([name, help]) => [name as keyof typeof LEVELS, this.#gauge(name, help, [])] as const,
   );
@@ -166,7 +179,7 @@ export class Metrics {
       this.placements.zero({ ate_scheduler_outcome: outcome, ...labels });
   }
 
-  async render({ pools, templateClasses, waiting, warmPools, levels }: Readings): Promise<string> {
+  async render({ pools, templateClasses, waiting, warmPools, atespaces, levels }: Readings): Promise<string> {
     for (const gauge of [
       this.#workers,
       this.#slots,
@@ -176,6 +189,8 @@ export class Metrics {
       this.#drifted,
       this.#waiting,
       this.#warm,
+      this.#named,
+      this.#atespaces,
     ])
       gauge.reset();
     for (const pool of pools) this.#addPool(pool);
@@ -192,6 +207,7 @@ export class Metrics {
       this.#warm.labels(sandboxClass, "wanted").inc(size);
       this.#warm.labels(sandboxClass, "ready").inc(ready);
     }
+    for (const { value, ...labels } of atespaces) this.#atespaces.inc(labels, value);
     for (const [name, gauge] of this.#levels) gauge.set(levels[name]);
     await this.#dropUnusedClasses();
     return (await Promise.all([this.#registry.metrics(), processMetrics().metrics()])).join("\n");
@@ -221,6 +237,8 @@ export class Metrics {
       this.#slots.labels(sums.sandboxClass, state).inc(sums[state].slots);
       this.#cpu.labels(sums.sandboxClass, state).inc(toUnits(sums[state].cpu));
       this.#memory.labels(sums.sandboxClass, state).inc(toUnits(sums[state].memory));
+      for (const name of resourcesIn(sums.capacity, sums.booked).filter(isNamedResource))
+        this.#named.labels(sums.sandboxClass, name, state).inc(toUnits(amountIn(sums[state], name)));
     }
   }
 

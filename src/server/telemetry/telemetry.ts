@@ -26,6 +26,7 @@ const WARNINGS = new Set<LedgerEvent["kind"]>([
   "worker lost",
   "worker benched",
   "worker drifted",
+  "worker low on disk",
 ]);
 
 /** Turns what the writer and the handlers observe into log lines and metrics. */

@@ -16,7 +16,7 @@ import type { EnvVar, Toleration } from "../../../ateapi/template_pb.js";
 import { file_ateapi_template } from "../../../ateapi/template_pb.js";
 import type { ActorAssignment } from "../../../ateapi/worker_pb.js";
 import { file_ateapi_worker } from "../../../ateapi/worker_pb.js";
-import type { LocalSnapshot, OutputReport, OutputRequest, SandboxGoal, SnapshotRef, SnapshotSearch, SnapshotSearchReport, StoreReport, StoreRequest, Sweep } from "../../v1/agent_pb.js";
+import type { LocalSnapshot, MeasureReport, MeasureRequest, OutputReport, OutputRequest, SandboxGoal, SnapshotRef, SnapshotSearch, SnapshotSearchReport, StoreReport, StoreRequest, Sweep } from "../../v1/agent_pb.js";
 import { file_berth_v1_agent } from "../../v1/agent_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -24,7 +24,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/store/v1/store.proto.
  */
 export const file_berth_store_v1_store: GenFile = /*@__PURE__*/
-  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIogDCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplEhsKA2VudhgIIAMoCzIOLmF0ZWFwaS5FbnZWYXISHAoUaWRsZV9zdXNwZW5kX3NlY29uZHMYCSABKAUSGQoRc2F2ZV9vbmx5X2lmX2lkbGUYCiABKAgSKwoNZWdyZXNzX3BvbGljeRgLIAEoCzIULmF0ZWFwaS5FZ3Jlc3NQb2xpY3kiXQoMU2VhbGVkU2VjcmV0EioKCG1ldGFkYXRhGAEgASgLMhguYXRlYXBpLlJlc291cmNlTWV0YWRhdGESEQoJaG9zdG5hbWVzGAIgAygJEg4KBnNlYWxlZBgDIAEoDCJDCgtJZGxlU2FuZGJveBIOCgZ3b3JrZXIYASABKAkSEgoKc2FuZGJveF9pZBgCIAEoCRIQCghzaW5jZV9tcxgDIAEoASI6CgZFeHBpcnkSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg4KBmR1ZV9tcxgCIAEoASJkCgZSZXNpemUSCgoCaWQYASABKAkSJAoJcmVzb3VyY2VzGAIgASgLMhEuYXRlYXBpLlJlc291cmNlcxIoCg1ib29rZWRfYmVmb3JlGAMgASgLMhEuYXRlYXBpLlJlc291cmNlcyK6AQoGV2FpdGVyEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhINCgVwbGFjZRgCIAEoARInCgd0aWNrZXRzGAMgAygLMhYuYmVydGguc3RvcmUudjEuVGlja2V0EhgKEGFsbG93X2NvbGRfc3RhcnQYBCABKAgSDgoGcmVhc29uGAUgASgJEiwKBmRlbWFuZBgGIAEoCzIcLmJlcnRoLnN0b3JlLnYxLlN0b3JlZERlbWFuZCI1CgZUaWNrZXQSCgoCaWQYASABKAkSDwoHcmVwbGljYRgCIAEoCRIOCgZkdWVfbXMYAyABKAEikAIKDFN0b3JlZERlbWFuZBIVCg1zYW5kYm94X2NsYXNzGAEgASgJEiYKBmxhYmVscxgCIAMoCzIWLmF0ZWFwaS5BdHRyaWJ1dGVFbnRyeRInCgt0b2xlcmF0aW9ucxgDIAMoCzISLmF0ZWFwaS5Ub2xlcmF0aW9uEiQKCXJlc291cmNlcxgEIAEoCzIRLmF0ZWFwaS5SZXNvdXJjZXMSDgoGaG9sZGVyGAUgASgJEg0KBXN0b3JlGAYgASgJEikKCW1lbW9yeV9vZhgHIAEoCzIWLmF0ZWFwaS5TYW5kYm94UnVudGltZRIWCg5wbGFjZW1lbnRfb25seRgIIAEoCBIQCghmZWF0dXJlcxgJIAMoCSJ7CgZNZW1iZXISIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEgwKBHBvb2wYAiABKAkSIQoFc3RhdGUYAyABKA4yEi5hdGVhcGkuQWN0b3JTdGF0ZRIOCgZ3b3JrZXIYBCABKAkSDgoGZGV0YWlsGAUgASgJIlEKBUNsYWltEh8KBHBvb2wYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEgoKAmlkGAIgASgJEg0KBWFjdG9yGAMgASgJEgwKBGNvbGQYBCABKAgikAEKCU9wZXJhdGlvbhIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIgoEdmVyYhgCIAEoDjIULmJlcnRoLnN0b3JlLnYxLlZlcmISDgoGZHVlX21zGAMgASgBEhgKEGFsbG93X2NvbGRfc3RhcnQYBCABKAgSEwoLZXh0ZW5kZWRfbXMYBSABKAEiUAoFVGltZXISDgoGd29ya2VyGAEgASgJEicKBGtpbmQYAiABKA4yGS5iZXJ0aC5zdG9yZS52MS5UaW1lcktpbmQSDgoGZHVlX21zGAMgASgBImMKB0hvbGRpbmcSDgoGd29ya2VyGAEgASgJEiAKBWFjdG9yGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhImCgVsb2NhbBgDIAEoCzIXLmJlcnRoLnYxLkxvY2FsU25hcHNob3QiKQoFQ3Jhc2gSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmIj8KC0NyYXNoT3V0cHV0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIOCgZvdXRwdXQYAiABKAwiiwEKCEVuZGVkUnVuEg4KBndvcmtlchgBIAEoCRISCgpzYW5kYm94X2lkGAIgASgJEiAKBWFjdG9yGAMgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIRCglhY3Rvcl91aWQYBCABKAkSJgoHc2FsdmFnZRgFIAEoCzIVLmJlcnRoLnYxLlNuYXBzaG90UmVmIlsKCExlZnRvdmVyEg0KBXN0b3JlGAEgASgJEh4KBXN3ZWVwGAIgASgLMg8uYmVydGgudjEuU3dlZXASDgoGd29ya2VyGAMgASgJEhAKCGZlYXR1cmVzGAQgAygJIrgCCghRdWVzdGlvbhIOCgZ3b3JrZXIYASABKAkSKAoHcmVxdWVzdBgCIAEoCzIXLmJlcnRoLnYxLk91dHB1dFJlcXVlc3QSDgoGZHVlX21zGAMgASgBEiYKBmFuc3dlchgEIAEoCzIWLmJlcnRoLnYxLk91dHB1dFJlcG9ydBIoCgZzZWFyY2gYBSABKAsyGC5iZXJ0aC52MS5TbmFwc2hvdFNlYXJjaBItCgVmb3VuZBgGIAEoCzIeLmJlcnRoLnYxLlNuYXBzaG90U2VhcmNoUmVwb3J0EhMKC2V4dGVuZGVkX21zGAcgASgBEiUKBXN0b3JlGAggASgLMhYuYmVydGgudjEuU3RvcmVSZXF1ZXN0EiUKBmxpc3RlZBgJIAEoCzIVLmJlcnRoLnYxLlN0b3JlUmVwb3J0IloKDlNoYXJlZFNuYXBzaG90EiIKCHNuYXBzaG90GAEgASgLMhAuYXRlYXBpLlNuYXBzaG90EhIKCnJlZmVyZW5jZXMYAiABKAUSEAoIb3V0ZGF0ZWQYAyABKAgikAEKCkNoZWNrcG9pbnQSDgoGd29ya2VyGAEgASgJEhIKCnNhbmRib3hfaWQYAiABKAkSJwoIc25hcHNob3QYAyABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIOCgZkdWVfbXMYBCABKAESEwoLZXh0ZW5kZWRfbXMYBSABKAESEAoIcGVyaW9kaWMYBiABKAgi7wEKBUNsb2NrEg4KBm5vd19tcxgBIAEoARI4CgpyZW5ld2VkX21zGAIgAygLMiQuYmVydGguc3RvcmUudjEuQ2xvY2suUmVuZXdlZE1zRW50cnkSEQoJbGVkZ2VyX2lkGAMgASgJEhIKCnBsYWNlbWVudHMYBCABKAESEAoIcmVmdXNhbHMYBSABKAESFAoMZ3JhbnRfc2VjcmV0GAYgASgJEhsKE2dyYWNlX2hlbGRfdW50aWxfbXMYByABKAEaMAoOUmVuZXdlZE1zRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgBOgI4ASJOCgVVc2FnZRIQCghhdGVzcGFjZRgBIAEoCRIjCgh0ZW1wbGF0ZRgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDgoGYWN0b3JzGAMgASgFKoIBCgRWZXJiEhQKEFZFUkJfVU5TUEVDSUZJRUQQABIPCgtWRVJCX1JFU1VNRRABEhAKDFZFUkJfU1VTUEVORBACEg4KClZFUkJfUEFVU0UQAxIPCgtWRVJCX1JFVkVSVBAEEg8KC1ZFUkJfREVMRVRFEAUSDwoLVkVSQl9SRVNJWkUQBiq4AQoJVGltZXJLaW5kEhoKFlRJTUVSX0tJTkRfVU5TUEVDSUZJRUQQABITCg9USU1FUl9LSU5EX0xPU0UQARIWChJUSU1FUl9LSU5EX1VOQkVOQ0gQAhIXChNUSU1FUl9LSU5EX0VWQUNVQVRFEAMSGgoWVElNRVJfS0lORF9TRVJWRV9RVUVVRRAEEhYKElRJTUVSX0tJTkRfUkVTVEFSVBAFEhUKEVRJTUVSX0tJTkRfREVMRVRFEAZiBnByb3RvMw", [file_ateapi_actor, file_ateapi_common, file_ateapi_egress, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
+  fileDesc("ChpiZXJ0aC9zdG9yZS92MS9zdG9yZS5wcm90bxIOYmVydGguc3RvcmUudjEiLgoGQ29tbWl0EiQKB2NoYW5nZXMYASADKAsyEy5iZXJ0aC5zdG9yZS52MS5Sb3ciUAoDUm93Eg0KBXRhYmxlGAEgASgJEg0KBXNjb3BlGAIgASgJEgwKBG5hbWUYAyABKAkSDAoEYm9keRgEIAEoDBIPCgdkZWxldGVkGAUgASgIIogDCgpBc3NpZ25tZW50Eg4KBndvcmtlchgBIAEoCRIoCgdib29raW5nGAIgASgLMhcuYXRlYXBpLkFjdG9yQXNzaWdubWVudBIjCgh0ZW1wbGF0ZRgDIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSIwoEZ29hbBgEIAEoDjIVLmJlcnRoLnYxLlNhbmRib3hHb2FsEiYKB3Jlc3RvcmUYBSABKAsyFS5iZXJ0aC52MS5TbmFwc2hvdFJlZhIjCgRzYXZlGAYgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSJgoGcmVzaXplGAcgASgLMhYuYmVydGguc3RvcmUudjEuUmVzaXplEhsKA2VudhgIIAMoCzIOLmF0ZWFwaS5FbnZWYXISHAoUaWRsZV9zdXNwZW5kX3NlY29uZHMYCSABKAUSGQoRc2F2ZV9vbmx5X2lmX2lkbGUYCiABKAgSKwoNZWdyZXNzX3BvbGljeRgLIAEoCzIULmF0ZWFwaS5FZ3Jlc3NQb2xpY3kiXQoMU2VhbGVkU2VjcmV0EioKCG1ldGFkYXRhGAEgASgLMhguYXRlYXBpLlJlc291cmNlTWV0YWRhdGESEQoJaG9zdG5hbWVzGAIgAygJEg4KBnNlYWxlZBgDIAEoDCJDCgtJZGxlU2FuZGJveBIOCgZ3b3JrZXIYASABKAkSEgoKc2FuZGJveF9pZBgCIAEoCRIQCghzaW5jZV9tcxgDIAEoASI6CgZFeHBpcnkSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg4KBmR1ZV9tcxgCIAEoASJkCgZSZXNpemUSCgoCaWQYASABKAkSJAoJcmVzb3VyY2VzGAIgASgLMhEuYXRlYXBpLlJlc291cmNlcxIoCg1ib29rZWRfYmVmb3JlGAMgASgLMhEuYXRlYXBpLlJlc291cmNlcyLLAQoGV2FpdGVyEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhINCgVwbGFjZRgCIAEoARInCgd0aWNrZXRzGAMgAygLMhYuYmVydGguc3RvcmUudjEuVGlja2V0EhgKEGFsbG93X2NvbGRfc3RhcnQYBCABKAgSDgoGcmVhc29uGAUgASgJEiwKBmRlbWFuZBgGIAEoCzIcLmJlcnRoLnN0b3JlLnYxLlN0b3JlZERlbWFuZBIPCgdldmFjdWVlGAcgASgIIiYKBFR1cm4SEAoIYXRlc3BhY2UYASABKAkSDAoEdHVybhgCIAEoASJVCgVNZXRlchIQCghhdGVzcGFjZRgBIAEoCRIOCgZzZWNvbmQYAiABKAESKgoGdG90YWxzGAMgASgLMhouYmVydGguc3RvcmUudjEuU3RvcmVkU2l6ZSJuCgxNZXRlclJlYWRpbmcSDAoEaG91chgBIAEoBRIkCgVtZXRlchgCIAEoCzIVLmJlcnRoLnN0b3JlLnYxLk1ldGVyEioKBmJvb2tlZBgDIAEoCzIaLmJlcnRoLnN0b3JlLnYxLlN0b3JlZFNpemUihQEKClN0b3JlZFNpemUSDQoFc2xvdHMYASABKAESOAoHYW1vdW50cxgCIAMoCzInLmJlcnRoLnN0b3JlLnYxLlN0b3JlZFNpemUuQW1vdW50c0VudHJ5Gi4KDEFtb3VudHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjUKBlRpY2tldBIKCgJpZBgBIAEoCRIPCgdyZXBsaWNhGAIgASgJEg4KBmR1ZV9tcxgDIAEoASKQAgoMU3RvcmVkRGVtYW5kEhUKDXNhbmRib3hfY2xhc3MYASABKAkSJgoGbGFiZWxzGAIgAygLMhYuYXRlYXBpLkF0dHJpYnV0ZUVudHJ5EicKC3RvbGVyYXRpb25zGAMgAygLMhIuYXRlYXBpLlRvbGVyYXRpb24SJAoJcmVzb3VyY2VzGAQgASgLMhEuYXRlYXBpLlJlc291cmNlcxIOCgZob2xkZXIYBSABKAkSDQoFc3RvcmUYBiABKAkSKQoJbWVtb3J5X29mGAcgASgLMhYuYXRlYXBpLlNhbmRib3hSdW50aW1lEhYKDnBsYWNlbWVudF9vbmx5GAggASgIEhAKCGZlYXR1cmVzGAkgAygJInsKBk1lbWJlchIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEcG9vbBgCIAEoCRIhCgVzdGF0ZRgDIAEoDjISLmF0ZWFwaS5BY3RvclN0YXRlEg4KBndvcmtlchgEIAEoCRIOCgZkZXRhaWwYBSABKAkiUQoFQ2xhaW0SHwoEcG9vbBgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSCgoCaWQYAiABKAkSDQoFYWN0b3IYAyABKAkSDAoEY29sZBgEIAEoCCKQAQoJT3BlcmF0aW9uEiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIiCgR2ZXJiGAIgASgOMhQuYmVydGguc3RvcmUudjEuVmVyYhIOCgZkdWVfbXMYAyABKAESGAoQYWxsb3dfY29sZF9zdGFydBgEIAEoCBITCgtleHRlbmRlZF9tcxgFIAEoASJQCgVUaW1lchIOCgZ3b3JrZXIYASABKAkSJwoEa2luZBgCIAEoDjIZLmJlcnRoLnN0b3JlLnYxLlRpbWVyS2luZBIOCgZkdWVfbXMYAyABKAEiYwoHSG9sZGluZxIOCgZ3b3JrZXIYASABKAkSIAoFYWN0b3IYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiYKBWxvY2FsGAMgASgLMhcuYmVydGgudjEuTG9jYWxTbmFwc2hvdCIpCgVDcmFzaBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiPwoLQ3Jhc2hPdXRwdXQSIAoFYWN0b3IYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg4KBm91dHB1dBgCIAEoDCKLAQoIRW5kZWRSdW4SDgoGd29ya2VyGAEgASgJEhIKCnNhbmRib3hfaWQYAiABKAkSIAoFYWN0b3IYAyABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhEKCWFjdG9yX3VpZBgEIAEoCRImCgdzYWx2YWdlGAUgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYiWwoITGVmdG92ZXISDQoFc3RvcmUYASABKAkSHgoFc3dlZXAYAiABKAsyDy5iZXJ0aC52MS5Td2VlcBIOCgZ3b3JrZXIYAyABKAkSEAoIZmVhdHVyZXMYBCADKAkijgMKCFF1ZXN0aW9uEg4KBndvcmtlchgBIAEoCRIoCgdyZXF1ZXN0GAIgASgLMhcuYmVydGgudjEuT3V0cHV0UmVxdWVzdBIOCgZkdWVfbXMYAyABKAESJgoGYW5zd2VyGAQgASgLMhYuYmVydGgudjEuT3V0cHV0UmVwb3J0EigKBnNlYXJjaBgFIAEoCzIYLmJlcnRoLnYxLlNuYXBzaG90U2VhcmNoEi0KBWZvdW5kGAYgASgLMh4uYmVydGgudjEuU25hcHNob3RTZWFyY2hSZXBvcnQSEwoLZXh0ZW5kZWRfbXMYByABKAESJQoFc3RvcmUYCCABKAsyFi5iZXJ0aC52MS5TdG9yZVJlcXVlc3QSJQoGbGlzdGVkGAkgASgLMhUuYmVydGgudjEuU3RvcmVSZXBvcnQSKQoHbWVhc3VyZRgKIAEoCzIYLmJlcnRoLnYxLk1lYXN1cmVSZXF1ZXN0EikKCG1lYXN1cmVkGAsgASgLMhcuYmVydGgudjEuTWVhc3VyZVJlcG9ydCJaCg5TaGFyZWRTbmFwc2hvdBIiCghzbmFwc2hvdBgBIAEoCzIQLmF0ZWFwaS5TbmFwc2hvdBISCgpyZWZlcmVuY2VzGAIgASgFEhAKCG91dGRhdGVkGAMgASgIIpABCgpDaGVja3BvaW50Eg4KBndvcmtlchgBIAEoCRISCgpzYW5kYm94X2lkGAIgASgJEicKCHNuYXBzaG90GAMgASgLMhUuYmVydGgudjEuU25hcHNob3RSZWYSDgoGZHVlX21zGAQgASgBEhMKC2V4dGVuZGVkX21zGAUgASgBEhAKCHBlcmlvZGljGAYgASgIIu8BCgVDbG9jaxIOCgZub3dfbXMYASABKAESOAoKcmVuZXdlZF9tcxgCIAMoCzIkLmJlcnRoLnN0b3JlLnYxLkNsb2NrLlJlbmV3ZWRNc0VudHJ5EhEKCWxlZGdlcl9pZBgDIAEoCRISCgpwbGFjZW1lbnRzGAQgASgBEhAKCHJlZnVzYWxzGAUgASgBEhQKDGdyYW50X3NlY3JldBgGIAEoCRIbChNncmFjZV9oZWxkX3VudGlsX21zGAcgASgBGjAKDlJlbmV3ZWRNc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAEiTgoFVXNhZ2USEAoIYXRlc3BhY2UYASABKAkSIwoIdGVtcGxhdGUYAiABKAsyES5hdGVhcGkuT2JqZWN0UmVmEg4KBmFjdG9ycxgDIAEoBSqCAQoEVmVyYhIUChBWRVJCX1VOU1BFQ0lGSUVEEAASDwoLVkVSQl9SRVNVTUUQARIQCgxWRVJCX1NVU1BFTkQQAhIOCgpWRVJCX1BBVVNFEAMSDwoLVkVSQl9SRVZFUlQQBBIPCgtWRVJCX0RFTEVURRAFEg8KC1ZFUkJfUkVTSVpFEAYquAEKCVRpbWVyS2luZBIaChZUSU1FUl9LSU5EX1VOU1BFQ0lGSUVEEAASEwoPVElNRVJfS0lORF9MT1NFEAESFgoSVElNRVJfS0lORF9VTkJFTkNIEAISFwoTVElNRVJfS0lORF9FVkFDVUFURRADEhoKFlRJTUVSX0tJTkRfU0VSVkVfUVVFVUUQBBIWChJUSU1FUl9LSU5EX1JFU1RBUlQQBRIVChFUSU1FUl9LSU5EX0RFTEVURRAGYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_ateapi_egress, file_ateapi_template, file_ateapi_worker, file_berth_v1_agent]);
 
 /**
  * One entry of the change log: the changes of one commit, in order, each with a revision of its own.
@@ -313,7 +313,7 @@ export type Waiter = Message<"berth.store.v1.Waiter"> & {
   allowColdStart: boolean;
 
   /**
-   * FLEET_FULL or NO_MATCHING_WORKER.
+   * FLEET_FULL, NO_MATCHING_WORKER or QUOTA_EXCEEDED.
    *
    * @generated from field: string reason = 5;
    */
@@ -323,6 +323,13 @@ export type Waiter = Message<"berth.store.v1.Waiter"> & {
    * @generated from field: berth.store.v1.StoredDemand demand = 6;
    */
   demand?: StoredDemand | undefined;
+
+  /**
+   * An evacuation suspended it, so it keeps its part of the quota.
+   *
+   * @generated from field: bool evacuee = 7;
+   */
+  evacuee: boolean;
 };
 
 /**
@@ -331,6 +338,122 @@ export type Waiter = Message<"berth.store.v1.Waiter"> & {
  */
 export const WaiterSchema: GenMessage<Waiter> = /*@__PURE__*/
   messageDesc(file_berth_store_v1_store, 7);
+
+/**
+ * When an atespace's waiter was last served, under fair shares. The lowest goes next.
+ *
+ * @generated from message berth.store.v1.Turn
+ */
+export type Turn = Message<"berth.store.v1.Turn"> & {
+  /**
+   * @generated from field: string atespace = 1;
+   */
+  atespace: string;
+
+  /**
+   * @generated from field: double turn = 2;
+   */
+  turn: number;
+};
+
+/**
+ * Describes the message berth.store.v1.Turn.
+ * Use `create(TurnSchema)` to create a new message.
+ */
+export const TurnSchema: GenMessage<Turn> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 8);
+
+/**
+ * What an atespace had booked in all, up to the last second in which its bookings changed.
+ *
+ * @generated from message berth.store.v1.Meter
+ */
+export type Meter = Message<"berth.store.v1.Meter"> & {
+  /**
+   * @generated from field: string atespace = 1;
+   */
+  atespace: string;
+
+  /**
+   * Since 1970.
+   *
+   * @generated from field: double second = 2;
+   */
+  second: number;
+
+  /**
+   * Amounts times seconds.
+   *
+   * @generated from field: berth.store.v1.StoredSize totals = 3;
+   */
+  totals?: StoredSize | undefined;
+};
+
+/**
+ * Describes the message berth.store.v1.Meter.
+ * Use `create(MeterSchema)` to create a new message.
+ */
+export const MeterSchema: GenMessage<Meter> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 9);
+
+/**
+ * A meter as it stood before the first change in an hour. The totals at the start of any hour since `meter.second` follow from it.
+ *
+ * @generated from message berth.store.v1.MeterReading
+ */
+export type MeterReading = Message<"berth.store.v1.MeterReading"> & {
+  /**
+   * Since 1970.
+   *
+   * @generated from field: int32 hour = 1;
+   */
+  hour: number;
+
+  /**
+   * @generated from field: berth.store.v1.Meter meter = 2;
+   */
+  meter?: Meter | undefined;
+
+  /**
+   * What stayed booked from `meter.second` into that hour.
+   *
+   * @generated from field: berth.store.v1.StoredSize booked = 3;
+   */
+  booked?: StoredSize | undefined;
+};
+
+/**
+ * Describes the message berth.store.v1.MeterReading.
+ * Use `create(MeterReadingSchema)` to create a new message.
+ */
+export const MeterReadingSchema: GenMessage<MeterReading> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 10);
+
+/**
+ * Amounts that may be too large for a quantity.
+ *
+ * @generated from message berth.store.v1.StoredSize
+ */
+export type StoredSize = Message<"berth.store.v1.StoredSize"> & {
+  /**
+   * @generated from field: double slots = 1;
+   */
+  slots: number;
+
+  /**
+   * By resource, in billionths, as decimal digits.
+   *
+   * @generated from field: map<string, string> amounts = 2;
+   */
+  amounts: { [key: string]: string };
+};
+
+/**
+ * Describes the message berth.store.v1.StoredSize.
+ * Use `create(StoredSizeSchema)` to create a new message.
+ */
+export const StoredSizeSchema: GenMessage<StoredSize> = /*@__PURE__*/
+  messageDesc(file_berth_store_v1_store, 11);
 
 /**
  * One call's part in a wait, or an evacuation's, which has no replica.
@@ -361,7 +484,7 @@ export type Ticket = Message<"berth.store.v1.Ticket"> & {
  * Use `create(TicketSchema)` to create a new message.
  */
 export const TicketSchema: GenMessage<Ticket> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 8);
+  messageDesc(file_berth_store_v1_store, 12);
 
 /**
  * @generated from message berth.store.v1.StoredDemand
@@ -418,7 +541,7 @@ export type StoredDemand = Message<"berth.store.v1.StoredDemand"> & {
  * Use `create(StoredDemandSchema)` to create a new message.
  */
 export const StoredDemandSchema: GenMessage<StoredDemand> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 9);
+  messageDesc(file_berth_store_v1_store, 13);
 
 /**
  * What a warm pool needs to know of an actor that nobody has claimed, kept in step with the actor.
@@ -459,7 +582,7 @@ export type Member = Message<"berth.store.v1.Member"> & {
  * Use `create(MemberSchema)` to create a new message.
  */
 export const MemberSchema: GenMessage<Member> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 10);
+  messageDesc(file_berth_store_v1_store, 14);
 
 /**
  * Which actor a claim got. It lasts as long as the actor.
@@ -493,7 +616,7 @@ export type Claim = Message<"berth.store.v1.Claim"> & {
  * Use `create(ClaimSchema)` to create a new message.
  */
 export const ClaimSchema: GenMessage<Claim> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 11);
+  messageDesc(file_berth_store_v1_store, 15);
 
 /**
  * What an actor in a state in between is waiting for, and until when.
@@ -536,7 +659,7 @@ export type Operation = Message<"berth.store.v1.Operation"> & {
  * Use `create(OperationSchema)` to create a new message.
  */
 export const OperationSchema: GenMessage<Operation> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 12);
+  messageDesc(file_berth_store_v1_store, 16);
 
 /**
  * Something that is to happen to a worker unless it is called off.
@@ -567,7 +690,7 @@ export type Timer = Message<"berth.store.v1.Timer"> & {
  * Use `create(TimerSchema)` to create a new message.
  */
 export const TimerSchema: GenMessage<Timer> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 13);
+  messageDesc(file_berth_store_v1_store, 17);
 
 /**
  * A paused actor's snapshot, on the worker that holds it.
@@ -596,7 +719,7 @@ export type Holding = Message<"berth.store.v1.Holding"> & {
  * Use `create(HoldingSchema)` to create a new message.
  */
 export const HoldingSchema: GenMessage<Holding> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 14);
+  messageDesc(file_berth_store_v1_store, 18);
 
 /**
  * An actor that is CRASHED, so that those are counted and found without reading the others.
@@ -615,7 +738,7 @@ export type Crash = Message<"berth.store.v1.Crash"> & {
  * Use `create(CrashSchema)` to create a new message.
  */
 export const CrashSchema: GenMessage<Crash> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 15);
+  messageDesc(file_berth_store_v1_store, 19);
 
 /**
  * The end of a CRASHED actor's output. It is apart from the actor, which lists and watches send whole.
@@ -639,7 +762,7 @@ export type CrashOutput = Message<"berth.store.v1.CrashOutput"> & {
  * Use `create(CrashOutputSchema)` to create a new message.
  */
 export const CrashOutputSchema: GenMessage<CrashOutput> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 16);
+  messageDesc(file_berth_store_v1_store, 20);
 
 /**
  * A run whose files are still on its worker. It lasts until the agent has saved or removed them.
@@ -680,7 +803,7 @@ export type EndedRun = Message<"berth.store.v1.EndedRun"> & {
  * Use `create(EndedRunSchema)` to create a new message.
  */
 export const EndedRunSchema: GenMessage<EndedRun> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 17);
+  messageDesc(file_berth_store_v1_store, 21);
 
 /**
  * Outdated snapshots that no agent has yet confirmed removing.
@@ -718,7 +841,7 @@ export type Leftover = Message<"berth.store.v1.Leftover"> & {
  * Use `create(LeftoverSchema)` to create a new message.
  */
 export const LeftoverSchema: GenMessage<Leftover> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 18);
+  messageDesc(file_berth_store_v1_store, 22);
 
 /**
  * A request on its way to an agent, which may be attached to another replica.
@@ -732,7 +855,7 @@ export type Question = Message<"berth.store.v1.Question"> & {
   worker: string;
 
   /**
-   * One of this, `search` and `store`.
+   * One of this, `search`, `store` and `measure`.
    *
    * @generated from field: berth.v1.OutputRequest request = 2;
    */
@@ -782,6 +905,18 @@ export type Question = Message<"berth.store.v1.Question"> & {
    * @generated from field: berth.v1.StoreReport listed = 9;
    */
   listed?: StoreReport | undefined;
+
+  /**
+   * @generated from field: berth.v1.MeasureRequest measure = 10;
+   */
+  measure?: MeasureRequest | undefined;
+
+  /**
+   * As `answer`, for `measure`.
+   *
+   * @generated from field: berth.v1.MeasureReport measured = 11;
+   */
+  measured?: MeasureReport | undefined;
 };
 
 /**
@@ -789,7 +924,7 @@ export type Question = Message<"berth.store.v1.Question"> & {
  * Use `create(QuestionSchema)` to create a new message.
  */
 export const QuestionSchema: GenMessage<Question> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 19);
+  messageDesc(file_berth_store_v1_store, 23);
 
 /**
  * A durable snapshot that tags or other actors use. No sweep removes it while this lasts.
@@ -824,7 +959,7 @@ export type SharedSnapshot = Message<"berth.store.v1.SharedSnapshot"> & {
  * Use `create(SharedSnapshotSchema)` to create a new message.
  */
 export const SharedSnapshotSchema: GenMessage<SharedSnapshot> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 20);
+  messageDesc(file_berth_store_v1_store, 24);
 
 /**
  * A run's checkpoint that is in flight, or its next one at an interval.
@@ -874,7 +1009,7 @@ export type Checkpoint = Message<"berth.store.v1.Checkpoint"> & {
  * Use `create(CheckpointSchema)` to create a new message.
  */
 export const CheckpointSchema: GenMessage<Checkpoint> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 21);
+  messageDesc(file_berth_store_v1_store, 25);
 
 /**
  * Time that passes only while some server can commit. It is kept beside the revision, outside the change log.
@@ -933,7 +1068,7 @@ export type Clock = Message<"berth.store.v1.Clock"> & {
  * Use `create(ClockSchema)` to create a new message.
  */
 export const ClockSchema: GenMessage<Clock> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 22);
+  messageDesc(file_berth_store_v1_store, 26);
 
 /**
  * How many actors of one atespace use one template, so that nothing has to count the actors.
@@ -962,7 +1097,7 @@ export type Usage = Message<"berth.store.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_berth_store_v1_store, 23);
+  messageDesc(file_berth_store_v1_store, 27);
 
 /**
  * @generated from enum berth.store.v1.Verb

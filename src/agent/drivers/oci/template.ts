@@ -1,9 +1,10 @@
 import type { Resources } from "../../../../gen/ateapi/common_pb.js";
 import type { ActorTemplate, Container } from "../../../../gen/ateapi/template_pb.js";
-import { actorSize, RESOURCE_NAMES } from "../../../model/size.js";
+import { actorSize, CPU_AND_MEMORY } from "../../../model/size.js";
 import {
   keptFidelity,
   noConfigName,
+  noDevice,
   noStorageLocation,
   oneContainer,
   onlyDurableDir,
@@ -35,6 +36,7 @@ export function ociFaults(template: ActorTemplate, driver: string): TemplateFaul
     egressRules: "unused",
     idleSuspendSeconds: "unused",
     ttlSeconds: "unused",
+    diskLimit: "unused",
     interactive: "honoured",
     status: "unused",
     containers: {
@@ -63,7 +65,7 @@ export function ociFaults(template: ActorTemplate, driver: string): TemplateFaul
           fatal(path, `mount_path ${mountPath}`, "the sandbox needs that path; mount the volume elsewhere"),
       },
     },
-    resources: { limits: { name: "honoured", quantity: "honoured" } },
+    resources: { limits: { name: noDevice, quantity: "honoured" } },
     volumes: {
       $check: onlyDurableDir,
       name: "honoured",
@@ -89,7 +91,7 @@ export function ociFaults(template: ActorTemplate, driver: string): TemplateFaul
 function coveredBy(templateResources: Resources | undefined): Check<Resources> {
   return (resources, path) => {
     const [enforced, asked] = [actorSize(templateResources), actorSize(resources)];
-    return RESOURCE_NAMES.filter((name) => asked[name] > 0n).flatMap((name) => {
+    return CPU_AND_MEMORY.filter((name) => asked[name] > 0n).flatMap((name) => {
       const advice = `only the template's ${name} limit is enforced; move this one to the template's resources`;
       if (enforced[name] === 0n) return fatal(path, "a container's resources", advice);
       return enforced[name] > asked[name] ? ignored(path, advice) : [];

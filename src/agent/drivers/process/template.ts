@@ -1,8 +1,10 @@
 import { join } from "node:path";
 import type { ActorTemplate, Container } from "../../../../gen/ateapi/template_pb.js";
+import { isNamedResource } from "../../../model/size.js";
 import {
   keptFidelity,
   noConfigName,
+  noDevice,
   noStorageLocation,
   oneContainer,
   onlyDurableDir,
@@ -30,6 +32,7 @@ export function processFaults(template: ActorTemplate): TemplateFault[] {
     egressRules: "unsupported",
     idleSuspendSeconds: "unused",
     ttlSeconds: "unused",
+    diskLimit: "unused",
     interactive: (on, path) =>
       on && fatal(path, "an interactive template", "it has no guest; use gvisor or runc"),
     status: "unused",
@@ -63,9 +66,9 @@ export function processFaults(template: ActorTemplate): TemplateFault[] {
     },
     resources: {
       $check: ({ limits }, path) =>
-        limits.length &&
+        limits.some(({ name }) => !isNamedResource(name)) &&
         ignored(path, "the limits are booked, but only the classes gvisor and runc enforce them"),
-      limits: "unsupported",
+      limits: { name: noDevice, quantity: "unused" },
     },
     volumes: {
       $check: onlyDurableDir,

@@ -1,0 +1,102 @@
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import type { Command } from "commander";
+import { type Quota, QuotaSchema } from "../../../gen/berth/v1/quota_pb.js";
+import { reasonOf } from "../../client/errors.js";
+import { compareText } from "../../model/text.js";
+import { changeEach } from "../change.js";
+import {
+  type CommonFlags,
+  outputOption,
+  parseSlots,
+  quantityOption,
+  resourceOption,
+  resourcesOf,
+  type SizeFlags,
+} from "../flags.js";
+import { refOf } from "../kinds/kind.js";
+import { quotas } from "../kinds/quotas.js";
+import { tolerationOption, type TolerationTerm } from "../taints.js";
+import type { Terminal } from "../terminal.js";
+import { examples, UsageError } from "../usage.js";
+
+/** In place of a limit, it removes that limit. */
+const UNLIMITED = "unlimited";
+
+interface Flags extends CommonFlags, SizeFlags {
+  readonly running?: string;
+  readonly actors?: string;
+  readonly toleration?: TolerationTerm[];
+  readonly tolerations?: false;
+}
+
+export function addSetQuota(parent: Command, terminal: Terminal): void {
+  const command = parent
+    .command("quota")
+    .description(
+      `Limit what an atespace may take. What is left out stays as it is, and '${UNLIMITED}' removes a limit. Lowering one stops no actor.`,
+    )
+    .argument("<atespace>", "whose quota it is")
+    .option("--running <count>", "actors that have a worker", orUnlimited(parseSlots))
+    .option("--actors <count>", "actors in any state", orUnlimited(parseSlots))
+    .option("--cpu <quantity>", "the cpu that they may book together", orUnlimited(amountOf("cpu")))
+    .option("--memory <quantity>", "the memory that they may book together", orUnlimited(amountOf("memory")))
+    .addOption(resourceOption("a count of something else that they may book"))
+    .addOption(tolerationOption("the only taints that its actors may tolerate").conflicts("tolerations"))
+    .option("--no-tolerations", "its actors may tolerate no taint")
+    .addOption(outputOption())
+    .addHelpText(
+      "after",
+      examples(
+        "berth set quota team-a --running 20 --cpu 40 --memory 64Gi",
+        "berth set quota team-a --resource nvidia.com/gpu=0 --no-tolerations",
+      ),
+    )
+    .action((name: string, flags: Flags) => {
+      if (!(
+        flags.running ??
+        flags.actors ??
+        resourcesOf(flags) ??
+        flags.toleration ??
+        flags.tolerations === false
+      ))
+        throw new UsageError("say what to limit, such as --running 20.");
+      return changeEach(command, terminal, quotas, [{ name }], async (client) => {
+        const metadata = refOf(quotas, name);
+        const before = await quotas.get(client, metadata).catch((error: unknown) => {
+          if (reasonOf(error) !== "NOT_FOUND") throw error;
+          return create(QuotaSchema, { metadata });
+        });
+        return {
+          object: (await client.quotas.setQuota({ quota: changed(before, flags) })).quota,
+          summary: "set",
+        };
+      });
+    });
+}
+
+function changed(before: Quota, flags: Flags): MessageInitShape<typeof QuotaSchema> {
+  const count = (given: string | undefined, now: number | undefined): number | undefined =>
+    given === UNLIMITED ? undefined : given === undefined ? now : Number(given);
+  const given = resourcesOf(flags)?.limits ?? [];
+  const kept = before.resources?.limits.filter(({ name }) => !given.some((each) => each.name === name)) ?? [];
+  const limits = [...kept, ...given.filter(({ quantity }) => quantity !== UNLIMITED)];
+  const tolerations = flags.tolerations === false ? [] : flags.toleration;
+  return {
+    metadata: before.metadata,
+    running: count(flags.running, before.running),
+    actors: count(flags.actors, before.actors),
+    resources: limits.length > 0 ? { limits: limits.sort((a, b) => compareText(a.name, b.name)) } : undefined,
+    allowed: tolerations ? { tolerations } : before.allowed,
+  };
+}
+
+function orUnlimited(check: (text: string) => unknown): (text: string) => string {
+  return (text) => {
+    if (text !== UNLIMITED) check(text);
+    return text;
+  };
+}
+
+function amountOf(resource: "cpu" | "memory"): (text: string) => unknown {
+  return (text) => text === "0" || quantityOption(resource, "").parseArg?.(text, undefined);
+}
