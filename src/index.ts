@@ -8,6 +8,7 @@ export {
   SandboxFailure,
   type SavedSnapshot,
   type Snapshots,
+  type StorePage,
   type Task,
 } from "./agent/driver.js";
 export type { AgentLog } from "./agent/messages.js";

@@ -1,7 +1,7 @@
 import type { Duplex, Readable } from "node:stream";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Resources, SandboxRuntimeSchema, SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
-import type { FoundSnapshot, Sandbox, SnapshotRef } from "../../gen/berth/v1/agent_pb.js";
+import type { FoundSnapshot, Sandbox, SnapshotRef, StoredSnapshot } from "../../gen/berth/v1/agent_pb.js";
 
 export type Runtime = MessageInitShape<typeof SandboxRuntimeSchema>;
 
@@ -84,7 +84,7 @@ export interface LedgerRecord {
   save(id: string): Promise<void>;
 }
 
-/** A sandbox that has turned ready. The agent makes one call on it at a time. */
+/** A sandbox that has turned ready. The agent makes one call on it at a time, except that `resize` may come during `checkpoint`. */
 export interface RunningSandbox {
   /** Where the workload listens, as HOST:PORT, or empty. */
   readonly address: string;
@@ -100,6 +100,11 @@ export interface RunningSandbox {
    * If it rejects, the workload runs on, unless `ended` has resolved.
    */
   save(snapshot: SnapshotRef, task: Task): Promise<SavedSnapshot>;
+  /**
+   * Writes a durable snapshot whose memory and files are of one instant, and lets the workload run on, also if
+   * it rejects. A driver whose sandboxes have it lists the feature `checkpoint`.
+   */
+  checkpoint?(snapshot: SnapshotRef, task: Pick<Task, "signal" | "advanced">): Promise<SavedSnapshot>;
   /**
    * Gives the running workload another size. A resource that is left out has no limit. If it rejects, the
    * size is as it was. After an agent's restart it may be asked for the size that it has, and must succeed.
@@ -133,8 +138,22 @@ export interface Snapshots {
    * One whose memory is damaged has the fidelity VOLUMES. `signal` aborts after an hour.
    */
   search?(actorUid: string, signal: AbortSignal, advanced?: () => void): Promise<FoundSnapshot[]>;
-  /** Removes an actor's durable snapshots, whole or partial, of a lower generation. */
-  sweep(actorUid: string, keepFromGeneration: number): Promise<void>;
+  /**
+   * Removes an actor's durable snapshots, whole or partial, of a lower generation. With the feature
+   * `shared-snapshots` it must spare `keepUuids`, which is otherwise empty.
+   */
+  sweep(actorUid: string, keepFromGeneration: number, keepUuids?: readonly string[]): Promise<void>;
+  /** For the feature `shared-snapshots`: a page of all the durable snapshots. The first page's token is empty. */
+  list?(pageToken: string, signal: AbortSignal, advanced?: () => void): Promise<StorePage>;
+  /** For the same feature: removes snapshots that `list` gave. */
+  remove?(snapshots: readonly StoredSnapshot[], signal: AbortSignal, advanced?: () => void): Promise<void>;
+}
+
+export interface StorePage {
+  /** At most 1,000. */
+  readonly snapshots: Pick<StoredSnapshot, "actorUid" | "generation" | "uuid" | "partial">[];
+  /** Empty on the last page. */
+  readonly nextPageToken: string;
 }
 
 export interface SavedSnapshot {

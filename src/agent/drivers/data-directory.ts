@@ -6,7 +6,9 @@ import type { LedgerRecord } from "../driver.js";
 import { failAs } from "../fail-as.js";
 import { codeOf, ignoring, PRIVATE_DIRECTORY, syncDirectory, writeSynced } from "../host/files.js";
 import { Trash } from "../host/trash.js";
+import { SnapshotCache } from "../snapshots/cache.js";
 import { EndedRunDirectory } from "../snapshots/ended-runs.js";
+import { openStorage } from "../snapshots/storage/open.js";
 import { SnapshotStore } from "../snapshots/store.js";
 
 /** Time for an agent that has just been killed to release the lock. */
@@ -15,7 +17,10 @@ const LOCK_WAIT_MS = 500;
 export interface DirectoryOptions {
   readonly worker: string;
   readonly dataDir: string;
+  /** Where durable snapshots go: a directory, or an `s3://` URL. */
   readonly snapshotDir: string;
+  /** How much of the data directory copies of them may take. None by default. */
+  readonly snapshotCacheBytes?: number;
 }
 
 /** One worker's own files, which one agent process holds at a time. */
@@ -31,21 +36,22 @@ export interface DataDirectory {
 }
 
 export async function openDataDirectory(
-  { worker, dataDir, snapshotDir }: DirectoryOptions,
+  { worker, dataDir, snapshotDir, snapshotCacheBytes = 0 }: DirectoryOptions,
   driver: string,
 ): Promise<DataDirectory> {
   const { paused, ...held } = await hold(dataDir, worker, driver).catch(
     failAs(`cannot use ${dataDir} as the data directory`),
   );
-  const snapshots = await SnapshotStore.open(snapshotDir, paused).catch((error: unknown) => {
+  const beside = (name: string): string => join(dirname(paused), name);
+  try {
+    const cache = await SnapshotCache.open(beside("snapshot-cache"), snapshotCacheBytes);
+    const storage = await openStorage(snapshotDir);
+    const snapshots = await SnapshotStore.open(storage, { local: paused, trees: beside("oci-guests"), cache });
+    return { ...held, snapshots, endedRuns: new EndedRunDirectory(beside("ended"), snapshots, held.trash) };
+  } catch (error) {
     held.release();
-    return failAs(`cannot use ${snapshotDir} as the snapshot directory`)(error);
-  });
-  return {
-    ...held,
-    snapshots,
-    endedRuns: new EndedRunDirectory(join(dirname(paused), "ended"), snapshots, held.trash),
-  };
+    return failAs(`cannot keep snapshots in ${snapshotDir}`)(error);
+  }
 }
 
 async function hold(

@@ -3,7 +3,7 @@ import type { AttachResponse, LocalSnapshot, Sandbox } from "../../../gen/berth/
 import type { SandboxConnections } from "../access/sandbox-connections.js";
 import type { SandboxDriver, RunningSandbox } from "../driver.js";
 import type { AgentLog, Send } from "../messages.js";
-import { answerOutput, answerSearch } from "./requests.js";
+import { answerOutput, answerSearch, answerStore } from "./requests.js";
 import { type RunnerHost, SandboxRunner } from "./sandbox-runner.js";
 import { SnapshotKeeper } from "./snapshot-keeper.js";
 
@@ -103,6 +103,9 @@ export class Reconciler {
         break;
       case "search":
         void answerSearch(value, this.#host);
+        break;
+      case "store":
+        void answerStore(value, this.#host);
         break;
       case "welcome": // The session handles these two.
       case "registered":

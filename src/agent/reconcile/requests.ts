@@ -1,12 +1,12 @@
-import type { OutputRequest, SnapshotSearch } from "../../../gen/berth/v1/agent_pb.js";
+import type { OutputRequest, SnapshotSearch, StoreRequest } from "../../../gen/berth/v1/agent_pb.js";
 import { delay } from "../delay.js";
 import { errorText, progressSender } from "../messages.js";
 import type { RunnerHost } from "./sandbox-runner.js";
 
 // The server sends each of these requests once, and waits for one answer.
 
-/** Progress puts off the server's deadline, so a search needs a limit of its own. */
-const SEARCH_MINUTES_MAX = 60;
+/** Progress puts off the server's deadline, so work on the store needs a limit of its own. */
+const STORE_MINUTES_MAX = 60;
 
 type Host = Pick<RunnerHost, "driver" | "send" | "halted">;
 
@@ -27,25 +27,48 @@ export async function answerSearch(
   { id, actorUid }: SnapshotSearch,
   { driver, send, halted }: Host,
 ): Promise<void> {
-  const finished = new AbortController();
-  const signal = AbortSignal.any([halted, finished.signal]);
-  const giveUp = async (): Promise<never> => {
-    await delay(SEARCH_MINUTES_MAX * 60_000, signal);
-    signal.throwIfAborted();
-    throw new Error(`the search was given up after ${SEARCH_MINUTES_MAX} minutes`);
-  };
   try {
-    // A race, since a read from a hung mount does not notice the signal.
-    const snapshots = await Promise.race([
+    const snapshots = await inTime("search", halted, (signal) =>
       driver.snapshots.search?.(actorUid, signal, progressSender(send, id)),
-      giveUp(),
-    ]);
+    );
     send(id, {
       case: "search",
       value: snapshots ? { id, snapshots } : { id, error: "its driver cannot search" },
     });
   } catch (error) {
     send(id, { case: "search", value: { id, error: errorText(error) } });
+  }
+}
+
+export async function answerStore({ id, pageToken, remove }: StoreRequest, { driver, send, halted }: Host): Promise<void> {
+  const advanced = progressSender(send, id);
+  try {
+    const page = await inTime("request", halted, (signal) =>
+      remove.length > 0
+        ? driver.snapshots.remove?.(remove, signal, advanced).then(() => ({ snapshots: [], nextPageToken: "" }))
+        : driver.snapshots.list?.(pageToken, signal, advanced),
+    );
+    send(id, { case: "store", value: page ? { id, ...page } : { id, error: "its driver cannot list its store" } });
+  } catch (error) {
+    send(id, { case: "store", value: { id, error: errorText(error) } });
+  }
+}
+
+async function inTime<Result>(
+  what: string,
+  halted: AbortSignal,
+  work: (signal: AbortSignal) => Promise<Result> | undefined,
+): Promise<Result | undefined> {
+  const finished = new AbortController();
+  const signal = AbortSignal.any([halted, finished.signal]);
+  const giveUp = async (): Promise<never> => {
+    await delay(STORE_MINUTES_MAX * 60_000, signal);
+    signal.throwIfAborted();
+    throw new Error(`the ${what} was given up after ${STORE_MINUTES_MAX} minutes`);
+  };
+  try {
+    // A race, since a read from a hung mount does not notice the signal.
+    return await Promise.race([work(signal), giveUp()]);
   } finally {
     finished.abort();
   }

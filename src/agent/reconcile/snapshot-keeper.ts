@@ -68,11 +68,8 @@ export class SnapshotKeeper {
   }
 
   sweep(sweep: Sweep): void {
-    const waiting = this.#sweeps.get(sweep.actorUid);
-    const wanted = waiting
-      ? waiting.keepFromGeneration < sweep.keepFromGeneration
-      : this.#sweeps.size < SWEEPS_WAITING_MAX;
-    if (wanted) this.#sweeps.set(sweep.actorUid, sweep);
+    if (this.#sweeps.has(sweep.actorUid) || this.#sweeps.size < SWEEPS_WAITING_MAX)
+      this.#sweeps.set(sweep.actorUid, sweep);
     if (!this.#sweeping) void this.#sweepAll();
   }
 
@@ -130,7 +127,7 @@ export class SnapshotKeeper {
       for (const upload of this.#uploads.values()) if (upload.actorUid === actorUid) await upload.result;
       if (this.#host.halted.aborted) return;
       try {
-        await this.#snapshots.sweep(actorUid, sweep.keepFromGeneration);
+        await this.#snapshots.sweep(actorUid, sweep.keepFromGeneration, sweep.keepUuids);
         this.#host.send(`swept ${actorUid}`, { case: "swept", value: sweep });
       } catch (error) {
         this.#host.log.warn(

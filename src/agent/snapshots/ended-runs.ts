@@ -56,7 +56,7 @@ export class EndedRunDirectory implements EndedRuns {
     const volumes = this.#path(sandboxId, "volumes");
     const write = async (): Promise<SavedSnapshot | undefined> => {
       // An earlier agent process may have ended between writing it and reporting it.
-      const written = await this.#snapshots.find(actorUid, snapshot);
+      const written = await this.#snapshots.find(actorUid, snapshot, signal);
       if (written || !(await readdir(volumes).catch(ignoring("ENOENT")))?.length) return written;
       return this.#snapshots.save(
         actorUid,

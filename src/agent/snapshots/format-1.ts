@@ -1,8 +1,9 @@
 import { chmod, lchown, lutimes, mkdir, symlink, writeFile } from "node:fs/promises";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE } from "../host/files.js";
 import { forEachAtOnce } from "../host/for-each-at-once.js";
-import { readChecked, type StoredFile, type Transfer } from "./files.js";
+import { readChecked, type StoredFile } from "./files.js";
 import { damaged, type Entry } from "./manifest.js";
+import type { Folder, Transfer } from "./storage/storage.js";
 
 // Format 1 is what Berth 0.1 wrote: the manifest lists every entry, and each file's content is a numbered file.
 
@@ -18,7 +19,7 @@ export function numberedFiles(entries: readonly Entry[]): (StoredFile & { path: 
 
 /** Recreates a tree at `root`, which must not exist, and checks every file. */
 export async function unpackTree(
-  directory: string,
+  folder: Folder,
   entries: readonly Entry[],
   root: string,
   transfer: Transfer,
@@ -31,7 +32,7 @@ export async function unpackTree(
     const [, parent, name = ""] = /^(.*)\/([^/]+)$/s.exec(entry.path) ?? [];
     const isRoot = entry.path === "" && entry.type === "directory";
     if (!isRoot && (parent === undefined || !made.has(parent) || name === "." || name === ".."))
-      throw damaged(directory, `${JSON.stringify(entry.path)} lies outside its directories`);
+      throw damaged(folder, `${JSON.stringify(entry.path)} lies outside its directories`);
     const path = locate(root, entry.path);
     if (entry.type === "link") await symlink(Buffer.from(entry.target, "latin1"), path);
     if (entry.type !== "directory") continue;
@@ -39,7 +40,7 @@ export async function unpackTree(
     made.add(entry.path);
   }
   await forEachAtOnce(numberedFiles(entries), (file) =>
-    writeFile(locate(root, file.path), readChecked(directory, file, transfer), {
+    writeFile(locate(root, file.path), readChecked(folder, file, transfer), {
       flag: "wx",
       mode: PRIVATE_FILE,
     }),

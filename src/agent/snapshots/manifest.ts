@@ -1,12 +1,11 @@
 import { createHash } from "node:crypto";
-import { readFile, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { z } from "zod";
 import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { SandboxFailure } from "../driver.js";
-import { ignoring, writeSynced } from "../host/files.js";
+import { type Folder, MANIFEST_FILE, type Transfer } from "./storage/storage.js";
 
-const MANIFEST_FILE = "manifest";
+const DAMAGED = "SnapshotDamaged";
 
 const common = {
   /** Below the part's root, which is "". Each character stands for a byte, since a name need not be UTF-8. */
@@ -53,6 +52,8 @@ const manifestSchema = z.discriminatedUnion("format", [
     sandboxRuntime: runtimeSchema.optional(),
     /** A stream for each directory tree. A part's name is also that of its file, so it is a plain word. */
     parts: z.record(z.string().regex(/^\w+$/), digestSchema),
+    /** The names of the shared trees that it needs. */
+    trees: z.array(z.string()).optional(),
   }),
 ]);
 
@@ -60,34 +61,39 @@ export type Entry = z.infer<typeof entrySchema>;
 export type StreamDigest = z.infer<typeof digestSchema>;
 export type Manifest = z.infer<typeof manifestSchema>;
 
-export function damaged(directory: string, fault: string): SandboxFailure {
-  return new SandboxFailure("SnapshotDamaged", `the snapshot in ${directory} is damaged: ${fault}`);
+export function damaged({ location }: Folder, fault: string): SandboxFailure {
+  return new SandboxFailure(DAMAGED, `the snapshot in ${location} is damaged: ${fault}`);
+}
+
+/** For `catch`. Any other error is thrown again, since a store that cannot be read proves no damage. */
+export function ignoreDamage(error: unknown): undefined {
+  if (!(error instanceof SandboxFailure && error.reason === DAMAGED)) throw error;
+  return undefined;
 }
 
 /** The first line is the SHA-256 of the second, which is JSON. */
-export function writeManifest(directory: string, manifest: Manifest): Promise<void> {
+export function encodeManifest(manifest: Manifest): string {
   // Parsing drops what the schema does not name, such as the `$typeName` of a protobuf message.
   const json = JSON.stringify(manifestSchema.parse(manifest));
-  return writeSynced(join(directory, MANIFEST_FILE), `${sha256(json)}\n${json}\n`);
+  return `${sha256(json)}\n${json}\n`;
 }
 
-/** Undefined if there is none. */
-export async function readManifest(directory: string, uuid: string): Promise<Manifest | undefined> {
-  const text = await readFile(join(directory, MANIFEST_FILE), "utf8").catch(ignoring("ENOENT", "ENOTDIR"));
-  if (text === undefined) return undefined;
-  const [digest, json = ""] = text.split("\n");
-  if (digest !== sha256(json)) throw damaged(directory, "its manifest does not match its checksum");
+/** Undefined if there is none. One that records no time gets that of its file. */
+export async function readManifest(
+  folder: Folder,
+  uuid: string,
+  transfer: Transfer,
+): Promise<(Manifest & { writeTimeMs: number }) | undefined> {
+  const file = await folder.read(MANIFEST_FILE, transfer);
+  if (!file) return undefined;
+  const [digest, json = ""] = (await text(file.content)).split("\n");
+  if (digest !== sha256(json)) throw damaged(folder, "its manifest does not match its checksum");
   const { data } = manifestSchema.safeParse(JSON.parse(json));
-  if (!data) throw damaged(directory, "its manifest is in a format that this agent does not know");
-  if (data.uuid !== uuid) throw damaged(directory, "its manifest is that of another snapshot");
-  return data;
+  if (!data) throw damaged(folder, "its manifest is in a format that this agent does not know");
+  if (data.uuid !== uuid) throw damaged(folder, "its manifest is that of another snapshot");
+  return { writeTimeMs: file.modifiedMs, ...data };
 }
 
-export async function writeTimeMsOf(directory: string, manifest: Manifest): Promise<number> {
-  const recorded = manifest.format === 2 ? manifest.writeTimeMs : undefined;
-  return recorded ?? Math.floor((await stat(join(directory, MANIFEST_FILE))).mtimeMs);
-}
-
-function sha256(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
+function sha256(json: string): string {
+  return createHash("sha256").update(json).digest("hex");
 }

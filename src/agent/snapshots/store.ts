@@ -1,119 +1,145 @@
-import { mkdir, readdir, rename, rmdir } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
-import { pathToFileURL } from "node:url";
+import { readdir } from "node:fs/promises";
 import type { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import type { FoundSnapshot, SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
-import { SandboxFailure, type SavedSnapshot, type Snapshots } from "../driver.js";
-import { fileName, ignoring, PRIVATE_DIRECTORY, removeTree, syncDirectory } from "../host/files.js";
+import { SHARED_SNAPSHOTS, SNAPSHOT_CACHE, SNAPSHOT_STREAMS } from "../../model/features.js";
+import { SandboxFailure, type SavedSnapshot, type Snapshots, type StorePage } from "../driver.js";
+import { fileName } from "../host/files.js";
 import { forEachAtOnce } from "../host/for-each-at-once.js";
-import { readChecked, writeChunks } from "./files.js";
+import { settleAll } from "../host/settle-all.js";
+import type { SnapshotCache } from "./cache.js";
+import { readChecked } from "./files.js";
 import { unpackTree } from "./format-1.js";
 import { filesOf, inspectSnapshot } from "./inspect.js";
-import { damaged, type Manifest, readManifest, type StreamDigest, writeManifest } from "./manifest.js";
+import { actorPath, type Format, FORMATS, type SnapshotName, snapshotIn, snapshotPath } from "./layout.js";
+import { damaged, encodeManifest, ignoreDamage, type Manifest, readManifest, type StreamDigest } from "./manifest.js";
 import { SharedTrees } from "./shared-trees.js";
-import { checkStoreId, openStoreId } from "./store-id.js";
-import { packStream, streamFile, unpackStream } from "./streams.js";
+import { DirectoryFolder } from "./storage/directory.js";
+import type { Folder, PutFile, Storage, Transfer } from "./storage/storage.js";
+import { packStream, type PartSource, restoreStream, streamFile } from "./streams.js";
 import { checkGnuTar } from "./tar.js";
 
-/** Ends the name of a snapshot's directory until all of it is on the disk. */
-const PARTIAL = ".partial";
-/** The most that the agent protocol lets a search report. */
+/** The most that the agent protocol lets a search report, and a page of a listing. */
 const FOUND_SNAPSHOTS_MAX = 16;
-/** In the order in which a snapshot is looked for. */
-const FORMATS = [2, 1] as const;
+const PAGE_FOLDERS_MAX = 1000;
+/** A runtime only reads the files of this part, so the cache keeps them unpacked, and a restore links to them. */
+const MEMORY = "memory";
+/** For calls that have no signal. Each request to a storage has its own limit. */
+const UNINTERRUPTED: Transfer = { signal: new AbortController().signal };
 
-type Format = Manifest["format"];
-/** Directories by the name of their part. */
-type Parts = Readonly<Record<string, string>>;
+/** What the store keeps on the worker's own disk. */
+export interface WorkerPlaces {
+  /** Holds a directory for each local snapshot. */
+  readonly local: string;
+  /** Holds the shared trees. */
+  readonly trees: string;
+  readonly cache?: SnapshotCache;
+}
+
+/** What goes into a snapshot. */
+export interface Content {
+  readonly fidelity: SnapshotFidelity;
+  /** Nothing may write to them during the save. */
+  readonly parts: Readonly<Record<string, PartSource>>;
+  /** The shared trees that it needs. */
+  readonly trees?: string[];
+}
 
 interface Located {
-  readonly directory: string;
+  readonly folder: Folder;
   readonly manifest: Manifest;
 }
 
-/**
- * Snapshots in directories: durable ones at `STORE/streams/ACTOR_UID/GENERATION-UUID`, local ones at `LOCAL/UUID`.
- * Durable ones of format 1 lie in `STORE/ACTOR_UID`, which agents that know no other format read and sweep.
- */
+/** Saves and restores snapshots: durable ones in a storage, and local ones in a directory of the worker. */
 export class SnapshotStore implements Snapshots {
   readonly store: string;
+  /** Those of the agent's features that depend on its store alone. */
+  readonly features: readonly string[];
   readonly shared: SharedTrees;
-  readonly #durable: string;
+  readonly #storage: Storage;
   readonly #local: string;
+  readonly #cache: SnapshotCache | undefined;
 
-  private constructor(id: string, durable: string, local: string) {
-    this.store = id;
-    this.shared = new SharedTrees(durable, id);
-    this.#durable = durable;
+  private constructor(storage: Storage, { local, trees, cache }: WorkerPlaces) {
+    this.store = storage.id;
+    this.features = [SNAPSHOT_STREAMS, SHARED_SNAPSHOTS, ...(cache ? [SNAPSHOT_CACHE] : [])];
+    this.shared = new SharedTrees(storage, trees);
+    this.#storage = storage;
     this.#local = local;
+    this.#cache = cache;
   }
 
-  static async open(durable: string, local: string): Promise<SnapshotStore> {
+  static async open(storage: Storage, places: WorkerPlaces): Promise<SnapshotStore> {
     await checkGnuTar();
-    await mkdir(durable, { recursive: true, mode: PRIVATE_DIRECTORY });
-    return new SnapshotStore(await openStoreId(durable), resolve(durable), local);
+    return new SnapshotStore(storage, places);
   }
 
-  /** Saves directories, to which nothing may write meanwhile. */
   async save(
     actorUid: string,
     snapshot: SnapshotRef,
-    { fidelity, parts }: { fidelity: SnapshotFidelity; parts: Parts },
+    { fidelity, parts, trees }: Content,
     signal: AbortSignal,
     advanced?: () => void,
   ): Promise<SavedSnapshot> {
     const { uuid, actorTemplateUid, sandboxRuntime } = snapshot;
-    const uri = await this.#publish(actorUid, snapshot, 2, signal, async (directory) => {
+    const transfer = { signal, advanced };
+    const cache = snapshot.local ? undefined : this.#cache;
+    const uri = await this.#publish(actorUid, snapshot, { format: 2, trees }, transfer, async (put) => {
       const streams: Record<string, StreamDigest> = {};
-      for (const [part, root] of Object.entries(parts))
-        streams[part] = await packStream(root, directory, part, { signal, advanced });
-      return {
-        format: 2,
-        uuid,
-        fidelity,
-        writeTimeMs: Date.now(),
-        actorTemplateUid,
-        sandboxRuntime,
-        parts: streams,
-      };
+      for (const [part, source] of Object.entries(parts)) {
+        const unpacked = part === MEMORY && typeof source === "string";
+        if (unpacked) await cache?.keepFiles({ uuid, part }, source);
+        const putAndKeep: PutFile = (name, chunks) =>
+          put(name, cache && !unpacked ? cache.keepStream({ uuid, part }, chunks) : chunks);
+        streams[part] = await packStream(source, part, putAndKeep, transfer);
+      }
+      const writeTimeMs = Date.now();
+      return { format: 2, uuid, fidelity, writeTimeMs, actorTemplateUid, sandboxRuntime, parts: streams, trees };
     });
     return { fidelity, uri };
   }
 
-  /** Recreates saved directories, at paths that do not exist yet. */
+  /** Recreates saved directories, by the name of their part, at paths that do not exist yet. */
   async restore(
     actorUid: string,
     snapshot: SnapshotRef,
-    parts: Parts,
+    parts: Readonly<Record<string, string>>,
     signal: AbortSignal,
     advanced?: () => void,
   ): Promise<void> {
-    const { directory, manifest } = await this.#require(actorUid, snapshot);
-    for (const [part, root] of Object.entries(parts)) {
-      const content = manifest.parts[part];
-      if (!content) throw damaged(directory, `it has no ${part}`);
-      if (Array.isArray(content)) await unpackTree(directory, content, root, { signal, advanced });
-      else await unpackStream(directory, streamFile(part, content), root, { signal, advanced });
-    }
+    const cache = snapshot.local ? undefined : this.#cache;
+    const restorePart = ([part, root]: [string, string]): Promise<void> => {
+      const key = { uuid: snapshot.uuid, part };
+      const download = async (transfer: Transfer): Promise<void> => {
+        const { folder, manifest } = await this.#require(snapshot.writerUid || actorUid, snapshot, transfer);
+        const content = manifest.parts[part];
+        if (!content) throw damaged(folder, `it has no ${part}`);
+        const keep = cache && part !== MEMORY ? cache.keepStream.bind(cache, key) : undefined;
+        if (Array.isArray(content)) await unpackTree(folder, content, root, transfer);
+        else await restoreStream(folder, streamFile(part, content), root, transfer, keep);
+        if (part === MEMORY) await cache?.keepFiles(key, root);
+      };
+      return cache ? cache.restore(key, root, { signal, advanced }, download) : download({ signal, advanced });
+    };
+    await settleAll(Object.entries(parts).map(restorePart));
   }
 
-  async find(actorUid: string, snapshot: SnapshotRef): Promise<SavedSnapshot | undefined> {
-    const found = await this.#locate(actorUid, snapshot);
-    return found && { fidelity: found.manifest.fidelity, uri: uriOf(found.directory, snapshot) };
+  async find(actorUid: string, snapshot: SnapshotRef, signal = UNINTERRUPTED.signal): Promise<SavedSnapshot | undefined> {
+    const found = await this.#locate(actorUid, snapshot, { signal });
+    return found && { fidelity: found.manifest.fidelity, uri: uriOf(found.folder, snapshot) };
   }
 
   async search(actorUid: string, signal: AbortSignal, advanced?: () => void): Promise<FoundSnapshot[]> {
-    await checkStoreId(this.#durable, this.store);
+    const transfer = { signal, advanced };
+    await this.#storage.check();
     const found: FoundSnapshot[] = [];
-    const candidates = (await this.#listDurable(actorUid)).sort((a, b) => b.generation - a.generation);
-    for (const { directory, generation, uuid } of candidates) {
+    const candidates = (await this.#listOf(actorUid, transfer)).filter(({ partial }) => !partial);
+    for (const candidate of candidates.sort((a, b) => b.generation - a.generation)) {
       if (found.length === FOUND_SNAPSHOTS_MAX) break;
-      if (uuid.endsWith(PARTIAL)) continue;
-      const usable = await inspectSnapshot(directory, { uuid, generation }, { signal, advanced });
+      const usable = await inspectSnapshot(candidate.folder, candidate, transfer);
       if (usable) found.push(usable);
     }
     // Check again: if the store was unmounted during the search, whole snapshots were left out as damaged.
-    await checkStoreId(this.#durable, this.store);
+    await this.#storage.check();
     return found;
   }
 
@@ -122,108 +148,130 @@ export class SnapshotStore implements Snapshots {
     return names.flatMap((name) => /^[\da-f-]{36}(?:\.[\da-f]{8})?/.exec(name) ?? []);
   }
 
-  async removeLocal(uuid: string): Promise<void> {
-    for (const suffix of ["", PARTIAL]) await removeTree(join(this.#local, fileName(uuid) + suffix));
+  /** The shared trees that local snapshots need. The store does not have them until such a snapshot is uploaded. */
+  async treesOfLocal(): Promise<string[]> {
+    const trees: string[] = [];
+    await forEachAtOnce(await this.listLocal(), async (uuid) => {
+      const manifest = await readManifest(this.#localFolder(uuid), uuid, UNINTERRUPTED).catch(ignoreDamage);
+      if (manifest?.format === 2) trees.push(...(manifest.trees ?? []));
+    });
+    return trees;
   }
 
-  async upload(
-    actorUid: string,
-    snapshot: SnapshotRef,
-    signal: AbortSignal,
-    advanced?: () => void,
-  ): Promise<string> {
+  removeLocal(uuid: string): Promise<void> {
+    return this.#localFolder(uuid).remove(UNINTERRUPTED);
+  }
+
+  async upload(actorUid: string, snapshot: SnapshotRef, signal: AbortSignal, advanced?: () => void): Promise<string> {
+    const transfer = { signal, advanced };
     const durable = { ...snapshot, local: false };
-    const uploaded = await this.find(actorUid, durable);
+    const uploaded = await this.find(actorUid, durable, signal);
     if (uploaded) return uploaded.uri;
-    const { directory, manifest } = await this.#require(actorUid, { ...snapshot, local: true });
-    return this.#publish(actorUid, durable, manifest.format, signal, async (partial) => {
-      await forEachAtOnce(filesOf(manifest), (file) =>
-        writeChunks(join(partial, file.name), readChecked(directory, file, { signal, advanced })),
-      );
+    const { folder, manifest } = await this.#require(actorUid, { ...snapshot, local: true }, transfer);
+    const cache = manifest.format === 2 ? this.#cache : undefined;
+    return this.#publish(actorUid, durable, manifest, transfer, async (put) => {
+      for (const part of Object.keys(manifest.parts)) {
+        await forEachAtOnce(filesOf(manifest, part), (file) => {
+          const chunks = readChecked(folder, file, transfer);
+          return put(file.name, cache?.keepStream({ uuid: snapshot.uuid, part }, chunks) ?? chunks);
+        });
+      }
       return manifest;
     });
   }
 
-  async sweep(actorUid: string, keepFromGeneration: number): Promise<void> {
-    await checkStoreId(this.#durable, this.store);
-    for (const { directory, generation } of await this.#listDurable(actorUid))
-      if (generation < keepFromGeneration) await removeTree(directory);
-    for (const format of FORMATS)
-      await rmdir(this.#actorDirectory(actorUid, format)).catch(ignoring("ENOENT", "ENOTEMPTY"));
+  sweep(actorUid: string, keepFromGeneration: number, keepUuids: readonly string[] = []): Promise<void> {
+    const kept = new Set(keepUuids);
+    return this.#removeOf(actorUid, ({ generation, uuid }) => generation < keepFromGeneration && !kept.has(uuid), UNINTERRUPTED);
   }
 
-  /** A snapshot gets its name only when it is whole and on the disk, so a crash leaves all or none. Gives its URI. */
+  async list(pageToken: string, signal: AbortSignal, advanced?: () => void): Promise<StorePage> {
+    const snapshots: StorePage["snapshots"] = [];
+    let [folders, nextPageToken] = [0, ""];
+    for await (const folder of this.#storage.list("", { signal, advanced }, pageToken)) {
+      const snapshot = snapshotIn(folder);
+      if (snapshot) snapshots.push(snapshot);
+      if (++folders < PAGE_FOLDERS_MAX) continue;
+      nextPageToken = folder.path;
+      break;
+    }
+    await this.#storage.check();
+    return { snapshots, nextPageToken };
+  }
+
+  async remove(snapshots: readonly SnapshotName[], signal: AbortSignal, advanced?: () => void): Promise<void> {
+    for (const { actorUid, generation, uuid } of snapshots)
+      await this.#removeOf(actorUid, (each) => each.generation === generation && each.uuid === uuid, { signal, advanced });
+  }
+
+  async #removeOf(actorUid: string, isGone: (snapshot: SnapshotName) => boolean, transfer: Transfer): Promise<void> {
+    await this.#storage.check();
+    for (const { folder, uuid } of (await this.#listOf(actorUid, transfer)).filter(isGone)) {
+      this.#cache?.forget(uuid);
+      await folder.remove(transfer);
+    }
+    await this.shared.release(actorUid, isGone, transfer);
+  }
+
+  /** Gives the snapshot's URI. */
   async #publish(
     actorUid: string,
     snapshot: SnapshotRef,
-    format: Format,
-    signal: AbortSignal,
-    fill: (directory: string) => Promise<Manifest>,
+    { format, trees = [] }: { format: Format; trees?: readonly string[] },
+    transfer: Transfer,
+    fill: (put: PutFile) => Promise<Manifest>,
   ): Promise<string> {
-    if (!snapshot.local) await checkStoreId(this.#durable, this.store);
-    const whole = this.#directoryOf(actorUid, snapshot, format);
-    const partial = whole + PARTIAL;
-    await removeTree(partial);
-    await mkdir(partial, { recursive: true, mode: PRIVATE_DIRECTORY });
+    if (!snapshot.local) await this.#storage.check();
+    for (const tree of trees)
+      await (snapshot.local ? this.shared.sync(tree) : this.shared.keepFor({ ...snapshot, actorUid }, tree, transfer));
+    const folder = this.#folderOf(actorUid, snapshot, format);
     try {
-      await writeManifest(partial, await fill(partial));
-      await syncDirectory(partial);
-      signal.throwIfAborted();
-      await rename(partial, whole);
+      await folder.write((put) => fill(put).then(encodeManifest), transfer);
     } catch (error) {
-      // The first error is the one to report, and a later sweep removes whatever is left.
-      await removeTree(partial).catch(() => undefined);
+      this.#cache?.forget(snapshot.uuid);
       throw error;
     }
-    await syncDirectory(dirname(whole));
-    if (!snapshot.local)
-      for (const above of new Set([dirname(dirname(whole)), this.#durable])) await syncDirectory(above);
-    return uriOf(whole, snapshot);
+    return uriOf(folder, snapshot);
   }
 
-  async #locate(actorUid: string, snapshot: SnapshotRef): Promise<Located | undefined> {
+  async #locate(actorUid: string, snapshot: SnapshotRef, transfer: Transfer): Promise<Located | undefined> {
     for (const format of FORMATS) {
-      const directory = this.#directoryOf(actorUid, snapshot, format);
-      const manifest = await readManifest(directory, snapshot.uuid);
-      if (manifest) return { directory, manifest };
+      const folder = this.#folderOf(actorUid, snapshot, format);
+      const manifest = await readManifest(folder, snapshot.uuid, transfer);
+      if (manifest) return { folder, manifest };
     }
     return undefined;
   }
 
-  async #require(actorUid: string, snapshot: SnapshotRef): Promise<Located> {
-    if (!snapshot.local) await checkStoreId(this.#durable, this.store);
-    const found = await this.#locate(actorUid, snapshot);
+  async #require(actorUid: string, snapshot: SnapshotRef, transfer: Transfer): Promise<Located> {
+    if (!snapshot.local) await this.#storage.check();
+    const found = await this.#locate(actorUid, snapshot, transfer);
     if (found) return found;
-    throw new SandboxFailure(
-      "SnapshotMissing",
-      `there is no snapshot in ${this.#directoryOf(actorUid, snapshot, 2)}`,
-    );
+    const { location } = this.#folderOf(actorUid, snapshot, 2);
+    throw new SandboxFailure("SnapshotMissing", `there is no snapshot in ${location}`);
   }
 
-  /** The directories of an actor's durable snapshots. The `uuid` of a partial one ends in `.partial`. */
-  async #listDurable(actorUid: string): Promise<{ directory: string; generation: number; uuid: string }[]> {
+  /** An actor's durable snapshots, whole or partial. */
+  async #listOf(actorUid: string, transfer: Transfer): Promise<(SnapshotName & { partial: boolean; folder: Folder })[]> {
     const listed = [];
     for (const format of FORMATS) {
-      const parent = this.#actorDirectory(actorUid, format);
-      for (const name of (await readdir(parent).catch(ignoring("ENOENT"))) ?? []) {
-        const [, generation, uuid] = /^(\d+)-(.+)/.exec(name) ?? [];
-        if (uuid) listed.push({ directory: join(parent, name), generation: Number(generation), uuid });
+      for await (const each of this.#storage.list(actorPath(actorUid, format), transfer)) {
+        const snapshot = snapshotIn(each);
+        if (snapshot?.actorUid === actorUid) listed.push({ ...snapshot, folder: this.#storage.folder(each.path) });
       }
     }
     return listed;
   }
 
-  #actorDirectory(actorUid: string, format: Format): string {
-    return join(this.#durable, format === 1 ? "" : "streams", fileName(actorUid));
+  #folderOf(actorUid: string, { uuid, generation, local }: SnapshotRef, format: Format): Folder {
+    return local ? this.#localFolder(uuid) : this.#storage.folder(snapshotPath({ actorUid, generation, uuid }, format));
   }
 
-  #directoryOf(actorUid: string, { uuid, generation, local }: SnapshotRef, format: Format): string {
-    return local
-      ? join(this.#local, fileName(uuid))
-      : join(this.#actorDirectory(actorUid, format), `${generation}-${fileName(uuid)}`);
+  #localFolder(uuid: string): Folder {
+    return new DirectoryFolder(this.#local, fileName(uuid));
   }
 }
 
-function uriOf(directory: string, { local }: SnapshotRef): string {
-  return local ? "" : pathToFileURL(directory).href;
+function uriOf(folder: Folder, { local }: SnapshotRef): string {
+  return local ? "" : folder.uri;
 }

@@ -1,13 +1,15 @@
 import { createHash } from "node:crypto";
-import { mkdir, realpath, unlink } from "node:fs/promises";
-import { join } from "node:path";
+import { createReadStream, createWriteStream } from "node:fs";
+import { mkdir, realpath } from "node:fs/promises";
+import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { constants, createBrotliCompress, createBrotliDecompress } from "node:zlib";
-import { codeOf, PRIVATE_DIRECTORY } from "../host/files.js";
+import { codeOf, PRIVATE_DIRECTORY, PRIVATE_FILE } from "../host/files.js";
 import { settleAll } from "../host/settle-all.js";
-import { checkFile, CHUNK_BYTES, readChecked, type StoredFile, type Transfer, writeChunks } from "./files.js";
-import { checkRestorable, listingFlags } from "./listing.js";
+import { checkFile, CHUNK_BYTES, readChecked, type StoredFile } from "./files.js";
+import { faultInListing, LISTING_FLAGS } from "./listing.js";
 import { damaged, type StreamDigest } from "./manifest.js";
+import type { Folder, PutFile, Transfer } from "./storage/storage.js";
 import { runTar, TarComplaint } from "./tar.js";
 
 // Format 2 keeps each part of a snapshot as one tar archive, compressed with Brotli.
@@ -48,48 +50,83 @@ const WORKER_FAULTS = [
   "XATTR support is not available",
 ].map((ending) => new RegExp(`: ${ending}$`));
 
+/** A directory, or the archive that `archiveTree` has made of one. */
+export type PartSource = string | { readonly archive: string };
+
+class CutShort extends Error {}
+
 export function streamFile(part: string, digest: StreamDigest): StoredFile {
   return { ...digest, name: streamName(part), description: `its ${part} stream` };
 }
 
-/** Writes the tree at `root` into a snapshot's directory. Nothing may write to the tree meanwhile. */
-export async function packStream(
-  root: string,
-  directory: string,
-  part: string,
-  { signal, advanced }: Transfer,
-): Promise<StreamDigest> {
-  if ((await realpath(root)) !== root) throw new Error(`${root} has been replaced by a link`);
-  const listing = join(directory, "listing");
+/**
+ * Copies the tree at `root` into one local file. That is much quicker than packing it, or than copying its
+ * files one by one, so a workload need be frozen only for this step.
+ */
+export async function archiveTree(root: string, archive: string, transfer: Transfer): Promise<PartSource> {
+  await readTree(root, transfer, (tar) =>
+    pipeline(tar, createWriteStream(archive, { mode: PRIVATE_FILE, highWaterMark: 4 * CHUNK_BYTES })),
+  );
+  return { archive };
+}
+
+/** Puts a part's stream into a snapshot's folder. Nothing may write to the source meanwhile. */
+export async function packStream(source: PartSource, part: string, put: PutFile, transfer: Transfer): Promise<StreamDigest> {
   const hash = createHash("sha256");
   let bytes = 0;
   async function* measure(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
     for await (const chunk of chunks) {
+      transfer.signal.throwIfAborted();
+      transfer.advanced?.();
       hash.update(chunk);
       bytes += chunk.length;
       yield chunk;
     }
   }
-  await runTar(root, [...CREATE, ...listingFlags(listing), "."], signal, ({ stdout }) => {
+  function compress(tar: Readable): Promise<void> {
     const params = { [constants.BROTLI_PARAM_QUALITY]: BROTLI_QUALITY };
     const compressor = createBrotliCompress({ chunkSize: CHUNK_BYTES, params });
-    const compressing = pipeline(stdout, compressor);
-    stdout.on("data", () => advanced?.());
-    const writing = writeChunks(join(directory, streamName(part)), measure(compressor));
+    const compressing = pipeline(tar, compressor);
+    const writing = put(streamName(part), measure(compressor));
     return settleAll([writing.finally(() => compressor.destroy()), compressing]);
-  });
-  await checkRestorable(listing);
-  await unlink(listing);
+  }
+  if (typeof source === "string") await readTree(source, transfer, compress);
+  else await compress(createReadStream(source.archive, { highWaterMark: CHUNK_BYTES }));
   return { sha256: hash.digest("hex"), bytes };
 }
 
-/** Recreates a tree at `root`, which must not exist. */
-export async function unpackStream(
-  directory: string,
+/** Recreates a tree at `root`, which must not exist, from a snapshot's stream. `tap` may copy the stream on its way. */
+export async function restoreStream(
+  folder: Folder,
   file: StoredFile,
   root: string,
   transfer: Transfer,
+  tap = (chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> => chunks,
 ): Promise<void> {
+  let readFailure: Error | undefined;
+  async function* read(): AsyncGenerator<Buffer> {
+    try {
+      yield* readChecked(folder, file, transfer);
+    } catch (error) {
+      readFailure = error as Error;
+      throw error;
+    }
+  }
+  try {
+    await unpackStream(tap(read()), root, transfer);
+  } catch (error) {
+    // When its input breaks off, tar may complain of that first, but the archive is not to blame.
+    if (readFailure) throw readFailure;
+    // Changed bytes can make tar fail in any way before the checksum is reached, so that is checked first.
+    await checkFile(folder, file, transfer);
+    if (error instanceof CutShort) throw damaged(folder, `${file.description} is cut short`);
+    if (!isAboutTheArchive(error)) throw error;
+    throw damaged(folder, `${file.description} cannot be unpacked safely: ${error.message}`);
+  }
+}
+
+/** Recreates a tree at `root`, which must not exist. */
+export async function unpackStream(stream: AsyncIterable<Buffer>, root: string, transfer: Transfer): Promise<void> {
   await mkdir(root, PRIVATE_DIRECTORY);
   let tail = Buffer.alloc(0);
   async function* keepTail(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
@@ -99,18 +136,20 @@ export async function unpackStream(
       yield chunk;
     }
   }
-  try {
-    await runTar(root, EXTRACT, transfer.signal, ({ stdin }) => {
-      const decompressor = createBrotliDecompress({ chunkSize: CHUNK_BYTES });
-      return pipeline(readChecked(directory, file, transfer), decompressor, keepTail, stdin);
-    });
-  } catch (error) {
-    // Changed bytes can make tar fail in any way before the checksum is reached, so that is checked first.
-    await checkFile(directory, file, transfer);
-    if (!isAboutTheArchive(error)) throw error;
-    throw damaged(directory, `${file.description} cannot be unpacked safely: ${error.message}`);
-  }
-  if (!tail.equals(END_MARKER)) throw damaged(directory, `${file.description} is cut short`);
+  await runTar(root, EXTRACT, transfer.signal, ({ stdin }) =>
+    pipeline(stream, createBrotliDecompress({ chunkSize: CHUNK_BYTES }), keepTail, stdin),
+  );
+  if (!tail.equals(END_MARKER)) throw new CutShort("the archive is cut short");
+}
+
+async function readTree(root: string, { signal, advanced }: Transfer, drain: (tar: Readable) => Promise<void>): Promise<void> {
+  if ((await realpath(root)) !== root) throw new Error(`${root} has been replaced by a link`);
+  const move = ({ stdout }: { stdout: Readable }): Promise<void> => {
+    const draining = drain(stdout);
+    stdout.on("data", () => advanced?.());
+    return draining;
+  };
+  await runTar(root, [...CREATE, ...LISTING_FLAGS, "."], signal, move, faultInListing);
 }
 
 function streamName(part: string): string {

@@ -38,12 +38,14 @@ export async function checkGnuTar(): Promise<void> {
 /**
  * Runs tar in `root` while `move` feeds or drains it, and settles only once both have ended.
  * Any complaint fails it, since tar exits with 0 after some losses, such as an attribute that it could not set.
+ * `faultInListing` is given the other lines that tar prints, and what it returns counts as a complaint.
  */
 export async function runTar(
   root: string,
   args: readonly string[],
   signal: AbortSignal,
   move: (tar: { stdin: Writable; stdout: Readable }) => Promise<void>,
+  faultInListing?: (line: string) => string | undefined,
 ): Promise<void> {
   signal.throwIfAborted();
   const tar = spawn("tar", [...FLAGS, `--directory=${root}`, ...args], { env: environment() });
@@ -54,8 +56,9 @@ export async function runTar(
   if (signal.aborted) kill();
   let complaint: string | undefined;
   createInterface(tar.stderr).on("line", (line) => {
-    if (HARMLESS.test(line)) return;
-    complaint ??= line;
+    const fault = faultInListing && !line.startsWith("tar: ") ? faultInListing(line) : line;
+    if (fault === undefined || HARMLESS.test(fault)) return;
+    complaint ??= fault;
     kill();
   });
   const failure = await move(tar).catch((error: unknown) => {

@@ -21,16 +21,16 @@ export const GUEST_COMMAND = [
 /**
  * A build is the guest, Node and the tools, in a directory that is named for its content and never changes.
  * A sandbox's memory refers to those very files. So a sandbox keeps its build when the agent is upgraded, and the
- * snapshot store has a copy of each build that a checkpoint needs.
+ * snapshot store has a copy of each build that a durable snapshot needs.
  */
 export class GuestBuilds {
   readonly #directory: string;
   readonly #store: SharedTrees;
-  /** Work that many sandboxes ask for and that is done once. It has at most two entries for each build. */
+  /** Work that many sandboxes ask for and that is done once. It has one entry for each build. */
   readonly #jobs = new Map<string, Promise<unknown>>();
 
-  constructor(directory: string, store: SharedTrees) {
-    this.#directory = directory;
+  constructor(store: SharedTrees) {
+    this.#directory = store.directory;
     this.#store = store;
   }
 
@@ -51,13 +51,6 @@ export class GuestBuilds {
         await this.#store.restore(build, draft, { signal: AbortSignal.timeout(COPY_TIMEOUT_MS) });
         return build;
       }),
-    );
-  }
-
-  /** Makes sure that the snapshot store has a build. */
-  publish(build: string): Promise<void> {
-    return this.#once(`publish ${build}`, () =>
-      this.#store.save(build, this.directoryOf(build), { signal: AbortSignal.timeout(COPY_TIMEOUT_MS) }),
     );
   }
 

@@ -7,7 +7,7 @@ import pLimit from "p-limit";
 import { SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
 import { ContainerSchema } from "../../../../gen/ateapi/template_pb.js";
 import type { Sandbox } from "../../../../gen/berth/v1/agent_pb.js";
-import { GUEST, SNAPSHOT_STREAMS } from "../../../model/features.js";
+import { CHECKPOINT, GUEST } from "../../../model/features.js";
 import { present } from "../../../model/refs.js";
 import type { SandboxDriver, LedgerRecord, RunningSandbox, Runtime, Task } from "../../driver.js";
 import { failAs } from "../../fail-as.js";
@@ -53,7 +53,7 @@ export class OciDriver implements SandboxDriver {
   readonly runtime: Runtime;
   readonly warning: SandboxDriver["warning"];
   readonly snapshots: SnapshotStore;
-  readonly features = [SNAPSHOT_STREAMS, GUEST];
+  readonly features: readonly string[];
   readonly ledger: LedgerRecord;
   readonly endedRuns: EndedRunDirectory;
   readonly #parts: Parts;
@@ -65,6 +65,7 @@ export class OciDriver implements SandboxDriver {
     this.runtime = registered;
     this.warning = warning;
     this.snapshots = host.snapshots;
+    this.features = [...host.snapshots.features, GUEST, CHECKPOINT];
     this.ledger = parts.data.ledger;
     this.endedRuns = host.endedRuns;
     this.#parts = parts;
@@ -91,7 +92,7 @@ export class OciDriver implements SandboxDriver {
         endedRuns,
         trash,
         tools,
-        guestBuilds: new GuestBuilds(join(dirname(data.sandboxes), "oci-guests"), snapshots.shared),
+        guestBuilds: new GuestBuilds(snapshots.shared),
         relayHost,
         saves: new WorkQueue(SAVES_AT_ONCE_MAX),
       };
@@ -107,7 +108,7 @@ export class OciDriver implements SandboxDriver {
   async recover(): Promise<ReadonlyMap<string, RunningSandbox>> {
     const { data, images } = this.#parts;
     const limit = pLimit(RECOVERIES_AT_ONCE_MAX);
-    const buildsInUse = new Set<string>();
+    const buildsInUse = new Set(await this.snapshots.treesOfLocal());
     const recover = async (id: string): Promise<void> => {
       const record = await new Bundle(join(data.sandboxes, id)).readRecord();
       const sandbox = this.#add(id, record ?? this.#newRecord(id, ""));

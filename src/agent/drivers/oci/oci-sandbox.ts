@@ -19,6 +19,7 @@ import { probeFailure } from "../probe.js";
 import { Bundle, type Interactive, type SandboxRecord } from "./bundle.js";
 import { Cgroup } from "./cgroup.js";
 import { Container, isAlive, killMonitor, type Monitor, MONITOR_GRACE_MS } from "./container.js";
+import type { GuestBuilds } from "./guest-builds.js";
 import { guestFailure } from "./guest-probe.js";
 import type { Image } from "./image-cache.js";
 import { OutputLog } from "./output-log.js";
@@ -35,6 +36,7 @@ const PINNED_IMAGE_ADVICE =
 
 /** What the sandboxes of one driver share. */
 export interface OciHost extends SaveHost {
+  readonly guestBuilds: GuestBuilds;
   readonly tools: string;
   readonly relayHost: string;
   readonly saves: WorkQueue;

@@ -15,13 +15,11 @@ import {
   type Monitor,
   MONITOR_GRACE_MS,
 } from "./container.js";
-import type { GuestBuilds } from "./guest-builds.js";
 import type { OciRuntime } from "./runtimes.js";
 
 export interface SaveHost {
   readonly runtime: OciRuntime;
   readonly snapshots: SnapshotStore;
-  readonly guestBuilds: GuestBuilds;
 }
 
 /** What a save needs of its sandbox. */
@@ -37,6 +35,22 @@ interface Saveable {
   /** Runs it again from the checkpoint in its bundle. */
   restart(): Promise<void>;
   lose(failure: SandboxFailure): void;
+}
+
+/** An interactive sandbox's root lies among its volumes. */
+export function fidelityOfFiles({ guestBuild }: SandboxRecord, asked: SnapshotRef): SnapshotFidelity {
+  return guestBuild && asked.fidelity >= SnapshotFidelity.ROOTFS ? SnapshotFidelity.ROOTFS : SnapshotFidelity.VOLUMES;
+}
+
+/** The shared trees whose files a sandbox's memory refers to. */
+export function treesOf({ guestBuild }: SandboxRecord): string[] {
+  return guestBuild ? [guestBuild] : [];
+}
+
+/** Why a snapshot that did not try to take the memory holds less than was asked for. */
+export function unsupported({ checkpoints, program }: OciRuntime): SavedSnapshot["loss"] {
+  const message = checkpoints ? "the root is read-only, and is not saved" : `${program} cannot save memory`;
+  return { reason: "Unsupported", message };
 }
 
 /** The writing of one snapshot. If that fails, the sandbox runs on, or has been told that it is lost. */
@@ -56,16 +70,13 @@ export class Save {
     this.#advanced = advanced;
     const { runtime, snapshots } = this.#host;
     // An earlier agent process may have ended between writing it and stopping the sandbox.
-    const written = await snapshots.find(this.#sandbox.record.actorUid, this.#snapshot);
+    const written = await snapshots.find(this.#sandbox.record.actorUid, this.#snapshot, signal);
     if (written) return written;
     const withMemory = runtime.checkpoints && this.#snapshot.fidelity === SnapshotFidelity.MEMORY;
     if (withMemory) return this.#saveMemory();
     const saved = await this.#saveVolumes(signal);
     if (saved.fidelity >= this.#snapshot.fidelity) return saved;
-    const message = runtime.checkpoints
-      ? "the root is read-only, and is not saved"
-      : `${runtime.program} cannot save memory`;
-    return { ...saved, loss: { reason: "Unsupported", message } };
+    return { ...saved, loss: unsupported(runtime) };
   }
 
   /** The workload is frozen, not killed, so that it can go on if the save fails. */
@@ -91,7 +102,7 @@ export class Save {
         loss: { reason: "CheckpointFailed", message: fault },
       };
     try {
-      const content = { fidelity: SnapshotFidelity.MEMORY, parts: { volumes, memory } };
+      const content = { fidelity: SnapshotFidelity.MEMORY, parts: { volumes, memory }, trees: treesOf(this.#sandbox.record) };
       return await this.#host.snapshots.save(
         this.#sandbox.record.actorUid,
         this.#snapshot,
@@ -118,9 +129,7 @@ export class Save {
   }
 
   #storeVolumes(signal: AbortSignal): Promise<SavedSnapshot> {
-    // An interactive sandbox's root lies among its volumes.
-    const withRoot = this.#sandbox.record.guestBuild && this.#snapshot.fidelity >= SnapshotFidelity.ROOTFS;
-    const fidelity = withRoot ? SnapshotFidelity.ROOTFS : SnapshotFidelity.VOLUMES;
+    const fidelity = fidelityOfFiles(this.#sandbox.record, this.#snapshot);
     const content = { fidelity, parts: { volumes: this.#sandbox.bundle.volumes } };
     return this.#host.snapshots.save(
       this.#sandbox.record.actorUid,
@@ -136,8 +145,7 @@ export class Save {
    * runs on.
    */
   async #checkpoint(): Promise<string | undefined> {
-    const { monitor, guestBuild } = this.#sandbox.record;
-    if (guestBuild) await this.#host.guestBuilds.publish(guestBuild);
+    const { monitor } = this.#sandbox.record;
     await this.#sandbox.bundle.prepareCheckpoint(this.#sandbox.record);
     try {
       await this.#sandbox.withdraw();

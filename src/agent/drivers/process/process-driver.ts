@@ -5,7 +5,7 @@ import { join } from "node:path";
 import type { Duplex, Readable } from "node:stream";
 import pLimit from "p-limit";
 import type { Sandbox } from "../../../../gen/berth/v1/agent_pb.js";
-import { SNAPSHOT_STREAMS } from "../../../model/features.js";
+import { CHECKPOINT } from "../../../model/features.js";
 import { messageOf } from "../../../model/text.js";
 import {
   type SandboxDriver,
@@ -35,7 +35,7 @@ const STOPS_AT_ONCE_MAX = 64;
 export class ProcessDriver implements SandboxDriver {
   readonly runtime = { sandboxClass: "process" };
   readonly snapshots: SnapshotStore;
-  readonly features = [SNAPSHOT_STREAMS];
+  readonly features: readonly string[];
   readonly ledger: LedgerRecord;
   readonly endedRuns: EndedRunDirectory;
   readonly #data: DataDirectory;
@@ -47,6 +47,7 @@ export class ProcessDriver implements SandboxDriver {
   private constructor(data: DataDirectory) {
     this.#data = data;
     this.snapshots = data.snapshots;
+    this.features = [...data.snapshots.features, CHECKPOINT];
     this.ledger = data.ledger;
     this.endedRuns = data.endedRuns;
     this.#host = {

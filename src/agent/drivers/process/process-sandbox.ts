@@ -1,6 +1,6 @@
 import { type ChildProcessByStdio, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdir } from "node:fs/promises";
+import { mkdir, rm } from "node:fs/promises";
 import { connect } from "node:net";
 import { basename, join } from "node:path";
 import type { Duplex, Readable } from "node:stream";
@@ -21,7 +21,9 @@ import { findProgram } from "../../host/programs.js";
 import type { Trash } from "../../host/trash.js";
 import type { WorkQueue } from "../../host/work-queue.js";
 import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
+import type { Transfer } from "../../snapshots/storage/storage.js";
 import type { SnapshotStore } from "../../snapshots/store.js";
+import { archiveTree } from "../../snapshots/streams.js";
 import { probeFailure } from "../probe.js";
 import { ProcessFamily } from "./process-family.js";
 import type { ProcessScanner } from "./process-scanner.js";
@@ -32,6 +34,7 @@ export const HOST = "127.0.0.1";
 const OUTPUT_DRAIN_MS = 200;
 /** A spawn that fails with one of these is the worker's fault, not the template's. */
 const HOST_EXHAUSTED = new Set(["EAGAIN", "EMFILE", "ENFILE", "ENOMEM", "ENOSPC", "EROFS", "EIO"]);
+const ONLY_VOLUMES = { reason: "Unsupported", message: "the process driver saves only volumes" };
 
 type Child = ChildProcessByStdio<null, Readable, Readable>;
 
@@ -105,6 +108,13 @@ export class ProcessSandbox implements RunningSandbox {
     this.#end.signal.throwIfAborted();
     return (this.#work = this.#options.saves.run(task, (advanced) =>
       this.#freezeAndSave(snapshot, task.signal, advanced),
+    ));
+  }
+
+  async checkpoint(snapshot: SnapshotRef, task: Transfer): Promise<SavedSnapshot> {
+    const signal = AbortSignal.any([task.signal, this.#end.signal]);
+    return (this.#work = this.#options.saves.run({ ...task, signal }, (advanced) =>
+      this.#copyAndSave(snapshot, { signal, advanced }),
     ));
   }
 
@@ -224,13 +234,27 @@ export class ProcessSandbox implements RunningSandbox {
       const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes: this.#volumes } };
       const written = await this.#options.snapshots.save(this.#actorUid, snapshot, content, signal, advanced);
       this.#saved = true;
-      return {
-        ...written,
-        loss: { reason: "Unsupported", message: "the process driver saves only volumes" },
-      };
+      return { ...written, loss: ONLY_VOLUMES };
     } catch (error) {
       this.#family.thaw();
       throw error;
+    }
+  }
+
+  /** The workload is frozen only while its files are copied on this disk. */
+  async #copyAndSave(snapshot: SnapshotRef, transfer: Transfer): Promise<SavedSnapshot> {
+    const { directory, snapshots } = this.#options;
+    const archive = join(directory, "volumes.tar");
+    try {
+      const volumes = await this.#family
+        .freeze()
+        .then(() => archiveTree(this.#volumes, archive, transfer))
+        .finally(() => this.#family.thaw());
+      const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes } };
+      const written = await snapshots.save(this.#actorUid, snapshot, content, transfer.signal, transfer.advanced);
+      return { ...written, loss: ONLY_VOLUMES };
+    } finally {
+      await rm(archive, { force: true });
     }
   }
 

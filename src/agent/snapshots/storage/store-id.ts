@@ -1,12 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { link, readFile, unlink } from "node:fs/promises";
 import { join } from "node:path";
-import { SandboxFailure } from "../driver.js";
-import { ignoring, syncDirectory, writeSynced } from "../host/files.js";
+import { SandboxFailure } from "../../driver.js";
+import { ignoring, syncDirectory, writeSynced } from "../../host/files.js";
+import { ID_FILE } from "./storage.js";
 
 // A store is identified by a file inside it, since hosts may mount one store at two paths, or two stores at one.
-
-const ID_FILE = "store-id";
 
 /** Reads the store's id, or gives a new store one. */
 export async function openStoreId(directory: string): Promise<string> {
