@@ -122,7 +122,7 @@ export interface Snapshots {
   /** Agents that give the same name can restore each other's durable snapshots. */
   readonly store: string;
   /** The snapshot, if it was written whole. An agent process may end between a save and its report. */
-  find(actorUid: string, snapshot: SnapshotRef): Promise<SavedSnapshot | undefined>;
+  find(actorUid: string, snapshot: SnapshotRef, signal?: AbortSignal): Promise<SavedSnapshot | undefined>;
   /** The uuids of the local snapshots. */
   listLocal(): Promise<string[]>;
   removeLocal(uuid: string): Promise<void>;

@@ -9,7 +9,8 @@ import { fileURLToPath } from "node:url";
 import { brotliCompressSync } from "node:zlib";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { removeTree } from "../../src/agent/host/files.js";
-import { readManifest, writeManifest } from "../../src/agent/snapshots/manifest.js";
+import { encodeManifest, type Manifest, readManifest } from "../../src/agent/snapshots/manifest.js";
+import { DirectoryFolder, DirectoryStorage } from "../../src/agent/snapshots/storage/directory.js";
 import { SnapshotStore } from "../../src/agent/snapshots/store.js";
 import { create, SnapshotFidelity, SnapshotRefSchema, timestampDate } from "../../src/index.js";
 
@@ -24,13 +25,21 @@ const DAMAGED = { reason: "SnapshotDamaged", workerFault: false };
 const RELEASED = join(import.meta.dirname, "../fixtures/released-snapshot");
 const released = create(SnapshotRefSchema, { uuid: "0b5e7c1a-3d52-4f0e-9a41-6c2f8d7e1b90", generation: 1 });
 
+async function openStore(durable: string, local: string) {
+  return SnapshotStore.open(await DirectoryStorage.open(durable), { local, trees: local });
+}
+
+function writeManifest(directory: string, manifest: Manifest) {
+  fs.writeFileSync(join(directory, "manifest"), encodeManifest(manifest));
+}
+
 async function setUp() {
   const root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "berth-snapshots-")));
   onTestFinished(() => removeTree(root));
   const at = (path: string) => join(root, path);
   for (const name of ["local", "from", "outside"]) fs.mkdirSync(at(name));
   fs.writeFileSync(at("outside/secret"), "secret");
-  const store = await SnapshotStore.open(at("store"), at("local"));
+  const store = await openStore(at("store"), at("local"));
   const snapshot = create(SnapshotRefSchema, { uuid: randomUUID(), generation: 1 });
   const content = { fidelity: VOLUMES, parts: { volumes: at("from") } };
   const shell = (directory: string, script: string) =>
@@ -55,7 +64,7 @@ async function setUp() {
       const directory = await save();
       fs.writeFileSync(join(directory, "volumes.tar.br"), stream);
       const volumes = { sha256: createHash("sha256").update(stream).digest("hex"), bytes: stream.length };
-      await writeManifest(directory, { ...snapshot, fidelity: VOLUMES, format: 2, parts: { volumes } });
+      writeManifest(directory, { ...snapshot, fidelity: VOLUMES, format: 2, parts: { volumes } });
     },
     plantReleased: (path = `store/actor/1-${released.uuid}`) => {
       fs.cpSync(RELEASED, at(path), { recursive: true });
@@ -66,8 +75,9 @@ async function setUp() {
       const script = `
         const { SnapshotStore } = await import("${new URL("../../dist/src/agent/snapshots/store.js", import.meta.url).href}");
         const { removeTree } = await import("${new URL("../../dist/src/agent/host/files.js", import.meta.url).href}");
+        const { DirectoryStorage } = await import("${new URL("../../dist/src/agent/snapshots/storage/directory.js", import.meta.url).href}");
         const [ref, content] = ${JSON.stringify([snapshot, content])}, { signal } = new AbortController();
-        const store = await SnapshotStore.open("store", "local");
+        const store = await SnapshotStore.open(await DirectoryStorage.open("store"), { local: "local" });
         const save = () => store.save("actor", ref, content, signal);
         const restore = (volumes) => store.restore("actor", ref, { volumes }, signal);
         try { ${work} } catch (error) { console.log(error.reason ?? "Error", error.message) }`;
@@ -215,7 +225,7 @@ describe("a save fails, and leaves nothing in the store,", () => {
     const { at, shell, save } = await setUp();
     shell("", script);
     await expect(save()).rejects.toThrow(message);
-    expect(fs.readdirSync(at("store/streams/actor"))).toEqual([]);
+    expect(fs.readdirSync(at("store/streams"))).toEqual([]);
   });
 
   test("for a file that changes meanwhile", async () => {
@@ -225,13 +235,13 @@ describe("a save fails, and leaves nothing in the store,", () => {
       fs.appendFileSync(at("from/file"), "x"),
     );
     await expect(saving).rejects.toThrow("file changed as we read it");
-    expect(fs.readdirSync(at("store/streams/actor"))).toEqual([]);
+    expect(fs.readdirSync(at("store/streams"))).toEqual([]);
   });
 
   test.runIf(canMount)("when the store is full", async () => {
     const { at, inOwnProcess } = await setUp();
     fs.writeFileSync(at("from/file"), randomBytes(8 * 2 ** 20));
-    const work = `await save().finally(async () => console.log((await import("node:fs")).readdirSync("store/streams/actor")))`;
+    const work = `await save().finally(async () => console.log((await import("node:fs")).readdirSync("store/streams")))`;
     expect(inOwnProcess(work, "mount -t tmpfs -o size=1m none store")).toMatch(/^\[\]\nError ENOSPC/);
   });
 });
@@ -400,14 +410,14 @@ describe("a snapshot of format 1", () => {
   test.for(["/link/new", "/../outside/new"])("with the path %s writes nothing there", async (path) => {
     const { at, restore, plantReleased } = await setUp();
     const directory = plantReleased();
-    const manifest = await readManifest(directory, released.uuid);
+    const manifest = await readManifest(new DirectoryFolder(directory, "."), released.uuid, { signal });
     if (manifest?.format !== 1) throw new Error("the fixture is not of format 1");
     const [root] = manifest.parts.volumes;
     manifest.parts.volumes.push(
       { ...root, type: "link", path: "/link", target: at("outside") },
       { ...root, path },
     );
-    await writeManifest(directory, manifest);
+    writeManifest(directory, manifest);
     await expect(restore(released)).rejects.toThrow("lies outside");
     expect(fs.readdirSync(at("outside"))).toEqual(["secret"]);
   });
@@ -506,14 +516,14 @@ test("a store does not open without GNU tar", async () => {
   const { at } = await setUp();
   vi.stubEnv("PATH", at("from"));
   onTestFinished(() => void vi.unstubAllEnvs());
-  await expect(SnapshotStore.open(at("store"), at("local"))).rejects.toThrow(/need GNU tar.*ENOENT/);
+  await expect(openStore(at("store"), at("local"))).rejects.toThrow(/need GNU tar.*ENOENT/);
   fs.writeFileSync(at("from/tar"), "#!/bin/sh\necho bsdtar 3.6.2", { mode: 0o755 });
-  await expect(SnapshotStore.open(at("store"), at("local"))).rejects.toThrow(/need GNU tar.*bsdtar 3.6.2/);
+  await expect(openStore(at("store"), at("local"))).rejects.toThrow(/need GNU tar.*bsdtar 3.6.2/);
 });
 
 test("agents that open a new store together agree on its id", async () => {
   const { at } = await setUp();
-  const stores = await Promise.all([1, 2, 3, 4].map(() => SnapshotStore.open(at("new"), at("local"))));
+  const stores = await Promise.all([1, 2, 3, 4].map(() => openStore(at("new"), at("local"))));
   expect(new Set(stores.map(({ store }) => store)).size).toBe(1);
   expect(fs.readdirSync(at("new"))).toEqual(["store-id"]);
 });

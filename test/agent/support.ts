@@ -23,7 +23,7 @@ export const WORKLOAD = {
 };
 
 /** Agents with the process driver, which share a snapshot directory, and the workloads that they run. */
-class Host {
+export class Host {
   readonly directory = realpathSync(mkdtempSync(join(tmpdir(), "berth-agent-")));
   readonly snapshots = join(this.directory, "snapshots");
   readonly #stops: (() => Promise<unknown>)[] = [];
@@ -67,7 +67,8 @@ class Host {
   }
 
   spawnAgent(worker: string, env: Record<string, string> = { BERTH_CREATE: "1" }) {
-    const directories = ["--data-dir", join(this.directory, worker), "--snapshot-dir", this.snapshots];
+    const store = env.BERTH_SNAPSHOT_STORE ? [] : ["--snapshot-dir", this.snapshots];
+    const directories = ["--data-dir", join(this.directory, worker), ...store];
     return this.spawn(["agent", "--name", worker, "--driver", "process", ...directories], env);
   }
 

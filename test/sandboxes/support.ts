@@ -106,7 +106,8 @@ class Host {
 
   spawnAgent(worker: string, driver: string, env: Record<string, string> = {}, root = ROOT) {
     this.#workers.add(worker);
-    const directories = ["--data-dir", this.path(worker), "--snapshot-dir", this.path("snapshots")];
+    const store = env.BERTH_SNAPSHOT_STORE ? [] : ["--snapshot-dir", this.path("snapshots")];
+    const directories = ["--data-dir", this.path(worker), ...store];
     const args = ["agent", "--create", "--name", worker, "--driver", driver, ...directories];
     return this.cli(args, { ...(driver !== "process" && { BERTH_IMAGE_DIR: this.images }), ...env }, root);
   }

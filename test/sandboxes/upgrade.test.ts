@@ -58,6 +58,24 @@ describe.skipIf(!inHistory)("beside the agent of Berth 0.1", () => {
     },
   );
 
+  test("a snapshot that it wrote is forked, and outlasts its sweeps", async ({ berth, host }) => {
+    await host.agent("old", "runc", {}, release);
+    await host.running("a", "runc");
+    await host.inside("a", "echo kept >/var/data/note");
+    const { metadata } = await berth.suspend("a");
+    await berth.tag("base", "a");
+    await berth.resume("a");
+    await berth.suspend("a");
+    await berth.deleteActor("a");
+    await host.agent("new", "runc");
+    await expect.poll(() => host.list("snapshots", metadata!.uid)).toEqual([expect.stringMatching(/^1-/)]);
+    await host.run("create actor b --from-tag base");
+    expect([hostOf(await berth.resume("b")), await host.inside("b", "cat /var/data/note")]).toEqual([
+      "new",
+      "kept",
+    ]);
+  });
+
   test("it shares a store with a new agent, and is given nothing that it cannot read", async ({
     berth,
     host,

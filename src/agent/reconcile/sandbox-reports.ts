@@ -1,4 +1,5 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { SandboxRuntimeSchema } from "../../../gen/ateapi/common_pb.js";
 import {
   type Sandbox,
   SandboxPhase,
@@ -6,7 +7,7 @@ import {
   type SnapshotRef,
 } from "../../../gen/berth/v1/agent_pb.js";
 import { messageOf } from "../../model/text.js";
-import { SandboxFailure, type SavedSnapshot } from "../driver.js";
+import { type SandboxDriver, SandboxFailure, type SavedSnapshot } from "../driver.js";
 import { shorten } from "../messages.js";
 
 export type Report = Omit<MessageInitShape<typeof SandboxReportSchema>, "$typeName">;
@@ -22,6 +23,16 @@ export function answerTo(sandbox: Sandbox, outcome: Report): Report {
     "the sandbox was stopped for a save that was called off",
     "SandboxLost",
   );
+}
+
+/** Adds what the actor runs as, which is kept with the snapshot. */
+export function described(
+  snapshot: SnapshotRef,
+  { template }: Sandbox,
+  { runtime }: SandboxDriver,
+): SnapshotRef {
+  const actorTemplateUid = template?.metadata?.uid ?? "";
+  return { ...snapshot, actorTemplateUid, sandboxRuntime: create(SandboxRuntimeSchema, runtime) };
 }
 
 export function saved(asked: SnapshotRef, { fidelity, uri, loss }: SavedSnapshot): Report {

@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import { ResourcesSchema, SandboxRuntimeSchema } from "../../../gen/ateapi/common_pb.js";
+import { ResourcesSchema } from "../../../gen/ateapi/common_pb.js";
 import { type Sandbox, SandboxGoal, SandboxPhase, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { IN_USE } from "../../model/actor.js";
 import { OUTPUT_BYTES_MAX } from "../../model/limits.js";
@@ -8,7 +8,8 @@ import { SandboxConnections } from "../access/sandbox-connections.js";
 import { delay } from "../delay.js";
 import type { SandboxDriver, EndedRuns, RunningSandbox, Task } from "../driver.js";
 import { type AgentLog, errorText, progressSender, type Send, shorten } from "../messages.js";
-import { answerTo, failure, type Report, saved } from "./sandbox-reports.js";
+import { Checkpointer } from "./checkpointer.js";
+import { answerTo, described, failure, type Report, saved } from "./sandbox-reports.js";
 
 /** A stop is tried for as long as the agent runs, since the slot stays booked until one succeeds. */
 const STOP_RETRY_MS = 2000;
@@ -31,6 +32,7 @@ export class SandboxRunner {
   /** Undefined if the driver lets no callers in. */
   readonly connections: SandboxConnections | undefined;
   readonly #host: RunnerHost;
+  readonly #checkpointer: Checkpointer;
   /** The server's latest message about the sandbox. An adopted sandbox has none until the first stream. */
   #wanted: Sandbox | undefined;
   #dismissed = false;
@@ -43,6 +45,7 @@ export class SandboxRunner {
     report: { phase: SandboxPhase.STOPPED },
   };
   #reported: Report | undefined;
+  #logged = "";
   /** The last resize that the driver has answered. */
   #resized: { readonly resizeId: string; readonly error: string } | undefined;
   #call: { readonly sandbox: Sandbox; readonly abort: AbortController } | undefined;
@@ -52,6 +55,7 @@ export class SandboxRunner {
   constructor(id: string, host: RunnerHost, adopted?: RunningSandbox) {
     this.id = id;
     this.#host = host;
+    this.#checkpointer = new Checkpointer(host, () => this.advance());
     if (host.driver.connect) {
       this.connections = new SandboxConnections((idleMs) =>
         host.send(`idle ${id}`, { case: "idle", value: { sandboxId: id, idleMs } }),
@@ -128,6 +132,9 @@ export class SandboxRunner {
   #step(): Promise<void> | undefined {
     const sandbox = this.#wanted;
     const unwanted = this.#dismissed || sandbox?.goal === SandboxGoal.STOPPED;
+    const runsOn = !unwanted && !this.#outcome && sandbox?.goal === SandboxGoal.RUNNING;
+    const lastCheckpoint = runsOn ? undefined : this.#checkpointer.giveUp();
+    if (lastCheckpoint) return lastCheckpoint;
     if (this.#outcome?.phase === SandboxPhase.FAILED && !unwanted) {
       if (!this.#outcome.output && this.#host.driver.output) return this.#addOutput(this.#outcome);
       this.#report(this.#outcome);
@@ -160,6 +167,7 @@ export class SandboxRunner {
   #towardsRunning(sandbox: Sandbox): Promise<void> | undefined {
     if (this.#running) {
       this.#report({ phase: SandboxPhase.READY, address: this.#running.address });
+      this.#checkpointer.follow(this.#running, sandbox);
       return sandbox.resizeId ? this.#towardsResized(this.#running, sandbox) : undefined;
     }
     if (this.#host.mayStart()) return this.#start(sandbox);
@@ -237,10 +245,8 @@ export class SandboxRunner {
   async #save(running: RunningSandbox, sandbox: Sandbox, snapshot: SnapshotRef): Promise<void> {
     this.connections?.close();
     try {
-      const actorTemplateUid = sandbox.template?.metadata?.uid ?? "";
-      const sandboxRuntime = create(SandboxRuntimeSchema, this.#host.driver.runtime);
-      const described = { ...snapshot, actorTemplateUid, sandboxRuntime };
-      this.#outcome = saved(snapshot, await running.save(described, this.#task(sandbox)));
+      const asked = described(snapshot, sandbox, this.#host.driver);
+      this.#outcome = saved(snapshot, await running.save(asked, this.#task(sandbox)));
     } catch (error) {
       const report = failure(SandboxPhase.SAVE_FAILED, error, "SaveFailed");
       this.#failedSave = { ...report, snapshotUuid: snapshot.uuid };
@@ -324,7 +330,8 @@ export class SandboxRunner {
     const line = `${this.#name()} is ${SandboxPhase[phase]}${message ? `: ${message}` : ""}`;
     if (phase === SandboxPhase.FAILED || (phase === SandboxPhase.SAVE_FAILED && reason !== IN_USE))
       this.#host.log.warn(line);
-    else if (phase !== SandboxPhase.WORKING) this.#host.log.info(line);
+    else if (phase !== SandboxPhase.WORKING && line !== this.#logged) this.#host.log.info(line);
+    this.#logged = line;
   }
 
   #send(report: Report): void {

@@ -15,16 +15,16 @@ import { type ImageFlags, imageOptions } from "../image-options.js";
 import { logTo, stopSignal } from "../long-running.js";
 import { withSession } from "../session.js";
 import { addSettings, isSwitchedOn } from "../settings.js";
+import { type SnapshotFlags, snapshotOptions, snapshotSettings } from "../snapshot-options.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 
 const DATA_ROOT = "berth-data";
 
-interface Flags extends SizeFlags, ImageFlags {
+interface Flags extends SnapshotFlags, SizeFlags, ImageFlags {
   readonly name: string;
   readonly actors?: number;
   readonly dataDir?: string;
-  readonly snapshotDir: string;
   readonly driver: "process" | "gvisor" | "runc";
   readonly relayHost?: string;
   readonly accessListen?: string;
@@ -46,6 +46,7 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
         "berth agent --name w1 --driver process --create",
         "berth agent --name w2 --driver process --actors 4 --snapshot-dir /mnt/snapshots",
         "berth agent --name w3 --driver gvisor --create --image-dir /srv/images",
+        "berth agent --name w4 --driver gvisor --create --snapshot-store s3://my-bucket/berth",
       ),
     );
   addSettings(command, agentOptions());
@@ -56,11 +57,21 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
       command.error("error: --image-dir, --insecure-registry and --relay-host are for gvisor and runc");
     return withSession(command, terminal, async ({ client }) => {
       const signal = stopSignal();
-      const { name: worker, dataDir = join(DATA_ROOT, "workers", worker), snapshotDir } = flags;
+      const { name: worker, dataDir = join(DATA_ROOT, "workers", worker) } = flags;
       const log = logTo(terminal);
       const capacity = capacityOf(flags);
       const access = { accessListen: flags.accessListen, accessAdvertise: flags.accessAdvertise };
-      const options = { ...access, client, worker, capacity, create, dataDir, snapshotDir, log, signal };
+      const options = {
+        ...access,
+        ...snapshotSettings(flags),
+        client,
+        worker,
+        capacity,
+        create,
+        dataDir,
+        log,
+        signal,
+      };
       if (driver === "process") {
         const { runProcessAgent } = await import("../../agent/drivers/process/process-agent.js");
         await runProcessAgent(options);
@@ -92,12 +103,7 @@ function agentOptions(): Option[] {
       "--data-dir <directory>",
       `where running and paused actors keep their files; by default ${DATA_ROOT}/workers/NAME`,
     ).argParser(directoryPath),
-    new Option(
-      "--snapshot-dir <directory>",
-      "where snapshots go; agents that share it take each other's actors",
-    )
-      .argParser(directoryPath)
-      .default(`${DATA_ROOT}/snapshots`),
+    ...snapshotOptions(`${DATA_ROOT}/snapshots`),
     ...imageOptions(),
     new Option(
       "--relay-host <ip>",

@@ -1,5 +1,5 @@
 import { existsSync, renameSync, writeFileSync } from "node:fs";
-import { chmod, copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
+import { chmod, chown, copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import type { ObjectRef } from "../../../../gen/ateapi/common_pb.js";
@@ -13,7 +13,7 @@ import type { Image } from "./image-cache.js";
 import { DIGEST } from "./image-reference.js";
 import { KeptRoot } from "./kept-root.js";
 import { makeLayer, mountRoot, unmountBelow } from "./mounts.js";
-import { type GuestPaths, INIT_PATH, ociSpec } from "./oci-spec.js";
+import { ENVIRONMENT_PATH, type GuestPaths, INIT_PATH, type OciProcess, ociSpec } from "./oci-spec.js";
 import { AGENT_TOOLS_MOUNT, INIT_TOOL, TOOLS_MOUNT } from "./sandbox-tools.js";
 import { prepareDurableVolumes, prepareImageVolumes } from "./volumes.js";
 
@@ -45,6 +45,8 @@ export class Bundle {
   readonly volumes: string;
   /** A checkpoint on its way to or from a snapshot. */
   readonly memory: string;
+  /** A copy of the volumes of a sandbox that runs on, on its way to a snapshot. */
+  readonly volumesArchive: string;
   readonly keptRoot: KeptRoot;
   readonly #layer: string;
   readonly #record: string;
@@ -54,6 +56,7 @@ export class Bundle {
     this.directory = directory;
     this.volumes = join(directory, "volumes");
     this.memory = join(directory, "memory");
+    this.volumesArchive = join(directory, "volumes.tar");
     this.#record = join(directory, "sandbox.json");
     this.keptRoot = new KeptRoot(this.volumes);
     this.#layer = join(directory, "upper");
@@ -114,6 +117,7 @@ export class Bundle {
       sockets,
       guest: guest && (await this.#prepareGuest(guest)),
     });
+    if (guest) await this.#writeEnvironment(spec.process);
     await writeFile(join(this.directory, "config.json"), JSON.stringify(spec));
   }
 
@@ -124,6 +128,10 @@ export class Bundle {
     await writeFile(join(this.memory, "image"), digest);
     if (guestBuild) await writeFile(join(this.memory, "guest"), guestBuild);
     await copyFile(this.#init, join(this.memory, "init")).catch(ignoring("ENOENT"));
+  }
+
+  async removeCheckpoint(): Promise<void> {
+    for (const path of [this.memory, this.volumesArchive]) await removeTree(path);
   }
 
   async imageOfCheckpoint(): Promise<string> {
@@ -145,6 +153,13 @@ export class Bundle {
   async remove(): Promise<void> {
     await this.unmount();
     await removeTree(this.directory);
+  }
+
+  /** A guest that is restored has the variables of the run that it was saved from, which may be another actor's. */
+  async #writeEnvironment({ env, user }: OciProcess): Promise<void> {
+    const path = join(this.#layer, ENVIRONMENT_PATH);
+    await writeFile(path, JSON.stringify(env), { mode: 0o400 });
+    await chown(path, user.uid, user.gid);
   }
 
   /** The files that name the actor are written at every start, so they are right after a restore under any name. */

@@ -123,10 +123,15 @@ export class Container {
     await runTool(this.#runtime.program, this.#args("delete", "--force", this.#id));
   }
 
-  /** Ends the sandbox, and may do so even if it fails. */
-  async checkpoint(directory: string, advanced: () => void = () => undefined): Promise<void> {
+  /** Without `leaveRunning` it ends the sandbox, and may do so even if it fails. */
+  async checkpoint(
+    directory: string,
+    advanced: () => void = () => undefined,
+    { leaveRunning = false } = {},
+  ): Promise<void> {
     const { program, checkpointFlags } = this.#runtime;
-    const args = this.#args("checkpoint", ...checkpointFlags, "--image-path", directory, this.#id);
+    const flags = [...checkpointFlags, ...(leaveRunning ? ["--leave-running"] : [])];
+    const args = this.#args("checkpoint", ...flags, "--image-path", directory, this.#id);
     const unwatch = watchAdvance(() => sizesIn(directory), advanced);
     await runTool(program, args, { timeoutMs: CHECKPOINT_TIMEOUT_MS }).finally(unwatch);
   }

@@ -15,9 +15,11 @@ import { settleAll } from "../../host/settle-all.js";
 import type { Trash } from "../../host/trash.js";
 import type { WorkQueue } from "../../host/work-queue.js";
 import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
+import type { Transfer } from "../../snapshots/storage/storage.js";
 import { probeFailure } from "../probe.js";
 import { Bundle, type Interactive, type SandboxRecord } from "./bundle.js";
 import { Cgroup } from "./cgroup.js";
+import { takeCheckpoint } from "./checkpoint.js";
 import { Container, isAlive, killMonitor, type Monitor, MONITOR_GRACE_MS } from "./container.js";
 import type { GuestBuilds } from "./guest-builds.js";
 import { guestFailure } from "./guest-probe.js";
@@ -110,6 +112,7 @@ export class OciSandbox implements RunningSandbox {
     if (!monitor || !isAlive(monitor)) return this.#reportEnd("ended while its agent was away", false);
     // It is paused if that agent was killed in the middle of a save.
     if ((await this.#container.status()) === "paused") await this.#container.resume();
+    await this.#bundle.removeCheckpoint();
     if (ports) await this.#listen(ports.inner, ports.host);
     this.#returnToService(monitor);
   }
@@ -134,6 +137,26 @@ export class OciSandbox implements RunningSandbox {
     return (this.#work = this.#host.saves.run(task, run));
   }
 
+  async checkpoint(snapshot: SnapshotRef, task: Transfer): Promise<SavedSnapshot> {
+    const signal = AbortSignal.any([task.signal, this.#end.signal]);
+    const take = (advanced: () => void): Promise<SavedSnapshot> =>
+      takeCheckpoint(
+        snapshot,
+        this.#host,
+        {
+          record: this.#record,
+          bundle: this.#bundle,
+          container: this.#container,
+          holdingConnections: (work) => this.#tunnel.holding(work),
+          disconnect: () => this.#disconnect(),
+          reconnect: () => this.#reconnect(),
+          lose: (failure) => this.#end.abort(failure),
+        },
+        { signal, advanced },
+      );
+    return (this.#work = this.#host.saves.run({ ...task, signal }, take));
+  }
+
   connect(port: number, signal: AbortSignal): Promise<Duplex> {
     return this.#tunnel.dial(port, signal);
   }
@@ -143,7 +166,10 @@ export class OciSandbox implements RunningSandbox {
   }
 
   resize(resources: Resources): Promise<void> {
-    return (this.#work = this.#cgroup.limit(resources));
+    const resizing = this.#cgroup.limit(resources);
+    // A checkpoint may be under way too.
+    this.#work = Promise.allSettled([this.#work, resizing]).then(() => undefined);
+    return resizing;
   }
 
   stop(): Promise<void> {
@@ -264,14 +290,22 @@ export class OciSandbox implements RunningSandbox {
 
   async #withdraw(): Promise<void> {
     this.#container.unwatch();
+    await this.#disconnect();
+    this.#updateRecord({ adoptable: false });
+  }
+
+  async #disconnect(): Promise<void> {
     await this.#tunnel.close();
     await this.#container.endExecs();
-    this.#updateRecord({ adoptable: false });
+  }
+
+  #reconnect(): void {
+    this.#tunnel.open();
   }
 
   #returnToService(monitor: Monitor): void {
     this.#container.watch(monitor, (how, clean) => void this.#reportEnd(how, clean));
-    this.#tunnel.open();
+    this.#reconnect();
     this.#updateRecord({ adoptable: true });
   }
 

@@ -11,6 +11,8 @@ import type { Bind } from "./volumes.js";
 export const TUNNEL_USER = 2_000_000_001;
 /** The program of a sandbox's first process. It is copied into the upper layer of the root. */
 export const INIT_PATH = "/.berth/init";
+/** Where the guest finds the variables of this run, for its commands. */
+export const ENVIRONMENT_PATH = "/.berth/environment";
 /** The size of /tmp and of /dev/shm. They are held in memory, and a sandbox may have no memory limit. */
 const SCRATCH_BYTES_MAX = 256 * 2 ** 20;
 /** Kernel files that would reveal the host or change its settings. */
@@ -43,8 +45,17 @@ export interface GuestPaths {
   readonly tmpInCheckpoint: boolean;
 }
 
+export interface OciProcess extends Record<string, unknown> {
+  readonly env: string[];
+  readonly user: ImageSettings["user"];
+}
+
 /** A bundle's config.json. The limits are not in it, since the agent sets them on the cgroup. */
-export function ociSpec(container: Container, image: ImageSettings, paths: HostPaths): object {
+export function ociSpec(
+  container: Container,
+  image: ImageSettings,
+  paths: HostPaths,
+): Record<string, unknown> & { process: OciProcess } {
   const inert = ["nosuid", "nodev"];
   const special = (destination: string, type: string, ...options: string[]): object => ({
     destination,
@@ -145,20 +156,24 @@ function workloadProcess(
   { env, cwd, user }: ImageSettings,
   args: string[],
   { underGuest }: { underGuest: boolean },
-): object {
+): OciProcess {
   if (user.uid === TUNNEL_USER)
     throw new SandboxFailure("ImageInvalid", `the image's user, ${TUNNEL_USER}, is kept for the tunnel`);
   const entries = [`HOSTNAME=${HOSTNAME}`, ...env, ...container.env.map((e) => `${e.name}=${e.value}`)];
   const lastOfEachName = new Map(entries.map((entry) => [entry.split("=")[0], entry]));
+  const variables = [...lastOfEachName.values()];
   const bounding = capabilitiesOf(container.securityContext?.capabilities);
   const held = user.uid === 0 ? bounding : [];
   return {
     args,
     user,
     cwd,
-    env: [...lastOfEachName.values()].map((entry) =>
-      underGuest ? entry.replace(HIDDEN_FROM_GUEST, HIDDEN_PREFIX) : entry,
-    ),
+    env: underGuest
+      ? [
+          ...variables.map((entry) => entry.replace(HIDDEN_FROM_GUEST, HIDDEN_PREFIX)),
+          `BERTH_GUEST_ENVIRONMENT=${ENVIRONMENT_PATH}`,
+        ]
+      : variables,
     capabilities: { bounding, permitted: held, effective: held },
     noNewPrivileges: true,
   };

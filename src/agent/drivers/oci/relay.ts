@@ -3,7 +3,7 @@ import { type AddressInfo, createServer, isIPv6, type Socket } from "node:net";
 import { messageOf } from "../../../model/text.js";
 import { splice } from "../../../network/splice.js";
 import { SandboxFailure } from "../../driver.js";
-import type { Tunnel } from "./tunnel.js";
+import { CONNECTIONS_MAX, type Tunnel } from "./tunnel.js";
 
 /** A caller whose host has gone must not hold its connection for ever. */
 const KEEP_ALIVE_MS = 60_000;
@@ -36,7 +36,9 @@ export async function startRelay(
     (caller) => {
       count(1);
       caller.once("close", () => count(-1));
-      relay(caller, tunnel, innerPort);
+      caller.on("error", () => undefined);
+      if (connections > CONNECTIONS_MAX) caller.resetAndDestroy();
+      else void tunnel.released().then(() => relay(caller, tunnel, innerPort));
     },
   );
   try {
@@ -61,7 +63,7 @@ export async function startRelay(
 }
 
 function relay(caller: Socket, tunnel: Tunnel, port: number): void {
-  caller.on("error", () => undefined);
+  if (caller.destroyed) return;
   const channel = tunnel.connect(port);
   if (channel) splice(caller, channel);
   else caller.resetAndDestroy();

@@ -8,6 +8,8 @@ export interface OciRuntime {
   readonly checkpointFlags: readonly string[];
   /** Whether it can save and restore memory. */
   readonly checkpoints: boolean;
+  /** Whether a sandbox can run on after its memory has been saved. */
+  readonly liveCheckpoints: boolean;
   /** Whether it writes its pid file before the workload has started, so that its state must be asked for. */
   readonly earlyPidFile: boolean;
 }
@@ -24,6 +26,7 @@ export const RUNTIMES = {
     // The snapshot store compresses, and faster.
     checkpointFlags: ["--compression=none"],
     checkpoints: true,
+    liveCheckpoints: true,
     earlyPidFile: true,
   },
   runc: {
@@ -34,6 +37,7 @@ export const RUNTIMES = {
     runFlags: ["--keep"],
     checkpointFlags: [],
     checkpoints: false,
+    liveCheckpoints: false,
     earlyPidFile: false,
   },
 } as const satisfies Record<string, OciRuntime>;
@@ -46,4 +50,5 @@ export const OLD_GVISOR: OciRuntime = {
   ...RUNTIMES.gvisor,
   flags: ["--platform=ptrace", ...RUNSC_FLAGS],
   checkpointFlags: [],
+  liveCheckpoints: false,
 };

@@ -39,7 +39,9 @@ interface Saveable {
 
 /** An interactive sandbox's root lies among its volumes. */
 export function fidelityOfFiles({ guestBuild }: SandboxRecord, asked: SnapshotRef): SnapshotFidelity {
-  return guestBuild && asked.fidelity >= SnapshotFidelity.ROOTFS ? SnapshotFidelity.ROOTFS : SnapshotFidelity.VOLUMES;
+  return guestBuild && asked.fidelity >= SnapshotFidelity.ROOTFS
+    ? SnapshotFidelity.ROOTFS
+    : SnapshotFidelity.VOLUMES;
 }
 
 /** The shared trees whose files a sandbox's memory refers to. */
@@ -47,10 +49,13 @@ export function treesOf({ guestBuild }: SandboxRecord): string[] {
   return guestBuild ? [guestBuild] : [];
 }
 
-/** Why a snapshot that did not try to take the memory holds less than was asked for. */
-export function unsupported({ checkpoints, program }: OciRuntime): SavedSnapshot["loss"] {
-  const message = checkpoints ? "the root is read-only, and is not saved" : `${program} cannot save memory`;
-  return { reason: "Unsupported", message };
+/** Why a snapshot holds less than was asked for, if it does and nothing has failed. */
+export function unsupported({ checkpoints, program }: OciRuntime, asked: SnapshotRef): SavedSnapshot["loss"] {
+  const memory = checkpoints
+    ? `this ${program} cannot save the memory of a sandbox that runs on`
+    : `${program} cannot save memory`;
+  const isAboutRoot = checkpoints && asked.fidelity !== SnapshotFidelity.MEMORY;
+  return { reason: "Unsupported", message: isAboutRoot ? "the root is read-only, and is not saved" : memory };
 }
 
 /** The writing of one snapshot. If that fails, the sandbox runs on, or has been told that it is lost. */
@@ -76,7 +81,7 @@ export class Save {
     if (withMemory) return this.#saveMemory();
     const saved = await this.#saveVolumes(signal);
     if (saved.fidelity >= this.#snapshot.fidelity) return saved;
-    return { ...saved, loss: unsupported(runtime) };
+    return { ...saved, loss: unsupported(runtime, this.#snapshot) };
   }
 
   /** The workload is frozen, not killed, so that it can go on if the save fails. */
@@ -102,7 +107,11 @@ export class Save {
         loss: { reason: "CheckpointFailed", message: fault },
       };
     try {
-      const content = { fidelity: SnapshotFidelity.MEMORY, parts: { volumes, memory }, trees: treesOf(this.#sandbox.record) };
+      const content = {
+        fidelity: SnapshotFidelity.MEMORY,
+        parts: { volumes, memory },
+        trees: treesOf(this.#sandbox.record),
+      };
       return await this.#host.snapshots.save(
         this.#sandbox.record.actorUid,
         this.#snapshot,

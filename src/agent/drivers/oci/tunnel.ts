@@ -1,5 +1,5 @@
 import type { ChildProcessByStdio } from "node:child_process";
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import { Frame, HEADER_BYTES, TunnelChannel, WINDOW_BYTES } from "./tunnel-channel.js";
 
@@ -25,6 +25,8 @@ export class Tunnel {
   #startedMs = -Infinity;
   #lastId = 0;
   #open = false;
+  /** Aborts when a hold ends. */
+  #hold: AbortSignal | undefined;
 
   constructor(spawn: () => TunnelProcess) {
     this.#spawn = spawn;
@@ -34,6 +36,22 @@ export class Tunnel {
   open(): void {
     this.#open = true;
     this.#startedMs = -Infinity;
+  }
+
+  /** Keeps `released` and `dial` waiting during `work`, in which the sandbox can take no new connection. */
+  async holding<Result>(work: () => Promise<Result>): Promise<Result> {
+    const hold = new AbortController();
+    this.#hold = hold.signal;
+    setMaxListeners(0, hold.signal);
+    try {
+      return await work();
+    } finally {
+      hold.abort();
+    }
+  }
+
+  async released(signal?: AbortSignal): Promise<void> {
+    if (this.#hold && !this.#hold.aborted) await once(this.#hold, "abort", { signal });
   }
 
   /** Undefined if the tunnel is closed or full, or has only just broken. */
@@ -51,6 +69,7 @@ export class Tunnel {
 
   /** As `connect`, but resolves only once the workload has accepted the connection. */
   async dial(port: number, signal: AbortSignal): Promise<TunnelChannel> {
+    await this.released(signal);
     const channel = this.connect(port);
     if (!channel) throw new Error("its tunnel is closed or full");
     channel.on("error", () => undefined);

@@ -1,5 +1,12 @@
 import { Readable } from "node:stream";
-import { type CompletedPart, type GetObjectOutput, NoSuchKey, NoSuchUpload, S3, S3ServiceException } from "@aws-sdk/client-s3";
+import {
+  type CompletedPart,
+  type GetObjectOutput,
+  NoSuchKey,
+  NoSuchUpload,
+  S3,
+  S3ServiceException,
+} from "@aws-sdk/client-s3";
 import { messageOf } from "../../../model/text.js";
 import { SandboxFailure } from "../../driver.js";
 import { codeOf } from "../../host/files.js";
@@ -35,14 +42,20 @@ export class S3Bucket {
     this.#place = place;
     // The callers bound the requests. One that waited for a socket would be taken for a stalled one.
     const sockets = { maxSockets: Infinity };
+    const endpoint = [process.env.AWS_ENDPOINT_URL_S3, process.env.AWS_ENDPOINT_URL].find(Boolean);
     this.#client = new S3({
       // A service with an endpoint of its own seldom has a host name for each bucket.
-      forcePathStyle: !!(process.env.AWS_ENDPOINT_URL_S3 ?? process.env.AWS_ENDPOINT_URL),
+      ...(endpoint && { endpoint, forcePathStyle: true }),
       // Not every service takes the SDK's added checksums. An upload's SHA-256 is in its signature, which the
       // service checks, and a download's is in the manifest.
       requestChecksumCalculation: "WHEN_REQUIRED",
       responseChecksumValidation: "WHEN_REQUIRED",
-      requestHandler: { connectionTimeout: stallMs, socketTimeout: stallMs, httpAgent: sockets, httpsAgent: sockets },
+      requestHandler: {
+        connectionTimeout: stallMs,
+        socketTimeout: stallMs,
+        httpAgent: sockets,
+        httpsAgent: sockets,
+      },
     });
   }
 
@@ -58,7 +71,9 @@ export class S3Bucket {
   }
 
   async put(key: string, Body: Buffer, transfer: Transfer): Promise<void> {
-    await this.#request(transfer, (options) => this.#client.putObject({ ...this.#object(key), Body }, options));
+    await this.#request(transfer, (options) =>
+      this.#client.putObject({ ...this.#object(key), Body }, options),
+    );
   }
 
   /** If it rejects, `delete` removes what it has left, given the keys that `keys` lists. */
@@ -78,7 +93,9 @@ export class S3Bucket {
         if (parts === 0 && part.length < PART_BYTES) return await this.put(key, part, transfer);
         if (part.length === 0) break;
         if (++parts > PARTS_MAX)
-          throw new Error(`${key} is over ${(PARTS_MAX * PART_BYTES) / 2 ** 30} GiB, which is the limit on S3`);
+          throw new Error(
+            `${key} is over ${(PARTS_MAX * PART_BYTES) / 2 ** 30} GiB, which is the limit on S3`,
+          );
         UploadId ??= await this.#beginUpload(key, transfer);
         const sent = send(parts, part);
         // It may fail before its turn to be awaited.
@@ -90,7 +107,10 @@ export class S3Bucket {
       await Promise.allSettled(sending);
     }
     await this.#request(transfer, (options) =>
-      this.#client.completeMultipartUpload({ ...this.#object(key), UploadId, MultipartUpload: { Parts } }, options),
+      this.#client.completeMultipartUpload(
+        { ...this.#object(key), UploadId, MultipartUpload: { Parts } },
+        options,
+      ),
     );
     await this.delete(key + UPLOADING, transfer);
   }
@@ -110,7 +130,11 @@ export class S3Bucket {
     const query = { Bucket, Prefix, Delimiter: delimiter, StartAfter: after && this.#object(after).Key };
     let page: { MaxKeys?: number; ContinuationToken?: string } = { MaxKeys: FIRST_PAGE_KEYS_MAX };
     do {
-      const { Contents = [], CommonPrefixes = [], NextContinuationToken } = await this.#request(transfer, (options) =>
+      const {
+        Contents = [],
+        CommonPrefixes = [],
+        NextContinuationToken,
+      } = await this.#request(transfer, (options) =>
         this.#client.listObjectsV2({ ...query, ...page }, options),
       );
       for (const key of [...Contents.map(({ Key }) => Key), ...CommonPrefixes.map((common) => common.Prefix)])
@@ -121,7 +145,9 @@ export class S3Bucket {
 
   async #beginUpload(key: string, transfer: Transfer): Promise<string | undefined> {
     await this.put(key + UPLOADING, Buffer.alloc(0), transfer);
-    const begun = await this.#request(transfer, (options) => this.#client.createMultipartUpload(this.#object(key), options));
+    const begun = await this.#request(transfer, (options) =>
+      this.#client.createMultipartUpload(this.#object(key), options),
+    );
     return begun.UploadId;
   }
 
@@ -172,8 +198,13 @@ export class S3Bucket {
   }
 
   #unavailable(error: unknown): SandboxFailure {
-    const cause = error instanceof S3ServiceException ? `${error.name}: ${error.message}` : messageOf(error) || codeOf(error);
-    return new SandboxFailure("StoreUnavailable", `the snapshot store ${this.url} failed: ${cause}`, { workerFault: true });
+    const cause =
+      error instanceof S3ServiceException
+        ? `${error.name}: ${error.message}`
+        : messageOf(error) || codeOf(error);
+    return new SandboxFailure("StoreUnavailable", `the snapshot store ${this.url} failed: ${cause}`, {
+      workerFault: true,
+    });
   }
 
   #object(key: string): { Bucket: string; Key: string } {
@@ -198,7 +229,7 @@ function unless(kind: typeof NoSuchKey | typeof NoSuchUpload): (error: unknown) 
 async function* inParts(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let [part, filled] = [Buffer.allocUnsafe(PART_BYTES), 0];
   for await (const chunk of chunks) {
-    for (let taken = 0; taken < chunk.length; ) {
+    for (let taken = 0; taken < chunk.length;) {
       const copied = chunk.copy(part, filled, taken);
       [taken, filled] = [taken + copied, filled + copied];
       if (filled < PART_BYTES) continue;

@@ -1,0 +1,59 @@
+import { InvalidArgumentError, Option } from "commander";
+import type { DirectoryOptions } from "../agent/drivers/data-directory.js";
+import { parseS3Url, S3_URL_ADVICE } from "../agent/snapshots/storage/s3-url.js";
+import { parseQuantity, toUnits, unitAdvice } from "../model/quantity.js";
+import { directoryPath } from "./flags.js";
+
+const S3_CACHE_GIBIBYTES = 10;
+
+export interface SnapshotFlags {
+  readonly snapshotDir: string;
+  readonly snapshotStore?: string;
+  /** In bytes. */
+  readonly snapshotCache?: number;
+}
+
+/** Where an agent keeps durable snapshots. */
+export function snapshotOptions(defaultDirectory: string): Option[] {
+  return [
+    new Option(
+      "--snapshot-dir <directory>",
+      "where snapshots go; agents that share it take each other's actors",
+    )
+      .argParser(directoryPath)
+      .default(defaultDirectory),
+    new Option(
+      "--snapshot-store <url>",
+      "s3://BUCKET/PREFIX, in place of that directory; the AWS_ variables give the credentials, region and endpoint",
+    )
+      .argParser(s3Url)
+      .conflicts("snapshotDir"),
+    new Option(
+      "--snapshot-cache <size>",
+      `the disk that local copies of snapshots may take; by default ${S3_CACHE_GIBIBYTES}Gi with S3, and otherwise 0`,
+    ).argParser(cacheBytes),
+  ];
+}
+
+export function snapshotSettings({
+  snapshotDir,
+  snapshotStore,
+  snapshotCache,
+}: SnapshotFlags): Pick<DirectoryOptions, "snapshotDir" | "snapshotCacheBytes"> {
+  return {
+    snapshotDir: snapshotStore ?? snapshotDir,
+    snapshotCacheBytes: snapshotCache ?? (snapshotStore ? S3_CACHE_GIBIBYTES * 2 ** 30 : 0),
+  };
+}
+
+function s3Url(text: string): string {
+  if (parseS3Url(text)) return text;
+  throw new InvalidArgumentError(S3_URL_ADVICE);
+}
+
+function cacheBytes(text: string): number {
+  const amount = parseQuantity(text);
+  const advice = amount === undefined ? "Write a size, such as 20Gi, or 0" : unitAdvice("memory", text);
+  if (advice) throw new InvalidArgumentError(`${advice}.`);
+  return Math.min(Math.floor(toUnits(amount ?? 0n)), Number.MAX_SAFE_INTEGER);
+}
