@@ -311,8 +311,9 @@ describe.runIf(hasMinio)("S3", () => {
     const server = await startMinio("4m");
     onTestFinished(() => server.stop());
     const { storage, files } = await inS3({ server });
-    await expect((await worker(storage)).save(snapshotOf(1), randomBytes(9 * MIB))).rejects.toThrow(
-      "XMinioStorageFull",
+    server.fillDisk();
+    await expect((await worker(storage)).save(snapshotOf(1), "data")).rejects.toThrow(
+      /XMinioStorageFull|no space left/,
     );
     expect(await files()).toEqual([]);
   });

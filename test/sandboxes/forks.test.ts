@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
@@ -80,10 +81,12 @@ test.for(CLASSES)(
   LONG,
   async (driver, { berth, host }) => {
     addRealImage(host.images, "python");
+    execFileSync("umoci", ["config", "--image", "python:latest", "--config.user", "0:0"], {
+      cwd: host.images,
+    });
     await host.agent("w", driver, (await newStore()).env);
     await host.running("a", driver, { image: "oci:python", wakeupProbe: undefined }, INTERACTIVE);
-    const exec = (actor: string, ...command: string[]) =>
-      host.cli(["exec", actor, "--user", "root", "-i", "--", ...command]);
+    const exec = (actor: string, ...command: string[]) => host.cli(["exec", actor, "-i", "--", ...command]);
     const writer = exec(
       "a",
       "sh",

@@ -1,5 +1,5 @@
 // Nothing here imports vitest: the benchmark uses it too.
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
@@ -14,7 +14,7 @@ const REGION = "us-east-1";
 
 export type Minio = Awaited<ReturnType<typeof startMinio>>;
 
-/** Starts a MinIO on loopback. With `diskSize`, such as `64m`, its disk is a tmpfs of that size, which needs root. */
+/** Starts a MinIO on loopback. With `diskSize`, of up to `64m`, its disk is a tmpfs of that size, which needs root. */
 export async function startMinio(diskSize?: string) {
   const directory = mkdtempSync(join(tmpdir(), "berth-minio-"));
   const credentials = { accessKeyId: "berth", secretAccessKey: randomUUID() };
@@ -78,6 +78,15 @@ export async function startMinio(diskSize?: string) {
     /** How many multipart uploads to a key are unfinished. */
     async uploads(Bucket: string, Prefix: string) {
       return (await client.listMultipartUploads({ Bucket, Prefix })).Uploads?.length ?? 0;
+    },
+    /** Fills a disk of `diskSize`, which only MinIO's mount namespace has. */
+    fillDisk() {
+      spawnSync("dd", [
+        "if=/dev/zero",
+        `of=/proc/${String(child.pid)}/root${directory}/filler`,
+        "bs=1M",
+        "count=64",
+      ]);
     },
     async stop() {
       client.destroy();
