@@ -133,6 +133,6 @@ test("the manual lists exactly the agent's flags and variables", async () => {
   const manual = readFileSync(join(ROOT, "docs/agents.md"), "utf8");
   const listed = [...manual.matchAll(/^\| `(--[\w-]+).*?\| `(BERTH_\w+)` +\|/gm)].map((row) => row.slice(1));
   const offered = [...stdout.matchAll(/^ {2}(--[\w-]+).*?env:\s+(\w+)/gms)].map((row) => row.slice(1));
-  expect(offered).toHaveLength(13);
+  expect(offered).toHaveLength(15);
   expect(listed).toEqual(offered);
 });

@@ -217,6 +217,18 @@ test("a sandbox pool is told where its registry's credentials are mounted", asyn
   });
 });
 
+test("a pool on S3 has its URL, its cache and its Secret's variables, and no claim", async () => {
+  const snapshotStore = { url: "s3://bucket/berth", secret: "123", cache: "20Gi" };
+  const manifest = await render({ poolDefaults: { snapshotStore } });
+  const { args, envFrom } = podsIn(manifest).agent!.containers[0]!;
+  expect(args!.filter((arg) => arg.includes("snapshot"))).toEqual([
+    "--snapshot-store=s3://bucket/berth",
+    "--snapshot-cache=20Gi",
+  ]);
+  expect(envFrom).toEqual([{ secretRef: { name: "123" } }]);
+  expect(manifest).not.toMatch(/ReadWriteMany|name: snapshots/);
+});
+
 const external = {
   cluster: { name: "east" },
   server: { enabled: false },
@@ -234,6 +246,8 @@ test.for([
   ["/policy/bindings/0/role", { policy: { bindings: [{ role: "owner", subjects: ["token:a"] }] } }],
   ["missing property 'sha256'", { policy: { tokens: [{ name: "a" }] } }],
   ["calls_per_minute", { policy: { limits: { calls_per_minute: 1 } } }],
+  ["needs a snapshotStore.url", { poolDefaults: { snapshotStore: { secret: "s3" } } }],
+  ["/snapshotStore/url", { poolDefaults: { snapshotStore: { url: "/mnt/snapshots" } } }],
   ["pulls no image", { poolDefaults: { registrySecret: "registry" } }],
   ["policy.limits would have no effect", { ...external, policy: { limits: { calls_per_second: 1 } } }],
   ["names another control plane", { external: external.external }],

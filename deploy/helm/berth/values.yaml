@@ -122,6 +122,13 @@ poolDefaults:
     storageClassName: ""
     accessMode: ReadWriteMany
     size: 50Gi
+  snapshotStore:
+    # s3://BUCKET/PREFIX, in place of that claim.
+    url: ""
+    # A Secret whose keys become the agents' variables, such as AWS_REGION and AWS_ACCESS_KEY_ID.
+    secret: ""
+    # The disk that each worker's copies of snapshots may take, such as 20Gi. Empty leaves the agent's default.
+    cache: ""
 
 serviceMonitor:
   # Needs the Prometheus Operator.

@@ -22,7 +22,7 @@ export const onlyDurableDir: Check<Volume> = ({ name, durableDir }, path) =>
   );
 
 export const noStorageLocation: Check<string> = (location, path) =>
-  location && ignored(path, "snapshots go to the agent's --snapshot-dir; remove it");
+  location && ignored(path, "snapshots go to the agent's snapshot store; remove it");
 
 export const noConfigName: Check<string> = (name, path) =>
   name && ignored(path, "the agent's flags configure the sandbox; remove it");

@@ -73,7 +73,11 @@
   {{- if not (and (dig "limits" "cpu" "" .resources) (dig "limits" "memory" "" .resources)) -}}
     {{- fail (printf "pool %s needs resources.limits.cpu and memory, or each worker would offer its whole node" .name) -}}
   {{- end -}}
-  {{- if and (gt (int .replicas) 1) (has "ReadWriteOncePod" (include "berth.accessModes" (list $ .snapshots) | fromJsonArray)) -}}
+  {{- $store := .snapshotStore | default dict -}}
+  {{- if and $store.secret (not $store.url) -}}
+    {{- fail (printf "pool %s has a snapshotStore.secret, and so needs a snapshotStore.url" .name) -}}
+  {{- end -}}
+  {{- if and (not $store.url) (gt (int .replicas) 1) (has "ReadWriteOncePod" (include "berth.accessModes" (list $ .snapshots) | fromJsonArray)) -}}
     {{- fail (printf "the workers of pool %s cannot share a ReadWriteOncePod volume" .name) -}}
   {{- end -}}
   {{- if and .registrySecret (eq .driver "process") -}}

@@ -12,7 +12,10 @@ metadata:
 {{- $sandboxed := ne .driver "process" }}
 {{- $compute := $.Values.placement.compute }}
 {{- $placement := dict "nodeSelector" (merge dict .nodeSelector $compute.nodeSelector) "tolerations" (concat $compute.tolerations .tolerations) }}
+{{- $store := .snapshotStore | default dict }}
+{{- if not $store.url }}
 {{- include "berth.claim" (list $ "worker" $pool .snapshots) }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -21,6 +24,7 @@ metadata:
   {{- include "berth.metadata" $part | nindent 2 }}
 spec:
   replicas: {{ int .replicas }}
+  {{- if not $store.url }}
   {{- $modes := include "berth.accessModes" (list $ .snapshots) | fromJsonArray }}
   {{- $live := lookup "apps/v1" "Deployment" $.Release.Namespace $pool }}
   {{- if and (has "ReadWriteOncePod" $modes) (ne (dig "spec" "strategy" "type" "" $live) "RollingUpdate") }}
@@ -32,6 +36,7 @@ spec:
   strategy:
     type: RollingUpdate
     rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
+  {{- end }}
   {{- end }}
   # A pod is Ready once its agent runs. This gives the agent time to register, or to fail before a rollout goes on.
   minReadySeconds: 15
@@ -77,7 +82,14 @@ spec:
             - --actors={{ int . }}
             {{- end }}
             - --data-dir=/data/worker
+            {{- with $store.url }}
+            - {{ printf "--snapshot-store=%s" . | quote }}
+            {{- else }}
             - --snapshot-dir=/snapshots/store
+            {{- end }}
+            {{- with $store.cache }}
+            - {{ printf "--snapshot-cache=%s" . | quote }}
+            {{- end }}
             {{- include "berth.identityArgs" $ | nindent 12 }}
           env:
             - name: BERTH_NAME
@@ -94,11 +106,17 @@ spec:
             {{- if .registrySecret }}
             - { name: REGISTRY_AUTH_FILE, value: /etc/berth/registry/auth.json }
             {{- end }}
+          {{- with $store.secret }}
+          envFrom:
+            - secretRef: { name: {{ quote . }} }
+          {{- end }}
           resources: {{- toYaml .resources | nindent 12 }}
           volumeMounts:
             {{- include "berth.identityMounts" $ | nindent 12 }}
             - { name: data, mountPath: /data }
+            {{- if not $store.url }}
             - { name: snapshots, mountPath: /snapshots }
+            {{- end }}
             - { name: tmp, mountPath: /tmp }
             {{- if .registrySecret }}
             - { name: registry, mountPath: /etc/berth/registry, readOnly: true }
@@ -107,9 +125,11 @@ spec:
         {{- include "berth.secretVolume" (list $ "ca.crt") | nindent 8 }}
         {{- include "berth.identityVolume" $ | nindent 8 }}
         - { name: data, emptyDir: {} }
+        {{- if not $store.url }}
         - name: snapshots
           persistentVolumeClaim:
             claimName: {{ .snapshots.existingClaim | default $pool | quote }}
+        {{- end }}
         - { name: tmp, emptyDir: {} }
         {{- with .registrySecret }}
         - name: registry
