@@ -5,6 +5,7 @@ import { access } from "./cases/access.js";
 import { claim } from "./cases/claim.js";
 import { cycle } from "./cases/cycle.js";
 import { fleet } from "./cases/fleet.js";
+import { golden } from "./cases/golden.js";
 import { growth } from "./cases/growth.js";
 import { kube } from "./cases/kube.js";
 import { page } from "./cases/page.js";
@@ -12,6 +13,7 @@ import { place } from "./cases/place.js";
 import { postgres, replicas } from "./cases/postgres.js";
 import { ready } from "./cases/ready.js";
 import { register } from "./cases/register.js";
+import { s3 } from "./cases/s3.js";
 import { sandbox } from "./cases/sandbox.js";
 import { scale } from "./cases/scale.js";
 import { scrape } from "./cases/scrape.js";
@@ -40,6 +42,8 @@ const CASES: readonly Case[] = [
   sandbox,
   access,
   snapshot,
+  s3,
+  golden,
   growth,
   kube,
   stored,
@@ -87,7 +91,7 @@ try {
     .option("--rounds <n>", "timed turns, for each side of a case", wholeNumber, 5)
     .option("--seconds <n>", "length of one turn", wholeNumber, 2)
     .option("--minutes <n>", "length of the soak", wholeNumber, 30)
-    .option("--tiny", "shrink the access case, only to check that it works")
+    .option("--tiny", "shrink the access and s3 cases, only to check that they work")
     .option(
       "--node-flag <flag>",
       "a flag for the Node that runs Berth, such as --cpu-prof; may be repeated",

@@ -30,6 +30,7 @@ export async function startWorker(server: string, driver: string, images: string
   const flags = [
     ...["--server", server, "--create", "--name", driver, "--driver", driver],
     ...["--data-dir", at("data"), "--snapshot-dir", at("snapshots"), "--image-dir", images],
+    ...["--snapshot-cache", "4Gi"],
   ];
   const output = openSync(log, "w");
   const child = spawn(process.execPath, [...berthNodeFlags, BERTH_MAIN, "agent", ...flags], {

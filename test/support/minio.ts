@@ -40,18 +40,13 @@ export async function startMinio(diskSize?: string) {
   const exited = once(child, "exit");
   const kill = () => child.kill("SIGKILL");
   process.on("exit", kill);
-  const endpoint = `http://${LOOPBACK}:${port}`;
-  const client = new S3({
-    endpoint,
-    credentials,
-    region: REGION,
-    maxAttempts: 1,
-    requestChecksumCalculation: "WHEN_REQUIRED",
-  });
+  const connection = { endpoint: `http://${LOOPBACK}:${port}`, credentials, region: REGION };
+  const client = new S3({ ...connection, maxAttempts: 1, requestChecksumCalculation: "WHEN_REQUIRED" });
   await waitFor("MinIO to start", () => client.listBuckets().catch(() => undefined));
 
   return {
     port,
+    connection,
     client,
     /** What keeps the AWS SDK on this server, or on a proxy to it, and away from the user's own settings. */
     environment: (viaPort = port) => ({
