@@ -97,6 +97,8 @@ export async function listenGrpc({
 
 /** Makes its parts on demand, since most calls need neither and each is costly. */
 class GrpcArrival implements Arrival {
+  #signal: AbortSignal | undefined;
+
   constructor(
     private readonly call: UnaryCall | Stream,
     private readonly sockets: Sockets,
@@ -104,9 +106,10 @@ class GrpcArrival implements Arrival {
 
   get signal(): AbortSignal {
     if (this.call.cancelled) return AbortSignal.abort(CALL_ENDED);
+    if (this.#signal) return this.#signal;
     const hangUp = new AbortController();
     this.call.once("cancelled", () => hangUp.abort(CALL_ENDED));
-    return hangUp.signal;
+    return (this.#signal = hangUp.signal);
   }
 
   get peer(): Peer {
