@@ -21,6 +21,8 @@ test.for(CLASSES)("under %s, exec carries input, signals and a terminal", async 
   const sleeping = host.cli(["exec", "a", "--", "sh", "-c", "echo up; exec sleep 1000"]);
   await expect.poll(sleeping.output).toBe("up\n");
   expect(await sleeping.kill("SIGTERM")).toBe(143);
+  const killSpare = "until killall -9 berth-launcher 2>/dev/null; do sleep .05; done";
+  expect([await host.exec("a", killSpare), await host.exec("a", "echo next")]).toEqual(["0", "0 next"]);
   expect(await host.run("exec a -- missing")).toMatch(/^127 .*no such file/);
 
   const terminal = host.onTerminal("exec a -it -- sh");

@@ -5,13 +5,12 @@ import { createInterface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
 import { getSystemErrorMap } from "node:util";
 import { GuestError, invalid } from "../errors.js";
-import { startPerl } from "../perl.js";
 import { needsSwitch, type User } from "../users.js";
-import { LAUNCHER_SCRIPT } from "./launcher-script.js";
+import { Launchers } from "./launchers.js";
 import type { OutputName } from "./output.js";
 
-const SYS_SETSID = process.arch === "x64" ? 112 : 157;
 const { O_RDONLY, O_WRONLY, O_NONBLOCK } = fileConstants;
+const launchers = new Launchers();
 
 export interface TerminalSize {
   readonly cols: number;
@@ -44,8 +43,7 @@ export interface Child {
 
 /** Resolves once the command runs, and rejects if it could not be started. */
 export async function launch(request: Launch): Promise<Child> {
-  const relay = request.terminal ? "pipe" : "ignore";
-  const perl = await startPerl(LAUNCHER_SCRIPT, [String(SYS_SETSID)], [relay, relay, "ignore", "pipe"]);
+  const perl = await launchers.take({ forTerminal: !!request.terminal });
   const perlExited = new Promise<Exit>((resolve) => {
     perl.on("exit", (code, signal) =>
       resolve({ code: code ?? 0, signal: signal ? constants.signals[signal] : 0 }),
@@ -98,6 +96,7 @@ export async function launch(request: Launch): Promise<Child> {
     ];
     control.write("\n");
     await answer();
+    launchers.prepareSpare();
     return { pid: perl.pid, input, outputs, exited: perlExited };
   } catch (error) {
     for (const stream of opened) stream?.destroy();

@@ -15,6 +15,7 @@ use v5.20;
 my ($TIOCSCTTY, $TIOCSWINSZ, $TIOCGPTN, $TIOCSPTLCK) = (0x540E, 0x5414, 0x80045430, 0x40045431);
 my ($O_RDWR, $O_NOCTTY, $O_NONBLOCK, $F_SETFD, $FD_CLOEXEC, $WNOHANG) = (2, 256, 2048, 2, 1, 1);
 my ($SYS_SETSID) = @ARGV;
+$0 = "berth-launcher";
 
 open(my $guest, "+<&=", 3) or exit 1;
 fcntl($guest, $F_SETFD, $FD_CLOEXEC);
