@@ -53,10 +53,16 @@ export async function placementsBesideTraffic(images: string, schedule: Schedule
       side.map(({ callsPerSecond }) => callsPerSecond),
       0,
     );
+  const cpuPerCall = (side: Round[]): string =>
+    withRange(
+      side.map(({ serverCpu, callsPerSecond }) => (1e6 * serverCpu) / callsPerSecond),
+      0,
+    );
   return [
     `placements among ${figure(fleet.workers, 0)} workers; ${method(schedule)}`,
     `placements/s: ${rates(quiet)} alone, ${rates(busy)} beside ${withRange(served, 0)} requests/s`,
     ratioAtLeast("placements beside requests", { rounds: busy }, { rounds: quiet }, RATIO_MIN),
+    `the server's cpu for each placement: ${cpuPerCall(quiet)} µs alone, ${cpuPerCall(busy)} µs beside them`,
     `ledger sound: ${audit}`,
   ];
 }

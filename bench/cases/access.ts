@@ -3,6 +3,7 @@ import { mkdtempSync, readFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Bundle } from "../../src/agent/drivers/oci/bundle.js";
 import { checkHost } from "../../src/agent/drivers/oci/host-check.js";
 import { type OciRuntime, RUNTIMES } from "../../src/agent/drivers/oci/runtimes.js";
@@ -27,6 +28,8 @@ const MEMORY_RATIO_MAX = 1.25;
 const GUEST_MEGABYTES_MAX = 50;
 const GUEST_START_MS_MAX = 300;
 const COMMANDS_PER_ROUND = 10;
+/** The guest prepares for the next command after each one. That work must not slow the other side of a pair. */
+const COMMAND_PAUSE_MS = 200;
 const STARTS_PER_ROUND = 2;
 const MEBIBYTE = 2 ** 20;
 
@@ -113,33 +116,43 @@ async function commands(site: Site, pairs: number): Promise<string[]> {
     timeMs(async () => {
       if (String(await command()) !== "ran\n") throw new Error("a command printed something else");
     });
+  const sides = [() => runCommand(site, "commands", words), () => runTool(runtime.program, exec)] as const;
+  const afterPause = (side: 0 | 1): Promise<number> =>
+    sleep(COMMAND_PAUSE_MS).then(() => timeEcho(sides[side]));
   const timed = await inPairs(
     pairs,
-    () => timeEcho(() => runCommand(site, "commands", words)),
-    () => timeEcho(() => runTool(runtime.program, exec)),
+    () => afterPause(0),
+    () => afterPause(1),
   );
+  const unpausedMs: number[] = [];
+  while (unpausedMs.length < pairs) unpausedMs.push(await timeEcho(sides[0]));
   await site.suspend("commands");
-  return compare("command", "runsc exec", timed, COMMAND_RATIO_MAX);
+  return [
+    ...compare("command", "runsc exec", timed, COMMAND_RATIO_MAX),
+    `commands with no pause between them: Berth ${withRange(unpausedMs, 0)} ms`,
+  ];
 }
 
 async function wakes(site: Site, pairs: number): Promise<string[]> {
+  const { port, path: probePath } = IMAGE_PROBE.httpGet;
+  const get = async (path: string): Promise<string> => text(await site.call("wakes", { port, path }));
   let counted = 0;
   async function count(): Promise<void> {
-    const answer = await text(
-      await site.call("wakes", { port: IMAGE_PROBE.httpGet.port, path: "/cgi-bin/count" }),
-    );
+    const answer = await get("/cgi-bin/count");
     if (Number(answer) !== ++counted) throw new Error(`a sandbox counted "${answer}", and not ${counted}`);
+  }
+  async function wake(): Promise<number> {
+    const ms = await timeMs(() => get(probePath));
+    await count();
+    await site.suspend("wakes");
+    return ms;
   }
   await site.createActor("wakes");
   await count();
   const bare = await BareBundle.copy(site.runtime, site.bundle, site.worker.spare);
   await site.suspend("wakes");
   await bare.checkpoint();
-  const timed = await inPairs(
-    pairs,
-    () => timeMs(count).finally(() => site.suspend("wakes")),
-    () => bare.timeToReady(true),
-  );
+  const timed = await inPairs(pairs, wake, () => bare.timeToReady(true));
   return compare("wake on request", "restore", timed, WAKE_RATIO_MAX);
 }
 
