@@ -85,5 +85,6 @@ test("the page gives the server's limits", () => {
   const listed = Array.from(table.matchAll(/^\|.*?\| ([\d,]+) (\w*)/gm), ([, amount, unit]) => {
     return Number(amount.replace(",", "")) * ({ MiB: 2 ** 20, s: 1000, minutes: 60_000 }[unit] ?? 1);
   });
-  expect(listed.sort()).toEqual(Object.values(LIMITS).sort());
+  // Health watches have a row of their own, and share that limit.
+  expect(listed.sort()).toEqual([...Object.values(LIMITS), LIMITS.streamsPerCaller].sort());
 });
