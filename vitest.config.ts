@@ -53,7 +53,7 @@ export default defineConfig(({ mode }) => ({
     // Loading the server afresh for each file would cost more than most files' tests.
     isolate: false,
     unstubEnvs: true,
-    // Tests spend much of their time waiting on other processes.
-    maxWorkers: 4,
+    // Tests spend much of their time waiting on other processes. A sandbox test keeps a core busy.
+    maxWorkers: mode === "sandboxes" ? 2 : 4,
   },
 }));
