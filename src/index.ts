@@ -45,6 +45,7 @@ export * from "../gen/ateapi/worker_pb.js";
 export * from "../gen/berth/v1/access_pb.js";
 export * from "../gen/berth/v1/agent_pb.js";
 export * from "../gen/berth/v1/capacity_pb.js";
+export * from "../gen/berth/v1/event_pb.js";
 export * from "../gen/berth/v1/fleet_pb.js";
 export * from "../gen/berth/v1/log_pb.js";
 export * from "../gen/berth/v1/quota_pb.js";

@@ -1,12 +1,14 @@
 import type { ApiContext } from "./context.js";
 import type { Endpoint } from "./endpoint.js";
 import { hidingEnv } from "./hide-env.js";
+import { recordingQuotaRefusals } from "./quota-refusals.js";
 import { accessEndpoints } from "./rpcs/access.js";
 import { actorEndpoints } from "./rpcs/actors.js";
 import { agentEndpoints } from "./rpcs/agents.js";
 import { atespaceEndpoints } from "./rpcs/atespaces.js";
 import { capacityEndpoints } from "./rpcs/capacity.js";
 import { egressEndpoints } from "./rpcs/egress.js";
+import { eventEndpoints } from "./rpcs/events.js";
 import { fleetEndpoints } from "./rpcs/fleet.js";
 import { lifecycleEndpoints } from "./rpcs/lifecycle.js";
 import { logEndpoints } from "./rpcs/logs.js";
@@ -37,6 +39,7 @@ export function apiEndpoints(context: ApiContext): Endpoint[] {
     tagEndpoints,
     quotaEndpoints,
     usageEndpoints,
+    eventEndpoints,
     logEndpoints,
     fleetEndpoints,
     surveyEndpoints,
@@ -44,5 +47,5 @@ export function apiEndpoints(context: ApiContext): Endpoint[] {
     watchEndpoints,
   ]
     .flatMap((endpoints) => endpoints(context))
-    .map(hidingEnv);
+    .map((endpoint) => recordingQuotaRefusals(context, hidingEnv(endpoint)));
 }

@@ -25,6 +25,7 @@ const CODES: Record<Reason, Code> = {
   OPERATION_FAILED: Code.FailedPrecondition,
   WORKER_DISCONNECTED: Code.FailedPrecondition,
   WORKER_HOSTS_ACTORS: Code.FailedPrecondition,
+  TOO_FEW_IDLE_WORKERS: Code.FailedPrecondition,
   AGENT_LACKS_FEATURE: Code.FailedPrecondition,
   AGENT_REPLACED: Code.FailedPrecondition,
   LEDGER_MISMATCH: Code.FailedPrecondition,

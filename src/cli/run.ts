@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { messageOf } from "../model/text.js";
 import { addAgentCommand } from "./commands/agent.js";
+import { addAllowCommands } from "./commands/allow.js";
 import { addCheckCommand } from "./commands/check.js";
 import { addClaimCommand } from "./commands/claim.js";
 import { addControllerCommand } from "./commands/controller.js";
@@ -12,8 +13,10 @@ import { addDemoCommand } from "./commands/demo.js";
 import { addDescribeCommand } from "./commands/describe.js";
 import { addDevCommand } from "./commands/dev.js";
 import { addDrainCommand } from "./commands/drain.js";
+import { addEventsCommand } from "./commands/events.js";
 import { addExecCommand } from "./commands/exec.js";
 import { addExplainCommand } from "./commands/explain.js";
+import { addCheckpointCommand, addForkCommand, addPublishCommands } from "./commands/fork.js";
 import { addGatewayCommand } from "./commands/gateway.js";
 import { addGetCommand } from "./commands/get.js";
 import { addLogsCommand } from "./commands/logs.js";
@@ -25,21 +28,20 @@ import { addRegisterCommand } from "./commands/register.js";
 import { addResizeCommand } from "./commands/resize.js";
 import { addRestrictCommands } from "./commands/restrict.js";
 import { addResumeCommand } from "./commands/resume.js";
+import { addRetireCommand } from "./commands/retire.js";
 import { addRunCommand } from "./commands/run.js";
 import { addScaleCommand } from "./commands/scale.js";
 import { addServeCommand } from "./commands/serve.js";
+import { addSetCommand } from "./commands/set.js";
 import { addStopCommands } from "./commands/stop.js";
 import { addStoreCommand } from "./commands/store.js";
 import { addTokenCommand } from "./commands/token.js";
 import { addTopCommand } from "./commands/top.js";
+import { addUsageCommand } from "./commands/usage.js";
 import { addWaitCommand } from "./commands/wait.js";
 import { addConnectionOptions } from "./session.js";
 import { printable, type Streams, Terminal, withoutPasswords } from "./terminal.js";
 import { examples, UsageError } from "./usage.js";
-import { addSetCommand } from "./commands/set.js";
-import { addAllowCommands } from "./commands/allow.js";
-import { addCheckpointCommand, addForkCommand, addPublishCommands } from "./commands/fork.js";
-import { addUsageCommand } from "./commands/usage.js";
 
 const EXIT_FAILURE = 1;
 const EXIT_USAGE = 2;
@@ -91,6 +93,7 @@ export function buildProgram(terminal: Terminal): Command {
     addDescribeCommand,
     addTopCommand,
     addUsageCommand,
+    addEventsCommand,
     addResumeCommand,
     addStopCommands,
     addRecoverCommand,
@@ -105,6 +108,7 @@ export function buildProgram(terminal: Terminal): Command {
     addScaleCommand,
     addRestrictCommands,
     addDrainCommand,
+    addRetireCommand,
     addDeleteCommand,
     addRunCommand,
     addExecCommand,

@@ -3,6 +3,7 @@ import { Control, WorkerService } from "../../gen/ateapi/service_pb.js";
 import { AccessService } from "../../gen/berth/v1/access_pb.js";
 import { AgentService } from "../../gen/berth/v1/agent_pb.js";
 import { CapacityService } from "../../gen/berth/v1/capacity_pb.js";
+import { EventService } from "../../gen/berth/v1/event_pb.js";
 import { FleetService } from "../../gen/berth/v1/fleet_pb.js";
 import { LogService } from "../../gen/berth/v1/log_pb.js";
 import { QuotaService } from "../../gen/berth/v1/quota_pb.js";
@@ -48,6 +49,7 @@ export interface BerthClient {
   readonly snapshots: Client<typeof SnapshotService>;
   readonly quotas: Client<typeof QuotaService>;
   readonly usage: Client<typeof UsageService>;
+  readonly events: Client<typeof EventService>;
   readonly logs: Client<typeof LogService>;
   readonly watch: Client<typeof WatchService>;
   readonly agent: Client<typeof AgentService>;
@@ -98,6 +100,7 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
     snapshots: createClient(SnapshotService, transport),
     quotas: createClient(QuotaService, transport),
     usage: createClient(UsageService, transport),
+    events: createClient(EventService, transport),
     logs: createClient(LogService, transport),
     watch: createClient(WatchService, transport),
     agent: createClient(AgentService, transport),

@@ -1,10 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { StoredSnapshot, StoreReport, StoreRequestSchema } from "../../gen/berth/v1/agent_pb.js";
+import type { StoredSnapshot, StoreReport } from "../../gen/berth/v1/agent_pb.js";
 import { type CheckSnapshotsResponseSchema, SnapshotFault } from "../../gen/berth/v1/snapshot_pb.js";
-import { EXTENSION_MS_MAX } from "../domain/actors/operations.js";
 import { ACTORS } from "../domain/actors/tables.js";
-import { askStore } from "../domain/agents/requests.js";
-import { command } from "../domain/ledger.js";
 import { TABLES } from "../domain/resources.js";
 import { Comparison, type Finding } from "../domain/snapshots/comparison.js";
 import { WORKERS } from "../domain/workers/tables.js";
@@ -15,6 +12,7 @@ import { metadataOf, present } from "../model/refs.js";
 import { Refusal } from "../model/refusal.js";
 import { isConnected } from "../model/worker.js";
 import { scan } from "../store/scan.js";
+import { askStoreOf, type StoreQuestion } from "./agents/ask-store.js";
 import type { ControlPlane } from "./control-plane.js";
 
 /** A store's listing is held in memory. */
@@ -23,10 +21,7 @@ const FINDINGS_LISTED_MAX = 1000;
 const REMOVED_AT_ONCE_MAX = 100;
 
 type Server = Pick<ControlPlane, "writer" | "queries" | "answers">;
-type Ask = (
-  store: string,
-  request: Omit<MessageInitShape<typeof StoreRequestSchema>, "$typeName">,
-) => Promise<StoreReport>;
+type Ask = (store: string, request: StoreQuestion) => Promise<StoreReport>;
 
 export async function checkSnapshots(
   server: Server,
@@ -34,7 +29,7 @@ export async function checkSnapshots(
   signal: AbortSignal,
 ): Promise<MessageInitShape<typeof CheckSnapshotsResponseSchema>> {
   const listers = await listersOf(server);
-  const ask: Ask = (store, request) => askAgent(server, present(listers.get(store)), request, signal);
+  const ask: Ask = (store, request) => askStoreOf(server, present(listers.get(store)), request, signal);
   const first = await compare(server, [...listers.keys()], ask);
   // The stores and the ledger are read at different times, so a save or a sweep in between looks like a fault.
   // It cannot do so twice.
@@ -111,24 +106,6 @@ async function list(store: string, ask: Ask): Promise<StoredSnapshot[]> {
     pageToken = page.nextPageToken;
   } while (pageToken);
   return all;
-}
-
-async function askAgent(
-  { writer, answers }: Server,
-  worker: string,
-  request: Parameters<Ask>[1],
-  signal: AbortSignal,
-): Promise<StoreReport> {
-  signal.throwIfAborted();
-  const report = await answers.expecting(EXTENSION_MS_MAX, signal, async (id, answered) => {
-    await writer.run(command("ask store", [], (ledger) => askStore(ledger, worker, { ...request, id })));
-    return (await answered)?.listed;
-  });
-  if (report && !report.error) return report;
-  throw new Refusal(
-    "OPERATION_FAILED",
-    `worker ${worker} could not use its snapshot store (${report?.error ?? "it did not answer in time"}); retry`,
-  );
 }
 
 function idOf({ fault, store, stored }: Finding): string {

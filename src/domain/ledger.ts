@@ -17,6 +17,7 @@ export interface LedgerEvent {
     | "worker created"
     | "worker registered"
     | "worker updated"
+    | "worker retired"
     | "worker restarted"
     | "worker deleted"
     | "worker lost"

@@ -5,6 +5,7 @@ import { ATESPACE_RESOURCE } from "./atespaces/resource.js";
 import { CRASH_RESOURCE } from "./crashes/resource.js";
 import { EGRESS_RESOURCE } from "./egress/resource.js";
 import { EVACUATION_RESOURCE } from "./evacuation/resource.js";
+import { EVENT_RESOURCE } from "./events/resource.js";
 import type { Berth } from "./ledger.js";
 import { LIFETIME_RESOURCE } from "./lifetimes/resource.js";
 import { QUEUE_RESOURCE } from "./queue/resource.js";
@@ -34,6 +35,7 @@ export const RESOURCES: readonly Resource[] = [
   EVACUATION_RESOURCE,
   QUOTA_RESOURCE,
   USAGE_RESOURCE,
+  EVENT_RESOURCE,
 ];
 
 export const TABLES = RESOURCES.flatMap(({ tables = [] }) => tables);

@@ -33,3 +33,6 @@ export const EGRESS_REFUSALS_KEPT_MAX = 16;
 export const FORKS_AT_ONCE_MAX = 100;
 
 export const ACTORS_MEASURED_AT_ONCE_MAX = 100;
+
+/** They are made DRAINING in one commit. */
+export const WORKERS_RETIRED_AT_ONCE_MAX = 256;

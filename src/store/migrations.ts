@@ -28,6 +28,8 @@ const SECOND_TABLES = [
   "turns",
   "meters",
   "meter_readings",
+  "event_logs",
+  "events",
 ];
 
 /** Step N, counting from 1, makes format version N. */

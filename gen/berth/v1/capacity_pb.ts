@@ -16,7 +16,62 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/capacity.proto.
  */
 export const file_berth_v1_capacity: GenFile = /*@__PURE__*/
-  fileDesc("ChdiZXJ0aC92MS9jYXBhY2l0eS5wcm90bxIIYmVydGgudjEiXAoSUmVzaXplQWN0b3JSZXF1ZXN0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIkCglyZXNvdXJjZXMYAiABKAsyES5hdGVhcGkuUmVzb3VyY2VzIjMKE1Jlc2l6ZUFjdG9yUmVzcG9uc2USHAoFYWN0b3IYASABKAsyDS5hdGVhcGkuQWN0b3IiYwoSVGFpbnRXb3JrZXJSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSGgoDYWRkGAIgAygLMg0uYXRlYXBpLlRhaW50Eg4KBnJlbW92ZRgDIAMoCSI1ChNUYWludFdvcmtlclJlc3BvbnNlEh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIiOAoTQ29yZG9uV29ya2VyUmVxdWVzdBIhCgZ3b3JrZXIYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmIjYKFENvcmRvbldvcmtlclJlc3BvbnNlEh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIiOgoVVW5jb3Jkb25Xb3JrZXJSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiOAoWVW5jb3Jkb25Xb3JrZXJSZXNwb25zZRIeCgZ3b3JrZXIYASABKAsyDi5hdGVhcGkuV29ya2VyIn4KFUV2YWN1YXRlV29ya2VyUmVxdWVzdBIhCgZ3b3JrZXIYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhcKD3RpbWVvdXRfc2Vjb25kcxgCIAEoBRIPCgdkcnlfcnVuGAMgASgIEhgKEGFsbG93X2NvbGRfc3RhcnQYBCABKAgiVAoWRXZhY3VhdGVXb3JrZXJSZXNwb25zZRIeCgZ3b3JrZXIYASABKAsyDi5hdGVhcGkuV29ya2VyEhoKBHBsYW4YAiADKAsyDC5hdGVhcGkuTW92ZTKiAwoPQ2FwYWNpdHlTZXJ2aWNlEkoKC1Jlc2l6ZUFjdG9yEhwuYmVydGgudjEuUmVzaXplQWN0b3JSZXF1ZXN0Gh0uYmVydGgudjEuUmVzaXplQWN0b3JSZXNwb25zZRJKCgtUYWludFdvcmtlchIcLmJlcnRoLnYxLlRhaW50V29ya2VyUmVxdWVzdBodLmJlcnRoLnYxLlRhaW50V29ya2VyUmVzcG9uc2USTQoMQ29yZG9uV29ya2VyEh0uYmVydGgudjEuQ29yZG9uV29ya2VyUmVxdWVzdBoeLmJlcnRoLnYxLkNvcmRvbldvcmtlclJlc3BvbnNlElMKDlVuY29yZG9uV29ya2VyEh8uYmVydGgudjEuVW5jb3Jkb25Xb3JrZXJSZXF1ZXN0GiAuYmVydGgudjEuVW5jb3Jkb25Xb3JrZXJSZXNwb25zZRJTCg5FdmFjdWF0ZVdvcmtlchIfLmJlcnRoLnYxLkV2YWN1YXRlV29ya2VyUmVxdWVzdBogLmJlcnRoLnYxLkV2YWN1YXRlV29ya2VyUmVzcG9uc2ViBnByb3RvMw", [file_ateapi_actor, file_ateapi_common, file_ateapi_worker]);
+  fileDesc("ChdiZXJ0aC92MS9jYXBhY2l0eS5wcm90bxIIYmVydGgudjEiaQoUUmV0aXJlV29ya2Vyc1JlcXVlc3QSFQoNc2FuZGJveF9jbGFzcxgBIAEoCRINCgVjb3VudBgCIAEoBRITCgt3b3JrZXJfcG9vbBgDIAEoCRIWCg5sYWJlbF9zZWxlY3RvchgEIAEoCSImChVSZXRpcmVXb3JrZXJzUmVzcG9uc2USDQoFbmFtZXMYASADKAkiXAoSUmVzaXplQWN0b3JSZXF1ZXN0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIkCglyZXNvdXJjZXMYAiABKAsyES5hdGVhcGkuUmVzb3VyY2VzIjMKE1Jlc2l6ZUFjdG9yUmVzcG9uc2USHAoFYWN0b3IYASABKAsyDS5hdGVhcGkuQWN0b3IiYwoSVGFpbnRXb3JrZXJSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSGgoDYWRkGAIgAygLMg0uYXRlYXBpLlRhaW50Eg4KBnJlbW92ZRgDIAMoCSI1ChNUYWludFdvcmtlclJlc3BvbnNlEh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIiOAoTQ29yZG9uV29ya2VyUmVxdWVzdBIhCgZ3b3JrZXIYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmIjYKFENvcmRvbldvcmtlclJlc3BvbnNlEh4KBndvcmtlchgBIAEoCzIOLmF0ZWFwaS5Xb3JrZXIiOgoVVW5jb3Jkb25Xb3JrZXJSZXF1ZXN0EiEKBndvcmtlchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiOAoWVW5jb3Jkb25Xb3JrZXJSZXNwb25zZRIeCgZ3b3JrZXIYASABKAsyDi5hdGVhcGkuV29ya2VyIn4KFUV2YWN1YXRlV29ya2VyUmVxdWVzdBIhCgZ3b3JrZXIYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEhcKD3RpbWVvdXRfc2Vjb25kcxgCIAEoBRIPCgdkcnlfcnVuGAMgASgIEhgKEGFsbG93X2NvbGRfc3RhcnQYBCABKAgiVAoWRXZhY3VhdGVXb3JrZXJSZXNwb25zZRIeCgZ3b3JrZXIYASABKAsyDi5hdGVhcGkuV29ya2VyEhoKBHBsYW4YAiADKAsyDC5hdGVhcGkuTW92ZTL0AwoPQ2FwYWNpdHlTZXJ2aWNlEkoKC1Jlc2l6ZUFjdG9yEhwuYmVydGgudjEuUmVzaXplQWN0b3JSZXF1ZXN0Gh0uYmVydGgudjEuUmVzaXplQWN0b3JSZXNwb25zZRJKCgtUYWludFdvcmtlchIcLmJlcnRoLnYxLlRhaW50V29ya2VyUmVxdWVzdBodLmJlcnRoLnYxLlRhaW50V29ya2VyUmVzcG9uc2USTQoMQ29yZG9uV29ya2VyEh0uYmVydGgudjEuQ29yZG9uV29ya2VyUmVxdWVzdBoeLmJlcnRoLnYxLkNvcmRvbldvcmtlclJlc3BvbnNlElMKDlVuY29yZG9uV29ya2VyEh8uYmVydGgudjEuVW5jb3Jkb25Xb3JrZXJSZXF1ZXN0GiAuYmVydGgudjEuVW5jb3Jkb25Xb3JrZXJSZXNwb25zZRJTCg5FdmFjdWF0ZVdvcmtlchIfLmJlcnRoLnYxLkV2YWN1YXRlV29ya2VyUmVxdWVzdBogLmJlcnRoLnYxLkV2YWN1YXRlV29ya2VyUmVzcG9uc2USUAoNUmV0aXJlV29ya2VycxIeLmJlcnRoLnYxLlJldGlyZVdvcmtlcnNSZXF1ZXN0Gh8uYmVydGgudjEuUmV0aXJlV29ya2Vyc1Jlc3BvbnNlYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_ateapi_worker]);
+
+/**
+ * @generated from message berth.v1.RetireWorkersRequest
+ */
+export type RetireWorkersRequest = Message<"berth.v1.RetireWorkersRequest"> & {
+  /**
+   * @generated from field: string sandbox_class = 1;
+   */
+  sandboxClass: string;
+
+  /**
+   * From 1 to 256.
+   *
+   * @generated from field: int32 count = 2;
+   */
+  count: number;
+
+  /**
+   * Empty means any pool.
+   *
+   * @generated from field: string worker_pool = 3;
+   */
+  workerPool: string;
+
+  /**
+   * In Kubernetes' syntax. Empty matches every worker.
+   *
+   * @generated from field: string label_selector = 4;
+   */
+  labelSelector: string;
+};
+
+/**
+ * Describes the message berth.v1.RetireWorkersRequest.
+ * Use `create(RetireWorkersRequestSchema)` to create a new message.
+ */
+export const RetireWorkersRequestSchema: GenMessage<RetireWorkersRequest> = /*@__PURE__*/
+  messageDesc(file_berth_v1_capacity, 0);
+
+/**
+ * @generated from message berth.v1.RetireWorkersResponse
+ */
+export type RetireWorkersResponse = Message<"berth.v1.RetireWorkersResponse"> & {
+  /**
+   * @generated from field: repeated string names = 1;
+   */
+  names: string[];
+};
+
+/**
+ * Describes the message berth.v1.RetireWorkersResponse.
+ * Use `create(RetireWorkersResponseSchema)` to create a new message.
+ */
+export const RetireWorkersResponseSchema: GenMessage<RetireWorkersResponse> = /*@__PURE__*/
+  messageDesc(file_berth_v1_capacity, 1);
 
 /**
  * @generated from message berth.v1.ResizeActorRequest
@@ -40,7 +95,7 @@ export type ResizeActorRequest = Message<"berth.v1.ResizeActorRequest"> & {
  * Use `create(ResizeActorRequestSchema)` to create a new message.
  */
 export const ResizeActorRequestSchema: GenMessage<ResizeActorRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_capacity, 0);
+  messageDesc(file_berth_v1_capacity, 2);
 
 /**
  * @generated from message berth.v1.ResizeActorResponse
@@ -57,7 +112,7 @@ export type ResizeActorResponse = Message<"berth.v1.ResizeActorResponse"> & {
  * Use `create(ResizeActorResponseSchema)` to create a new message.
  */
 export const ResizeActorResponseSchema: GenMessage<ResizeActorResponse> = /*@__PURE__*/
-  messageDesc(file_berth_v1_capacity, 1);
+  messageDesc(file_berth_v1_capacity, 3);
 
 /**
  * @generated from message berth.v1.TaintWorkerRequest
@@ -88,7 +143,7 @@ export type TaintWorkerRequest = Message<"berth.v1.TaintWorkerRequest"> & {
  * Use `create(TaintWorkerRequestSchema)` to create a new message.
  */
 export const TaintWorkerRequestSchema: GenMessage<TaintWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_capacity, 2);
+  messageDesc(file_berth_v1_capacity, 4);
 
 /**
  * @generated from message berth.v1.TaintWorkerResponse
@@ -105,7 +160,7 @@ export type TaintWorkerResponse = Message<"berth.v1.TaintWorkerResponse"> & {
  * Use `create(TaintWorkerResponseSchema)` to create a new message.
  */
 export const TaintWorkerResponseSchema: GenMessage<TaintWorkerResponse> = /*@__PURE__*/
-  messageDesc(file_berth_v1_capacity, 3);
+  messageDesc(file_berth_v1_capacity, 5);
 
 /**
  * @generated from message berth.v1.CordonWorkerRequest
@@ -122,7 +177,7 @@ export type CordonWorkerRequest = Message<"berth.v1.CordonWorkerRequest"> & {
  * Use `create(CordonWorkerRequestSchema)` to create a new message.
  */
 export const CordonWorkerRequestSchema: GenMessage<CordonWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_capacity, 4);
+  messageDesc(file_berth_v1_capacity, 6);
 
 /**
  * @generated from message berth.v1.CordonWorkerResponse
@@ -139,7 +194,7 @@ export type CordonWorkerResponse = Message<"berth.v1.CordonWorkerResponse"> & {
  * Use `create(CordonWorkerResponseSchema)` to create a new message.
  */
 export const CordonWorkerResponseSchema: GenMessage<CordonWorkerResponse> = /*@__PURE__*/
-  messageDesc(file_berth_v1_capacity, 5);
+  messageDesc(file_berth_v1_capacity, 7);
 
 /**
  * @generated from message berth.v1.UncordonWorkerRequest
@@ -156,7 +211,7 @@ export type UncordonWorkerRequest = Message<"berth.v1.UncordonWorkerRequest"> & 
  * Use `create(UncordonWorkerRequestSchema)` to create a new message.
  */
 export const UncordonWorkerRequestSchema: GenMessage<UncordonWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_capacity, 6);
+  messageDesc(file_berth_v1_capacity, 8);
 
 /**
  * @generated from message berth.v1.UncordonWorkerResponse
@@ -173,7 +228,7 @@ export type UncordonWorkerResponse = Message<"berth.v1.UncordonWorkerResponse"> 
  * Use `create(UncordonWorkerResponseSchema)` to create a new message.
  */
 export const UncordonWorkerResponseSchema: GenMessage<UncordonWorkerResponse> = /*@__PURE__*/
-  messageDesc(file_berth_v1_capacity, 7);
+  messageDesc(file_berth_v1_capacity, 9);
 
 /**
  * @generated from message berth.v1.EvacuateWorkerRequest
@@ -211,7 +266,7 @@ export type EvacuateWorkerRequest = Message<"berth.v1.EvacuateWorkerRequest"> & 
  * Use `create(EvacuateWorkerRequestSchema)` to create a new message.
  */
 export const EvacuateWorkerRequestSchema: GenMessage<EvacuateWorkerRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_capacity, 8);
+  messageDesc(file_berth_v1_capacity, 10);
 
 /**
  * @generated from message berth.v1.EvacuateWorkerResponse
@@ -235,7 +290,7 @@ export type EvacuateWorkerResponse = Message<"berth.v1.EvacuateWorkerResponse"> 
  * Use `create(EvacuateWorkerResponseSchema)` to create a new message.
  */
 export const EvacuateWorkerResponseSchema: GenMessage<EvacuateWorkerResponse> = /*@__PURE__*/
-  messageDesc(file_berth_v1_capacity, 9);
+  messageDesc(file_berth_v1_capacity, 11);
 
 /**
  * What an operator does with a live fleet. None of it relaxes the class rule.
@@ -292,6 +347,17 @@ export const CapacityService: GenService<{
     methodKind: "unary";
     input: typeof EvacuateWorkerRequestSchema;
     output: typeof EvacuateWorkerResponseSchema;
+  },
+  /**
+   * In one commit, picks workers that host and hold nothing, and makes them DRAINING, so that they can be removed.
+   * If there are too few, it changes nothing and fails with TOO_FEW_IDLE_WORKERS.
+   *
+   * @generated from rpc berth.v1.CapacityService.RetireWorkers
+   */
+  retireWorkers: {
+    methodKind: "unary";
+    input: typeof RetireWorkersRequestSchema;
+    output: typeof RetireWorkersResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_berth_v1_capacity, 0);

@@ -1,20 +1,32 @@
 import { z } from "zod";
 import { CapacityService } from "../../../gen/berth/v1/capacity_pb.js";
+import { preview } from "../../control/evacuation-preview.js";
 import type { Lifecycle } from "../../control/lifecycle/operate.js";
 import { resize } from "../../control/lifecycle/verbs.js";
+import { retire } from "../../control/retire.js";
 import { beginEvacuation } from "../../domain/evacuation/evacuation.js";
 import { command } from "../../domain/ledger.js";
 import { setCordon, taintWorker } from "../../domain/workers/restrictions.js";
-import { EVACUATION_SECONDS_MAX, TAINTS_MAX } from "../../model/limits.js";
+import type { Candidate } from "../../model/candidate.js";
+import { parseSelector } from "../../model/labels.js";
+import { EVACUATION_SECONDS_MAX, TAINTS_MAX, WORKERS_RETIRED_AT_ONCE_MAX } from "../../model/limits.js";
 import { itsActor, itsWorker, writes } from "../access.js";
+import type { Uses } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { taintKey, taints, within } from "../validation/capacity.js";
-import { cpuAndMemory, list, scopedRef, unscopedRef } from "../validation/common.js";
-import { preview } from "../../control/evacuation-preview.js";
+import {
+  cpuAndMemory,
+  dnsLabel,
+  labelSelector,
+  list,
+  optionalSubdomain,
+  scopedRef,
+  unscopedRef,
+} from "../validation/common.js";
 
 const EVACUATION_SECONDS_DEFAULT = 300;
 
-export function capacityEndpoints(context: Lifecycle): Endpoint[] {
+export function capacityEndpoints(context: Lifecycle & Uses<"answers">): Endpoint[] {
   const { writer } = context;
   const { method } = CapacityService;
   const named = z.object({ worker: unscopedRef });
@@ -44,6 +56,22 @@ export function capacityEndpoints(context: Lifecycle): Endpoint[] {
     ),
     unary(method.uncordonWorker, writes(["admin"], itsWorker), named, ({ worker }) =>
       writer.run(command("set cordon", [], (ledger) => ({ worker: setCordon(ledger, worker, false) }))),
+    ),
+    unary(
+      method.retireWorkers,
+      writes(["controller"], undefined),
+      z.object({
+        sandboxClass: dnsLabel,
+        count: within(1, WORKERS_RETIRED_AT_ONCE_MAX),
+        workerPool: optionalSubdomain,
+        labelSelector,
+      }),
+      async ({ sandboxClass, count, workerPool, labelSelector: terms }, { signal }) => {
+        const matches = parseSelector(terms) ?? ((): boolean => true);
+        const includes = ({ worker, sandboxClass: own }: Candidate): boolean =>
+          own === sandboxClass && (!workerPool || worker.workerPool === workerPool) && matches(worker.labels);
+        return { names: await retire(context, { count, includes }, signal) };
+      },
     ),
     unary(
       method.evacuateWorker,

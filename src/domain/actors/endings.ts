@@ -45,7 +45,7 @@ export function markSuspended(ledger: Ledger, actor: Actor, stop: Stop, failure?
   const held = localSnapshotRow(ledger, actor);
   if (held?.local?.uploadId) setUpload(ledger, held, "");
   const ready = notReady(held ? "Paused" : "Suspended");
-  if (failure) announce(ledger, "operation failed", actor, failure.reason);
+  if (failure) announce(ledger, "operation failed", actor, failure);
   return settle(ledger, vacate(ledger, actor, stop), ActorState.SUSPENDED, ready, failure);
 }
 
@@ -76,7 +76,7 @@ export function endRun(ledger: Ledger, actor: Actor, stop: Stop, cause: Cause): 
   // Every way on from a crash would drop the local snapshot that is still whole.
   if (stateOf(actor) === ActorState.RESUMING && localSnapshot(actor))
     return markSuspended(ledger, actor, stop, cause);
-  announce(ledger, "actor crashed", actor, cause.reason);
+  announce(ledger, "actor crashed", actor, cause);
   const crashed = vacate(ledger, withCrash(ledger, actor, cause), stop);
   const failure = operationOf(ledger, actor) && cause;
   return settle(ledger, crashed, ActorState.CRASHED, notReady(cause.reason, cause.message), failure);

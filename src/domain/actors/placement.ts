@@ -11,15 +11,16 @@ import { templateClass } from "../../model/sandbox-class.js";
 import { actorSize } from "../../model/size.js";
 import type { Demand } from "../../scheduler/demand.js";
 import { noPlacement, type Plan } from "../../scheduler/explanation.js";
+import { recordEvent } from "../events/events.js";
 import type { Ledger } from "../ledger.js";
 import { idleSecondsOf } from "../lifetimes/timers.js";
 import { isEvacuee } from "../queue/tables.js";
-import { hasQuota, breachOfQuota } from "../quotas/limits.js";
+import { breachOfQuota, hasQuota } from "../quotas/limits.js";
 import { snapshotRef } from "../snapshots/snapshots.js";
 import { templateOf } from "../templates/templates.js";
 import { book } from "../workers/assignments.js";
 import { FLEET } from "../workers/tables.js";
-import { announce, NO_AGENT, notReady, resourcesOf, transition, withStatus } from "./status.js";
+import { announce, NO_AGENT, notReady, resourcesOf, subjectOf, transition, withStatus } from "./status.js";
 
 /** What placement asks of a snapshot. */
 export type Saved = Pick<
@@ -95,6 +96,7 @@ export function place(ledger: Ledger, actor: Actor, worker: Worker, demand: Dema
     assignedNode: worker.nodeName,
     appliedResources: actor.status?.desiredResources,
   });
+  recordEvent(ledger, "actor placed", subjectOf(placed));
   if (worker.status?.agent) {
     const message = `placed on worker ${metadataOf(worker).name}${cold ? ", without the snapshot's memory" : ""}`;
     return transition(ledger, placed, ActorState.RESUMING, notReady("Starting", message));

@@ -104,7 +104,7 @@ export function abandonResize(ledger: Ledger, actor: Actor, cause: Cause): void 
 }
 
 function rollBack(ledger: Ledger, actor: Actor, cause: Cause): void {
-  announce(ledger, "operation failed", actor, cause.reason);
+  announce(ledger, "operation failed", actor, cause);
   settle(ledger, withoutResize(ledger, actor), ActorState.RUNNING, READY, cause);
 }
 

@@ -37,7 +37,7 @@ export function forgetLoss(actor: Actor): Actor {
 }
 
 function noteLoss(ledger: Ledger, actor: Actor, cause: Cause): Actor {
-  announce(ledger, "state lost", actor, cause.reason);
+  announce(ledger, "state lost", actor, cause);
   const others = present(forgetLoss(actor).status).conditions;
   return withStatus(actor, {
     conditions: withCondition(others, trueBecause("StateLost", cause), ledger.time),

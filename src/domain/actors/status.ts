@@ -15,6 +15,7 @@ import { Refusal } from "../../model/refusal.js";
 import { templateClass } from "../../model/sandbox-class.js";
 import { actorSize, sameSize } from "../../model/size.js";
 import { CRASHES } from "../crashes/tables.js";
+import { recordEvent, type Subject } from "../events/events.js";
 import type { Ledger, LedgerEvent } from "../ledger.js";
 import { save } from "../objects.js";
 import { WAITERS } from "../queue/tables.js";
@@ -104,7 +105,20 @@ export function wrongState(actor: Actor, attempt: string, option?: string): Refu
   );
 }
 
-export function announce(ledger: Ledger, kind: LedgerEvent["kind"], actor: Actor, detail?: string): void {
+/** Tells the log, the metrics and the actor's stored events. The first two get only a cause's reason. */
+export function announce(
+  ledger: Ledger,
+  kind: LedgerEvent["kind"],
+  actor: Actor,
+  why?: Cause | string,
+): void {
   const sandboxClass = templateClass(templateOf(ledger, actor));
+  const detail = typeof why === "object" ? why.reason : why;
   ledger.announce({ kind, actor: pathOf(metadataOf(actor)), worker: hostOf(actor), sandboxClass, detail });
+  recordEvent(ledger, kind, subjectOf(actor), why);
+}
+
+export function subjectOf(actor: Actor, worker = hostOf(actor)): Subject {
+  const { atespace, name } = metadataOf(actor);
+  return { atespace, actor: name, worker };
 }

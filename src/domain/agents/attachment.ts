@@ -96,7 +96,7 @@ export function loseWorker(ledger: Ledger, worker: Worker): boolean {
   if (conditionOf(worker, "Connected")?.reason !== "Lost") {
     const lost = falseBecause("Connected", { reason: "Lost", message });
     const conditions = withCondition(present(worker.status).conditions, lost, ledger.time);
-    saveStatus(ledger, announceWorker(ledger, "worker lost", worker), { conditions });
+    saveStatus(ledger, announceWorker(ledger, "worker lost", worker, message), { conditions });
   }
   return endSandboxes(ledger, name, { reason: "WorkerLost", message });
 }

@@ -17,7 +17,7 @@ export function bench(ledger: Ledger, worker: Worker, cause: Cause): void {
   const { benchings } = present(agent);
   const benchMs = (ledger.settings.workerGraceMs / 3) * 2 ** Math.min(benchings, BENCH_DOUBLINGS_MAX);
   setTimer(ledger, metadataOf(worker).name, TimerKind.UNBENCH, ledger.clock.nowMs + benchMs);
-  saveStatus(ledger, announceWorker(ledger, "worker benched", worker, cause.reason), {
+  saveStatus(ledger, announceWorker(ledger, "worker benched", worker, cause), {
     conditions: withCondition(conditions, trueBecause("Benched", cause), ledger.time),
     agent: { ...present(agent), benchings: benchings + 1 },
   });

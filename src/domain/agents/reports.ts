@@ -171,7 +171,7 @@ function saveFailed(ledger: Ledger, actor: Actor, assignment: Assignment, cause:
     return;
   }
   setGoal(ledger, assignment, SandboxGoal.RUNNING);
-  if (!declined) announce(ledger, "operation failed", actor, cause.reason);
+  if (!declined) announce(ledger, "operation failed", actor, cause);
   settle(ledger, actor, ActorState.RUNNING, READY, declined ? undefined : cause);
 }
 

@@ -92,7 +92,7 @@ export function finishEndedRun(ledger: Ledger, run: EndedRun, report: SandboxRep
     const snapshot = inStore(ledger, written, run.worker, report.snapshotUri);
     save(ledger, ACTORS, withSalvage(heard, { state: SalvageState.SAVED, snapshot }));
   } else if (failure) {
-    announce(ledger, "salvage failed", actor);
+    announce(ledger, "salvage failed", actor, { reason: "SalvageFailed", message: failure });
     save(ledger, ACTORS, withSalvage(heard, { state: SalvageState.FAILED, message: failure }));
   } else {
     const message = canSalvage(ledger, run.worker)

@@ -15,18 +15,20 @@ import { conditionOf } from "../../model/conditions.js";
 import { QUEUE_SECONDS_MAX } from "../../model/duration.js";
 import { compareRefs, keyOf, metadataOf, pathOf, present, type Ref } from "../../model/refs.js";
 import { suspendActor } from "../actors/lifecycle.js";
+import { loosestDemand } from "../actors/placement.js";
+import { subjectOf } from "../actors/status.js";
 import { ACTORS } from "../actors/tables.js";
+import { recordEvent } from "../events/events.js";
 import { command, type Ledger } from "../ledger.js";
 import { resumeOrQueue } from "../queue/queue.js";
+import { breachOfQuota } from "../quotas/limits.js";
 import { LOCAL_SNAPSHOTS } from "../snapshots/tables.js";
 import { workerNamed } from "../workers/assignments.js";
 import { announceWorker, saveStatus } from "../workers/status.js";
 import { timerKey, TIMERS } from "../workers/tables.js";
+import { cancelTimer, setTimer } from "../workers/timers.js";
 import { setWorkerState } from "../workers/workers.js";
-import { moveOf, planEvacuation, residentsOf, suspendingMoves, type PlannedMove } from "./plan.js";
-import { setTimer, cancelTimer } from "../workers/timers.js";
-import { loosestDemand } from "../actors/placement.js";
-import { breachOfQuota } from "../quotas/limits.js";
+import { moveOf, planEvacuation, type PlannedMove, residentsOf, suspendingMoves } from "./plan.js";
 
 /** Saving is heavy on a worker's disk, and each of these is an actor that is not serving. */
 const MOVES_AT_ONCE_MAX = 16;
@@ -150,7 +152,9 @@ function newSearch(ledger: Ledger, name: string, stock: Evacuation): Search {
 export function resumeEvacuee(ledger: Ledger, source: Worker, actor: Actor): void {
   const evacuation = source.status?.evacuation;
   const move = savingMove(evacuation, actor);
-  if (evacuation && move) resume(ledger, actor, move, evacuation);
+  if (!evacuation || !move) return;
+  recordEvent(ledger, "actor evacuated", subjectOf(actor, metadataOf(source).name));
+  resume(ledger, actor, move, evacuation);
 }
 
 /** For a caller who asks for the suspend that an evacuation has begun: the actor is then not to be resumed. */
@@ -226,6 +230,7 @@ function carryOut(ledger: Ledger, { actor, action, move }: PlannedMove, evacuati
   if (action !== "move") return [];
   if (stateOf(suspended) === ActorState.SUSPENDING) return [{ ...move, state: MoveState.SUSPENDING }];
   // With no agent there is nothing to save, and the move is made in this commit.
+  recordEvent(ledger, "actor evacuated", subjectOf(actor));
   return [moveOf(actor, MoveState.RESUMING, hostOf(resume(ledger, suspended, move, evacuation)) ?? "")];
 }
 

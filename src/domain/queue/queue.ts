@@ -1,23 +1,24 @@
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
-import { type Ticket, type Waiter } from "../../../gen/berth/store/v1/store_pb.js";
+import type { Ticket, Waiter } from "../../../gen/berth/store/v1/store_pb.js";
 import { WAITING } from "../../model/actor.js";
 import type { Cause } from "../../model/conditions.js";
 import { actorKey, type Key, keyOf, metadataOf, present, refTo } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { fromStored, toStored } from "../../scheduler/demand.js";
-import { markSuspended } from "../actors/endings.js";
-import { resumeActor, type Arranged } from "../actors/lifecycle.js";
-import { loosestDemand } from "../actors/placement.js";
-import { notReady, transition } from "../actors/status.js";
-import { ACTORS } from "../actors/tables.js";
-import type { Ledger } from "../ledger.js";
-import { sliceOf, isLast } from "../slices.js";
-import { isEvacuee, QUEUE, WAITERS } from "./tables.js";
-import { isAtHead } from "./waiter-index.js";
 import { minus } from "../../model/size.js";
 import { isAmong } from "../../model/taints.js";
+import { fromStored, toStored } from "../../scheduler/demand.js";
+import { markSuspended } from "../actors/endings.js";
+import { type Arranged, resumeActor } from "../actors/lifecycle.js";
+import { loosestDemand } from "../actors/placement.js";
+import { notReady, subjectOf, transition } from "../actors/status.js";
+import { ACTORS } from "../actors/tables.js";
+import { recordEvent } from "../events/events.js";
+import type { Ledger } from "../ledger.js";
 import { requireQuota } from "../quotas/limits.js";
+import { isLast, sliceOf } from "../slices.js";
 import { dismissSpares } from "../warm-pools/spares.js";
+import { isEvacuee, QUEUE, WAITERS } from "./tables.js";
+import { isAtHead } from "./waiter-index.js";
 
 // Joining the queue, and leaving it unserved.
 
@@ -71,6 +72,7 @@ export function resumeOrQueue(
       `the queue is full (${WAITERS_MAX} actors of ${SHAPES_WAITING_MAX} shapes, and ${TICKETS_PER_WAITER_MAX} calls for one actor), and ${refusal.message}`,
     );
   }
+  if (!before) recordEvent(ledger, "actor queued", subjectOf(actor), refusal);
   const place = before && wasAtHead === atHead ? before.place : waiting.nextPlace(atHead);
   const evacuee = arranged !== undefined || isEvacuee(ledger, actor);
   return wait(ledger, actor, { place, tickets, evacuee, allowColdStart: coldAllowed }, refusal);

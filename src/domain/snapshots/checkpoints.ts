@@ -136,7 +136,7 @@ function begin(ledger: Ledger, actor: Actor, periodic: boolean): Actor {
 }
 
 function fail(ledger: Ledger, actor: Actor, cause: Cause): void {
-  announce(ledger, "checkpoint failed", actor, cause.reason);
+  announce(ledger, "checkpoint failed", actor, cause);
   finish(ledger, actor, trueBecause("CheckpointFailed", cause));
 }
 

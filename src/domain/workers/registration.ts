@@ -12,6 +12,7 @@ import { checkClass, workerClass } from "../../model/sandbox-class.js";
 import { describeSize, fits, sameSize, workerSize } from "../../model/size.js";
 import type { Ledger } from "../ledger.js";
 import { find, save } from "../objects.js";
+import { announceWorker } from "./status.js";
 import { WORKERS } from "./tables.js";
 
 export interface Registration {
@@ -39,14 +40,14 @@ export function registerWorker(ledger: Ledger, report: RegisterWorkerRequest): R
   };
   if (equals(WorkerStatusSchema, before, status)) return { worker, outcome: "unchanged" };
 
-  ledger.announce({
-    kind: "worker registered",
-    worker: ref.name,
-    sandboxClass: defaultRuntime.sandboxClass,
-    detail: describeSize(workerSize(report.capacity)),
-  });
+  const registered = save(ledger, WORKERS, { ...worker, status });
   return {
-    worker: save(ledger, WORKERS, { ...worker, status }),
+    worker: announceWorker(
+      ledger,
+      "worker registered",
+      registered,
+      describeSize(workerSize(report.capacity)),
+    ),
     outcome: workerClass(worker) === undefined ? "first" : "changed",
   };
 }

@@ -1,6 +1,8 @@
 import type { Worker, WorkerStatus } from "../../../gen/ateapi/worker_pb.js";
+import type { Cause } from "../../model/conditions.js";
 import { metadataOf, present } from "../../model/refs.js";
 import { workerClass } from "../../model/sandbox-class.js";
+import { recordEvent } from "../events/events.js";
 import type { Ledger, LedgerEvent } from "../ledger.js";
 import { save } from "../objects.js";
 import { WORKERS } from "./tables.js";
@@ -13,8 +15,10 @@ export function announceWorker(
   ledger: Ledger,
   kind: LedgerEvent["kind"],
   worker: Worker,
-  detail?: string,
+  why?: Cause | string,
 ): Worker {
-  ledger.announce({ kind, worker: metadataOf(worker).name, sandboxClass: workerClass(worker), detail });
+  const [{ name }, detail] = [metadataOf(worker), typeof why === "object" ? why.reason : why];
+  ledger.announce({ kind, worker: name, sandboxClass: workerClass(worker), detail });
+  recordEvent(ledger, kind, { atespace: "", worker: name }, why);
   return worker;
 }
