@@ -14,6 +14,8 @@ export const READ_ONLY: ReadonlySet<string> = new Set([
   "ateapi.Control/ListWorkers",
   "berth.v1.AccessService/EnterPublicPort",
   "berth.v1.AccessService/OpenOutput",
+  "berth.v1.EventService/ListActorEvents",
+  "berth.v1.EventService/ListWorkerEvents",
   "berth.v1.FleetService/CheckLedger",
   "berth.v1.FleetService/ExplainPlacement",
   "berth.v1.LogService/GetActorLogs",

@@ -21,6 +21,7 @@ export function memoryDriver(worker: string, sandboxClass: string, durable: Shel
 
   return {
     runtime: { sandboxClass },
+    features: ["shared-snapshots", "checkpoint"],
     recover: async () => new Map(),
     async start({ id, actorUid, restore }) {
       if (restore && !shelfOf(restore).has(restore.uuid))
@@ -28,11 +29,14 @@ export function memoryDriver(worker: string, sandboxClass: string, durable: Shel
       const run: Run = { worker, sandboxId: id, actorUid, startMs: performance.now() };
       runs.push(run);
       await sleep(STEP_MS);
+      const save = (snapshot: SnapshotRef) =>
+        sleep(STEP_MS).then(() => keep(shelfOf(snapshot), actorUid, snapshot));
       return {
         address: "",
         ended: new Promise(() => undefined),
         resize: () => sleep(STEP_MS),
-        save: (snapshot) => sleep(STEP_MS).then(() => keep(shelfOf(snapshot), actorUid, snapshot)),
+        save,
+        checkpoint: save,
         stop: async () => void (run.stopMs ??= performance.now()),
       };
     },
@@ -45,9 +49,22 @@ export function memoryDriver(worker: string, sandboxClass: string, durable: Shel
         if (!local.has(snapshot.uuid)) throw new Error(`snapshot ${snapshot.uuid} is gone`);
         return keep(durable, actorUid, snapshot).uri;
       },
-      async sweep(actorUid, keepFromGeneration) {
+      async sweep(actorUid, keepFromGeneration, keepUuids = []) {
         for (const [uuid, saved] of durable)
-          if (saved.actorUid === actorUid && saved.generation < keepFromGeneration) durable.delete(uuid);
+          if (
+            saved.actorUid === actorUid &&
+            saved.generation < keepFromGeneration &&
+            !keepUuids.includes(uuid)
+          )
+            durable.delete(uuid);
+      },
+      async list(pageToken) {
+        const uuids = [...durable.keys()]
+          .filter((uuid) => uuid > pageToken)
+          .sort()
+          .slice(0, 1000);
+        const snapshots = uuids.map((uuid) => ({ ...durable.get(uuid)!, uuid, partial: false }));
+        return { snapshots, nextPageToken: uuids.at(-1) ?? "" };
       },
     },
   };

@@ -5,6 +5,7 @@ import {
   type BerthClientOptions,
   createBerthClient,
   runAgent,
+  SnapshotFault,
   type Worker,
 } from "../../src/index.js";
 import type { Access } from "./access.js";
@@ -13,6 +14,7 @@ import { type Ending, GPUS, type History, type Intent, type Kind, PROBE, type Ve
 import { memoryDriver, type Shelf } from "./memory-driver.js";
 import { Random } from "./random.js";
 import { recordCall, recordWatch, versionOf } from "./recorder.js";
+import { SNAPSHOT_MOVES } from "./snapshot-moves.js";
 import { until } from "./until.js";
 import {
   AGENTS,
@@ -138,12 +140,18 @@ export class Traffic {
 
   /** Undefined if something was committed meanwhile. */
   async readEnding(): Promise<Ending | undefined> {
-    const { control, fleet } = this.#callers[0]!;
+    const { control, fleet, snapshots } = this.#callers[0]!;
     const before = await fleet.checkLedger({});
     const [{ workers }, { actors }] = await Promise.all([control.listWorkers({}), control.listActors({})]);
     const checks = await Promise.all(this.#callers.map((client) => client.fleet.checkLedger({})));
     if (checks.some(({ revision }) => revision !== before.revision)) return undefined;
-    const found = checks.flatMap(({ discrepancies }) => discrepancies);
+    const missing = (await snapshots.checkSnapshots({})).findings
+      .filter(({ fault }) => fault === SnapshotFault.MISSING)
+      .map(({ owner, snapshot }) => ({
+        subject: owner,
+        message: `the store lacks its snapshot ${snapshot}`,
+      }));
+    const found = [...checks.flatMap(({ discrepancies }) => discrepancies), ...missing];
     return {
       objects: [...workers, ...actors].map(versionOf),
       discrepancies: [...new Set(found.map(({ subject, message }) => `${subject}: ${message}`))],
@@ -192,7 +200,7 @@ export class Traffic {
   }
 
   async #move() {
-    const moves = new Random(`${this.seed} moves`).deal({ ...MOVES, ...CAPACITY_MOVES });
+    const moves = new Random(`${this.seed} moves`).deal({ ...MOVES, ...CAPACITY_MOVES, ...SNAPSHOT_MOVES });
     for (let count = 0; this.#calling; count++) {
       const [, { play }] = moves.next().value;
       if (this.#work.size < MOVES_IN_FLIGHT_MAX) this.#track(play(this.#turn(`move ${count}`)));

@@ -23,14 +23,17 @@ export async function* brokenRules(world: World) {
     for await (const discrepancy of discrepancies(contents))
       if (!discrepancy.includes(DRIFT)) yield discrepancy;
   }
-  for (const { metadata, status } of world.history.actors.values()) {
-    for (const { uuid, generation, locality, store } of status!.snapshots) {
-      const places = locality
-        ? world.machines.filter(({ plan }) => plan.name === locality).map(({ disk }) => disk)
-        : [world.snapshotStore(store)];
-      if (!places.some((files) => files.get(uuid)?.whole))
-        yield `snapshot ${generation} of ${metadata!.name} is in the ledger, but ${locality || store} does not have it`;
-    }
+  for (const { owner, snapshot } of world.history.namedSnapshots()) {
+    const { uuid, generation, locality, store, writerUid } = snapshot;
+    const places = locality
+      ? world.machines.filter(({ plan }) => plan.name === locality).map(({ disk }) => disk)
+      : [world.snapshotStore(store)];
+    if (
+      !places
+        .map((files) => files.get(uuid))
+        .some((file) => file?.whole && file.actorUid === (writerUid || owner.uid))
+    )
+      yield `snapshot ${generation} of ${owner.name} is in the ledger, but ${locality || store} does not have it`;
   }
 }
 
@@ -112,8 +115,9 @@ function* workerLooseEnds({ history, liveMachines }: World, name: string) {
 
 /** A late file may come after the last sweep for it, and Berth does not promise to find those. */
 function* outdatedSnapshots(world: World, store: string) {
+  const named = new Set(world.history.namedSnapshots().map(({ snapshot }) => snapshot.uuid));
   for (const [uuid, { actorUid, generation, late }] of world.snapshotStore(store)) {
-    if (!late && world.history.isOutdated(actorUid, generation))
+    if (!late && !named.has(uuid) && world.history.isOutdated(actorUid, generation))
       yield `${store} keeps the outdated snapshot ${uuid}, generation ${generation} of ${actorUid}`;
   }
 }

@@ -5,6 +5,7 @@ import type { Assignment } from "../../gen/berth/store/v1/store_pb.js";
 import { ACTORS } from "../../src/domain/actors/tables.js";
 import { QUOTAS } from "../../src/domain/quotas/tables.js";
 import { TABLES } from "../../src/domain/resources.js";
+import { TAGS } from "../../src/domain/tags/tables.js";
 import { ASSIGNMENTS, WORKERS } from "../../src/domain/workers/tables.js";
 import { decodeCommit, isChangeOf } from "../../src/ledger/codec.js";
 import { Memory } from "../../src/ledger/memory.js";
@@ -46,6 +47,18 @@ export class History {
 
   actor(name: string) {
     return [...this.actors.values()].find(({ metadata }) => metadata!.name === name);
+  }
+
+  /** Those of the actors and the tags. */
+  namedSnapshots() {
+    return [
+      ...[...this.actors.values()].flatMap(({ metadata, status }) =>
+        status!.snapshots.map((snapshot) => ({ owner: metadata!, snapshot })),
+      ),
+      ...this.fleet
+        .all(TAGS)
+        .map(({ metadata, status }) => ({ owner: metadata!, snapshot: status!.snapshot! })),
+    ];
   }
 
   /** Whether a sweep should take a snapshot. One above the actor's own, never recorded, waits for a later sweep. */

@@ -60,7 +60,7 @@ export class SandboxDriver implements Driver {
     const { disk } = machine;
     const durable = (this.#durable = world.snapshotStore(store));
     this.runtime = { sandboxClass, version: { schemaVersion: runtimeVersion } };
-    this.features = older ? [] : ["snapshot-streams"];
+    this.features = older ? [] : ["snapshot-streams", "shared-snapshots", "checkpoint"];
     this.snapshots = {
       store,
       find: async (_actorUid, snapshot) => (this.#holds(snapshot) ? this.#describe(snapshot) : undefined),
@@ -77,10 +77,12 @@ export class SandboxDriver implements Driver {
         }
         return this.#describe(copy).uri;
       },
-      sweep: async (actorUid, keepFromGeneration) => {
+      sweep: async (actorUid, keepFromGeneration, keepUuids = []) => {
         await this.#work("sweep");
         for (const [uuid, file] of durable) {
-          if (file.actorUid === actorUid && file.generation < keepFromGeneration) durable.delete(uuid);
+          if (file.actorUid !== actorUid || file.generation >= keepFromGeneration) continue;
+          if (!older && keepUuids.includes(uuid)) world.journal.seen.add("sweep spared a shared snapshot");
+          else durable.delete(uuid);
         }
       },
     };
@@ -135,6 +137,10 @@ export class SandboxDriver implements Driver {
         await this.#write("save", actorUid, snapshot, signal);
         if (workload.state === "exited") throw new Error("the workload ended during the save");
         workload.state = "saved";
+        return this.#describe(snapshot);
+      },
+      checkpoint: async (snapshot, { signal }) => {
+        await this.#write("checkpoint", actorUid, snapshot, signal);
         return this.#describe(snapshot);
       },
       stop: async () => {

@@ -18,6 +18,7 @@ import {
   TEMPLATES,
   WORKER_CPUS,
 } from "./settings.js";
+import { SNAPSHOT_CALLS } from "./snapshot-calls.js";
 import { World } from "./world.js";
 
 const START_MS = 1000;
@@ -70,7 +71,12 @@ async function populate(world: World) {
 /** Each seed has its own mix, since a rare path is likelier to be taken when other faults keep out of its way. */
 async function storm(world: World, steps: number) {
   const faults = FAULTS.filter(() => odds(0.6));
-  const calls = [...CALLS, EXPLAIN, ...(odds(0.75) ? CAPACITY_CALLS.filter(() => odds(0.8)) : [])];
+  const calls = [
+    ...CALLS,
+    EXPLAIN,
+    ...(odds(0.6) ? SNAPSHOT_CALLS : []),
+    ...(odds(0.75) ? CAPACITY_CALLS.filter(() => odds(0.8)) : []),
+  ];
   const faultRate = faults.length > 0 ? oneOf([0.05, 0.15, 0.3]) : 0;
   world.mishapRate = oneOf([0, 0.1, 0.3]);
   world.store.failureRate = oneOf([0, 0.02, 0.1]);

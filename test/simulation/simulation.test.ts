@@ -40,6 +40,12 @@ const HARD_CASES = [
     "claim was repeated",
     "driver resized",
   ],
+  ...[
+    "checkpoint succeeded",
+    "fork succeeded",
+    "create from a tag succeeded",
+    "sweep spared a shared snapshot",
+  ],
   ...["commit failed", "commit landed unacknowledged"],
 ];
 /** About one seed in six reaches each, which is too few to ask it of a short run. */
