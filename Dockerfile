@@ -16,7 +16,7 @@ FROM node:${NODE_VERSION}-bookworm-slim AS base
 COPY LICENSE package.json /app/
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/dist /app/dist
-COPY src/agent/drivers/oci/tunnel.pl /app/src/agent/drivers/oci/
+COPY src/agent/drivers/oci/*.pl /app/src/agent/drivers/oci/
 RUN ln -s /app/dist/src/cli/main.js /usr/local/bin/berth && install -d -o 1000 -g 1000 /data
 
 # The image's `node` user, by number, since Kubernetes' runAsNonRoot cannot verify a name.

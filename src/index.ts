@@ -2,6 +2,7 @@ export { type AgentClient, type AgentOptions, runAgent } from "./agent/session/a
 export {
   type EndedRuns,
   type LedgerRecord,
+  type Outbound,
   type RunningSandbox,
   type Runtime,
   type SandboxDriver as Driver,

@@ -13,7 +13,7 @@ export interface SandboxDriver {
   readonly snapshots: Snapshots;
   /**
    * The features that the agent states to the server, such as `snapshot-streams`. With `endedRuns`, `salvage`
-   * is added, and with `connect`, `access`.
+   * is added, with `connect`, `access`, and with `useOutbound`, `egress`.
    */
   readonly features?: readonly string[];
   /**
@@ -36,8 +36,9 @@ export interface SandboxDriver {
   /**
    * Starts a sandbox, from `sandbox.restore` if that is set, and resolves once it is ready.
    * If it rejects, nothing of the sandbox may be left. Reject with a `SandboxFailure` to give a reason.
+   * A driver that has `useOutbound` is given the sandbox's `outbound`.
    */
-  start(sandbox: Sandbox, task: Task): Promise<RunningSandbox>;
+  start(sandbox: Sandbox, task: Task, outbound?: Outbound): Promise<RunningSandbox>;
   /**
    * The end of what a sandbox has written, also while it is starting or among the `endedRuns`. Undefined if
    * the driver has no such sandbox.
@@ -53,6 +54,24 @@ export interface SandboxDriver {
    * aborts first. Undefined if the driver has no such sandbox. With this member, the agent opens a port for callers.
    */
   connect?(sandboxId: string, port: number, signal: AbortSignal): Promise<Duplex | undefined>;
+  /**
+   * Called whenever the server has spoken of a sandbox, which may be starting, adopted or unknown to the driver. Once
+   * `outbound` has rules, hand it the sandbox's DNS queries and connections. The sandbox must have no other way out.
+   */
+  useOutbound?(sandboxId: string, outbound: Outbound): void;
+}
+
+/** The agent's side of one sandbox's outbound network. It enforces the actor's rules, and trusts nothing that it is given. */
+export interface Outbound {
+  readonly hasRules: boolean;
+  /** The certificate, as PEM, that the sandbox must trust for intercepted TLS. */
+  authority(): Promise<string>;
+  /** The response to a DNS query, if it has one. `addressOf` gives the IPv4 address that stands for an allowed name. */
+  answer(query: Buffer, addressOf: (hostname: string) => string): Buffer | undefined;
+  /** Takes over a connection to the address of `hostname`. Destroying it must reset the program's side. */
+  carry(connection: Duplex, hostname: string, port: number): void;
+  /** Tells the actor's user why its network does not work. */
+  failed(message: string): void;
 }
 
 /** The volumes of runs that were stopped unsaved. They stay, also across agent processes, until they are discarded. */

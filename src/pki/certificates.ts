@@ -24,20 +24,20 @@ export interface AuthorityOptions {
   readonly notAfter?: Date;
   /** The URIs among its alternative names. A client's identity is exactly one. */
   readonly uri?: string | readonly string[];
+  /** A P-256 private key as PEM, to certify in place of a new one. */
+  readonly key?: string;
 }
 
 export interface CertificateOptions extends AuthorityOptions {
   /** Host names and addresses. With any it is a server's certificate, and otherwise a client's. */
   readonly hosts?: readonly string[];
   readonly extensions?: readonly { readonly oid: string; readonly value: Uint8Array | string }[];
-  /** A P-256 private key as PEM, to certify in place of a new one. */
-  readonly key?: string;
 }
 
 /** A self-signed authority, which can sign certificates but no further authority. */
 export async function createAuthority(options: AuthorityOptions = {}): Promise<KeyPair> {
   const x509 = await library();
-  const key = newKey();
+  const { key = newKey() } = options;
   return sign({ name: "Berth authority", ...options, key }, { key }, [
     new x509.BasicConstraintsExtension(true, 0, true),
     new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign, true),

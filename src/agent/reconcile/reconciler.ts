@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import type { AttachResponse, LocalSnapshot, Sandbox } from "../../../gen/berth/v1/agent_pb.js";
 import type { SandboxConnections } from "../access/sandbox-connections.js";
 import type { SandboxDriver, RunningSandbox } from "../driver.js";
+import type { WorkerEgress } from "../egress/worker-egress.js";
 import type { AgentLog, Send } from "../messages.js";
 import { answerOutput, answerSearch, answerStore } from "./requests.js";
 import { type RunnerHost, SandboxRunner } from "./sandbox-runner.js";
@@ -28,7 +29,12 @@ export class Reconciler {
   #send: Send | undefined;
   #initial: InitialState | undefined;
 
-  constructor(driver: SandboxDriver, log: AgentLog, adopted: ReadonlyMap<string, RunningSandbox>) {
+  constructor(
+    driver: SandboxDriver,
+    log: AgentLog,
+    adopted: ReadonlyMap<string, RunningSandbox>,
+    egress?: WorkerEgress,
+  ) {
     // Every runner that is waiting to retry a stop adds a listener, so there may be many.
     setMaxListeners(0, this.#halt.signal);
     const send: Send = (subject, message) => this.#send?.(subject, message);
@@ -36,6 +42,7 @@ export class Reconciler {
     this.#host = {
       ...shared,
       driver,
+      egress,
       mayStart: () => this.#strays.size === 0,
       gone: (runner) => this.#forget(runner),
     };

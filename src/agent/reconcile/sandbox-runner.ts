@@ -7,6 +7,8 @@ import { messageOf } from "../../model/text.js";
 import { SandboxConnections } from "../access/sandbox-connections.js";
 import { delay } from "../delay.js";
 import type { SandboxDriver, EndedRuns, RunningSandbox, Task } from "../driver.js";
+import { SandboxEgress } from "../egress/sandbox-egress.js";
+import type { WorkerEgress } from "../egress/worker-egress.js";
 import { type AgentLog, errorText, progressSender, type Send, shorten } from "../messages.js";
 import { Checkpointer } from "./checkpointer.js";
 import { answerTo, described, failure, type Report, saved } from "./sandbox-reports.js";
@@ -19,6 +21,8 @@ export interface RunnerHost {
   readonly driver: SandboxDriver;
   readonly log: AgentLog;
   readonly send: Send;
+  /** Undefined if the driver has no outbound network. */
+  readonly egress?: WorkerEgress;
   /** Aborts when the agent ends, after which the driver is asked for nothing more. */
   readonly halted: AbortSignal;
   mayStart(): boolean;
@@ -33,6 +37,7 @@ export class SandboxRunner {
   readonly connections: SandboxConnections | undefined;
   readonly #host: RunnerHost;
   readonly #checkpointer: Checkpointer;
+  readonly #egress: SandboxEgress | undefined;
   /** The server's latest message about the sandbox. An adopted sandbox has none until the first stream. */
   #wanted: Sandbox | undefined;
   #dismissed = false;
@@ -59,6 +64,11 @@ export class SandboxRunner {
     if (host.driver.connect) {
       this.connections = new SandboxConnections((idleMs) =>
         host.send(`idle ${id}`, { case: "idle", value: { sandboxId: id, idleMs } }),
+      );
+    }
+    if (host.egress) {
+      this.#egress = new SandboxEgress(host.egress, (refusals) =>
+        host.send(`egress ${id}`, { case: "egress", value: { sandboxId: id, refusals } }),
       );
     }
     if (adopted) this.#track(adopted);
@@ -94,6 +104,8 @@ export class SandboxRunner {
     this.#wanted = sandbox;
     this.#dismissed = false;
     this.connections?.reportIdleAfter(sandbox.idleReportMs);
+    this.#egress?.setPolicy(sandbox.egress);
+    if (this.#egress) this.#host.driver.useOutbound?.(this.id, this.#egress);
     if (sandbox.restore?.local || sandbox.save?.local) this.#usedLocalSnapshot = true;
     const salvaging = sandbox.salvage && this.#call?.sandbox.salvage;
     if (sandbox.goal === SandboxGoal.STOPPED && !salvaging) this.interrupt();
@@ -105,6 +117,7 @@ export class SandboxRunner {
   /** The server no longer names the sandbox, so it is stopped without a report. */
   dismiss(): void {
     this.#dismissed = true;
+    this.#egress?.setPolicy(undefined);
     this.interrupt();
     this.advance();
   }
@@ -236,7 +249,7 @@ export class SandboxRunner {
 
   async #start(sandbox: Sandbox): Promise<void> {
     try {
-      this.#track(await this.#host.driver.start(sandbox, this.#task(sandbox)));
+      this.#track(await this.#host.driver.start(sandbox, this.#task(sandbox), this.#egress));
     } catch (error) {
       this.#outcome = failure(SandboxPhase.FAILED, error, "StartFailed");
     }

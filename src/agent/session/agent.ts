@@ -6,11 +6,13 @@ import type { Welcome } from "../../../gen/berth/v1/agent_pb.js";
 import type { BerthClient } from "../../client/client.js";
 import { reasonOf } from "../../client/errors.js";
 import { handshakeFault } from "../../client/handshake.js";
-import { ACCESS, SALVAGE } from "../../model/features.js";
+import { ACCESS, EGRESS, SALVAGE } from "../../model/features.js";
 import { AccessPort } from "../access/access-port.js";
 import { AccessListener, type AccessOptions } from "../access/listener.js";
 import { delay } from "../delay.js";
 import type { SandboxDriver } from "../driver.js";
+import type { EgressOptions } from "../egress/options.js";
+import { WorkerEgress } from "../egress/worker-egress.js";
 import type { AgentLog } from "../messages.js";
 import { Reconciler } from "../reconcile/reconciler.js";
 import { RegistrationCheck } from "./registration.js";
@@ -31,7 +33,7 @@ export interface AgentClient extends Pick<BerthClient, "agent" | "close"> {
   readonly workerService: Pick<BerthClient["workerService"], "registerWorker">;
 }
 
-export interface AgentOptions extends AccessOptions {
+export interface AgentOptions extends AccessOptions, EgressOptions {
   readonly client: AgentClient;
   /** The worker's name. */
   readonly worker: string;
@@ -55,14 +57,15 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   const log = options.log ?? NO_LOG;
   const { driver } = options;
   if (driver.warning) log.warn(driver.warning.message);
-  const reconciler = new Reconciler(driver, log, await driver.recover());
+  const egress = driver.useOutbound && new WorkerEgress(options);
+  const reconciler = new Reconciler(driver, log, await driver.recover(), egress);
   let port: AccessPort | undefined;
   try {
     if (driver.connect) {
       port = new AccessPort(await AccessListener.open(options), driver, (id) => reconciler.connectionsOf(id));
       log.info(`callers reach the sandboxes through ${port.listener.address}`);
     }
-    await new Agent(options, log, reconciler, port).run();
+    await new Agent(options, log, reconciler, { port, egress }).run();
   } finally {
     port?.listener.close();
     reconciler.halt();
@@ -79,6 +82,7 @@ class Agent {
   readonly #log: AgentLog;
   readonly #reconciler: Reconciler;
   readonly #port: AccessPort | undefined;
+  readonly #egress: WorkerEgress | undefined;
   #identity = newIdentity();
   #ledgerId: string;
   #mayCreate: boolean;
@@ -90,8 +94,14 @@ class Agent {
   #backoffMsMax = BACKOFF_MS_MAX;
   #lastWarning = "";
 
-  constructor(options: AgentOptions, log: AgentLog, reconciler: Reconciler, port: AccessPort | undefined) {
+  constructor(
+    options: AgentOptions,
+    log: AgentLog,
+    reconciler: Reconciler,
+    { port, egress }: { port?: AccessPort; egress?: WorkerEgress },
+  ) {
     this.#port = port;
+    this.#egress = egress;
     this.#options = options;
     this.#log = log;
     this.#reconciler = reconciler;
@@ -145,6 +155,7 @@ class Agent {
         ...(driver.features ?? []),
         ...(driver.endedRuns ? [SALVAGE] : []),
         ...(this.#port ? [ACCESS] : []),
+        ...(this.#egress ? [EGRESS] : []),
       ],
       accessAddress: this.#port?.listener.address,
       certificateSha256: this.#port?.listener.certificateSha256,
@@ -180,9 +191,10 @@ class Agent {
 
   async #welcome(
     stream: ServerStream,
-    { workerUid, incarnation, ledgerId, heartbeatIntervalMs, grantKey }: Welcome,
+    { workerUid, incarnation, ledgerId, heartbeatIntervalMs, grantKey, authoritySeed }: Welcome,
   ): Promise<void> {
     if (this.#port) this.#port.grantKey = grantKey;
+    this.#egress?.useSeed(authoritySeed);
     this.#identity = { ...this.#identity, workerUid, incarnation };
     this.#mayCreate = this.#nameTaken = false;
     if (ledgerId && !this.#ledgerId) {
@@ -191,7 +203,10 @@ class Agent {
       stream.signal.throwIfAborted();
     }
     this.#backoffMsMax = Math.min(BACKOFF_MS_MAX, heartbeatIntervalMs);
-    stream.startHeartbeats(heartbeatIntervalMs, () => this.#reconciler.sandboxIds);
+    stream.startHeartbeats(heartbeatIntervalMs, () => ({
+      sandboxIds: this.#reconciler.sandboxIds,
+      egress: this.#egress?.traffic.take(),
+    }));
     this.#reconciler.connect(stream.send);
   }
 

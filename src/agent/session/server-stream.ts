@@ -1,5 +1,5 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { AttachRequestSchema } from "../../../gen/berth/v1/agent_pb.js";
+import type { AttachRequestSchema, HeartbeatSchema } from "../../../gen/berth/v1/agent_pb.js";
 import type { Send, ToServer } from "../messages.js";
 
 /** Long enough for a server at which a whole fleet attaches at once. */
@@ -69,12 +69,12 @@ export class ServerStream {
    * Silence is counted in heartbeats, not seconds, so that a freeze of this process is not taken for a silent
    * server.
    */
-  startHeartbeats(intervalMs: number, sandboxIds: () => string[]): void {
+  startHeartbeats(intervalMs: number, heartbeat: () => MessageInitShape<typeof HeartbeatSchema>): void {
     clearTimeout(this.#deadline);
     clearInterval(this.#heartbeats);
     this.#heartbeats = setInterval(() => {
       if (++this.#silentBeats > SILENT_HEARTBEATS_MAX) this.end(new ServerSilent("the server fell silent"));
-      else this.send("heartbeat", { case: "heartbeat", value: { sandboxIds: sandboxIds() } });
+      else this.send("heartbeat", { case: "heartbeat", value: heartbeat() });
     }, intervalMs);
   }
 

@@ -10,6 +10,7 @@ import {
   quantityOption,
   type SizeFlags,
 } from "../flags.js";
+import { type EgressFlags, egressOptions, egressSettings } from "../egress-options.js";
 import { capacityOf, SLOTS_PER_CPU } from "../host-capacity.js";
 import { type ImageFlags, imageOptions } from "../image-options.js";
 import { logTo, stopSignal } from "../long-running.js";
@@ -21,7 +22,7 @@ import { examples } from "../usage.js";
 
 const DATA_ROOT = "berth-data";
 
-interface Flags extends SnapshotFlags, SizeFlags, ImageFlags {
+interface Flags extends EgressFlags, SnapshotFlags, SizeFlags, ImageFlags {
   readonly name: string;
   readonly actors?: number;
   readonly dataDir?: string;
@@ -55,6 +56,8 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
     const { driver, imageDir, insecureRegistry: insecureRegistries, relayHost } = flags;
     if (driver === "process" && (imageDir ?? insecureRegistries ?? relayHost))
       command.error("error: --image-dir, --insecure-registry and --relay-host are for gvisor and runc");
+    if (driver === "process" && (flags.egressRoute ?? flags.egressPrivate))
+      command.error("error: --egress-route and --egress-private are for gvisor and runc");
     return withSession(command, terminal, async ({ client }) => {
       const signal = stopSignal();
       const { name: worker, dataDir = join(DATA_ROOT, "workers", worker) } = flags;
@@ -77,7 +80,14 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
         await runProcessAgent(options);
       } else {
         const { runOciAgent } = await import("../../agent/drivers/oci/oci-agent.js");
-        await runOciAgent({ ...options, sandboxClass: driver, imageDir, insecureRegistries, relayHost });
+        await runOciAgent({
+          ...options,
+          ...egressSettings(flags),
+          sandboxClass: driver,
+          imageDir,
+          insecureRegistries,
+          relayHost,
+        });
       }
       log.info("stopped");
     });
@@ -105,6 +115,7 @@ function agentOptions(): Option[] {
     ).argParser(directoryPath),
     ...snapshotOptions(`${DATA_ROOT}/snapshots`),
     ...imageOptions(),
+    ...egressOptions(),
     new Option(
       "--relay-host <ip>",
       "this host's address at which callers reach sandboxes; by default 127.0.0.1",

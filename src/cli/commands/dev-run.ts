@@ -1,4 +1,6 @@
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -17,8 +19,10 @@ import { DEFAULT_ATESPACE } from "../../model/names.js";
 import { metadataOf, pathOf } from "../../model/refs.js";
 import { workerClass } from "../../model/sandbox-class.js";
 import { messageOf } from "../../model/text.js";
+import { createFile, SECRET_MODE } from "../../pki/files.js";
 import { type RunningServer, startServer } from "../../server/server.js";
 import { createLog } from "../../server/telemetry/log.js";
+import { egressSettings } from "../egress-options.js";
 import { capacityOf } from "../host-capacity.js";
 import { actors } from "../kinds/actors.js";
 import { logTo, stopSignal } from "../long-running.js";
@@ -40,9 +44,12 @@ export async function runDev(flags: DevFlags, terminal: Terminal): Promise<void>
   await mkdir(dataDir, { recursive: true, mode: PRIVATE_DIRECTORY }).catch(
     failAs(`cannot use ${dataDir} as the data directory`),
   );
+  const secretKey = join(dataDir, "secret.key");
+  if (!existsSync(secretKey))
+    await createFile(secretKey, `${randomBytes(32).toString("base64")}\n`, SECRET_MODE);
   const log = createLog("error", "text");
   const server = await startServer(
-    { listen, httpListen, db: join(dataDir, "berth.db"), requireAgents: true, fairShare: true },
+    { listen, httpListen, db: join(dataDir, "berth.db"), requireAgents: true, fairShare: true, secretKey },
     log,
   );
   const client = createBerthClient({ server: server.grpcAddress });
@@ -63,7 +70,7 @@ export async function runDev(flags: DevFlags, terminal: Terminal): Promise<void>
 
 async function runWorker(
   client: BerthClient,
-  { dataDir, imageDir, insecureRegistry }: DevFlags,
+  { dataDir, imageDir, insecureRegistry, ...flags }: DevFlags,
   terminal: Terminal,
   { stop, greeting }: { stop: AbortSignal; greeting: string[] },
 ): Promise<void> {
@@ -81,6 +88,7 @@ async function runWorker(
     snapshotDir: join(dataDir, "snapshots"),
     imageDir,
     insecureRegistries: insecureRegistry,
+    ...egressSettings(flags),
     log: { info: () => undefined, warn: logTo(terminal).warn },
     signal: over.signal,
   });
@@ -163,6 +171,7 @@ function welcome(
         "for sandboxes that last",
       ],
       ["berth create actor a --template py --idle-suspend 5m", "it sleeps when it is not used"],
+      ["berth allow actor a pypi.org files.pythonhosted.org", "let it use pip"],
       ["berth exec a -it -- bash", "a terminal in it"],
       ["berth exec a -- sh -c 'python -m http.server >/dev/null 2>&1 &'", "a server in it"],
       [`curl http://${host}${gatewayPort}/`, "a request wakes it"],

@@ -1,11 +1,12 @@
 import { type Command, Option } from "commander";
 import { DEFAULT_CONFIG } from "../../server/config.js";
+import { type EgressFlags, egressOptions } from "../egress-options.js";
 import { directoryPath, listenAddress } from "../flags.js";
 import { type ImageFlags, imageOptions } from "../image-options.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 
-export interface DevFlags extends ImageFlags {
+export interface DevFlags extends EgressFlags, ImageFlags {
   readonly listen: string;
   readonly httpListen: string;
   readonly gatewayListen: string;
@@ -21,7 +22,7 @@ export function addDevCommand(program: Command, terminal: Terminal): void {
         "Ctrl-C suspends the running actors. After the next start, a command or a request wakes each where it left off.",
     )
     .addHelpText("after", examples("berth dev", "berth dev --data-dir dev-data --image-dir /srv/images"));
-  for (const option of [...ownOptions(), ...imageOptions()]) command.addOption(option);
+  for (const option of [...ownOptions(), ...imageOptions(), ...egressOptions()]) command.addOption(option);
   command.action(async (flags: DevFlags) => {
     const { runDev } = await import("./dev-run.js");
     await runDev(flags, terminal);

@@ -13,7 +13,15 @@ import type { Image } from "./image-cache.js";
 import { DIGEST } from "./image-reference.js";
 import { KeptRoot } from "./kept-root.js";
 import { makeLayer, mountRoot, unmountBelow } from "./mounts.js";
-import { ENVIRONMENT_PATH, type GuestPaths, INIT_PATH, type OciProcess, ociSpec } from "./oci-spec.js";
+import { writeResolverFile, writeTrustFiles } from "./network-files.js";
+import {
+  ENVIRONMENT_PATH,
+  type GuestPaths,
+  type HostPaths,
+  INIT_PATH,
+  type OciProcess,
+  ociSpec,
+} from "./oci-spec.js";
 import { AGENT_TOOLS_MOUNT, INIT_TOOL, TOOLS_MOUNT } from "./sandbox-tools.js";
 import { prepareDurableVolumes, prepareImageVolumes } from "./volumes.js";
 
@@ -23,6 +31,8 @@ const recordSchema = z.object({
   digest: z.string().optional(),
   /** Set for an interactive sandbox: the build of the guest that it runs. */
   guestBuild: z.string().optional(),
+  /** Whether its workload began with egress rules. A restore repeats what that adds to its config.json. */
+  gated: z.boolean().optional(),
   monitor: monitorSchema.optional(),
   ports: z.object({ inner: z.int(), host: z.int() }).optional(),
   /** Whether another agent may take the sandbox over: it has turned ready, and is not on its way out. */
@@ -39,6 +49,12 @@ export interface Interactive {
   readonly keepsMemory: boolean;
 }
 
+interface Surroundings extends Pick<HostPaths, "tools" | "cgroup" | "gated" | "withheldCapabilities"> {
+  readonly guest?: Interactive & { build: string };
+  /** The certificate of the egress authority, for a sandbox that is interactive or gated. */
+  readonly authority?: string;
+}
+
 /** A sandbox's directory. */
 export class Bundle {
   readonly directory: string;
@@ -48,6 +64,7 @@ export class Bundle {
   /** A copy of the volumes of a sandbox that runs on, on its way to a snapshot. */
   readonly volumesArchive: string;
   readonly keptRoot: KeptRoot;
+  readonly resolverFile: string;
   readonly #layer: string;
   readonly #record: string;
   readonly #init: string;
@@ -59,6 +76,7 @@ export class Bundle {
     this.volumesArchive = join(directory, "volumes.tar");
     this.#record = join(directory, "sandbox.json");
     this.keptRoot = new KeptRoot(this.volumes);
+    this.resolverFile = join(directory, "resolv.conf");
     this.#layer = join(directory, "upper");
     this.#init = join(this.#layer, INIT_PATH);
   }
@@ -82,7 +100,7 @@ export class Bundle {
   /** Makes the root, the volumes and config.json for the runtime. Volumes that were restored are kept. */
   async assemble(
     { container, volumes, image }: { container: Container; volumes: readonly Volume[]; image: Image },
-    { guest, ...host }: { tools: string; cgroup: string; guest?: Interactive & { build: string } },
+    { guest, authority, ...host }: Surroundings,
     task: Partial<Task>,
   ): Promise<void> {
     // A checkpoint carries its own copy of the init program. Its memory refers to that file, and this host's
@@ -111,10 +129,15 @@ export class Bundle {
       ...(sockets ? [] : await prepareImageVolumes(place, image, task).catch(blameImage)),
       ...durable,
     ];
+    const { root } = place;
+    if (authority) await writeTrustFiles(dirname(this.#init), authority, { root, env: image.settings.env });
+    const hasResolver =
+      !sockets && (await writeResolverFile(this.resolverFile, { root, networked: !!authority }));
     const spec = ociSpec(container, image.settings, {
       ...host,
       volumes: binds,
       sockets,
+      resolver: hasResolver ? this.resolverFile : undefined,
       guest: guest && (await this.#prepareGuest(guest)),
     });
     if (guest) await this.#writeEnvironment(spec.process);
@@ -122,11 +145,12 @@ export class Bundle {
   }
 
   /** Records the image's digest and the guest's build with the checkpoint, whose memory refers to their files. */
-  async prepareCheckpoint({ digest = "", guestBuild }: SandboxRecord): Promise<void> {
+  async prepareCheckpoint({ digest = "", guestBuild, gated }: SandboxRecord): Promise<void> {
     await removeTree(this.memory);
     await mkdir(this.memory, PRIVATE_DIRECTORY);
     await writeFile(join(this.memory, "image"), digest);
     if (guestBuild) await writeFile(join(this.memory, "guest"), guestBuild);
+    if (gated) await writeFile(join(this.memory, "gated"), "");
     await copyFile(this.#init, join(this.memory, "init")).catch(ignoring("ENOENT"));
   }
 
@@ -144,6 +168,10 @@ export class Bundle {
     const build = await readFile(join(this.memory, "guest"), "utf8").catch(ignoring("ENOENT"));
     if (build) return build;
     throw new SandboxFailure("SnapshotDamaged", "the snapshot does not say which guest it was taken of");
+  }
+
+  isCheckpointGated(): boolean {
+    return existsSync(join(this.memory, "gated"));
   }
 
   unmount(): Promise<void> {

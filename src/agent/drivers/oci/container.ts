@@ -6,7 +6,7 @@ import { basename, join } from "node:path";
 import { z } from "zod";
 import { bootId, processRow, sendSignal } from "../../host/process-table.js";
 import { runTool, toolEnvironment, waitFor, watchAdvance } from "../../host/run-tool.js";
-import { TUNNEL_USER, tunnelProcess } from "./oci-spec.js";
+import { redirectProcess, TUNNEL_USER, tunnelProcess } from "./oci-spec.js";
 import type { OciRuntime } from "./runtimes.js";
 import type { TunnelProcess } from "./tunnel.js";
 
@@ -150,6 +150,13 @@ export class Container {
       detached: true,
       stdio: ["pipe", "pipe", "ignore"],
     });
+  }
+
+  /** Has the sandbox's kernel hand outbound connections to the tunnel. */
+  async redirect(sandbox: { interactive: boolean }): Promise<void> {
+    const file = join(this.#directory, "redirect.json");
+    writeFileSync(file, JSON.stringify(redirectProcess(sandbox)));
+    await runTool(this.#runtime.program, this.#args("exec", "--process", file, this.#id));
   }
 
   /**

@@ -9,7 +9,7 @@ import { ContainerSchema } from "../../../../gen/ateapi/template_pb.js";
 import type { Sandbox } from "../../../../gen/berth/v1/agent_pb.js";
 import { CHECKPOINT, GUEST } from "../../../model/features.js";
 import { present } from "../../../model/refs.js";
-import type { SandboxDriver, LedgerRecord, RunningSandbox, Runtime, Task } from "../../driver.js";
+import type { SandboxDriver, LedgerRecord, Outbound, RunningSandbox, Runtime, Task } from "../../driver.js";
 import { failAs } from "../../fail-as.js";
 import { fileName } from "../../host/files.js";
 import { bootId } from "../../host/process-table.js";
@@ -124,6 +124,7 @@ export class OciDriver implements SandboxDriver {
   async start(
     { id, actor, actorUid, template, resources, restore }: Sandbox,
     task: Task,
+    outbound?: Outbound,
   ): Promise<RunningSandbox> {
     if (!template) throw new Error("the server sent no template");
     const container = containerOf(template, this.#host.runtime.sandboxClass);
@@ -134,7 +135,7 @@ export class OciDriver implements SandboxDriver {
       this.#host.runtime.checkpoints &&
       template.snapshotConfig?.preferredFidelity === SnapshotFidelity.MEMORY;
     const interactive = template.interactive ? { actor: present(actor), keepsMemory } : undefined;
-    const launch = { container, volumes: template.volumes, resources, restore, interactive, image };
+    const launch = { container, volumes: template.volumes, resources, restore, interactive, image, outbound };
     const start = this.#start(fileName(id), actorUid, launch, task);
     this.#starts.add(start);
     return start.finally(() => this.#starts.delete(start));
@@ -142,6 +143,10 @@ export class OciDriver implements SandboxDriver {
 
   async connect(sandboxId: string, port: number, signal: AbortSignal): Promise<Duplex | undefined> {
     return this.#sandboxes.get(sandboxId)?.connect(port, signal);
+  }
+
+  useOutbound(sandboxId: string, outbound: Outbound): void {
+    this.#sandboxes.get(sandboxId)?.network.use(outbound);
   }
 
   followOutput(sandboxId: string, bytesMax: number): Readable | undefined {

@@ -8,7 +8,13 @@ import type { Container as ContainerSpec, Volume } from "../../../../gen/ateapi/
 import type { SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js";
 import { OUTPUT_BYTES_MAX } from "../../../model/limits.js";
 import { messageOf } from "../../../model/text.js";
-import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "../../driver.js";
+import {
+  type Outbound,
+  type RunningSandbox,
+  SandboxFailure,
+  type SavedSnapshot,
+  type Task,
+} from "../../driver.js";
 import { PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
 import { waitFor } from "../../host/run-tool.js";
 import { settleAll } from "../../host/settle-all.js";
@@ -24,6 +30,7 @@ import { Container, isAlive, killMonitor, type Monitor, MONITOR_GRACE_MS } from 
 import type { GuestBuilds } from "./guest-builds.js";
 import { guestFailure } from "./guest-probe.js";
 import type { Image } from "./image-cache.js";
+import { SandboxNetwork } from "./network.js";
 import { OutputLog } from "./output-log.js";
 import { type Relay, startRelay } from "./relay.js";
 import { Save, type SaveHost } from "./save.js";
@@ -53,6 +60,7 @@ export interface Launch {
   readonly resources?: Resources;
   readonly restore?: SnapshotRef;
   readonly interactive?: Interactive;
+  readonly outbound?: Outbound;
   /** Gets the container's image or, for a checkpoint or a kept root, the one that it was made on. */
   readonly image: (digest: string | undefined, task: Task) => Promise<Image>;
 }
@@ -62,6 +70,7 @@ export class OciSandbox implements RunningSandbox {
   address = "";
   readonly ended: Promise<SandboxFailure>;
   readonly log: OutputLog;
+  readonly network: SandboxNetwork;
   readonly #host: OciHost;
   readonly #bundle: Bundle;
   readonly #container: Container;
@@ -88,12 +97,19 @@ export class OciSandbox implements RunningSandbox {
     this.#container = new Container(host.runtime, directory);
     this.#cgroup = new Cgroup(record.cgroup);
     this.log = new OutputLog(directory);
+    this.network = new SandboxNetwork({
+      bundle: this.#bundle,
+      container: this.#container,
+      tunnel: this.#tunnel,
+      interactive: () => !!this.#record.guestBuild,
+    });
     this.ended = once(this.#end.signal, "abort").then(() => this.#end.signal.reason as SandboxFailure);
   }
 
   /** If it rejects, `stop` must follow. */
   async start(launch: Launch, task: Task): Promise<void> {
     const signal = AbortSignal.any([task.signal, this.#end.signal]);
+    if (launch.outbound) this.network.use(launch.outbound);
     try {
       await (this.#work = this.#start(launch, { ...task, signal }));
     } catch (error) {
@@ -185,7 +201,7 @@ export class OciSandbox implements RunningSandbox {
     await this.#stopping?.catch(() => undefined);
     this.#container.unwatch();
     this.#relay?.close();
-    await this.#tunnel.close();
+    await this.#closeTunnel();
     this.log.close();
   }
 
@@ -211,7 +227,7 @@ export class OciSandbox implements RunningSandbox {
   async #prepare(launch: Launch, warm: boolean, task: Task): Promise<void> {
     const { directory, volumes, memory } = this.#bundle;
     const { actorUid, cgroup } = this.#record;
-    const { snapshots, tools, guestBuilds } = this.#host;
+    const { snapshots, tools, guestBuilds, runtime } = this.#host;
     // An earlier agent process may have ended in the middle of this same start.
     await this.#host.endedRuns.discard(basename(directory));
     await mkdir(directory, PRIVATE_DIRECTORY);
@@ -229,14 +245,19 @@ export class OciSandbox implements RunningSandbox {
     const image = await this.#image(launch, warm, task);
     this.#releaseImage = () => image.release();
     const guestBuild = launch.interactive && (await this.#guestBuild(warm));
-    this.#updateRecord({ digest: image.digest, guestBuild });
+    const gated = warm ? this.#bundle.isCheckpointGated() : launch.outbound?.hasRules;
+    this.#updateRecord({ digest: image.digest, guestBuild, gated });
+    const authority = guestBuild || gated ? await launch.outbound?.authority() : undefined;
+    if (warm) await this.network.restoreNames();
     const guest =
       launch.interactive && guestBuild
         ? { ...launch.interactive, build: guestBuilds.directoryOf(guestBuild) }
         : undefined;
-    task.progress("Starting", `starting the sandbox under ${this.#host.runtime.program}`);
+    task.progress("Starting", `starting the sandbox under ${runtime.program}`);
+    const { withheldCapabilities } = runtime;
+    const surroundings = { tools, cgroup: cgroup.path, guest, gated, authority, withheldCapabilities };
     await settleAll([
-      this.#bundle.assemble({ ...launch, image }, { tools, cgroup: cgroup.path, guest }, task),
+      this.#bundle.assemble({ ...launch, image }, surroundings, task),
       this.#cgroup.create(),
       this.log.create(),
     ]);
@@ -279,7 +300,9 @@ export class OciSandbox implements RunningSandbox {
     await this.#container.started(signal);
     this.#endReason = "Exited";
     this.#tunnel.open();
+    this.network.open();
     await removeTree(this.#bundle.memory);
+    await this.network.ready({ gated: !warm && !!this.#record.gated }, signal);
   }
 
   async #restart(): Promise<void> {
@@ -295,12 +318,18 @@ export class OciSandbox implements RunningSandbox {
   }
 
   async #disconnect(): Promise<void> {
-    await this.#tunnel.close();
+    await this.#closeTunnel();
     await this.#container.endExecs();
+    this.network.saveNames();
   }
 
   #reconnect(): void {
     this.#tunnel.open();
+    this.network.open();
+  }
+
+  async #closeTunnel(): Promise<void> {
+    await Promise.all([this.network.close(), this.#tunnel.close()]);
   }
 
   #returnToService(monitor: Monitor): void {
@@ -338,7 +367,7 @@ export class OciSandbox implements RunningSandbox {
       return (await this.#cgroup.kill()) && !isAlive(monitor);
     });
     this.#relay?.close();
-    await this.#tunnel.close();
+    await this.#closeTunnel();
     await this.#cgroup.remove();
     this.log.end();
     const { directory, volumes } = this.#bundle;

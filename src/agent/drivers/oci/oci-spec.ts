@@ -4,7 +4,15 @@ import { SandboxFailure } from "../../driver.js";
 import { capabilitiesOf } from "./capabilities.js";
 import { GUEST_COMMAND } from "./guest-builds.js";
 import type { ImageSettings } from "./image-settings.js";
-import { AGENT_TOOLS_MOUNT, HOSTNAME, TOOLS_MOUNT, tunnelCommand } from "./sandbox-tools.js";
+import { RESOLVER_PATH, TRUST_ENVIRONMENT } from "./network-files.js";
+import {
+  AGENT_TOOLS_MOUNT,
+  GATE_COMMAND,
+  HOSTNAME,
+  redirectCommand,
+  TOOLS_MOUNT,
+  tunnelCommand,
+} from "./sandbox-tools.js";
 import type { Bind } from "./volumes.js";
 
 /** Far above the ids that images use, so that "every process of this user" means the tunnel alone. */
@@ -34,6 +42,11 @@ export interface HostPaths {
   readonly cgroup: string;
   /** Only for an interactive sandbox. */
   readonly guest?: GuestPaths;
+  /** The file to mount as resolv.conf. */
+  readonly resolver?: string;
+  /** Whether the workload began with egress rules, and so waits for its network. */
+  readonly gated?: boolean;
+  readonly withheldCapabilities?: readonly string[];
 }
 
 export interface GuestPaths {
@@ -80,14 +93,18 @@ export function ociSpec(
         bind(AGENT_TOOLS_MOUNT, paths.tools, "ro"),
       ]
     : [bind(TOOLS_MOUNT, paths.tools, "ro")];
-  const init = paths.sockets ? [] : [INIT_PATH, "--"];
+  const init = paths.sockets ? [] : [...(paths.gated ? GATE_COMMAND : []), INIT_PATH, "--"];
+  const etc = [
+    bind("/etc/hosts", join(paths.tools, "hosts"), "ro"),
+    ...(paths.resolver ? [bind(RESOLVER_PATH, paths.resolver, "ro")] : []),
+  ];
   const command = guest ? guestCommand(container, image) : workloadCommand(container, image);
   return {
     ociVersion: "1.0.2",
     hostname: HOSTNAME,
     root: { path: "rootfs", readonly: !guest },
     ...(guest?.tmpInCheckpoint && { annotations: tmpfsOnDisk(guest.tmp) }),
-    process: workloadProcess(container, image, [...init, ...command], { underGuest: !!guest }),
+    process: workloadProcess(container, image, [...init, ...command], paths),
     mounts: [
       special("/proc", "proc", ...inert, "noexec"),
       special("/sys", "sysfs", ...inert, "noexec", "ro"),
@@ -97,7 +114,7 @@ export function ociSpec(
       ...(isVolume("/tmp") ? [] : [tmp]),
       ...tools,
       ...(paths.sockets ? [bind("/.berth/run", paths.sockets, "rw")] : []),
-      ...(isVolume("/etc") ? [] : [bind("/etc/hosts", join(paths.tools, "hosts"), "ro")]),
+      ...(isVolume("/etc") ? [] : etc),
       ...paths.volumes.map(({ destination, source }) => bind(destination, source, "rw")),
     ],
     linux: {
@@ -137,6 +154,17 @@ export function tunnelProcess({ interactive }: { interactive: boolean }): object
   };
 }
 
+/** Sets the sandbox's iptables, and ends. */
+export function redirectProcess({ interactive }: { interactive: boolean }): object {
+  const held = ["CAP_NET_ADMIN", "CAP_NET_RAW", "CAP_SYS_CHROOT"];
+  return {
+    ...tunnelProcess({ interactive }),
+    args: redirectCommand(interactive ? AGENT_TOOLS_MOUNT : TOOLS_MOUNT),
+    user: { uid: 0, gid: 0 },
+    capabilities: { bounding: held, permitted: held, effective: held },
+  };
+}
+
 /** As in Kubernetes, a `command` replaces the entrypoint and its arguments, and `args` only the arguments. */
 function workloadCommand({ command, args }: Container, { entrypoint, cmd }: ImageSettings): string[] {
   const words =
@@ -155,20 +183,26 @@ function workloadProcess(
   container: Container,
   { env, cwd, user }: ImageSettings,
   args: string[],
-  { underGuest }: { underGuest: boolean },
+  { guest, gated, withheldCapabilities = [] }: HostPaths,
 ): OciProcess {
   if (user.uid === TUNNEL_USER)
     throw new SandboxFailure("ImageInvalid", `the image's user, ${TUNNEL_USER}, is kept for the tunnel`);
-  const entries = [`HOSTNAME=${HOSTNAME}`, ...env, ...container.env.map((e) => `${e.name}=${e.value}`)];
+  const entries = [
+    ...[`HOSTNAME=${HOSTNAME}`, ...env],
+    ...(guest || gated ? TRUST_ENVIRONMENT : []),
+    ...container.env.map(({ name, value }) => `${name}=${value}`),
+  ];
   const lastOfEachName = new Map(entries.map((entry) => [entry.split("=")[0], entry]));
   const variables = [...lastOfEachName.values()];
-  const bounding = capabilitiesOf(container.securityContext?.capabilities);
+  const bounding = capabilitiesOf(container.securityContext?.capabilities).filter(
+    (name) => !withheldCapabilities.includes(name),
+  );
   const held = user.uid === 0 ? bounding : [];
   return {
     args,
     user,
     cwd,
-    env: underGuest
+    env: guest
       ? [
           ...variables.map((entry) => entry.replace(HIDDEN_FROM_GUEST, HIDDEN_PREFIX)),
           `BERTH_GUEST_ENVIRONMENT=${ENVIRONMENT_PATH}`,

@@ -12,10 +12,15 @@ export interface OciRuntime {
   readonly liveCheckpoints: boolean;
   /** Whether it writes its pid file before the workload has started, so that its state must be asked for. */
   readonly earlyPidFile: boolean;
+  /** Capabilities that no workload gets, whatever its template says. */
+  readonly withheldCapabilities: readonly string[];
 }
 
-/** runsc's own overlay is off, since the agent mounts one over the root. */
-const RUNSC_FLAGS = ["--network=none", "--overlay2=none"];
+/**
+ * runsc's own overlay is off, since the agent mounts one over the root. Raw sockets are on, since the outbound
+ * network's redirect is set through one. runsc would then stop withholding them from the workload, so the agent does.
+ */
+const RUNSC_FLAGS = ["--network=none", "--overlay2=none", "--net-raw"];
 
 export const RUNTIMES = {
   gvisor: {
@@ -28,6 +33,7 @@ export const RUNTIMES = {
     checkpoints: true,
     liveCheckpoints: true,
     earlyPidFile: true,
+    withheldCapabilities: ["CAP_NET_RAW"],
   },
   runc: {
     sandboxClass: "runc",
@@ -39,6 +45,7 @@ export const RUNTIMES = {
     checkpoints: false,
     liveCheckpoints: false,
     earlyPidFile: false,
+    withheldCapabilities: [],
   },
 } as const satisfies Record<string, OciRuntime>;
 

@@ -20,6 +20,14 @@ import {
 import { unknownCapabilities } from "./capabilities.js";
 
 const RESERVED_PATH = /^\/(proc|sys|dev|\.berth|etc\/hosts)(\/|$)/;
+const ENFORCED = { hostnames: "honoured", ports: { all: {}, numbers: "honoured" } } as const;
+const ENFORCED_HTTP = {
+  ...ENFORCED,
+  effects: {
+    // The server refuses an actorJwt.
+    replaceHeaders: { header: "honoured", prefix: "honoured", credentialUri: "honoured", actorJwt: "unused" },
+  },
+} as const;
 
 /** The template's one container. Throws, naming every part that keeps this driver from running it. */
 export function containerOf(template: ActorTemplate, driver: string): Container {
@@ -33,7 +41,7 @@ export function ociFaults(template: ActorTemplate, driver: string): TemplateFaul
     metadata: "unused",
     workerSelector: "unused",
     tolerations: "unused",
-    egressRules: "unused",
+    egressRules: { http: ENFORCED_HTTP, https: ENFORCED_HTTP, tlsPassthrough: ENFORCED, tcp: ENFORCED },
     idleSuspendSeconds: "unused",
     ttlSeconds: "unused",
     diskLimit: "unused",

@@ -1,6 +1,7 @@
 import { Duplex } from "node:stream";
 
-// A frame is a type (1 byte), a channel's id (4) and a value (4), in network order. Only DATA has a body.
+// A frame is a type (1 byte), a channel's id (4) and a value (4), in network order. DATA, ACCEPTED and DNS
+// have a body of `value` bytes.
 
 export enum Frame {
   /** From the agent: connect to the port `value` on the sandbox's loopback. The first CREDIT says that it worked. */
@@ -13,6 +14,15 @@ export enum Frame {
   RESET,
   /** The other side may send `value` more bytes. The sandbox's end starts with a window's worth. */
   CREDIT,
+  /**
+   * From the agent: take outbound connections on the port `value`, and DNS queries. From the sandbox, in answer:
+   * `value` is 1 if both ports were free.
+   */
+  LISTEN,
+  /** From the sandbox: a new outbound channel. The body has the port (2) and the IPv4 address (4) that were dialled. */
+  ACCEPTED,
+  /** A query from the sandbox, or its answer, after the asker's socket address (16). It belongs to no channel. */
+  DNS,
 }
 
 export const HEADER_BYTES = 9;

@@ -3,14 +3,18 @@
 # sandbox's memory limit where Node takes fifty. No module is mounted, so Linux's constants are written out.
 use v5.20;
 
-my ($OPEN, $DATA, $END, $RESET, $CREDIT) = 1 .. 5;
+my ($OPEN, $DATA, $END, $RESET, $CREDIT, $LISTEN, $ACCEPTED, $DNS) = 1 .. 8;
 my $HEADER_BYTES = 9;
 my ($WINDOW_BYTES) = @ARGV;
-my ($AF_INET, $AF_INET6, $SOCK_STREAM, $SOCK_NONBLOCK) = (2, 10, 1, 2048);
+my ($AF_INET, $AF_INET6, $SOCK_STREAM, $SOCK_DGRAM, $SOCK_NONBLOCK) = (2, 10, 1, 2, 2048);
 my ($SOL_SOCKET, $SO_ERROR, $IPPROTO_TCP, $TCP_NODELAY, $SHUT_WR) = (1, 4, 6, 1, 1);
+my ($SO_REUSEADDR, $SO_LINGER, $SOL_IP, $SO_ORIGINAL_DST, $F_SETFL) = (2, 13, 0, 80, 4);
 my ($EAGAIN, $EPIPE, $ECONNRESET, $EINPROGRESS) = (11, 32, 104, 115);
+my ($DNS_PORT, $DNS_BYTES_MAX, $ADDRESS_BYTES, $BACKLOG) = (53, 1024, 16, 1024);
+my $OUTBOUND_IDS = 2**31;
 
 my %channels;
+my ($listener, $resolver, $accepted);
 my ($input, $output) = ("", "");
 $SIG{PIPE} = "IGNORE";
 
@@ -23,6 +27,46 @@ sub reset_channel {
   my ($id) = @_;
   delete $channels{$id};
   send_frame($RESET, $id, 0);
+}
+
+sub bound_socket {
+  my ($type, $port) = @_;
+  socket(my $socket, $AF_INET, $type | $SOCK_NONBLOCK, 0) or return;
+  setsockopt($socket, $SOL_SOCKET, $SO_REUSEADDR, 1);
+  return bind($socket, pack("S n C4 x8", $AF_INET, $port, 127, 0, 0, 1)) ? $socket : undef;
+}
+
+# A port that the workload has taken stays the workload's.
+sub start_listening {
+  my ($port) = @_;
+  $resolver = bound_socket($SOCK_DGRAM,  $DNS_PORT);
+  $listener = bound_socket($SOCK_STREAM, $port);
+  undef $listener unless $listener and listen($listener, $BACKLOG);
+  send_frame($LISTEN, 0, $listener && $resolver ? 1 : 0);
+}
+
+# While this is on, closing the socket resets the connection, also if this process is killed. So a program
+# cannot take half a download for a whole one.
+sub reset_on_close {
+  my ($socket, $on) = @_;
+  setsockopt($socket, $SOL_SOCKET, $SO_LINGER, pack("i i", $on, 0));
+}
+
+sub accept_connection {
+  accept(my $socket, $listener) or return;
+  my $destination = getsockopt($socket, $SOL_IP, $SO_ORIGINAL_DST) or return;
+  fcntl($socket, $F_SETFL, $SOCK_NONBLOCK);
+  setsockopt($socket, $IPPROTO_TCP, $TCP_NODELAY, 1);
+  reset_on_close($socket, 1);
+  my $id = $OUTBOUND_IDS + ++$accepted % $OUTBOUND_IDS;
+  $channels{$id} = { socket => $socket, credit => $WINDOW_BYTES, unwritten => "", written => 0 };
+  send_frame($ACCEPTED, $id, 6, substr($destination, 2, 6));
+  send_frame($CREDIT, $id, $WINDOW_BYTES);
+}
+
+sub read_query {
+  my $sender = recv($resolver, my $query, $DNS_BYTES_MAX, 0) or return;
+  send_frame($DNS, 0, $ADDRESS_BYTES + length $query, pack("a$ADDRESS_BYTES", $sender) . $query);
 }
 
 # Tries the channel's next address. A workload that listens on "localhost" may have taken either.
@@ -58,18 +102,23 @@ sub read_frames {
   sysread(STDIN, $input, 4 * $WINDOW_BYTES, length $input) or exit;
   while (length $input >= $HEADER_BYTES) {
     my ($type, $id, $value) = unpack("C N N", $input);
-    my $size = $HEADER_BYTES + ($type == $DATA ? $value : 0);
+    my $size = $HEADER_BYTES + ($type == $DATA || $type == $DNS ? $value : 0);
     last if length $input < $size;
     my $body = substr(substr($input, 0, $size, ""), $HEADER_BYTES);
     if ($type == $OPEN) {
       my @addresses = (pack("S n C4 x8", $AF_INET, $value, 127, 0, 0, 1), pack("S n x19 C x4", $AF_INET6, $value, 1));
       dial($id, $channels{$id} = { addresses => \@addresses, credit => $WINDOW_BYTES, unwritten => "", written => 0 });
     }
+    start_listening($value) if $type == $LISTEN;
+    send($resolver, substr($body, $ADDRESS_BYTES), 0, substr($body, 0, $ADDRESS_BYTES)) if $type == $DNS;
     my $channel = $channels{$id} or next;
     if    ($type == $DATA)   { $channel->{unwritten} .= $body }
     elsif ($type == $CREDIT) { $channel->{credit} += $value }
     elsif ($type == $END)    { $channel->{ending} = 1 }
-    elsif ($type == $RESET)  { delete $channels{$id} }
+    next unless $type == $RESET;
+    # A host that has finished its answer need not read on, and the program still gets all of that answer.
+    if   ($id >= $OUTBOUND_IDS and $channel->{ending}) { $channel->{drained} = 1 }
+    else                                               { delete $channels{$id} }
   }
 }
 
@@ -99,8 +148,12 @@ sub serve {
   my ($id, $channel, $readable, $writable) = @_;
   return $writable && finish_dialling($id, $channel) if $channel->{addresses};
   write_socket($id, $channel) if length $channel->{unwritten};
-  read_socket($id, $channel) if $readable;
-  $channel->{ended} ||= shutdown($channel->{socket}, $SHUT_WR) || 1 if $channel->{ending} and !length $channel->{unwritten};
+  read_socket($id, $channel) if $readable and !$channel->{drained};
+  if ($channel->{ending} and !$channel->{ended} and !length $channel->{unwritten}) {
+    reset_on_close($channel->{socket}, 0) if $id >= $OUTBOUND_IDS;
+    shutdown($channel->{socket}, $SHUT_WR);
+    $channel->{ended} = 1;
+  }
   return unless $channel->{drained};
   if    ($channel->{ended})  { delete $channels{$id} }
   elsif ($channel->{broken}) { reset_channel($id) }
@@ -108,7 +161,7 @@ sub serve {
 
 while (1) {
   my ($readable, $writable) = ("", "");
-  vec($readable, fileno STDIN, 1) = 1;
+  vec($readable, fileno $_, 1) = 1 for grep { $_ } \*STDIN, $listener, $resolver;
   for my $channel (values %channels) {
     my $number = fileno $channel->{socket};
     vec($readable, $number, 1) = 1 if $channel->{credit} and !$channel->{drained} and !$channel->{addresses};
@@ -117,6 +170,8 @@ while (1) {
   next if select($readable, $writable, undef, undef) < 0;
   # Noted first, since a socket that the frames open may get the number of one that they close.
   my @served = map { [$_, fileno $channels{$_}{socket}] } keys %channels;
+  accept_connection() if $listener and vec($readable, fileno $listener, 1);
+  read_query() if $resolver and vec($readable, fileno $resolver, 1);
   read_frames() if vec($readable, fileno STDIN, 1);
   for (@served) {
     my ($id, $number) = @$_;

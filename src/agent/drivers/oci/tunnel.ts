@@ -5,7 +5,7 @@ import { Frame, HEADER_BYTES, TunnelChannel, WINDOW_BYTES } from "./tunnel-chann
 
 /** Each connection takes a descriptor on both sides, and up to a window of memory. */
 export const CONNECTIONS_MAX = 512;
-/** More than all the channels' windows together, so it is reached only if the sandbox's end has stopped reading. */
+/** More than all the channels' windows together, outbound too, so it is reached only if the sandbox's end has stopped reading. */
 const UNSENT_BYTES_MAX = 2 * CONNECTIONS_MAX * WINDOW_BYTES;
 /** A workload that keeps killing the sandbox's end must not keep the worker busy starting it. */
 const RESTART_PAUSE_MS = 1000;
@@ -13,14 +13,31 @@ const RESTART_PAUSE_MS = 1000;
 const EXIT_MS_MAX = 1000;
 /** A sandbox that floods the tunnel with small frames is made to wait, so that it cannot keep the agent busy. */
 const FRAMES_PER_MS_MAX = 200;
+/** A query or a new connection is as much work for the agent as this many other frames. */
+const OUTBOUND_FRAME_WEIGHT = 50;
+/** The ids from here up belong to the channels that the sandbox opens. */
+const OUTBOUND_IDS = 2 ** 31;
+const SOCKET_ADDRESS_BYTES = 16;
+const FRAMES_WITH_BODY = [Frame.DATA, Frame.ACCEPTED, Frame.DNS];
 
 /** The runtime's `exec` of tunnel.pl. */
 export type TunnelProcess = ChildProcessByStdio<Writable, Readable, null>;
 
-/** Carries connections to a sandbox's loopback over the pipes of one process, so no host socket is mounted there. */
+/** Takes what programs in the sandbox send out. It must bound the channels that it keeps. */
+export interface TunnelListener {
+  accept(channel: TunnelChannel, address: string, port: number): void;
+  answer(query: Buffer): Promise<Buffer | undefined>;
+  /** Says that the sandbox's end has begun to listen, or that the workload has one of its ports. */
+  started(portsFree: boolean): void;
+}
+
+/** Carries connections to and from a sandbox's loopback over the pipes of one process, so no host socket is mounted there. */
 export class Tunnel {
   readonly #spawn: () => TunnelProcess;
   readonly #channels = new Map<number, TunnelChannel>();
+  readonly #outbound = new Map<number, TunnelChannel>();
+  #listening: { readonly port: number; readonly listener: TunnelListener } | undefined;
+  #restart: NodeJS.Timeout | undefined;
   #process: TunnelProcess | undefined;
   #startedMs = -Infinity;
   #lastId = 0;
@@ -58,13 +75,19 @@ export class Tunnel {
   connect(port: number): TunnelChannel | undefined {
     if (!this.#open || this.#channels.size >= CONNECTIONS_MAX) return undefined;
     if (!this.#process && performance.now() - this.#startedMs < RESTART_PAUSE_MS) return undefined;
-    const process = (this.#process ??= this.#start());
-    const id = (this.#lastId = (this.#lastId + 1) >>> 0);
-    const channel = new TunnelChannel((type, value, body) => this.#write(process, type, id, value, body));
-    this.#channels.set(id, channel);
-    channel.once("close", () => this.#channels.delete(id));
+    const process = this.#process ?? this.#start();
+    const id = (this.#lastId = (this.#lastId + 1) % OUTBOUND_IDS);
+    const channel = this.#addChannel(process, id);
     this.#write(process, Frame.OPEN, id, port);
     return channel;
+  }
+
+  /** Keeps the sandbox's end running and listening until `close`. */
+  listen(port: number, listener: TunnelListener): void {
+    if (!this.#open || this.#listening) return;
+    this.#listening = { port, listener };
+    if (this.#process) this.#write(this.#process, Frame.LISTEN, 0, port);
+    else this.#start();
   }
 
   /** As `connect`, but resolves only once the workload has accepted the connection. */
@@ -85,6 +108,8 @@ export class Tunnel {
   /** Breaks every connection, and asks the sandbox's end to exit. */
   async close(): Promise<void> {
     this.#open = false;
+    this.#listening = undefined;
+    clearTimeout(this.#restart);
     const process = this.#process;
     if (!process) return;
     this.#drop(process);
@@ -92,7 +117,8 @@ export class Tunnel {
   }
 
   #start(): TunnelProcess {
-    const process = this.#spawn();
+    clearTimeout(this.#restart);
+    const process = (this.#process = this.#spawn());
     this.#startedMs = performance.now();
     const drop = (): void => this.#drop(process);
     let unread: Buffer = Buffer.alloc(0);
@@ -100,7 +126,10 @@ export class Tunnel {
     process.stdin.on("error", () => undefined);
     process.stdout.on("error", drop).on("data", (chunk: Buffer) => {
       try {
-        const { rest, frames } = this.#deliver(unread.length > 0 ? Buffer.concat([unread, chunk]) : chunk);
+        const { rest, frames } = this.#deliver(
+          process,
+          unread.length > 0 ? Buffer.concat([unread, chunk]) : chunk,
+        );
         unread = rest;
         if (frames < FRAMES_PER_MS_MAX) return;
         process.stdout.pause();
@@ -109,25 +138,63 @@ export class Tunnel {
         drop();
       }
     });
+    if (this.#listening) this.#write(process, Frame.LISTEN, 0, this.#listening.port);
     return process;
   }
 
+  #channelsFor(id: number): Map<number, TunnelChannel> {
+    return id < OUTBOUND_IDS ? this.#channels : this.#outbound;
+  }
+
+  #addChannel(process: TunnelProcess, id: number): TunnelChannel {
+    const channels = this.#channelsFor(id);
+    const channel = new TunnelChannel((type, value, body) => this.#write(process, type, id, value, body));
+    channels.set(id, channel);
+    return channel.once("close", () => channels.get(id) === channel && channels.delete(id));
+  }
+
   /** Hands each whole frame to its channel. */
-  #deliver(bytes: Buffer): { rest: Buffer; frames: number } {
+  #deliver(process: TunnelProcess, bytes: Buffer): { rest: Buffer; frames: number } {
     let frames = 0;
     for (; bytes.length >= HEADER_BYTES; frames++) {
       const type = bytes.readUInt8(0);
       if (!isFrame(type)) throw new Error("not a frame");
       const value = bytes.readUInt32BE(5);
-      const size = HEADER_BYTES + (type === Frame.DATA ? value : 0);
+      const size = HEADER_BYTES + (FRAMES_WITH_BODY.includes(type) ? value : 0);
       if (size > HEADER_BYTES + WINDOW_BYTES) throw new Error("the frame is larger than a window");
       if (bytes.length < size) break;
       // A copy, or a few unread bytes could each keep a whole chunk in memory.
       const body = Buffer.from(bytes.subarray(HEADER_BYTES, size));
-      this.#channels.get(bytes.readUInt32BE(1))?.receive(type, value, body);
+      const id = bytes.readUInt32BE(1);
+      if (type < Frame.LISTEN) {
+        this.#channelsFor(id).get(id)?.receive(type, value, body);
+      } else {
+        this.#deliverOutbound(process, { type, id, value, body });
+        frames += OUTBOUND_FRAME_WEIGHT;
+      }
       bytes = bytes.subarray(size);
     }
     return { rest: bytes, frames };
+  }
+
+  #deliverOutbound(
+    process: TunnelProcess,
+    { type, id, value, body }: { type: Frame; id: number; value: number; body: Buffer },
+  ): void {
+    const listener = this.#listening?.listener;
+    if (!listener) throw new Error("the sandbox's end was not asked to listen");
+    if (type === Frame.LISTEN) {
+      listener.started(value === 1);
+    } else if (type === Frame.DNS) {
+      void listener.answer(body.subarray(SOCKET_ADDRESS_BYTES)).then((answer) => {
+        const reply = answer && Buffer.concat([body.subarray(0, SOCKET_ADDRESS_BYTES), answer]);
+        if (reply) this.#write(process, Frame.DNS, 0, reply.length, reply);
+      });
+    } else {
+      if (id < OUTBOUND_IDS || this.#outbound.has(id) || body.length !== 6)
+        throw new Error("not a new channel");
+      listener.accept(this.#addChannel(process, id), body.subarray(2).join("."), body.readUInt16BE());
+    }
   }
 
   #write(process: TunnelProcess, type: Frame, id: number, value: number, body?: Buffer): void {
@@ -144,7 +211,9 @@ export class Tunnel {
     process.stdin.destroy();
     process.stdout.destroy();
     setTimeout(() => process.kill("SIGKILL"), EXIT_MS_MAX).unref();
-    for (const channel of this.#channels.values()) channel.destroy(new Error("the tunnel has closed"));
+    for (const channel of [...this.#channels.values(), ...this.#outbound.values()])
+      channel.destroy(new Error("the tunnel has closed"));
+    if (this.#listening) this.#restart = setTimeout(() => this.#start(), RESTART_PAUSE_MS);
   }
 }
 
