@@ -4,6 +4,7 @@ import type { Case, Schedule } from "./case.js";
 import { access } from "./cases/access.js";
 import { claim } from "./cases/claim.js";
 import { cycle } from "./cases/cycle.js";
+import { egress } from "./cases/egress.js";
 import { fleet } from "./cases/fleet.js";
 import { golden } from "./cases/golden.js";
 import { growth } from "./cases/growth.js";
@@ -41,6 +42,7 @@ const CASES: readonly Case[] = [
   page,
   sandbox,
   access,
+  egress,
   snapshot,
   s3,
   golden,
@@ -91,7 +93,7 @@ try {
     .option("--rounds <n>", "timed turns, for each side of a case", wholeNumber, 5)
     .option("--seconds <n>", "length of one turn", wholeNumber, 2)
     .option("--minutes <n>", "length of the soak", wholeNumber, 30)
-    .option("--tiny", "shrink the access and s3 cases, only to check that they work")
+    .option("--tiny", "shrink the access, egress and s3 cases, only to check that they work")
     .option(
       "--node-flag <flag>",
       "a flag for the Node that runs Berth, such as --cpu-prof; may be repeated",

@@ -44,8 +44,13 @@ export class Site {
     readonly gateway: Gateway,
   ) {}
 
-  static async start(server: Server, runtime: OciRuntime, images: string): Promise<Site> {
-    const worker = await startWorker(server.address, runtime.sandboxClass, images);
+  static async start(
+    server: Server,
+    runtime: OciRuntime,
+    images: string,
+    agentFlags: string[] = [],
+  ): Promise<Site> {
+    const worker = await startWorker(server.address, runtime.sandboxClass, images, agentFlags);
     return new Site(server, runtime, worker, await startGateway(server.address));
   }
 

@@ -1,7 +1,16 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { closeSync, mkdirSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  openSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { WakeupProbeSchema } from "../../gen/ateapi/template_pb.js";
@@ -47,7 +56,9 @@ export class BareBundle {
     const cgroup = (await findCgroups())(`berth-bare-${randomUUID()}`);
     bundle.writeRecord({ actorUid: "", cgroup, adoptable: false });
     const interactive = !!(await new Bundle(source).readRecord())?.guestBuild;
-    const parts = ["rootfs", "upper", "volumes"].map((name) => join(source, name));
+    const parts = ["rootfs", "upper", "volumes", "resolv.conf"]
+      .map((name) => join(source, name))
+      .filter((path) => existsSync(path));
     if (interactive) mkdirSync(join(directory, "tmp"));
     await runTool("cp", ["--archive", ...parts, directory]);
 

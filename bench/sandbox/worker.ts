@@ -22,7 +22,12 @@ export interface RealWorker {
 }
 
 /** Starts the built `berth agent`, with a worker named for its driver, and waits until it has registered. */
-export async function startWorker(server: string, driver: string, images: string): Promise<RealWorker> {
+export async function startWorker(
+  server: string,
+  driver: string,
+  images: string,
+  moreFlags: string[] = [],
+): Promise<RealWorker> {
   const directory = realpathSync(mkdtempSync(join(tmpdir(), "worker-")));
   const at = (path: string): string => join(directory, path);
   const [sandboxes, spare, log] = [at("data/sandboxes"), at("spare"), at("agent.log")];
@@ -31,6 +36,7 @@ export async function startWorker(server: string, driver: string, images: string
     ...["--server", server, "--create", "--name", driver, "--driver", driver],
     ...["--data-dir", at("data"), "--snapshot-dir", at("snapshots"), "--image-dir", images],
     ...["--snapshot-cache", "4Gi"],
+    ...moreFlags,
   ];
   const output = openSync(log, "w");
   const child = spawn(process.execPath, [...berthNodeFlags, BERTH_MAIN, "agent", ...flags], {

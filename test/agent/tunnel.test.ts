@@ -177,3 +177,15 @@ test.for([
   const [error] = await once(tunnel.connect(80)!, "error");
   expect(error.message).toContain("tunnel has closed");
 });
+
+test.for([
+  ["an id of the agent's", `pack("CNN", ${Frame.ACCEPTED}, 2, 6) . "x" x 6`, 0],
+  ["no destination", `pack("CNN", ${Frame.ACCEPTED}, 2 ** 31, 0)`, 0],
+  ["an id that is in use", `(pack("CNN", ${Frame.ACCEPTED}, 2 ** 31, 6) . "x" x 6) x 2`, 1],
+] as const)("an end that opens a channel with %s is dropped", async ([, bytes, count]) => {
+  const tunnel = tunnelTo("-e", `$| = 1; print(${bytes}); 1 while <STDIN>`);
+  const accept = vi.fn((channel: TunnelChannel) => channel.on("error", () => undefined));
+  tunnel.listen(1, { accept, answer: () => Promise.resolve(undefined), started: () => undefined });
+  const [error] = await once(tunnel.connect(80)!, "error");
+  expect([error.message, accept.mock.calls.length]).toEqual(["the tunnel has closed", count]);
+});

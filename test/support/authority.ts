@@ -54,7 +54,11 @@ export async function createAuthority(name: string, parent?: { subject: string; 
     cert: `${root.toString()}\n`,
     intermediate: (child: string) =>
       createAuthority(child, { subject: root.subject, privateKey: keys.privateKey }),
-    server: () => sign([{ type: "ip", value: "127.0.0.1" }], {}),
+    server: (...names: string[]) =>
+      sign(
+        [{ type: "ip", value: "127.0.0.1" }, ...names.map((value) => ({ type: "dns" as const, value }))],
+        {},
+      ),
     client: (uris: string | string[], options: Options = {}) =>
       sign(
         [
