@@ -17,19 +17,20 @@ export async function peekServerName(stream: Duplex): Promise<string | undefined
   const copy = new Duplex({ read: () => undefined, write: (_chunk, _encoding, done) => done() });
   const seen: Buffer[] = [];
   let bytes = 0;
-  const giveUp = (): void => void copy.destroy();
+  const finish = (): void => void copy.push(null);
   function feed(chunk: Buffer): void {
     seen.push(chunk);
-    copy.push(chunk.subarray(0, Math.max(HELLO_BYTES_MAX - bytes, 0)));
-    if ((bytes += chunk.length) >= HELLO_BYTES_MAX) copy.push(null);
-    if (bytes >= HELLO_BYTES_MAX) stream.pause();
+    copy.push(chunk.subarray(0, HELLO_BYTES_MAX - bytes));
+    if ((bytes += chunk.length) < HELLO_BYTES_MAX) return;
+    stream.pause();
+    finish();
   }
-  stream.on("data", feed).once("end", giveUp).once("close", giveUp);
+  stream.on("data", feed).once("end", finish).once("close", finish);
   const name = await new Promise<string | undefined>((resolve) => {
     handshake(copy, { SNICallback: resolve }).catch(() => resolve(undefined));
   });
-  stream.pause().off("data", feed).off("end", giveUp).off("close", giveUp);
-  giveUp();
+  stream.pause().off("data", feed).off("end", finish).off("close", finish);
+  copy.destroy();
   if (!stream.readableEnded) stream.unshift(Buffer.concat(seen));
   return name;
 }
@@ -41,6 +42,8 @@ export function intercept(stream: Duplex, certificate: KeyPair): Promise<TLSSock
 
 async function handshake(stream: Duplex, options: TlsOptions): Promise<TLSSocket> {
   if (stream.destroyed) throw new Error("the connection has closed");
+  // Otherwise a client that hangs up in the middle would be waited for.
+  stream.allowHalfOpen = false;
   const server = createServer({ ...options, handshakeTimeout: HANDSHAKE_TIMEOUT_MS });
   const secured = once(server, "secureConnection");
   server.once("tlsClientError", (error) => server.listenerCount("error") > 0 && server.emit("error", error));

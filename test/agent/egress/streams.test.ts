@@ -157,6 +157,7 @@ test("a hello that is nameless, cut, damaged or endless gives no other name", as
     undefined,
     undefined,
   ]);
+  expect(await peek(hello)).toBe("a.test");
   const nameAt = hello.indexOf("a.test");
   const property = fc.asyncProperty(fc.nat(hello.length - 1), fc.nat(255), async (index, byte) => {
     fc.pre(index < nameAt || index >= nameAt + 6);
