@@ -79,7 +79,7 @@ test("a name is dialled only at an address that the guard has passed", async ({ 
     "Berth refused own-allowed.test:80: it resolves to the worker's own address",
     "Berth refused turncoat.test:80: it resolves to a private address",
     "Berth refused unknown.test:80: the worker's connection to it failed with ENODATA",
-    expect.stringContaining("Network is unreachable"),
+    expect.stringContaining("No route to host"),
   ]);
   const dialled = neighbour.output().match(/(?<=dialled ).*/g);
   expect(new Set(dialled)).toEqual(new Set([NEIGHBOUR.public, NEIGHBOUR.allowed]));

@@ -165,20 +165,30 @@ test.for(CLASSES)(
     await first.kill("SIGKILL");
     await host.agent("w", driver, upstreams.env);
     await expect.poll(() => byAddress()).toBe("hello");
+
+    async function beginDownload() {
+      await expect.poll(upstreams.endless).toBe(0);
+      await host.inside(
+        "a",
+        "(wget -qO /dev/null http://web.test/endless; echo $?) >/tmp/ended 2>/dev/null &",
+      );
+      await expect.poll(upstreams.endless).toBe(1);
+    }
+    const downloadStatus = (name: string) => host.inside(name, "cat /tmp/ended");
     if (driver === "gvisor") {
+      await beginDownload();
       expect(await host.run("fork actor a b")).toMatch(/^0/);
       await berth.actorIn("b", "RUNNING");
-      expect([await byAddress(), await byAddress("b")]).toEqual(["hello", "hello"]);
+      for (const name of ["a", "b"]) {
+        await expect.poll(() => downloadStatus(name)).toBe("1");
+        await expect.poll(() => byAddress(name)).toBe("hello");
+      }
     }
 
-    await host.inside(
-      "a",
-      "(wget -qO /dev/null http://web.test/endless; echo $? >/tmp/ended) >/dev/null 2>&1 &",
-    );
-    await expect.poll(upstreams.endless).toBe(1);
+    await beginDownload();
     await host.run("deny actor a web.test");
     await expect.poll(upstreams.endless).toBe(0);
-    await expect.poll(() => host.inside("a", "cat /tmp/ended")).toBe("1");
+    await expect.poll(() => downloadStatus("a")).toBe("1");
     expect(await byAddress()).toContain("403 Forbidden");
   },
 );
