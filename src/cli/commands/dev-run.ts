@@ -89,7 +89,7 @@ async function runWorker(
     imageDir,
     insecureRegistries: insecureRegistry,
     ...egressSettings(flags),
-    log: { info: () => undefined, warn: logTo(terminal).warn },
+    log: { ...logTo(terminal), info: () => undefined },
     signal: over.signal,
   });
   const serve = async (): Promise<void> => {
@@ -119,10 +119,11 @@ async function attached(
   before: Worker | undefined,
   signal: AbortSignal,
 ): Promise<boolean> {
-  for (; !signal.aborted; await sleep(ATTACH_POLL_MS)) {
+  while (!signal.aborted) {
     const worker = await findWorker(client);
     if (worker && workerClass(worker) && worker.status?.agent?.processId !== before?.status?.agent?.processId)
       return true;
+    await sleep(ATTACH_POLL_MS);
   }
   return false;
 }

@@ -50,9 +50,8 @@ export async function launch(request: Launch): Promise<Child> {
     );
   });
   const control = perl.stdio[3] as Socket;
-  const lines = createInterface(control)
-    .on("error", () => undefined)
-    [Symbol.asyncIterator]();
+  const lineReader = createInterface(control).on("error", () => undefined);
+  const lines = lineReader[Symbol.asyncIterator]();
   control.on("error", () => undefined).write(settingsOf(request));
   const opened = [control, perl.stdin, perl.stdout];
 

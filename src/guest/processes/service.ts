@@ -81,7 +81,10 @@ export function processRoutes(): Record<string, Route> {
       return {};
     }),
     "POST /process.Process/SendSignal": unary(async (message) => {
-      await onlyOnce(message, () => Promise.resolve(table.find(message).signal(signalOf(message))));
+      await onlyOnce(message, () => {
+        table.find(message).signal(signalOf(message));
+        return Promise.resolve();
+      });
       return {};
     }),
     "POST /process.Process/CloseStdin": unary((message) => {
