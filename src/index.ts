@@ -1,5 +1,6 @@
 export { type AgentClient, type AgentOptions, runAgent } from "./agent/session/agent.js";
 export {
+  type DiskSpace,
   type EndedRuns,
   type LedgerRecord,
   type Outbound,
@@ -11,6 +12,7 @@ export {
   type Snapshots,
   type StorePage,
   type Task,
+  type Usage,
 } from "./agent/driver.js";
 export type { AgentLog } from "./agent/messages.js";
 export { type BerthClient, type BerthClientOptions, createBerthClient } from "./client/client.js";

@@ -1,7 +1,13 @@
 import type { Duplex, Readable } from "node:stream";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Resources, SandboxRuntimeSchema, SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
-import type { FoundSnapshot, Sandbox, SnapshotRef, StoredSnapshot } from "../../gen/berth/v1/agent_pb.js";
+import type {
+  FoundSnapshot,
+  Sandbox,
+  SandboxUse,
+  SnapshotRef,
+  StoredSnapshot,
+} from "../../gen/berth/v1/agent_pb.js";
 
 export type Runtime = MessageInitShape<typeof SandboxRuntimeSchema>;
 
@@ -50,6 +56,13 @@ export interface SandboxDriver {
    */
   followOutput?(sandboxId: string, bytesMax: number): Readable | undefined;
   /**
+   * What a sandbox that is ready really uses. Undefined if the driver has no such sandbox. An answer that takes more
+   * than 8 seconds is dropped. With this member, the agent states the feature `measure`.
+   */
+  measure?(sandboxId: string): Promise<Usage | undefined>;
+  /** Of the disk that holds the sandboxes' files. It is asked each second. While little is free, no new actors come. */
+  diskSpace?(): Promise<DiskSpace>;
+  /**
    * Connects to a port on the loopback of a sandbox that is ready. Rejects if nothing listens there, or if `signal`
    * aborts first. Undefined if the driver has no such sandbox. With this member, the agent opens a port for callers.
    */
@@ -72,6 +85,13 @@ export interface Outbound {
   carry(connection: Duplex, hostname: string, port: number): void;
   /** Tells the actor's user why its network does not work. */
   failed(message: string): void;
+}
+
+export type Usage = Pick<SandboxUse, "cpuCores" | "memoryBytes" | "diskBytes">;
+
+export interface DiskSpace {
+  readonly freeBytes: number;
+  readonly totalBytes: number;
 }
 
 /** The volumes of runs that were stopped unsaved. They stay, also across agent processes, until they are discarded. */

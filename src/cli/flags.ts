@@ -1,7 +1,7 @@
 import { Argument, InvalidArgumentError, Option } from "commander";
 import type { Labels } from "../model/labels.js";
 import { DEFAULT_ATESPACE, DNS_LABEL } from "../model/names.js";
-import { parseQuantity, unitAdvice } from "../model/quantity.js";
+import { parseQuantity, toUnits, unitAdvice } from "../model/quantity.js";
 import { parseAddress } from "../network/address.js";
 import type { Kind } from "./kinds/kind.js";
 import { oneOf } from "./usage.js";
@@ -83,6 +83,14 @@ export function quantityOption(
     if (advice) throw new InvalidArgumentError(`${advice}.`);
     return text;
   });
+}
+
+/** Reads an amount of disk as bytes. */
+export function diskBytes(text: string): number {
+  const amount = parseQuantity(text);
+  const advice = amount === undefined ? "Write a size, such as 20Gi, or 0" : unitAdvice("memory", text);
+  if (advice) throw new InvalidArgumentError(`${advice}.`);
+  return Math.min(Math.floor(toUnits(amount ?? 0n)), Number.MAX_SAFE_INTEGER);
 }
 
 /** The server says what is wrong with a name or a count. */

@@ -1,8 +1,7 @@
 import { InvalidArgumentError, Option } from "commander";
 import type { DirectoryOptions } from "../agent/drivers/data-directory.js";
 import { parseS3Url, S3_URL_ADVICE } from "../agent/snapshots/storage/s3-url.js";
-import { parseQuantity, toUnits, unitAdvice } from "../model/quantity.js";
-import { directoryPath } from "./flags.js";
+import { directoryPath, diskBytes } from "./flags.js";
 
 const S3_CACHE_GIBIBYTES = 10;
 
@@ -31,7 +30,7 @@ export function snapshotOptions(defaultDirectory: string): Option[] {
     new Option(
       "--snapshot-cache <size>",
       `the disk that local copies of snapshots may take; by default ${S3_CACHE_GIBIBYTES}Gi with S3, and otherwise 0`,
-    ).argParser(cacheBytes),
+    ).argParser(diskBytes),
   ];
 }
 
@@ -49,11 +48,4 @@ export function snapshotSettings({
 function s3Url(text: string): string {
   if (parseS3Url(text)) return text;
   throw new InvalidArgumentError(S3_URL_ADVICE);
-}
-
-function cacheBytes(text: string): number {
-  const amount = parseQuantity(text);
-  const advice = amount === undefined ? "Write a size, such as 20Gi, or 0" : unitAdvice("memory", text);
-  if (advice) throw new InvalidArgumentError(`${advice}.`);
-  return Math.min(Math.floor(toUnits(amount ?? 0n)), Number.MAX_SAFE_INTEGER);
 }

@@ -4,6 +4,9 @@ import { ignoring } from "./files.js";
 /** A process may end at any moment, and another user's cannot be read or signalled. */
 const ignoreUnreadable = ignoring("ENOENT", "ESRCH", "EACCES", "EPERM");
 
+/** The unit of the times in /proc, whatever the kernel's own tick. */
+const TICKS_PER_SECOND = 100;
+
 /** One row of Linux's /proc. */
 export interface ProcessRow {
   readonly pid: number;
@@ -11,6 +14,8 @@ export interface ProcessRow {
   readonly session: number;
   /** Clock ticks since boot. With the pid, it tells a process from a later one that got the same pid. */
   readonly startTicks: number;
+  /** With the time of the children that it has reaped. */
+  readonly cpuSeconds: number;
   /** It has ended, and only waits for its parent to notice. */
   readonly dead: boolean;
 }
@@ -23,7 +28,14 @@ export function processRow(pid: number): ProcessRow | undefined {
   const fields = statFields(`/proc/${pid}`);
   if (!fields) return undefined;
   const dead = /[ZX]/.test(fields[0] ?? "") && Number(fields[17]) <= 1;
-  return { pid, parent: Number(fields[1]), session: Number(fields[3]), startTicks: Number(fields[19]), dead };
+  const cpuSeconds = fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) / TICKS_PER_SECOND;
+  const [parent, session, startTicks] = [Number(fields[1]), Number(fields[3]), Number(fields[19])];
+  return { pid, parent, session, startTicks, cpuSeconds, dead };
+}
+
+export function residentBytes(pid: number): number {
+  const status = attempt(() => readFileSync(`/proc/${pid}/status`, "latin1")) ?? "";
+  return 1024 * Number(/^VmRSS:\s+(\d+) kB$/m.exec(status)?.[1] ?? 0);
 }
 
 export function processIds(): number[] {

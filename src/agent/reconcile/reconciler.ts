@@ -1,10 +1,10 @@
 import { setMaxListeners } from "node:events";
 import type { AttachResponse, LocalSnapshot, Sandbox } from "../../../gen/berth/v1/agent_pb.js";
 import type { SandboxConnections } from "../access/sandbox-connections.js";
-import type { SandboxDriver, RunningSandbox } from "../driver.js";
+import type { RunningSandbox, SandboxDriver } from "../driver.js";
 import type { WorkerEgress } from "../egress/worker-egress.js";
 import type { AgentLog, Send } from "../messages.js";
-import { answerOutput, answerSearch, answerStore } from "./requests.js";
+import { answerMeasure, answerOutput, answerSearch, answerStore } from "./requests.js";
 import { type RunnerHost, SandboxRunner } from "./sandbox-runner.js";
 import { SnapshotKeeper } from "./snapshot-keeper.js";
 
@@ -107,6 +107,9 @@ export class Reconciler {
         break;
       case "output":
         void answerOutput(value, this.#host);
+        break;
+      case "measure":
+        void answerMeasure(value, this.#host);
         break;
       case "search":
         void answerSearch(value, this.#host);

@@ -1,5 +1,11 @@
-import type { OutputRequest, SnapshotSearch, StoreRequest } from "../../../gen/berth/v1/agent_pb.js";
+import type {
+  MeasureRequest,
+  OutputRequest,
+  SnapshotSearch,
+  StoreRequest,
+} from "../../../gen/berth/v1/agent_pb.js";
 import { delay } from "../delay.js";
+import type { Usage } from "../driver.js";
 import { errorText, progressSender } from "../messages.js";
 import type { RunnerHost } from "./sandbox-runner.js";
 
@@ -7,6 +13,8 @@ import type { RunnerHost } from "./sandbox-runner.js";
 
 /** Progress puts off the server's deadline, so work on the store needs a limit of its own. */
 const STORE_MINUTES_MAX = 60;
+/** The server waits ten seconds, and figures for some sandboxes are better than none. */
+const MEASURE_MS_MAX = 8000;
 
 type Host = Pick<RunnerHost, "driver" | "send" | "halted">;
 
@@ -21,6 +29,21 @@ export async function answerOutput(
   } catch (error) {
     send(id, { case: "output", value: { id, error: errorText(error) } });
   }
+}
+
+export async function answerMeasure(
+  { id, sandboxIds }: MeasureRequest,
+  { driver, send }: Host,
+): Promise<void> {
+  const sandboxes: Record<string, Usage> = {};
+  const measuring = sandboxIds.map(async (sandboxId) => {
+    const usage = await driver.measure?.(sandboxId);
+    if (usage) sandboxes[sandboxId] = usage;
+  });
+  const finished = new AbortController();
+  await Promise.race([Promise.allSettled(measuring), delay(MEASURE_MS_MAX, finished.signal)]);
+  finished.abort();
+  send(id, { case: "measure", value: { id, sandboxes } });
 }
 
 export async function answerSearch(
@@ -40,15 +63,23 @@ export async function answerSearch(
   }
 }
 
-export async function answerStore({ id, pageToken, remove }: StoreRequest, { driver, send, halted }: Host): Promise<void> {
+export async function answerStore(
+  { id, pageToken, remove }: StoreRequest,
+  { driver, send, halted }: Host,
+): Promise<void> {
   const advanced = progressSender(send, id);
   try {
     const page = await inTime("request", halted, (signal) =>
       remove.length > 0
-        ? driver.snapshots.remove?.(remove, signal, advanced).then(() => ({ snapshots: [], nextPageToken: "" }))
+        ? driver.snapshots
+            .remove?.(remove, signal, advanced)
+            .then(() => ({ snapshots: [], nextPageToken: "" }))
         : driver.snapshots.list?.(pageToken, signal, advanced),
     );
-    send(id, { case: "store", value: page ? { id, ...page } : { id, error: "its driver cannot list its store" } });
+    send(id, {
+      case: "store",
+      value: page ? { id, ...page } : { id, error: "its driver cannot list its store" },
+    });
   } catch (error) {
     send(id, { case: "store", value: { id, error: errorText(error) } });
   }

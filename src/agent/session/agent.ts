@@ -6,7 +6,7 @@ import type { Welcome } from "../../../gen/berth/v1/agent_pb.js";
 import type { BerthClient } from "../../client/client.js";
 import { reasonOf } from "../../client/errors.js";
 import { handshakeFault } from "../../client/handshake.js";
-import { ACCESS, EGRESS, SALVAGE } from "../../model/features.js";
+import { ACCESS, EGRESS, MEASURE, SALVAGE } from "../../model/features.js";
 import { AccessPort } from "../access/access-port.js";
 import { AccessListener, type AccessOptions } from "../access/listener.js";
 import { delay } from "../delay.js";
@@ -15,8 +15,9 @@ import type { EgressOptions } from "../egress/options.js";
 import { WorkerEgress } from "../egress/worker-egress.js";
 import type { AgentLog } from "../messages.js";
 import { Reconciler } from "../reconcile/reconciler.js";
+import { LowDisk, type LowDiskOptions } from "../usage/low-disk.js";
 import { RegistrationCheck } from "./registration.js";
-import { ServerStream, ServerSilent } from "./server-stream.js";
+import { ServerSilent, ServerStream } from "./server-stream.js";
 
 const BACKOFF_FIRST_MS = 200;
 /** Lowered to the heartbeat interval once that is known, so that a grace period holds several attempts. */
@@ -33,7 +34,7 @@ export interface AgentClient extends Pick<BerthClient, "agent" | "close"> {
   readonly workerService: Pick<BerthClient["workerService"], "registerWorker">;
 }
 
-export interface AgentOptions extends AccessOptions, EgressOptions {
+export interface AgentOptions extends AccessOptions, LowDiskOptions, EgressOptions {
   readonly client: AgentClient;
   /** The worker's name. */
   readonly worker: string;
@@ -83,6 +84,7 @@ class Agent {
   readonly #reconciler: Reconciler;
   readonly #port: AccessPort | undefined;
   readonly #egress: WorkerEgress | undefined;
+  readonly #lowDisk: LowDisk;
   #identity = newIdentity();
   #ledgerId: string;
   #mayCreate: boolean;
@@ -105,17 +107,23 @@ class Agent {
     this.#options = options;
     this.#log = log;
     this.#reconciler = reconciler;
+    this.#lowDisk = new LowDisk(options, log);
     this.#ledgerId = options.driver.ledger?.id ?? "";
     this.#mayCreate = options.create ?? false;
   }
 
   async run(): Promise<void> {
     const { signal, random = Math.random } = this.#options;
-    while (!signal.aborted) {
-      await this.#attempt();
-      const ceilingMs = Math.min(this.#backoffMs, this.#backoffMsMax);
-      this.#backoffMs = ceilingMs * 2;
-      await delay(Math.ceil((ceilingMs * (1 + random())) / 2), signal);
+    await this.#lowDisk.start();
+    try {
+      while (!signal.aborted) {
+        await this.#attempt();
+        const ceilingMs = Math.min(this.#backoffMs, this.#backoffMsMax);
+        this.#backoffMs = ceilingMs * 2;
+        await delay(Math.ceil((ceilingMs * (1 + random())) / 2), signal);
+      }
+    } finally {
+      this.#lowDisk.close();
     }
   }
 
@@ -154,6 +162,7 @@ class Agent {
       features: [
         ...(driver.features ?? []),
         ...(driver.endedRuns ? [SALVAGE] : []),
+        ...(driver.measure ? [MEASURE] : []),
         ...(this.#port ? [ACCESS] : []),
         ...(this.#egress ? [EGRESS] : []),
       ],
@@ -169,12 +178,19 @@ class Agent {
       if (message.case === "welcome") await this.#welcome(stream, message.value);
       else if (message.case === "registered") check.changed(message.value);
       else this.#reconciler.receive(message);
+      if (message.case === "synced") this.#reportLowDiskOn(stream);
       // Register only after attaching. Otherwise a resume could find a worker with no agent,
       // and report RUNNING for a sandbox that nobody started.
       if (message.case === "welcome" || (message.case === "heartbeat" && check.isDue()))
         this.#register(check, signal).catch((error: unknown) => stream.end(error));
     }
     throw new Error("the server closed the stream");
+  }
+
+  /** The server forgets at each attach that the worker is low, and would place actors until the next heartbeat. */
+  #reportLowDiskOn(stream: ServerStream): void {
+    this.#lowDisk.onChange = () => stream.sendHeartbeat();
+    if (this.#lowDisk.message) stream.sendHeartbeat();
   }
 
   async #createWorker(signal: AbortSignal): Promise<void> {
@@ -205,6 +221,7 @@ class Agent {
     this.#backoffMsMax = Math.min(BACKOFF_MS_MAX, heartbeatIntervalMs);
     stream.startHeartbeats(heartbeatIntervalMs, () => ({
       sandboxIds: this.#reconciler.sandboxIds,
+      lowDisk: this.#lowDisk.message,
       egress: this.#egress?.traffic.take(),
     }));
     this.#reconciler.connect(stream.send);

@@ -24,6 +24,7 @@ export class ServerStream {
   #wake: (() => void) | undefined;
   #deadline: NodeJS.Timeout;
   #heartbeats: NodeJS.Timeout | undefined;
+  #heartbeat: (() => MessageInitShape<typeof HeartbeatSchema>) | undefined;
   #silentBeats = 0;
   #leaving = false;
 
@@ -72,10 +73,15 @@ export class ServerStream {
   startHeartbeats(intervalMs: number, heartbeat: () => MessageInitShape<typeof HeartbeatSchema>): void {
     clearTimeout(this.#deadline);
     clearInterval(this.#heartbeats);
+    this.#heartbeat = heartbeat;
     this.#heartbeats = setInterval(() => {
       if (++this.#silentBeats > SILENT_HEARTBEATS_MAX) this.end(new ServerSilent("the server fell silent"));
-      else this.send("heartbeat", { case: "heartbeat", value: heartbeat() });
+      else this.sendHeartbeat();
     }, intervalMs);
+  }
+
+  sendHeartbeat(): void {
+    if (this.#heartbeat) this.send("heartbeat", { case: "heartbeat", value: this.#heartbeat() });
   }
 
   heard(): void {

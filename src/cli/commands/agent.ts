@@ -1,8 +1,10 @@
 import { isIP } from "node:net";
 import { join } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { type EgressFlags, egressOptions, egressSettings } from "../egress-options.js";
 import {
   directoryPath,
+  diskBytes,
   dnsLabel,
   listenAddress,
   nonEmpty,
@@ -10,7 +12,6 @@ import {
   quantityOption,
   type SizeFlags,
 } from "../flags.js";
-import { type EgressFlags, egressOptions, egressSettings } from "../egress-options.js";
 import { capacityOf, SLOTS_PER_CPU } from "../host-capacity.js";
 import { type ImageFlags, imageOptions } from "../image-options.js";
 import { logTo, stopSignal } from "../long-running.js";
@@ -26,6 +27,8 @@ interface Flags extends EgressFlags, SnapshotFlags, SizeFlags, ImageFlags {
   readonly name: string;
   readonly actors?: number;
   readonly dataDir?: string;
+  /** In bytes. */
+  readonly minFreeDisk?: number;
   readonly driver: "process" | "gvisor" | "runc";
   readonly relayHost?: string;
   readonly accessListen?: string;
@@ -39,7 +42,7 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
     .description(
       "Run a worker's agent, which starts, saves and stops the actors that are placed there.\n\n" +
         "The gvisor and runc drivers run a container's image in a sandbox, and need root. Their actors outlive the agent, and the next one adopts them.\n\n" +
-        "The process driver runs a container's command as a child of the agent, with the agent's privileges. It isolates nothing, uses no image and enforces no limit. Its actors end with the agent, and are then CRASHED with their last durable snapshot: suspend them first.",
+        "The process driver runs a container's command as a child of the agent, with the agent's privileges. It isolates nothing, uses no image and limits neither cpu nor memory. Its actors end with the agent, and are then CRASHED with their last durable snapshot: suspend them first.",
     )
     .addHelpText(
       "after",
@@ -72,6 +75,7 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
         capacity,
         create,
         dataDir,
+        minFreeDiskBytes: flags.minFreeDisk,
         log,
         signal,
       };
@@ -113,6 +117,10 @@ function agentOptions(): Option[] {
       "--data-dir <directory>",
       `where running and paused actors keep their files; by default ${DATA_ROOT}/workers/NAME`,
     ).argParser(directoryPath),
+    new Option(
+      "--min-free-disk <size>",
+      "take no new actors while less is free there; by default 1Gi, or 5% of a disk under 20Gi",
+    ).argParser(diskBytes),
     ...snapshotOptions(`${DATA_ROOT}/snapshots`),
     ...imageOptions(),
     ...egressOptions(),

@@ -7,6 +7,7 @@ import type { Container, Volume } from "../../../../gen/ateapi/template_pb.js";
 import { messageOf } from "../../../model/text.js";
 import { SandboxFailure, type Task } from "../../driver.js";
 import { fileName, ignoring, PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
+import { diskAllowanceSchema } from "../../usage/disk-limit.js";
 import { placeSchema } from "./cgroup.js";
 import { monitorSchema } from "./container.js";
 import type { Image } from "./image-cache.js";
@@ -33,6 +34,7 @@ const recordSchema = z.object({
   guestBuild: z.string().optional(),
   /** Whether its workload began with egress rules. A restore repeats what that adds to its config.json. */
   gated: z.boolean().optional(),
+  disk: diskAllowanceSchema.optional(),
   monitor: monitorSchema.optional(),
   ports: z.object({ inner: z.int(), host: z.int() }).optional(),
   /** Whether another agent may take the sandbox over: it has turned ready, and is not on its way out. */
@@ -64,6 +66,8 @@ export class Bundle {
   /** A copy of the volumes of a sandbox that runs on, on its way to a snapshot. */
   readonly volumesArchive: string;
   readonly keptRoot: KeptRoot;
+  /** Holds the data of a /tmp that is saved with the memory. */
+  readonly tmp: string;
   readonly resolverFile: string;
   readonly #layer: string;
   readonly #record: string;
@@ -77,6 +81,7 @@ export class Bundle {
     this.#record = join(directory, "sandbox.json");
     this.keptRoot = new KeptRoot(this.volumes);
     this.resolverFile = join(directory, "resolv.conf");
+    this.tmp = join(directory, "tmp");
     this.#layer = join(directory, "upper");
     this.#init = join(this.#layer, INIT_PATH);
   }
@@ -198,7 +203,7 @@ export class Bundle {
       await writeFile(join(berth, file), `${name}\n`);
       await chmod(join(berth, file), 0o444);
     }
-    const tmp = keepsMemory ? join(this.directory, "tmp") : this.keptRoot.tmp;
+    const tmp = keepsMemory ? this.tmp : this.keptRoot.tmp;
     await mkdir(tmp, { recursive: true });
     return { berth, build, tmp, tmpInCheckpoint: keepsMemory };
   }

@@ -102,7 +102,7 @@ async function moveContainerProcesses({ point, root }: Mount): Promise<void> {
 }
 
 /** A process that the agent's pid namespace cannot see is listed as 0. */
-async function processesIn(directory: string): Promise<number[]> {
+export async function processesIn(directory: string): Promise<number[]> {
   return (await readIfThere(join(directory, "cgroup.procs"))).split("\n").filter(Boolean).map(Number);
 }
 

@@ -7,9 +7,18 @@ import pLimit from "p-limit";
 import { SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
 import { ContainerSchema } from "../../../../gen/ateapi/template_pb.js";
 import type { Sandbox } from "../../../../gen/berth/v1/agent_pb.js";
-import { CHECKPOINT, GUEST } from "../../../model/features.js";
+import { CHECKPOINT, DISK_LIMIT, GUEST } from "../../../model/features.js";
 import { present } from "../../../model/refs.js";
-import type { SandboxDriver, LedgerRecord, Outbound, RunningSandbox, Runtime, Task } from "../../driver.js";
+import type {
+  DiskSpace,
+  LedgerRecord,
+  Outbound,
+  RunningSandbox,
+  Runtime,
+  SandboxDriver,
+  Task,
+  Usage,
+} from "../../driver.js";
 import { failAs } from "../../fail-as.js";
 import { fileName } from "../../host/files.js";
 import { bootId } from "../../host/process-table.js";
@@ -17,6 +26,7 @@ import { settleAll } from "../../host/settle-all.js";
 import { WorkQueue } from "../../host/work-queue.js";
 import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
 import type { SnapshotStore } from "../../snapshots/store.js";
+import { diskSpaceAt } from "../../usage/disk-bytes.js";
 import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../data-directory.js";
 import { Bundle, type SandboxRecord } from "./bundle.js";
 import { type CgroupPlace, findCgroups } from "./cgroup.js";
@@ -25,7 +35,7 @@ import { checkHost, type Installed } from "./host-check.js";
 import { type Image, ImageCache } from "./image-cache.js";
 import { parseImageReference } from "./image-reference.js";
 import type { ImageSources } from "./image-source.js";
-import { type Launch, OciSandbox, TRIAL_PREFIX, type OciHost } from "./oci-sandbox.js";
+import { type Launch, type OciHost, OciSandbox, TRIAL_PREFIX } from "./oci-sandbox.js";
 import { RUNTIMES } from "./runtimes.js";
 import { installTools, TOOLS_MOUNT } from "./sandbox-tools.js";
 import { containerOf } from "./template.js";
@@ -65,7 +75,7 @@ export class OciDriver implements SandboxDriver {
     this.runtime = registered;
     this.warning = warning;
     this.snapshots = host.snapshots;
-    this.features = [...host.snapshots.features, GUEST, CHECKPOINT];
+    this.features = [...host.snapshots.features, GUEST, CHECKPOINT, DISK_LIMIT];
     this.ledger = parts.data.ledger;
     this.endedRuns = host.endedRuns;
     this.#parts = parts;
@@ -135,7 +145,8 @@ export class OciDriver implements SandboxDriver {
       this.#host.runtime.checkpoints &&
       template.snapshotConfig?.preferredFidelity === SnapshotFidelity.MEMORY;
     const interactive = template.interactive ? { actor: present(actor), keepsMemory } : undefined;
-    const launch = { container, volumes: template.volumes, resources, restore, interactive, image, outbound };
+    const { volumes, diskLimit } = template;
+    const launch = { container, volumes, diskLimit, resources, restore, interactive, image, outbound };
     const start = this.#start(fileName(id), actorUid, launch, task);
     this.#starts.add(start);
     return start.finally(() => this.#starts.delete(start));
@@ -147,6 +158,14 @@ export class OciDriver implements SandboxDriver {
 
   useOutbound(sandboxId: string, outbound: Outbound): void {
     this.#sandboxes.get(sandboxId)?.network.use(outbound);
+  }
+
+  async measure(sandboxId: string): Promise<Usage | undefined> {
+    return this.#sandboxes.get(sandboxId)?.measure();
+  }
+
+  diskSpace(): Promise<DiskSpace> {
+    return diskSpaceAt(this.#parts.data.sandboxes);
   }
 
   followOutput(sandboxId: string, bytesMax: number): Readable | undefined {

@@ -14,6 +14,7 @@ import {
   SandboxFailure,
   type SavedSnapshot,
   type Task,
+  type Usage,
 } from "../../driver.js";
 import { PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
 import { waitFor } from "../../host/run-tool.js";
@@ -22,6 +23,9 @@ import type { Trash } from "../../host/trash.js";
 import type { WorkQueue } from "../../host/work-queue.js";
 import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
 import type { Transfer } from "../../snapshots/storage/storage.js";
+import { diskAllowance, enforceDiskLimit } from "../../usage/disk-limit.js";
+import { DiskMeter } from "../../usage/disk-meter.js";
+import { measureUsage } from "../../usage/measure.js";
 import { probeFailure } from "../probe.js";
 import { Bundle, type Interactive, type SandboxRecord } from "./bundle.js";
 import { Cgroup } from "./cgroup.js";
@@ -33,6 +37,7 @@ import type { Image } from "./image-cache.js";
 import { SandboxNetwork } from "./network.js";
 import { OutputLog } from "./output-log.js";
 import { type Relay, startRelay } from "./relay.js";
+import { cgroupCounters, sandboxDiskBytes } from "./sandbox-usage.js";
 import { Save, type SaveHost } from "./save.js";
 import { Tunnel } from "./tunnel.js";
 
@@ -57,6 +62,7 @@ export interface OciHost extends SaveHost {
 export interface Launch {
   readonly container: ContainerSpec;
   readonly volumes: readonly Volume[];
+  readonly diskLimit?: string;
   readonly resources?: Resources;
   readonly restore?: SnapshotRef;
   readonly interactive?: Interactive;
@@ -78,6 +84,7 @@ export class OciSandbox implements RunningSandbox {
   readonly #tunnel = new Tunnel(() =>
     this.#container.spawnTunnel({ interactive: !!this.#record.guestBuild }),
   );
+  readonly #disk = new DiskMeter((signal) => sandboxDiskBytes(this.#bundle, this.#record.cgroup, signal));
   /** Aborts with the failure that `ended` gives. */
   readonly #end = new AbortController();
   #record: SandboxRecord;
@@ -131,6 +138,7 @@ export class OciSandbox implements RunningSandbox {
     await this.#bundle.removeCheckpoint();
     if (ports) await this.#listen(ports.inner, ports.host);
     this.#returnToService(monitor);
+    this.#limitDisk();
   }
 
   async save(snapshot: SnapshotRef, task: Task): Promise<SavedSnapshot> {
@@ -177,6 +185,10 @@ export class OciSandbox implements RunningSandbox {
     return this.#tunnel.dial(port, signal);
   }
 
+  measure(): Promise<Usage> {
+    return measureUsage(() => cgroupCounters(this.#record.cgroup), this.#disk);
+  }
+
   watchConnections(listener: (connections: number) => void): void {
     this.#relay?.watchConnections(listener);
   }
@@ -197,6 +209,7 @@ export class OciSandbox implements RunningSandbox {
 
   /** Lets go of the sandbox, which runs on for the next agent process. */
   async leave(): Promise<void> {
+    this.#disk.close();
     await this.#work.catch(() => undefined);
     await this.#stopping?.catch(() => undefined);
     this.#container.unwatch();
@@ -214,6 +227,7 @@ export class OciSandbox implements RunningSandbox {
       throw new SandboxFailure("HostFailed", message, { workerFault: true });
     });
     await this.#cgroup.limit(resources);
+    this.#limitDisk();
     const probe = container.wakeupProbe;
     if (probe?.httpGet) await this.#listen(probe.httpGet.port);
     await this.#run(warm, task.signal);
@@ -261,6 +275,12 @@ export class OciSandbox implements RunningSandbox {
       this.#cgroup.create(),
       this.log.create(),
     ]);
+    if (launch.diskLimit) this.#updateRecord({ disk: await diskAllowance(launch.diskLimit, this.#disk) });
+  }
+
+  #limitDisk(): void {
+    const { disk } = this.#record;
+    if (disk) void enforceDiskLimit(disk, this.#disk, this.#bundle.directory, (why) => this.#end.abort(why));
   }
 
   async #image({ image, container, interactive }: Launch, warm: boolean, task: Task): Promise<Image> {
@@ -357,6 +377,7 @@ export class OciSandbox implements RunningSandbox {
   }
 
   async #remove(): Promise<void> {
+    this.#disk.close();
     await this.#work.catch(() => undefined);
     const { monitor } = this.#record;
     const deadlineMs = performance.now() + MONITOR_GRACE_MS;

@@ -44,7 +44,7 @@ export function ociFaults(template: ActorTemplate, driver: string): TemplateFaul
     egressRules: { http: ENFORCED_HTTP, https: ENFORCED_HTTP, tlsPassthrough: ENFORCED, tcp: ENFORCED },
     idleSuspendSeconds: "unused",
     ttlSeconds: "unused",
-    diskLimit: "unused",
+    diskLimit: "honoured",
     interactive: "honoured",
     status: "unused",
     containers: {

@@ -5,22 +5,25 @@ import { join } from "node:path";
 import type { Duplex, Readable } from "node:stream";
 import pLimit from "p-limit";
 import type { Sandbox } from "../../../../gen/berth/v1/agent_pb.js";
-import { CHECKPOINT } from "../../../model/features.js";
+import { CHECKPOINT, DISK_LIMIT } from "../../../model/features.js";
 import { messageOf } from "../../../model/text.js";
 import {
-  type SandboxDriver,
+  type DiskSpace,
   type LedgerRecord,
   type RunningSandbox,
+  type SandboxDriver,
   SandboxFailure,
   type Task,
+  type Usage,
 } from "../../driver.js";
 import { fileName } from "../../host/files.js";
 import { settleAll } from "../../host/settle-all.js";
 import { WorkQueue } from "../../host/work-queue.js";
 import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
 import type { SnapshotStore } from "../../snapshots/store.js";
+import { diskSpaceAt } from "../../usage/disk-bytes.js";
 import { type DataDirectory, type DirectoryOptions, openDataDirectory } from "../data-directory.js";
-import { HOST, ProcessSandbox, type ProcessHost, stopAbandoned } from "./process-sandbox.js";
+import { HOST, type ProcessHost, ProcessSandbox, stopAbandoned } from "./process-sandbox.js";
 import { ProcessScanner } from "./process-scanner.js";
 import { VOLUMES_VARIABLE } from "./template.js";
 
@@ -31,7 +34,7 @@ const SAVES_AT_ONCE_MAX = 16;
 /** Enough to share each scan of the process table, and few enough to get through one without stalling the agent. */
 const STOPS_AT_ONCE_MAX = 64;
 
-/** Runs each actor as a plain child process. It isolates nothing, uses no image and enforces no limit. */
+/** Runs each actor as a plain child process. It isolates nothing, uses no image and limits only the disk. */
 export class ProcessDriver implements SandboxDriver {
   readonly runtime = { sandboxClass: "process" };
   readonly snapshots: SnapshotStore;
@@ -47,7 +50,7 @@ export class ProcessDriver implements SandboxDriver {
   private constructor(data: DataDirectory) {
     this.#data = data;
     this.snapshots = data.snapshots;
-    this.features = [...data.snapshots.features, CHECKPOINT];
+    this.features = [...data.snapshots.features, CHECKPOINT, DISK_LIMIT];
     this.ledger = data.ledger;
     this.endedRuns = data.endedRuns;
     this.#host = {
@@ -104,6 +107,14 @@ export class ProcessDriver implements SandboxDriver {
 
   async connect(sandboxId: string, port: number, signal: AbortSignal): Promise<Duplex | undefined> {
     return this.#byId.get(sandboxId)?.connect(port, signal);
+  }
+
+  async measure(sandboxId: string): Promise<Usage | undefined> {
+    return this.#byId.get(sandboxId)?.measure();
+  }
+
+  diskSpace(): Promise<DiskSpace> {
+    return diskSpaceAt(this.#data.sandboxes);
   }
 
   followOutput(sandboxId: string, bytesMax: number): Readable | undefined {

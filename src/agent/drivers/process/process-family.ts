@@ -4,7 +4,15 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignoring } from "../../host/files.js";
-import { bootId, isStopped, type ProcessRow, processRow, sendSignal } from "../../host/process-table.js";
+import {
+  bootId,
+  isStopped,
+  processRow,
+  type ProcessRow,
+  residentBytes,
+  sendSignal,
+} from "../../host/process-table.js";
+import type { Counters } from "../../usage/measure.js";
 import type { ProcessScanner } from "./process-scanner.js";
 
 /** Signals take effect within milliseconds, except on a process that waits on a dead disk or mount. */
@@ -65,6 +73,15 @@ export class ProcessFamily {
   noteOrphans(): void {
     // If /proc cannot be read, the kill that follows reports it.
     this.#orphansNoted = this.#members(true).catch(() => undefined);
+  }
+
+  /** Memory that several members share counts once for each. */
+  async counters(): Promise<Counters> {
+    const members = await this.#members(false);
+    return {
+      cpuSeconds: members.reduce((sum, { cpuSeconds }) => sum + cpuSeconds, 0),
+      memoryBytes: members.reduce((sum, { pid }) => sum + residentBytes(pid), 0),
+    };
   }
 
   async freeze(): Promise<void> {

@@ -13,7 +13,13 @@ import { DEFAULT_PORT } from "../../../model/gateway-names.js";
 import { OUTPUT_BYTES_MAX } from "../../../model/limits.js";
 import { messageOf } from "../../../model/text.js";
 import { delay } from "../../delay.js";
-import { type RunningSandbox, SandboxFailure, type SavedSnapshot, type Task } from "../../driver.js";
+import {
+  type RunningSandbox,
+  SandboxFailure,
+  type SavedSnapshot,
+  type Task,
+  type Usage,
+} from "../../driver.js";
 import { codeOf, ignoring, PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
 import { OutputFollowers } from "../../host/output-followers.js";
 import { OutputTail } from "../../host/output-tail.js";
@@ -24,6 +30,10 @@ import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
 import type { Transfer } from "../../snapshots/storage/storage.js";
 import type { SnapshotStore } from "../../snapshots/store.js";
 import { archiveTree } from "../../snapshots/streams.js";
+import { bytesOfTrees } from "../../usage/disk-bytes.js";
+import { diskAllowance, enforceDiskLimit } from "../../usage/disk-limit.js";
+import { DiskMeter } from "../../usage/disk-meter.js";
+import { measureUsage } from "../../usage/measure.js";
 import { probeFailure } from "../probe.js";
 import { ProcessFamily } from "./process-family.js";
 import type { ProcessScanner } from "./process-scanner.js";
@@ -73,6 +83,7 @@ export class ProcessSandbox implements RunningSandbox {
   readonly #family: ProcessFamily;
   readonly output = new OutputTail();
   readonly #followers = new OutputFollowers();
+  readonly #disk = new DiskMeter((signal) => bytesOfTrees([this.#volumes], signal));
   /** The port that callers name, since the real one is different in each run. */
   #namedPort = DEFAULT_PORT;
   /** Aborts with the failure that `ended` gives. */
@@ -140,7 +151,11 @@ export class ProcessSandbox implements RunningSandbox {
     return this.#followers.add(this.output.last(bytesMax));
   }
 
-  /** The driver enforces no limit, so there is none to change. */
+  measure(): Promise<Usage> {
+    return measureUsage(() => this.#family.counters(), this.#disk);
+  }
+
+  /** The driver limits neither cpu nor memory, so there is nothing to change. */
   resize(): Promise<void> {
     return Promise.resolve();
   }
@@ -195,6 +210,10 @@ export class ProcessSandbox implements RunningSandbox {
       }
       for (const name of ["", ...template.volumes.map((volume) => volume.name)]) {
         await mkdir(join(this.#volumes, name), PRIVATE_DIRECTORY).catch(ignoring("EEXIST"));
+      }
+      if (template.diskLimit) {
+        const allowance = await diskAllowance(template.diskLimit, this.#disk);
+        void enforceDiskLimit(allowance, this.#disk, directory, (why) => this.#end.abort(why));
       }
     } catch (error) {
       if (error instanceof SandboxFailure) throw error;
@@ -251,7 +270,13 @@ export class ProcessSandbox implements RunningSandbox {
         .then(() => archiveTree(this.#volumes, archive, transfer))
         .finally(() => this.#family.thaw());
       const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes } };
-      const written = await snapshots.save(this.#actorUid, snapshot, content, transfer.signal, transfer.advanced);
+      const written = await snapshots.save(
+        this.#actorUid,
+        snapshot,
+        content,
+        transfer.signal,
+        transfer.advanced,
+      );
       return { ...written, loss: ONLY_VOLUMES };
     } finally {
       await rm(archive, { force: true });
@@ -259,6 +284,7 @@ export class ProcessSandbox implements RunningSandbox {
   }
 
   async #remove(): Promise<void> {
+    this.#disk.close();
     await this.#work.catch(() => undefined);
     await this.#options.stops(async () => {
       await this.#family.kill();

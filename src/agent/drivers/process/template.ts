@@ -32,7 +32,7 @@ export function processFaults(template: ActorTemplate): TemplateFault[] {
     egressRules: "unsupported",
     idleSuspendSeconds: "unused",
     ttlSeconds: "unused",
-    diskLimit: "unused",
+    diskLimit: "honoured",
     interactive: (on, path) =>
       on && fatal(path, "an interactive template", "it has no guest; use gvisor or runc"),
     status: "unused",
@@ -45,7 +45,7 @@ export function processFaults(template: ActorTemplate): TemplateFault[] {
         image && ignored(path, `the command runs on the host, with no image and no mounts; ${USE_A_SANDBOX}`),
       resources: {
         $check: ({ limits }, path) =>
-          limits.length && ignored(path, `it enforces no limit; ${USE_A_SANDBOX}`),
+          limits.length && ignored(path, `it limits neither cpu nor memory; ${USE_A_SANDBOX}`),
         limits: "unsupported",
       },
       securityContext: {
