@@ -4,7 +4,7 @@ import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect } from "vitest";
 import { GoldenSnapshotMode, SnapshotFidelity } from "../../src/index.js";
-import { conditionsOf, hostOf, ref } from "../support/driver.js";
+import { conditionsOf, hostOf, ref, resources } from "../support/driver.js";
 import { type Minio, startMinio } from "../support/minio.js";
 import { addRealImage, PYTHON_ASYNCIO } from "./real-images.js";
 import { CLASSES, test } from "./support.js";
@@ -13,9 +13,10 @@ const { MEMORY, ROOTFS, VOLUMES } = SnapshotFidelity;
 const INTERACTIVE = { interactive: true };
 const LONG = { timeout: 240_000 };
 
-/** Counts in its memory, and adds each number to a file of a volume and then to one of the root. */
+/** Counts in its memory, and adds each number to a file of a volume and then to one of the root. Its memory and a copy of that do not both fit its limit. */
 const WRITER = `
 import itertools
+ballast = b"x" * 120 * 2 ** 20
 for number in itertools.count(1):
     for path in "/var/data/log", "/log":
         with open(path, "a") as log: print(number, file=log)`;
@@ -85,7 +86,12 @@ test.for(CLASSES)(
       cwd: host.images,
     });
     await host.agent("w", driver, (await newStore()).env);
-    await host.running("a", driver, { image: "oci:python", wakeupProbe: undefined }, INTERACTIVE);
+    await host.running(
+      "a",
+      driver,
+      { image: "oci:python", wakeupProbe: undefined },
+      { ...INTERACTIVE, resources: resources({ memory: "300Mi" }) },
+    );
     const exec = (actor: string, ...command: string[]) => host.cli(["exec", actor, "-i", "--", ...command]);
     const writer = exec(
       "a",

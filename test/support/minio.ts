@@ -41,7 +41,7 @@ export async function startMinio(diskSize?: string) {
   const kill = () => child.kill("SIGKILL");
   process.on("exit", kill);
   const connection = { endpoint: `http://${LOOPBACK}:${port}`, credentials, region: REGION };
-  const client = new S3({ ...connection, maxAttempts: 1, requestChecksumCalculation: "WHEN_REQUIRED" });
+  const client = new S3({ ...connection, requestChecksumCalculation: "WHEN_REQUIRED" });
   await waitFor("MinIO to start", () => client.listBuckets().catch(() => undefined));
 
   return {

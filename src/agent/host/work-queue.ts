@@ -17,11 +17,14 @@ export class WorkQueue {
     task.signal.throwIfAborted();
     // p-queue hears of an abort only while the task waits. Later, it would reject before the work had cleaned up.
     const wait = new AbortController();
-    task.signal.addEventListener("abort", () => {
-      if (this.#waiting.delete(task)) wait.abort(task.signal.reason);
-    });
+    const leave = (): void => {
+      this.#waiting.delete(task);
+      wait.abort(task.signal.reason);
+    };
+    task.signal.addEventListener("abort", leave);
     this.#waiting.add(task);
     const start = (): Promise<Result> => {
+      task.signal.removeEventListener("abort", leave);
       this.#waiting.delete(task);
       return work(() => [task, ...this.#waiting].forEach((each) => each.advanced?.()));
     };

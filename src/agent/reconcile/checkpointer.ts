@@ -40,8 +40,11 @@ export class Checkpointer {
       this.#host.send(`checkpoint ${id}`, { case: "checkpoint", value: { ...this.#outcome, sandboxId: id } });
     } else if (checkpoint) {
       const abort = new AbortController();
-      const signal = AbortSignal.any([abort.signal, this.#host.halted]);
+      const { signal } = abort;
+      const halt = (): void => abort.abort();
+      this.#host.halted.addEventListener("abort", halt);
       const ended = this.#take(running, sandbox, checkpoint, signal).then((outcome) => {
+        this.#host.halted.removeEventListener("abort", halt);
         this.#underWay = undefined;
         if (!signal.aborted) this.#outcome = { ...outcome, snapshotUuid: checkpoint.uuid };
         this.#onEnd();

@@ -11,7 +11,14 @@ import { readChecked } from "./files.js";
 import { unpackTree } from "./format-1.js";
 import { filesOf, inspectSnapshot } from "./inspect.js";
 import { actorPath, type Format, FORMATS, type SnapshotName, snapshotIn, snapshotPath } from "./layout.js";
-import { damaged, encodeManifest, ignoreDamage, type Manifest, readManifest, type StreamDigest } from "./manifest.js";
+import {
+  damaged,
+  encodeManifest,
+  ignoreDamage,
+  type Manifest,
+  readManifest,
+  type StreamDigest,
+} from "./manifest.js";
 import { SharedTrees } from "./shared-trees.js";
 import { DirectoryFolder } from "./storage/directory.js";
 import type { Folder, PutFile, Storage, Transfer } from "./storage/storage.js";
@@ -23,8 +30,6 @@ const FOUND_SNAPSHOTS_MAX = 16;
 const PAGE_FOLDERS_MAX = 1000;
 /** A runtime only reads the files of this part, so the cache keeps them unpacked, and a restore links to them. */
 const MEMORY = "memory";
-/** For calls that have no signal. Each request to a storage has its own limit. */
-const UNINTERRUPTED: Transfer = { signal: new AbortController().signal };
 
 /** What the store keeps on the worker's own disk. */
 export interface WorkerPlaces {
@@ -93,7 +98,16 @@ export class SnapshotStore implements Snapshots {
         streams[part] = await packStream(source, part, putAndKeep, transfer);
       }
       const writeTimeMs = Date.now();
-      return { format: 2, uuid, fidelity, writeTimeMs, actorTemplateUid, sandboxRuntime, parts: streams, trees };
+      return {
+        format: 2,
+        uuid,
+        fidelity,
+        writeTimeMs,
+        actorTemplateUid,
+        sandboxRuntime,
+        parts: streams,
+        trees,
+      };
     });
     return { fidelity, uri };
   }
@@ -118,12 +132,18 @@ export class SnapshotStore implements Snapshots {
         else await restoreStream(folder, streamFile(part, content), root, transfer, keep);
         if (part === MEMORY) await cache?.keepFiles(key, root);
       };
-      return cache ? cache.restore(key, root, { signal, advanced }, download) : download({ signal, advanced });
+      return cache
+        ? cache.restore(key, root, { signal, advanced }, download)
+        : download({ signal, advanced });
     };
     await settleAll(Object.entries(parts).map(restorePart));
   }
 
-  async find(actorUid: string, snapshot: SnapshotRef, signal = UNINTERRUPTED.signal): Promise<SavedSnapshot | undefined> {
+  async find(
+    actorUid: string,
+    snapshot: SnapshotRef,
+    signal = uninterrupted().signal,
+  ): Promise<SavedSnapshot | undefined> {
     const found = await this.#locate(actorUid, snapshot, { signal });
     return found && { fidelity: found.manifest.fidelity, uri: uriOf(found.folder, snapshot) };
   }
@@ -152,17 +172,22 @@ export class SnapshotStore implements Snapshots {
   async treesOfLocal(): Promise<string[]> {
     const trees: string[] = [];
     await forEachAtOnce(await this.listLocal(), async (uuid) => {
-      const manifest = await readManifest(this.#localFolder(uuid), uuid, UNINTERRUPTED).catch(ignoreDamage);
+      const manifest = await readManifest(this.#localFolder(uuid), uuid, uninterrupted()).catch(ignoreDamage);
       if (manifest?.format === 2) trees.push(...(manifest.trees ?? []));
     });
     return trees;
   }
 
   removeLocal(uuid: string): Promise<void> {
-    return this.#localFolder(uuid).remove(UNINTERRUPTED);
+    return this.#localFolder(uuid).remove(uninterrupted());
   }
 
-  async upload(actorUid: string, snapshot: SnapshotRef, signal: AbortSignal, advanced?: () => void): Promise<string> {
+  async upload(
+    actorUid: string,
+    snapshot: SnapshotRef,
+    signal: AbortSignal,
+    advanced?: () => void,
+  ): Promise<string> {
     const transfer = { signal, advanced };
     const durable = { ...snapshot, local: false };
     const uploaded = await this.find(actorUid, durable, signal);
@@ -182,7 +207,11 @@ export class SnapshotStore implements Snapshots {
 
   sweep(actorUid: string, keepFromGeneration: number, keepUuids: readonly string[] = []): Promise<void> {
     const kept = new Set(keepUuids);
-    return this.#removeOf(actorUid, ({ generation, uuid }) => generation < keepFromGeneration && !kept.has(uuid), UNINTERRUPTED);
+    return this.#removeOf(
+      actorUid,
+      ({ generation, uuid }) => generation < keepFromGeneration && !kept.has(uuid),
+      uninterrupted(),
+    );
   }
 
   async list(pageToken: string, signal: AbortSignal, advanced?: () => void): Promise<StorePage> {
@@ -199,12 +228,23 @@ export class SnapshotStore implements Snapshots {
     return { snapshots, nextPageToken };
   }
 
-  async remove(snapshots: readonly SnapshotName[], signal: AbortSignal, advanced?: () => void): Promise<void> {
+  async remove(
+    snapshots: readonly SnapshotName[],
+    signal: AbortSignal,
+    advanced?: () => void,
+  ): Promise<void> {
     for (const { actorUid, generation, uuid } of snapshots)
-      await this.#removeOf(actorUid, (each) => each.generation === generation && each.uuid === uuid, { signal, advanced });
+      await this.#removeOf(actorUid, (each) => each.generation === generation && each.uuid === uuid, {
+        signal,
+        advanced,
+      });
   }
 
-  async #removeOf(actorUid: string, isGone: (snapshot: SnapshotName) => boolean, transfer: Transfer): Promise<void> {
+  async #removeOf(
+    actorUid: string,
+    isGone: (snapshot: SnapshotName) => boolean,
+    transfer: Transfer,
+  ): Promise<void> {
     await this.#storage.check();
     for (const { folder, uuid } of (await this.#listOf(actorUid, transfer)).filter(isGone)) {
       this.#cache?.forget(uuid);
@@ -223,7 +263,9 @@ export class SnapshotStore implements Snapshots {
   ): Promise<string> {
     if (!snapshot.local) await this.#storage.check();
     for (const tree of trees)
-      await (snapshot.local ? this.shared.sync(tree) : this.shared.keepFor({ ...snapshot, actorUid }, tree, transfer));
+      await (snapshot.local
+        ? this.shared.sync(tree)
+        : this.shared.keepFor({ ...snapshot, actorUid }, tree, transfer));
     const folder = this.#folderOf(actorUid, snapshot, format);
     try {
       await folder.write((put) => fill(put).then(encodeManifest), transfer);
@@ -252,19 +294,25 @@ export class SnapshotStore implements Snapshots {
   }
 
   /** An actor's durable snapshots, whole or partial. */
-  async #listOf(actorUid: string, transfer: Transfer): Promise<(SnapshotName & { partial: boolean; folder: Folder })[]> {
+  async #listOf(
+    actorUid: string,
+    transfer: Transfer,
+  ): Promise<(SnapshotName & { partial: boolean; folder: Folder })[]> {
     const listed = [];
     for (const format of FORMATS) {
       for await (const each of this.#storage.list(actorPath(actorUid, format), transfer)) {
         const snapshot = snapshotIn(each);
-        if (snapshot?.actorUid === actorUid) listed.push({ ...snapshot, folder: this.#storage.folder(each.path) });
+        if (snapshot?.actorUid === actorUid)
+          listed.push({ ...snapshot, folder: this.#storage.folder(each.path) });
       }
     }
     return listed;
   }
 
   #folderOf(actorUid: string, { uuid, generation, local }: SnapshotRef, format: Format): Folder {
-    return local ? this.#localFolder(uuid) : this.#storage.folder(snapshotPath({ actorUid, generation, uuid }, format));
+    return local
+      ? this.#localFolder(uuid)
+      : this.#storage.folder(snapshotPath({ actorUid, generation, uuid }, format));
   }
 
   #localFolder(uuid: string): Folder {
@@ -274,4 +322,9 @@ export class SnapshotStore implements Snapshots {
 
 function uriOf(folder: Folder, { local }: SnapshotRef): string {
   return local ? "" : folder.uri;
+}
+
+/** For calls that have no signal. Each request to a storage has its own limit. */
+function uninterrupted(): Transfer {
+  return { signal: new AbortController().signal };
 }

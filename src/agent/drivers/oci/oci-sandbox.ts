@@ -162,7 +162,7 @@ export class OciSandbox implements RunningSandbox {
   }
 
   async checkpoint(snapshot: SnapshotRef, task: Transfer): Promise<SavedSnapshot> {
-    const signal = AbortSignal.any([task.signal, this.#end.signal]);
+    this.#end.signal.throwIfAborted();
     const take = (advanced: () => void): Promise<SavedSnapshot> =>
       takeCheckpoint(
         snapshot,
@@ -176,9 +176,9 @@ export class OciSandbox implements RunningSandbox {
           reconnect: () => this.#reconnect(),
           lose: (failure) => this.#end.abort(failure),
         },
-        { signal, advanced },
+        { ...task, advanced },
       );
-    return (this.#work = this.#host.saves.run({ ...task, signal }, take));
+    return (this.#work = this.#host.saves.run(task, take));
   }
 
   connect(port: number, signal: AbortSignal): Promise<Duplex> {

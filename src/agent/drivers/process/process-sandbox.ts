@@ -123,9 +123,9 @@ export class ProcessSandbox implements RunningSandbox {
   }
 
   async checkpoint(snapshot: SnapshotRef, task: Transfer): Promise<SavedSnapshot> {
-    const signal = AbortSignal.any([task.signal, this.#end.signal]);
-    return (this.#work = this.#options.saves.run({ ...task, signal }, (advanced) =>
-      this.#copyAndSave(snapshot, { signal, advanced }),
+    this.#end.signal.throwIfAborted();
+    return (this.#work = this.#options.saves.run(task, (advanced) =>
+      this.#copyAndSave(snapshot, { ...task, advanced }),
     ));
   }
 
