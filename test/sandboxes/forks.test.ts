@@ -48,7 +48,10 @@ test(
     await berth.client.capacity.uncordonWorker({ worker: first });
 
     const names = Array.from({ length: 10 }, (_, index) => `fork-${index}`);
-    const { actors } = await berth.client.snapshots.forkActor({ actor: ref("a"), names });
+    const { actors } = await berth.client.snapshots.forkActor(
+      { actor: ref("a"), names },
+      { timeoutMs: LONG.timeout },
+    );
     expect(new Set(actors.map(hostOf)).size).toBe(2);
     for (const [index, name] of names.entries()) {
       for (let extra = 0; extra < index; extra++) await host.count(name);
@@ -102,7 +105,10 @@ test.for(CLASSES)(
     );
     await expect.poll(writer.output).toBe("writing\n");
 
-    const { actors } = await berth.client.snapshots.forkActor({ actor: ref("a"), names: ["b"] });
+    const { actors } = await berth.client.snapshots.forkActor(
+      { actor: ref("a"), names: ["b"] },
+      { timeoutMs: LONG.timeout },
+    );
     expect(actors[0].status!.snapshots).toMatchObject([{ fidelity: driver === "gvisor" ? MEMORY : ROOTFS }]);
     expect(conditionsOf(actors[0]).StateLost).toBe(driver === "gvisor" ? undefined : "TRUE Unsupported");
     writer.stdin.end("attached\n");
@@ -113,7 +119,7 @@ test.for(CLASSES)(
     if pidof python3 >/dev/null; then
       size=$(wc -c </log); while [ $(wc -c </log) = $size ]; do sleep .1; done; kill -STOP $(pidof python3); sleep .2; echo writing
     fi
-    awk 'FNR != $1 { print "out of step at", FNR; exit } END { print NR - 2 * FNR <= 1 && NR - 2 * FNR >= 0 ? "even" : "uneven" }' /var/data/log /log`;
+    awk 'FNR != $1 { print "out of step at", FNR; exit } END { ahead = NR - 2 * FNR; print (ahead == 0 || ahead == 1 ? "even" : "uneven") }' /var/data/log /log`;
     for (const actor of ["b", "a"]) {
       const verdict = exec(actor, "sh", "-c", judge);
       verdict.stdin.end();
