@@ -62,7 +62,10 @@ export class SharedTrees {
   async restore(tree: string, root: string, transfer: Transfer): Promise<void> {
     await this.#storage.check();
     const { location } = this.#folder(tree);
-    let failure: unknown = new SandboxFailure("SnapshotMissing", `the snapshot needs ${location}, which is gone`);
+    let failure: unknown = new SandboxFailure(
+      "SnapshotMissing",
+      `the snapshot needs ${location}, which is gone`,
+    );
     // Each is tried, since a sweep may be removing one.
     for (const copy of await this.#names(tree, "copies", transfer)) {
       const folder = this.#folder(tree, "copies", copy);
@@ -71,7 +74,8 @@ export class SharedTrees {
         if (!manifest) continue;
         const digest = manifest.format === 2 && manifest.parts[PART];
         if (!digest) throw damaged(folder, `it has no ${PART}`);
-        return await restoreStream(folder, streamFile(PART, digest), root, transfer);
+        await restoreStream(folder, streamFile(PART, digest), root, transfer);
+        return;
       } catch (error) {
         failure = error;
         await removeTree(root);
@@ -81,7 +85,11 @@ export class SharedTrees {
   }
 
   /** Ends the uses by those of an actor's snapshots that are gone, and removes each tree that then has none. */
-  async release(actorUid: string, isGone: (user: SnapshotName) => boolean, transfer: Transfer): Promise<void> {
+  async release(
+    actorUid: string,
+    isGone: (user: SnapshotName) => boolean,
+    transfer: Transfer,
+  ): Promise<void> {
     for (const tree of await this.#storage.names(SHARED, transfer)) {
       let isUsed = false;
       for await (const user of this.#users(tree, transfer, fileName(actorUid))) {
@@ -101,7 +109,10 @@ export class SharedTrees {
 
   async #removeIfUnused(tree: string, transfer: Transfer): Promise<void> {
     if (await this.#isUsed(tree, transfer)) return;
-    const names = [...(await this.#names(tree, "copies", transfer)), ...(await this.#names(tree, "retired", transfer))];
+    const names = [
+      ...(await this.#names(tree, "copies", transfer)),
+      ...(await this.#names(tree, "retired", transfer)),
+    ];
     const copies = new Set(names.map((name) => basename(name, PARTIAL)));
     for (const copy of copies) await mark(this.#folder(tree, "retired", copy), transfer);
     if (await this.#isUsed(tree, transfer)) return;

@@ -90,7 +90,10 @@ export class S3Bucket {
     };
     try {
       for await (const part of inParts(chunks)) {
-        if (parts === 0 && part.length < PART_BYTES) return await this.put(key, part, transfer);
+        if (parts === 0 && part.length < PART_BYTES) {
+          await this.put(key, part, transfer);
+          return;
+        }
         if (part.length === 0) break;
         if (++parts > PARTS_MAX)
           throw new Error(
