@@ -189,3 +189,16 @@ test.for([
   const [error] = await once(tunnel.connect(80)!, "error");
   expect([error.message, accept.mock.calls.length]).toEqual(["the tunnel has closed", count]);
 });
+
+test("a listening end that cannot be started is tried again", async () => {
+  const spawnEnd = vi
+    .fn(() => spawn("perl", ["-e", "1 while <STDIN>"], { stdio: ["pipe", "pipe", "ignore"] }))
+    .mockImplementationOnce(() => {
+      throw new Error("no space left on device");
+    });
+  const tunnel = new Tunnel(spawnEnd);
+  onTestFinished(() => tunnel.close());
+  tunnel.open();
+  tunnel.listen(1, { accept: vi.fn(), answer: vi.fn(), started: vi.fn() });
+  await expect.poll(() => spawnEnd.mock.results.map(({ type }) => type)).toEqual(["throw", "return"]);
+});

@@ -4,8 +4,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect } from "vitest";
 import { ROOT } from "../agent/support.js";
+import { createAuthority } from "../support/authority.js";
 import { hostOf } from "../support/driver.js";
 import { CLASSES, test } from "./support.js";
+import { startUpstreams } from "./upstreams.js";
 
 /** Berth 0.1, which is built from this repository's history. A shallow clone lacks it. */
 const RELEASE = "7532296";
@@ -57,6 +59,22 @@ describe.skipIf(!inHistory)("beside the agent of Berth 0.1", () => {
       await host.expectNothingLeft();
     },
   );
+
+  test("its gVisor sandbox says that it has no network, and gets one at its next resume", async ({
+    berth,
+    host,
+  }) => {
+    const upstreams = await startUpstreams(host.path("upstreams"), await createAuthority("upstreams"));
+    const old = await host.agent("w", "gvisor", {}, release);
+    await host.running("a", "gvisor");
+    await old.kill("SIGKILL");
+    await host.agent("w", "gvisor", upstreams.env);
+    await host.run("allow actor a web.test");
+    await expect.poll(() => host.run("describe actor a")).toContain("cannot get an outbound network");
+    await berth.suspend("a");
+    await berth.resume("a");
+    expect(await host.inside("a", "wget -qO- http://web.test/hello")).toBe("hello");
+  });
 
   test("a snapshot that it wrote is forked, and outlasts its sweeps", async ({ berth, host }) => {
     await host.agent("old", "runc", {}, release);

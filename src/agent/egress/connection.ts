@@ -149,9 +149,12 @@ export class OutboundConnection {
 
   /** Tells the program why, inside TLS if it speaks that. A mere failure is a reset, as it would be with no worker between. */
   async #refuse(refusal: Refused): Promise<void> {
-    if (this.#abort.signal.aborted) return this.#break();
-    this.#record(refusal);
-    if (refusal.status === 502) return this.#break();
+    const { aborted } = this.#abort.signal;
+    if (!aborted) this.#record(refusal);
+    if (aborted || refusal.status === 502) {
+      this.#break();
+      return;
+    }
     try {
       const first = await peekByte(this.#stream);
       const isTls = first === TLS_HANDSHAKE && hostnameIn(refusal.hostname);

@@ -98,7 +98,7 @@ export class HttpProxy {
         if (error instanceof Refused) this.#refuse(error);
         else this.#client.destroy(error as Error);
       })
-      .then(() => void this.#queued--);
+      .finally(() => this.#queued--);
   }
 
   async #forward(request: IncomingMessage, response: ServerResponse): Promise<void> {

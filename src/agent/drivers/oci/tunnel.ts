@@ -87,7 +87,7 @@ export class Tunnel {
     if (!this.#open || this.#listening) return;
     this.#listening = { port, listener };
     if (this.#process) this.#write(this.#process, Frame.LISTEN, 0, port);
-    else this.#start();
+    else this.#startListening();
   }
 
   /** As `connect`, but resolves only once the workload has accepted the connection. */
@@ -213,7 +213,20 @@ export class Tunnel {
     setTimeout(() => process.kill("SIGKILL"), EXIT_MS_MAX).unref();
     for (const channel of [...this.#channels.values(), ...this.#outbound.values()])
       channel.destroy(new Error("the tunnel has closed"));
-    if (this.#listening) this.#restart = setTimeout(() => this.#start(), RESTART_PAUSE_MS);
+    this.#startListeningLater();
+  }
+
+  #startListening(): void {
+    try {
+      this.#start();
+    } catch {
+      // The start writes a file, and the disk may be full.
+      this.#startListeningLater();
+    }
+  }
+
+  #startListeningLater(): void {
+    if (this.#listening) this.#restart = setTimeout(() => this.#startListening(), RESTART_PAUSE_MS);
   }
 }
 
