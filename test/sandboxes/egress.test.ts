@@ -58,7 +58,11 @@ test.for(CLASSES)(
       command: ["httpd", "-f", "-p", "80", "-h", "/www"],
       wakeupProbe: { httpGet: { path: "/ready", port: 80 } },
     };
-    await host.running("a", driver, onPort80, { interactive: true });
+    await host.actor("a", driver, onPort80, { interactive: true });
+    const actor = { atespace: "default", name: "a" };
+    // Each worker unpacks a large image first.
+    const resume = async () => (await berth.control.resumeActor({ actor }, { timeoutMs: 120_000 })).actor!;
+    await resume();
     const described = () => host.run("describe actor a");
 
     expect(await host.exec("a", "curl -sS http://web.test/hello")).toMatch(/^6 .*resolve host: web.test/);
@@ -75,7 +79,6 @@ test.for(CLASSES)(
     expect(await host.exec("a", [PREPARE, ...failures].join("\n"))).toBe("0 failed\nfailed\nfailed");
 
     // The CLI would refuse this rule, which sends the secret to a host that is not its own.
-    const actor = { atespace: "default", name: "a" };
     const egressPolicy = await berth.control.getActorEgressPolicy({ actor });
     egressPolicy.rules.find(({ https }) => https)!.https!.hostnames.push("other.test");
     await berth.control.updateActorEgressPolicy({ actor, egressPolicy });
@@ -114,7 +117,7 @@ test.for(CLASSES)(
     expect([isSaved(PLACEHOLDER), isSaved(SECRET)]).toEqual([true, false]);
 
     await berth.control.drainWorker({ worker: { name: "w1" } });
-    expect(hostOf(await berth.resume("a"))).toBe("w2");
+    expect(hostOf(await resume())).toBe("w2");
     expect(await host.exec("a", INSTALL)).toBe(INSTALLED);
     if (driver === "gvisor") expect(await host.exec("a", "head -n 1 /tmp/ended")).toMatch(/^0 [1-9]/);
 

@@ -60,17 +60,14 @@ describe.skipIf(!inHistory)("beside the agent of Berth 0.1", () => {
     },
   );
 
-  test("its gVisor sandbox says that it has no network, and gets one at its next resume", async ({
-    berth,
-    host,
-  }) => {
+  test("its gVisor sandbox gets a network, and keeps it through a restore", async ({ berth, host }) => {
     const upstreams = await startUpstreams(host.path("upstreams"), await createAuthority("upstreams"));
     const old = await host.agent("w", "gvisor", {}, release);
     await host.running("a", "gvisor");
     await old.kill("SIGKILL");
     await host.agent("w", "gvisor", upstreams.env);
     await host.run("allow actor a web.test");
-    await expect.poll(() => host.run("describe actor a")).toContain("cannot get an outbound network");
+    await expect.poll(() => host.inside("a", "wget -qO- http://web.test/hello")).toBe("hello");
     await berth.suspend("a");
     await berth.resume("a");
     expect(await host.inside("a", "wget -qO- http://web.test/hello")).toBe("hello");

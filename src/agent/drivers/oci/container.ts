@@ -156,7 +156,8 @@ export class Container {
   async redirect(sandbox: { interactive: boolean }): Promise<void> {
     const file = join(this.#directory, "redirect.json");
     writeFileSync(file, JSON.stringify(redirectProcess(sandbox)));
-    await runTool(this.#runtime.program, this.#args("exec", "--process", file, this.#id));
+    const { program, rawSocketFlags } = this.#runtime;
+    await runTool(program, this.#args(...rawSocketFlags, "exec", "--process", file, this.#id));
   }
 
   /**

@@ -268,8 +268,7 @@ export class OciSandbox implements RunningSandbox {
         ? { ...launch.interactive, build: guestBuilds.directoryOf(guestBuild) }
         : undefined;
     task.progress("Starting", `starting the sandbox under ${runtime.program}`);
-    const { withheldCapabilities } = runtime;
-    const surroundings = { tools, cgroup: cgroup.path, guest, gated, authority, withheldCapabilities };
+    const surroundings = { tools, cgroup: cgroup.path, guest, gated, authority };
     await settleAll([
       this.#bundle.assemble({ ...launch, image }, surroundings, task),
       this.#cgroup.create(),

@@ -46,7 +46,6 @@ export interface HostPaths {
   readonly resolver?: string;
   /** Whether the workload began with egress rules, and so waits for its network. */
   readonly gated?: boolean;
-  readonly withheldCapabilities?: readonly string[];
 }
 
 export interface GuestPaths {
@@ -183,7 +182,7 @@ function workloadProcess(
   container: Container,
   { env, cwd, user }: ImageSettings,
   args: string[],
-  { guest, gated, withheldCapabilities = [] }: HostPaths,
+  { guest, gated }: HostPaths,
 ): OciProcess {
   if (user.uid === TUNNEL_USER)
     throw new SandboxFailure("ImageInvalid", `the image's user, ${TUNNEL_USER}, is kept for the tunnel`);
@@ -194,9 +193,7 @@ function workloadProcess(
   ];
   const lastOfEachName = new Map(entries.map((entry) => [entry.split("=")[0], entry]));
   const variables = [...lastOfEachName.values()];
-  const bounding = capabilitiesOf(container.securityContext?.capabilities).filter(
-    (name) => !withheldCapabilities.includes(name),
-  );
+  const bounding = capabilitiesOf(container.securityContext?.capabilities);
   const held = user.uid === 0 ? bounding : [];
   return {
     args,

@@ -12,15 +12,12 @@ export interface OciRuntime {
   readonly liveCheckpoints: boolean;
   /** Whether it writes its pid file before the workload has started, so that its state must be asked for. */
   readonly earlyPidFile: boolean;
-  /** Capabilities that no workload gets, whatever its template says. */
-  readonly withheldCapabilities: readonly string[];
+  /** For the one `exec` that needs a raw socket. Without them, runsc takes NET_RAW from every process. */
+  readonly rawSocketFlags: readonly string[];
 }
 
-/**
- * runsc's own overlay is off, since the agent mounts one over the root. Raw sockets are on, since the outbound
- * network's redirect is set through one. runsc would then stop withholding them from the workload, so the agent does.
- */
-const RUNSC_FLAGS = ["--network=none", "--overlay2=none", "--net-raw"];
+/** runsc's own overlay is off, since the agent mounts one over the root. */
+const RUNSC_FLAGS = ["--network=none", "--overlay2=none"];
 
 export const RUNTIMES = {
   gvisor: {
@@ -33,7 +30,7 @@ export const RUNTIMES = {
     checkpoints: true,
     liveCheckpoints: true,
     earlyPidFile: true,
-    withheldCapabilities: ["CAP_NET_RAW"],
+    rawSocketFlags: ["--net-raw"],
   },
   runc: {
     sandboxClass: "runc",
@@ -45,7 +42,7 @@ export const RUNTIMES = {
     checkpoints: false,
     liveCheckpoints: false,
     earlyPidFile: false,
-    withheldCapabilities: [],
+    rawSocketFlags: [],
   },
 } as const satisfies Record<string, OciRuntime>;
 
