@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { stopTracing } from "../tracing/tracing.js";
 import { run } from "./run.js";
 
 const readerLeft = new AbortController();
@@ -22,3 +23,6 @@ process.exitCode = await run(process.argv.slice(2), {
   env: process.env,
   readerLeft: readerLeft.signal,
 });
+
+// The SDK's retries would keep the process alive.
+if (!(await stopTracing())) process.exit();

@@ -19,6 +19,7 @@ import { isLoopbackAddress, parseServerAddresses } from "./address.js";
 import { Connection } from "./connection.js";
 import { type CredentialOptions, Credentials } from "./credentials.js";
 import { Replicas } from "./replicas.js";
+import { tracedTransport } from "./traced-transport.js";
 import { createReplicaTransport } from "./transport.js";
 
 /** Far longer than a healthy call takes, so that only a server that has stopped answering meets it. */
@@ -81,10 +82,8 @@ export function createBerthClient(options: BerthClientOptions): BerthClient {
   }
   const alone = addresses.length === 1;
   const replicas = new Replicas(addresses.map((address) => new Connection(address, credentials, { alone })));
-  const transport = createReplicaTransport(
-    replicas,
-    credentials,
-    options.timeoutMs ?? CALL_TIMEOUT_MS_DEFAULT,
+  const transport = tracedTransport(
+    createReplicaTransport(replicas, credentials, options.timeoutMs ?? CALL_TIMEOUT_MS_DEFAULT),
   );
   return {
     control: createClient(Control, transport),

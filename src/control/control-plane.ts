@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
 import { fromBinary } from "@bufbuild/protobuf";
 import { ClockSchema } from "../../gen/berth/store/v1/store_pb.js";
+import type { EgressCounts } from "../../gen/berth/v1/agent_pb.js";
 import { createAtespace } from "../domain/atespaces/atespaces.js";
 import { type Berth, command, type Placement, type Settings } from "../domain/ledger.js";
 import { LEDGER_RULES, TABLES } from "../domain/resources.js";
@@ -10,16 +11,17 @@ import { Queries } from "../ledger/queries.js";
 import { Writer, type WriterObserver, type WriterOptions } from "../ledger/writer.js";
 import { DEFAULT_ATESPACE } from "../model/names.js";
 import { Refusal } from "../model/refusal.js";
+import type { SecretKeys } from "../pki/sealing.js";
 import type { StoreDriver } from "../store/driver.js";
+import { isTracing } from "../tracing/tracing.js";
 import { Activity } from "./activity.js";
 import { Answers } from "./agents/answers.js";
 import { AgentSessions } from "./agents/sessions.js";
 import { ActorWaits } from "./lifecycle/actor-waits.js";
 import { Ticker } from "./ticker.js";
 import { timingFor } from "./timing.js";
+import { tracedCommit } from "./traced-commit.js";
 import { Upkeep } from "./upkeep.js";
-import type { EgressCounts } from "../../gen/berth/v1/agent_pb.js";
-import type { SecretKeys } from "../pki/sealing.js";
 
 const SEED_RETRY_MS = 250;
 
@@ -66,6 +68,7 @@ export async function startControlPlane(driver: StoreDriver, options: ControlOpt
     ...options,
     rules: LEDGER_RULES,
     settings: options,
+    aroundCall: isTracing() ? tracedCommit : undefined,
     onMeasured(placement, committed) {
       if (committed) activity.count(placement);
       observer.placed(placement, committed);

@@ -3,6 +3,7 @@ import { ACTOR_HEADER, DEFAULT_DOMAIN, PORT_HEADER } from "../model/gateway-name
 import { WAKE_MS_DEFAULT } from "../model/limits.js";
 import { messageOf } from "../model/text.js";
 import { isLoopback, parseAddress } from "../network/address.js";
+import { isTracing } from "../tracing/tracing.js";
 import { type Exchange, Forwarder } from "./forwarder.js";
 import { type GatewayTls, listenForCallers } from "./listener.js";
 import { Parking } from "./parking.js";
@@ -10,6 +11,7 @@ import { policyCheck } from "./policy-check.js";
 import { GatewayRefusal, refusalOf, sendRefusal } from "./refusal.js";
 import { Routes } from "./routes.js";
 import { targetOf } from "./target.js";
+import { tracedRequest } from "./traced-request.js";
 
 /** A fault that fails every request is logged this often. */
 const WARNING_INTERVAL_MS = 1000;
@@ -60,7 +62,10 @@ export async function startGateway(options: GatewayOptions): Promise<RunningGate
     if (!request.url?.startsWith("/") || !request.headers.host)
       throw new GatewayRefusal(400, "send a path and a Host header, as to a web server");
     const target = targetOf(request, domain);
-    if (target) return forwarder.forward(target, exchange);
+    if (target)
+      return isTracing()
+        ? tracedRequest(target, exchange, () => forwarder.forward(target, exchange))
+        : forwarder.forward(target, exchange);
     if (request.url === "/healthz") return void response.end("ok\n");
     throw new GatewayRefusal(
       404,

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { TLSSocket } from "node:tls";
 import { ACTOR_HEADER, PORT_HEADER } from "../model/gateway-names.js";
+import { currentSpan } from "../tracing/tracing.js";
 import { ERROR_HEADER } from "./refusal.js";
 
 /** What the workload receives as `Authorization`, since a bearer token in that header is taken as Berth's. */
@@ -41,7 +42,9 @@ export function credentialOf({ headers: { authorization } }: IncomingMessage): s
 export function headersForWorkload(request: IncomingMessage, upgrading: boolean): string[] {
   const { headers, socket } = request;
   const own = credentialOf(request) === undefined ? headers.authorization : undefined;
+  const traceparent = currentSpan()?.traceparent;
   const added = {
+    traceparent,
     authorization: request.headersDistinct[WORKLOAD_AUTHORIZATION]?.[0] ?? own,
     "transfer-encoding": headers["transfer-encoding"],
     "x-forwarded-for": socket.remoteAddress,
@@ -50,7 +53,7 @@ export function headersForWorkload(request: IncomingMessage, upgrading: boolean)
     ...(upgrading && { connection: "upgrade", upgrade: headers.upgrade }),
   };
   return [
-    ...without(request, NOT_FORWARDED),
+    ...without(request, traceparent ? [...NOT_FORWARDED, "traceparent"] : NOT_FORWARDED),
     ...Object.entries(added).flatMap(([name, value]) => (value ? [name, value] : [])),
   ];
 }

@@ -3,6 +3,7 @@ import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-no
 import { Control } from "../../gen/ateapi/service_pb.js";
 import { AccessService } from "../../gen/berth/v1/access_pb.js";
 import type { BerthClient } from "../client/client.js";
+import { tracedTransport } from "../client/traced-transport.js";
 
 /**
  * A client of the server that runs in this process, given the address that it has bound. The certificate is not
@@ -15,7 +16,7 @@ export function clientOfOwnServer(
   const address = bound.replace(/^(0\.0\.0\.0|\[::\]):/, "127.0.0.1:");
   const baseUrl = `${secure ? "https" : "http"}://${address}`;
   const sessionManager = new Http2SessionManager(baseUrl, {}, { rejectUnauthorized: false });
-  const transport = createGrpcTransport({ baseUrl, sessionManager });
+  const transport = tracedTransport(createGrpcTransport({ baseUrl, sessionManager }));
   return {
     access: createClient(AccessService, transport),
     control: createClient(Control, transport),

@@ -20,6 +20,8 @@ export interface Ledger<P extends Product> extends View {
   /** The stored clock, which deadlines run on, with the servers' leases. */
   clock: Clock;
   readonly settings: P["settings"];
+  /** The span that the command runs in, or empty. Rules store it with the work that they leave to others. */
+  traceparent: string;
   newUid(): string;
   get<Row extends Message>(table: Table<Row>, key: Key): Row | undefined;
   /** Says that these rows are about to be read. If any must be fetched, those `ahead` are fetched with it. */

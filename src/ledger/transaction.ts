@@ -13,6 +13,7 @@ export class Transaction<P extends Product> implements Ledger<P> {
   readonly time: Timestamp = now();
   readonly settings: P["settings"];
   clock: Clock;
+  traceparent = "";
   /** The last change to each row. */
   readonly changes = new Map<string, Change>();
   readonly events: P["event"][] = [];

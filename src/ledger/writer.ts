@@ -33,6 +33,11 @@ export interface WriterOptions<P extends Product> {
   readonly observer: WriterObserver<P>;
   readonly onMeasured: (measurement: P["measurement"], committed: boolean) => void;
   readonly logRevisionsKept?: number;
+  /** Is given each command of `run`, and the function that queues it. */
+  readonly aroundCall?: <Result>(
+    command: Command<P, Result>,
+    submit: (command: Command<P, Result>) => Promise<Result>,
+  ) => Promise<Result>;
 }
 
 /**
@@ -100,7 +105,9 @@ export class Writer<P extends Product> {
       const message = `the write queue is full (${this.queued} calls) and nothing was changed; retry with backoff`;
       return Promise.reject(new Refusal("OVERLOADED", message));
     }
-    const decided = this.#submit(this.#queue.calls, command);
+    const decided =
+      this.#options.aroundCall?.(command, (each) => this.#submit(this.#queue.calls, each)) ??
+      this.#submit(this.#queue.calls, command);
     this.#queuedBytes += bytes;
     return bytes > 0 ? decided.finally(() => (this.#queuedBytes -= bytes)) : decided;
   }

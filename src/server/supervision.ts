@@ -5,6 +5,7 @@ import { codeOf } from "../api/status.js";
 import { shuttingDown } from "../ledger/refusals.js";
 import type { Arrival, Peer, Screened, ServedEndpoint, StreamArrival } from "./listeners/listener.js";
 import type { Telemetry } from "./telemetry/telemetry.js";
+import { tracedEndpoint } from "./telemetry/traced-endpoint.js";
 
 /** What every call gets on either port: it is measured, and if it is a stream, ended when the server stops. */
 export class Supervisor {
@@ -64,7 +65,7 @@ export class Supervisor {
         if (--this.#calls === 0) this.#onIdle?.();
       }
     };
-    return { ...endpoint, handle };
+    return tracedEndpoint({ ...endpoint, handle }, name);
   }
 
   #stream(endpoint: StreamEndpoint<StreamArrival>, name: string): StreamEndpoint<Arrival> {

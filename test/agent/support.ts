@@ -8,8 +8,8 @@ import { expect } from "vitest";
 import { removeTree } from "../../src/agent/host/files.js";
 import { runProcessAgent } from "../../src/agent/drivers/process/process-agent.js";
 import { ActorState, createBerthClient } from "../../src/index.js";
-import { type Berth, test as base } from "../support/berth.js";
-import { ref } from "../support/driver.js";
+import { test as base } from "../support/berth.js";
+import { type Driver, ref } from "../support/driver.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const COUNTER = {
@@ -28,7 +28,7 @@ export class Host {
   readonly snapshots = join(this.directory, "snapshots");
   readonly #stops: (() => Promise<unknown>)[] = [];
 
-  constructor(readonly berth: Berth) {}
+  constructor(readonly berth: Driver) {}
 
   /** An agent in this process. Stopping it is what SIGTERM does. */
   async agent(worker: string, until = "registered", options = {}) {

@@ -1,4 +1,5 @@
 import { create } from "@bufbuild/protobuf";
+import { collectDefaultMetrics, Registry } from "prom-client";
 import { expect } from "vitest";
 import { OperationSchema } from "../../gen/berth/store/v1/store_pb.js";
 import { OPERATIONS } from "../../src/domain/actors/tables.js";
@@ -78,4 +79,15 @@ test("the store counts as failing from a refused write until one succeeds", asyn
     expect(await failing()).toBe(1);
   });
   await expect.poll(failing).toBe(0);
+});
+
+test("the process's metrics are those that prom-client gives by default", async ({ berth }) => {
+  const register = new Registry();
+  collectDefaultMetrics({ register });
+  const typesIn = (text: string) => text.match(/^# TYPE (process_|nodejs_(?!active_)).*/gm);
+  const seconds = () => (process.cpuUsage().user + process.cpuUsage().system) / 1e6;
+  await berth.metrics();
+  const [before, scrape, after] = [seconds(), await berth.metrics(), seconds()];
+  expect(typesIn(scrape.text)).toEqual(typesIn(await register.metrics()));
+  expect(scrape.value("process_cpu_seconds_total")).toSatisfy((value) => value >= before && value <= after);
 });

@@ -18,7 +18,7 @@ export class ServeProcess extends Driver {
 
   constructor(args: string[], env: Record<string, string> = {}) {
     super();
-    const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("BERTH_"));
+    const inherited = Object.entries(process.env).filter(([name]) => !/^(BERTH|OTEL)_/.test(name));
     this.#child = spawn(process.execPath, [MAIN, "serve", ...args], {
       env: { ...Object.fromEntries(inherited), ...env },
       stdio: ["ignore", "ignore", "pipe"],

@@ -2,6 +2,7 @@ import { get, type IncomingMessage, type RequestOptions } from "node:http";
 import { isIPv6 } from "node:net";
 import type { WakeupProbe } from "../../../gen/ateapi/template_pb.js";
 import { messageOf } from "../../model/text.js";
+import { currentSpan, tracedStep } from "../../tracing/tracing.js";
 import { delay } from "../delay.js";
 import type { Task } from "../driver.js";
 import { codeOf } from "../host/files.js";
@@ -23,7 +24,19 @@ const HEADERS = { "User-Agent": "kube-probe/1.0", Accept: "*/*" };
 export type ProbeTarget = Pick<RequestOptions, "host" | "port" | "socketPath" | "createConnection">;
 
 /** Asks until the workload answers with a status of 200 to 399. If it never does, says what it did instead. */
-export async function probeFailure(
+export function probeFailure(
+  probe: WakeupProbe,
+  target: ProbeTarget,
+  task: Task,
+): Promise<string | undefined> {
+  return tracedStep("probe", {}, async () => {
+    const fault = await keepAsking(probe, target, task);
+    if (fault) currentSpan()?.fail("ProbeFailed");
+    return fault;
+  });
+}
+
+async function keepAsking(
   probe: WakeupProbe,
   target: ProbeTarget,
   { signal, progress }: Task,

@@ -6,12 +6,13 @@ import { OUTPUT_BYTES_MAX } from "../../model/limits.js";
 import { messageOf } from "../../model/text.js";
 import { SandboxConnections } from "../access/sandbox-connections.js";
 import { delay } from "../delay.js";
-import type { SandboxDriver, EndedRuns, RunningSandbox, Task } from "../driver.js";
+import type { EndedRuns, RunningSandbox, SandboxDriver, Task } from "../driver.js";
 import { SandboxEgress } from "../egress/sandbox-egress.js";
 import type { WorkerEgress } from "../egress/worker-egress.js";
 import { type AgentLog, errorText, progressSender, type Send, shorten } from "../messages.js";
 import { Checkpointer } from "./checkpointer.js";
 import { answerTo, described, failure, type Report, saved } from "./sandbox-reports.js";
+import { tracedWork } from "./traced-work.js";
 
 /** A stop is tried for as long as the agent runs, since the slot stays booked until one succeeds. */
 const STOP_RETRY_MS = 2000;
@@ -249,7 +250,9 @@ export class SandboxRunner {
 
   async #start(sandbox: Sandbox): Promise<void> {
     try {
-      this.#track(await this.#host.driver.start(sandbox, this.#task(sandbox), this.#egress));
+      const start = (): Promise<RunningSandbox> =>
+        this.#host.driver.start(sandbox, this.#task(sandbox), this.#egress);
+      this.#track(await tracedWork("start sandbox", sandbox, start));
     } catch (error) {
       this.#outcome = failure(SandboxPhase.FAILED, error, "StartFailed");
     }
@@ -259,7 +262,10 @@ export class SandboxRunner {
     this.connections?.close();
     try {
       const asked = described(snapshot, sandbox, this.#host.driver);
-      this.#outcome = saved(snapshot, await running.save(asked, this.#task(sandbox)));
+      this.#outcome = saved(
+        snapshot,
+        await tracedWork("save sandbox", sandbox, () => running.save(asked, this.#task(sandbox))),
+      );
     } catch (error) {
       const report = failure(SandboxPhase.SAVE_FAILED, error, "SaveFailed");
       this.#failedSave = { ...report, snapshotUuid: snapshot.uuid };

@@ -2,6 +2,7 @@ import { readdir } from "node:fs/promises";
 import type { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import type { FoundSnapshot, SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { SHARED_SNAPSHOTS, SNAPSHOT_CACHE, SNAPSHOT_STREAMS } from "../../model/features.js";
+import { tracedStep } from "../../tracing/tracing.js";
 import { SandboxFailure, type SavedSnapshot, type Snapshots, type StorePage } from "../driver.js";
 import { fileName } from "../host/files.js";
 import { forEachAtOnce } from "../host/for-each-at-once.js";
@@ -10,7 +11,7 @@ import type { SnapshotCache } from "./cache.js";
 import { readChecked } from "./files.js";
 import { unpackTree } from "./format-1.js";
 import { filesOf, inspectSnapshot } from "./inspect.js";
-import { actorPath, type Format, FORMATS, type SnapshotName, snapshotIn, snapshotPath } from "./layout.js";
+import { actorPath, type Format, FORMATS, snapshotIn, type SnapshotName, snapshotPath } from "./layout.js";
 import {
   damaged,
   encodeManifest,
@@ -136,7 +137,8 @@ export class SnapshotStore implements Snapshots {
         ? cache.restore(key, root, { signal, advanced }, download)
         : download({ signal, advanced });
     };
-    await settleAll(Object.entries(parts).map(restorePart));
+    const attributes = { "berth.snapshot": snapshot.uuid, "berth.snapshot.parts": Object.keys(parts).join() };
+    await tracedStep("restore snapshot", attributes, () => settleAll(Object.entries(parts).map(restorePart)));
   }
 
   async find(

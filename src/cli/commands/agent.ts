@@ -1,6 +1,7 @@
 import { isIP } from "node:net";
 import { join } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { startTracing } from "../../tracing/tracing.js";
 import { type EgressFlags, egressOptions, egressSettings } from "../egress-options.js";
 import {
   directoryPath,
@@ -65,6 +66,7 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
       const signal = stopSignal();
       const { name: worker, dataDir = join(DATA_ROOT, "workers", worker) } = flags;
       const log = logTo(terminal);
+      await startTracing("berth-agent", log);
       const capacity = capacityOf(flags);
       const access = { accessListen: flags.accessListen, accessAdvertise: flags.accessAdvertise };
       const options = {

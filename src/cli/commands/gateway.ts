@@ -6,6 +6,7 @@ import type { GatewayOptions, RunningGateway } from "../../gateway/gateway.js";
 import { DEFAULT_DOMAIN } from "../../model/gateway-names.js";
 import { WAKE_MS_DEFAULT } from "../../model/limits.js";
 import { isDnsSubdomain } from "../../model/names.js";
+import { startTracing } from "../../tracing/tracing.js";
 import { listenAddress, nonEmpty } from "../flags.js";
 import { stopSignal } from "../long-running.js";
 import { credentialsOf, serverOf } from "../session.js";
@@ -66,9 +67,10 @@ export function addGatewayCommand(program: Command, terminal: Terminal): void {
       import("../../server/telemetry/log.js"),
     ]);
     const stopped = once(stopSignal(), "abort");
+    const log = createLog("info", "auto");
+    await startTracing("berth-gateway", log);
     const client = createBerthClient({ server, ca, tls });
     try {
-      const log = createLog("info", "auto");
       const gateway = await openGateway(flags, { client, listen: flags.gatewayListen, insecure }, log);
       await stopped;
       await gateway.stop();

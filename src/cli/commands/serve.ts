@@ -6,6 +6,7 @@ import { DNS_LABEL } from "../../model/names.js";
 import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
 import { DEFAULT_CONFIG, type ServerConfig } from "../../server/config.js";
 import type { LogFormat } from "../../server/telemetry/log.js";
+import { startTracing, stopTracing } from "../../tracing/tracing.js";
 import { listenAddress, parseSlots } from "../flags.js";
 import { addSettings, durationOption, isSwitchedOn } from "../settings.js";
 import { storeOptions } from "../store-options.js";
@@ -123,6 +124,7 @@ async function serve({
   // The start may wait long for the database. Each of its steps is atomic, so it can simply be abandoned.
   let onSignal: (signal: string) => void = () => process.exit(0);
   for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => onSignal(name));
+  await startTracing("berth-server", log);
   const server = await startServer(
     {
       ...config,
@@ -140,6 +142,7 @@ async function serve({
   });
   log.info({ signal: await signalled }, "stopping");
   await Promise.all([server.stop(), stopGateway?.(shutdownDelay)]);
+  await stopTracing();
   log.info("stopped");
   setTimeout(() => process.exit(), LOG_FLUSH_MS_MAX).unref();
 }

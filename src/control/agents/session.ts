@@ -141,6 +141,7 @@ export class AgentSession implements SessionRef {
         salvage: run?.salvage,
         idleReportMs: assignment && idleReportMs(assignment),
         saveOnlyIfIdle,
+        traceparent: assignment?.traceparent,
         egress,
         checkpoint: goal === SandboxGoal.RUNNING ? view.get(CHECKPOINTS, key)?.snapshot : undefined,
       },

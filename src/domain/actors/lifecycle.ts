@@ -26,6 +26,8 @@ export interface Arranged {
   readonly worker: string;
   /** The actor has only just stopped running, and so is within its quota. */
   readonly evacuee?: boolean;
+  /** The span of the call that waited, in place of the one that has made room. */
+  readonly traceparent?: string;
 }
 
 export function resumeActor(
@@ -48,7 +50,7 @@ export function resumeActor(
   if (target instanceof Refusal) throw target;
   const { name } = metadataOf(target);
   if (!arranged && isOwedToQueue(ledger, name)) throw new Postponed((view) => !isOwedToQueue(view, name));
-  const placed = place(ledger, starting, target, demand);
+  const placed = place(ledger, starting, target, demand, arranged?.traceparent);
   if (!isSettled(placed)) beginOperation(ledger, placed, Verb.RESUME, allowColdStart);
   return placed;
 }

@@ -74,7 +74,13 @@ export function planWithinQuota(
 }
 
 /** Books an actor on a worker. With no agent there to wait for, it is RUNNING at once. */
-export function place(ledger: Ledger, actor: Actor, worker: Worker, demand: Demand): Actor {
+export function place(
+  ledger: Ledger,
+  actor: Actor,
+  worker: Worker,
+  demand: Demand,
+  traceparent = ledger.traceparent,
+): Actor {
   const snapshot = latestSnapshot(actor);
   const cold = snapshot?.fidelity === SnapshotFidelity.MEMORY && !demand.memoryOf;
   const restore =
@@ -88,6 +94,7 @@ export function place(ledger: Ledger, actor: Actor, worker: Worker, demand: Dema
     );
   const workerAssignment = book(ledger, actor, worker, resourcesOf(ledger, actor), {
     restore,
+    traceparent,
     env: worker.status?.agent ? environmentOf(actor, templateOf(ledger, actor)) : [],
     idleSuspendSeconds: idleSecondsOf(ledger, actor),
   });

@@ -31,7 +31,7 @@ import { extendCheckpoint, scheduleCheckpoint } from "../snapshots/checkpoints.j
 import { addSnapshot, dropLocalSnapshot, makeDurable } from "../snapshots/snapshots.js";
 import { covers } from "../snapshots/sweeps.js";
 import { LOCAL_SNAPSHOTS, PENDING_DELETIONS } from "../snapshots/tables.js";
-import { release, setGoal } from "../workers/assignments.js";
+import { assignmentOf, release, setGoal } from "../workers/assignments.js";
 import { ASSIGNMENTS } from "../workers/tables.js";
 import { attachedWorker, type SessionRef } from "./attachment.js";
 import { bench, resetFailures } from "./benching.js";
@@ -208,6 +208,7 @@ function ready(ledger: Ledger, actor: Actor, worker: Worker, { restore }: Assign
 
 /** The actor never ran, so it has lost nothing: with nowhere else to go it is SUSPENDED, not CRASHED. */
 function placeAgain(ledger: Ledger, actor: Actor, worker: Worker, cause: Cause): void {
+  const traceparent = assignmentOf(ledger, actor)?.traceparent;
   bench(ledger, worker, cause);
   const unplaced = vacate(ledger, actor, "unconfirmed");
   const { allowColdStart } = present(operationOf(ledger, actor));
@@ -215,7 +216,7 @@ function placeAgain(ledger: Ledger, actor: Actor, worker: Worker, cause: Cause):
   if (target instanceof Refusal) {
     const message = `worker ${metadataOf(worker).name} could not start it (${cause.message}), and now ${target.message}`;
     markSuspended(ledger, unplaced, "confirmed", { reason: cause.reason, message });
-  } else if (isSettled(place(ledger, unplaced, target, demand))) {
+  } else if (isSettled(place(ledger, unplaced, target, demand, traceparent))) {
     endOperation(ledger, actor);
   }
 }

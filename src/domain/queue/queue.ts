@@ -75,7 +75,8 @@ export function resumeOrQueue(
   if (!before) recordEvent(ledger, "actor queued", subjectOf(actor), refusal);
   const place = before && wasAtHead === atHead ? before.place : waiting.nextPlace(atHead);
   const evacuee = arranged !== undefined || isEvacuee(ledger, actor);
-  return wait(ledger, actor, { place, tickets, evacuee, allowColdStart: coldAllowed }, refusal);
+  const { traceparent } = before ?? ledger;
+  return wait(ledger, actor, { place, tickets, evacuee, traceparent, allowColdStart: coldAllowed }, refusal);
 }
 
 /** After a change to a waiting actor's selector, template or size. It keeps its place. */
@@ -124,7 +125,7 @@ function waiterOf(ledger: Ledger, actor: Actor): Waiter | undefined {
 export function wait(
   ledger: Ledger,
   actor: Actor,
-  terms: Pick<Waiter, "place" | "tickets" | "allowColdStart" | "evacuee">,
+  terms: Pick<Waiter, "place" | "tickets" | "allowColdStart" | "evacuee" | "traceparent">,
   why: Refusal,
 ): Actor {
   // Before the row is written, since every transition takes an actor out of the queue.

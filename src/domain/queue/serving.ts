@@ -83,7 +83,10 @@ function serveSlice(ledger: Ledger, roomFor: RoomFor, atespace?: string): boolea
     const actor = present(ledger.get(ACTORS, key));
     const worker = metadataOf(present(roomFor(lane.demand))).name;
     takeTurn(ledger, lane.atespace);
-    const outcome = attemptResume(ledger, actor, waiter.allowColdStart, { worker });
+    const outcome = attemptResume(ledger, actor, waiter.allowColdStart, {
+      worker,
+      traceparent: waiter.traceparent,
+    });
     if (outcome instanceof Refusal) giveUp(ledger, actor, outcome);
   }
 }

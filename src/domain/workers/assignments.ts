@@ -23,7 +23,7 @@ export function book(
   actor: Actor,
   worker: Worker,
   resources: Resources | undefined,
-  start?: Pick<Assignment, "restore" | "env" | "idleSuspendSeconds">,
+  start?: Pick<Assignment, "restore" | "traceparent" | "env" | "idleSuspendSeconds">,
 ): WorkerAssignment {
   const actorUid = metadataOf(actor).uid;
   const metadata = newMetadata(ledger, { atespace: "", name: actorUid });
@@ -47,6 +47,7 @@ export function book(
     env: [],
     idleSuspendSeconds: 0,
     saveOnlyIfIdle: false,
+    traceparent: "",
     ...start,
   };
   meter(ledger, assignment);
@@ -80,6 +81,7 @@ export function setGoal(
     restore: undefined,
     env: [],
     save: snapshot,
+    traceparent: ledger.traceparent,
     saveOnlyIfIdle: false,
   });
 }

@@ -74,9 +74,9 @@ function screened(
   return { ...call, header: reader.emptyHeader, body: body(), contextValues };
 }
 
-function received({ signal, values }: HandlerContext): [Message, Arrival] {
+function received({ signal, values, requestHeader }: HandlerContext): [Message, Arrival] {
   const { request, peer } = present(values.get(RECEIVED));
-  return [request, { signal, peer }];
+  return [request, { signal, peer, traceparent: requestHeader.get("traceparent") ?? undefined }];
 }
 
 function route(router: ConnectRouter, endpoint: ServedEndpoint): void {

@@ -112,6 +112,10 @@ class GrpcArrival implements Arrival {
     return (this.#signal = hangUp.signal);
   }
 
+  get traceparent(): string | undefined {
+    return this.call.metadata.get("traceparent")[0]?.toString();
+  }
+
   get peer(): Peer {
     return peerOf(this.sockets.get(this.call.getPeer()), this.call.metadata);
   }

@@ -20,10 +20,11 @@ export interface Peer {
   readonly authorization: string | undefined;
 }
 
-/** A call as a port hands it over, before anyone knows whose it is. Both parts may be made on demand. */
+/** A call as a port hands it over, before anyone knows whose it is. Its parts may be made on demand. */
 export interface Arrival {
   readonly signal: AbortSignal;
   readonly peer: Peer;
+  readonly traceparent?: string;
 }
 
 export interface StreamArrival extends Arrival {

@@ -1,4 +1,3 @@
-import { Registry } from "prom-client";
 import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
 import type { ControlPlane } from "../../control/control-plane.js";
 import { OPERATIONS } from "../../domain/actors/tables.js";
@@ -13,6 +12,7 @@ import type { Page, Pages, Reply } from "../listeners/http-listener.js";
 import type { Peer } from "../listeners/listener.js";
 import type { Security } from "../security.js";
 import type { Metrics, Readings } from "../telemetry/metrics.js";
+import { Registry } from "../telemetry/prometheus.js";
 import { readAtespaces } from "../telemetry/atespace-metrics.js";
 
 const ATESPACES_NAMED_DEFAULT = 100;

@@ -1,10 +1,11 @@
-import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
+import type * as prom from "prom-client";
 import { toUnits } from "../../model/quantity.js";
 import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
 import { LOSS_REASONS } from "../../domain/actors/state-loss.js";
 import type { PoolCensus } from "../../scheduler/census.js";
 import { resourcesIn, isNamedResource, amountIn } from "../../model/size.js";
 import type { AtespaceReading } from "./atespace-metrics.js";
+import { Counter, Gauge, Histogram, processMetrics, Registry } from "./prometheus.js";
 
 const CALL_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 const PLACEMENT_SECONDS = [0.00001, 0.00005, 0.0001, 0.0005, 0.001, 0.005, 0.01, 0.05, 0.1];
@@ -37,13 +38,11 @@ export interface Readings {
   readonly levels: Record<keyof typeof LEVELS, number>;
 }
 
-let processRegistry: Registry | undefined;
-
 /** Every metric. No label holds the name of a worker, an actor or a template, so series do not grow with them. */
 export class Metrics {
   readonly #registry = new Registry();
   /** The counters and histograms. Gauges are made afresh for each scrape. */
-  readonly #cumulative: (Counter | Histogram)[] = [];
+  readonly #cumulative: (prom.Counter | prom.Histogram)[] = [];
   /** The classes that have counters and histograms, and those that had a worker or a template at the last scrape. */
   readonly #classesSeen = new Set<string>();
   #classesInUse = new Set<string>();
@@ -247,31 +246,19 @@ export class Metrics {
     help: string,
     buckets: number[],
     labelNames: Label[],
-  ): Histogram<Label> {
+  ): prom.Histogram<Label> {
     const histogram = new Histogram({ name, help, buckets, labelNames, registers: [this.#registry] });
     this.#cumulative.push(histogram);
     return histogram;
   }
 
-  #counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
+  #counter<Label extends string>(name: string, help: string, labelNames: Label[]): prom.Counter<Label> {
     const counter = new Counter({ name, help, labelNames, registers: [this.#registry] });
     this.#cumulative.push(counter);
     return counter;
   }
 
-  #gauge<Label extends string>(name: string, help: string, labelNames: Label[]): Gauge<Label> {
+  #gauge<Label extends string>(name: string, help: string, labelNames: Label[]): prom.Gauge<Label> {
     return new Gauge({ name, help, labelNames, registers: [this.#registry] });
   }
-}
-
-/** Node's own metrics. Their observers cannot be stopped, so a process makes them once. */
-function processMetrics(): Registry {
-  if (processRegistry) return processRegistry;
-  processRegistry = new Registry();
-  collectDefaultMetrics({ register: processRegistry });
-  // These list every socket at each scrape, and some are gauges named like counters, which promtool rejects.
-  for (const { name } of processRegistry.getMetricsAsArray()) {
-    if (name.startsWith("nodejs_active_")) processRegistry.removeSingleMetric(name);
-  }
-  return processRegistry;
 }

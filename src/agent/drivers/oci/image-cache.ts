@@ -4,6 +4,7 @@ import { existsSync, renameSync } from "node:fs";
 import { mkdir, readdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../../model/text.js";
+import { tracedStep } from "../../../tracing/tracing.js";
 import { SandboxFailure, type Task } from "../../driver.js";
 import { PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
 import { WorkQueue } from "../../host/work-queue.js";
@@ -76,7 +77,9 @@ export class ImageCache {
         progress("PullingImage", `pulling ${reference.text}`);
         const { done, tasks } = this.#pull(reference, digest);
         tasks.add(task);
-        await unlessAborted(done, signal).finally(() => tasks.delete(task));
+        await tracedStep("pull image", { "berth.image": reference.text }, () =>
+          unlessAborted(done, signal),
+        ).finally(() => tasks.delete(task));
       }
       if (!(await hasExactEnv(directory))) await unlessAborted(this.#correct(reference, digest), signal);
       const settings = await readSettings(directory);

@@ -8,6 +8,7 @@ import type { Container as ContainerSpec, Volume } from "../../../../gen/ateapi/
 import type { SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js";
 import { OUTPUT_BYTES_MAX } from "../../../model/limits.js";
 import { messageOf } from "../../../model/text.js";
+import { tracedStep } from "../../../tracing/tracing.js";
 import {
   type Outbound,
   type RunningSandbox,
@@ -230,7 +231,7 @@ export class OciSandbox implements RunningSandbox {
     this.#limitDisk();
     const probe = container.wakeupProbe;
     if (probe?.httpGet) await this.#listen(probe.httpGet.port);
-    await this.#run(warm, task.signal);
+    await tracedStep("run container", { "berth.from_memory": warm }, () => this.#run(warm, task.signal));
     const target = { host: this.#host.relayHost, port: this.#record.ports?.host };
     const guestFault = launch.interactive && (await guestFailure(this.#tunnel, task.signal));
     const fault = guestFault ?? (probe && (await probeFailure(probe, target, task)));

@@ -1,0 +1,106 @@
+import { mkdtempSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect } from "vitest";
+import { test, WORKLOAD } from "../agent/support.js";
+import { callerOf } from "../gateway/support.js";
+import { serve } from "../support/serve.js";
+import { from, startCollector } from "./collector.js";
+
+/** V8's coverage lists every script that a process has loaded. */
+function scriptsIn(directory: string) {
+  return readdirSync(directory)
+    .flatMap((file) => JSON.parse(readFileSync(join(directory, file), "utf8")).result.map(({ url }) => url))
+    .join("\n");
+}
+
+test("a server, an agent and a gateway that do not trace load nothing of OpenTelemetry", async ({ host }) => {
+  const env = { NODE_V8_COVERAGE: mkdtempSync(join(host.directory, "coverage-")) };
+  const server = await serve(join(host.directory, "berth.db"), [], env);
+  const client = { ...env, BERTH_SERVER: server.grpcAddress };
+  const agent = host.spawnAgent("w1", { ...client, BERTH_CREATE: "1" });
+  const gateway = host.spawn(["gateway", "--gateway-listen", "127.0.0.1:0"], client);
+  await server.runnableTemplate("web", {
+    sandboxConfig: { sandboxClass: "process" },
+    containers: [{ name: "app", ...WORKLOAD }],
+  });
+  await server.actor("a");
+  await expect.poll(agent.output).toContain("registered");
+  await expect.poll(gateway.output).toContain("gateway listening");
+  const caller = callerOf(/"gateway":"(.*?)"/.exec(gateway.output())![1]);
+  expect(
+    (await caller.seen({ "ate-target-actor": "default/a", "berth-port": "8080", ...from() })).headers,
+  ).toMatchObject(from());
+  for (const each of [gateway, agent, server]) expect(await each.kill("SIGTERM")).toBe(0);
+
+  const scripts = scriptsIn(env.NODE_V8_COVERAGE);
+  for (const own of ["supervision.js", "sandbox-runner.js", "forwarder.js", "@grpc/grpc-js"])
+    expect(scripts).toContain(own);
+  expect(scripts).not.toMatch(/@opentelemetry|tracing\/sdk/);
+});
+
+test.for([
+  { env: {}, loads: true, warning: undefined },
+  { env: { OTEL_SDK_DISABLED: "true" }, loads: false, warning: undefined },
+  { env: { OTEL_TRACES_EXPORTER: "none" }, loads: false, warning: undefined },
+  { env: { OTEL_EXPORTER_OTLP_PROTOCOL: "grpc" }, loads: false, warning: "http/protobuf" },
+  { env: { OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: "127.0.0.1" }, loads: false, warning: "must be a URL" },
+])(
+  "with an endpoint and $env, whether the SDK is loaded is $loads",
+  async ({ env, loads, warning }, { host }) => {
+    const collector = await startCollector();
+    const NODE_V8_COVERAGE = mkdtempSync(join(host.directory, "coverage-"));
+    const server = await serve(join(host.directory, "berth.db"), [], {
+      ...collector.env,
+      ...env,
+      NODE_V8_COVERAGE,
+    });
+    await server.atespace("a");
+    expect(await server.kill("SIGTERM")).toBe(0);
+    expect([
+      scriptsIn(NODE_V8_COVERAGE).includes("@opentelemetry/api"),
+      collector.requests.length > 0,
+    ]).toEqual([loads, loads]);
+    expect(server.logs.filter(({ level }) => level === "warn")).toMatchObject(
+      warning ? [{ msg: expect.stringContaining(warning) }] : [],
+    );
+  },
+);
+
+test("a collector that never answers holds up no call and no exit, and the spans for it do not pile up", async ({
+  host,
+}) => {
+  const collector = await startCollector(0);
+  const hour = "3600000";
+  const env = {
+    ...collector.env,
+    OTEL_EXPORTER_OTLP_TIMEOUT: hour,
+    OTEL_BSP_EXPORT_TIMEOUT: hour,
+    OTEL_BSP_MAX_QUEUE_SIZE: "4",
+  };
+  const server = await serve(join(host.directory, "berth.db"), [], env);
+  const gateway = host.spawn(["gateway", "--gateway-listen", "127.0.0.1:0"], {
+    ...env,
+    BERTH_SERVER: server.grpcAddress,
+  });
+  await expect.poll(gateway.output).toContain("gateway listening");
+  const caller = callerOf(/"gateway":"(.*?)"/.exec(gateway.output())![1]);
+  for (let calls = 0; calls < 30; calls++)
+    expect((await caller.call("/", { "ate-target-actor": "default/absent", ...from() })).status).toBe(404);
+  expect(await Promise.all([gateway.kill("SIGTERM"), server.kill("SIGTERM")])).toEqual([0, 0]);
+  // For each process, the batch that hangs and one full queue.
+  expect(collector.spans()).toHaveLength(2 * (4 + 4));
+});
+
+test("a collector that refuses spans is logged once", async ({ host }) => {
+  const collector = await startCollector(400);
+  const server = await serve(join(host.directory, "berth.db"), [], {
+    ...collector.env,
+    OTEL_BSP_MAX_EXPORT_BATCH_SIZE: "1",
+  });
+  for (const name of ["a", "b"]) await server.atespace(name);
+  await expect.poll(() => collector.requests).toHaveLength(4);
+  expect(await server.kill("SIGTERM")).toBe(0);
+  expect(server.logs.filter(({ level }) => level === "warn")).toMatchObject([
+    { msg: expect.stringContaining("spans were dropped") },
+  ]);
+});
