@@ -28,6 +28,8 @@ export interface Contender {
   readonly prepare?: () => Promise<void>;
   /** Makes a turn this many calls, all in flight together, in place of a closed loop. */
   readonly burstCalls?: number;
+  /** In place of the usual number of calls in flight. */
+  readonly inFlight?: number;
   /** Makes one call, and rejects unless the answer is the right one. */
   readonly call: () => Promise<void>;
   /** Rejects unless the server's state is what the answers promised; says what it found. */

@@ -30,7 +30,14 @@ export function repeat(count: number, task: (index: number) => Promise<unknown>)
 
 /** A closed loop: each answer is followed at once by a new call, until the time or the calls are used up. Or one burst. */
 export async function measure(
-  { server, replicas = [], prepare, burstCalls, call }: Omit<Contender, "label">,
+  {
+    server,
+    replicas = [],
+    prepare,
+    burstCalls,
+    inFlight = TIMED_CALLS_IN_FLIGHT,
+    call,
+  }: Omit<Contender, "label">,
   seconds: number,
   callsMax = Infinity,
 ): Promise<Round> {
@@ -42,7 +49,7 @@ export async function measure(
   const start = performance.now();
   const end = burstCalls ? Infinity : start + seconds * 1000;
   let calls = 0;
-  await inLanes(burstCalls ?? TIMED_CALLS_IN_FLIGHT, async () => {
+  await inLanes(burstCalls ?? inFlight, async () => {
     for (let sent = performance.now(); sent < end && calls++ < (burstCalls ?? callsMax);) {
       await call();
       const answered = performance.now();

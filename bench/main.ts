@@ -4,6 +4,7 @@ import type { Case, Schedule } from "./case.js";
 import { access } from "./cases/access.js";
 import { claim } from "./cases/claim.js";
 import { cycle } from "./cases/cycle.js";
+import { distance } from "./cases/distance.js";
 import { egress } from "./cases/egress.js";
 import { fleet } from "./cases/fleet.js";
 import { golden } from "./cases/golden.js";
@@ -32,6 +33,7 @@ const CASES: readonly Case[] = [
   register,
   cycle,
   postgres,
+  distance,
   replicas,
   secure,
   claim,

@@ -31,8 +31,8 @@ export async function reportContest(contest: Contest, schedule: Schedule): Promi
   return [...lines, ...(await finish(...sides.toReversed()))];
 }
 
-export function method({ rounds, seconds }: Schedule): string {
-  return `${TIMED_CALLS_IN_FLIGHT} calls in flight; medians of ${rounds} x ${seconds} s`;
+export function method({ rounds, seconds }: Schedule, inFlight = TIMED_CALLS_IN_FLIGHT): string {
+  return `${inFlight} calls in flight; medians of ${rounds} x ${seconds} s`;
 }
 
 /** The subject's rate over the baseline's, round by round, beside the least that it should be. */

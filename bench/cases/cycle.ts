@@ -17,7 +17,7 @@ import { cpuSeconds } from "../usage.js";
 const AGENTS = 10_000;
 /** Few enough that many resumes restore a snapshot, and many suspends sweep one. */
 const ACTORS = 2_000;
-const RATIO_MIN = 0.05;
+const RATIO_MIN = 0.06;
 
 export const cycle: Case = {
   name: "cycle",

@@ -14,7 +14,7 @@ import { cpuSeconds, peakResidentMegabytes } from "../usage.js";
 const WORKERS = 1_000;
 /** On each side, warm-up included: some 60% of the fleet's room. */
 const PLACEMENTS = 18_000;
-const RATIO_MIN = 8;
+const RATIO_MIN = 20;
 
 type Turn = Pick<Round, "callsPerSecond" | "serverCpu">;
 

@@ -6,7 +6,7 @@ import { reportContest } from "../report.js";
 const contest: Contest = {
   subject: () => churn({ workers: 10_000, actors: 1_000_000, running: 20_000 }),
   baseline: noop,
-  ratioMin: 0.25,
+  ratioMin: 0.4,
   tailMax: 4,
   residentMegabytesMax: 300,
 };

@@ -2,21 +2,20 @@ import type { Row } from "../../gen/berth/store/v1/store_pb.js";
 import type { Reader } from "../store/driver.js";
 import { attempt, type Effects, type Outcome } from "./attempt.js";
 import { type Change, rowId } from "./codec.js";
-import type { Command, Product, Rules } from "./command.js";
 import type { Submission } from "./command-queue.js";
-import type { RowKey } from "./table.js";
+import type { Command, Product, Rules } from "./command.js";
+import { fetchRows } from "./loaded-rows.js";
 import { RowsNeeded, type Workspace } from "./workspace.js";
 
 // Whoever holds the write lock holds up every replica. So a batch stops taking commands from a queue at the
 // first of these limits, and the rest wait for the next turn.
 
-const COMMANDS_MAX = 512;
+export const COMMANDS_MAX = 512;
 const BYTES_MAX = 8 * 1024 * 1024;
 /** Time spent deciding. Waiting for the store does not count, or a distant one would get tiny batches. */
 const DECIDING_MS_MAX = 40;
 /** Fetches of rows that no command had listed in its `reads`. */
 const EXTRA_FETCHES_MAX = 2;
-const ROWS_PER_FETCH_MAX = 1024;
 
 export interface Decided<P extends Product> {
   readonly submission: Submission<P>;
@@ -49,12 +48,12 @@ export class OpenBatch<P extends Product> {
   }
 
   /** Runs as many commands from the front of the queue as fit, in order, and takes those off it. */
-  async fill(queue: Submission<P>[], reader: Reader): Promise<void> {
-    const front = queue.slice(0, COMMANDS_MAX);
+  async fill(queue: Submission<P>[], reader: Reader, most = COMMANDS_MAX): Promise<void> {
+    const front = queue.slice(0, most);
     const bytesMax = this.#bytes + BYTES_MAX;
     let [taken, decidingMs, fetches] = [0, 0, 0];
     try {
-      await this.#fetchFor(front, reader);
+      await fetchRows(this.#workspace.loaded, reader, front);
       for (let next = front[0]; next; next = front[taken]) {
         const startMs = performance.now();
         const effects = this.#attempt(next);
@@ -66,7 +65,7 @@ export class OpenBatch<P extends Product> {
         } else {
           if (fetches++ === EXTRA_FETCHES_MAX) return;
           this.#lookAhead(front.slice(taken + 1));
-          await this.#fetchFor(front.slice(taken), reader);
+          await fetchRows(this.#workspace.loaded, reader, front.slice(taken));
         }
       }
     } finally {
@@ -92,15 +91,6 @@ export class OpenBatch<P extends Product> {
     const [{ mark }, untilMs] = [this.#workspace, performance.now() + DECIDING_MS_MAX / 4];
     for (const submission of submissions) if (performance.now() < untilMs) this.#attempt(submission);
     this.#workspace.undo(mark);
-  }
-
-  #fetchFor(submissions: readonly Submission<P>[], reader: Reader): Promise<void> {
-    const wanted = new Map<string, RowKey>();
-    for (const { reads } of submissions) {
-      if (wanted.size >= ROWS_PER_FETCH_MAX) break;
-      for (const row of reads) wanted.set(rowId(row.table.name, row), row);
-    }
-    return this.#workspace.load(reader, [...wanted.values()]);
   }
 
   #keep(submission: Submission<P>, all: readonly [Effects<P>, ...Effects<P>[]]): void {

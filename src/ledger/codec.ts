@@ -1,7 +1,8 @@
-import { fromBinary, type Message, toBinary } from "@bufbuild/protobuf";
+import { fromBinary, type Message } from "@bufbuild/protobuf";
 import { CommitSchema, type Row as StoredChange } from "../../gen/berth/store/v1/store_pb.js";
 import type { Key } from "../model/refs.js";
 import type { LogEntry } from "../store/driver.js";
+import { encode } from "./encode.js";
 import type { Table } from "./table.js";
 
 /** A record as it stands after a change or, if the change deleted it, as it stood last. */
@@ -29,7 +30,7 @@ export function decodeRecord<Row extends Message>(table: Table<Row>, body: Uint8
 }
 
 export function encodeChange({ table, key, record, deleted }: Change): StoredChange {
-  const body = deleted && table.private ? new Uint8Array() : toBinary(table.schema, record);
+  const body = deleted && table.private ? new Uint8Array() : encode(table.schema, record);
   return {
     $typeName: "berth.store.v1.Row",
     table: table.name,
@@ -41,7 +42,7 @@ export function encodeChange({ table, key, record, deleted }: Change): StoredCha
 }
 
 export function encodeCommit(revision: number, changes: StoredChange[]): LogEntry {
-  return { revision, body: toBinary(CommitSchema, { $typeName: "berth.store.v1.Commit", changes }) };
+  return { revision, body: encode(CommitSchema, { $typeName: "berth.store.v1.Commit", changes }) };
 }
 
 export function decodeCommit(tables: readonly Table[], { revision, body }: LogEntry): Commit {

@@ -1,10 +1,10 @@
 import type { Message } from "@bufbuild/protobuf";
 import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
 import type { Key } from "../model/refs.js";
-import type { Reader } from "../store/driver.js";
-import { decodeRecord, rowId } from "./codec.js";
+import { rowId } from "./codec.js";
+import type { LoadedRows } from "./loaded-rows.js";
 import type { Memory } from "./memory.js";
-import { isInMemory, type RowKey, rowKey, type Table } from "./table.js";
+import { isInMemory, rowKey, type RowKey, type Table } from "./table.js";
 
 /** Interrupts a command that wants rows which the batch has not loaded. It is run again with them. */
 export class RowsNeeded extends Error {
@@ -21,32 +21,21 @@ interface Mark {
 
 /** The state that one batch decides on: the tables in memory, and the rows loaded for it. Every write can be undone. */
 export class Workspace<Settings> {
-  readonly #loaded = new Map<string, Message | undefined>();
   readonly #journal: { table: Table; key: Key; before: Message | undefined | "not loaded" }[] = [];
 
   constructor(
     readonly memory: Memory<Settings>,
     public clock: Clock,
     readonly settings: Settings,
+    readonly loaded: LoadedRows = new Map(),
   ) {}
 
   get mark(): Mark {
     return { writes: this.#journal.length, clock: this.clock };
   }
 
-  /** Takes one round trip for each table that has a row to fetch. */
-  async load(reader: Reader, wanted: readonly RowKey[]): Promise<void> {
-    const missing = wanted.filter((row) => !this.has(row.table, row));
-    for (const table of new Set(missing.map((row) => row.table))) {
-      const keys = missing.filter((row) => row.table === table);
-      const rows = await reader.rows(table.name, keys);
-      for (const key of keys) this.#set(table, key, undefined);
-      for (const row of rows) this.#set(table, row, decodeRecord(table, row.body));
-    }
-  }
-
   has(table: Table, key: Key): boolean {
-    return table.inMemory || this.#loaded.has(rowId(table.name, key));
+    return table.inMemory || this.loaded.has(rowId(table.name, key));
   }
 
   need(table: Table, keys: readonly Key[], ahead?: () => Key[]): void {
@@ -56,7 +45,7 @@ export class Workspace<Settings> {
 
   get<Row extends Message>(table: Table<Row>, key: Key): Row | undefined {
     if (isInMemory(table)) return this.memory.get(table, key);
-    const record = this.#loaded.get(rowId(table.name, key));
+    const record = this.loaded.get(rowId(table.name, key));
     if (!record) this.need(table, [key]);
     return record as Row | undefined;
   }
@@ -69,7 +58,7 @@ export class Workspace<Settings> {
 
   undo({ writes, clock }: Mark): void {
     for (const { table, key, before } of this.#journal.splice(writes).reverse()) {
-      if (before === "not loaded") this.#loaded.delete(rowId(table.name, key));
+      if (before === "not loaded") this.loaded.delete(rowId(table.name, key));
       else this.#set(table, key, before);
     }
     this.clock = clock;
@@ -77,6 +66,6 @@ export class Workspace<Settings> {
 
   #set(table: Table, key: Key, record: Message | undefined): void {
     if (isInMemory(table)) this.memory.set(table, key, record);
-    else this.#loaded.set(rowId(table.name, key), record);
+    else this.loaded.set(rowId(table.name, key), record);
   }
 }

@@ -1,12 +1,14 @@
 import { setImmediate } from "node:timers/promises";
-import { fromBinary, toBinary } from "@bufbuild/protobuf";
+import { fromBinary } from "@bufbuild/protobuf";
 import { type Clock, ClockSchema } from "../../gen/berth/store/v1/store_pb.js";
 import { Refusal } from "../model/refusal.js";
-import type { StoreDriver, Head, Lock } from "../store/driver.js";
-import { type Decided, OpenBatch } from "./batch.js";
-import { CommandQueue, type Submission } from "./command-queue.js";
+import type { Head, Lock, StoreDriver } from "../store/driver.js";
+import { COMMANDS_MAX, type Decided, OpenBatch } from "./batch.js";
 import { encodeCommit } from "./codec.js";
+import { CommandQueue, type Submission } from "./command-queue.js";
 import { type Command, Postponed, type Product, type Rules } from "./command.js";
+import { encode } from "./encode.js";
+import { fetchRows, type LoadedRows } from "./loaded-rows.js";
 import { LogTrimmer } from "./log-trimmer.js";
 import type { View } from "./memory.js";
 import { type Follower, Mirror } from "./mirror.js";
@@ -186,16 +188,27 @@ export class Writer<P extends Product> {
     if (!replayed) await this.#mirror.reload(this.#driver);
   }
 
-  /** Takes the write lock, with the memory brought up to the last commit. */
-  async #lock(): Promise<{ lock: Lock; clock: Clock }> {
+  /** Takes the write lock, with the memory brought up to the last commit. `calls` is how many the batch should take. */
+  async #lock(): Promise<{ lock: Lock; clock: Clock; loaded: LoadedRows; calls: number }> {
     for (const lagMax of [LOCKED_REPLAY_REVISIONS_MAX, Infinity]) {
-      const lock = await this.#driver.lock();
+      const loaded: LoadedRows = new Map();
+      let calls = COMMANDS_MAX;
+      const lock = await this.#driver.lock({
+        alongside: (reader) => {
+          const first = this.#queue.calls.slice(0, COMMANDS_MAX);
+          // Calls that come meanwhile would cost another round trip, and so wait for the next batch.
+          calls = first.length;
+          return fetchRows(loaded, reader, [...first, ...this.#queue.background.slice(0, COMMANDS_MAX)]);
+        },
+      });
       let exact = false;
       try {
         const head = await lock.head();
         const clock = fromBinary(ClockSchema, head.clock);
+        // But after another replica's turn they are many, and the next batch is far off.
+        if (head.revision > this.revision) calls = COMMANDS_MAX;
         exact = head.revision - this.revision <= lagMax && (await this.#mirror.replay(lock, head));
-        if (exact) return { lock, clock };
+        if (exact) return { lock, clock, loaded, calls };
       } finally {
         if (!exact) await lock.release();
       }
@@ -207,13 +220,13 @@ export class Writer<P extends Product> {
   async #writeBatch(): Promise<void> {
     const { observer, onMeasured, rules, settings } = this.#options;
     const start = performance.now();
-    const { lock, clock } = await this.#lock();
-    const workspace = new Workspace(this.#mirror.memory, clock, settings);
+    const { lock, clock, loaded, calls } = await this.#lock();
+    const workspace = new Workspace(this.#mirror.memory, clock, settings, loaded);
     const batch = new OpenBatch(workspace, rules);
     const { mark } = workspace;
     this.#batchOpen = true;
     try {
-      await batch.fill(this.#queue.calls, lock);
+      await batch.fill(this.#queue.calls, lock, calls);
       await batch.fill(this.#queue.background, lock);
       if (batch.changes.length > 0 || workspace.clock !== clock)
         await this.#commit(lock, batch, workspace.clock);
@@ -261,7 +274,7 @@ export class Writer<P extends Product> {
     const head = {
       ...this.head,
       revision: entry?.revision ?? this.revision,
-      clock: toBinary(ClockSchema, clock),
+      clock: encode(ClockSchema, clock),
     };
     await lock.commit({ rows: batch.finalRows(), entry, head, trimThrough });
     this.#setHealth(undefined);

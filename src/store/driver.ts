@@ -82,13 +82,19 @@ export interface Lock extends Reader {
   release(): Promise<void>;
 }
 
+export interface LockOptions {
+  /** The holder, which is then a restore, may keep the lock as long as it needs. */
+  readonly lengthy?: boolean;
+  /** Reads that are to be made under the lock. A distant store sends them along with its request for it. Others need not call this. */
+  readonly alongside?: (reader: Reader) => Promise<void>;
+}
+
 export interface StoreDriver extends Reader {
   /** Says which store this is, and holds no secret. */
   readonly name: string;
   /** How often an idle server should look for other servers' commits. */
   readonly followIntervalMs: number;
-  /** A `lengthy` holder, which a restore is, may keep the lock as long as it needs. */
-  lock(options?: { readonly lengthy?: boolean }): Promise<Lock>;
+  lock(options?: LockOptions): Promise<Lock>;
   /** Runs reads that all see the same commit, without holding up writers. */
   snapshot<T>(read: (reader: Reader) => Promise<T>): Promise<T>;
   close(): Promise<void>;

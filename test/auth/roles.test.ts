@@ -108,7 +108,7 @@ const TABLE: Record<string, [allowed: string, kind: "read" | "change", request: 
 
 /** Every RPC that a proto declares, but for the guest's, which the server does not serve. */
 const METHODS = Object.values(
-  import.meta.glob(["../../gen/**/*_pb.ts", "!**/gen/{process,filesystem}/*"], { eager: true }),
+  import.meta.glob("../../gen/{ateapi,berth,google,grpc,health}/**/*_pb.ts", { eager: true }),
 )
   .flatMap((module) => Object.values(module))
   .flatMap((each) => (each?.kind === "service" ? each.methods : []));

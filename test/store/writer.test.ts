@@ -1,4 +1,4 @@
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { createAtespace } from "../../src/domain/atespaces/atespaces.js";
 import { ATESPACES } from "../../src/domain/atespaces/tables.js";
 import { USAGE } from "../../src/domain/templates/tables.js";
@@ -13,8 +13,10 @@ const freeSlots = (writer) => writer.look((view) => view.index(FLEET).census.poo
 test("commands that arrive together share one commit, and later ones see earlier ones", async ({ open }) => {
   const { run, batches, discrepancies } = await open();
   await run(populate({ slots: 2, actors: 3 }));
+  // On a busy machine, deciding could use up the batch's time.
+  const clock = vi.spyOn(performance, "now").mockReturnValue(performance.now());
   const calls = ["a0", "a1", "a2"].map((name) => run(resume(name)));
-  expect(await outcomes(calls)).toEqual(["ok", "ok", "FLEET_FULL"]);
+  expect(await outcomes(calls).finally(() => clock.mockRestore())).toEqual(["ok", "ok", "FLEET_FULL"]);
   expect(batches).toEqual([1, 3]);
   expect(await discrepancies()).toEqual([]);
 });

@@ -121,7 +121,7 @@ export class Proxy {
   #spring(client: Socket, sent: Buffer): void {
     if (!this.#trap) return;
     const { texts, fault, sprung } = this.#trap;
-    if (sent.includes(texts[0] ?? "")) texts.shift();
+    while (texts.length > 0 && sent.includes(texts[0]!)) texts.shift();
     if (texts.length > 0) return;
     this.disarm();
     if (fault === "cut") client.destroy();

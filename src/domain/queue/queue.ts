@@ -42,7 +42,7 @@ export function resumeOrQueue(
   actor: Actor,
   allowColdStart: boolean,
   ticket: NewTicket,
-  { evacuatingTo, onlyAtHead }: Joining,
+  { evacuatingTo, onlyAtHead }: Joining = {},
 ): Actor {
   const arranged = evacuatingTo === undefined ? undefined : { worker: evacuatingTo, evacuee: true };
   const refusal = attemptResume(ledger, actor, allowColdStart, arranged);

@@ -1,15 +1,16 @@
 import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import { createServer as createTlsServer } from "node:tls";
-import { create, type DescMethod, type Message, toBinary } from "@bufbuild/protobuf";
+import { create, type DescMethod, type Message } from "@bufbuild/protobuf";
 import { anyPack } from "@bufbuild/protobuf/wkt";
 import grpc from "@grpc/grpc-js";
 import { StatusSchema } from "../../../gen/google/rpc/status_pb.js";
 import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../../api/endpoint.js";
 import { statusOf } from "../../api/status.js";
-import { inGroups } from "./accept.js";
+import { encode } from "../../ledger/encode.js";
 import { listen } from "../../network/address.js";
 import { LIMITS } from "../config.js";
+import { inGroups } from "./accept.js";
 import { decodeBinary } from "./decode.js";
 import type { Arrival, Listener, Peer, PortOptions, Screened } from "./listener.js";
 import { secureServer } from "./tls.js";
@@ -186,7 +187,7 @@ function limitRequestTime(
 
 function register(server: grpc.Server, endpoint: Endpoint<Arrival>, sockets: Sockets): void {
   const { method } = endpoint;
-  const serialize = (response: Message): Buffer => asBuffer(toBinary(method.output, response));
+  const serialize = (response: Message): Buffer => encode(method.output, response);
   // Requests are decoded later, because grpc-js would call a malformed one an INTERNAL error.
   const deserialize = (bytes: Buffer): Buffer => bytes;
   // On the wire a server-streaming call is a bidirectional one with a single request.
@@ -247,11 +248,7 @@ function toGrpcStatus(error: unknown): grpc.StatusObject {
     details: details.map(({ desc, value }) => anyPack(desc, value)),
   });
   const metadata = new grpc.Metadata();
-  metadata.set("grpc-status-details-bin", asBuffer(toBinary(StatusSchema, status)));
+  metadata.set("grpc-status-details-bin", encode(StatusSchema, status));
   // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- both libraries use the numbers of gRPC.
   return { code: status.code, details: message, metadata };
-}
-
-function asBuffer(bytes: Uint8Array): Buffer {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }

@@ -18,7 +18,8 @@ export class PooledConnection {
   backendPid = 0;
   timeoutMs = QUERY_MS_MAX;
   readonly #prepared = new Set<string>();
-  #timeout: NodeJS.Timeout | undefined;
+  /** One for each query in flight. */
+  readonly #timeouts = new Set<NodeJS.Timeout>();
   /** Set by a failure after which the connection cannot be used again. */
   #broken = false;
 
@@ -34,7 +35,7 @@ export class PooledConnection {
     const timeout = setTimeout(() => {
       this.client.connection.stream.destroy(new Error("timeout while waiting for PostgreSQL's answer"));
     }, this.timeoutMs);
-    this.#timeout = timeout;
+    this.#timeouts.add(timeout);
     try {
       const query = { text, values, name: name && this.#prepared.has(name) ? name : undefined };
       return ([await this.client.query(query)].flat().at(-1)?.rows ?? []) as Row[];
@@ -46,12 +47,26 @@ export class PooledConnection {
       throw withoutSecrets(error);
     } finally {
       clearTimeout(timeout);
+      this.#timeouts.delete(timeout);
     }
   }
 
-  /** Starts the timeout of the query in flight afresh. */
+  /** Sends the queries that `start` makes in one write, and so in one round trip. The server runs them in order. */
+  together<const Queries extends readonly unknown[]>(
+    start: () => Queries,
+  ): Promise<{ [Index in keyof Queries]: Awaited<Queries[Index]> }> {
+    const { stream } = this.client.connection;
+    stream.cork();
+    try {
+      return Promise.all(start());
+    } finally {
+      stream.uncork();
+    }
+  }
+
+  /** Starts the timeouts of the queries in flight afresh. */
   extendTimeout(): void {
-    this.#timeout?.refresh();
+    for (const timeout of this.#timeouts) timeout.refresh();
   }
 
   /** Returns the connection, after ending any transaction. One that cannot be trusted is closed instead. */

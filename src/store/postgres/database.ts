@@ -154,6 +154,7 @@ export class Database {
       ...(this.#withoutTls.has(server) && { ssl: false }),
       stream: () => this.#socketTo(server),
       keepAlive: true,
+      pipeline: true,
     });
     const pool = new pg.Pool({
       Client: class extends CheckedClient {

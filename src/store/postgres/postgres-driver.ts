@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { Lock, Reader, StoreDriver } from "../driver.js";
+import type { Lock, LockOptions, Reader, StoreDriver } from "../driver.js";
 import { MIGRATIONS, OPEN_TIMEOUT_MS_DEFAULT, type OpenOptions } from "../migrations.js";
 import type { PooledConnection } from "./connection.js";
 import { Database, type Purpose } from "./database.js";
@@ -34,8 +34,12 @@ export async function openPostgres(url: string, options: OpenOptions): Promise<S
   const readsOn = (connection: PooledConnection): Reader =>
     readsOver(connection.query.bind(connection), format, history.saw);
 
-  async function lockOn(connection: PooledConnection, holder: string): Promise<Lock> {
-    const head = checkedHead(await writeLock.take(connection, holder), format, history.saw);
+  async function lockOn(connection: PooledConnection, { lengthy, alongside }: LockOptions): Promise<Lock> {
+    const [rows] = await connection.together(() => [
+      writeLock.take(connection, lengthy ? RESTORER : WRITER),
+      alongside?.(readsOn(connection)),
+    ]);
+    const head = checkedHead(rows, format, history.saw);
     let committed = false;
     return {
       ...readsOn(connection),
@@ -43,9 +47,8 @@ export async function openPostgres(url: string, options: OpenOptions): Promise<S
       write: (rows) => writeRows(connection, rows),
       async commit(batch) {
         const nonce = randomUUID();
-        // COMMIT goes by itself, so that a replica that has given up on the writes has not committed them.
-        await writeBatch(connection, batch, nonce);
-        await writeLock.commit(connection);
+        // If the writes fail, the COMMIT behind them rolls back.
+        await connection.together(() => [writeBatch(connection, batch, nonce), writeLock.commit(connection)]);
         committed = true;
         if (batch.entry) history.saw({ revision: batch.entry.revision, nonce });
       },
@@ -57,10 +60,10 @@ export async function openPostgres(url: string, options: OpenOptions): Promise<S
     ...readsOver((...query) => database.query(READING, ...query), format, history.saw),
     name: target.name,
     followIntervalMs: FOLLOW_INTERVAL_MS,
-    async lock({ lengthy = false } = {}) {
+    async lock(options = {}) {
       const connection = await database.borrow(WRITING);
       try {
-        return await lockOn(connection, lengthy ? RESTORER : WRITER);
+        return await lockOn(connection, options);
       } catch (error) {
         await connection.release(true);
         throw error;

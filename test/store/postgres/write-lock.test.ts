@@ -89,29 +89,37 @@ test("a large batch that is slow on its way is not taken for frozen", async ({ d
   await (await next).release();
 });
 
-test.for([1, 5000])(
-  "the lock takes one round trip and a commit of %i rows two",
-  async (count, { database }) => {
-    const proxy = await proxyTo(database);
-    const driver = await openReplica(proxy.reroute(database.location));
-    await (await driver.lock()).release();
-    // Each answer ends with ReadyForQuery. Only the writer's connection is in a transaction, until its COMMIT.
-    let answers = 0;
-    proxy.rewrite = (bytes) => (
-      (answers += bytes.toString("latin1").split(/Z\0{3}.T|COMMIT\0Z/).length - 1),
-      bytes
-    );
+test("the lock with its reads takes one round trip, and a commit another", async ({ database }) => {
+  const proxy = await proxyTo(database);
+  const driver = await openReplica(proxy.reroute(database.location));
+  await (await driver.lock()).release();
+  // The stall begins with the first write that the replica makes, so it has had no answer to anything.
+  const lastQuery = async () =>
+    (
+      await sql(
+        database.location,
+        "SELECT query FROM pg_stat_activity WHERE application_name = 'berth writer' AND datname = current_database()",
+      )
+    )[0].query;
 
-    const lock = await driver.lock();
-    expect(answers).toBe(1);
-    const body = new Uint8Array(100);
-    const rows = Array.from({ length: count }, (_, index) => {
-      const table = TABLES[index % TABLES.length]!.name;
-      return { table, scope: "", name: `row-${index}`, body, deleted: index % 7 === 6 };
-    });
-    const head = { ...(await lock.head()), revision: count };
-    await lock.commit({ rows, entry: { revision: count, body }, head, trimThrough: 0 });
-    await lock.release();
-    expect(answers).toBe(3);
-  },
-);
+  void proxy.after("FOR UPDATE", "stall");
+  const locking = driver.lock({
+    alongside: async (reader) => void (await reader.rows("actors", [{ scope: "a", name: "b" }])),
+  });
+  await expect.poll(lastQuery).toContain("JOIN berth_actors");
+  proxy.resume();
+  const lock = await locking;
+
+  const body = new Uint8Array(100);
+  const rows = TABLES.map(({ name: table }) => ({ table, scope: "", name: "row", body, deleted: false }));
+  void proxy.after("INSERT INTO berth_changes", "stall");
+  const committing = lock.commit({
+    rows,
+    entry: { revision: 1, body },
+    head: { ...(await lock.head()), revision: 1 },
+  });
+  await expect.poll(lastQuery).toBe("COMMIT");
+  proxy.resume();
+  await committing;
+  await lock.release();
+});
