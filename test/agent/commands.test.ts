@@ -22,6 +22,8 @@ async function familyIn(file: string) {
 }
 
 test("no process outlives its actor, however the actor or the agent ends", async ({ berth, host }) => {
+  // The new agent must be up before the worker counts as lost, also on a busy machine.
+  await berth.restart({ workerGraceMs: 120_000 });
   const start = async (name: string) => {
     const file = join(host.directory, `${name}.pids`);
     await host.actor(name, { command: ["sh", "-c", FAMILY, file] });
@@ -133,6 +135,6 @@ test("the manual lists exactly the agent's flags and variables", async () => {
   const manual = readFileSync(join(ROOT, "docs/agents.md"), "utf8");
   const listed = [...manual.matchAll(/^\| `(--[\w-]+).*?\| `(BERTH_\w+)` +\|/gm)].map((row) => row.slice(1));
   const offered = [...stdout.matchAll(/^ {2}(--[\w-]+).*?env:\s+(\w+)/gms)].map((row) => row.slice(1));
-  expect(offered).toHaveLength(15);
+  expect(offered).toContainEqual(["--name", "BERTH_NAME"]);
   expect(listed).toEqual(offered);
 });

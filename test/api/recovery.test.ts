@@ -353,6 +353,8 @@ test("what a newer agent saved goes to, and is swept by, only an agent with its 
   await berth.deleteActor("a");
   await older.caughtUp();
   expect(older.sent("sweep")).toEqual([]);
+  // The first agent of a store is sent its sweeps at once, and a further one only at some later tick.
+  await berth.disconnect(older);
   await newer.attach();
   await expect.poll(() => newer.sent("sweep").at(-1)).toMatchObject({ keepFromGeneration: 2 ** 31 - 1 });
 });

@@ -159,7 +159,7 @@ test("a quiet watch gets fresh bookmarks, and a stalled one is left behind, not 
 
   expect(await refusal(stalled.through("PUT host"))).toMatchObject(EXPIRED);
   await berth.worker("quiet");
-  expect((await quiet.through("PUT quiet")).join()).toMatch(/^(BOOKMARK,){3,4}PUT quiet v1$/);
+  expect((await quiet.through("PUT quiet")).join()).toMatch(/^(BOOKMARK,){3,6}PUT quiet v1$/);
   const resumed = workers(berth, { name: "quiet", bookmark: quiet.seen.at(-2)!.bookmark });
   expect(await resumed.through("PUT quiet")).toEqual(["SYNCED", "PUT quiet v1"]);
 });

@@ -45,6 +45,12 @@ describe.for(Object.entries(IDENTITIES))("by %s", ([, credentials]) => {
       const ofAbsent = await answersToB();
       expect(ofAbsent.slice(0, 4).map(({ code }) => code)).toEqual(Array(4).fill("NotFound"));
 
+      // The streams of the test before this one end in their own time, which is a write.
+      await expect
+        .poll(async () =>
+          (await secure.admin.control.listWorkers({})).workers.filter(({ status }) => status!.agent?.session),
+        )
+        .toEqual([]);
       const { pod } = await workerOnA(secure, name);
       expect(await secure.admin.withoutWrites(answersToB)).toEqual(ofAbsent);
 

@@ -9,11 +9,11 @@ const env = { BERTH_SERVER: "none" };
 test.for([
   ["gte workers", "Did you mean get?"],
   ["get", "missing required argument 'kind'. See 'berth get --help'."],
-  ["get pods", "Use worker, actor, template, warmpool or atespace."],
+  ["get pods", "Use worker, actor, template, warmpool, tag, secret, quota or atespace."],
   ["get workers --ouput json", "Did you mean --output?"],
   ["get workers -o xml", "table, wide, json, yaml"],
   ["get workers -l a=b=c", "terms such as zone=a"],
-  ["get actors -l a=b", "actors have no labels"],
+  ["get templates -l a=b", "templates have no labels"],
   ["get actors -A -a team", "cannot be used with"],
   ["get actors a1 -A", "use -a ATESPACE"],
   ["get atespaces --sandbox-class gvisor", "atespaces have no class"],
@@ -77,7 +77,9 @@ test("every client command's help has examples, and they parse", async () => {
   for (const verb of verbs) {
     const examples = (await runCli([verb, "--help"])).stdout.match(/(?<=^ {2}berth ).*/gm) ?? [];
     expect(examples, verb).not.toEqual([]);
-    for (const example of examples) expect((await runCli(example, { env })).stderr).toContain("BERTH_SERVER");
+    // Each gets as far as the server's address, or as the file that it names.
+    for (const example of examples)
+      expect((await runCli(example, { env })).stderr, example).toMatch(/BERTH_SERVER|no such file/);
   }
 });
 

@@ -230,11 +230,7 @@ describe("what has no plain meaning is refused where it was written, with what t
       "env: [{name: A, valueFrom: {}}]\n      readyz:",
       "20: spec.containers[0].env[0].valueFrom: is not supported: write value",
     ],
-    [
-      "cpu: 0.5",
-      "example.com/gpu: 1",
-      '23: spec.containers[0].resources.limits["example.com/gpu"]: is not supported',
-    ],
+    ["cpu: 0.5", "storage: 1", "23: spec.containers[0].resources.limits.storage: is not supported"],
     ["256Mi", "256MB", "23: spec.containers[0].resources.limits.memory: must be a quantity"],
     [
       "memory: 256Mi",

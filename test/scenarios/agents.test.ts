@@ -167,6 +167,7 @@ test("a worker that fails every start is benched, and its actors run elsewhere",
   const { conditions } = (await berth.getWorker("broken")).status!;
   expect(conditions).toContainEqual(expect.objectContaining({ type: "Benched", message: "no runsc" }));
   await expect.poll(() => berth.assignments("broken")).toEqual([]);
+  await expect.poll(() => [...broken.sandboxes.values()]).toEqual([]);
 });
 
 test("a benched worker comes back by itself, and a start that works clears its record", async ({ berth }) => {

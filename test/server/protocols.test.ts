@@ -80,7 +80,7 @@ describe("the gRPC port", () => {
   });
 
   test.for([
-    ["an RPC that Berth does not serve", "ateapi.Control/CreateTag", [], Code.Unimplemented],
+    ["an RPC that Berth does not serve", "ateapi.Control/CreateAccessPolicy", [], Code.Unimplemented],
     ["the package of Substrate 1.0", "substrate.ateapi.v1.Control/GetActor", [], Code.Unimplemented],
     ["bytes that are no message", "ateapi.Control/GetWorker", [0x0a, 0x7f, 0x01], Code.InvalidArgument],
   ])("refuses %s", async ([, method, bytes, code], { shared }) => {

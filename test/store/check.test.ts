@@ -10,10 +10,13 @@ import { beginEvacuation } from "../../src/domain/evacuation/evacuation.js";
 import { find } from "../../src/domain/objects.js";
 import { expireTickets, resumeOrQueue } from "../../src/domain/queue/queue.js";
 import { WAITERS } from "../../src/domain/queue/tables.js";
+import { QUOTAS } from "../../src/domain/quotas/tables.js";
 import { TEMPLATES, USAGE } from "../../src/domain/templates/tables.js";
 import { MEMBERS, POOLS } from "../../src/domain/warm-pools/tables.js";
 import { createPool, startActor } from "../../src/domain/warm-pools/warm-pools.js";
+import { rebook } from "../../src/domain/workers/assignments.js";
 import { ASSIGNMENTS, TIMERS, WORKERS } from "../../src/domain/workers/tables.js";
+import { QuotaSchema, ResourcesSchema } from "../../src/index.js";
 import { conditionsOf, ref, resources } from "../support/driver.js";
 import { populate, resume, test } from "./support.js";
 
@@ -24,6 +27,17 @@ const alter = (table, status) => (ledger) => {
   const record = the(ledger, table);
   ledger.put(table, { ...record, status: { ...record.status, ...status } });
 };
+const lowerQuotaUnseen = (ledger) =>
+  ledger.put(
+    QUOTAS,
+    create(QuotaSchema, { metadata: { name: "default" }, running: 0, status: { usedWhenSet: {} } }),
+  );
+const bookGpuUnseen = (ledger) =>
+  rebook(
+    ledger,
+    the(ledger, ASSIGNMENTS),
+    create(ResourcesSchema, { limits: [{ name: "example.com/gpu", quantity: "1" }] }),
+  );
 const microvm = { $typeName: "ateapi.SandboxRuntime", sandboxClass: "microvm" };
 
 test.for([
@@ -35,6 +49,8 @@ test.for([
   ["a wrong count of actors", lose(USAGE), "off by -2"],
   ["a wrong sum", alter(WORKERS, { allocated: undefined }), "its assignments sum to 1 slots"],
   ["an actor on another class", alter(WORKERS, { defaultRuntime: microvm }), "needs class gvisor"],
+  ["a quota that was passed", lowerQuotaUnseen, "past the limit running of its quota"],
+  ["a named resource that was passed", bookGpuUnseen, "past its capacity of example.com/gpu"],
   ["mixed runtimes", alter(WORKERS, { restorableRuntimes: [microvm] }), "more than one class"],
   [
     "a suspended actor on a worker",
@@ -66,7 +82,7 @@ test.for([
 /** A member that runs on w1, which is being evacuated, and a0 in the queue. */
 function addCapacityRecords(ledger) {
   const spec = create(WarmPoolSchema, { metadata: ref("p"), actorTemplate: ref("web"), size: 1 });
-  startActor(ledger, createPool(ledger, spec));
+  startActor(ledger, createPool(ledger, spec), {});
   resumeOrQueue(ledger, the(ledger, ACTORS), false, { id: "t", replica: "", dueMs: 0 });
   beginEvacuation(ledger, { atespace: "", name: "w1" }, 1000, false);
 }

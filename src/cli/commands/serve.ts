@@ -64,6 +64,10 @@ function serveOptions(): Option[] {
       "--fair-share",
       "let waiting atespaces take turns, and a resume take the place of a warm pool's member",
     ),
+    new Option(
+      "--metrics-atespaces <count>",
+      "how many atespaces /metrics may name (default: 100, or 0 with --policy)",
+    ).argParser(parseSlots),
     new Option("--sandbox-classes <a,b>", "the only classes that workers and templates may name")
       .argParser(classList)
       .default(DEFAULT_CONFIG.sandboxClasses, "any"),
@@ -89,10 +93,6 @@ function serveOptions(): Option[] {
     new Option("--policy <file>", "who may do what; with it, every caller must authenticate"),
     new Option("--secret-key <file>", "the key that encrypts secrets; every replica needs the same"),
     new Option("--insecure", "allow addresses other than loopback without TLS and a policy"),
-    new Option(
-      "--metrics-atespaces <count>",
-      "how many atespaces /metrics may name (default: 100, or 0 with --policy)",
-    ).argParser(parseSlots),
     new Option("--log-level <level>", "the least that is logged")
       .choices(["debug", "info", "warn", "error"])
       .default("info"),

@@ -16,7 +16,10 @@ interface Flags extends CommonFlags, SettingFlags {
 }
 
 export function addSetCommand(program: Command, terminal: Terminal): void {
-  const parent = program.command("set").description("Change an actor's settings, a secret or a quota");
+  const parent = program
+    .command("set")
+    .description("Change an actor's settings, a secret or a quota")
+    .addHelpText("after", examples("berth set actor a1 --ttl 30d", "berth set quota team-a --running 20"));
   addSetActor(parent, terminal);
   addSetSecret(parent, terminal);
   addSetQuota(parent, terminal);
