@@ -10,6 +10,8 @@ export interface Size {
   readonly [name: NamedResource]: bigint;
 }
 
+type Draft = { -readonly [Key in keyof Size]: Size[Key] };
+
 export const NOTHING: Size = { slots: 0, cpu: 0n, memory: 0n };
 export const CPU_AND_MEMORY = ["cpu", "memory"] as const;
 
@@ -23,10 +25,14 @@ export function isNamedResource(name: string): name is NamedResource {
 
 /** Cpu, memory, and in order the named resources that either size has. */
 export function resourcesIn(a: Size, b = NOTHING): readonly ResourceName[] {
-  const named: NamedResource[] = [];
-  for (const name in a) if (isNamedResource(name)) named.push(name);
-  for (const name in b) if (isNamedResource(name) && !(name in a)) named.push(name);
-  return named.length > 0 ? [...CPU_AND_MEMORY, ...named.sort()] : CPU_AND_MEMORY;
+  // A placement comes here dozens of times, and mostly with no named resource.
+  if (!hasNamed(a) && !hasNamed(b)) return CPU_AND_MEMORY;
+  return [
+    ...CPU_AND_MEMORY,
+    ...Object.keys({ ...a, ...b })
+      .filter(isNamedResource)
+      .sort(),
+  ];
 }
 
 export function amountIn(size: Size, name: ResourceName): bigint {
@@ -39,22 +45,16 @@ export function sizeWith(
   names: Iterable<ResourceName>,
   amountOf: (name: ResourceName) => bigint,
 ): Size {
-  const size: { -readonly [Key in keyof Size]: Size[Key] } = { slots, cpu: 0n, memory: 0n };
-  for (const name of names) {
-    const amount = amountOf(name);
-    if (amount !== 0n) size[name] = amount;
-  }
+  const size: Draft = { slots, cpu: 0n, memory: 0n };
+  for (const name of names) put(size, name, amountOf(name));
   return size;
 }
 
 /** What one actor with these resources books. */
 export function actorSize(resources: Resources | undefined, slots = 1): Size {
-  const limits = resources?.limits ?? [];
-  return sizeWith(
-    slots,
-    limits.map(({ name }) => name as ResourceName),
-    (name) => parsed(limits.find((each) => each.name === name)?.quantity ?? "0"),
-  );
+  const size: Draft = { slots, cpu: 0n, memory: 0n };
+  for (const { name, quantity } of resources?.limits ?? []) put(size, name as ResourceName, parsed(quantity));
+  return size;
 }
 
 export function workerSize(resources: WorkerResources | undefined): Size {
@@ -106,6 +106,15 @@ export function toResources(size: Size): Resources | undefined {
       quantity: formatQuantity(name, amountIn(size, name)),
     }));
   return limits.length > 0 ? { $typeName: "ateapi.Resources", limits } : undefined;
+}
+
+function hasNamed(size: Size): boolean {
+  for (const name in size) if (name !== "slots" && name !== "cpu" && name !== "memory") return true;
+  return false;
+}
+
+function put(size: Draft, name: ResourceName, amount: bigint): void {
+  if (amount !== 0n) size[name] = amount;
 }
 
 function combine(slots: number, a: Size, b: Size, operation: (x: bigint, y: bigint) => bigint): Size {

@@ -8,10 +8,13 @@ import { objectKey, objectTable } from "../objects.js";
 
 export const WORKERS = objectTable("worker", memoryTable("workers", WorkerSchema, objectKey));
 
-export const ASSIGNMENTS = memoryTable("assignments", AssignmentSchema, ({ worker, booking }) => ({
-  scope: worker,
-  name: present(booking).sandboxId,
-}));
+export const ASSIGNMENTS = {
+  ...memoryTable("assignments", AssignmentSchema, ({ worker, booking }) => ({
+    scope: worker,
+    name: present(booking).sandboxId,
+  })),
+  private: true,
+};
 
 export const TIMERS = memoryTable("timers", TimerSchema, ({ worker, kind }) => timerKey(worker, kind));
 

@@ -69,7 +69,7 @@ export type Row = Message<"berth.store.v1.Row"> & {
   name: string;
 
   /**
-   * The encoded record. For a deletion, its last value, unless it is a template.
+   * The encoded record. For a deletion, its last value, unless its table is marked private.
    *
    * @generated from field: bytes body = 4;
    */
