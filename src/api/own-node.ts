@@ -2,7 +2,7 @@ import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { Ledger } from "../domain/ledger.js";
 import { notFound } from "../domain/objects.js";
 import { WORKERS } from "../domain/workers/tables.js";
-import { withDefaults } from "../domain/workers/workers.js";
+import { workerWithDefaults } from "../model/defaults.js";
 import { unscoped } from "../model/refs.js";
 import { Refusal } from "../model/refusal.js";
 import { workerClass } from "../model/sandbox-class.js";
@@ -40,7 +40,7 @@ export function ownWorkerSpec(caller: Caller, spec: Worker): Worker {
       `${caller.subject} may create workers only for the node that its credential names (${name || "none"}); leave node_name and worker_pod_uid unset`,
     );
   }
-  const worker = withDefaults({ ...spec, nodeName: name, workerPodUid: podUid });
+  const worker = workerWithDefaults({ ...spec, nodeName: name, workerPodUid: podUid });
   if (caller.createGrants.some((grant) => covers(grant, worker))) return worker;
   throw new Refusal(
     "PERMISSION_DENIED",

@@ -165,12 +165,6 @@ describe("UpdateActor", () => {
       { sandboxConfig: { sandboxClass: "microvm" } },
       "TEMPLATE_INCOMPATIBLE",
     ],
-    [
-      "to other volumes",
-      "SUSPENDED",
-      { volumes: [{ name: "data", durableDir: {} }] },
-      "TEMPLATE_INCOMPATIBLE",
-    ],
     ["to one that is missing", "SUSPENDED", { metadata: ref("elsewhere") }, "TEMPLATE_MISSING"],
   ])("the template cannot change %s", async ([, state, fields, reason], { berth }) => {
     await prepare(berth, state);

@@ -116,3 +116,69 @@ test("a short pool says why, keeps to its class, and holds its template and ates
   await poolWith(berth, { ready: 2, Filled: "FALSE FleetFull" });
   expect((await members(berth)).map(hostOf)).toEqual(["w1", "w1"]);
 });
+
+const setTemplate = async (berth, name) =>
+  (await berth.client.warmPools.setWarmPoolTemplate({ warmPool: ref("p"), actorTemplate: ref(name) }))
+    .warmPool;
+const templatesOf = async (berth) =>
+  (await members(berth)).map((actor) => `${actor.actorTemplate!.name} ${stateOf(actor)}`).sort();
+
+test("a pool with a new template replaces two members at a time, and hands out no old one", async ({
+  berth,
+}) => {
+  const agent = await filled(berth, 5);
+  await berth.runnableTemplate("next");
+  agent.script.RUNNING = "hold";
+  expect((await setTemplate(berth, "next")).status).toMatchObject({ ready: 0, outdated: 5 });
+  await poolWith(berth, { starting: 2, outdated: 3, Filled: "FALSE Replacing" });
+  expect(await templatesOf(berth)).toEqual([
+    ...Array(2).fill("next RESUMING"),
+    ...Array(3).fill("web RUNNING"),
+  ]);
+
+  agent.script.RUNNING = undefined;
+  const claimed = await claim(berth, "c1");
+  expect([claimed.cold, claimed.actor.actorTemplate!.name]).toEqual([true, "next"]);
+  agent.release();
+  await poolWith(berth, { ready: 5, outdated: 0, Filled: "TRUE Filled" });
+  expect(await templatesOf(berth)).toEqual(Array(5).fill("next RUNNING"));
+  await berth.withoutWrites(() => setTemplate(berth, "next"));
+  expect(await outcome(setTemplate(berth, "absent"))).toBe("TEMPLATE_MISSING");
+});
+
+test.for([
+  ["StartsFailing", {}],
+  ["NoMatchingWorker", { workerSelector: { matchLabels: { zone: "none" } } }],
+])(
+  "a pool whose new template ends in %s keeps its other members for the way back",
+  async ([reason, fields], { berth }) => {
+    const agent = await filled(berth, 5);
+    const before = await uids(berth);
+    await berth.runnableTemplate("next", fields);
+    agent.script.RUNNING = FAILED;
+    await setTemplate(berth, "next");
+    await poolWith(berth, { ready: 0, outdated: 3, Filled: `FALSE ${reason}` });
+    agent.script.RUNNING = undefined;
+    expect((await setTemplate(berth, "web")).status).toMatchObject({ ready: 3, failures: 0 });
+    await poolWith(berth, { ready: 5, outdated: 0 });
+    expect((await uids(berth)).filter((uid) => before.includes(uid))).toHaveLength(3);
+  },
+);
+
+test("a pool that is short of room still replaces its members", async ({ berth }) => {
+  await filled(berth, 8);
+  await Promise.all([scale(berth, 20), berth.runnableTemplate("next")]);
+  await setTemplate(berth, "next");
+  await poolWith(berth, { ready: 8, outdated: 0, Filled: "FALSE FleetFull" });
+});
+
+test("each warm claim replaces an outdated member, though others are starting", async ({ berth }) => {
+  const agent = await filled(berth, 6);
+  await berth.runnableTemplate("next");
+  let starts = 0;
+  agent.script.RUNNING = () => (starts++ === 0 ? {} : "hold");
+  await setTemplate(berth, "next");
+  await poolWith(berth, { ready: 1, starting: 2, outdated: 3 });
+  expect((await claim(berth, "c1")).cold).toBe(false);
+  await poolWith(berth, { starting: 4, outdated: 2 });
+});

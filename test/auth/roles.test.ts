@@ -98,6 +98,7 @@ const TABLE: Record<string, [allowed: string, kind: "read" | "change", request: 
   "WarmPoolService/GetWarmPool": ["admin editor viewer", "read", { warmPool: actor }],
   "WarmPoolService/ListWarmPools": ["admin editor viewer", "read", { atespace: "team-a" }],
   "WarmPoolService/ScaleWarmPool": ["admin editor", "change", { warmPool: actor }],
+  "WarmPoolService/SetWarmPoolTemplate": ["admin editor", "change", { warmPool: actor }],
   "WarmPoolService/DeleteWarmPool": ["admin editor", "change", { warmPool: actor }],
   "WarmPoolService/ClaimActor": ["admin editor", "change", { warmPool: actor }],
   "Health/Check": [EVERYONE, "read", {}],

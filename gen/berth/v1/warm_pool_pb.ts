@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/warm_pool.proto.
  */
 export const file_berth_v1_warm_pool: GenFile = /*@__PURE__*/
-  fileDesc("ChhiZXJ0aC92MS93YXJtX3Bvb2wucHJvdG8SCGJlcnRoLnYxIpkBCghXYXJtUG9vbBIqCghtZXRhZGF0YRgBIAEoCzIYLmF0ZWFwaS5SZXNvdXJjZU1ldGFkYXRhEikKDmFjdG9yX3RlbXBsYXRlGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIMCgRzaXplGAMgASgFEigKBnN0YXR1cxgEIAEoCzIYLmJlcnRoLnYxLldhcm1Qb29sU3RhdHVzIqMBCg5XYXJtUG9vbFN0YXR1cxINCgVyZWFkeRgBIAEoBRIQCghzdGFydGluZxgCIAEoBRIlCgpjb25kaXRpb25zGAMgAygLMhEuYXRlYXBpLkNvbmRpdGlvbhIQCghmYWlsdXJlcxgEIAEoBRITCgtyZXRyeV9hdF9tcxgFIAEoARISCgpuYW1lc191c2VkGAYgASgDEg4KBnBhdXNlcxgHIAEoBSI+ChVDcmVhdGVXYXJtUG9vbFJlcXVlc3QSJQoJd2FybV9wb29sGAEgASgLMhIuYmVydGgudjEuV2FybVBvb2wiPwoWQ3JlYXRlV2FybVBvb2xSZXNwb25zZRIlCgl3YXJtX3Bvb2wYASABKAsyEi5iZXJ0aC52MS5XYXJtUG9vbCI6ChJHZXRXYXJtUG9vbFJlcXVlc3QSJAoJd2FybV9wb29sGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiI8ChNHZXRXYXJtUG9vbFJlc3BvbnNlEiUKCXdhcm1fcG9vbBgBIAEoCzISLmJlcnRoLnYxLldhcm1Qb29sIk4KFExpc3RXYXJtUG9vbHNSZXF1ZXN0EhAKCGF0ZXNwYWNlGAEgASgJEiQKB29wdGlvbnMYAiABKAsyEy5hdGVhcGkuTGlzdE9wdGlvbnMiWAoVTGlzdFdhcm1Qb29sc1Jlc3BvbnNlEiYKCndhcm1fcG9vbHMYASADKAsyEi5iZXJ0aC52MS5XYXJtUG9vbBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiSgoUU2NhbGVXYXJtUG9vbFJlcXVlc3QSJAoJd2FybV9wb29sGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIMCgRzaXplGAIgASgFIj4KFVNjYWxlV2FybVBvb2xSZXNwb25zZRIlCgl3YXJtX3Bvb2wYASABKAsyEi5iZXJ0aC52MS5XYXJtUG9vbCJlChVEZWxldGVXYXJtUG9vbFJlcXVlc3QSJAoJd2FybV9wb29sGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhImCgdvcHRpb25zGAIgASgLMhUuYXRlYXBpLkRlbGV0ZU9wdGlvbnMiPwoWRGVsZXRlV2FybVBvb2xSZXNwb25zZRIlCgl3YXJtX3Bvb2wYASABKAsyEi5iZXJ0aC52MS5XYXJtUG9vbCJwChFDbGFpbUFjdG9yUmVxdWVzdBIkCgl3YXJtX3Bvb2wYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEgoKAmlkGAIgASgJEikKCHNldHRpbmdzGAMgASgLMhcuYmVydGgudjEuQWN0b3JTZXR0aW5ncyJAChJDbGFpbUFjdG9yUmVzcG9uc2USHAoFYWN0b3IYASABKAsyDS5hdGVhcGkuQWN0b3ISDAoEY29sZBgCIAEoCDL0AwoPV2FybVBvb2xTZXJ2aWNlElMKDkNyZWF0ZVdhcm1Qb29sEh8uYmVydGgudjEuQ3JlYXRlV2FybVBvb2xSZXF1ZXN0GiAuYmVydGgudjEuQ3JlYXRlV2FybVBvb2xSZXNwb25zZRJKCgtHZXRXYXJtUG9vbBIcLmJlcnRoLnYxLkdldFdhcm1Qb29sUmVxdWVzdBodLmJlcnRoLnYxLkdldFdhcm1Qb29sUmVzcG9uc2USUAoNTGlzdFdhcm1Qb29scxIeLmJlcnRoLnYxLkxpc3RXYXJtUG9vbHNSZXF1ZXN0Gh8uYmVydGgudjEuTGlzdFdhcm1Qb29sc1Jlc3BvbnNlElAKDVNjYWxlV2FybVBvb2wSHi5iZXJ0aC52MS5TY2FsZVdhcm1Qb29sUmVxdWVzdBofLmJlcnRoLnYxLlNjYWxlV2FybVBvb2xSZXNwb25zZRJTCg5EZWxldGVXYXJtUG9vbBIfLmJlcnRoLnYxLkRlbGV0ZVdhcm1Qb29sUmVxdWVzdBogLmJlcnRoLnYxLkRlbGV0ZVdhcm1Qb29sUmVzcG9uc2USRwoKQ2xhaW1BY3RvchIbLmJlcnRoLnYxLkNsYWltQWN0b3JSZXF1ZXN0GhwuYmVydGgudjEuQ2xhaW1BY3RvclJlc3BvbnNlYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_berth_v1_settings]);
+  fileDesc("ChhiZXJ0aC92MS93YXJtX3Bvb2wucHJvdG8SCGJlcnRoLnYxIpkBCghXYXJtUG9vbBIqCghtZXRhZGF0YRgBIAEoCzIYLmF0ZWFwaS5SZXNvdXJjZU1ldGFkYXRhEikKDmFjdG9yX3RlbXBsYXRlGAIgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIMCgRzaXplGAMgASgFEigKBnN0YXR1cxgEIAEoCzIYLmJlcnRoLnYxLldhcm1Qb29sU3RhdHVzIuABCg5XYXJtUG9vbFN0YXR1cxINCgVyZWFkeRgBIAEoBRIQCghzdGFydGluZxgCIAEoBRIlCgpjb25kaXRpb25zGAMgAygLMhEuYXRlYXBpLkNvbmRpdGlvbhIQCghmYWlsdXJlcxgEIAEoBRITCgtyZXRyeV9hdF9tcxgFIAEoARISCgpuYW1lc191c2VkGAYgASgDEg4KBnBhdXNlcxgHIAEoBRIQCghvdXRkYXRlZBgIIAEoBRIpCg5maXJzdF90ZW1wbGF0ZRgJIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiPgoVQ3JlYXRlV2FybVBvb2xSZXF1ZXN0EiUKCXdhcm1fcG9vbBgBIAEoCzISLmJlcnRoLnYxLldhcm1Qb29sIj8KFkNyZWF0ZVdhcm1Qb29sUmVzcG9uc2USJQoJd2FybV9wb29sGAEgASgLMhIuYmVydGgudjEuV2FybVBvb2wiOgoSR2V0V2FybVBvb2xSZXF1ZXN0EiQKCXdhcm1fcG9vbBgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiPAoTR2V0V2FybVBvb2xSZXNwb25zZRIlCgl3YXJtX3Bvb2wYASABKAsyEi5iZXJ0aC52MS5XYXJtUG9vbCJOChRMaXN0V2FybVBvb2xzUmVxdWVzdBIQCghhdGVzcGFjZRgBIAEoCRIkCgdvcHRpb25zGAIgASgLMhMuYXRlYXBpLkxpc3RPcHRpb25zIlgKFUxpc3RXYXJtUG9vbHNSZXNwb25zZRImCgp3YXJtX3Bvb2xzGAEgAygLMhIuYmVydGgudjEuV2FybVBvb2wSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIkoKFFNjYWxlV2FybVBvb2xSZXF1ZXN0EiQKCXdhcm1fcG9vbBgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEc2l6ZRgCIAEoBSI+ChVTY2FsZVdhcm1Qb29sUmVzcG9uc2USJQoJd2FybV9wb29sGAEgASgLMhIuYmVydGgudjEuV2FybVBvb2wibQoaU2V0V2FybVBvb2xUZW1wbGF0ZVJlcXVlc3QSJAoJd2FybV9wb29sGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZhIpCg5hY3Rvcl90ZW1wbGF0ZRgCIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYiRAobU2V0V2FybVBvb2xUZW1wbGF0ZVJlc3BvbnNlEiUKCXdhcm1fcG9vbBgBIAEoCzISLmJlcnRoLnYxLldhcm1Qb29sImUKFURlbGV0ZVdhcm1Qb29sUmVxdWVzdBIkCgl3YXJtX3Bvb2wYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiYKB29wdGlvbnMYAiABKAsyFS5hdGVhcGkuRGVsZXRlT3B0aW9ucyI/ChZEZWxldGVXYXJtUG9vbFJlc3BvbnNlEiUKCXdhcm1fcG9vbBgBIAEoCzISLmJlcnRoLnYxLldhcm1Qb29sInAKEUNsYWltQWN0b3JSZXF1ZXN0EiQKCXdhcm1fcG9vbBgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSCgoCaWQYAiABKAkSKQoIc2V0dGluZ3MYAyABKAsyFy5iZXJ0aC52MS5BY3RvclNldHRpbmdzIkAKEkNsYWltQWN0b3JSZXNwb25zZRIcCgVhY3RvchgBIAEoCzINLmF0ZWFwaS5BY3RvchIMCgRjb2xkGAIgASgIMtgECg9XYXJtUG9vbFNlcnZpY2USUwoOQ3JlYXRlV2FybVBvb2wSHy5iZXJ0aC52MS5DcmVhdGVXYXJtUG9vbFJlcXVlc3QaIC5iZXJ0aC52MS5DcmVhdGVXYXJtUG9vbFJlc3BvbnNlEkoKC0dldFdhcm1Qb29sEhwuYmVydGgudjEuR2V0V2FybVBvb2xSZXF1ZXN0Gh0uYmVydGgudjEuR2V0V2FybVBvb2xSZXNwb25zZRJQCg1MaXN0V2FybVBvb2xzEh4uYmVydGgudjEuTGlzdFdhcm1Qb29sc1JlcXVlc3QaHy5iZXJ0aC52MS5MaXN0V2FybVBvb2xzUmVzcG9uc2USUAoNU2NhbGVXYXJtUG9vbBIeLmJlcnRoLnYxLlNjYWxlV2FybVBvb2xSZXF1ZXN0Gh8uYmVydGgudjEuU2NhbGVXYXJtUG9vbFJlc3BvbnNlEmIKE1NldFdhcm1Qb29sVGVtcGxhdGUSJC5iZXJ0aC52MS5TZXRXYXJtUG9vbFRlbXBsYXRlUmVxdWVzdBolLmJlcnRoLnYxLlNldFdhcm1Qb29sVGVtcGxhdGVSZXNwb25zZRJTCg5EZWxldGVXYXJtUG9vbBIfLmJlcnRoLnYxLkRlbGV0ZVdhcm1Qb29sUmVxdWVzdBogLmJlcnRoLnYxLkRlbGV0ZVdhcm1Qb29sUmVzcG9uc2USRwoKQ2xhaW1BY3RvchIbLmJlcnRoLnYxLkNsYWltQWN0b3JSZXF1ZXN0GhwuYmVydGgudjEuQ2xhaW1BY3RvclJlc3BvbnNlYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_berth_v1_settings]);
 
 /**
  * A number of actors of one template, kept running in the pool's atespace.
@@ -108,6 +108,20 @@ export type WarmPoolStatus = Message<"berth.v1.WarmPoolStatus"> & {
    * @generated from field: int32 pauses = 7;
    */
   pauses: number;
+
+  /**
+   * Members of an earlier template, which no claim gets and which are being replaced.
+   *
+   * @generated from field: int32 outdated = 8;
+   */
+  outdated: number;
+
+  /**
+   * The template that the pool was created with, once it has been given another.
+   *
+   * @generated from field: ateapi.ObjectRef first_template = 9;
+   */
+  firstTemplate?: ObjectRef | undefined;
 };
 
 /**
@@ -273,6 +287,45 @@ export const ScaleWarmPoolResponseSchema: GenMessage<ScaleWarmPoolResponse> = /*
   messageDesc(file_berth_v1_warm_pool, 9);
 
 /**
+ * @generated from message berth.v1.SetWarmPoolTemplateRequest
+ */
+export type SetWarmPoolTemplateRequest = Message<"berth.v1.SetWarmPoolTemplateRequest"> & {
+  /**
+   * @generated from field: ateapi.ObjectRef warm_pool = 1;
+   */
+  warmPool?: ObjectRef | undefined;
+
+  /**
+   * @generated from field: ateapi.ObjectRef actor_template = 2;
+   */
+  actorTemplate?: ObjectRef | undefined;
+};
+
+/**
+ * Describes the message berth.v1.SetWarmPoolTemplateRequest.
+ * Use `create(SetWarmPoolTemplateRequestSchema)` to create a new message.
+ */
+export const SetWarmPoolTemplateRequestSchema: GenMessage<SetWarmPoolTemplateRequest> = /*@__PURE__*/
+  messageDesc(file_berth_v1_warm_pool, 10);
+
+/**
+ * @generated from message berth.v1.SetWarmPoolTemplateResponse
+ */
+export type SetWarmPoolTemplateResponse = Message<"berth.v1.SetWarmPoolTemplateResponse"> & {
+  /**
+   * @generated from field: berth.v1.WarmPool warm_pool = 1;
+   */
+  warmPool?: WarmPool | undefined;
+};
+
+/**
+ * Describes the message berth.v1.SetWarmPoolTemplateResponse.
+ * Use `create(SetWarmPoolTemplateResponseSchema)` to create a new message.
+ */
+export const SetWarmPoolTemplateResponseSchema: GenMessage<SetWarmPoolTemplateResponse> = /*@__PURE__*/
+  messageDesc(file_berth_v1_warm_pool, 11);
+
+/**
  * @generated from message berth.v1.DeleteWarmPoolRequest
  */
 export type DeleteWarmPoolRequest = Message<"berth.v1.DeleteWarmPoolRequest"> & {
@@ -292,7 +345,7 @@ export type DeleteWarmPoolRequest = Message<"berth.v1.DeleteWarmPoolRequest"> & 
  * Use `create(DeleteWarmPoolRequestSchema)` to create a new message.
  */
 export const DeleteWarmPoolRequestSchema: GenMessage<DeleteWarmPoolRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_warm_pool, 10);
+  messageDesc(file_berth_v1_warm_pool, 12);
 
 /**
  * @generated from message berth.v1.DeleteWarmPoolResponse
@@ -309,7 +362,7 @@ export type DeleteWarmPoolResponse = Message<"berth.v1.DeleteWarmPoolResponse"> 
  * Use `create(DeleteWarmPoolResponseSchema)` to create a new message.
  */
 export const DeleteWarmPoolResponseSchema: GenMessage<DeleteWarmPoolResponse> = /*@__PURE__*/
-  messageDesc(file_berth_v1_warm_pool, 11);
+  messageDesc(file_berth_v1_warm_pool, 13);
 
 /**
  * @generated from message berth.v1.ClaimActorRequest
@@ -341,7 +394,7 @@ export type ClaimActorRequest = Message<"berth.v1.ClaimActorRequest"> & {
  * Use `create(ClaimActorRequestSchema)` to create a new message.
  */
 export const ClaimActorRequestSchema: GenMessage<ClaimActorRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_warm_pool, 12);
+  messageDesc(file_berth_v1_warm_pool, 14);
 
 /**
  * @generated from message berth.v1.ClaimActorResponse
@@ -365,7 +418,7 @@ export type ClaimActorResponse = Message<"berth.v1.ClaimActorResponse"> & {
  * Use `create(ClaimActorResponseSchema)` to create a new message.
  */
 export const ClaimActorResponseSchema: GenMessage<ClaimActorResponse> = /*@__PURE__*/
-  messageDesc(file_berth_v1_warm_pool, 13);
+  messageDesc(file_berth_v1_warm_pool, 15);
 
 /**
  * Keeps actors ready, so that a caller gets one without waiting for it to start.
@@ -404,6 +457,16 @@ export const WarmPoolService: GenService<{
     methodKind: "unary";
     input: typeof ScaleWarmPoolRequestSchema;
     output: typeof ScaleWarmPoolResponseSchema;
+  },
+  /**
+   * From then on a claim gets only an actor of this template. The other members are replaced a few at a time.
+   *
+   * @generated from rpc berth.v1.WarmPoolService.SetWarmPoolTemplate
+   */
+  setWarmPoolTemplate: {
+    methodKind: "unary";
+    input: typeof SetWarmPoolTemplateRequestSchema;
+    output: typeof SetWarmPoolTemplateResponseSchema;
   },
   /**
    * Deletes a pool and its members. The actors that were claimed from it stay.

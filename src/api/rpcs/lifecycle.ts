@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Actor } from "../../../gen/ateapi/actor_pb.js";
+import type { Actor, SuspendActorRequest } from "../../../gen/ateapi/actor_pb.js";
 import { Control, WorkerService } from "../../../gen/ateapi/service_pb.js";
 import { RecoveryService } from "../../../gen/berth/v1/recovery_pb.js";
 import type { Lifecycle } from "../../control/lifecycle/operate.js";
@@ -30,9 +30,14 @@ export function lifecycleEndpoints(context: Lifecycle & Uses<"answers">): Endpoi
       named.extend({ queueSeconds: within(0, QUEUE_SECONDS_MAX) }),
       (request, call) => resume(context, request, call),
     ),
-    unary(method.suspendActor, writes(["editor"], itsActor), named, async (request, call) => ({
-      actor: await suspend(context, request, call),
-    })),
+    unary(
+      method.suspendActor,
+      writes<SuspendActorRequest>(["editor"], itsActor, ({ nextTemplate }) => nextTemplate),
+      named.extend({ nextTemplate: scopedRef.optional() }),
+      async (request, call) => ({
+        actor: await suspend(context, request, call),
+      }),
+    ),
     unary(method.pauseActor, writes(["editor"], itsActor), named, async (request, call) => ({
       actor: await pause(context, request, call),
     })),

@@ -1,8 +1,9 @@
 import { z } from "zod";
-import { WarmPoolService } from "../../../gen/berth/v1/warm_pool_pb.js";
+import { type SetWarmPoolTemplateRequest, WarmPoolService } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { claim } from "../../control/lifecycle/claim.js";
 import type { Lifecycle } from "../../control/lifecycle/operate.js";
 import { command } from "../../domain/ledger.js";
+import { setPoolTemplate } from "../../domain/warm-pools/change-template.js";
 import { POOLS } from "../../domain/warm-pools/tables.js";
 import { createPool, deletePool, scalePool } from "../../domain/warm-pools/warm-pools.js";
 import { POOL_SIZE_MAX } from "../../model/limits.js";
@@ -13,9 +14,9 @@ import type { Uses } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { lookUp } from "../lookup.js";
 import { listOptions, listPage } from "../paging.js";
+import { actorSettings } from "../validation/actor.js";
 import { poolSpec, within } from "../validation/capacity.js";
 import { deleteOptions, optionalDnsLabel, scopedRef } from "../validation/common.js";
-import { actorSettings } from "../validation/actor.js";
 
 const claimId = z.string().regex(/^[\w.:/-]{1,128}$/, "must be 1 to 128 letters, digits and - _ . : /");
 const itsPool = ({ warmPool }: { warmPool?: Ref }): Ref | undefined => warmPool;
@@ -61,6 +62,17 @@ export function warmPoolEndpoints(context: Lifecycle & Uses<"queries">): Endpoin
       ({ warmPool, size }) =>
         writer.run(
           command("scale warm pool", [], (ledger) => ({ warmPool: scalePool(ledger, warmPool, size) })),
+        ),
+    ),
+    unary(
+      method.setWarmPoolTemplate,
+      writes<SetWarmPoolTemplateRequest>(["editor"], itsPool, ({ actorTemplate }) => actorTemplate),
+      named.extend({ actorTemplate: scopedRef }),
+      ({ warmPool, actorTemplate }) =>
+        writer.run(
+          command("set warm pool template", [], (ledger) => ({
+            warmPool: setPoolTemplate(ledger, warmPool, actorTemplate),
+          })),
         ),
     ),
     unary(

@@ -1,10 +1,11 @@
 import type { Actor, DeleteActorRequest } from "../../../gen/ateapi/actor_pb.js";
-import type { Resources } from "../../../gen/ateapi/common_pb.js";
+import type { ObjectRef, Resources } from "../../../gen/ateapi/common_pb.js";
 import { Verb } from "../../../gen/berth/store/v1/store_pb.js";
 import { createActor } from "../../domain/actors/actors.js";
 import { deleteActor, revertActor, suspendActor } from "../../domain/actors/lifecycle.js";
 import { resizeActor } from "../../domain/actors/resize.js";
 import { ACTORS } from "../../domain/actors/tables.js";
+import { swapWhenSuspended } from "../../domain/actors/template-swap.js";
 import { callOffMove } from "../../domain/evacuation/evacuation.js";
 import type { Ledger } from "../../domain/ledger.js";
 import { findGuarded } from "../../domain/objects.js";
@@ -19,10 +20,15 @@ export async function add(server: Lifecycle, spec: Actor, call: Cancellable): Pr
   return (await operate(server, request, call, { operation: "create", act: (_, created) => created })).actor;
 }
 
-export async function suspend(server: Lifecycle, request: ActorRequest, call: Cancellable): Promise<Actor> {
+export async function suspend(
+  server: Lifecycle,
+  request: ActorRequest & { nextTemplate?: ObjectRef },
+  call: Cancellable,
+): Promise<Actor> {
   function act(ledger: Ledger, actor: Actor): Actor {
     callOffMove(ledger, actor);
-    return suspendActor(ledger, actor, Verb.SUSPEND);
+    const suspending = suspendActor(ledger, actor, Verb.SUSPEND);
+    return request.nextTemplate ? swapWhenSuspended(ledger, suspending, request.nextTemplate) : suspending;
   }
   return (await operate(server, request, call, { operation: "suspend", act })).actor;
 }

@@ -8,7 +8,7 @@ import { CRASHES } from "../crashes/tables.js";
 import type { Ledger } from "../ledger.js";
 import { dropExpiry } from "../lifetimes/timers.js";
 import { save } from "../objects.js";
-import { sliceOf, isLast } from "../slices.js";
+import { isLast, sliceOf } from "../slices.js";
 import { dropAllSnapshots, dropLocalSnapshot, localSnapshotRow, setUpload } from "../snapshots/snapshots.js";
 import { LOCAL_SNAPSHOTS } from "../snapshots/tables.js";
 import { countUse } from "../templates/usage.js";
@@ -18,6 +18,7 @@ import { ASSIGNMENTS } from "../workers/tables.js";
 import { endOperation, operationOf, settle } from "./operations.js";
 import { announce, crashOf, leaveQueue, notReady, withoutResize, withStatus } from "./status.js";
 import { ACTORS } from "./tables.js";
+import { withNextTemplate } from "./template-swap.js";
 
 // The ways in which an actor leaves a worker.
 
@@ -46,7 +47,14 @@ export function markSuspended(ledger: Ledger, actor: Actor, stop: Stop, failure?
   if (held?.local?.uploadId) setUpload(ledger, held, "");
   const ready = notReady(held ? "Paused" : "Suspended");
   if (failure) announce(ledger, "operation failed", actor, failure);
-  return settle(ledger, vacate(ledger, actor, stop), ActorState.SUSPENDED, ready, failure);
+  const vacated = vacate(ledger, actor, stop);
+  return settle(
+    ledger,
+    failure ? vacated : withNextTemplate(ledger, vacated),
+    ActorState.SUSPENDED,
+    ready,
+    failure,
+  );
 }
 
 export function finishRevert(ledger: Ledger, actor: Actor, stop: Stop): Actor {

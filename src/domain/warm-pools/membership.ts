@@ -1,13 +1,15 @@
 import { create } from "@bufbuild/protobuf";
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import type { ObjectRef } from "../../../gen/ateapi/common_pb.js";
 import { ClaimSchema, type Member } from "../../../gen/berth/store/v1/store_pb.js";
+import type { WarmPool } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { hostOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
-import { keyOf, metadataOf, pathOf, present, refTo } from "../../model/refs.js";
+import { compareRefs, keyOf, metadataOf, pathOf, present, refTo } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
 import { CLAIMS, MEMBERS, POOLS } from "./tables.js";
-import { Refusal } from "../../model/refusal.js";
 
 // The rows that tie an actor to its warm pool, which follow the actor in the same commit.
 
@@ -27,7 +29,17 @@ export function memberFor(actor: Actor): Member | undefined {
     state,
     worker: hostOf(actor) ?? "",
     detail,
+    actorTemplate: actor.actorTemplate,
   };
+}
+
+export function templateOfMember(pool: WarmPool, member: Member): ObjectRef {
+  return present(member.actorTemplate ?? pool.status?.firstTemplate ?? pool.actorTemplate);
+}
+
+/** Whether the pool has been given another template since it made this member. */
+export function isOutdated(pool: WarmPool, member: Member): boolean {
+  return compareRefs(templateOfMember(pool, member), present(pool.actorTemplate)) !== 0;
 }
 
 /** A member must stay as its template made it, since any caller may claim it. */

@@ -11,6 +11,7 @@ import type { Ledger } from "../ledger.js";
 import { breachOfQuota } from "../quotas/limits.js";
 import { templateOf } from "../templates/templates.js";
 import { FLEET } from "../workers/tables.js";
+import { templateOfMember } from "./membership.js";
 import { MEMBERS, POOLS } from "./tables.js";
 
 /** For one resume: how many members are considered, and how many of them may have to go. */
@@ -68,10 +69,11 @@ function sparesInTheWay(ledger: Ledger, atespace: string, demand: Demand): Spare
 
 function* sparesOf(ledger: Ledger, atespace: string, sandboxClass: string | undefined): Generator<Spare> {
   for (const pool of ledger.each(POOLS, atespace)) {
-    const template = templateOf(ledger, pool);
-    if (sandboxClass && sandboxClass !== templateClass(template)) continue;
-    const size = actorSize(template.resources);
-    for (const member of ledger.each(MEMBERS, pathOf(metadataOf(pool))))
-      if (member.state === ActorState.RUNNING || member.state === ActorState.RESUMING) yield { member, size };
+    for (const member of ledger.each(MEMBERS, pathOf(metadataOf(pool)))) {
+      if (member.state !== ActorState.RUNNING && member.state !== ActorState.RESUMING) continue;
+      const template = templateOf(ledger, { actorTemplate: templateOfMember(pool, member) });
+      if (!sandboxClass || sandboxClass === templateClass(template))
+        yield { member, size: actorSize(template.resources) };
+    }
   }
 }

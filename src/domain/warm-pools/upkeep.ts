@@ -5,22 +5,27 @@ import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
 import { type WarmPool, WarmPoolStatusSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { type Cause, conditionOf, falseBecause, trueBecause, withCondition } from "../../model/conditions.js";
 import { type Key, metadataOf, pathOf, present } from "../../model/refs.js";
-import { Refusal, type Reason } from "../../model/refusal.js";
+import { type Reason, Refusal } from "../../model/refusal.js";
 import { planWithinQuota } from "../actors/placement.js";
+import { resourcesOf } from "../actors/status.js";
 import { besideEvacuees } from "../evacuation/plan.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
+import { isOwedToQueue } from "../queue/tables.js";
+import { tooManyActors } from "../quotas/limits.js";
+import { SLICE_MAX } from "../slices.js";
 import { book, workerNamed } from "../workers/assignments.js";
+import { isOutdated, templateOfMember } from "./membership.js";
+import { dismiss } from "./spares.js";
 import { MEMBERS, POOLS } from "./tables.js";
 import { actorSpec, isReady, startActor } from "./warm-pools.js";
-import { resourcesOf } from "../actors/status.js";
-import { isOwedToQueue } from "../queue/tables.js";
-import { SLICE_MAX } from "../slices.js";
-import { tooManyActors } from "../quotas/limits.js";
-import { dismiss } from "./spares.js";
 
 /** The first pause is a thirtieth of the grace period. By default they run from 1 s to about a minute. */
 const BACKOFF_DOUBLINGS_MAX = 6;
+
+/** After a change of template, this share of a pool is replaced at a time, or two members if that is more. */
+const REPLACED_SHARE = 0.1;
+const REPLACED_MEMBERS_MIN = 2;
 
 const SHORTAGES: Partial<Record<Reason, string>> = {
   FLEET_FULL: "FleetFull",
@@ -35,21 +40,25 @@ export function tendPool(ledger: Ledger, key: Key): void {
   const pool = ledger.get(POOLS, key);
   if (!pool) return;
   const failed = membersOf(ledger, pool).find(
-    ({ state }) => state === ActorState.CRASHED || state === ActorState.SUSPENDED,
+    (member) =>
+      (member.state === ActorState.CRASHED || member.state === ActorState.SUSPENDED) &&
+      !isOutdated(pool, member),
   );
   dismiss(ledger, unwanted(ledger, pool).slice(0, SLICE_MAX));
   if (failed) backOff(ledger, pool, failed);
   const obstacle = fill(ledger, key);
+  dismiss(ledger, nextToReplace(ledger, present(ledger.get(POOLS, key)), obstacle));
   report(ledger, present(ledger.get(POOLS, key)), obstacle);
 }
 
 /** Those that do not run and will not, those on a worker that is leaving, and any beyond the size. */
 function unwanted(ledger: Ledger, pool: WarmPool): Member[] {
-  const [unusable, ready, unready]: [Member[], Member[], Member[]] = [[], [], []];
+  const [unusable, ready, unready, outdated]: [Member[], Member[], Member[], Member[]] = [[], [], [], []];
   for (const member of membersOf(ledger, pool)) {
     const { state, worker } = member;
-    if (isReady(ledger, member)) ready.push(member);
+    if (isReady(ledger, pool, member)) ready.push(member);
     else if (state === ActorState.DELETING) continue;
+    else if (isOutdated(pool, member)) (state === ActorState.RUNNING ? outdated : unusable).push(member);
     else if (
       (state === ActorState.RUNNING || state === ActorState.RESUMING) &&
       workerNamed(ledger, worker).status?.state !== WorkerState.DRAINING
@@ -57,7 +66,22 @@ function unwanted(ledger: Ledger, pool: WarmPool): Member[] {
       unready.push(member);
     else unusable.push(member);
   }
-  return unusable.concat(ready.concat(unready).slice(pool.size));
+  return unusable.concat(ready.concat(unready, outdated).slice(pool.size));
+}
+
+/** The outdated members whose turn it is. While the new template does not start, the rest are kept for a way back. */
+function nextToReplace(ledger: Ledger, pool: WarmPool, obstacle: Refusal | undefined): Member[] {
+  const { failures, firstTemplate, retryAtMs } = present(pool.status);
+  if (!firstTemplate || ledger.clock.nowMs < retryAtMs) return [];
+  // Stopping a member helps only if room or quota is what the new ones lack.
+  if (obstacle && !SHORTAGES[obstacle.reason]) return [];
+  const members = membersOf(ledger, pool);
+  const hasPlaceToTry = members.length < pool.size && !obstacle;
+  const share = Math.min(SLICE_MAX, Math.max(REPLACED_MEMBERS_MIN, Math.ceil(pool.size * REPLACED_SHARE)));
+  const atOnce = failures === 0 ? share : hasPlaceToTry ? 0 : 1;
+  const running = members.filter(({ state }) => state === ActorState.RUNNING);
+  const underWay = members.length - running.length;
+  return running.filter((member) => isOutdated(pool, member)).slice(0, Math.max(0, atOnce - underWay));
 }
 
 function backOff(ledger: Ledger, pool: WarmPool, failed: Member): void {
@@ -118,7 +142,7 @@ function findRoom(draft: Ledger, pool: WarmPool, wanted: number): { targets: str
 
 function report(ledger: Ledger, pool: WarmPool, obstacle: Refusal | undefined): void {
   const members = membersOf(ledger, pool);
-  const ready = members.filter((member) => isReady(ledger, member)).length;
+  const ready = members.filter((member) => isReady(ledger, pool, member)).length;
   const filled =
     ready >= pool.size
       ? trueBecause("Filled", { reason: "Filled", message: "" })
@@ -128,6 +152,7 @@ function report(ledger: Ledger, pool: WarmPool, obstacle: Refusal | undefined): 
     ...before,
     ready,
     starting: countStarting(members),
+    outdated: members.filter((member) => isOutdated(pool, member)).length,
     conditions: withCondition(before.conditions, filled, ledger.time),
   };
   if (!equals(WarmPoolStatusSchema, before, status)) save(ledger, POOLS, { ...pool, status });
@@ -146,9 +171,14 @@ function whyShort(
     };
   const last = conditionOf(pool, "Filled");
   if (pool.status?.failures && last?.reason === "StartsFailing") return last;
-  const late = members.find((member) => !isReady(ledger, member));
+  const late = members.find((member) => !isReady(ledger, pool, member));
   if (!late) return { reason: "Refilling", message: "more members are about to start" };
   const name = present(late.actor).name;
+  if (isOutdated(pool, late))
+    return {
+      reason: "Replacing",
+      message: `member ${name} is of template ${pathOf(templateOfMember(pool, late))}`,
+    };
   if (late.state === ActorState.RUNNING)
     return {
       reason: "WorkerUnavailable",

@@ -2,24 +2,25 @@ import { create } from "@bufbuild/protobuf";
 import { type Actor, ActorSchema, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
+import type { ActorSettings } from "../../../gen/berth/v1/settings_pb.js";
 import { type WarmPool, WarmPoolStatusSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { actorKey, type Key, keyOf, metadataOf, pathOf, present, type Ref, refTo } from "../../model/refs.js";
 import { isConnected } from "../../model/worker.js";
 import { createActor } from "../actors/actors.js";
 import { resumeActor } from "../actors/lifecycle.js";
+import { updateIdleTime, withSettings } from "../actors/settings.js";
 import { announce, withStatus } from "../actors/status.js";
 import { ACTORS } from "../actors/tables.js";
 import { requireAtespace } from "../atespaces/atespaces.js";
 import { command, type Ledger } from "../ledger.js";
+import { restartTtl } from "../lifetimes/timers.js";
 import { find, findGuarded, type Guard, insert, save } from "../objects.js";
+import { isLast, SLICE_MAX, sliceOf } from "../slices.js";
 import { templateOf } from "../templates/templates.js";
 import { workerNamed } from "../workers/assignments.js";
-import { claimKey, CLAIMS, MEMBERS, POOLS } from "./tables.js";
-import { sliceOf, isLast, SLICE_MAX } from "../slices.js";
-import { withSettings, updateIdleTime } from "../actors/settings.js";
-import { restartTtl } from "../lifetimes/timers.js";
-import type { ActorSettings } from "../../../gen/berth/v1/settings_pb.js";
+import { isOutdated } from "./membership.js";
 import { dismiss } from "./spares.js";
+import { claimKey, CLAIMS, MEMBERS, POOLS } from "./tables.js";
 
 /** Leaves room in a name of 63 characters for the suffix. */
 const NAME_STEM_CHARACTERS_MAX = 48;
@@ -76,17 +77,18 @@ export function claimActor(ledger: Ledger, ref: Ref, id: string, settings?: Acto
     };
 
   const pool = find(ledger, POOLS, ref);
-  const member = firstReady(ledger, ref);
+  const member = firstMember(ledger, pool, (each) => isReady(ledger, pool, each));
   let actor: Actor;
   if (member) {
     // Claims come in bursts, so the actors that the next ones will want are fetched along.
     ledger.need(ACTORS, [actorKey(member)], () =>
-      sliceOf(ledger.each(MEMBERS, pathOf(ref)), (each) => isReady(ledger, each)).map(actorKey),
+      sliceOf(ledger.each(MEMBERS, pathOf(ref)), (each) => isReady(ledger, pool, each)).map(actorKey),
     );
     ledger.remove(MEMBERS, member);
     const claimed = withStatus(present(ledger.get(ACTORS, actorKey(member))), { claimId: id });
     actor = save(ledger, ACTORS, restartTtl(ledger, withSettings(claimed, settings)));
     updateIdleTime(ledger, actor);
+    dismissOneOutdated(ledger, pool);
   } else {
     actor = startActor(ledger, pool, { claimId: id, settings });
   }
@@ -138,15 +140,30 @@ export function startActor(ledger: Ledger, pool: WarmPool, { claimId = "", setti
   );
 }
 
-/** Running, on a worker that is in service and can be heard from. */
-export function isReady(ledger: Ledger, member: Member): boolean {
-  if (member.state !== ActorState.RUNNING) return false;
+/** Of the pool's template, and running on a worker that is in service and can be heard from. */
+export function isReady(ledger: Ledger, pool: WarmPool, member: Member): boolean {
+  if (member.state !== ActorState.RUNNING || isOutdated(pool, member)) return false;
   const worker = workerNamed(ledger, member.worker);
   return worker.status?.state === WorkerState.ACTIVE && (!worker.status.agent || isConnected(worker));
 }
 
-function firstReady(ledger: Ledger, pool: Ref): Member | undefined {
-  for (const member of ledger.each(MEMBERS, pathOf(pool))) if (isReady(ledger, member)) return member;
+/** Upkeep replaces outdated members only while few others are starting, which in a busy pool is never. So each warm claim helps. */
+function dismissOneOutdated(ledger: Ledger, pool: WarmPool): void {
+  if (!pool.status?.outdated) return;
+  const member = firstMember(
+    ledger,
+    pool,
+    (each) => each.state === ActorState.RUNNING && isOutdated(pool, each),
+  );
+  if (member) dismiss(ledger, [member]);
+}
+
+function firstMember(
+  ledger: Ledger,
+  pool: WarmPool,
+  matches: (member: Member) => boolean,
+): Member | undefined {
+  for (const member of ledger.each(MEMBERS, pathOf(metadataOf(pool)))) if (matches(member)) return member;
   return undefined;
 }
 

@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { type Worker, WorkerSchema, WorkerState, WorkerStatusSchema } from "../../../gen/ateapi/worker_pb.js";
 import { TimerKind, TimerKindSchema } from "../../../gen/berth/store/v1/store_pb.js";
+import { workerWithDefaults } from "../../model/defaults.js";
 import { sameLabels } from "../../model/labels.js";
 import { metadataOf, present, type Ref } from "../../model/refs.js";
 import { invalid, Refusal, type Violation } from "../../model/refusal.js";
@@ -10,7 +11,7 @@ import type { Ledger } from "../ledger.js";
 import { find, findGuarded, type Guard, insert, save } from "../objects.js";
 import { announceWorker, saveStatus } from "./status.js";
 import { WORKERS } from "./tables.js";
-import { runJob, cancelTimer } from "./timers.js";
+import { cancelTimer, runJob } from "./timers.js";
 
 const { field } = WorkerSchema;
 const IMMUTABLE = ["workerNamespace", "workerPool", "nodeName", "workerPod", "workerPodUid", "ips"] as const;
@@ -21,13 +22,17 @@ export function createWorker(ledger: Ledger, spec: Worker, createdBy = ""): Work
     observedEpoch: spec.epoch,
     createdBy,
   });
-  return announceWorker(ledger, "worker created", insert(ledger, WORKERS, { ...withDefaults(spec), status }));
+  return announceWorker(
+    ledger,
+    "worker created",
+    insert(ledger, WORKERS, { ...workerWithDefaults(spec), status }),
+  );
 }
 
 export function updateWorker(ledger: Ledger, spec: Worker): Worker {
   const ref = metadataOf(spec);
   const before = findGuarded(ledger, WORKERS, ref, ref);
-  checkUpdate(before, withDefaults(spec));
+  checkUpdate(before, workerWithDefaults(spec));
   const { labels, epoch } = spec;
   if (epoch === before.epoch && sameLabels(labels, before.labels)) return before;
 
@@ -88,15 +93,6 @@ export function emptyAndRemove(ledger: Ledger, worker: Worker): boolean {
   ledger.remove(WORKERS, find(ledger, WORKERS, ref));
   announceWorker(ledger, "worker deleted", worker);
   return true;
-}
-
-export function withDefaults(spec: Worker): Worker {
-  return {
-    ...spec,
-    workerNamespace: spec.workerNamespace || "default",
-    workerPool: spec.workerPool || "default",
-    nodeName: spec.nodeName || metadataOf(spec).name,
-  };
 }
 
 function checkUpdate(before: Worker, spec: Worker): void {
