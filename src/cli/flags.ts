@@ -39,6 +39,24 @@ export function atespaceOption(): Option {
   );
 }
 
+export function fileOption(what: string): Option {
+  return new Option("-f, --file <file>", `${what}, or - for standard input; repeatable`).argParser(
+    (file, earlier: string[] | undefined) => [...(earlier ?? []), file],
+  );
+}
+
+/** A name, with its atespace only if that was given. */
+export interface PartialRef {
+  readonly atespace?: string;
+  readonly name: string;
+}
+
+export function parsePath(text: string): PartialRef {
+  const [, atespace, name] = /^(?:([^/]+)\/)?([^/]+)$/.exec(text) ?? [];
+  if (!name) throw new InvalidArgumentError("Write NAME or ATESPACE/NAME.");
+  return atespace ? { atespace, name } : { name };
+}
+
 export function outputOption(): Option {
   return new Option("-o, --output <format>", "how to print the result").choices(FORMATS);
 }

@@ -3,6 +3,7 @@ import { Command, CommanderError } from "commander";
 import { messageOf } from "../model/text.js";
 import { addAgentCommand } from "./commands/agent.js";
 import { addAllowCommands } from "./commands/allow.js";
+import { addApplyCommand } from "./commands/apply.js";
 import { addCheckCommand } from "./commands/check.js";
 import { addClaimCommand } from "./commands/claim.js";
 import { addControllerCommand } from "./commands/controller.js";
@@ -29,6 +30,7 @@ import { addResizeCommand } from "./commands/resize.js";
 import { addRestrictCommands } from "./commands/restrict.js";
 import { addResumeCommand } from "./commands/resume.js";
 import { addRetireCommand } from "./commands/retire.js";
+import { addRolloutCommand } from "./commands/rollout.js";
 import { addRunCommand } from "./commands/run.js";
 import { addScaleCommand } from "./commands/scale.js";
 import { addServeCommand } from "./commands/serve.js";
@@ -88,6 +90,7 @@ export function buildProgram(terminal: Terminal): Command {
     addDemoCommand,
     addDevCommand,
     addCreateCommand,
+    addApplyCommand,
     addRegisterCommand,
     addGetCommand,
     addDescribeCommand,
@@ -106,6 +109,7 @@ export function buildProgram(terminal: Terminal): Command {
     addWaitCommand,
     addClaimCommand,
     addScaleCommand,
+    addRolloutCommand,
     addRestrictCommands,
     addDrainCommand,
     addRetireCommand,

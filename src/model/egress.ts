@@ -8,7 +8,7 @@ export const SECRET_URI_PREFIX = "ate-secret://berth/secrets/";
 export const RULE_KINDS = ["http", "https", "tlsPassthrough", "tcp"] as const;
 export type RuleKind = (typeof RULE_KINDS)[number];
 
-const DEFAULT_PORTS: Partial<Record<RuleKind, number[]>> = { http: [80], https: [443] };
+export const DEFAULT_PORTS: Partial<Record<RuleKind, number[]>> = { http: [80], https: [443] };
 
 /** One name or wildcard on one port, and how it may be reached. A rule stands for many. */
 export interface Allowance {

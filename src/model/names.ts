@@ -22,3 +22,8 @@ export function isLabelValue(value: string): boolean {
 
 /** The atespace that a new store has, and that a command uses when it is given none. */
 export const DEFAULT_ATESPACE = "default";
+
+/** The name of both the actor that builds a template's golden snapshot, and the tag that holds it. */
+export function goldenName(templateUid: string): string {
+  return `golden-${templateUid.slice(0, 8)}`;
+}

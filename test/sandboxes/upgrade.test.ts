@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect } from "vitest";
-import { ROOT } from "../agent/support.js";
+import { COUNTER, ROOT } from "../agent/support.js";
 import { createAuthority } from "../support/authority.js";
 import { hostOf } from "../support/driver.js";
 import { CLASSES, test } from "./support.js";
@@ -72,6 +72,23 @@ describe.skipIf(!inHistory)("beside the agent of Berth 0.1", () => {
     await berth.resume("a");
     expect(await host.inside("a", "wget -qO- http://web.test/hello")).toBe("hello");
   });
+
+  test.for(["runc", "process"])(
+    "under %s, it starts a volume that a rollout adds",
+    async (driver, { berth, host }) => {
+      await host.agent("old", driver, {}, release);
+      const [data, cache] = ["data", "cache"].map((name) => ({ name, durableDir: {} }));
+      const volumeMounts = ["data", "cache"].map((name) => ({ name, mountPath: `/var/${name}` }));
+      await host.running("a", driver, driver === "process" ? COUNTER : {});
+      await host.actor("b", driver, driver === "process" ? COUNTER : { volumeMounts }, {
+        volumes: [data, cache],
+      });
+      expect(await host.run("rollout a --to b")).toMatch(/^0 [^]*actor a moved, and running/);
+      const { sandboxId } = (await berth.getActor("a")).status!.workerAssignment!;
+      expect(host.list("old", "sandboxes", sandboxId, "volumes", "cache")).toEqual([]);
+      await berth.suspend("a");
+    },
+  );
 
   test("a snapshot that it wrote is forked, and outlasts its sweeps", async ({ berth, host }) => {
     await host.agent("old", "runc", {}, release);

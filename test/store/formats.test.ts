@@ -5,8 +5,9 @@ import { openStore } from "../../src/control/store.js";
 import { TABLES } from "../../src/domain/resources.js";
 import { MIGRATIONS } from "../../src/store/migrations.js";
 import { startBerth, test } from "../support/berth.js";
+import { members } from "../support/capacity.js";
 import { STORE } from "../support/database.js";
-import { stateOf } from "../support/driver.js";
+import { ref, stateOf } from "../support/driver.js";
 import { sql } from "../support/postgres.js";
 import { recordsOf, restoreInto } from "../support/stored.js";
 
@@ -54,4 +55,20 @@ describe.for(VERSIONS)("format version %i", (version) => {
     await restoreInto(location, readFileSync(pathOf(version, "sqlite.backup")));
     await expectWhole(location, recorded(version, "sqlite"));
   });
+});
+
+test("a pool of format 1 tells its old members from those of a new template", async ({
+  database: { location },
+}) => {
+  await restoreInto(location, readFileSync(pathOf(1, "sqlite.backup")));
+  const berth = await startBerth({ db: location });
+  await berth.runnableTemplate("next");
+  const request = { warmPool: ref("p"), actorTemplate: ref("next") };
+  const templatesOfMembers = async () =>
+    (await members(berth)).map(({ actorTemplate }) => actorTemplate!.name);
+  expect(await templatesOfMembers()).toEqual(["web"]);
+  await berth.client.warmPools.setWarmPoolTemplate(request);
+  expect(await templatesOfMembers()).not.toContain("web");
+  await berth.checkLedger();
+  await berth.stop();
 });

@@ -23,9 +23,6 @@ import { withSession } from "../session.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
 
-/** Each is lost only to another caller's change of the same policy. */
-const TRIES_MAX = 5;
-
 interface AllowFlags extends CommonFlags {
   readonly secret?: string;
   readonly header?: string;
@@ -119,21 +116,15 @@ async function editRules(
   ref: Ref,
   edit: (rules: EgressRule[]) => EgressRule[],
 ): Promise<void> {
-  const { reasonOf } = await import("../../client/errors.js");
+  const { retryOvertaken } = await import("../retry.js");
   const { control } = client;
-  for (let tries = 1; ; tries++) {
+  await retryOvertaken(["STALE_VERSION", "ALREADY_EXISTS"], async () => {
     const { status, actorTemplate } = await actors.get(client, ref);
     const policy = status?.egressPolicy;
     const rules = edit(policy?.rules ?? (await control.getActorTemplate({ actorTemplate })).egressRules);
     const request = { actor: ref, egressPolicy: { metadata: policy?.metadata, rules } };
-    try {
-      await (policy ? control.updateActorEgressPolicy(request) : control.createActorEgressPolicy(request));
-      return;
-    } catch (error) {
-      if (tries === TRIES_MAX || !["STALE_VERSION", "ALREADY_EXISTS"].includes(reasonOf(error) ?? ""))
-        throw error;
-    }
-  }
+    await (policy ? control.updateActorEgressPolicy(request) : control.createActorEgressPolicy(request));
+  });
 }
 
 function headersOf({ secret, header, prefix }: AllowFlags): CredentialHeader[] {

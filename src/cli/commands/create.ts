@@ -1,20 +1,34 @@
 import { create } from "@bufbuild/protobuf";
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Command, Option } from "commander";
 import { ActorSchema } from "../../../gen/ateapi/actor_pb.js";
 import { AtespaceSchema } from "../../../gen/ateapi/atespace_pb.js";
+import { TagSchema, TagScope } from "../../../gen/ateapi/tag_pb.js";
 import { ActorTemplateSchema, GoldenSnapshotMode } from "../../../gen/ateapi/template_pb.js";
 import { WorkerSchema } from "../../../gen/ateapi/worker_pb.js";
 import { WarmPoolSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
+import { allowancesFor, type Destination, withAllowances } from "../../model/egress-edits.js";
 import type { Labels } from "../../model/labels.js";
 import type { Ref } from "../../model/refs.js";
+import {
+  type SettingFlags,
+  settingOptions,
+  settingsOf,
+  timerOptions,
+  timersOf,
+  wholeSeconds,
+} from "../actor-settings.js";
 import { changeEach } from "../change.js";
+import { addDestinations } from "../egress.js";
 import {
   atespaceOption,
   classOption,
   type CommonFlags,
+  fileOption,
   labelsOption,
   nonEmpty,
   outputOption,
+  parsePath,
+  type PartialRef,
   poolSizeOption,
   quantityOption,
   resourceOption,
@@ -24,25 +38,14 @@ import {
 import { actors } from "../kinds/actors.js";
 import { atespaces } from "../kinds/atespaces.js";
 import { type Kind, refOf, type Resource } from "../kinds/kind.js";
+import { type SecretFlags, secretFrom, secretOptions, secrets } from "../kinds/secrets.js";
+import { tags } from "../kinds/tags.js";
 import { templates } from "../kinds/templates.js";
 import { warmPools } from "../kinds/warm-pools.js";
 import { workers } from "../kinds/workers.js";
 import { taintOption, type TaintTerm, tolerationOption, type TolerationTerm } from "../taints.js";
 import type { Terminal } from "../terminal.js";
 import { examples, oneOf, UsageError } from "../usage.js";
-import {
-  type SettingFlags,
-  timerOptions,
-  timersOf,
-  settingOptions,
-  settingsOf,
-  wholeSeconds,
-} from "../actor-settings.js";
-import { type Destination, withAllowances, allowancesFor } from "../../model/egress-edits.js";
-import { addDestinations } from "../egress.js";
-import { type SecretFlags, secrets, secretOptions, secretFrom } from "../kinds/secrets.js";
-import { TagSchema, TagScope } from "../../../gen/ateapi/tag_pb.js";
-import { tags } from "../kinds/tags.js";
 
 interface Flags extends CommonFlags, SizeFlags, SettingFlags, SecretFlags {
   readonly file?: string[];
@@ -61,7 +64,7 @@ interface Flags extends CommonFlags, SizeFlags, SettingFlags, SecretFlags {
   readonly toleration?: TolerationTerm[];
   readonly size?: number;
   readonly sandboxClass?: string;
-  readonly template?: { readonly atespace?: string; readonly name: string };
+  readonly template?: PartialRef;
 }
 
 /** How one kind is made from flags, when there is no manifest. */
@@ -223,11 +226,7 @@ function addKind(parent: Command, terminal: Terminal, recipe: Recipe): void {
     .description(recipe.description)
     .argument("[name]", "its name; leave it out with -f");
   for (const option of recipe.options()) command.addOption(option.conflicts("file"));
-  command.option(
-    "-f, --file <file>",
-    "a YAML or JSON manifest, or - for standard input; repeatable",
-    addFile,
-  );
+  command.addOption(fileOption("a YAML or JSON manifest"));
   if (kind.scoped) command.addOption(atespaceOption());
   command
     .addOption(outputOption())
@@ -281,16 +280,6 @@ function templateOption(): Option {
 
 function templateRef({ atespace }: Ref, template: Flags["template"]): Ref {
   return { atespace, ...(template ?? missing("--template NAME")) };
-}
-
-function addFile(file: string, earlier: string[] = []): string[] {
-  return [...earlier, file];
-}
-
-function parsePath(text: string): Flags["template"] {
-  const [, atespace, name] = /^(?:([^/]+)\/)?([^/]+)$/.exec(text) ?? [];
-  if (!name) throw new InvalidArgumentError("Write NAME or ATESPACE/NAME.");
-  return atespace ? { atespace, name } : { name };
 }
 
 function missing(what: string): never {

@@ -1,8 +1,8 @@
 import type { DescMessage, Message } from "@bufbuild/protobuf";
-import type { ResourceMetadata } from "../../../gen/ateapi/common_pb.js";
+import type { ObjectRef, ResourceMetadata } from "../../../gen/ateapi/common_pb.js";
 import type { BerthClient } from "../../client/client.js";
 import { DEFAULT_ATESPACE } from "../../model/names.js";
-import type { Ref } from "../../model/refs.js";
+import { pathOf, type Ref } from "../../model/refs.js";
 import type { Column } from "../output/table.js";
 
 export type Resource = Message & { metadata?: ResourceMetadata };
@@ -27,8 +27,19 @@ export interface Kind<T extends Resource = Resource> {
   classOf?(object: T): string | undefined;
 }
 
+/** What a manifest needs of a kind. One kind, the egress policy, has no list. */
+export type ManifestKind<T extends Resource = Resource> = Omit<Kind<T>, "plural" | "columns" | "list">;
+
+/** The fields by which an object of any kind names another. */
+export type Referring = Resource & Partial<Record<"actorTemplate" | "sourceTag" | "sourceActor", ObjectRef>>;
+
 export function refOf(kind: Kind, name: string, atespace = DEFAULT_ATESPACE): Ref {
   return { atespace: kind.scoped ? atespace : "", name };
+}
+
+/** `actor a1`, or `actor team/a1` outside the command's own atespace. */
+export function subjectOf(kind: ManifestKind, ref: Ref, atespace = DEFAULT_ATESPACE): string {
+  return `${kind.name} ${ref.atespace === atespace ? ref.name : pathOf(ref)}`;
 }
 
 export function refsOf(kind: Kind, names: readonly string[], atespace?: string): Ref[] {

@@ -67,6 +67,10 @@ function decodeItem(field: DescField, written: unknown, path: Path, complain: Co
     return null;
   }
   if (field.scalar === ScalarType.STRING) return value;
+  if (field.scalar === ScalarType.BOOL) {
+    if (!/^(true|false)$/i.test(value)) complain(path, "must be true or false");
+    return value.toLowerCase() === "true";
+  }
   if (field.enum) return decodeEnum(field.enum, value, path, complain);
   const strict = isTime ? strictTime(value) : plainInteger(value);
   if (!accepts(field, strict)) {
@@ -95,7 +99,7 @@ function decodeEnum(schema: DescEnum, text: string, path: Path, complain: Compla
 
 function accepts(field: DescField, text: string): boolean {
   try {
-    fromJson(field.parent, { [field.jsonName]: text });
+    fromJson(field.parent, { [field.jsonName]: field.fieldKind === "list" ? [text] : text });
     return true;
   } catch {
     return false;

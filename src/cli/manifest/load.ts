@@ -1,18 +1,15 @@
-import { fromJson, isMessage } from "@bufbuild/protobuf";
-import { ActorSchema } from "../../../gen/ateapi/actor_pb.js";
-import { ActorTemplateSchema } from "../../../gen/ateapi/template_pb.js";
-import { WarmPoolSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
-import { DEFAULT_ATESPACE } from "../../model/names.js";
 import { metadataOf, pathOf } from "../../model/refs.js";
 import { type Path, YamlFault } from "../../model/yaml/value.js";
-import type { Kind, Resource } from "../kinds/kind.js";
+import { actors } from "../kinds/actors.js";
+import { egressPolicies } from "../kinds/egress-policies.js";
+import type { ManifestKind, Resource } from "../kinds/kind.js";
 import { type Terminal, withoutPasswords } from "../terminal.js";
-import { type Complain, decodeMessage } from "./decode.js";
 import { camelCase, isMapping, parseDocuments, valueAt } from "./documents.js";
-import { warnOfDriverFaults } from "./driver-warnings.js";
-import { checkUnits, violationsIn } from "./rules.js";
+import { exportedPolicy, madeByServer } from "./exported.js";
+import { manifestFiles } from "./files.js";
+import { kindOf, MANIFEST_KINDS } from "./kinds.js";
+import { type Reading, readObject } from "./object.js";
 import { readText } from "./text.js";
-import { translateTemplate } from "./translate.js";
 
 /** One mistake in a generated file repeats in every object, and would scroll the first report away. */
 const FAULTS_SHOWN_MAX = 20;
@@ -32,14 +29,40 @@ interface Findings {
   readonly warnings: Fault[];
 }
 
-/** Reads every object in the files, and prints their warnings. If any has a fault, it prints those and gives undefined. */
+/** One object of a manifest. */
+export interface Entry {
+  readonly kind: ManifestKind;
+  readonly object: Resource;
+  /** Why it is not to be applied or deleted, if it is one that the server makes itself. */
+  readonly skipped?: string;
+}
+
+/** Reads every object in the files as one kind, and prints their warnings. If any has a fault, it prints those and gives undefined. */
 export async function loadManifests(
   terminal: Terminal,
-  kind: Kind,
+  kind: ManifestKind,
   files: readonly string[],
   atespace: string | undefined,
 ): Promise<Resource[] | undefined> {
-  const objects = new Map<string, Resource>();
+  return (await load(terminal, kind, files, { atespace, mayExist: false }))?.map(({ object }) => object);
+}
+
+/** The same for files and directories that hold any kinds. */
+export async function loadEntries(
+  terminal: Terminal,
+  paths: readonly string[],
+  atespace: string | undefined,
+): Promise<Entry[] | undefined> {
+  return load(terminal, undefined, await manifestFiles(paths), { atespace, mayExist: true });
+}
+
+async function load(
+  terminal: Terminal,
+  only: ManifestKind | undefined,
+  files: readonly string[],
+  reading: Reading,
+): Promise<Entry[] | undefined> {
+  const entries = new Map<string, Entry>();
   const lines = { faults: [] as string[], warnings: [] as string[] };
   let stoppedEarly = false;
   for (const file of files) {
@@ -49,7 +72,7 @@ export async function loadManifests(
     });
     const findings: Findings = { faults: [], warnings: [] };
     try {
-      collect(objects, findings, kind, text, atespace);
+      collect(entries, findings, only, text, reading);
     } catch (error) {
       if (error instanceof YamlFault) findings.faults.push(error);
       else if (error instanceof TooManyFaults) stoppedEarly = true;
@@ -69,92 +92,69 @@ export async function loadManifests(
     return undefined;
   }
   for (const warning of warnings) terminal.note(`warning: ${withoutPasswords(warning)}`);
-  if (objects.size === 0 && warnings.length > 0) throw new Error(`the manifest holds no ${kind.name}`);
-  return [...objects.values()];
+  if (only && entries.size === 0 && warnings.length > 0)
+    throw new Error(`the manifest holds no ${only.name}`);
+  return [...entries.values()];
 }
 
-/** Adds one file's objects to `objects`, by atespace and name. */
+/** Adds one file's objects to `entries`, by kind, atespace and name. */
 function collect(
-  objects: Map<string, Resource>,
+  entries: Map<string, Entry>,
   { faults, warnings }: Findings,
-  kind: Kind,
+  only: ManifestKind | undefined,
   text: string,
-  atespace: string | undefined,
+  reading: Reading,
 ): void {
   const documents = parseDocuments(text);
   if (documents.length === 0) faults.push({ line: 1, message: "the manifest is empty" });
 
   for (const document of documents) {
-    for (const [root, written] of itemsOf(kind, document.value)) {
-      const before = faults.length;
-      // The server ignores a status, and every revision has its own.
-      if (isMapping(written)) written.delete("status");
-      const addTo =
-        (list: Fault[], originOf = (path: Path) => path): Complain =>
-        (path, message) => {
-          const origin = originOf(path);
-          const line = document.lineOf([...root, ...origin], camelCase);
-          list.push({ line, message: `${pathText(origin) || kind.name}: ${message}` });
-          if (faults.length >= FAULTS_FOUND_MAX) throw new TooManyFaults();
-        };
-      const source =
-        kind.schema === ActorTemplateSchema
-          ? translateTemplate(written, { refuse: addTo(faults), warn: addTo(warnings) })
-          : { value: written, originOf: undefined };
-      if (!source) continue;
-
-      const complain = addTo(faults, source.originOf);
-      const json = decodeMessage(kind.schema, source.value, [], complain);
-      if (faults.length > before) continue;
-
-      const object: Resource = fromJson(kind.schema, json);
-      if (kind.scoped) fillAtespace(object, atespace, complain);
-      for (const { field, description } of violationsIn(kind, object))
-        complain(parsePath(field), description);
-      if (faults.length > before) continue;
-
-      if (isMessage(object, ActorTemplateSchema)) {
-        const warn = addTo(warnings, source.originOf);
-        warnOfDriverFaults(object, warn);
-        // A template with a uid was printed by `berth get`, and must be created again as the server had it.
-        checkUnits(object, object.metadata?.uid ? warn : complain);
-      }
-      const key = pathOf(metadataOf(object));
-      if (objects.has(key)) complain(["metadata", "name"], `an earlier ${kind.name} has this name too`);
-      objects.set(key, object);
+    const addTo =
+      (list: Fault[], root: Path, subject: string) =>
+      (path: Path, message: string, hidePath = false): void => {
+        const line = document.lineOf([...root, ...path], camelCase);
+        list.push({ line, message: `${(!hidePath && pathText(path)) || subject}: ${message}` });
+        if (faults.length >= FAULTS_FOUND_MAX) throw new TooManyFaults();
+      };
+    const add = (kind: ManifestKind, root: Path, written: unknown): void => {
+      const [refuse, warn] = [addTo(faults, root, kind.name), addTo(warnings, root, kind.name)];
+      const object = readObject(kind, written, reading, { refuse, warn });
+      if (!object) return;
+      const key = `${kind.name} ${pathOf(metadataOf(object))}`;
+      if (entries.has(key)) refuse(["metadata", "name"], `an earlier ${kind.name} has this name too`);
+      entries.set(key, { kind, object, skipped: madeByServer(kind, written) });
+    };
+    for (const { root, written, listed } of itemsOf(only ? [only] : MANIFEST_KINDS, document.value)) {
+      const kind = only ?? kindOf(written, listed, addTo(faults, root, "object"));
+      if (kind) add(kind, root, written);
+      const policy = !only && kind === actors && exportedPolicy(written);
+      if (policy) add(egressPolicies, [...root, "status", "egressPolicy"], policy);
     }
   }
 }
 
-/** A document is one object, a list of them, or a list as `berth get` or `kubectl get` prints it. */
-function itemsOf(kind: Kind, value: unknown): [Path, unknown][] {
-  if (Array.isArray(value)) return value.map((item, index) => [[index], item]);
-  if (isMapping(value)) {
-    const keys = [...value.keys()].map(camelCase).filter((key) => key !== "nextPageToken");
-    const key = keys.includes("apiVersion") ? "items" : kind.listKey;
-    const items = valueAt(value, key);
-    if (Array.isArray(items) && (key === "items" || keys.length === 1))
-      return items.map((item, index) => [[key, index], item]);
-  }
-  return [[[], value]];
+interface Item {
+  readonly root: Path;
+  readonly written: unknown;
+  /** The kind of the List response that holds it. */
+  readonly listed?: ManifestKind;
 }
 
-function fillAtespace(object: Resource, flag: string | undefined, complain: Complain): void {
-  const { metadata } = object;
-  if (!metadata) return;
-  metadata.atespace ||= flag ?? DEFAULT_ATESPACE;
-  if (flag !== undefined && metadata.atespace !== flag) {
-    complain(["metadata", "atespace"], `is ${metadata.atespace}, but -a says ${flag}: leave one of them out`);
-  }
-  if ((isMessage(object, ActorSchema) || isMessage(object, WarmPoolSchema)) && object.actorTemplate)
-    object.actorTemplate.atespace ||= metadata.atespace;
-}
-
-/** Reads a violation's path, such as `containers[0].name` or `labels["a.b"]`. */
-function parsePath(field: string): Path {
-  return [...field.matchAll(/\[(\d+)\]|\["(.*)"\]|(\w+)/g)].map(([, index, key, name]) =>
-    index === undefined ? (key ?? name ?? "") : Number(index),
-  );
+/** A document is one object, a list of them, a list as `kubectl get` prints it, or any number of those of `berth get`. */
+function itemsOf(kinds: readonly ManifestKind[], value: unknown): Item[] {
+  const itemsAt = (root: Path, list: unknown[], listed?: ManifestKind): Item[] =>
+    list.map((written, index) => ({ root: [...root, index], written, listed }));
+  if (Array.isArray(value)) return itemsAt([], value);
+  const keys = isMapping(value)
+    ? [...value.keys()].map(camelCase).filter((key) => key !== "nextPageToken")
+    : [];
+  const items = valueAt(value, "items");
+  if (keys.includes("apiVersion") && Array.isArray(items)) return itemsAt(["items"], items);
+  const lists = kinds.flatMap((kind) => {
+    const list = valueAt(value, kind.listKey);
+    return Array.isArray(list) ? [itemsAt([kind.listKey], list, kind)] : [];
+  });
+  return lists.length > 0 && lists.length === keys.length ? lists.flat() : [{ root: [], written: value }];
 }
 
 function pathText(path: Path): string {

@@ -2,17 +2,17 @@ import { z } from "zod";
 import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
 import { actorSpec } from "../../api/validation/actor.js";
 import { poolSpec } from "../../api/validation/capacity.js";
-import { atespaceSpec } from "../../api/validation/common.js";
+import { atespaceSpec, scopedRef } from "../../api/validation/common.js";
+import { egressRules, secretSpec } from "../../api/validation/egress.js";
+import { quotaSpec } from "../../api/validation/quota.js";
+import { tagSpec } from "../../api/validation/tag.js";
 import { templateSpec } from "../../api/validation/template.js";
 import { validator } from "../../api/validation/validator.js";
 import { workerSpec } from "../../api/validation/worker.js";
 import { type ResourceName, unitAdvice } from "../../model/quantity.js";
 import { Refusal, type Violation } from "../../model/refusal.js";
-import type { Kind, Resource } from "../kinds/kind.js";
+import type { ManifestKind, Resource } from "../kinds/kind.js";
 import type { Complain } from "./decode.js";
-import { secretSpec } from "../../api/validation/egress.js";
-import { tagSpec } from "../../api/validation/tag.js";
-import { quotaSpec } from "../../api/validation/quota.js";
 
 /** The server's own rules. The server's `--sandbox-classes` are not known here, so every class passes. */
 const RULES: Readonly<Record<string, z.ZodType>> = {
@@ -24,10 +24,11 @@ const RULES: Readonly<Record<string, z.ZodType>> = {
   secret: secretSpec,
   atespace: atespaceSpec,
   quota: quotaSpec,
+  egresspolicy: z.object({ metadata: scopedRef, rules: egressRules }),
 };
 
 /** What the server would refuse in an object, found without creating the objects that come before it. */
-export function violationsIn(kind: Kind, object: Resource): readonly Violation[] {
+export function violationsIn(kind: ManifestKind, object: Resource): readonly Violation[] {
   try {
     validator({ input: kind.schema }, RULES[kind.name] ?? z.unknown())(object);
     return [];

@@ -11,6 +11,7 @@ import { Verb } from "../../../gen/berth/store/v1/store_pb.js";
 import type { View } from "../../ledger/memory.js";
 import { durableSnapshot, isSettled, stateOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
+import { goldenName } from "../../model/names.js";
 import { type Key, keyOf, metadataOf, type Ref, refTo } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { createActor } from "../actors/actors.js";
@@ -27,7 +28,6 @@ import { createTag, deleteTag } from "./tags.js";
 
 /** The first pause is the grace period. By default they run from 30 s to over eight hours. */
 const BACKOFF_DOUBLINGS_MAX = 10;
-const UID_CHARACTERS = 8;
 
 export function lacksGolden(view: View, template: ActorTemplate): boolean {
   return (
@@ -135,8 +135,7 @@ function builderOf(ledger: Ledger, template: ActorTemplate): Actor | undefined {
   return actor?.status?.buildsGolden ? actor : undefined;
 }
 
-/** The name of both the actor and the tag. */
 function goldenRef(template: ActorTemplate): Ref {
   const { atespace, uid } = metadataOf(template);
-  return { atespace, name: `golden-${uid.slice(0, UID_CHARACTERS)}` };
+  return { atespace, name: goldenName(uid) };
 }
