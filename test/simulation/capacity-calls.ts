@@ -71,6 +71,15 @@ export const CAPACITY_CALLS: readonly Call[] = [
     },
   },
   {
+    name: "set pool template",
+    weight: 1,
+    make: ({ warmPools, history }) =>
+      warmPools.setWarmPoolTemplate({
+        warmPool: anyPool(history),
+        actorTemplate: scoped(oneOf(POOL_SPECS).template),
+      }),
+  },
+  {
     name: "delete pool",
     weight: 1,
     make: ({ warmPools, history }) => warmPools.deleteWarmPool({ warmPool: anyPool(history) }),

@@ -63,7 +63,11 @@ export async function* looseEnds(world: World) {
 
 function* capacityLooseEnds({ history, liveMachines }: World) {
   const { fleet, capacity } = history;
-  for (const { metadata, size, status } of fleet.all(POOLS)) {
+  for (const { metadata, size, status, actorTemplate } of fleet.all(POOLS)) {
+    if (
+      capacity.membersOf(metadata!.name).some((member) => member.actorTemplate!.name !== actorTemplate!.name)
+    )
+      yield `pool ${metadata!.name} still has a member of an earlier template`;
     const states = capacity.membersOf(metadata!.name).map((member) => member.status!.state);
     if (
       states.length !== size ||
