@@ -164,3 +164,14 @@ test("an actor's labels, variables and timers are given at creation, and changed
   expect(await berth.getActor("a1")).toMatchObject({ env: [], publicPorts: [80], status: { expireAtMs: 0 } });
   expect((await cli("set actor a1 --ttl 500ms")).stderr).toContain("Write whole seconds");
 });
+
+test("a suspended actor is given another template, and keeps its selector", async ({ berth, cli }) => {
+  for (const name of ["web", "shell"]) await cli(`create template ${name} --sandbox-class gvisor`);
+  await cli("create actor a1 --template web --selector zone=a --label team=b");
+  expect(await cli("set actor a1 --template shell")).toEqual(printed("actor a1 changed"));
+  expect(await berth.getActor("a1")).toMatchObject({
+    actorTemplate: { name: "shell" },
+    workerSelector: { matchLabels: { zone: "a" } },
+    labels: { team: "b" },
+  });
+});

@@ -32,6 +32,7 @@ interface Flags extends EgressFlags, SnapshotFlags, SizeFlags, ImageFlags {
   readonly minFreeDisk?: number;
   readonly driver: "process" | "gvisor" | "runc";
   readonly relayHost?: string;
+  readonly seccompProfile?: string;
   readonly accessListen?: string;
   readonly accessAdvertise?: string;
 }
@@ -51,6 +52,7 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
         "berth agent --name w1 --driver process --create",
         "berth agent --name w2 --driver process --actors 4 --snapshot-dir /mnt/snapshots",
         "berth agent --name w3 --driver gvisor --create --image-dir /srv/images",
+        "berth agent --name r1 --driver runc --create --seccomp-profile default",
         "berth agent --name w4 --driver gvisor --create --snapshot-store s3://my-bucket/berth",
       ),
     );
@@ -62,6 +64,8 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
       command.error("error: --image-dir, --insecure-registry and --relay-host are for gvisor and runc");
     if (driver === "process" && (flags.egressRoute ?? flags.egressPrivate))
       command.error("error: --egress-route and --egress-private are for gvisor and runc");
+    if (driver !== "runc" && flags.seccompProfile)
+      command.error("error: --seccomp-profile is for runc; gVisor always has a filter of its own");
     return withSession(command, terminal, async ({ client }) => {
       const signal = stopSignal();
       const { name: worker, dataDir = join(DATA_ROOT, "workers", worker) } = flags;
@@ -93,6 +97,7 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
           imageDir,
           insecureRegistries,
           relayHost,
+          seccompProfile: flags.seccompProfile,
         });
       }
       log.info("stopped");
@@ -125,6 +130,10 @@ function agentOptions(): Option[] {
     ).argParser(diskBytes),
     ...snapshotOptions(`${DATA_ROOT}/snapshots`),
     ...imageOptions(),
+    new Option(
+      "--seccomp-profile <file>",
+      "for runc, the system calls that sandboxes may make: an OCI or Docker profile, or 'default' for Berth's own",
+    ).argParser(nonEmpty),
     ...egressOptions(),
     new Option(
       "--relay-host <ip>",

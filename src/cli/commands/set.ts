@@ -1,15 +1,19 @@
 import type { Command } from "commander";
+import type { Actor } from "../../../gen/ateapi/actor_pb.js";
+import type { BerthClient } from "../../client/client.js";
+import type { Ref } from "../../model/refs.js";
 import { portsOption, type SettingFlags, settingOptions, settingsOf } from "../actor-settings.js";
 import { changeEach } from "../change.js";
-import { atespaceOption, type CommonFlags, outputOption } from "../flags.js";
+import { atespaceOption, type CommonFlags, outputOption, parsePath, type PartialRef } from "../flags.js";
 import { actors } from "../kinds/actors.js";
 import { refOf, refsOf } from "../kinds/kind.js";
+import { type SecretFlags, secretFrom, secretOptions, secrets } from "../kinds/secrets.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
-import { secretOptions, type SecretFlags, secretFrom, secrets } from "../kinds/secrets.js";
 import { addSetQuota } from "./set-quota.js";
 
 interface Flags extends CommonFlags, SettingFlags {
+  readonly template?: PartialRef;
   readonly removeLabel?: string[];
   readonly removeEnv?: string[];
   readonly privatePort?: number[];
@@ -50,11 +54,12 @@ function addSetActor(parent: Command, terminal: Terminal): void {
     .command("actor")
     .alias("actors")
     .description(
-      "Change an actor's labels, variables, timers or public ports. What is left out stays as it is. A new --ttl counts from now.",
+      "Change an actor's labels, variables, timers, public ports or template. What is left out stays as it is. A new --ttl counts from now.",
     )
     .argument("<name...>", "one name or several");
   for (const option of settingOptions()) command.addOption(option);
   command
+    .option("--template <name>", "for a suspended actor: another, with the same class and volumes", parsePath)
     .option("--remove-label <key>", "a label to remove; repeatable", addName)
     .option("--remove-env <name>", "a variable to remove; repeatable", addName)
     .addOption(portsOption("--private-port", "a port that is to need credentials again"))
@@ -67,19 +72,26 @@ function addSetActor(parent: Command, terminal: Terminal): void {
     .action((names: string[], flags: Flags) => {
       const { removeLabel: removeLabels, removeEnv, privatePort: removePublicPorts } = flags;
       const settings = { ...settingsOf(flags), removeLabels, removeEnv, removePublicPorts };
-      if (Object.values(settings).every((value) => value === undefined))
-        throw new UsageError("say what to change, such as --ttl 30d.");
+      const hasSettings = Object.values(settings).some((value) => value !== undefined);
+      if (!hasSettings && !flags.template) throw new UsageError("say what to change, such as --ttl 30d.");
       return changeEach(
         command,
         terminal,
         actors,
         refsOf(actors, names, flags.atespace),
-        async (client, actor) => ({
-          object: (await client.settings.configureActor({ actor, settings })).actor,
-          summary: "changed",
-        }),
+        async (client, actor) => {
+          let object = flags.template && (await changeTemplate(client, actor, flags.template));
+          if (hasSettings) object = (await client.settings.configureActor({ actor, settings })).actor;
+          return { object, summary: "changed" };
+        },
       );
     });
+}
+
+async function changeTemplate({ control }: BerthClient, ref: Ref, template: PartialRef): Promise<Actor> {
+  const { metadata, workerSelector } = await control.getActor({ actor: ref });
+  const actorTemplate = { atespace: ref.atespace, ...template };
+  return control.updateActor({ actor: { metadata, workerSelector, actorTemplate } });
 }
 
 function addName(name: string, earlier: string[] = []): string[] {

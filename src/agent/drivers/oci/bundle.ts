@@ -51,7 +51,7 @@ export interface Interactive {
   readonly keepsMemory: boolean;
 }
 
-interface Surroundings extends Pick<HostPaths, "tools" | "cgroup" | "gated"> {
+interface Surroundings extends Pick<HostPaths, "tools" | "cgroup" | "gated" | "seccomp"> {
   readonly guest?: Interactive & { build: string };
   /** The certificate of the egress authority, for a sandbox that is interactive or gated. */
   readonly authority?: string;

@@ -38,6 +38,8 @@ import type { ImageSources } from "./image-source.js";
 import { type Launch, type OciHost, OciSandbox, TRIAL_PREFIX } from "./oci-sandbox.js";
 import { RUNTIMES } from "./runtimes.js";
 import { installTools, TOOLS_MOUNT } from "./sandbox-tools.js";
+import { DEFAULT_SECCOMP } from "./seccomp-default.js";
+import { readSeccompProfile, type SeccompProfile } from "./seccomp.js";
 import { containerOf } from "./template.js";
 
 /** More saves at once would be no faster on one disk, and would keep each workload frozen for longer. */
@@ -50,6 +52,8 @@ export interface OciDriverOptions extends DirectoryOptions, ImageSources {
   readonly sandboxClass: keyof typeof RUNTIMES;
   /** The address of this host at which callers reach its actors: loopback by default. */
   readonly relayHost?: string;
+  /** For runc: `default`, or the path of a profile in the OCI or Docker form. */
+  readonly seccompProfile?: string;
 }
 
 interface Parts {
@@ -87,6 +91,7 @@ export class OciDriver implements SandboxDriver {
     const { sandboxClass, relayHost = "127.0.0.1" } = options;
     const installed = await checkHost(RUNTIMES[sandboxClass], options.imageDir);
     const { runtime } = installed;
+    const seccomp = options.seccompProfile ? await seccompNamed(options.seccompProfile) : undefined;
     const placeOf = await findCgroups().catch(
       failAs(`the ${sandboxClass} driver needs writable cgroups at /sys/fs/cgroup, v1 or v2`),
     );
@@ -104,6 +109,7 @@ export class OciDriver implements SandboxDriver {
         tools,
         guestBuilds: new GuestBuilds(snapshots.shared),
         relayHost,
+        seccomp,
         saves: new WorkQueue(SAVES_AT_ONCE_MAX),
       };
       const driver = new OciDriver(installed, { data, images, placeOf }, shared);
@@ -230,4 +236,9 @@ export class OciDriver implements SandboxDriver {
     this.#sandboxes.set(id, sandbox);
     return sandbox;
   }
+}
+
+async function seccompNamed(name: string): Promise<SeccompProfile> {
+  if (name === "default") return DEFAULT_SECCOMP;
+  return readSeccompProfile(name).catch(failAs(`cannot use ${name} as a seccomp profile`));
 }

@@ -40,6 +40,7 @@ import { OutputLog } from "./output-log.js";
 import { type Relay, startRelay } from "./relay.js";
 import { cgroupCounters, sandboxDiskBytes } from "./sandbox-usage.js";
 import { Save, type SaveHost } from "./save.js";
+import type { SeccompProfile } from "./seccomp.js";
 import { Tunnel } from "./tunnel.js";
 
 /** The prefix of the id of the trial sandbox, which an agent runs before it registers. */
@@ -54,6 +55,7 @@ export interface OciHost extends SaveHost {
   readonly guestBuilds: GuestBuilds;
   readonly tools: string;
   readonly relayHost: string;
+  readonly seccomp?: SeccompProfile;
   readonly saves: WorkQueue;
   readonly endedRuns: EndedRunDirectory;
   readonly trash: Trash;
@@ -242,7 +244,7 @@ export class OciSandbox implements RunningSandbox {
   async #prepare(launch: Launch, warm: boolean, task: Task): Promise<void> {
     const { directory, volumes, memory } = this.#bundle;
     const { actorUid, cgroup } = this.#record;
-    const { snapshots, tools, guestBuilds, runtime } = this.#host;
+    const { snapshots, tools, guestBuilds, runtime, seccomp } = this.#host;
     // An earlier agent process may have ended in the middle of this same start.
     await this.#host.endedRuns.discard(basename(directory));
     await mkdir(directory, PRIVATE_DIRECTORY);
@@ -269,7 +271,7 @@ export class OciSandbox implements RunningSandbox {
         ? { ...launch.interactive, build: guestBuilds.directoryOf(guestBuild) }
         : undefined;
     task.progress("Starting", `starting the sandbox under ${runtime.program}`);
-    const surroundings = { tools, cgroup: cgroup.path, guest, gated, authority };
+    const surroundings = { tools, cgroup: cgroup.path, guest, gated, authority, seccomp };
     await settleAll([
       this.#bundle.assemble({ ...launch, image }, surroundings, task),
       this.#cgroup.create(),

@@ -13,6 +13,7 @@ import {
   TOOLS_MOUNT,
   tunnelCommand,
 } from "./sandbox-tools.js";
+import { seccompFor, type SeccompProfile } from "./seccomp.js";
 import type { Bind } from "./volumes.js";
 
 /** Far above the ids that images use, so that "every process of this user" means the tunnel alone. */
@@ -46,6 +47,7 @@ export interface HostPaths {
   readonly resolver?: string;
   /** Whether the workload began with egress rules, and so waits for its network. */
   readonly gated?: boolean;
+  readonly seccomp?: SeccompProfile;
 }
 
 export interface GuestPaths {
@@ -123,6 +125,8 @@ export function ociSpec(
       resources: { devices: [{ allow: false, access: "rwm" }] },
       // As under Docker, any user may listen on any port. gVisor allows that anyway.
       ...(paths.sockets ? {} : { sysctl: { "net.ipv4.ip_unprivileged_port_start": "0" } }),
+      seccomp:
+        paths.seccomp && seccompFor(paths.seccomp, capabilitiesOf(container.securityContext?.capabilities)),
       maskedPaths: MASKED,
       readonlyPaths: READ_ONLY,
     },
