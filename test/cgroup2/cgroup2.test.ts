@@ -25,7 +25,7 @@ test.afterEach(({ berth, task }) => {
 
 // One test goes through many steps, since starting an agent takes most of the time.
 describe.each(CLASSES)("under %s", (driver) => {
-  test("on a systemd host, a sandbox is limited, resized, killed for memory and removed", async ({
+  test("on a systemd host, a sandbox is limited, measured, resized, killed for memory and removed", async ({
     berth,
     host,
   }) => {
@@ -60,6 +60,13 @@ describe.each(CLASSES)("under %s", (driver) => {
     // The cache of a file is no reason to refuse.
     await host.inside("a", "dd if=/dev/zero of=/var/data/cached bs=1M count=192");
     expect(Number(read(cgroup.memory, "memory.current"))).toBeGreaterThan(192 * MIB);
+    const usage = async () =>
+      (await berth.client.usage.measureActors({ atespace: "default", names: ["a"] })).actors[0]!.use;
+    await host.inside("a", "timeout 60 yes >/dev/null 2>&1 &");
+    await expect
+      .poll(usage)
+      .toSatisfy((use) => use?.cpuCores > 0.05 && use.memoryBytes > 32 * MIB && use.diskBytes >= 192 * MIB);
+    await host.inside("a", "killall yes");
     await resize({ cpu: "1", memory: "192Mi" });
     expectLimits(100_000, 192);
     await host.inside("a", "rm /var/data/cached");

@@ -9,13 +9,16 @@ const write = (mebibytes: number, path: string) => `head -c ${mebibytes * MIB} /
 const TRICKLE = `for i in $(seq 300); do head -c ${MIB} /dev/zero; sleep 0.02; done`;
 
 async function usage({ client }) {
-  return (await client.usage.measureActors({ atespace: "default", names: ["a"] })).actors[0].use;
+  const [{ use, error }] = (await client.usage.measureActors({ atespace: "default", names: ["a"] })).actors;
+  expect(error).toBe("");
+  return use;
 }
 
 const diskMebibytes = (berth) => expect.poll(async () => Math.round((await usage(berth)).diskBytes / MIB));
 
 test.for(CLASSES)(
   "under %s, an actor is measured, stopped at its disk limit, and cleaned up after a recovery",
+  { timeout: 180_000 },
   async (driver, { berth, host }) => {
     host.buildImage("root", { user: "root" });
     const agent = await host.agent("w", driver);
@@ -28,8 +31,10 @@ test.for(CLASSES)(
     await berth.suspend("a");
     await berth.resume("a");
     await diskMebibytes(berth).toBe(7);
+    // Nor are the tools that the next agent replaces under it.
     await agent.kill("SIGKILL");
     await host.agent("w", driver);
+    await diskMebibytes(berth).toBe(7);
 
     const before = await usage(berth);
     await host.run(`exec a --detach -- dd if=/dev/zero of=/dev/null bs=100M`);

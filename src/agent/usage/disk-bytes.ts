@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { stat, statfs } from "node:fs/promises";
 import { createInterface } from "node:readline";
 import type { DiskSpace } from "../driver.js";
+import { forEachAtOnce } from "../host/for-each-at-once.js";
 import { toolEnvironment } from "../host/run-tool.js";
 
 /** The unit of a file's `st_blocks`. */
@@ -22,19 +23,25 @@ export async function bytesOfTrees(trees: readonly string[], signal: AbortSignal
   return 1024 * Number(kibibytes);
 }
 
-/** The disk that deleted files still take because these processes hold them open, on the file systems of `places`. */
+/**
+ * The disk that deleted files still take because these processes hold them open. Only those on the file systems of
+ * `places` count, and none whose path began with `except`.
+ */
 export async function bytesOfDeletedFiles(
   pids: readonly number[],
-  places: readonly string[],
+  { places, except }: { places: readonly string[]; except: string },
   signal: AbortSignal,
 ): Promise<number> {
   if (pids.length === 0) return 0;
-  const devices = await Promise.all(places.map(async (path) => String((await stat(path)).dev)));
-  const deleted = ["-maxdepth", "1", "-type", "f", "-links", "0", "-size", "+0", "-printf", "%D %i %b\\n"];
-  const lines = await linesFrom("find", ["-L", ...pids.map((pid) => `/proc/${pid}/fd`), ...deleted], signal);
-  const blocksByInode = new Map<string, number>();
-  for (const [device = "", inode = "", blocks] of lines.map((line) => line.split(" ")))
-    if (devices.includes(device)) blocksByInode.set(inode, Number(blocks));
+  const devices = await Promise.all(places.map(async (path) => (await stat(path)).dev));
+  const deleted = ["-maxdepth", "1", "-lname", "* (deleted)", "!", "-lname", `${except}*`];
+  const links = await linesFrom("find", [...pids.map((pid) => `/proc/${pid}/fd`), ...deleted], signal);
+  const blocksByInode = new Map<number, number>();
+  await forEachAtOnce(links, async (link) => {
+    signal.throwIfAborted();
+    const file = await stat(link).catch(() => undefined);
+    if (file?.nlink === 0 && devices.includes(file.dev)) blocksByInode.set(file.ino, file.blocks);
+  });
   return BLOCK_BYTES * [...blocksByInode.values()].reduce((sum, blocks) => sum + blocks, 0);
 }
 

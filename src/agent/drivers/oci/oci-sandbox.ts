@@ -87,7 +87,9 @@ export class OciSandbox implements RunningSandbox {
   readonly #tunnel = new Tunnel(() =>
     this.#container.spawnTunnel({ interactive: !!this.#record.guestBuild }),
   );
-  readonly #disk = new DiskMeter((signal) => sandboxDiskBytes(this.#bundle, this.#record.cgroup, signal));
+  readonly #disk = new DiskMeter((signal) =>
+    sandboxDiskBytes(this.#bundle, this.#record.cgroup, this.#host.runtime, signal),
+  );
   /** Aborts with the failure that `ended` gives. */
   readonly #end = new AbortController();
   #record: SandboxRecord;

@@ -12,6 +12,8 @@ export interface OciRuntime {
   readonly liveCheckpoints: boolean;
   /** Whether it writes its pid file before the workload has started, so that its state must be asked for. */
   readonly earlyPidFile: boolean;
+  /** Whether it runs a kernel of its own, whose process is the one in its pid file. */
+  readonly ownKernel: boolean;
   /** For the one `exec` that needs a raw socket. Without them, runsc takes NET_RAW from every process. */
   readonly rawSocketFlags: readonly string[];
 }
@@ -30,6 +32,7 @@ export const RUNTIMES = {
     checkpoints: true,
     liveCheckpoints: true,
     earlyPidFile: true,
+    ownKernel: true,
     rawSocketFlags: ["--net-raw"],
   },
   runc: {
@@ -42,6 +45,7 @@ export const RUNTIMES = {
     checkpoints: false,
     liveCheckpoints: false,
     earlyPidFile: false,
+    ownKernel: false,
     rawSocketFlags: [],
   },
 } as const satisfies Record<string, OciRuntime>;

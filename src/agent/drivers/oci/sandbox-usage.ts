@@ -5,6 +5,7 @@ import { bytesOfDeletedFiles, bytesOfTrees } from "../../usage/disk-bytes.js";
 import type { Counters } from "../../usage/measure.js";
 import type { Bundle } from "./bundle.js";
 import { type CgroupPlace, processesIn } from "./cgroup.js";
+import type { OciRuntime } from "./runtimes.js";
 
 /** The memory is the working set, as the kubelet has it: all that is charged, less the file cache that lies unused. */
 export async function cgroupCounters({ version, cpu, memory, all }: CgroupPlace): Promise<Counters> {
@@ -24,15 +25,20 @@ export async function cgroupCounters({ version, cpu, memory, all }: CgroupPlace)
 
 /** All that a sandbox has written to the worker's disk, with the files that it has deleted and still holds open. */
 export async function sandboxDiskBytes(
-  bundle: Bundle,
+  { directory, volumes, tmp }: Bundle,
   cgroup: CgroupPlace,
+  { ownKernel }: OciRuntime,
   signal: AbortSignal,
 ): Promise<number> {
-  const { directory, volumes, tmp } = bundle;
   const named = await bytesOfTrees([volumes, tmp], signal);
+  let pids = await processesIn(cgroup.pids);
+  // gVisor's kernel holds all the files, under /root. Each of its many helpers would show the same ones again.
+  if (ownKernel && pids.length > 0) pids = [Number(await readFile(join(directory, "pid"), "utf8"))];
+  // The tools are not the sandbox's own files. They are deleted when the next agent replaces them.
+  const except = ownKernel ? "/root/.berth/" : "/.berth/";
   // The root is an overlay, and so a file system of its own.
   const places = [volumes, join(directory, "rootfs")];
-  return named + (await bytesOfDeletedFiles(await processesIn(cgroup.pids), places, signal));
+  return named + (await bytesOfDeletedFiles(pids, { places, except }, signal));
 }
 
 async function workingSet(directory: string, chargedFile: string, unusedLabel: string): Promise<number> {
