@@ -229,6 +229,15 @@ test("a pool on S3 has its URL, its cache and its Secret's variables, and no cla
   expect(manifest).not.toMatch(/ReadWriteMany|name: snapshots/);
 });
 
+test("fair shares and a seccomp profile are off until asked for, and only runc is given the profile", async () => {
+  const pools = ["runc", "gvisor", "process"].map((driver) => ({ name: driver, driver }));
+  const flags = async (values: object) =>
+    (await render({ pools, ...values })).match(/--(fair|seccomp)[-=\w]+/g);
+  expect(await flags({})).toBeNull();
+  const both = await flags({ server: { fairShare: true }, poolDefaults: { seccompProfile: "default" } });
+  expect(both!.sort()).toEqual(["--fair-share", "--seccomp-profile=default"]);
+});
+
 const external = {
   cluster: { name: "east" },
   server: { enabled: false },

@@ -67,6 +67,8 @@ server:
     tlsSecret: ""
   # Flags of `berth serve`: placement, sandbox-classes, worker-grace, operation-timeout, db-timeout and log-level.
   flags: {}
+  # Tenants take turns in the queue, and a resume takes the place of a spare in a warm pool. Turn it on if tenants share workers.
+  fairShare: false
   # How long a stopping pod goes on serving, while Services and load balancers stop sending it connections.
   shutdownDelaySeconds: 5
   service:
@@ -111,6 +113,8 @@ poolDefaults:
     limits: { cpu: "2", memory: 4Gi }
   # A Secret of type kubernetes.io/dockerconfigjson, with which gvisor and runc pull the actors' images.
   registrySecret: ""
+  # For runc pools: default, or the path of a profile in the image. Set it, since empty filters no system call.
+  seccompProfile: ""
   # On the pods, and so on their workers.
   labels: {}
   # Added to placement.compute.

@@ -81,6 +81,9 @@ spec:
             {{- with .actors }}
             - --actors={{ int . }}
             {{- end }}
+            {{- if and .seccompProfile (eq .driver "runc") }}
+            - {{ printf "--seccomp-profile=%s" .seccompProfile | quote }}
+            {{- end }}
             - --data-dir=/data/worker
             {{- with $store.url }}
             - {{ printf "--snapshot-store=%s" . | quote }}

@@ -95,6 +95,9 @@ spec:
             - --gateway-listen=:7482
             - --gateway-domain={{ $gateway.domain | default "localhost" }}
             {{- end }}
+            {{- if $server.fairShare }}
+            - --fair-share
+            {{- end }}
             {{- range $flag, $value := $server.flags }}
             - {{ printf "--%s=%s" $flag $value | quote }}
             {{- end }}
