@@ -49,6 +49,7 @@ export const FAULTS: readonly Fault[] = [
   onAgent("worker loses power", 2, (machine) => void machine.restart("by losing power", durationMs())),
   onAgent("workload exits", 3, ({ workloads }) => oneOf([...workloads.values()])?.exit()),
   onAgent("host breaks", 4, (machine) => (machine.brokenUntilMs = performance.now() + upTo(FAULT_MS_MAX))),
+  onAgent("disk fills", 3, (machine) => (machine.fullUntilMs = performance.now() + upTo(FAULT_MS_MAX))),
   onServer("server restarts", 1, (replica) => void replica.restart("cleanly", durationMs())),
   onServer("server crashes", 2, (replica) => void replica.restart("by crashing", durationMs())),
   onServer("server loses the store", 2, ({ connection }) => (connection.downUntilMs = aWhileFromNow())),

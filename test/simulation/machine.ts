@@ -26,6 +26,8 @@ export class Machine {
   retired = false;
   /** Until then every start fails, and the host is to blame. */
   brokenUntilMs = 0;
+  /** Until then its disk is full. */
+  fullUntilMs = 0;
 
   constructor(
     private readonly world: World,

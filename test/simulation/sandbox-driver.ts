@@ -88,6 +88,11 @@ export class SandboxDriver implements Driver {
     };
   }
 
+  async diskSpace() {
+    const totalBytes = 2 ** 40;
+    return { totalBytes, freeBytes: performance.now() < this.machine.fullUntilMs ? 0 : totalBytes };
+  }
+
   async recover() {
     const { workloads } = this.machine;
     for (const [id, { state }] of workloads) if (state !== "running") workloads.delete(id);

@@ -19,9 +19,7 @@ vi.mock("node:timers/promises", async () => {
 const SEEDS_MAX = 60;
 /** A server that lacks a placement rule cannot reach them all, since it serves the waiter that the rule held back. */
 const EVERY_RULE_DECIDES = [
-  ...OBSTACLES.filter(({ name }) => name !== "no registration" && name !== "low disk").map(({ name }) =>
-    heldBackBy(name),
-  ),
+  ...OBSTACLES.filter(({ name }) => name !== "no registration").map(({ name }) => heldBackBy(name)),
   // The class rule also keeps actors off an unregistered worker, and the index of labels off one with other labels.
   // Only `explain` shows that these two rules are there.
   ...[PlacementRule.REGISTERED, PlacementRule.SELECTOR].map(explained),
