@@ -4,6 +4,7 @@ import type { Connection } from "./connection.js";
 import { auditLedger } from "./ledger.js";
 import { resumeActor, suspendActor } from "./lifecycle.js";
 import { repeat } from "./load.js";
+import { actorFrame } from "./names.js";
 import { indexOfWorker } from "./seed.js";
 import { type Server, startBerth } from "./servers.js";
 
@@ -33,6 +34,7 @@ export class Churn {
   constructor(
     readonly suspended: number[],
     private readonly onPlaced?: (actor: number, worker: number) => void,
+    private readonly requestFor = actorFrame,
   ) {}
 
   call(connection: Connection): Promise<void> {
@@ -62,13 +64,13 @@ export class Churn {
 
   async #resume(connection: Connection): Promise<void> {
     const actor = takeAny(this.suspended);
-    const { worker } = await resumeActor(connection, actor);
+    const { worker } = await resumeActor(connection, actor, this.requestFor(actor));
     this.onPlaced?.(actor, indexOfWorker(worker?.name ?? ""));
     this.running.push(actor);
   }
 
   async #suspend(connection: Connection, actor: number): Promise<void> {
-    await suspendActor(connection, actor);
+    await suspendActor(connection, actor, this.requestFor(actor));
     this.suspended.push(actor);
   }
 }

@@ -39,3 +39,11 @@ export async function auditLedger(
   }
   return COUNTS.map((count) => `${ledger[count].toLocaleString("en")} ${count}`).join(", ");
 }
+
+export async function countWaiting(connection: Connection, atespace: string): Promise<number> {
+  let waiting = 0;
+  await eachActor(connection, atespace, ({ status }) => {
+    if (status?.conditions.some(({ reason }) => reason === "Waiting")) waiting++;
+  });
+  return waiting;
+}

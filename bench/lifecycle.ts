@@ -6,8 +6,12 @@ import { actorFrame, actorName } from "./names.js";
 import { indexOfWorker, isUsable } from "./seed.js";
 
 /** Resumes a suspended actor, and rejects unless it then runs on a worker of its class. */
-export async function resumeActor(connection: Connection, index: number): Promise<WorkerAssignment> {
-  const { actor, resumed } = await connection.send(Control.method.resumeActor, actorFrame(index));
+export async function resumeActor(
+  connection: Connection,
+  index: number,
+  request = actorFrame(index),
+): Promise<WorkerAssignment> {
+  const { actor, resumed } = await connection.send(Control.method.resumeActor, request);
   const assignment = checkActor(actor, index, ActorState.RUNNING);
   const worker = assignment?.worker?.name ?? "no worker";
   if (!resumed) throw new Error(`${actorName(index)} was suspended, yet its resume changed nothing`);
@@ -16,8 +20,12 @@ export async function resumeActor(connection: Connection, index: number): Promis
   return assignment;
 }
 
-export async function suspendActor(connection: Connection, index: number): Promise<void> {
-  const { actor } = await connection.send(Control.method.suspendActor, actorFrame(index));
+export async function suspendActor(
+  connection: Connection,
+  index: number,
+  request = actorFrame(index),
+): Promise<void> {
+  const { actor } = await connection.send(Control.method.suspendActor, request);
   if (checkActor(actor, index, ActorState.SUSPENDED)) {
     throw new Error(`${actorName(index)} is suspended, yet still has a worker`);
   }

@@ -6,6 +6,7 @@ import { claim } from "./cases/claim.js";
 import { cycle } from "./cases/cycle.js";
 import { distance } from "./cases/distance.js";
 import { egress } from "./cases/egress.js";
+import { fair } from "./cases/fair.js";
 import { fleet } from "./cases/fleet.js";
 import { golden } from "./cases/golden.js";
 import { growth } from "./cases/growth.js";
@@ -13,6 +14,7 @@ import { kube } from "./cases/kube.js";
 import { page } from "./cases/page.js";
 import { place } from "./cases/place.js";
 import { postgres, replicas } from "./cases/postgres.js";
+import { quotas } from "./cases/quotas.js";
 import { ready } from "./cases/ready.js";
 import { register } from "./cases/register.js";
 import { s3 } from "./cases/s3.js";
@@ -38,6 +40,8 @@ const CASES: readonly Case[] = [
   secure,
   claim,
   waiters,
+  quotas,
+  fair,
   ready,
   fleet,
   scrape,
@@ -95,7 +99,7 @@ try {
     .option("--rounds <n>", "timed turns, for each side of a case", wholeNumber, 5)
     .option("--seconds <n>", "length of one turn", wholeNumber, 2)
     .option("--minutes <n>", "length of the soak", wholeNumber, 30)
-    .option("--tiny", "shrink the access, egress and s3 cases, only to check that they work")
+    .option("--tiny", "shrink the access, egress, fair, quotas and s3 cases, only to check that they work")
     .option(
       "--node-flag <flag>",
       "a flag for the Node that runs Berth, such as --cpu-prof; may be repeated",

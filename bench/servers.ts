@@ -53,14 +53,15 @@ process.on("exit", () => {
   for (const child of children) child.kill("SIGKILL");
 });
 
-/** Starts the built `berth serve` on `db`, or else on an empty SQLite file, with every other setting at its default. */
-export function startBerth(db?: string): Promise<Server> {
+/** Starts the built `berth serve` on `db`, or else on an empty SQLite file, with every setting but `flags` at its default. */
+export function startBerth(db?: string, flags: readonly string[] = []): Promise<Server> {
   const listen = ["--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0"];
   return start((directory) => [
     ...berthNodeFlags,
     BERTH_MAIN,
     "serve",
     ...listen,
+    ...flags,
     "--db",
     db ?? join(directory, "berth.db"),
   ]);

@@ -3,7 +3,7 @@ import { startSeeded } from "../bulk.js";
 import type { Case, Contender } from "../case.js";
 import { churn, startChurn } from "../churn.js";
 import { Connection } from "../connection.js";
-import { eachActor } from "../ledger.js";
+import { countWaiting } from "../ledger.js";
 import { repeat } from "../load.js";
 import { actorName } from "../names.js";
 import { figure, reportContest } from "../report.js";
@@ -47,7 +47,7 @@ async function crowded(): Promise<Contender> {
     );
   }
   async function shortfall(): Promise<string | undefined> {
-    const waiting = await countWaiting(connection);
+    const waiting = await countWaiting(connection, ATESPACE);
     if (ended) throw new Error(`a waiter's call ended: ${ended}`);
     return waiting === WAITERS ? undefined : `only ${waiting} of ${WAITERS} actors are waiting`;
   }
@@ -80,12 +80,4 @@ async function seedOversized(connection: Connection): Promise<void> {
       actor: { metadata: { atespace: ATESPACE, name: actorName(index) }, actorTemplate },
     });
   });
-}
-
-async function countWaiting(connection: Connection): Promise<number> {
-  let waiting = 0;
-  await eachActor(connection, ATESPACE, ({ status }) => {
-    if (status?.conditions.some(({ reason }) => reason === "Waiting")) waiting++;
-  });
-  return waiting;
 }
