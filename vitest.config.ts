@@ -5,8 +5,12 @@ const BOTH_STORES = "test/{api,store,scenarios}/**/*.test.ts";
 /** It mocks modules, so it cannot share them with other files. */
 const SIMULATION = "test/simulation/*.test.ts";
 /** Each has a script of its own: the sandboxes need root and the runtimes, and a browser takes both cores. */
-const APART: Record<string, string> = { sandboxes: "test/sandboxes/*.test.ts", web: "test/web/*.test.ts" };
-const SET_UP: Record<string, string> = { sandboxes: "test/sandboxes/real-images.ts" };
+const APART: Record<string, string> = {
+  sandboxes: "test/sandboxes/*.test.ts",
+  e2b: "test/e2b/*.test.ts",
+  web: "test/web/*.test.ts",
+};
+const SET_UP: Record<string, string> = { sandboxes: "test/sandboxes/real-images.ts", e2b: "test/e2b/dev.ts" };
 const POSTGRES_ONLY = ["test/store/postgres/**", "test/scenarios/replicas.test.ts"];
 const NOT_ON_POSTGRES = ["test/store/sqlite-*.test.ts", "test/api/wire-table.test.ts"];
 /** Without PostgreSQL this file stands for the whole half, as one skipped test. */

@@ -821,6 +821,8 @@ export const SignalSchema: GenEnum<Signal> = /*@__PURE__*/
  *
  * These request headers count:
  *  - `Authorization: Basic base64("USER:")` names the user. `USER:GROUP` and numbers work too.
+ *  - `Berth-Default-User` is the user of a request that names none, in an image whose own user is root. It is
+ *    added if the image lacks it.
  *  - `Berth-Env` on Start is the base64 of a JSON object of variables. They win over the sandbox's own, and
  *    lose to the request's.
  *  - `Connect-Timeout-Ms` ends a stream. On Start it also kills the process at that time, attached or not.

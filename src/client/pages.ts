@@ -1,3 +1,5 @@
+import type { CallOptions } from "@connectrpc/connect";
+
 /**
  * Yields every page of a list, fetching each as it is needed.
  *
@@ -8,10 +10,17 @@
 export async function* listPages<
   Request extends { options?: { pageSize?: number; pageToken?: string } },
   Page extends { nextPageToken: string },
->(list: (request: Request) => Promise<Page>, request: NoInfer<Request>): AsyncGenerator<Page, void> {
+>(
+  list: (request: Request, options?: CallOptions) => Promise<Page>,
+  request: NoInfer<Request>,
+  options?: CallOptions,
+): AsyncGenerator<Page, void> {
   let pageToken = request.options?.pageToken ?? "";
   do {
-    const page = await list({ ...request, options: { pageSize: request.options?.pageSize, pageToken } });
+    const page = await list(
+      { ...request, options: { pageSize: request.options?.pageSize, pageToken } },
+      options,
+    );
     yield page;
     pageToken = page.nextPageToken;
   } while (pageToken !== "");

@@ -13,10 +13,9 @@ import { pipeline } from "node:stream/promises";
 import { connectToPort } from "../client/sandbox/agent-port.js";
 import { pathOf } from "../model/refs.js";
 import { splice } from "../network/splice.js";
-import { headersForCaller, headersForWorkload, headOf } from "./headers.js";
+import { type HeaderChanges, headersForCaller, headersForWorkload, headOf } from "./headers.js";
 import type { Parking } from "./parking.js";
-import type { Route, Routes } from "./routes.js";
-import type { Target } from "./target.js";
+import type { Route } from "./routes.js";
 
 /** Room for an actor's variables, which travel in one header of each command. */
 export const HEADER_BYTES_MAX = 128 * 1024;
@@ -52,28 +51,25 @@ class Pool extends Agent {
 
 /** Carries requests to actors, and their answers back. */
 export class Forwarder {
-  readonly #routes: Routes;
   readonly #parking: Parking;
   readonly #pool = new Pool({ keepAlive: true, timeout: POOLED_MS_MAX, maxFreeSockets: POOLED_MAX });
 
-  constructor(routes: Routes, parking: Parking) {
-    this.#routes = routes;
+  constructor(parking: Parking) {
     this.#parking = parking;
   }
 
   /** Resolves once the answer has been sent, or the connection has changed its protocol. */
-  async forward(target: Target, exchange: Exchange): Promise<void> {
+  async forward(route: Route, exchange: Exchange, changes: HeaderChanges = {}): Promise<void> {
     const { request } = exchange;
     const { socket } = request;
-    const route = this.#routes.to(target);
     const abort = new AbortController();
     const callerLeft = (): void => abort.abort();
     // Node closes the socket of a caller who has finished sending, but not once it has asked for an upgrade.
     socket.setMaxListeners(0).once("close", callerLeft).once("end", callerLeft);
     try {
       for (let repeats = 0; ; repeats++) {
-        const { sent, answered } = await this.#parking.park(pathOf(target.actor), abort, () =>
-          this.#send(route, exchange, abort.signal),
+        const { sent, answered } = await this.#parking.park(pathOf(route.actor), abort, () =>
+          this.#send(route, exchange, changes, abort.signal),
         );
         const repeatable = SAFE_METHODS.has(request.method ?? "") && !hasBody(request);
         const answer = await answered.catch((error: unknown) => {
@@ -102,17 +98,18 @@ export class Forwarder {
   async #send(
     { key, port, entrances }: Route,
     { request, upgrading }: Exchange,
+    changes: HeaderChanges,
     signal: AbortSignal,
   ): Promise<{ sent: ClientRequest; answered: Promise<IncomingMessage> }> {
     // Also when a pooled connection is at hand, since the caller may have lost the right to use it.
-    await entrances.get(signal);
+    const { headers } = await entrances.get(signal);
     const options: Dialling = {
       agent: this.#pool,
       host: key,
       dial: () => entrances.use((entrance) => connectToPort(entrance, port, signal), signal),
       method: request.method,
       path: request.url,
-      headers: headersForWorkload(request, upgrading),
+      headers: headersForWorkload(request, upgrading, { ...changes, ...headers }),
       maxHeaderSize: HEADER_BYTES_MAX,
     };
     const sent = sendRequest(options);

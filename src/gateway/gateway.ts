@@ -1,9 +1,10 @@
-import type { BerthClient } from "../client/client.js";
 import { ACTOR_HEADER, DEFAULT_DOMAIN, PORT_HEADER } from "../model/gateway-names.js";
 import { WAKE_MS_DEFAULT } from "../model/limits.js";
 import { messageOf } from "../model/text.js";
 import { isLoopback, parseAddress } from "../network/address.js";
 import { isTracing } from "../tracing/tracing.js";
+import type { GatewayClient } from "./client.js";
+import { e2bAdapter } from "./e2b/adapter.js";
 import { type Exchange, Forwarder } from "./forwarder.js";
 import { type GatewayTls, listenForCallers } from "./listener.js";
 import { Parking } from "./parking.js";
@@ -18,7 +19,7 @@ const WARNING_INTERVAL_MS = 1000;
 
 export interface GatewayOptions {
   /** It must have no certificate or token of its own, or callers with no credential would be given that one. */
-  readonly client: Pick<BerthClient, "access" | "control">;
+  readonly client: GatewayClient;
   /** HOST:PORT. Port 0 takes a free one. */
   readonly listen: string;
   /** Actors' host names lie directly under it: `localhost` by default. */
@@ -30,6 +31,11 @@ export interface GatewayOptions {
   readonly hasPolicy?: boolean;
   /** How long a request may wait for its actor. */
   readonly wakeTimeoutMs?: number;
+  /**
+   * The secret from which the access tokens of E2B's sandboxes are made. The default is a random one. With a policy it
+   * must be an editor's token, which the gateway shows the server for those who hold an access token.
+   */
+  readonly e2bToken?: string;
   readonly log?: { warn(message: string): void };
 }
 
@@ -51,10 +57,13 @@ export async function startGateway(options: GatewayOptions): Promise<RunningGate
       `${listen} is not a loopback address, so the gateway needs --tls-cert, --tls-key and a server with --policy; or listen on 127.0.0.1, or trust the whole network with --insecure (BERTH_INSECURE=1)`,
     );
   }
-  const forwarder = new Forwarder(
-    new Routes({ client, hasPolicy, needsPolicy }),
-    new Parking(options.wakeTimeoutMs ?? WAKE_MS_DEFAULT),
-  );
+  const routes = new Routes({ client, hasPolicy, needsPolicy });
+  const forwarder = new Forwarder(new Parking(options.wakeTimeoutMs ?? WAKE_MS_DEFAULT));
+  const forward: Forwarder["forward"] = (route, exchange, changes) =>
+    isTracing()
+      ? tracedRequest(route, exchange, () => forwarder.forward(route, exchange, changes))
+      : forwarder.forward(route, exchange, changes);
+  const e2b = e2bAdapter({ client, hasPolicy, needsPolicy, domain, forward, token: options.e2bToken });
   let warnedMs = -Infinity;
 
   async function serve(exchange: Exchange): Promise<void> {
@@ -62,10 +71,9 @@ export async function startGateway(options: GatewayOptions): Promise<RunningGate
     if (!request.url?.startsWith("/") || !request.headers.host)
       throw new GatewayRefusal(400, "send a path and a Host header, as to a web server");
     const target = targetOf(request, domain);
-    if (target)
-      return isTracing()
-        ? tracedRequest(target, exchange, () => forwarder.forward(target, exchange))
-        : forwarder.forward(target, exchange);
+    if (target) return forward(routes.to(target), exchange);
+    const served = e2b(exchange);
+    if (served) return served.catch((error: unknown) => refuse(exchange, refusalOf(error), true));
     if (request.url === "/healthz") return void response.end("ok\n");
     throw new GatewayRefusal(
       404,
@@ -73,9 +81,9 @@ export async function startGateway(options: GatewayOptions): Promise<RunningGate
     );
   }
 
-  function refuse({ request, response }: Exchange, refusal: GatewayRefusal): void {
+  function refuse({ request, response }: Exchange, refusal: GatewayRefusal, asJson = false): void {
     if (request.socket.destroyed) return;
-    sendRefusal(response, refusal);
+    sendRefusal(response, refusal, asJson);
     if (refusal.cause === undefined || performance.now() - warnedMs < WARNING_INTERVAL_MS) return;
     warnedMs = performance.now();
     log?.warn(`a request through the gateway failed: ${messageOf(refusal.cause)}`);

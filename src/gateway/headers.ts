@@ -38,8 +38,15 @@ export function credentialOf({ headers: { authorization } }: IncomingMessage): s
   return !authorization || /^(?!bearer)[a-z][a-z0-9-]* +\S/i.test(authorization) ? undefined : authorization;
 }
 
+/** Headers to replace, by their names in lower case. Undefined removes one. */
+export type HeaderChanges = Readonly<Record<string, string | undefined>>;
+
 /** As a flat list of names and values, which keeps their order, case and repeats. */
-export function headersForWorkload(request: IncomingMessage, upgrading: boolean): string[] {
+export function headersForWorkload(
+  request: IncomingMessage,
+  upgrading: boolean,
+  changes: HeaderChanges,
+): string[] {
   const { headers, socket } = request;
   const own = credentialOf(request) === undefined ? headers.authorization : undefined;
   const traceparent = currentSpan()?.traceparent;
@@ -51,9 +58,10 @@ export function headersForWorkload(request: IncomingMessage, upgrading: boolean)
     "x-forwarded-host": headers.host,
     "x-forwarded-proto": socket instanceof TLSSocket ? "https" : "http",
     ...(upgrading && { connection: "upgrade", upgrade: headers.upgrade }),
+    ...changes,
   };
   return [
-    ...without(request, traceparent ? [...NOT_FORWARDED, "traceparent"] : NOT_FORWARDED),
+    ...without(request, [...NOT_FORWARDED, ...(traceparent ? ["traceparent"] : []), ...Object.keys(changes)]),
     ...Object.entries(added).flatMap(([name, value]) => (value ? [name, value] : [])),
   ];
 }

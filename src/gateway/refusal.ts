@@ -36,15 +36,24 @@ export function refusalOf(error: unknown): GatewayRefusal {
   return new GatewayRefusal(503, "the gateway cannot reach Berth's server; retry", { cause: error });
 }
 
-export function sendRefusal(response: ServerResponse, { status, message }: GatewayRefusal): void {
+/** `asJson` gives it the form that E2B's SDK reads. */
+export function sendRefusal(
+  response: ServerResponse,
+  { status, message }: GatewayRefusal,
+  asJson: boolean,
+): void {
   // A broken connection is the only way to say that an answer which has begun is not whole.
   if (response.headersSent) return void response.destroy();
   response.writeHead(status, {
-    "content-type": "text/plain; charset=utf-8",
+    "content-type": asJson ? "application/json" : "text/plain; charset=utf-8",
     "x-content-type-options": "nosniff",
     "cache-control": "no-store",
     [ERROR_HEADER]: "1",
     ...(status === 401 && { "www-authenticate": "Bearer" }),
   });
-  response.end(`${message}\n`);
+  response.end(asJson ? JSON.stringify({ code: status, message }) : `${message}\n`);
+}
+
+export function lacksPolicy(): GatewayRefusal {
+  return new GatewayRefusal(503, "the server has no policy, so this gateway lets nobody in");
 }

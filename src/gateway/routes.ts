@@ -4,8 +4,10 @@ import type { Entrance } from "../../gen/berth/v1/access_pb.js";
 import type { BerthClient } from "../client/client.js";
 import { reasonOf } from "../client/errors.js";
 import { EntranceCache } from "../client/sandbox/entrance-cache.js";
+import type { ActorPort } from "../model/gateway-names.js";
 import { pathOf } from "../model/refs.js";
-import { GatewayRefusal } from "./refusal.js";
+import type { HeaderChanges } from "./headers.js";
+import { GatewayRefusal, lacksPolicy } from "./refusal.js";
 import type { Target } from "./target.js";
 
 /** A change to a role or to an actor's public ports takes effect on new requests within this time. */
@@ -16,15 +18,16 @@ const ROUTES_MAX = 20_000;
 const CREDENTIAL_BYTES_MAX = 32 * 1024 * 1024;
 
 /** One caller's way to one port of one actor. */
-export interface Route {
+export interface Route extends ActorPort {
   /** Unique to the route, and free of the credential. */
   readonly key: string;
-  readonly port: number;
   readonly entrances: EntranceCache<Entered>;
 }
 
-interface Entered {
+export interface Entered {
   readonly entrance?: Entrance;
+  /** For each request that uses the entrance. */
+  readonly headers?: HeaderChanges;
 }
 
 export interface RouteRules {
@@ -51,7 +54,7 @@ export class Routes {
     let route = this.#routes.get(key);
     if (!route) {
       const entrances = new EntranceCache((signal) => this.#enter(target, signal), ENTRANCE_AGE_MS_MAX);
-      route = { key, port, entrances };
+      route = { key, actor, port, entrances };
       this.#routes.set(key, route, { size: key.length + credential.length });
     }
     return route;
@@ -62,8 +65,7 @@ export class Routes {
     // With no policy the server lets anyone in, so only then does it matter where a request comes from.
     const matters = needsPolicy || credential === undefined || suspicion !== undefined;
     const open = matters && !(await hasPolicy());
-    if (open && needsPolicy)
-      throw new GatewayRefusal(503, "the server has no policy, so this gateway lets nobody in");
+    if (open && needsPolicy) throw lacksPolicy();
     // No deadline, since the call is cancelled when the last request that waits for it gives up.
     const options = { signal, timeoutMs: 0 };
     if (open ? suspicion === undefined : credential !== undefined) {

@@ -24,7 +24,7 @@ export interface Target extends ActorPort {
 /** Undefined if the request names no actor. */
 export function targetOf(request: IncomingMessage, domain: string): Target | undefined {
   const { headers } = request;
-  const hostName = (headers.host ?? "").replace(/\.?(:\d+)?$/, "").toLowerCase();
+  const hostName = hostNameIn(request);
   const byHost = parseHostName(hostName, domain);
   const byHeaders = namedByHeaders(request);
   // Otherwise one actor's page could call every other actor from its own origin.
@@ -46,6 +46,11 @@ export function targetOf(request: IncomingMessage, domain: string): Target | und
   return { ...named, credential, suspicion };
 }
 
+/** In lower case, and without the port. */
+export function hostNameIn({ headers }: IncomingMessage): string {
+  return (headers.host ?? "").replace(/\.?(:\d+)?$/, "").toLowerCase();
+}
+
 function namedByHeaders({ headers }: IncomingMessage): ActorPort | undefined {
   if (headers[ACTOR_HEADER] === undefined) return undefined;
   const [atespace = "", name = "", ...more] = String(headers[ACTOR_HEADER]).split("/");
@@ -56,12 +61,12 @@ function namedByHeaders({ headers }: IncomingMessage): ActorPort | undefined {
   return { actor: { atespace, name }, port };
 }
 
-function isOwnName(hostName: string, domain: string): boolean {
+export function isOwnName(hostName: string, domain: string): boolean {
   return hostName === "localhost" || hostName === domain || isIP(hostName.replace(/^\[|\]$/g, "")) !== 0;
 }
 
 /** Following a link does not count, since the page that had the link cannot read the answer. */
-function isFromAnotherSite({ method, headers }: IncomingMessage): boolean {
+export function isFromAnotherSite({ method, headers }: IncomingMessage): boolean {
   const { origin, host = "", "sec-fetch-site": site = "none" } = headers;
   if (origin !== undefined) return origin !== `http://${host}` && origin !== `https://${host}`;
   const followsLink = method === "GET" && headers["sec-fetch-dest"] === "document";

@@ -3,10 +3,12 @@ import { once } from "node:events";
 import { existsSync } from "node:fs";
 
 /** Where the agent mounts its tools in a sandbox. Outside one, the guest uses the host's Perl. */
-const TOOLS = "/.berth/bin";
+export const TOOLS = "/.berth/bin";
 const [PROGRAM, ...ARGUMENTS]: [string, ...string[]] = existsSync(`${TOOLS}/perl`)
   ? [`${TOOLS}/loader`, "--library-path", TOOLS, `${TOOLS}/perl`]
   : ["/usr/bin/perl"];
+
+export const PERL_COMMAND = [PROGRAM, ...ARGUMENTS];
 
 /**
  * Runs a script in a session of its own. Perl makes the system calls that Node has no function for. It has no

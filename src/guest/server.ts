@@ -4,6 +4,7 @@ import { filesystemRoutes } from "./files/service.js";
 import { transferRoutes } from "./files/transfer.js";
 import { processRoutes } from "./processes/service.js";
 import { type Route, sendJson } from "./rpc.js";
+import { sudo } from "./sudo/sudo.js";
 
 /** Room for an actor's 32 KiB of variables, after JSON and base64 have both escaped them. */
 const HEADER_BYTES_MAX = 320 * 1024;
@@ -13,7 +14,13 @@ const SPARE_CONNECTION_MS = 120_000;
 
 export function createGuestServer(): Server {
   const routes = new Map<string, Route>(
-    Object.entries({ "GET /health": health, ...processRoutes(), ...filesystemRoutes(), ...transferRoutes() }),
+    Object.entries({
+      "GET /health": health,
+      "POST /sudo": sudo,
+      ...processRoutes(),
+      ...filesystemRoutes(),
+      ...transferRoutes(),
+    }),
   );
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {

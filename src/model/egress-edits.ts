@@ -27,6 +27,11 @@ export function allowancesFor(
   }));
 }
 
+/** Every name, on every port. */
+export function everyName(): EgressRule[] {
+  return toRules(allowancesFor({ hostname: "*", port: "all" }));
+}
+
 /** An added allowance replaces one for the same name and port. */
 export function withAllowances(rules: readonly EgressRule[], added: readonly Allowance[]): EgressRule[] {
   const all = [...rules.flatMap(allowancesOf), ...added];

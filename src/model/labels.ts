@@ -32,3 +32,7 @@ function parseTerm(term: string): LabelTest | undefined {
   const wanted = operator !== "!=" && operator !== "notin";
   return (labels) => values.has(labels[key]) === wanted;
 }
+
+export function bytesOfEntries(entries: Labels): number {
+  return new TextEncoder().encode(Object.entries(entries).flat().join("")).length;
+}

@@ -20,6 +20,9 @@ export const ACTOR_ENV_BYTES_MAX = 32 * 1024;
 
 export const PUBLIC_PORTS_MAX = 32;
 
+export const ANNOTATIONS_MAX = 128;
+export const ANNOTATION_BYTES_MAX = 32 * 1024;
+
 /** How long a gateway holds a request for its actor: enough for a restore, and for most pulls of an image. */
 export const WAKE_MS_DEFAULT = 60_000;
 

@@ -88,3 +88,22 @@ test("only a public port wakes an actor without credentials, and a closed one lo
   });
   expect((await refusal(guest)).message).toContain("where the guest runs commands");
 });
+
+test("an actor can make every port public but the guest's, and can refuse to be woken", async ({ berth }) => {
+  await prepare(berth);
+  const open = (port) => berth.client.access.enterPublicPort({ actor: ref("a1"), port });
+  const settings = { allPortsPublic: true, noWake: true };
+  await berth.client.settings.configureActor({ actor: ref("a1"), settings });
+  expect(await Promise.all([open(80), enter(berth)].map(outcome))).toEqual(
+    Array(2).fill("WRONG_ACTOR_STATE"),
+  );
+  await berth.resume("a1");
+  expect((await open(3000)).entrance!.grant).toContain("~3000~");
+  expect(await outcome(open(49983))).toBe("NOT_FOUND");
+});
+
+test("only an interactive template can allow sudo", async ({ berth }) => {
+  expect((await refusal(berth.runnableTemplate("web", { sudo: true }))).message).toContain(
+    "needs an interactive",
+  );
+});

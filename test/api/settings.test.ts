@@ -1,5 +1,5 @@
 import { describe, expect } from "vitest";
-import { SandboxPhase } from "../../src/index.js";
+import { SandboxPhase, SnapshotFidelity, TtlMode } from "../../src/index.js";
 import { test } from "../support/berth.js";
 import { BRISK, createPool, members, poolWith } from "../support/capacity.js";
 import { conditionsOf, names, ref, stateOf } from "../support/driver.js";
@@ -156,4 +156,74 @@ describe("an idle actor", () => {
     await add(berth, "a2", { idleSuspendSeconds: 60 });
     expect(await outcome(berth.resume("a2"))).toBe("NO_MATCHING_WORKER");
   });
+});
+
+test("annotations hold any text, change one by one, and are bounded", async ({ berth }) => {
+  await berth.template();
+  await add(berth, "a1", { annotations: { "any key": "é =\n&", old: "1" } });
+  const changed = await configure(berth, "a1", { annotations: { new: "2" }, removeAnnotations: ["old"] });
+  expect(changed.annotations).toEqual({ "any key": "é =\n&", new: "2" });
+  const half = "x".repeat(20_000);
+  await configure(berth, "a1", { annotations: { first: half } });
+  const over = await refusal(configure(berth, "a1", { annotations: { second: half } }));
+  expect(over.message).toContain("bytes of annotations");
+  const atOnce = await refusal(add(berth, "a2", { annotations: { both: half + half } }));
+  expect(atOnce.message).toContain("at most 32768 bytes");
+});
+
+describe("a time to live that limits one run", () => {
+  const expiryOf = async (berth, name) => (await berth.getActor(name)).status.expireTime;
+
+  test("stops while the actor is suspended, and deletes it once it has run", async ({ berth }) => {
+    await Promise.all([berth.agent("w1"), berth.runnableTemplate()]);
+    await add(berth, "a1", { ttlSeconds: 3600, ttlMode: TtlMode.RUN_THEN_DELETE });
+    expect(await expiryOf(berth, "a1")).toBeUndefined();
+    await berth.resume("a1");
+    expect(await expiryOf(berth, "a1")).toBeDefined();
+    await berth.control.suspendActor({ actor: ref("a1") });
+    expect((await configure(berth, "a1", { ttlSeconds: 1 })).status.expireTime).toBeUndefined();
+    await berth.resume("a1");
+    await expect.poll(() => outcome(berth.getActor("a1"))).toBe("NOT_FOUND");
+  });
+
+  test.for([
+    [TtlMode.RUN_THEN_SUSPEND, SnapshotFidelity.MEMORY],
+    [TtlMode.RUN_THEN_SUSPEND_WITHOUT_MEMORY, SnapshotFidelity.VOLUMES],
+  ])("suspends in mode %i", async ([ttlMode, fidelity], { berth }) => {
+    await Promise.all([berth.agent("w1"), berth.runnableTemplate()]);
+    await add(berth, "a1", { ttlSeconds: 1, ttlMode });
+    await berth.resume("a1");
+    await berth.actorIn("a1", "SUSPENDED");
+    const { status } = await berth.getActor("a1");
+    expect([status!.snapshots[0].fidelity, status!.expireTime]).toEqual([fidelity, undefined]);
+  });
+
+  test("spares an actor whose suspend began in time", async ({ berth }) => {
+    const [agent] = await Promise.all([berth.agent("w1"), berth.runnableTemplate()]);
+    await add(berth, "a1", { ttlMode: TtlMode.RUN_THEN_DELETE });
+    await berth.resume("a1");
+    agent.script.SAVED = "hold";
+    await berth.control.suspendActor({ actor: ref("a1"), noWait: true });
+    const first = (await configure(berth, "a1", { ttlSeconds: 1 })).status.expireAtMs;
+    await expect.poll(async () => (await berth.getActor("a1")).status!.expireAtMs).toBeGreaterThan(first);
+    agent.release();
+    await berth.actorIn("a1", "SUSPENDED");
+    expect(await expiryOf(berth, "a1")).toBeUndefined();
+  });
+});
+
+test("a suspend or a resume can leave the memory out, which is no loss of state", async ({ berth }) => {
+  const [agent] = await Promise.all([berth.agent("w1"), berth.runnableTemplate()]);
+  await berth.runningActor("a1");
+  const actor = ref("a1");
+  for (const [onSuspend, onResume, fidelity] of [
+    [true, false, SnapshotFidelity.VOLUMES],
+    [false, true, SnapshotFidelity.VOLUMES],
+    [false, false, SnapshotFidelity.MEMORY],
+  ] as const) {
+    await berth.control.suspendActor({ actor, withoutMemory: onSuspend });
+    const resumed = await berth.control.resumeActor({ actor, withoutMemory: onResume });
+    expect((await agent.sandboxOf("a1")).restore!.fidelity).toBe(fidelity);
+    expect(resumed.actor!.status!.conditions.map(({ type }) => type)).toEqual(["Ready"]);
+  }
 });

@@ -4,7 +4,7 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Actor } from "../../ateapi/actor_pb.js";
+import type { Actor, TtlMode } from "../../ateapi/actor_pb.js";
 import { file_ateapi_actor } from "../../ateapi/actor_pb.js";
 import type { ObjectRef } from "../../ateapi/common_pb.js";
 import { file_ateapi_common } from "../../ateapi/common_pb.js";
@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/settings.proto.
  */
 export const file_berth_v1_settings: GenFile = /*@__PURE__*/
-  fileDesc("ChdiZXJ0aC92MS9zZXR0aW5ncy5wcm90bxIIYmVydGgudjEi1AIKDUFjdG9yU2V0dGluZ3MSMwoGbGFiZWxzGAEgAygLMiMuYmVydGgudjEuQWN0b3JTZXR0aW5ncy5MYWJlbHNFbnRyeRIVCg1yZW1vdmVfbGFiZWxzGAIgAygJEhsKA2VudhgDIAMoCzIOLmF0ZWFwaS5FbnZWYXISEgoKcmVtb3ZlX2VudhgEIAMoCRIhChRpZGxlX3N1c3BlbmRfc2Vjb25kcxgFIAEoBUgAiAEBEhgKC3R0bF9zZWNvbmRzGAYgASgFSAGIAQESFAoMcHVibGljX3BvcnRzGAcgAygFEhsKE3JlbW92ZV9wdWJsaWNfcG9ydHMYCCADKAUaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIXChVfaWRsZV9zdXNwZW5kX3NlY29uZHNCDgoMX3R0bF9zZWNvbmRzImQKFUNvbmZpZ3VyZUFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSKQoIc2V0dGluZ3MYAiABKAsyFy5iZXJ0aC52MS5BY3RvclNldHRpbmdzIjYKFkNvbmZpZ3VyZUFjdG9yUmVzcG9uc2USHAoFYWN0b3IYASABKAsyDS5hdGVhcGkuQWN0b3IyZgoPU2V0dGluZ3NTZXJ2aWNlElMKDkNvbmZpZ3VyZUFjdG9yEh8uYmVydGgudjEuQ29uZmlndXJlQWN0b3JSZXF1ZXN0GiAuYmVydGgudjEuQ29uZmlndXJlQWN0b3JSZXNwb25zZWIGcHJvdG8z", [file_ateapi_actor, file_ateapi_common, file_ateapi_template]);
+  fileDesc("ChdiZXJ0aC92MS9zZXR0aW5ncy5wcm90bxIIYmVydGgudjEi7gQKDUFjdG9yU2V0dGluZ3MSMwoGbGFiZWxzGAEgAygLMiMuYmVydGgudjEuQWN0b3JTZXR0aW5ncy5MYWJlbHNFbnRyeRIVCg1yZW1vdmVfbGFiZWxzGAIgAygJEhsKA2VudhgDIAMoCzIOLmF0ZWFwaS5FbnZWYXISEgoKcmVtb3ZlX2VudhgEIAMoCRIhChRpZGxlX3N1c3BlbmRfc2Vjb25kcxgFIAEoBUgAiAEBEhgKC3R0bF9zZWNvbmRzGAYgASgFSAGIAQESFAoMcHVibGljX3BvcnRzGAcgAygFEhsKE3JlbW92ZV9wdWJsaWNfcG9ydHMYCCADKAUSHQoQYWxsX3BvcnRzX3B1YmxpYxgJIAEoCEgCiAEBEj0KC2Fubm90YXRpb25zGAogAygLMiguYmVydGgudjEuQWN0b3JTZXR0aW5ncy5Bbm5vdGF0aW9uc0VudHJ5EhoKEnJlbW92ZV9hbm5vdGF0aW9ucxgLIAMoCRImCgh0dGxfbW9kZRgMIAEoDjIPLmF0ZWFwaS5UdGxNb2RlSAOIAQESFAoHbm9fd2FrZRgNIAEoCEgEiAEBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMgoQQW5ub3RhdGlvbnNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQhcKFV9pZGxlX3N1c3BlbmRfc2Vjb25kc0IOCgxfdHRsX3NlY29uZHNCEwoRX2FsbF9wb3J0c19wdWJsaWNCCwoJX3R0bF9tb2RlQgoKCF9ub193YWtlImQKFUNvbmZpZ3VyZUFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSKQoIc2V0dGluZ3MYAiABKAsyFy5iZXJ0aC52MS5BY3RvclNldHRpbmdzIjYKFkNvbmZpZ3VyZUFjdG9yUmVzcG9uc2USHAoFYWN0b3IYASABKAsyDS5hdGVhcGkuQWN0b3IyZgoPU2V0dGluZ3NTZXJ2aWNlElMKDkNvbmZpZ3VyZUFjdG9yEh8uYmVydGgudjEuQ29uZmlndXJlQWN0b3JSZXF1ZXN0GiAuYmVydGgudjEuQ29uZmlndXJlQWN0b3JSZXNwb25zZWIGcHJvdG8z", [file_ateapi_actor, file_ateapi_common, file_ateapi_template]);
 
 /**
  * Changes to an actor. Whatever is left out stays as it is.
@@ -71,6 +71,33 @@ export type ActorSettings = Message<"berth.v1.ActorSettings"> & {
    * @generated from field: repeated int32 remove_public_ports = 8;
    */
   removePublicPorts: number[];
+
+  /**
+   * @generated from field: optional bool all_ports_public = 9;
+   */
+  allPortsPublic?: boolean | undefined;
+
+  /**
+   * @generated from field: map<string, string> annotations = 10;
+   */
+  annotations: { [key: string]: string };
+
+  /**
+   * @generated from field: repeated string remove_annotations = 11;
+   */
+  removeAnnotations: string[];
+
+  /**
+   * Starts the time to live afresh.
+   *
+   * @generated from field: optional ateapi.TtlMode ttl_mode = 12;
+   */
+  ttlMode?: TtlMode | undefined;
+
+  /**
+   * @generated from field: optional bool no_wake = 13;
+   */
+  noWake?: boolean | undefined;
 };
 
 /**

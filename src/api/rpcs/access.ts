@@ -6,6 +6,7 @@ import { ACTORS } from "../../domain/actors/tables.js";
 import { TEMPLATES } from "../../domain/templates/tables.js";
 import { QUEUE_SECONDS_MAX } from "../../model/duration.js";
 import { environmentOf } from "../../model/environment.js";
+import { GUEST_PORT } from "../../model/guest.js";
 import { pathOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { itsActor, PUBLIC, reads, writes } from "../access.js";
@@ -43,7 +44,8 @@ export function accessEndpoints(context: Entering): Endpoint[] {
           `there is no actor ${pathOf(ref)} whose port ${port} is public`,
         );
         function admit(actor: Actor | undefined): void {
-          if (!actor?.publicPorts.includes(port)) throw closed;
+          if (!actor?.publicPorts.includes(port) && !(actor?.allPortsPublic && port !== GUEST_PORT))
+            throw closed;
         }
         try {
           return {

@@ -168,6 +168,8 @@ export function templateSpec(allowedClasses: readonly string[]): z.ZodType<objec
     for (const issue of fields.safeParse(template).error?.issues ?? []) context.addIssue({ ...issue });
     if (!template) return;
     checkMounts(template, context);
+    if (template.sudo && !template.interactive)
+      context.addIssue({ code: "custom", path: ["sudo"], message: "needs an interactive template" });
     // Measuring walks every item, so it waits until the lists are known to be within their limits.
     if (context.issues.length === 0 && toBinary(ActorTemplateSchema, template).length > TEMPLATE_BYTES_MAX)
       context.addIssue(`must take at most ${TEMPLATE_BYTES_MAX} bytes in all`);

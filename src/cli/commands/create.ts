@@ -53,6 +53,7 @@ interface Flags extends CommonFlags, SizeFlags, SettingFlags, SecretFlags {
   readonly node?: string;
   readonly image?: string;
   readonly interactive?: true;
+  readonly sudo?: true;
   readonly golden?: true;
   readonly diskLimit?: string;
   readonly snapshotInterval?: number;
@@ -101,6 +102,7 @@ const RECIPES: readonly Recipe[] = [
         "--interactive",
         "serve commands and files, keep the whole root, and stay up with no command",
       ),
+      new Option("--sudo", "give an interactive sandbox a sudo that asks for no password"),
       new Option("--allow <host[:port]>", "a name that its actors may connect to; repeatable").argParser(
         addDestinations,
       ),
@@ -122,6 +124,7 @@ const RECIPES: readonly Recipe[] = [
         sandboxConfig: { sandboxClass: flags.sandboxClass ?? missing("--sandbox-class CLASS") },
         containers: containersOf(flags),
         interactive: flags.interactive,
+        sudo: flags.sudo,
         diskLimit: flags.diskLimit,
         egressRules: withAllowances([], flags.allow?.flatMap((each) => allowancesFor(each)) ?? []),
         snapshotConfig: {

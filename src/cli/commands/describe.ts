@@ -1,18 +1,20 @@
 import { type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
 import type { Command } from "commander";
-import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import { type Actor, ActorState, TtlMode } from "../../../gen/ateapi/actor_pb.js";
 import {
   type Condition,
   ConditionStatus,
   type SandboxRuntime,
   SnapshotFidelity,
 } from "../../../gen/ateapi/common_pb.js";
+import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
 import { EvacuationState, type Worker } from "../../../gen/ateapi/worker_pb.js";
 import type { BerthClient } from "../../client/client.js";
 import { listPages } from "../../client/pages.js";
 import { hostOf, latestSnapshot } from "../../model/actor.js";
 import type { Ref } from "../../model/refs.js";
 import { workerClass } from "../../model/sandbox-class.js";
+import { ALLOWANCE_TITLES, allowanceRows } from "../egress.js";
 import { atespaceOption, type CommonFlags, kindArgument } from "../flags.js";
 import { actors, addressOf, salvageText, templateText } from "../kinds/actors.js";
 import { type Kind, refOf, type Resource } from "../kinds/kind.js";
@@ -25,8 +27,6 @@ import { withSession } from "../session.js";
 import { taintsText, tolerationsText } from "../taints.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
-import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
-import { ALLOWANCE_TITLES, allowanceRows } from "../egress.js";
 
 export function addDescribeCommand(program: Command, terminal: Terminal): void {
   program
@@ -187,6 +187,10 @@ function settingFields(actor: Actor, template: ActorTemplate | undefined): Recor
     ...(Object.keys(actor.labels).length > 0 && { Labels: labelsText(actor.labels) }),
     ...(actor.env.length > 0 && { Variables: actor.env.map(({ name }) => name).join(", ") }),
     ...(actor.publicPorts.length > 0 && { "Public ports": actor.publicPorts.join(", ") }),
+    ...(actor.allPortsPublic && { "Public ports": "all" }),
+    ...(Object.keys(actor.annotations).length > 0 && { Annotations: JSON.stringify(actor.annotations) }),
+    ...(actor.noWake && { Wakes: "only when it is resumed" }),
+    ...(actor.ttlMode !== TtlMode.UNSPECIFIED && { "TTL mode": enumText(TtlMode, actor.ttlMode) }),
     ...(idleSeconds && { "Suspends after": `${idleSeconds} s with no connection` }),
     ...(expireTime && { Expires: timestampDate(expireTime).toISOString() }),
   };

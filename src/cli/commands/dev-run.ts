@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { mkdir } from "node:fs/promises";
+import { mkdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ActorState } from "../../../gen/ateapi/actor_pb.js";
@@ -29,9 +29,12 @@ import { logTo, stopSignal } from "../long-running.js";
 import { countText } from "../output/cells.js";
 import type { Terminal } from "../terminal.js";
 import { thingsToTry } from "../things-to-try.js";
+import { ensureBaseTemplate } from "./dev-base.js";
 import type { DevFlags } from "./dev.js";
 
 const WORKER = { name: "dev" };
+/** With no policy any key does, but the SDK wants one of this form. */
+const ANY_E2B_KEY = "e2b_0000";
 const ATTACH_POLL_MS = 20;
 /** The server's own limit on a save that keeps making progress. */
 const SUSPEND_TIMEOUT_MS = 60 * 60_000;
@@ -44,9 +47,8 @@ export async function runDev(flags: DevFlags, terminal: Terminal): Promise<void>
   await mkdir(dataDir, { recursive: true, mode: PRIVATE_DIRECTORY }).catch(
     failAs(`cannot use ${dataDir} as the data directory`),
   );
-  const secretKey = join(dataDir, "secret.key");
-  if (!existsSync(secretKey))
-    await createFile(secretKey, `${randomBytes(32).toString("base64")}\n`, SECRET_MODE);
+  const secretKey = await lastingSecret(join(dataDir, "secret.key"));
+  const e2bToken = (await readFile(await lastingSecret(join(dataDir, "e2b.token")), "utf8")).trim();
   const log = createLog("error", "text");
   const server = await startServer(
     { listen, httpListen, db: join(dataDir, "berth.db"), requireAgents: true, fairShare: true, secretKey },
@@ -54,10 +56,12 @@ export async function runDev(flags: DevFlags, terminal: Terminal): Promise<void>
   );
   const client = createBerthClient({ server: server.grpcAddress });
   try {
+    await ensureBaseTemplate(client, flags.baseImage);
     const gateway = await startGateway({
       client,
       listen: gatewayListen,
       hasPolicy: false,
+      e2bToken,
       log: logTo(terminal),
     });
     const greeting = welcome(server, gateway.address, dataDir);
@@ -66,6 +70,12 @@ export async function runDev(flags: DevFlags, terminal: Terminal): Promise<void>
     client.close();
     await server.stop();
   }
+}
+
+/** Fills the file with a random secret, unless it exists. Gives its path. */
+async function lastingSecret(file: string): Promise<string> {
+  if (!existsSync(file)) await createFile(file, `${randomBytes(32).toString("base64")}\n`, SECRET_MODE);
+  return file;
 }
 
 async function runWorker(
@@ -177,6 +187,12 @@ function welcome(
       ["berth exec a -- sh -c 'python -m http.server >/dev/null 2>&1 &'", "a server in it"],
       [`curl http://${host}${gatewayPort}/`, "a request wakes it"],
     ]),
+    "",
+    "To run a program that uses E2B's SDK here:",
+    "",
+    `  export E2B_API_URL=http://${gatewayAddress}`,
+    `  export E2B_SANDBOX_URL=http://${gatewayAddress}`,
+    `  export E2B_API_KEY=${ANY_E2B_KEY}`,
     "",
     "Ctrl-C suspends the actors, and the next 'berth dev' has them again.",
   ];

@@ -1,16 +1,20 @@
 import { type Command, Option } from "commander";
 import { DEFAULT_CONFIG } from "../../server/config.js";
 import { type EgressFlags, egressOptions } from "../egress-options.js";
-import { directoryPath, listenAddress } from "../flags.js";
+import { directoryPath, listenAddress, nonEmpty } from "../flags.js";
 import { type ImageFlags, imageOptions } from "../image-options.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
+
+/** It has bash, git, curl and a compiler. */
+export const BASE_IMAGE_DEFAULT = "python:3.12";
 
 export interface DevFlags extends EgressFlags, ImageFlags {
   readonly listen: string;
   readonly httpListen: string;
   readonly gatewayListen: string;
   readonly dataDir: string;
+  readonly baseImage?: string;
 }
 
 export function addDevCommand(program: Command, terminal: Terminal): void {
@@ -39,5 +43,9 @@ function ownOptions(): Option[] {
     new Option("--data-dir <directory>", "where the database, the sandboxes and their snapshots are kept")
       .argParser(directoryPath)
       .default("/var/lib/berth-dev"),
+    new Option(
+      "--base-image <image>",
+      `the image of the template base, which E2B's SDK starts (default: ${BASE_IMAGE_DEFAULT})`,
+    ).argParser(nonEmpty),
   ];
 }

@@ -1,12 +1,15 @@
 import { once } from "node:events";
+import { readFile } from "node:fs/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Logger } from "pino";
+import { failAs } from "../../agent/fail-as.js";
 import { isLoopbackAddress, parseServerAddresses } from "../../client/address.js";
 import type { GatewayOptions, RunningGateway } from "../../gateway/gateway.js";
 import { DEFAULT_DOMAIN } from "../../model/gateway-names.js";
 import { WAKE_MS_DEFAULT } from "../../model/limits.js";
 import { isDnsSubdomain } from "../../model/names.js";
 import { startTracing } from "../../tracing/tracing.js";
+import { decodeText } from "../../model/text.js";
 import { listenAddress, nonEmpty } from "../flags.js";
 import { stopSignal } from "../long-running.js";
 import { credentialsOf, serverOf } from "../session.js";
@@ -20,6 +23,7 @@ const LISTEN_DEFAULT = "127.0.0.1:7482";
 export interface GatewayFlags {
   readonly gatewayDomain: string;
   readonly wakeTimeout: number;
+  readonly e2bTokenFile?: string;
   readonly tlsCert?: string;
   readonly tlsKey?: string;
 }
@@ -30,7 +34,7 @@ export function addGatewayCommand(program: Command, terminal: Terminal): void {
     .summary("Carry HTTP and WebSockets to actors, and wake them for it")
     .description(
       "Carry HTTP, streams and WebSockets to the ports of actors, until SIGTERM or SIGINT. A request names its actor by the host name PORT--ACTOR--ATESPACE.DOMAIN, or by the headers ate-target-actor and berth-port, and waits while the actor wakes.\n\n" +
-        "The gateway has no credential of its own: it shows the server each caller's bearer token.",
+        "It shows the server each caller's bearer token. It also serves E2B's SDK.",
     )
     .addHelpText(
       "after",
@@ -87,12 +91,16 @@ export function gatewayOptions(): Option[] {
       .argParser(domainName)
       .default(DEFAULT_DOMAIN),
     durationOption("--wake-timeout", "how long the gateway holds a request for its actor", WAKE_MS_DEFAULT),
+    new Option(
+      "--e2b-token-file <file>",
+      "an editor's token, with which the gateway enters the sandboxes of E2B's SDK",
+    ).argParser(nonEmpty),
   ];
 }
 
 /** Starts a gateway that follows its certificate's files, and logs where it listens. */
 export async function openGateway(
-  { gatewayDomain: domain, wakeTimeout: wakeTimeoutMs, tlsCert, tlsKey }: GatewayFlags,
+  { gatewayDomain: domain, wakeTimeout: wakeTimeoutMs, tlsCert, tlsKey, e2bTokenFile }: GatewayFlags,
   options: Pick<GatewayOptions, "client" | "listen" | "insecure" | "hasPolicy">,
   log: Logger,
 ): Promise<RunningGateway> {
@@ -101,13 +109,22 @@ export async function openGateway(
     import("../../server/reloading.js"),
     import("../../server/listeners/tls.js"),
   ]);
+  const e2bToken = e2bTokenFile && (await readToken(e2bTokenFile));
   const tls =
     tlsCert && tlsKey
       ? new Reloading("the gateway's TLS", (read) => loadTls({ tlsCert, tlsKey }, read), log)
       : undefined;
-  const gateway = await startGateway({ ...options, domain, wakeTimeoutMs, tls, log });
+  const gateway = await startGateway({ ...options, domain, wakeTimeoutMs, e2bToken, tls, log });
   log.info({ gateway: gateway.address, domain, tls: tls !== undefined }, "gateway listening");
   return { address: gateway.address, stop: () => gateway.stop().then(() => tls?.stop()) };
+}
+
+async function readToken(file: string): Promise<string> {
+  const token = decodeText(await readFile(file).catch(failAs(`cannot read ${file}`))).trim();
+  if (/^[!-~]{32,}$/.test(token)) return token;
+  throw new Error(
+    `${file} must hold one token of at least 32 characters, as 'berth token create --out' writes it`,
+  );
 }
 
 function domainName(text: string): string {

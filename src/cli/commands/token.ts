@@ -17,6 +17,7 @@ interface Flags {
   readonly atespace?: string[];
   readonly days?: number;
   readonly out?: string;
+  readonly e2b?: true;
 }
 
 export function addTokenCommand(program: Command, terminal: Terminal): void {
@@ -35,22 +36,28 @@ export function addTokenCommand(program: Command, terminal: Terminal): void {
       `of an editor or viewer, or '${ANY}'; repeats, or takes commas`,
       atespaceList,
     )
+    .option("--e2b", "make it an API key for E2B's SDK, which needs the editor role in one atespace")
     .addOption(daysOption())
     .option("--out <file>", "write the token to this new file, rather than print it")
     .addHelpText(
       "after",
-      examples("berth token create ci --role editor -a team-a --policy pki/policy.yaml --out ci.token"),
+      examples(
+        "berth token create ci --role editor -a team-a --policy pki/policy.yaml --out ci.token",
+        "berth token create agents --e2b -a team-a --policy pki/policy.yaml",
+      ),
     )
     .action((name: string, flags: Flags) => createToken(name, flags, terminal));
 }
 
 async function createToken(name: string, flags: Flags, terminal: Terminal): Promise<void> {
-  const { policy, role, atespace: atespaces, days, out } = flags;
+  const { policy, e2b, role = e2b && "editor", atespace: atespaces, days, out } = flags;
+  if (e2b && (atespaces?.length !== 1 || atespaces.includes(ANY)))
+    throw new UsageError("--e2b needs --atespace with one name, since the SDK cannot choose among several");
   if ((role === "editor" || role === "viewer") !== (atespaces !== undefined))
     throw new UsageError("--atespace is required for --role editor or viewer, and is for no other");
   if (policy === "" || out === "") throw new UsageError("--policy and --out must not be empty");
-  const { addToPolicy, newToken, policyLines } = await import("../../server/auth/tokens.js");
-  const token = newToken();
+  const { addToPolicy, newE2bKey, newToken, policyLines } = await import("../../server/auth/tokens.js");
+  const token = e2b ? newE2bKey() : newToken();
   const grant = { name, role, atespaces, expires: days === undefined ? undefined : daysFromNow(days) };
 
   // The file comes first, so that the policy never accepts a token that nobody has.

@@ -1,14 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { StringDecoder } from "node:string_decoder";
-import { setTimeout as sleep } from "node:timers/promises";
 import { type CallOptions, Code, ConnectError } from "@connectrpc/connect";
 import { Process } from "../../../gen/process/process_pb.js";
 import { hostNameOf } from "../../model/gateway-names.js";
 import { DEFAULT_ATESPACE } from "../../model/names.js";
 import type { Ref } from "../../model/refs.js";
-import { backoffMs } from "../backoff.js";
+import { afterOtherOperations } from "../after-others.js";
 import type { BerthClient } from "../client.js";
-import { isFromBerth, reasonOf } from "../errors.js";
+import { isFromBerth } from "../errors.js";
 import { type ConnectorOptions, ENTER_MS_DEFAULT } from "./connector.js";
 import { COLLECTED_BYTES_DEFAULT, SandboxFiles } from "./files.js";
 import { GuestHttp } from "./guest-http.js";
@@ -16,7 +15,6 @@ import { call } from "./guest-rpc.js";
 import { exitOf, type ProcessExit, SandboxProcess, type StartOptions } from "./process.js";
 import { hasCode, SandboxError } from "./sandbox-error.js";
 
-const PAUSE_MS_MAX = 2000;
 const GATEWAY_DEFAULT = "http://localhost:7482";
 
 export interface SandboxOptions extends ConnectorOptions {
@@ -188,19 +186,9 @@ export class Sandbox {
     }
   }
 
-  /** Makes a lifecycle call, and makes it again for as long as another operation is in its way. */
   async #afterOthers(operate: (options: CallOptions) => Promise<unknown>): Promise<void> {
     const timeoutMs = this.#options.timeoutMs ?? ENTER_MS_DEFAULT;
-    const dueMs = performance.now() + timeoutMs;
-    for (let retries = 0; ; retries++) {
-      try {
-        await operate({ timeoutMs });
-        return;
-      } catch (error) {
-        if (reasonOf(error) !== "OPERATION_IN_FLIGHT" || performance.now() > dueMs) throw error;
-      }
-      await sleep(backoffMs(retries, PAUSE_MS_MAX));
-    }
+    await afterOtherOperations(() => operate({ timeoutMs }), timeoutMs);
   }
 }
 

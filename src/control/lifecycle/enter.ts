@@ -47,7 +47,7 @@ export async function wake(server: Entering, request: Wake, call: Cancellable): 
     if (!actor) continue;
     if (stateOf(actor) === ActorState.RUNNING) return actor;
     if (stateOf(actor) === ActorState.CRASHED) throw wrongState(actor, "be entered");
-    if (noWake && stateOf(actor) === ActorState.SUSPENDED) throw notRunning(actor);
+    if ((noWake || actor.noWake) && stateOf(actor) === ActorState.SUSPENDED) throw notRunning(actor);
     try {
       const asked = { ...create(ResumeActorRequestSchema, { queueSeconds }), actor: refTo(actor) };
       const resumed = (await resume(server, asked, call)).actor;

@@ -9,6 +9,7 @@ import { keepLease } from "../../domain/agents/leases.js";
 import { command, type Ledger } from "../../domain/ledger.js";
 import { find } from "../../domain/objects.js";
 import { resumeOrQueue, withdraw } from "../../domain/queue/queue.js";
+import { forgetMemory } from "../../domain/snapshots/snapshots.js";
 import { stateOf } from "../../model/actor.js";
 import { keyOf, type Ref } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
@@ -35,7 +36,7 @@ export async function resume(
   try {
     const { before, actor } = await operate(server, request, call, {
       operation: "resume",
-      act,
+      act: (ledger, found) => act(ledger, request.withoutMemory ? forgetMemory(ledger, found) : found),
       queued: ticket?.queued,
     });
     return { actor, resumed: stateOf(before) !== ActorState.RUNNING };

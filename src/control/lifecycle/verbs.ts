@@ -22,12 +22,12 @@ export async function add(server: Lifecycle, spec: Actor, call: Cancellable): Pr
 
 export async function suspend(
   server: Lifecycle,
-  request: ActorRequest & { nextTemplate?: ObjectRef },
+  request: ActorRequest & { nextTemplate?: ObjectRef; withoutMemory?: boolean },
   call: Cancellable,
 ): Promise<Actor> {
   function act(ledger: Ledger, actor: Actor): Actor {
     callOffMove(ledger, actor);
-    const suspending = suspendActor(ledger, actor, Verb.SUSPEND);
+    const suspending = suspendActor(ledger, actor, Verb.SUSPEND, request);
     return request.nextTemplate ? swapWhenSuspended(ledger, suspending, request.nextTemplate) : suspending;
   }
   return (await operate(server, request, call, { operation: "suspend", act })).actor;

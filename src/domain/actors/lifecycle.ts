@@ -8,7 +8,13 @@ import { Refusal } from "../../model/refusal.js";
 import { isConnected } from "../../model/worker.js";
 import type { Ledger } from "../ledger.js";
 import { isOwedToQueue } from "../queue/tables.js";
-import { localSnapshotRow, noteStore, setUpload, snapshotRef } from "../snapshots/snapshots.js";
+import {
+  fidelityOfFiles,
+  localSnapshotRow,
+  noteStore,
+  setUpload,
+  snapshotRef,
+} from "../snapshots/snapshots.js";
 import { withGolden } from "../tags/golden-start.js";
 import { templateOf } from "../templates/templates.js";
 import { assignmentOf, setGoal, workerNamed } from "../workers/assignments.js";
@@ -63,7 +69,12 @@ export function obstacleToResume(ledger: Ledger, actor: Actor): Refusal | undefi
   return stateOf(actor) === ActorState.CRASHED ? wrongState(actor, "be resumed") : undefined;
 }
 
-export function suspendActor(ledger: Ledger, actor: Actor, verb: Verb.SUSPEND | Verb.PAUSE): Actor {
+export function suspendActor(
+  ledger: Ledger,
+  actor: Actor,
+  verb: Verb.SUSPEND | Verb.PAUSE,
+  { withoutMemory = false } = {},
+): Actor {
   if (joins(ledger, actor, verb)) {
     // The actor was being suspended for idleness. Now somebody wants it suspended whether it is idle or not.
     const joined = assignmentOf(ledger, actor);
@@ -84,7 +95,10 @@ export function suspendActor(ledger: Ledger, actor: Actor, verb: Verb.SUSPEND | 
     return markSuspended(ledger, actor, "confirmed");
   }
   const generation = present(actor.status).lastAssignedGeneration + 1;
-  const fidelity = present(templateOf(ledger, actor).snapshotConfig).preferredFidelity;
+  const template = templateOf(ledger, actor);
+  const fidelity = withoutMemory
+    ? fidelityOfFiles(template)
+    : present(template.snapshotConfig).preferredFidelity;
   setGoal(
     ledger,
     assignment,

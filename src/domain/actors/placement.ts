@@ -144,7 +144,7 @@ function featuresFor(actor: Actor, template: ActorTemplate): string[] {
   const { interactive, egressRules } = template;
   const idles = (actor.idleSuspendSeconds ?? template.idleSuspendSeconds) > 0;
   return [
-    ...(interactive || idles || actor.publicPorts.length > 0 ? [ACCESS] : []),
+    ...(interactive || idles || actor.publicPorts.length > 0 || actor.allPortsPublic ? [ACCESS] : []),
     ...(interactive ? [GUEST] : []),
     ...(template.snapshotConfig?.intervalSeconds ? [CHECKPOINT] : []),
     ...(template.diskLimit ? [DISK_LIMIT] : []),

@@ -1,10 +1,13 @@
-import { type Actor } from "../../../gen/ateapi/actor_pb.js";
+import type { Actor } from "../../../gen/ateapi/actor_pb.js";
 import type { ActorSettings } from "../../../gen/berth/v1/settings_pb.js";
 import { bytesOf, overlay } from "../../model/environment.js";
 import { ACCESS, hasFeatures } from "../../model/features.js";
+import { bytesOfEntries, type Labels } from "../../model/labels.js";
 import {
   ACTOR_ENV_BYTES_MAX,
   ACTOR_VARIABLES_MAX,
+  ANNOTATION_BYTES_MAX,
+  ANNOTATIONS_MAX,
   LABELS_MAX,
   PUBLIC_PORTS_MAX,
 } from "../../model/limits.js";
@@ -22,7 +25,8 @@ import { ACTORS } from "./tables.js";
 export function configureActor(ledger: Ledger, actor: Actor, settings: ActorSettings): Actor {
   requireClaimed(actor);
   const changed = withSettings(actor, settings);
-  const timed = settings.ttlSeconds === undefined ? changed : restartTtl(ledger, changed);
+  const timed =
+    (settings.ttlSeconds ?? settings.ttlMode) === undefined ? changed : restartTtl(ledger, changed);
   updateIdleTime(ledger, timed);
   announce(ledger, "actor updated", timed);
   return requeue(ledger, save(ledger, ACTORS, timed));
@@ -31,11 +35,11 @@ export function configureActor(ledger: Ledger, actor: Actor, settings: ActorSett
 /** Returns the actor, and leaves saving it to the caller. */
 export function withSettings(actor: Actor, settings: ActorSettings | undefined): Actor {
   if (!settings) return actor;
-  const kept = Object.entries(actor.labels).filter(([key]) => !settings.removeLabels.includes(key));
   const ports = actor.publicPorts.filter((port) => !settings.removePublicPorts.includes(port));
   return checkTotals({
     ...actor,
-    labels: { ...Object.fromEntries(kept), ...settings.labels },
+    labels: { ...withoutKeys(actor.labels, settings.removeLabels), ...settings.labels },
+    annotations: { ...withoutKeys(actor.annotations, settings.removeAnnotations), ...settings.annotations },
     env: overlay(
       actor.env.filter(({ name }) => !settings.removeEnv.includes(name)),
       settings.env,
@@ -43,7 +47,14 @@ export function withSettings(actor: Actor, settings: ActorSettings | undefined):
     publicPorts: [...new Set([...ports, ...settings.publicPorts])],
     idleSuspendSeconds: settings.idleSuspendSeconds ?? actor.idleSuspendSeconds,
     ttlSeconds: settings.ttlSeconds ?? actor.ttlSeconds,
+    ttlMode: settings.ttlMode ?? actor.ttlMode,
+    allPortsPublic: settings.allPortsPublic ?? actor.allPortsPublic,
+    noWake: settings.noWake ?? actor.noWake,
   });
+}
+
+function withoutKeys(entries: Labels, keys: readonly string[]): Labels {
+  return Object.fromEntries(Object.entries(entries).filter(([key]) => !keys.includes(key)));
 }
 
 /** Tells the agent of a placed actor its new idle time. */
@@ -66,6 +77,8 @@ function checkTotals(actor: Actor): Actor {
     ["env", actor.env.length, ACTOR_VARIABLES_MAX, "variables"],
     ["env", bytesOf(actor.env), ACTOR_ENV_BYTES_MAX, "bytes of variables"],
     ["public_ports", actor.publicPorts.length, PUBLIC_PORTS_MAX, "public ports"],
+    ["annotations", Object.keys(actor.annotations).length, ANNOTATIONS_MAX, "annotations"],
+    ["annotations", bytesOfEntries(actor.annotations), ANNOTATION_BYTES_MAX, "bytes of annotations"],
   ] as const;
   const violations = totals
     .filter(([, total, most]) => total > most)

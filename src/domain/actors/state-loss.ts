@@ -17,9 +17,10 @@ export function noteKept(
   actor: Actor,
   kept: SnapshotFidelity,
   { reason, message }: Cause,
+  asked = SnapshotFidelity.MEMORY,
 ): Actor {
   const preferred = present(templateOf(ledger, actor).snapshotConfig).preferredFidelity;
-  if (kept >= preferred) return forgetLoss(actor);
+  if (kept >= preferred || kept >= asked) return forgetLoss(actor);
   return noteLoss(ledger, actor, {
     reason: LOSS_REASONS.includes(reason) ? reason : "Unexplained",
     message: `its snapshot keeps ${SnapshotFidelity[kept]} where its template prefers ${SnapshotFidelity[preferred]}, so its processes start afresh: ${message || "the agent gave no cause"}`,

@@ -17,6 +17,7 @@ import { actorSize, sameSize } from "../../model/size.js";
 import { CRASHES } from "../crashes/tables.js";
 import { recordEvent, type Subject } from "../events/events.js";
 import type { Ledger, LedgerEvent } from "../ledger.js";
+import { timeRun } from "../lifetimes/timers.js";
 import { save } from "../objects.js";
 import { WAITERS } from "../queue/tables.js";
 import { templateOf } from "../templates/templates.js";
@@ -73,7 +74,7 @@ export function transition(
   const conditions = failure
     ? withCondition(seen, trueBecause("OperationFailed", failure), ledger.time)
     : seen;
-  const saved = save(ledger, ACTORS, withStatus(actor, { state, conditions }));
+  const saved = save(ledger, ACTORS, timeRun(ledger, actor, withStatus(actor, { state, conditions })));
   if (state === ActorState.CRASHED) ledger.put(CRASHES, crashOf(actor));
   else if (stateOf(actor) === ActorState.CRASHED) ledger.remove(CRASHES, crashOf(actor));
   leaveQueue(ledger, saved);

@@ -143,7 +143,11 @@ function advance(
         resumeEvacuee(
           ledger,
           worker,
-          markSuspended(ledger, noteKept(ledger, saved, report.fidelity, cause), "confirmed"),
+          markSuspended(
+            ledger,
+            noteKept(ledger, saved, report.fidelity, cause, saving.fidelity),
+            "confirmed",
+          ),
         );
       } else if (assignment.goal === SandboxGoal.STOPPED) {
         endRun(ledger, actor, "confirmed", cause);

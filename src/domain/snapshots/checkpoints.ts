@@ -1,6 +1,5 @@
 import { create } from "@bufbuild/protobuf";
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
-import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { CheckpointSchema } from "../../../gen/berth/store/v1/store_pb.js";
 import { type CheckpointReport, SandboxGoal } from "../../../gen/berth/v1/agent_pb.js";
 import { stateOf } from "../../model/actor.js";
@@ -21,7 +20,7 @@ import { templateOf } from "../templates/templates.js";
 import { memberFor } from "../warm-pools/membership.js";
 import { assignmentKeyOf, workerNamed } from "../workers/assignments.js";
 import { ASSIGNMENTS } from "../workers/tables.js";
-import { addSnapshot, noteStore, snapshotRef } from "./snapshots.js";
+import { addSnapshot, fidelityOfFiles, noteStore, snapshotRef } from "./snapshots.js";
 import { CHECKPOINTS } from "./tables.js";
 
 // A checkpoint is no operation, so it holds up no other call. A suspend that comes meanwhile takes its place.
@@ -115,15 +114,13 @@ function obstacleToCheckpoint(ledger: Ledger, actor: Actor): Refusal | undefined
 
 function begin(ledger: Ledger, actor: Actor, periodic: boolean): Actor {
   const { scope: worker, name: sandboxId } = present(assignmentKeyOf(actor));
-  const { snapshotConfig, interactive } = templateOf(ledger, actor);
-  const files = interactive ? SnapshotFidelity.ROOTFS : SnapshotFidelity.VOLUMES;
-  const { preferredFidelity } = present(snapshotConfig);
+  const template = templateOf(ledger, actor);
   const generation = present(actor.status).lastAssignedGeneration + 1;
   const snapshot = snapshotRef(
     ledger.newUid(),
     generation,
     false,
-    periodic && files < preferredFidelity ? files : preferredFidelity,
+    periodic ? fidelityOfFiles(template) : present(template.snapshotConfig).preferredFidelity,
   );
   const dueMs = ledger.clock.nowMs + ledger.settings.operationTimeoutMs;
   ledger.put(CHECKPOINTS, create(CheckpointSchema, { worker, sandboxId, snapshot, dueMs, periodic }));

@@ -1,25 +1,27 @@
 import { create } from "@bufbuild/protobuf";
 import {
   type Actor,
+  ActorState,
   type Snapshot,
   SnapshotOwner,
   SnapshotSchema,
   SnapshotStorageSchema,
   SnapshotStorageStatus,
 } from "../../../gen/ateapi/actor_pb.js";
-import type { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
+import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
+import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
 import { type Holding, HoldingSchema } from "../../../gen/berth/store/v1/store_pb.js";
 import type { SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
-import { hostOf, localSnapshot } from "../../model/actor.js";
+import { hostOf, latestSnapshot, localSnapshot, stateOf } from "../../model/actor.js";
 import { hasFeatures, SNAPSHOT_CACHE, snapshotFeaturesOf } from "../../model/features.js";
 import { metadataOf, present, refTo } from "../../model/refs.js";
 import { withStatus } from "../actors/status.js";
 import type { Ledger } from "../ledger.js";
 import { templateOf } from "../templates/templates.js";
 import { workerNamed } from "../workers/assignments.js";
-import { LOCAL_SNAPSHOTS } from "./tables.js";
 import { withDurable } from "./sharing.js";
-import { letGoBelow, KEEP_NONE, type ActorFolder } from "./sweeps.js";
+import { type ActorFolder, KEEP_NONE, letGoBelow } from "./sweeps.js";
+import { LOCAL_SNAPSHOTS } from "./tables.js";
 
 // An actor has at most one durable snapshot and, while it is paused, one local snapshot after that.
 // The functions that return an actor leave saving it to their caller.
@@ -45,6 +47,20 @@ export function snapshotRef(
     actorTemplateUid: "",
     writerUid,
   };
+}
+
+/** What a snapshot that leaves the memory out keeps of this template's actors. */
+export function fidelityOfFiles({ interactive, snapshotConfig }: ActorTemplate): SnapshotFidelity {
+  const keepsRoot = interactive && present(snapshotConfig).preferredFidelity >= SnapshotFidelity.ROOTFS;
+  return keepsRoot ? SnapshotFidelity.ROOTFS : SnapshotFidelity.VOLUMES;
+}
+
+/** Makes the latest snapshot of a SUSPENDED actor count as one of files alone. The stored bytes stay as they are. */
+export function forgetMemory(ledger: Ledger, actor: Actor): Actor {
+  const latest = latestSnapshot(actor);
+  if (stateOf(actor) !== ActorState.SUSPENDED || latest?.fidelity !== SnapshotFidelity.MEMORY) return actor;
+  const files = { ...latest, fidelity: fidelityOfFiles(templateOf(ledger, actor)) };
+  return withStatus(actor, { snapshots: present(actor.status).snapshots.with(-1, files) });
 }
 
 /** A snapshot that the actor's host writes, as the ledger has it until it is durable. */

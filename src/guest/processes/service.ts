@@ -107,7 +107,7 @@ async function start(message: Fields, request: IncomingMessage): Promise<Command
   const directory = absolutePath(cwd, user);
   const env = {
     ...workloadEnvironment(),
-    ...(user && { HOME: user.home, USER: user.name, LOGNAME: user.name }),
+    ...(user && !user.implied && { HOME: user.home, USER: user.name, LOGNAME: user.name }),
     PWD: directory,
     ...actorVariables(request),
     ...envs,

@@ -21,6 +21,11 @@ export function newToken(): string {
   return `berth_${randomBytes(TOKEN_BYTES).toString("base64url")}`;
 }
 
+/** Some versions of E2B's SDK refuse a key of any other form. */
+export function newE2bKey(): string {
+  return `e2b_${randomBytes(TOKEN_BYTES).toString("hex")}`;
+}
+
 /** What a policy needs in order to accept the token, as YAML. */
 export function policyLines(token: string, grant: Grant): string[] {
   const lists = entriesOf(token, grant).map(([list, entry]) => [list, [entry]]);

@@ -49,6 +49,7 @@ export interface Interactive {
   readonly actor: Pick<ObjectRef, "atespace" | "name">;
   /** Whether its snapshots are meant to hold its memory. */
   readonly keepsMemory: boolean;
+  readonly sudo: boolean;
 }
 
 interface Surroundings extends Pick<HostPaths, "tools" | "cgroup" | "gated" | "seccomp"> {
@@ -196,7 +197,12 @@ export class Bundle {
   }
 
   /** The files that name the actor are written at every start, so they are right after a restore under any name. */
-  async #prepareGuest({ actor, keepsMemory, build }: Interactive & { build: string }): Promise<GuestPaths> {
+  async #prepareGuest({
+    actor,
+    keepsMemory,
+    sudo,
+    build,
+  }: Interactive & { build: string }): Promise<GuestPaths> {
     const berth = dirname(this.#init);
     for (const mount of [TOOLS_MOUNT, AGENT_TOOLS_MOUNT]) await mkdir(join(berth, basename(mount)));
     for (const [file, name] of Object.entries({ actor: actor.name, atespace: actor.atespace })) {
@@ -205,7 +211,7 @@ export class Bundle {
     }
     const tmp = keepsMemory ? this.tmp : this.keptRoot.tmp;
     await mkdir(tmp, { recursive: true });
-    return { berth, build, tmp, tmpInCheckpoint: keepsMemory };
+    return { berth, build, tmp, tmpInCheckpoint: keepsMemory, sudo };
   }
 }
 

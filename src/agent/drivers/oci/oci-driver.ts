@@ -150,7 +150,9 @@ export class OciDriver implements SandboxDriver {
     const keepsMemory =
       this.#host.runtime.checkpoints &&
       template.snapshotConfig?.preferredFidelity === SnapshotFidelity.MEMORY;
-    const interactive = template.interactive ? { actor: present(actor), keepsMemory } : undefined;
+    const interactive = template.interactive
+      ? { actor: present(actor), keepsMemory, sudo: template.sudo }
+      : undefined;
     const { volumes, diskLimit } = template;
     const launch = { container, volumes, diskLimit, resources, restore, interactive, image, outbound };
     const start = this.#start(fileName(id), actorUid, launch, task);

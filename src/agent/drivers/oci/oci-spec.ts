@@ -57,6 +57,8 @@ export interface GuestPaths {
   readonly tmp: string;
   /** Whether /tmp is gVisor's own file system, which a checkpoint saves, and which only keeps its data in `tmp`. */
   readonly tmpInCheckpoint: boolean;
+  /** The guest then runs as root, and gives its programs the image's user itself. */
+  readonly sudo: boolean;
 }
 
 export interface OciProcess extends Record<string, unknown> {
@@ -198,15 +200,18 @@ function workloadProcess(
   const lastOfEachName = new Map(entries.map((entry) => [entry.split("=")[0], entry]));
   const variables = [...lastOfEachName.values()];
   const bounding = capabilitiesOf(container.securityContext?.capabilities);
-  const held = user.uid === 0 ? bounding : [];
+  const first = guest?.sudo && user.uid !== 0 ? { uid: 0, gid: 0 } : user;
+  const held = first.uid === 0 ? bounding : [];
   return {
     args,
-    user,
+    user: first,
     cwd,
     env: guest
       ? [
           ...variables.map((entry) => entry.replace(HIDDEN_FROM_GUEST, HIDDEN_PREFIX)),
           `BERTH_GUEST_ENVIRONMENT=${ENVIRONMENT_PATH}`,
+          ...(guest.sudo ? ["BERTH_GUEST_SUDO=1"] : []),
+          ...(first === user ? [] : [`BERTH_GUEST_USER=${user.uid}:${user.gid}`]),
         ]
       : variables,
     capabilities: { bounding, permitted: held, effective: held },

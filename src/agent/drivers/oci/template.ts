@@ -46,6 +46,7 @@ export function ociFaults(template: ActorTemplate, driver: string): TemplateFaul
     ttlSeconds: "unused",
     diskLimit: "honoured",
     interactive: "honoured",
+    sudo: "honoured",
     status: "unused",
     containers: {
       name: "unused",

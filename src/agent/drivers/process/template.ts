@@ -33,6 +33,7 @@ export function processFaults(template: ActorTemplate): TemplateFault[] {
     idleSuspendSeconds: "unused",
     ttlSeconds: "unused",
     diskLimit: "honoured",
+    sudo: "unused",
     interactive: (on, path) =>
       on && fatal(path, "an interactive template", "it has no guest; use gvisor or runc"),
     status: "unused",

@@ -1,0 +1,72 @@
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, realpathSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { TestProject } from "vitest/node";
+import { removeTree } from "../../src/agent/host/files.js";
+import { waitFor } from "../../src/agent/host/run-tool.js";
+import { createBerthClient } from "../../src/client/client.js";
+import { refTo } from "../../src/model/refs.js";
+import { buildBaseImage } from "./image.js";
+import { startUpstream } from "./upstream.js";
+
+const MAIN = join(import.meta.dirname, "../../dist/src/cli/main.js");
+
+declare module "vitest" {
+  interface ProvidedContext {
+    /** `variables` are those that `berth dev` says to export. */
+    dev: { images: string; variables: Record<string, string> };
+  }
+}
+
+/** Vitest's global set-up: one `berth dev` for the whole run. */
+export async function setup(project: TestProject) {
+  const directory = realpathSync(mkdtempSync(join(tmpdir(), "berth-e2b-")));
+  const images = join(directory, "images");
+  mkdirSync(images);
+  buildBaseImage(images);
+  execFileSync("git", [
+    "init",
+    "--quiet",
+    "--bare",
+    "--initial-branch=main",
+    join(directory, "git/private.git"),
+  ]);
+  const upstream = await startUpstream(join(directory, "git"));
+  const flags = [
+    ...["--listen", "--http-listen", "--gateway-listen"].flatMap((flag) => [flag, "127.0.0.1:0"]),
+    ...["--data-dir", join(directory, "data"), "--image-dir", images, "--base-image", "oci:python"],
+    ...["--egress-route", upstream.routes],
+  ];
+  const dev = spawn(process.execPath, [MAIN, "dev", ...flags], {
+    env: { PATH: process.env.PATH },
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const exited = once(dev, "exit");
+  let output = "";
+  dev.stdout.on("data", (text) => (output += text));
+  await waitFor("berth dev to start", () => {
+    if (dev.exitCode !== null) throw new Error(`berth dev has ended: ${output}`);
+    return output.includes("Ctrl-C");
+  });
+  const variables = Object.fromEntries(
+    Array.from(output.matchAll(/export (\w+)=(\S+)/g), (match) => match.slice(1)),
+  );
+  project.provide("dev", { images, variables });
+
+  return async () => {
+    const { control, warmPools, close } = createBerthClient({ server: variables.BERTH_SERVER });
+    for (const pool of (await warmPools.listWarmPools({})).warmPools)
+      await warmPools.deleteWarmPool({ warmPool: refTo(pool) });
+    const { actors } = await control.listActors({});
+    await Promise.allSettled(
+      actors.map((actor) => control.deleteActor({ actor: refTo(actor), anyState: true })),
+    );
+    close();
+    dev.kill("SIGINT");
+    await exited;
+    upstream.close();
+    await removeTree(directory);
+  };
+}
