@@ -6,6 +6,7 @@ import { claim } from "./cases/claim.js";
 import { cycle } from "./cases/cycle.js";
 import { distance } from "./cases/distance.js";
 import { egress } from "./cases/egress.js";
+import { e2b } from "./cases/e2b.js";
 import { fair } from "./cases/fair.js";
 import { fleet } from "./cases/fleet.js";
 import { golden } from "./cases/golden.js";
@@ -52,6 +53,7 @@ const CASES: readonly Case[] = [
   snapshot,
   s3,
   golden,
+  e2b,
   growth,
   kube,
   stored,

@@ -89,6 +89,26 @@ export class BareBundle {
     return elapsedMs;
   }
 
+  /** Milliseconds from the runtime's start until this command, in place of the workload, first writes. */
+  async timeToOutput(args: string[]): Promise<number> {
+    const cwd = this.#bundle.directory;
+    const spec = JSON.parse(readFileSync(join(cwd, "config.json"), "utf8")) as { process: object };
+    writeFileSync(join(cwd, "config.json"), JSON.stringify({ ...spec, process: { ...spec.process, args } }));
+    this.#id = `bare-${randomUUID()}`;
+    const startMs = performance.now();
+    const child = spawn(this.#runtime.program, this.#args("run", "--bundle", cwd), {
+      env: toolEnvironment(),
+      stdio: ["ignore", "pipe", "inherit"],
+    });
+    let elapsedMs: number | undefined;
+    child.stdout.once("data", () => (elapsedMs = performance.now() - startMs));
+    const [status] = (await once(child, "close")) as [number | null];
+    await this.#clear();
+    if (status !== 0 || elapsedMs === undefined)
+      throw new Error(`bare ${this.#runtime.program} did not run ${args.join(" ")}`);
+    return elapsedMs;
+  }
+
   async #countAndHangUp(relay: Relay, expected: number): Promise<void> {
     await expectCount({ host: HOST, port: relay.port }, expected);
     relay.close();
