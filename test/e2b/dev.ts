@@ -6,12 +6,11 @@ import { join } from "node:path";
 import type { TestProject } from "vitest/node";
 import { removeTree } from "../../src/agent/host/files.js";
 import { waitFor } from "../../src/agent/host/run-tool.js";
-import { createBerthClient } from "../../src/client/client.js";
-import { refTo } from "../../src/model/refs.js";
 import { buildBaseImage } from "./image.js";
 import { startUpstream } from "./upstream.js";
 
 const MAIN = join(import.meta.dirname, "../../dist/src/cli/main.js");
+const SWEEP = join(import.meta.dirname, "../../bench/sandbox/sweep.ts");
 
 declare module "vitest" {
   interface ProvidedContext {
@@ -56,16 +55,10 @@ export async function setup(project: TestProject) {
   project.provide("dev", { images, variables });
 
   return async () => {
-    const { control, warmPools, close } = createBerthClient({ server: variables.BERTH_SERVER });
-    for (const pool of (await warmPools.listWarmPools({})).warmPools)
-      await warmPools.deleteWarmPool({ warmPool: refTo(pool) });
-    const { actors } = await control.listActors({});
-    await Promise.allSettled(
-      actors.map((actor) => control.deleteActor({ actor: refTo(actor), anyState: true })),
-    );
-    close();
-    dev.kill("SIGINT");
+    // Asked to stop, it would first save every sandbox that a failed test has left.
+    dev.kill("SIGKILL");
     await exited;
+    execFileSync(process.execPath, ["--import", "tsx", SWEEP, join(directory, "data/worker/sandboxes")]);
     upstream.close();
     await removeTree(directory);
   };

@@ -157,7 +157,7 @@ test("a paused sandbox waits for connect, and keeps its memory unless it is told
 
 test("forks and snapshots carry on from a sandbox's memory and files, each on its own", async () => {
   const sandbox = await create({ envs: { A: "1" }, metadata: { kind: "source" } });
-  await startCounter(sandbox);
+  await startCounter(sandbox, "python3 /srv/server.py");
   await sandbox.files.write("note", "source");
   expect(await count(sandbox)).toBe(1);
 

@@ -34,7 +34,7 @@ test("the default is every name unless the template has rules, and a create can 
 
 test("a port is public unless the sandbox wants a token, and the guest's port never is", async () => {
   const [open, closed] = await Promise.all([create(), create({ network: { allowPublicTraffic: false } })]);
-  await Promise.all([open, closed].map(startCounter));
+  await Promise.all([open, closed].map((sandbox) => startCounter(sandbox)));
   const statusWith = async (token?: string) =>
     (await visit(closed, 8080, "/ready", token ? { "e2b-traffic-access-token": token } : {})).status;
   expect([await count(open), open.trafficAccessToken]).toEqual([1, undefined]);

@@ -23,7 +23,7 @@ test("a create takes a warm pool's member, which gets its own metadata, variable
 });
 
 test("a create takes the golden snapshot, even with variables and an entrypoint", async () => {
-  const command = ["sh", "-c", "head -c 16 /dev/urandom | base64 >/boot-id; exec python3 /srv/server.py"];
+  const command = ["sh", "-c", "head -c 16 /dev/urandom | base64 >/boot-id; exec counter"];
   await control.createActorTemplate({
     actorTemplate: {
       metadata: ref("golden"),

@@ -13,9 +13,6 @@ if (![VARIABLES.E2B_API_URL, VARIABLES.E2B_SANDBOX_URL].every((url) => url?.star
 for (const name of Object.keys(process.env)) if (name.startsWith("E2B_")) delete process.env[name];
 Object.assign(process.env, VARIABLES);
 
-/** Serves `/cgi-bin/count` on port 8080, from a number in its memory. */
-const COUNTER = "python3 /srv/server.py";
-
 /** Runs Node in the clone, with the variables that `berth dev` printed. Gives its output. */
 export async function node(...args: string[]) {
   const options = { cwd: ROOT, env: { PATH: process.env.PATH, ...VARIABLES } };
@@ -51,10 +48,11 @@ export async function output(sandbox: Pick<Sandbox, "commands">, command: string
   return (await sandbox.commands.run(command, options)).stdout.trim();
 }
 
-export async function startCounter(sandbox: Pick<Sandbox, "commands">) {
-  const handle = await sandbox.commands.run(COUNTER, { background: true, timeoutMs: 0 });
+/** Serves `/cgi-bin/count` on port 8080, from a number in its memory. */
+export async function startCounter(sandbox: Pick<Sandbox, "commands">, command = "counter") {
+  const handle = await sandbox.commands.run(command, { background: true, timeoutMs: 0 });
   await handle.disconnect();
-  await sandbox.commands.run("until nc 127.0.0.1 8080 </dev/null; do sleep 0.05; done");
+  await sandbox.commands.run("until nc 127.0.0.1 8080 </dev/null; do sleep 0.2; done");
 }
 
 /** A request by the host name that `getHost` gives, which needs no DNS this way. */
