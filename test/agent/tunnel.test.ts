@@ -89,6 +89,22 @@ test("dialling succeeds only if the workload accepts", async () => {
   await expect(tunnel.dial(relay.port, signal)).rejects.toThrow("nothing listens on that port");
 });
 
+test("a crowd gets through to a slow workload whose backlog holds five connections", async () => {
+  const workload = spawn("perl", [
+    "-MIO::Socket::INET",
+    "-e",
+    `$| = 1;
+    my $server = IO::Socket::INET->new(LocalAddr => "127.0.0.1", Listen => 5);
+    print $server->sockport;
+    while (my $caller = $server->accept) { select(undef, undef, undef, 0.002); print $caller "answer" }`,
+  ]);
+  onTestFinished(() => void workload.kill());
+  const port = Number(String(await once(workload.stdout, "data")));
+  const tunnel = realTunnel();
+  const call = async () => text(await tunnel.dial(port, new AbortController().signal));
+  expect(await Promise.all(Array.from({ length: 200 }, call))).toEqual(Array(200).fill("answer"));
+});
+
 test("callers that have closed give their connections back, though the workload keeps its sockets", async () => {
   const { open, call } = await relayedWorkload();
   fakeTimeouts();

@@ -11,8 +11,8 @@ import type { SandboxDriver } from "../driver.js";
 import type { AccessListener } from "./listener.js";
 import { SANDBOX_CONNECTIONS_MAX, type SandboxConnections } from "./sandbox-connections.js";
 
-/** A workload whose backlog is full accepts a connection only when it is tried again, after 1, 3 and 7 seconds. */
-const CONNECT_MS_MAX = 16_000;
+/** A connection waits its turn while the workload's backlog is full, and may have hundreds before it. */
+const CONNECT_MS_MAX = 50_000;
 /** Counted apart from connections, so that viewers cannot keep editors out. */
 export const OUTPUT_READERS_MAX = 32;
 /** A reader of output that takes nothing for this long is dropped. */

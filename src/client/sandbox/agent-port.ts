@@ -12,7 +12,7 @@ import { isLoopback, parseAddress } from "../../network/address.js";
 /** Room for a lost SYN and a TLS handshake. */
 const DIAL_MS_MAX = 5000;
 /** Longer than an agent waits for a sandbox to accept a connection. */
-const ANSWER_MS_MAX = 20_000;
+const ANSWER_MS_MAX = 55_000;
 /** A refusal is one line. */
 const REFUSAL_CHARACTERS_MAX = 1000;
 /** An agent whose host has gone must not hold a quiet connection for ever. */

@@ -12,8 +12,11 @@ my ($SO_REUSEADDR, $SO_LINGER, $SOL_IP, $SO_ORIGINAL_DST, $F_SETFL) = (2, 13, 0,
 my ($EAGAIN, $EPIPE, $ECONNRESET, $EINPROGRESS) = (11, 32, 104, 115);
 my ($DNS_PORT, $DNS_BYTES_MAX, $ADDRESS_BYTES, $BACKLOG) = (53, 1024, 16, 1024);
 my $OUTBOUND_IDS = 2**31;
+my $REDIAL_SECONDS = 0.05;
 
 my %channels;
+# For each port, the ids of the channels that are not connected yet. Only the first is being dialled.
+my %queues;
 my ($listener, $resolver, $accepted);
 my ($input, $output) = ("", "");
 $SIG{PIPE} = "IGNORE";
@@ -72,13 +75,30 @@ sub read_query {
 # Tries the channel's next address. A workload that listens on "localhost" may have taken either.
 sub dial {
   my ($id, $channel) = @_;
-  while (my $address = shift @{ $channel->{addresses} }) {
+  $channel->{waited} = 0;
+  for (; my $address = $channel->{addresses}[0]; shift @{ $channel->{addresses} }) {
     socket(my $socket, unpack("S", $address), $SOCK_STREAM | $SOCK_NONBLOCK, 0) or next;
     setsockopt($socket, $IPPROTO_TCP, $TCP_NODELAY, 1);
     next unless connect($socket, $address) or $! == $EINPROGRESS;
     return $channel->{socket} = $socket;
   }
   reset_channel($id);
+}
+
+# A workload's backlog may hold as few as five connections. The kernel drops the rest, and tries them again all at
+# once after 1, 3 and 7 seconds, so most of a crowd would never get in. So they are dialled one at a time, and one
+# that keeps others waiting is dialled afresh.
+sub dial_in_turn {
+  my ($port, $seconds_passed) = @_;
+  for (my $queue = $queues{$port}; @$queue; shift @$queue) {
+    my $id      = $queue->[0];
+    my $channel = $channels{$id};
+    next unless $channel and $channel->{addresses};
+    $channel->{waited} += $seconds_passed if @$queue > 1;
+    dial($id, $channel) if !$channel->{socket} or $channel->{waited} >= $REDIAL_SECONDS;
+    return if $channels{$id};
+  }
+  delete $queues{$port};
 }
 
 # The kernel reports a reset only once. If another call gets that report, a read later sees a clean end.
@@ -93,7 +113,7 @@ sub finish_dialling {
   my $error = unpack("i", getsockopt($channel->{socket}, $SOL_SOCKET, $SO_ERROR));
   # These two mean that the workload has accepted the connection, and closed it already.
   if    ($error == $ECONNRESET or $error == $EPIPE) { note_broken($channel, $error) }
-  elsif ($error)                                    { return dial($id, $channel) }
+  elsif ($error)                                    { shift @{ $channel->{addresses} }; return dial($id, $channel) }
   delete $channel->{addresses};
   send_frame($CREDIT, $id, $WINDOW_BYTES);
 }
@@ -107,7 +127,8 @@ sub read_frames {
     my $body = substr(substr($input, 0, $size, ""), $HEADER_BYTES);
     if ($type == $OPEN) {
       my @addresses = (pack("S n C4 x8", $AF_INET, $value, 127, 0, 0, 1), pack("S n x19 C x4", $AF_INET6, $value, 1));
-      dial($id, $channels{$id} = { addresses => \@addresses, credit => $WINDOW_BYTES, unwritten => "", written => 0 });
+      $channels{$id} = { addresses => \@addresses, credit => $WINDOW_BYTES, unwritten => "", written => 0 };
+      push @{ $queues{$value} }, $id;
     }
     start_listening($value) if $type == $LISTEN;
     send($resolver, substr($body, $ADDRESS_BYTES), 0, substr($body, 0, $ADDRESS_BYTES)) if $type == $DNS;
@@ -162,14 +183,15 @@ sub serve {
 while (1) {
   my ($readable, $writable) = ("", "");
   vec($readable, fileno $_, 1) = 1 for grep { $_ } \*STDIN, $listener, $resolver;
-  for my $channel (values %channels) {
-    my $number = fileno $channel->{socket};
+  my @served = map { [$_, fileno $channels{$_}{socket}] } grep { $channels{$_}{socket} } keys %channels;
+  for (@served) {
+    my ($channel, $number) = ($channels{ $_->[0] }, $_->[1]);
     vec($readable, $number, 1) = 1 if $channel->{credit} and !$channel->{drained} and !$channel->{addresses};
     vec($writable, $number, 1) = 1 if $channel->{addresses} or length $channel->{unwritten};
   }
-  next if select($readable, $writable, undef, undef) < 0;
-  # Noted first, since a socket that the frames open may get the number of one that they close.
-  my @served = map { [$_, fileno $channels{$_}{socket}] } keys %channels;
+  my ($ready, $seconds_left) = select($readable, $writable, undef, %queues ? $REDIAL_SECONDS : undef);
+  next if $ready < 0;
+  my $seconds_passed = %queues ? $REDIAL_SECONDS - $seconds_left : 0;
   accept_connection() if $listener and vec($readable, fileno $listener, 1);
   read_query() if $resolver and vec($readable, fileno $resolver, 1);
   read_frames() if vec($readable, fileno STDIN, 1);
@@ -177,6 +199,7 @@ while (1) {
     my ($id, $number) = @$_;
     serve($id, $channels{$id}, vec($readable, $number, 1), vec($writable, $number, 1)) if $channels{$id};
   }
+  dial_in_turn($_, $seconds_passed) for keys %queues;
   # The agent always reads, so this never waits for long.
   substr($output, 0, syswrite(STDOUT, $output) // exit, "") while length $output;
 }
