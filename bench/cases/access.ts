@@ -50,7 +50,7 @@ async function run(schedule: Schedule): Promise<string[]> {
   const lines = tiny ? ["a tiny run: its figures mean nothing"] : [];
   const server = await startBerth();
   for (const runtime of runtimes) {
-    const site = await Site.start(server, runtime, images);
+    const site = await Site.start(server, runtime, images, ["--snapshot-cache", "4Gi"]);
     if (runtime.checkpoints) {
       // First, since a checkpoint would raise the agent's peak and hide what the copy adds to it.
       lines.push(...(await copies(site, tiny ? 16 : 1024)));
@@ -153,7 +153,7 @@ async function wakes(site: Site, pairs: number): Promise<string[]> {
   await site.suspend("wakes");
   await bare.checkpoint();
   const timed = await inPairs(pairs, wake, () => bare.timeToReady(true));
-  return compare("wake on request", "restore", timed, WAKE_RATIO_MAX);
+  return compare("wake on request, with a snapshot cache", "restore", timed, WAKE_RATIO_MAX);
 }
 
 /** What a cold start takes with the guest, less what the same workload's takes without it. */

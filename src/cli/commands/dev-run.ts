@@ -38,6 +38,8 @@ const ANY_E2B_KEY = "e2b_0000";
 const ATTACH_POLL_MS = 20;
 /** The server's own limit on a save that keeps making progress. */
 const SUSPEND_TIMEOUT_MS = 60 * 60_000;
+/** A wake from the cache has nothing to decompress. */
+const SNAPSHOT_CACHE_BYTES = 4 * 2 ** 30;
 
 /** `berth dev`, until the process is asked to end. */
 export async function runDev(flags: DevFlags, terminal: Terminal): Promise<void> {
@@ -96,6 +98,7 @@ async function runWorker(
     sandboxClass: "gvisor",
     dataDir: join(dataDir, "worker"),
     snapshotDir: join(dataDir, "snapshots"),
+    snapshotCacheBytes: SNAPSHOT_CACHE_BYTES,
     imageDir,
     insecureRegistries: insecureRegistry,
     ...egressSettings(flags),
