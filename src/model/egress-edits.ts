@@ -32,10 +32,19 @@ export function everyName(): EgressRule[] {
   return toRules(allowancesFor({ hostname: "*", port: "all" }));
 }
 
-/** An added allowance replaces one for the same name and port. */
+/** An added allowance replaces one for the same name and port, but keeps that one's secrets for other headers. */
 export function withAllowances(rules: readonly EgressRule[], added: readonly Allowance[]): EgressRule[] {
-  const all = [...rules.flatMap(allowancesOf), ...added];
-  return toRules([...new Map(all.map((each) => [`${each.hostname}:${each.port}`, each])).values()]);
+  const all = new Map<string, Allowance>();
+  for (const each of [...rules.flatMap(allowancesOf), ...added]) {
+    const key = `${each.hostname}:${each.port}`;
+    const earlier = all.get(key);
+    const replaced = each.headers.map(({ header }) => header.toLowerCase());
+    const kept = earlier?.headers.filter(({ header }) => !replaced.includes(header.toLowerCase())) ?? [];
+    // Secrets need a kind of rule that reads the requests.
+    const kind = earlier && kept.length > 0 && replaced.length === 0 ? earlier.kind : each.kind;
+    all.set(key, { ...each, kind, headers: [...kept, ...each.headers] });
+  }
+  return toRules([...all.values()]);
 }
 
 /** A destination with no port is removed on every port. */

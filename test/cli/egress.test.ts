@@ -33,5 +33,10 @@ test("a secret is read from standard input, and is allowed only to its own hosts
   expect((await cli("allow actor a1 other.test --secret key")).stderr).toContain("may go only to api.test");
   await cli("allow actor a1 api.test --secret key");
   expect(await reachable(cli)).toBe(" api.test 443 https Authorization=key\n");
+  await cli("allow actor a1 api.test --secret key --header X-Key");
+  await cli("allow actor a1 api.test:443");
+  expect(await reachable(cli)).toBe(" api.test 443 https Authorization=key,X-Key=key\n");
+  expect((await cli("set secret key --host api.test", "\n")).stderr).toContain("standard input is empty");
+  expect((await cli("set secret key --host api.test --from-file /dev/zero")).stderr).toContain("larger than");
   expect(await cli("set secret key --host api.test", "sk-2")).toEqual(printed("secret key replaced"));
 });

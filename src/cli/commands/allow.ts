@@ -1,18 +1,19 @@
 import { create } from "@bufbuild/protobuf";
 import type { Command } from "commander";
+import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import {
   type CredentialHeader,
   CredentialHeaderSchema,
   type EgressRule,
 } from "../../../gen/ateapi/egress_pb.js";
 import type { BerthClient } from "../../client/client.js";
-import { EgressRules, patternsFor, SECRET_URI_PREFIX } from "../../model/egress.js";
 import {
   allowancesFor,
   type Destination,
   withAllowances,
   withoutDestinations,
 } from "../../model/egress-edits.js";
+import { EgressRules, patternsFor, SECRET_URI_PREFIX } from "../../model/egress.js";
 import type { Ref } from "../../model/refs.js";
 import { addDestinations } from "../egress.js";
 import { atespaceOption, type CommonFlags, kindArgument } from "../flags.js";
@@ -58,7 +59,12 @@ export function addAllowCommands(program: Command, terminal: Terminal): void {
       const added = destinations.flatMap((each) => allowancesFor(each, headers));
       return withSession(command, terminal, async ({ client }) => {
         if (flags.secret) await checkSecret(client, { ...actor, name: flags.secret }, destinations);
+        const untrusting = flags.secret && (await startedWithoutAuthority(client, actor));
         await editRules(client, actor, (rules) => withAllowances(rules, added));
+        if (untrusting)
+          terminal.note(
+            `actor ${name} is not interactive and started with no rules, so its programs will reject the worker's certificates until its next cold start`,
+          );
         terminal.print(
           `actor ${name} may reach ${added.map(({ hostname, port }) => `${hostname}:${port === "all" ? "*" : port}`).join(", ")}`,
         );
@@ -125,6 +131,15 @@ async function editRules(
     const request = { actor: ref, egressPolicy: { metadata: policy?.metadata, rules } };
     await (policy ? control.updateActorEgressPolicy(request) : control.createActorEgressPolicy(request));
   });
+}
+
+/** A sandbox that is not interactive learns of the egress authority only at a cold start with rules. */
+async function startedWithoutAuthority(client: BerthClient, ref: Ref): Promise<boolean> {
+  const { status, actorTemplate } = await actors.get(client, ref);
+  const template = await client.control.getActorTemplate({ actorTemplate });
+  const hasRules = (status?.egressPolicy?.rules ?? template.egressRules).length > 0;
+  const hasMemory = status?.snapshots.some(({ fidelity }) => fidelity === SnapshotFidelity.MEMORY) ?? false;
+  return !template.interactive && !hasRules && (hasMemory || status?.workerAssignment !== undefined);
 }
 
 function headersOf({ secret, header, prefix }: AllowFlags): CredentialHeader[] {

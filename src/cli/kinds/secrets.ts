@@ -1,11 +1,10 @@
-import { readFile } from "node:fs/promises";
-import { buffer } from "node:stream/consumers";
 import { create } from "@bufbuild/protobuf";
 import { Option } from "commander";
 import { type Secret, SecretSchema } from "../../../gen/berth/v1/secret_pb.js";
 import { listPages } from "../../client/pages.js";
 import type { Ref } from "../../model/refs.js";
-import { decodeText } from "../../model/text.js";
+import { messageOf } from "../../model/text.js";
+import { readText } from "../manifest/text.js";
 import type { Terminal } from "../terminal.js";
 import { UsageError } from "../usage.js";
 import type { Kind } from "./kind.js";
@@ -50,8 +49,13 @@ export async function secretFrom(
   { host, fromFile = "-" }: SecretFlags,
 ): Promise<Secret> {
   if (!host) throw new UsageError("give --host, for each host that it may be sent to.");
-  const bytes = await (fromFile === "-" ? buffer(terminal.streams.stdin) : readFile(fromFile));
-  return create(SecretSchema, { metadata, hostnames: host, value: decodeText(bytes).trim() });
+  const source = fromFile === "-" ? "standard input" : fromFile;
+  const text = await readText(fromFile, terminal.streams.stdin).catch((error: unknown) => {
+    throw new Error(`cannot read ${source}: ${messageOf(error)}`, { cause: error });
+  });
+  const value = text.trim();
+  if (!value) throw new Error(`${source} is empty, and must hold the secret's value`);
+  return create(SecretSchema, { metadata, hostnames: host, value });
 }
 
 function secretIn({ secret }: { secret?: Secret }): Secret {
