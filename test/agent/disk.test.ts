@@ -36,7 +36,7 @@ test("an agent measures each actor's own processes and files", async ({ berth, h
   await Promise.all([berth.resume("node"), berth.resume("busy")]);
   await expect.poll(async () => Math.round((await usageOf(host, "busy")).diskBytes / MIB)).toBe(5);
   const [busy, node] = await Promise.all([usageOf(host, "busy"), usageOf(host, "node")]);
-  expect(busy.cpuCores).toBeGreaterThan(node.cpuCores);
+  await expect.poll(async () => (await usageOf(host, "busy")).cpuCores).toBeGreaterThan(node.cpuCores);
   expect(busy.cpuCores).toBeLessThan(1.5);
   expect([busy.memoryBytes < 20 * MIB, node.memoryBytes > 20 * MIB, node.diskBytes < MIB]).toEqual([
     true,

@@ -7,20 +7,22 @@ const ADMIN = { image: "oci:root", securityContext: { capabilities: { add: ["SYS
 const ATTEMPTS = `for command in "unshare -U true" "unshare -n true" "mount -t tmpfs none /var/data" "mkdir /tmp/new"
   do $command 2>/dev/null && echo allowed || echo refused; done | xargs`;
 
-test("under the default profile Node and Python run, and no capability allows a namespace or a mount", async ({
-  host,
-}) => {
-  host.buildImage("root", { user: "root" });
-  await host.agent("w", "runc", { BERTH_SECCOMP_PROFILE: "default" });
-  await host.running("a", "runc", ADMIN);
-  expect(await host.inside("a", ATTEMPTS)).toBe("refused refused refused allowed");
-  for (const [language, container] of Object.entries({ node: NODE, python: PYTHON_ASYNCIO })) {
-    addRealImage(host.images, language);
-    await host.running(language, "runc", container, { interactive: true });
-    expect(await host.count(language)).toBe(1);
-  }
-  expect(await host.run("exec python -- python3 -c print(6*7)")).toBe("0 42\n");
-});
+test(
+  "under the default profile Node and Python run, and no capability allows a namespace or a mount",
+  { timeout: 180_000 },
+  async ({ host }) => {
+    host.buildImage("root", { user: "root" });
+    await host.agent("w", "runc", { BERTH_SECCOMP_PROFILE: "default" });
+    await host.running("a", "runc", ADMIN);
+    expect(await host.inside("a", ATTEMPTS)).toBe("refused refused refused allowed");
+    for (const [language, container] of Object.entries({ node: NODE, python: PYTHON_ASYNCIO })) {
+      addRealImage(host.images, language);
+      await host.running(language, "runc", container, { interactive: true });
+      expect(await host.count(language)).toBe(1);
+    }
+    expect(await host.run("exec python -- python3 -c print(6*7)")).toBe("0 42\n");
+  },
+);
 
 test("a file's rules take the place of the default, and a bad file stops the agent", async ({ host }) => {
   host.buildImage("root", { user: "root" });

@@ -50,7 +50,10 @@ export async function enforceDiskLimit(
       // Read before the count, which may miss what is written while it runs.
       const { freeBytes } = await diskSpaceAt(directory);
       const count = await meter.count();
-      if (count.bytes > allowedBytes) return fail(exceeded(count.bytes, allowance));
+      if (count.bytes > allowedBytes) {
+        fail(exceeded(count.bytes, allowance));
+        return;
+      }
       if (count.bytes <= allowance.limitBytes) allowedBytes = allowance.limitBytes;
       await untilCountIsDue(
         count,

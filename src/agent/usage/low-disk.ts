@@ -46,7 +46,11 @@ export class LowDisk {
 
   async #keepChecking(): Promise<void> {
     const { signal } = this.#close;
-    for (await delay(POLL_MS, signal); !signal.aborted; await delay(POLL_MS, signal)) await this.#check();
+    await delay(POLL_MS, signal);
+    while (!signal.aborted) {
+      await this.#check();
+      await delay(POLL_MS, signal);
+    }
   }
 
   /** A disk that cannot be asked stays as it was last seen. */
