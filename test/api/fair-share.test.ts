@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { type Berth, test } from "../support/berth.js";
 import { createPool, enqueue, members, poolWith, readyIs } from "../support/capacity.js";
-import { names, resources, stateOf } from "../support/driver.js";
+import { conditionsOf, names, ref, resources, stateOf } from "../support/driver.js";
 import { setQuota } from "../support/quotas.js";
 import { outcome } from "../support/refusals.js";
 
@@ -80,3 +80,49 @@ test("a member also gives up its part of the quota", async ({ berth }) => {
   expect(await outcome(berth.runningActor("a3"))).toBe("QUOTA_EXCEEDED");
   expect(await members(berth)).toEqual([]);
 });
+
+test("under a lowered quota, members go only if that brings the resume within it", async ({ berth }) => {
+  await berth.registeredWorker("w1", { actors: 8 });
+  await berth.runnableTemplate();
+  await berth.runningActor("a1");
+  await createPool(berth, 4);
+  await poolWith(berth, { ready: 4 });
+  await setQuota(berth, "default", { running: 1 });
+  const before = await members(berth);
+  await berth.actor("a2");
+  expect(await outcome(berth.resume("a2"))).toBe("QUOTA_EXCEEDED");
+  expect(await members(berth)).toEqual(before);
+
+  await setQuota(berth, "default", { running: 3 });
+  expect(stateOf(await berth.resume("a2"))).toBe("RUNNING");
+  expect(await members(berth)).toHaveLength(1);
+});
+
+test.for(["default", "team"])(
+  "a pool in %s does not refill while the members that a resume needs stop one by one",
+  async (atespace, { berth }) => {
+    const agent = await berth.agent("w1", { actors: 8, cpu: "2" });
+    for (const [name, cpu] of Object.entries({ web: "1", large: "2" }))
+      await berth.runnableTemplate(name, { resources: resources({ cpu }) });
+    await berth.atespace("team");
+    await createPool(berth, 2);
+    await poolWith(berth, { ready: 2 });
+    const [first] = await members(berth);
+
+    agent.script.STOPPED = "hold";
+    await berth.actor("a1", { template: "large" });
+    const { placed } = await enqueue(berth, "a1");
+    agent.answer(await agent.sandboxOf(first!.metadata!.name, "STOPPED"));
+    await agent.caughtUp();
+    const warmPool = ref(`${atespace}/hog`);
+    await createPool(berth, 10, { path: `${atespace}/hog` });
+    await expect
+      .poll(
+        async () => conditionsOf((await berth.client.warmPools.getWarmPool({ warmPool })).warmPool!).Filled,
+      )
+      .toBeDefined();
+    expect((await members(berth)).map(stateOf)).toEqual(["DELETING"]);
+    agent.release();
+    expect(stateOf(await placed)).toBe("RUNNING");
+  },
+);

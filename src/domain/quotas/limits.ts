@@ -12,6 +12,8 @@ import { ACTOR_COUNTS, HELD_FOR_EVACUEES, QUOTAS } from "./tables.js";
 export interface Request {
   readonly size: Size;
   readonly tolerations: readonly Toleration[];
+  /** What the atespace would give up first. */
+  readonly freed?: Size;
 }
 
 /** Makes the refusal. The queue tests many waiters, and needs no words for those. */
@@ -30,7 +32,7 @@ export function usedSize(view: View, atespace: string): Size {
 export function breachOfQuota(
   view: View,
   atespace: string,
-  { size, tolerations }: Request,
+  { size, tolerations, freed }: Request,
 ): Breach | undefined {
   const quota = view.get(QUOTAS, unscoped(atespace));
   if (!quota) return undefined;
@@ -38,7 +40,7 @@ export function breachOfQuota(
   const forbidden = allowed && tolerations.find((each) => !isAmong(allowed.tolerations, each));
   if (forbidden) return () => mayNotTolerate(atespace, forbidden);
 
-  const used = usedSize(view, atespace);
+  const used = freed ? minus(usedSize(view, atespace), freed) : usedSize(view, atespace);
   if (size.slots > 0 && used.slots + size.slots > running)
     return () => exceeded(atespace, "running", [used.slots, size.slots, running].map(String));
   const limit = actorSize(resources);

@@ -3,11 +3,13 @@ import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
 import type { Candidate } from "../../model/candidate.js";
 import { actorKey, metadataOf, pathOf, present } from "../../model/refs.js";
 import { templateClass } from "../../model/sandbox-class.js";
-import { actorSize, minus, NOTHING, plus, type Size } from "../../model/size.js";
+import { actorSize, NOTHING, plus, type Size } from "../../model/size.js";
 import type { Demand } from "../../scheduler/demand.js";
 import { deleteActor } from "../actors/lifecycle.js";
 import { ACTORS } from "../actors/tables.js";
 import type { Ledger } from "../ledger.js";
+import { QUEUE } from "../queue/tables.js";
+import { isAtHead } from "../queue/waiter-index.js";
 import { breachOfQuota } from "../quotas/limits.js";
 import { templateOf } from "../templates/templates.js";
 import { FLEET } from "../workers/tables.js";
@@ -38,6 +40,17 @@ export function dismissSpares(ledger: Ledger, atespace: string, demand: Demand):
   return spares.length > 0;
 }
 
+/** The members that are stopping while a resume of their atespace waits at the head of the queue. */
+export function sparesGivingWay(ledger: Ledger): Member[] {
+  if (!ledger.settings.fairShare) return [];
+  const lanes = ledger.index(QUEUE).lanes();
+  const waiting = lanes.filter(({ atespace, waiters }) => atespace && isAtHead(present(waiters[0])));
+  return [...new Set(waiting.map(({ atespace }) => atespace))]
+    .flatMap((atespace) => ledger.inScope(POOLS, atespace))
+    .flatMap((pool) => ledger.inScope(MEMBERS, pathOf(metadataOf(pool))))
+    .filter(({ state }) => state === ActorState.DELETING);
+}
+
 function sparesInTheWay(ledger: Ledger, atespace: string, demand: Demand): Spare[] {
   const fleet = ledger.index(FLEET);
   const hasRoom = fleet.choose(demand) !== undefined;
@@ -45,7 +58,7 @@ function sparesInTheWay(ledger: Ledger, atespace: string, demand: Demand): Spare
     const freed = spares.map(({ size }) => size).reduce(plus, NOTHING);
     return (
       (hasRoom || !fleet.failedRule({ ...host, free: plus(host.free, freed) }, demand)) &&
-      !breachOfQuota(ledger, atespace, { ...demand, size: minus(demand.size, freed) })
+      !breachOfQuota(ledger, atespace, { ...demand, freed })
     );
   }
 

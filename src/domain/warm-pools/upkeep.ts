@@ -6,6 +6,7 @@ import { type WarmPool, WarmPoolStatusSchema } from "../../../gen/berth/v1/warm_
 import { type Cause, conditionOf, falseBecause, trueBecause, withCondition } from "../../model/conditions.js";
 import { type Key, metadataOf, pathOf, present } from "../../model/refs.js";
 import { type Reason, Refusal } from "../../model/refusal.js";
+import { NOTHING } from "../../model/size.js";
 import { planWithinQuota } from "../actors/placement.js";
 import { resourcesOf } from "../actors/status.js";
 import { besideEvacuees } from "../evacuation/plan.js";
@@ -14,9 +15,10 @@ import { save } from "../objects.js";
 import { isOwedToQueue } from "../queue/tables.js";
 import { tooManyActors } from "../quotas/limits.js";
 import { SLICE_MAX } from "../slices.js";
-import { book, workerNamed } from "../workers/assignments.js";
+import { book, takeRoom, workerNamed } from "../workers/assignments.js";
+import { FLEET } from "../workers/tables.js";
 import { isOutdated, templateOfMember } from "./membership.js";
-import { dismiss } from "./spares.js";
+import { dismiss, sparesGivingWay } from "./spares.js";
 import { MEMBERS, POOLS } from "./tables.js";
 import { actorSpec, isReady, startActor } from "./warm-pools.js";
 
@@ -118,11 +120,22 @@ function fill(ledger: Ledger, key: Key): Refusal | undefined {
   const allowed = failures > 0 ? 1 - countStarting(members) : SLICE_MAX;
   const wanted = Math.min(allowed, pool.size - members.length);
   if (wanted <= 0) return undefined;
+  // A resume may need several spares to stop. No new member may take the quota or the room that the first one leaves.
+  const givingWay = sparesGivingWay(ledger);
+  if (givingWay.some(({ actor }) => present(actor).atespace === key.scope)) return undefined;
   // Leave room for the actors that are being evacuated. Members stop faster than those are saved, so their
   // replacements would otherwise take that room first.
-  const { targets, obstacle } = besideEvacuees(ledger, (draft) => findRoom(draft, pool, wanted));
+  const { targets, obstacle } = besideEvacuees(ledger, (draft) => {
+    for (const { worker } of givingWay) takeFreeSlots(draft, worker);
+    return findRoom(draft, pool, wanted);
+  });
   for (const target of targets) startActor(ledger, present(ledger.get(POOLS, key)), { worker: target });
   return obstacle;
+}
+
+function takeFreeSlots(draft: Ledger, worker: string): void {
+  const slots = draft.index(FLEET).candidate(worker)?.free.slots ?? 0;
+  if (slots > 0) takeRoom(draft, worker, { ...NOTHING, slots });
 }
 
 /** Books members in a draft, and names their workers. It stops at room that is owed to the queue. */
