@@ -42,7 +42,10 @@ export async function applyEntries(
     for (const obstacle of obstacles) terminal.fail(`${subject}: ${obstacle}`);
   }
   if (dryRun) return;
-  if (terminal.failed) return terminal.note("Nothing was changed.");
+  if (terminal.failed) {
+    terminal.note("Nothing was changed.");
+    return;
+  }
 
   let refused = 0;
   for (const step of steps) {

@@ -43,11 +43,17 @@ export async function deleteEntries(
         `${subject(target)} is ${ActorState[stateOf(live)]}. Suspend it, or use --any-state to delete it as it is.`,
       );
   }
-  if (terminal.failed) return terminal.note("Nothing was deleted.");
+  if (terminal.failed) {
+    terminal.note("Nothing was deleted.");
+    return;
+  }
 
   for (const [index, target] of targets.entries()) {
     const outcome = await attempt(() => remove(client, terminal, target, flags), subject(target));
-    if (!outcome) return terminal.note(`Stopped with ${countText(targets.length - index, "object")} left.`);
+    if (!outcome) {
+      terminal.note(`Stopped with ${countText(targets.length - index, "object")} left.`);
+      return;
+    }
     terminal.print(`${subject(target)} ${outcome}`);
   }
 }

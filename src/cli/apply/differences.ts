@@ -40,8 +40,10 @@ const HIDDEN = "(hidden)";
 /** How two objects differ in what they ask for. Order, spelling and defaults that change no meaning do not count. */
 export function differencesOf(kind: ManifestKind, live: Resource, wanted: Resource): Difference[] {
   const [before, after] = [live, wanted].map((object) => {
-    const { metadata, status, ...spec } = toJson(kind.schema, object) as JsonObject;
-    return canonicalMessage(spec);
+    const fields = Object.entries(toJson(kind.schema, object) as JsonObject);
+    return canonicalMessage(
+      Object.fromEntries(fields.filter(([field]) => field !== "metadata" && field !== "status")),
+    );
   });
   return [...compare([], before, after)];
 }

@@ -25,13 +25,13 @@ import { retryOvertaken } from "../retry.js";
 // How an object of each kind is brought to match its manifest.
 
 /** An object on the server, and what a manifest wants it to be. */
-export interface Pair<T extends Resource = Resource> {
+interface Pair<T extends Resource = Resource> {
   readonly live: T;
   readonly wanted: T;
 }
 
 /** Finds a template on the server, or else in the manifests. */
-export type FindTemplate = (ref: Ref) => Promise<ActorTemplate | undefined>;
+type FindTemplate = (ref: Ref) => Promise<ActorTemplate | undefined>;
 
 interface Updater<T extends Resource = Resource> {
   /** The wanted object, with what the server would fill in or is to keep. */

@@ -42,8 +42,10 @@ export async function rollOut(
   const first = await survey(route);
   const { pools, running, suspended } = first;
   const total = pools.length + running.length + suspended.length;
-  if (total + first.crashed.length === 0)
-    return terminal.print(`nothing is left on template ${pathOf(from)}`);
+  if (total + first.crashed.length === 0) {
+    terminal.print(`nothing is left on template ${pathOf(from)}`);
+    return;
+  }
   terminal.note(
     `From ${pathOf(from)} to ${pathOf(to)}: ${countText(pools.length, "warm pool")}, ${running.length} running and ${countText(suspended.length, "suspended actor")}.`,
   );
@@ -68,8 +70,10 @@ export async function rollOut(
       if (outcome) terminal.print(`[${++done}/${total}] ${subject} ${outcome}`);
       return outcome !== undefined;
     });
-    if (terminal.failed)
-      return terminal.note(`Stopped after ${done} of ${total}. Mend the cause, and run this again.`);
+    if (terminal.failed) {
+      terminal.note(`Stopped after ${done} of ${total}. Mend the cause, and run this again.`);
+      return;
+    }
   }
 
   const last = await survey(route);
