@@ -115,7 +115,13 @@ function planOf(schema: DescMessage): Field[] {
   if (plan) return plan;
   // Listed before it is filled, since a message may hold its own kind.
   plans.set(schema, (plan = []));
-  plan.push(...schema.fields.toSorted((a, b) => a.number - b.number).map(planField));
+  try {
+    plan.push(...schema.fields.toSorted((a, b) => a.number - b.number).map(planField));
+  } catch (error) {
+    // An empty plan would write empty messages.
+    plans.clear();
+    throw error;
+  }
   return plan;
 }
 
