@@ -34,10 +34,13 @@ test("the last worker of a snapshot directory is spared until that is empty, but
   berth,
 }) => {
   await berth.runnableTemplate();
-  const own = await berth.agent("own", { store: "its-disk", features: ["shared-snapshots"] });
+  const own = await berth.agent("own", {
+    store: "its-disk",
+    features: ["shared-snapshots", "snapshot-cache"],
+  });
   await berth.runningActor("a1");
   await berth.suspend("a1");
-  await berth.agent("bucket", { store: "s3", features: ["snapshot-cache"] });
+  await berth.agent("bucket", { store: "s3://bucket/berth" });
   for (const name of ["nfs-1", "nfs-2"]) await berth.agent(name, { store: "nfs" });
   expect((await refusal(retire(berth, 3))).message).toContain("2 the last way to a snapshot directory");
   expect(await retire(berth, 2)).toEqual(["nfs-2", "bucket"]);

@@ -1,7 +1,7 @@
 import { type Worker, WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import type { View } from "../../ledger/memory.js";
 import type { Candidate } from "../../model/candidate.js";
-import { hasFeatures, SHARED_SNAPSHOTS, SNAPSHOT_CACHE } from "../../model/features.js";
+import { hasFeatures, SHARED_SNAPSHOTS } from "../../model/features.js";
 import { WORKERS_RETIRED_AT_ONCE_MAX } from "../../model/limits.js";
 import { metadataOf } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
@@ -97,9 +97,10 @@ function whyBusy(view: View, worker: Worker): string | undefined {
   return view.count(ENDED_RUNS, name) > 0 ? "holding a crashed actor's files" : undefined;
 }
 
-/** A directory may be on the worker's own disk. A store that an agent needs a cache for is elsewhere. */
+/** A store may be on the worker's own disk, unless its id is the URL of a bucket. */
 function directoryOf(worker: Worker): string | undefined {
-  return hasFeatures(worker, [SNAPSHOT_CACHE]) ? undefined : worker.status?.agent?.snapshotStore;
+  const store = worker.status?.agent?.snapshotStore;
+  return store?.startsWith("s3://") ? undefined : store;
 }
 
 function reachOf(view: View): Map<string, Reach> {
