@@ -2,6 +2,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished } from "vitest";
+import { ActorSchema } from "../../gen/ateapi/actor_pb.js";
 import { SHARED_SNAPSHOTS, SNAPSHOT_STREAMS } from "../../src/model/features.js";
 import { startBerth } from "../support/berth.js";
 import { claim, createPool, members, poolWith } from "../support/capacity.js";
@@ -156,6 +157,25 @@ test("a dry run shows each difference, and applying makes exactly those", async 
     env: [{ name: "KEY", value: "hush-2" }],
     status: { expireTime },
   });
+});
+
+test("every setting of an actor can be given, and taken away again", async ({ berth, cli }) => {
+  await applied(berth, cli);
+  const plain = `${ACTOR}\nidleSuspendSeconds: 0`;
+  const full = `${plain}
+workerSelector: {matchLabels: {zone: a}}
+allPortsPublic: true
+annotations: {capacity: 1000m, owner_name: Ada}
+ttlMode: TTL_MODE_RUN_THEN_SUSPEND
+noWake: true`;
+  // So that a field which an actor gains is tried here too.
+  const untried = ActorSchema.fields.map(({ jsonName }) => jsonName).filter((name) => !full.includes(name));
+  expect(untried).toEqual(["sourceTag", "status"]);
+
+  for (const manifest of [full, full.replace("1000m", '"1"'), plain]) {
+    expect(await cli(APPLY, manifest)).toEqual(printed("actor team/a changed"));
+    expect(await cli(APPLY, manifest)).toEqual(printed("actor team/a unchanged"));
+  }
 });
 
 test("whatever cannot be done is named with the way forward, and nothing is changed", async ({

@@ -24,7 +24,7 @@ const KEYED_LISTS: Readonly<Record<string, string>> = {
 /** The only lists whose order does mean something. Any other is a set. */
 const ORDERED_LISTS = ["command", "args"];
 /** Their keys are the user's own, so no rule about a field applies inside them. */
-const LABEL_MAPS = ["labels", "matchLabels"];
+const LABEL_MAPS = ["labels", "matchLabels", "annotations"];
 /** These say something by being there, even with nothing in them. */
 const MEANINGFUL_WHEN_EMPTY = ["durableDir", "systemInfo", "actorMetadata", "all", "allowed"];
 /** Values that mean the same as leaving their field out, as JSON. */

@@ -126,9 +126,18 @@ const actor: Updater<Actor> = {
       removeEnv: dropped(live.env, wanted.env, ({ name }) => name),
       publicPorts: wanted.publicPorts,
       removePublicPorts: dropped(live.publicPorts, wanted.publicPorts, (port) => port),
+      allPortsPublic: wanted.allPortsPublic,
+      annotations: wanted.annotations,
+      removeAnnotations: dropped(
+        Object.keys(live.annotations),
+        Object.keys(wanted.annotations),
+        (key) => key,
+      ),
+      noWake: wanted.noWake,
       idleSuspendSeconds: wanted.idleSuspendSeconds,
-      // Sending it starts the time afresh.
+      // Sending either starts the time afresh.
       ttlSeconds: fields.has("ttlSeconds") ? wanted.ttlSeconds : undefined,
+      ttlMode: fields.has("ttlMode") ? wanted.ttlMode : undefined,
     };
     await client.settings.configureActor({ actor: ref, settings });
   },
