@@ -2,7 +2,7 @@ import { expect, vi } from "vitest";
 import { SandboxPhase, SnapshotFidelity } from "../../src/index.js";
 import { type Berth, test } from "../support/berth.js";
 import { evacuate, evacuationWith } from "../support/capacity.js";
-import { names } from "../support/driver.js";
+import { names, ref } from "../support/driver.js";
 import { setQuota } from "../support/quotas.js";
 import { outcome } from "../support/refusals.js";
 
@@ -52,6 +52,17 @@ test("an actor's story outlasts the revert that mends it, its deletion and a res
   expect(events.find(({ kind }) => kind === "crashed")!.message).toBe("status 3");
   const ofWorker = await berth.client.events.listWorkerEvents({ name: "w2" });
   expect(ofWorker.events.map(({ kind }) => kind).slice(-3)).toEqual(["registered", "attached", "created"]);
+});
+
+test("a wake through a public port that a quota refuses is an event", async ({ berth }) => {
+  await berth.agent("w1", { features: ["access"], accessAddress: "127.0.0.1:9" });
+  await berth.runnableTemplate();
+  await berth.actor("a1");
+  await berth.client.settings.configureActor({ actor: ref("a1"), settings: { publicPorts: [80] } });
+  await setQuota(berth, "default", { running: 0 });
+  const wake = berth.client.access.enterPublicPort({ actor: ref("a1"), port: 80 });
+  expect(await outcome(wake)).toBe("QUOTA_EXCEEDED");
+  expect((await eventsOf(berth, "a1")).at(-1)).toBe("refused by quota EnterPublicPort");
 });
 
 test("a burst keeps few routine events and every crash, and pages miss none", async ({ berth }) => {
