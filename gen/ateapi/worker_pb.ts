@@ -174,7 +174,8 @@ export type WorkerStatus = Message<"ateapi.WorkerStatus"> & {
 
   /**
    * On a worker with an agent: `Connected`, and while they hold, `Benched` (it failed a start, and takes
-   * no actors for a while), `LowOnDisk` (it takes no actors), `Drifted` (its agent's sandboxes are not the ledger's) and `Degraded` (its host
+   * no actors for a while), `LowOnDisk` (it takes no actors), `Retired` (it holds nothing, and may be removed),
+   * `Drifted` (its agent's sandboxes are not the ledger's) and `Degraded` (its host
    * lacks something, at a cost that the message names).
    *
    * @generated from field: repeated ateapi.Condition conditions = 1000;

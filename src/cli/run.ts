@@ -4,6 +4,7 @@ import { messageOf } from "../model/text.js";
 import { addAgentCommand } from "./commands/agent.js";
 import { addAllowCommands } from "./commands/allow.js";
 import { addApplyCommand } from "./commands/apply.js";
+import { addAutoscaleCommand } from "./commands/autoscale.js";
 import { addCheckCommand } from "./commands/check.js";
 import { addClaimCommand } from "./commands/claim.js";
 import { addControllerCommand } from "./commands/controller.js";
@@ -87,6 +88,7 @@ export function buildProgram(terminal: Terminal): Command {
     addAgentCommand,
     addGatewayCommand,
     addControllerCommand,
+    addAutoscaleCommand,
     addDemoCommand,
     addDevCommand,
     addCreateCommand,

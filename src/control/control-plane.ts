@@ -21,6 +21,7 @@ import { ActorWaits } from "./lifecycle/actor-waits.js";
 import { Ticker } from "./ticker.js";
 import { timingFor } from "./timing.js";
 import { tracedCommit } from "./traced-commit.js";
+import { UnmetDemand } from "./unmet-demand.js";
 import { Upkeep } from "./upkeep.js";
 
 const SEED_RETRY_MS = 250;
@@ -51,6 +52,7 @@ export interface ControlPlane {
   readonly answers: Answers;
   readonly feed: ChangeFeed;
   readonly activity: Activity;
+  readonly unmetDemand: UnmetDemand;
   readonly secretKeys: SecretKeys | undefined;
   readonly overdue: Ticker["overdue"];
   /** Says that an agent could not be authenticated, through no fault of its own. */
@@ -64,13 +66,18 @@ export interface ControlPlane {
 export async function startControlPlane(driver: StoreDriver, options: ControlOptions): Promise<ControlPlane> {
   const { observer, secretKeys } = options;
   const activity = new Activity(fromBinary(ClockSchema, (await driver.head()).clock), Date.now());
+  // A minute by default, which is long enough for a scrape to see a refusal.
+  const unmetDemand = new UnmetDemand(2 * options.workerGraceMs);
   const writer = await Writer.start(driver, {
     ...options,
     rules: LEDGER_RULES,
     settings: options,
     aroundCall: isTracing() ? tracedCommit : undefined,
     onMeasured(placement, committed) {
-      if (committed) activity.count(placement);
+      if (committed) {
+        activity.count(placement);
+        unmetDemand.count(placement);
+      }
       observer.placed(placement, committed);
     },
   });
@@ -97,7 +104,17 @@ export async function startControlPlane(driver: StoreDriver, options: ControlOpt
   };
   const upkeep = new Upkeep(writer, onError);
   for (const follower of [sessions, waits, answers, feed, upkeep]) writer.addFollower(follower);
-  const ticker = new Ticker(writer, queries, sessions, upkeep, activity, replica, timing, onError);
+  const ticker = new Ticker(
+    writer,
+    queries,
+    sessions,
+    upkeep,
+    activity,
+    unmetDemand,
+    replica,
+    timing,
+    onError,
+  );
 
   function hangUp(): void {
     waits.close();
@@ -121,6 +138,7 @@ export async function startControlPlane(driver: StoreDriver, options: ControlOpt
     answers,
     feed,
     activity,
+    unmetDemand,
     secretKeys,
     overdue: (view) => ticker.overdue(view),
     holdGrace: () => ticker.holdGrace(),

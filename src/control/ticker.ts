@@ -10,6 +10,7 @@ import type { Activity } from "./activity.js";
 import type { AgentSessions } from "./agents/sessions.js";
 import { dueExpiries } from "./lifecycle/expiries.js";
 import type { Timing } from "./timing.js";
+import type { UnmetDemand } from "./unmet-demand.js";
 import type { Upkeep } from "./upkeep.js";
 
 const TICKS_BETWEEN_SWEEPS = 10;
@@ -38,6 +39,7 @@ export class Ticker {
     private readonly sessions: AgentSessions,
     private readonly upkeep: Upkeep,
     private readonly activity: Activity,
+    private readonly unmetDemand: UnmetDemand,
     private readonly replica: string,
     private readonly timing: Timing,
     private readonly onError: (error: unknown) => void,
@@ -93,11 +95,13 @@ export class Ticker {
         renewLease(ledger, this.replica, nowMs);
         if (seen > stored)
           ledger.clock = { ...ledger.clock, graceHeldUntilMs: ledger.clock.nowMs + this.timing.holdMs };
+        ledger.clock = this.unmetDemand.addedTo(ledger.clock, this.replica);
         return (ledger.clock = this.activity.addedTo(ledger.clock, own));
       }),
     );
     this.#lockOuts.stored = seen;
     this.activity.record(clock, own, Date.now());
+    this.unmetDemand.record(clock);
     this.#last = { stored: clock, ownMs };
   }
 
@@ -106,6 +110,7 @@ export class Ticker {
     await sessions.retryDetaches();
     const due = await writer.look((view) => {
       if (++this.#ticks % TICKS_BETWEEN_SWEEPS === 0) sessions.resendDeletions(view);
+      this.unmetDemand.tick(view);
       this.upkeep.tick(view, this.#ticks);
       const { nowMs = 0, renewedMs: leases = {}, graceHeldUntilMs = 0 } = this.#last?.stored ?? {};
       const stormMs = sessions.storm.tick() ? this.timing.reprieveMs : 0;

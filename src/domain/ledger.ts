@@ -1,5 +1,7 @@
+import type { Actor } from "../../gen/ateapi/actor_pb.js";
 import type * as engine from "../ledger/command.js";
 import type { RowKey } from "../ledger/table.js";
+import type { Demand } from "../scheduler/demand.js";
 import type { PlacementSettings } from "../scheduler/rules.js";
 
 export interface Settings extends PlacementSettings {
@@ -57,6 +59,8 @@ export interface LedgerEvent {
 export interface Placement {
   readonly sandboxClass: string;
   readonly found: boolean;
+  /** Whom no worker was found for. */
+  readonly refused?: { readonly actor: Actor; readonly demand: Demand };
   readonly seconds: number;
 }
 

@@ -119,7 +119,7 @@ export class PodController {
   }
 }
 
-function describeError(error: unknown): string {
+export function describeError(error: unknown): string {
   return error instanceof ConnectError
     ? `Berth: ${handshakeFault(error) ?? error.rawMessage}`
     : messageOf(error);

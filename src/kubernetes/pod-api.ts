@@ -20,7 +20,7 @@ interface WatchEvent {
 }
 
 /**
- * Reads pods. The library finds the cluster and the credentials, but the requests are made here: its own
+ * Reads pods, and makes the few other calls of an autoscaler. The library finds the cluster and the credentials, but the requests are made here: its own
  * have no deadline, and make a new TLS connection for each pod.
  */
 export class PodApi {
@@ -111,6 +111,16 @@ export class PodApi {
     });
   }
 
+  /** Reads an object or, given a merge patch, changes it. */
+  call<Answer>(path: string, signal: AbortSignal, patch?: object): Promise<Answer> {
+    async function read(response: IncomingMessage): Promise<Answer> {
+      const body = await text(response);
+      if (response.statusCode !== 200) throw refusal(response, body);
+      return JSON.parse(body) as Answer;
+    }
+    return this.#request(path, REQUEST_MS_MAX, signal, read, patch);
+  }
+
   /** Later requests connect afresh. */
   dropConnections(): void {
     this.#agent.destroy();
@@ -121,6 +131,7 @@ export class PodApi {
     timeoutMs: number,
     signal: AbortSignal,
     read: (response: IncomingMessage) => Promise<T>,
+    patch?: object,
   ): Promise<T> {
     const stop = new AbortController();
     const abort = (): void => stop.abort();
@@ -128,7 +139,14 @@ export class PodApi {
     signal.addEventListener("abort", abort);
     try {
       signal.throwIfAborted();
-      const options: RequestOptions = { headers: { accept: "application/json" }, signal: stop.signal };
+      const options: RequestOptions = {
+        method: patch ? "PATCH" : "GET",
+        headers: {
+          accept: "application/json",
+          ...(patch && { "content-type": "application/merge-patch+json" }),
+        },
+        signal: stop.signal,
+      };
       await this.#config.applyToHTTPSOptions(options);
       const secure = this.server.startsWith("https:");
       if (secure && !this.#config.getCurrentCluster()?.proxyUrl) options.agent = this.#agent;
@@ -137,7 +155,9 @@ export class PodApi {
         "error",
         () => undefined,
       );
-      const [response] = (await once(request.end(), "response")) as [IncomingMessage];
+      const [response] = (await once(request.end(patch && JSON.stringify(patch)), "response")) as [
+        IncomingMessage,
+      ];
       return await read(response.on("error", () => undefined)).finally(() => response.destroy());
     } catch (error) {
       const why = stop.signal.aborted ? `no complete answer in ${timeoutMs / 1000}s` : messageOf(error);

@@ -7,7 +7,7 @@ import { isLabelKey, isLabelValue } from "../model/names.js";
 
 export const POOL_LABEL = "ate.dev/worker-pool";
 /** Marks a worker as a controller's, and names the cluster. A pod's own label of this key is never copied. */
-const CLUSTER_LABEL = "berth.dev/cluster";
+export const CLUSTER_LABEL = "berth.dev/cluster";
 /** Injectors that put a sidecar first name the pod's own container here. */
 const MAIN_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container";
 /** A worker takes 64 labels, two of which are the pool's and the cluster's. */
@@ -123,10 +123,10 @@ function ipsOf({ status }: V1Pod): string[] {
   return status?.podIPs?.map(({ ip }) => ip) ?? [];
 }
 
-function isReady({ status }: V1Pod): boolean {
+export function isReady({ status }: V1Pod): boolean {
   return status?.conditions?.find(({ type }) => type === "Ready")?.status === "True";
 }
 
-function hasEnded({ status }: V1Pod): boolean {
+export function hasEnded({ status }: V1Pod): boolean {
   return status?.phase === "Succeeded" || status?.phase === "Failed";
 }

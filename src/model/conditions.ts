@@ -13,6 +13,7 @@ export type ConditionType =
   | "Benched"
   | "LowOnDisk"
   | "Drifted"
+  | "Retired"
   | "Degraded";
 
 /** Why something is so: a stable word, and a sentence. */

@@ -106,6 +106,11 @@ poolDefaults:
   # process isolates nothing. gvisor and runc need a privileged pod.
   driver: process
   replicas: 2
+  autoscaling:
+    # Above 0, an autoscaler keeps the pool between `replicas` and this many pods.
+    maxReplicas: 0
+    # How long a worker is idle before the pool shrinks.
+    idleTime: 10m
   # A worker's slots. 0 leaves the agent's default.
   actors: 0
   # The limits are also the cpu and memory that a worker offers.
@@ -133,6 +138,12 @@ poolDefaults:
     secret: ""
     # The disk that each worker's copies of snapshots may take, such as 20Gi. Empty leaves the agent's default.
     cache: ""
+
+tracing:
+  # OTEL_ variables for the server and the agents. OTEL_EXPORTER_OTLP_ENDPOINT turns tracing on.
+  env: {}
+  # A Secret whose key `headers` becomes OTEL_EXPORTER_OTLP_HEADERS.
+  headersSecret: ""
 
 serviceMonitor:
   # Needs the Prometheus Operator.

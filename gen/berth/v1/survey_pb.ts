@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/survey.proto.
  */
 export const file_berth_v1_survey: GenFile = /*@__PURE__*/
-  fileDesc("ChViZXJ0aC92MS9zdXJ2ZXkucHJvdG8SCGJlcnRoLnYxIhcKFVN1bW1hcml6ZUZsZWV0UmVxdWVzdCKPAQoWU3VtbWFyaXplRmxlZXRSZXNwb25zZRIkCgVwb29scxgBIAMoCzIVLmJlcnRoLnYxLlBvb2xTdW1tYXJ5EikKB3dhaXRpbmcYAiADKAsyGC5iZXJ0aC52MS5XYWl0aW5nU3VtbWFyeRIkCghhY3Rpdml0eRgDIAMoCzISLmJlcnRoLnYxLkFjdGl2aXR5IugBCgtQb29sU3VtbWFyeRIVCg1zYW5kYm94X2NsYXNzGAEgASgJEhgKEHdvcmtlcl9uYW1lc3BhY2UYAiABKAkSEwoLd29ya2VyX3Bvb2wYAyABKAkSKgoJc3RhbmRpbmdzGAQgAygLMhcuYmVydGgudjEuU3RhbmRpbmdDb3VudBIjCghjYXBhY2l0eRgFIAEoCzIRLmJlcnRoLnYxLkFtb3VudHMSIQoGYm9va2VkGAYgASgLMhEuYmVydGgudjEuQW1vdW50cxIfCgRmcmVlGAcgASgLMhEuYmVydGgudjEuQW1vdW50cyJMCg1TdGFuZGluZ0NvdW50EioKCHN0YW5kaW5nGAEgASgOMhguYmVydGgudjEuV29ya2VyU3RhbmRpbmcSDwoHd29ya2VycxgCIAEoBSJBCgdBbW91bnRzEg0KBXNsb3RzGAEgASgBEhEKCWNwdV9jb3JlcxgCIAEoARIUCgxtZW1vcnlfYnl0ZXMYAyABKAEiRwoOV2FpdGluZ1N1bW1hcnkSFQoNc2FuZGJveF9jbGFzcxgBIAEoCRIOCgZyZWFzb24YAiABKAkSDgoGYWN0b3JzGAMgASgFImAKCEFjdGl2aXR5Ei4KCnN0YXJ0X3RpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCnBsYWNlbWVudHMYAiABKAUSEAoIcmVmdXNhbHMYAyABKAUiKgoWU3VtbWFyaXplQWN0b3JzUmVxdWVzdBIQCghhdGVzcGFjZRgBIAEoCSJHChdTdW1tYXJpemVBY3RvcnNSZXNwb25zZRIsCglhdGVzcGFjZXMYASADKAsyGS5iZXJ0aC52MS5BdGVzcGFjZVN1bW1hcnkiWgoPQXRlc3BhY2VTdW1tYXJ5EhAKCGF0ZXNwYWNlGAEgASgJEiQKBnN0YXRlcxgCIAMoCzIULmJlcnRoLnYxLlN0YXRlQ291bnQSDwoHd2FpdGluZxgDIAEoBSI/CgpTdGF0ZUNvdW50EiEKBXN0YXRlGAEgASgOMhIuYXRlYXBpLkFjdG9yU3RhdGUSDgoGYWN0b3JzGAIgASgFIpgBCgxXb3JrZXJGaWx0ZXISFQoNc2FuZGJveF9jbGFzcxgBIAEoCRIYChB3b3JrZXJfbmFtZXNwYWNlGAIgASgJEhMKC3dvcmtlcl9wb29sGAMgASgJEhYKDmxhYmVsX3NlbGVjdG9yGAQgASgJEioKCHN0YW5kaW5nGAUgASgOMhguYmVydGgudjEuV29ya2VyU3RhbmRpbmcidgoSRmluZFdvcmtlcnNSZXF1ZXN0EiYKBmZpbHRlchgBIAEoCzIWLmJlcnRoLnYxLldvcmtlckZpbHRlchIkCgdvcHRpb25zGAIgASgLMhMuYXRlYXBpLkxpc3RPcHRpb25zEhIKCnN0YXJ0X25hbWUYAyABKAkiZgoTRmluZFdvcmtlcnNSZXNwb25zZRIfCgd3b3JrZXJzGAEgAygLMg4uYXRlYXBpLldvcmtlchIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSFQoNdG90YWxfd29ya2VycxgDIAEoBSKuAQoRRmluZEFjdG9yc1JlcXVlc3QSEAoIYXRlc3BhY2UYASABKAkSIQoFc3RhdGUYAiABKA4yEi5hdGVhcGkuQWN0b3JTdGF0ZRIPCgd3YWl0aW5nGAMgASgIEhUKDXNhbmRib3hfY2xhc3MYBCABKAkSJAoHb3B0aW9ucxgFIAEoCzITLmF0ZWFwaS5MaXN0T3B0aW9ucxIWCg5sYWJlbF9zZWxlY3RvchgGIAEoCSJMChJGaW5kQWN0b3JzUmVzcG9uc2USHQoGYWN0b3JzGAEgAygLMg0uYXRlYXBpLkFjdG9yEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSI7ChFNYXBXb3JrZXJzUmVxdWVzdBImCgZmaWx0ZXIYASABKAsyFi5iZXJ0aC52MS5Xb3JrZXJGaWx0ZXIiUwoSTWFwV29ya2Vyc1Jlc3BvbnNlEiMKB2NsYXNzZXMYASADKAsyEi5iZXJ0aC52MS5DbGFzc01hcBIYChB3b3JrZXJzX3Blcl90aWxlGAIgASgFIkAKCENsYXNzTWFwEhUKDXNhbmRib3hfY2xhc3MYASABKAkSHQoFdGlsZXMYAiADKAsyDi5iZXJ0aC52MS5UaWxlIl8KBFRpbGUSFAoMZmlyc3Rfd29ya2VyGAEgASgJEg8KB3dvcmtlcnMYAiABKAUSGAoQZnVsbG5lc3NfcGVyY2VudBgDIAEoBRIWCg5vdXRfb2Zfc2VydmljZRgEIAEoBSreAgoOV29ya2VyU3RhbmRpbmcSHwobV09SS0VSX1NUQU5ESU5HX1VOU1BFQ0lGSUVEEAASIAocV09SS0VSX1NUQU5ESU5HX1VOUkVHSVNURVJFRBABEhwKGFdPUktFUl9TVEFORElOR19EUkFJTklORxACEh8KG1dPUktFUl9TVEFORElOR19VTkFWQUlMQUJMRRADEhwKGFdPUktFUl9TVEFORElOR19DT1JET05FRBAEEiAKHFdPUktFUl9TVEFORElOR19ESVNDT05ORUNURUQQBRIbChdXT1JLRVJfU1RBTkRJTkdfQkVOQ0hFRBAGEhwKGFdPUktFUl9TVEFORElOR19OT19TTE9UUxAHEhgKFFdPUktFUl9TVEFORElOR19GVUxMEAgSGwoXV09SS0VSX1NUQU5ESU5HX1BBUlRJQUwQCRIYChRXT1JLRVJfU1RBTkRJTkdfSURMRRAKMpoDCg1TdXJ2ZXlTZXJ2aWNlElMKDlN1bW1hcml6ZUZsZWV0Eh8uYmVydGgudjEuU3VtbWFyaXplRmxlZXRSZXF1ZXN0GiAuYmVydGgudjEuU3VtbWFyaXplRmxlZXRSZXNwb25zZRJWCg9TdW1tYXJpemVBY3RvcnMSIC5iZXJ0aC52MS5TdW1tYXJpemVBY3RvcnNSZXF1ZXN0GiEuYmVydGgudjEuU3VtbWFyaXplQWN0b3JzUmVzcG9uc2USSgoLRmluZFdvcmtlcnMSHC5iZXJ0aC52MS5GaW5kV29ya2Vyc1JlcXVlc3QaHS5iZXJ0aC52MS5GaW5kV29ya2Vyc1Jlc3BvbnNlEkcKCkZpbmRBY3RvcnMSGy5iZXJ0aC52MS5GaW5kQWN0b3JzUmVxdWVzdBocLmJlcnRoLnYxLkZpbmRBY3RvcnNSZXNwb25zZRJHCgpNYXBXb3JrZXJzEhsuYmVydGgudjEuTWFwV29ya2Vyc1JlcXVlc3QaHC5iZXJ0aC52MS5NYXBXb3JrZXJzUmVzcG9uc2ViBnByb3RvMw", [file_ateapi_actor, file_ateapi_common, file_ateapi_worker, file_google_protobuf_timestamp]);
+  fileDesc("ChViZXJ0aC92MS9zdXJ2ZXkucHJvdG8SCGJlcnRoLnYxIhcKFVN1bW1hcml6ZUZsZWV0UmVxdWVzdCK8AQoWU3VtbWFyaXplRmxlZXRSZXNwb25zZRIkCgVwb29scxgBIAMoCzIVLmJlcnRoLnYxLlBvb2xTdW1tYXJ5EikKB3dhaXRpbmcYAiADKAsyGC5iZXJ0aC52MS5XYWl0aW5nU3VtbWFyeRIkCghhY3Rpdml0eRgDIAMoCzISLmJlcnRoLnYxLkFjdGl2aXR5EisKDHVubWV0X2RlbWFuZBgEIAMoCzIVLmJlcnRoLnYxLlVubWV0RGVtYW5kIlgKC1VubWV0RGVtYW5kEhUKDXNhbmRib3hfY2xhc3MYASABKAkSDgoGc291cmNlGAIgASgJEiIKB2Ftb3VudHMYAyABKAsyES5iZXJ0aC52MS5BbW91bnRzIugBCgtQb29sU3VtbWFyeRIVCg1zYW5kYm94X2NsYXNzGAEgASgJEhgKEHdvcmtlcl9uYW1lc3BhY2UYAiABKAkSEwoLd29ya2VyX3Bvb2wYAyABKAkSKgoJc3RhbmRpbmdzGAQgAygLMhcuYmVydGgudjEuU3RhbmRpbmdDb3VudBIjCghjYXBhY2l0eRgFIAEoCzIRLmJlcnRoLnYxLkFtb3VudHMSIQoGYm9va2VkGAYgASgLMhEuYmVydGgudjEuQW1vdW50cxIfCgRmcmVlGAcgASgLMhEuYmVydGgudjEuQW1vdW50cyJMCg1TdGFuZGluZ0NvdW50EioKCHN0YW5kaW5nGAEgASgOMhguYmVydGgudjEuV29ya2VyU3RhbmRpbmcSDwoHd29ya2VycxgCIAEoBSJBCgdBbW91bnRzEg0KBXNsb3RzGAEgASgBEhEKCWNwdV9jb3JlcxgCIAEoARIUCgxtZW1vcnlfYnl0ZXMYAyABKAEiRwoOV2FpdGluZ1N1bW1hcnkSFQoNc2FuZGJveF9jbGFzcxgBIAEoCRIOCgZyZWFzb24YAiABKAkSDgoGYWN0b3JzGAMgASgFImAKCEFjdGl2aXR5Ei4KCnN0YXJ0X3RpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCnBsYWNlbWVudHMYAiABKAUSEAoIcmVmdXNhbHMYAyABKAUiKgoWU3VtbWFyaXplQWN0b3JzUmVxdWVzdBIQCghhdGVzcGFjZRgBIAEoCSJHChdTdW1tYXJpemVBY3RvcnNSZXNwb25zZRIsCglhdGVzcGFjZXMYASADKAsyGS5iZXJ0aC52MS5BdGVzcGFjZVN1bW1hcnkiWgoPQXRlc3BhY2VTdW1tYXJ5EhAKCGF0ZXNwYWNlGAEgASgJEiQKBnN0YXRlcxgCIAMoCzIULmJlcnRoLnYxLlN0YXRlQ291bnQSDwoHd2FpdGluZxgDIAEoBSI/CgpTdGF0ZUNvdW50EiEKBXN0YXRlGAEgASgOMhIuYXRlYXBpLkFjdG9yU3RhdGUSDgoGYWN0b3JzGAIgASgFIpgBCgxXb3JrZXJGaWx0ZXISFQoNc2FuZGJveF9jbGFzcxgBIAEoCRIYChB3b3JrZXJfbmFtZXNwYWNlGAIgASgJEhMKC3dvcmtlcl9wb29sGAMgASgJEhYKDmxhYmVsX3NlbGVjdG9yGAQgASgJEioKCHN0YW5kaW5nGAUgASgOMhguYmVydGgudjEuV29ya2VyU3RhbmRpbmcidgoSRmluZFdvcmtlcnNSZXF1ZXN0EiYKBmZpbHRlchgBIAEoCzIWLmJlcnRoLnYxLldvcmtlckZpbHRlchIkCgdvcHRpb25zGAIgASgLMhMuYXRlYXBpLkxpc3RPcHRpb25zEhIKCnN0YXJ0X25hbWUYAyABKAkiZgoTRmluZFdvcmtlcnNSZXNwb25zZRIfCgd3b3JrZXJzGAEgAygLMg4uYXRlYXBpLldvcmtlchIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSFQoNdG90YWxfd29ya2VycxgDIAEoBSKuAQoRRmluZEFjdG9yc1JlcXVlc3QSEAoIYXRlc3BhY2UYASABKAkSIQoFc3RhdGUYAiABKA4yEi5hdGVhcGkuQWN0b3JTdGF0ZRIPCgd3YWl0aW5nGAMgASgIEhUKDXNhbmRib3hfY2xhc3MYBCABKAkSJAoHb3B0aW9ucxgFIAEoCzITLmF0ZWFwaS5MaXN0T3B0aW9ucxIWCg5sYWJlbF9zZWxlY3RvchgGIAEoCSJMChJGaW5kQWN0b3JzUmVzcG9uc2USHQoGYWN0b3JzGAEgAygLMg0uYXRlYXBpLkFjdG9yEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSI7ChFNYXBXb3JrZXJzUmVxdWVzdBImCgZmaWx0ZXIYASABKAsyFi5iZXJ0aC52MS5Xb3JrZXJGaWx0ZXIiUwoSTWFwV29ya2Vyc1Jlc3BvbnNlEiMKB2NsYXNzZXMYASADKAsyEi5iZXJ0aC52MS5DbGFzc01hcBIYChB3b3JrZXJzX3Blcl90aWxlGAIgASgFIkAKCENsYXNzTWFwEhUKDXNhbmRib3hfY2xhc3MYASABKAkSHQoFdGlsZXMYAiADKAsyDi5iZXJ0aC52MS5UaWxlIl8KBFRpbGUSFAoMZmlyc3Rfd29ya2VyGAEgASgJEg8KB3dvcmtlcnMYAiABKAUSGAoQZnVsbG5lc3NfcGVyY2VudBgDIAEoBRIWCg5vdXRfb2Zfc2VydmljZRgEIAEoBSreAgoOV29ya2VyU3RhbmRpbmcSHwobV09SS0VSX1NUQU5ESU5HX1VOU1BFQ0lGSUVEEAASIAocV09SS0VSX1NUQU5ESU5HX1VOUkVHSVNURVJFRBABEhwKGFdPUktFUl9TVEFORElOR19EUkFJTklORxACEh8KG1dPUktFUl9TVEFORElOR19VTkFWQUlMQUJMRRADEhwKGFdPUktFUl9TVEFORElOR19DT1JET05FRBAEEiAKHFdPUktFUl9TVEFORElOR19ESVNDT05ORUNURUQQBRIbChdXT1JLRVJfU1RBTkRJTkdfQkVOQ0hFRBAGEhwKGFdPUktFUl9TVEFORElOR19OT19TTE9UUxAHEhgKFFdPUktFUl9TVEFORElOR19GVUxMEAgSGwoXV09SS0VSX1NUQU5ESU5HX1BBUlRJQUwQCRIYChRXT1JLRVJfU1RBTkRJTkdfSURMRRAKMpoDCg1TdXJ2ZXlTZXJ2aWNlElMKDlN1bW1hcml6ZUZsZWV0Eh8uYmVydGgudjEuU3VtbWFyaXplRmxlZXRSZXF1ZXN0GiAuYmVydGgudjEuU3VtbWFyaXplRmxlZXRSZXNwb25zZRJWCg9TdW1tYXJpemVBY3RvcnMSIC5iZXJ0aC52MS5TdW1tYXJpemVBY3RvcnNSZXF1ZXN0GiEuYmVydGgudjEuU3VtbWFyaXplQWN0b3JzUmVzcG9uc2USSgoLRmluZFdvcmtlcnMSHC5iZXJ0aC52MS5GaW5kV29ya2Vyc1JlcXVlc3QaHS5iZXJ0aC52MS5GaW5kV29ya2Vyc1Jlc3BvbnNlEkcKCkZpbmRBY3RvcnMSGy5iZXJ0aC52MS5GaW5kQWN0b3JzUmVxdWVzdBocLmJlcnRoLnYxLkZpbmRBY3RvcnNSZXNwb25zZRJHCgpNYXBXb3JrZXJzEhsuYmVydGgudjEuTWFwV29ya2Vyc1JlcXVlc3QaHC5iZXJ0aC52MS5NYXBXb3JrZXJzUmVzcG9uc2ViBnByb3RvMw", [file_ateapi_actor, file_ateapi_common, file_ateapi_worker, file_google_protobuf_timestamp]);
 
 /**
  * @generated from message berth.v1.SummarizeFleetRequest
@@ -58,6 +58,13 @@ export type SummarizeFleetResponse = Message<"berth.v1.SummarizeFleetResponse"> 
    * @generated from field: repeated berth.v1.Activity activity = 3;
    */
   activity: Activity[];
+
+  /**
+   * The room that more workers would give. The entries of a class add up, and a class that lacks none has none.
+   *
+   * @generated from field: repeated berth.v1.UnmetDemand unmet_demand = 4;
+   */
+  unmetDemand: UnmetDemand[];
 };
 
 /**
@@ -66,6 +73,37 @@ export type SummarizeFleetResponse = Message<"berth.v1.SummarizeFleetResponse"> 
  */
 export const SummarizeFleetResponseSchema: GenMessage<SummarizeFleetResponse> = /*@__PURE__*/
   messageDesc(file_berth_v1_survey, 1);
+
+/**
+ * Room that actors of one class lack.
+ *
+ * @generated from message berth.v1.UnmetDemand
+ */
+export type UnmetDemand = Message<"berth.v1.UnmetDemand"> & {
+  /**
+   * @generated from field: string sandbox_class = 1;
+   */
+  sandboxClass: string;
+
+  /**
+   * `queued`, `refused` or `warm_pool`.
+   *
+   * @generated from field: string source = 2;
+   */
+  source: string;
+
+  /**
+   * @generated from field: berth.v1.Amounts amounts = 3;
+   */
+  amounts?: Amounts | undefined;
+};
+
+/**
+ * Describes the message berth.v1.UnmetDemand.
+ * Use `create(UnmetDemandSchema)` to create a new message.
+ */
+export const UnmetDemandSchema: GenMessage<UnmetDemand> = /*@__PURE__*/
+  messageDesc(file_berth_v1_survey, 2);
 
 /**
  * The sums over the workers of one pool and class.
@@ -120,7 +158,7 @@ export type PoolSummary = Message<"berth.v1.PoolSummary"> & {
  * Use `create(PoolSummarySchema)` to create a new message.
  */
 export const PoolSummarySchema: GenMessage<PoolSummary> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 2);
+  messageDesc(file_berth_v1_survey, 3);
 
 /**
  * How many workers have one standing.
@@ -144,7 +182,7 @@ export type StandingCount = Message<"berth.v1.StandingCount"> & {
  * Use `create(StandingCountSchema)` to create a new message.
  */
 export const StandingCountSchema: GenMessage<StandingCount> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 3);
+  messageDesc(file_berth_v1_survey, 4);
 
 /**
  * Sums, as plain numbers for display.
@@ -173,7 +211,7 @@ export type Amounts = Message<"berth.v1.Amounts"> & {
  * Use `create(AmountsSchema)` to create a new message.
  */
 export const AmountsSchema: GenMessage<Amounts> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 4);
+  messageDesc(file_berth_v1_survey, 5);
 
 /**
  * The actors that are queued for room in one class, for one reason.
@@ -204,7 +242,7 @@ export type WaitingSummary = Message<"berth.v1.WaitingSummary"> & {
  * Use `create(WaitingSummarySchema)` to create a new message.
  */
 export const WaitingSummarySchema: GenMessage<WaitingSummary> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 5);
+  messageDesc(file_berth_v1_survey, 6);
 
 /**
  * What the schedulers of all replicas did in one step of time. Each replica hands in its counts once a second.
@@ -235,7 +273,7 @@ export type Activity = Message<"berth.v1.Activity"> & {
  * Use `create(ActivitySchema)` to create a new message.
  */
 export const ActivitySchema: GenMessage<Activity> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 6);
+  messageDesc(file_berth_v1_survey, 7);
 
 /**
  * @generated from message berth.v1.SummarizeActorsRequest
@@ -254,7 +292,7 @@ export type SummarizeActorsRequest = Message<"berth.v1.SummarizeActorsRequest"> 
  * Use `create(SummarizeActorsRequestSchema)` to create a new message.
  */
 export const SummarizeActorsRequestSchema: GenMessage<SummarizeActorsRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 7);
+  messageDesc(file_berth_v1_survey, 8);
 
 /**
  * @generated from message berth.v1.SummarizeActorsResponse
@@ -273,7 +311,7 @@ export type SummarizeActorsResponse = Message<"berth.v1.SummarizeActorsResponse"
  * Use `create(SummarizeActorsResponseSchema)` to create a new message.
  */
 export const SummarizeActorsResponseSchema: GenMessage<SummarizeActorsResponse> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 8);
+  messageDesc(file_berth_v1_survey, 9);
 
 /**
  * The actors of one atespace.
@@ -306,7 +344,7 @@ export type AtespaceSummary = Message<"berth.v1.AtespaceSummary"> & {
  * Use `create(AtespaceSummarySchema)` to create a new message.
  */
 export const AtespaceSummarySchema: GenMessage<AtespaceSummary> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 9);
+  messageDesc(file_berth_v1_survey, 10);
 
 /**
  * How many actors are in one state.
@@ -330,7 +368,7 @@ export type StateCount = Message<"berth.v1.StateCount"> & {
  * Use `create(StateCountSchema)` to create a new message.
  */
 export const StateCountSchema: GenMessage<StateCount> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 10);
+  messageDesc(file_berth_v1_survey, 11);
 
 /**
  * A worker must match every field that is set.
@@ -371,7 +409,7 @@ export type WorkerFilter = Message<"berth.v1.WorkerFilter"> & {
  * Use `create(WorkerFilterSchema)` to create a new message.
  */
 export const WorkerFilterSchema: GenMessage<WorkerFilter> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 11);
+  messageDesc(file_berth_v1_survey, 12);
 
 /**
  * @generated from message berth.v1.FindWorkersRequest
@@ -400,7 +438,7 @@ export type FindWorkersRequest = Message<"berth.v1.FindWorkersRequest"> & {
  * Use `create(FindWorkersRequestSchema)` to create a new message.
  */
 export const FindWorkersRequestSchema: GenMessage<FindWorkersRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 12);
+  messageDesc(file_berth_v1_survey, 13);
 
 /**
  * @generated from message berth.v1.FindWorkersResponse
@@ -433,7 +471,7 @@ export type FindWorkersResponse = Message<"berth.v1.FindWorkersResponse"> & {
  * Use `create(FindWorkersResponseSchema)` to create a new message.
  */
 export const FindWorkersResponseSchema: GenMessage<FindWorkersResponse> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 13);
+  messageDesc(file_berth_v1_survey, 14);
 
 /**
  * @generated from message berth.v1.FindActorsRequest
@@ -485,7 +523,7 @@ export type FindActorsRequest = Message<"berth.v1.FindActorsRequest"> & {
  * Use `create(FindActorsRequestSchema)` to create a new message.
  */
 export const FindActorsRequestSchema: GenMessage<FindActorsRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 14);
+  messageDesc(file_berth_v1_survey, 15);
 
 /**
  * @generated from message berth.v1.FindActorsResponse
@@ -511,7 +549,7 @@ export type FindActorsResponse = Message<"berth.v1.FindActorsResponse"> & {
  * Use `create(FindActorsResponseSchema)` to create a new message.
  */
 export const FindActorsResponseSchema: GenMessage<FindActorsResponse> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 15);
+  messageDesc(file_berth_v1_survey, 16);
 
 /**
  * @generated from message berth.v1.MapWorkersRequest
@@ -528,7 +566,7 @@ export type MapWorkersRequest = Message<"berth.v1.MapWorkersRequest"> & {
  * Use `create(MapWorkersRequestSchema)` to create a new message.
  */
 export const MapWorkersRequestSchema: GenMessage<MapWorkersRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 16);
+  messageDesc(file_berth_v1_survey, 17);
 
 /**
  * @generated from message berth.v1.MapWorkersResponse
@@ -554,7 +592,7 @@ export type MapWorkersResponse = Message<"berth.v1.MapWorkersResponse"> & {
  * Use `create(MapWorkersResponseSchema)` to create a new message.
  */
 export const MapWorkersResponseSchema: GenMessage<MapWorkersResponse> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 17);
+  messageDesc(file_berth_v1_survey, 18);
 
 /**
  * The matching workers of one class.
@@ -582,7 +620,7 @@ export type ClassMap = Message<"berth.v1.ClassMap"> & {
  * Use `create(ClassMapSchema)` to create a new message.
  */
 export const ClassMapSchema: GenMessage<ClassMap> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 18);
+  messageDesc(file_berth_v1_survey, 19);
 
 /**
  * One worker, or several neighbours.
@@ -621,7 +659,7 @@ export type Tile = Message<"berth.v1.Tile"> & {
  * Use `create(TileSchema)` to create a new message.
  */
 export const TileSchema: GenMessage<Tile> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 19);
+  messageDesc(file_berth_v1_survey, 20);
 
 /**
  * Whether a worker takes actors, or why not. A worker has the first of these that applies.

@@ -19,6 +19,7 @@ import {
   dnsLabel,
   labelSelector,
   list,
+  optionalDnsLabel,
   optionalSubdomain,
   scopedRef,
   unscopedRef,
@@ -63,13 +64,17 @@ export function capacityEndpoints(context: Lifecycle & Uses<"answers">): Endpoin
       z.object({
         sandboxClass: dnsLabel,
         count: within(1, WORKERS_RETIRED_AT_ONCE_MAX),
+        workerNamespace: optionalDnsLabel,
         workerPool: optionalSubdomain,
         labelSelector,
       }),
-      async ({ sandboxClass, count, workerPool, labelSelector: terms }, { signal }) => {
+      async ({ sandboxClass, count, workerNamespace, workerPool, labelSelector: terms }, { signal }) => {
         const matches = parseSelector(terms) ?? ((): boolean => true);
         const includes = ({ worker, sandboxClass: own }: Candidate): boolean =>
-          own === sandboxClass && (!workerPool || worker.workerPool === workerPool) && matches(worker.labels);
+          own === sandboxClass &&
+          (!workerNamespace || worker.workerNamespace === workerNamespace) &&
+          (!workerPool || worker.workerPool === workerPool) &&
+          matches(worker.labels);
         return { names: await retire(context, { count, includes }, signal) };
       },
     ),

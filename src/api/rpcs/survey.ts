@@ -37,7 +37,8 @@ export function surveyEndpoints({
   writer,
   queries,
   activity,
-}: Uses<"writer" | "queries" | "activity">): Endpoint[] {
+  unmetDemand,
+}: Uses<"writer" | "queries" | "activity" | "unmetDemand">): Endpoint[] {
   const { method } = SurveyService;
   /** Another replica may have acknowledged a change that this one has yet to follow. */
   const current = async <Result>(read: (view: View) => Result): Promise<Result> =>
@@ -48,6 +49,13 @@ export function surveyEndpoints({
       current((view) => ({
         pools: summarizePools(view.index(FLEET).census.pools()),
         waiting: view.index(QUEUE).counts(),
+        unmetDemand: unmetDemand
+          .read(view)
+          .map(({ sandboxClass, source, slots, cpuCores, memoryBytes }) => ({
+            sandboxClass,
+            source,
+            amounts: { slots, cpuCores, memoryBytes },
+          })),
         activity: activity
           .steps(Date.now())
           .map((step) => ({ ...step, startTime: timestampFromMs(step.startMs) })),

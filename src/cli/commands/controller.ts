@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import type { PodApi } from "../../kubernetes/pod-api.js";
 import { dnsLabel, listenAddress } from "../flags.js";
 import { logTo, stopSignal } from "../long-running.js";
 import { withSession } from "../session.js";
@@ -9,10 +10,14 @@ import { examples, UsageError } from "../usage.js";
 /** Changes to pods arrive through the watch. This only bounds how long a change made to a worker goes unnoticed. */
 const RESYNC_MS_DEFAULT = 60_000;
 
-interface Flags {
+/** The flags that `berth controller` and `berth autoscale` share. */
+export interface ClusterFlags {
   readonly namespace?: string;
   readonly cluster: string;
   readonly kubeconfig?: string;
+}
+
+interface Flags extends ClusterFlags {
   readonly resync: number;
   readonly healthListen?: string;
   readonly untilEmpty?: boolean;
@@ -36,37 +41,21 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
     );
   addSettings(command, [
     new Option("--namespace <name>", "the namespace to watch; by default all").argParser(dnsLabel),
-    new Option(
-      "--cluster <name>",
-      "a name of its own for each cluster that shares a Berth server; required with --kubeconfig",
-    )
-      .argParser(dnsLabel)
-      .default("default"),
-    new Option("--kubeconfig <file>", "how to reach Kubernetes; by default as the pod that it runs in"),
+    ...clusterOptions(),
     durationOption("--resync", "how often to compare all pods with all workers", RESYNC_MS_DEFAULT),
     new Option(
       "--health-listen <host:port>",
       "where to serve /healthz and /readyz; by default nowhere",
     ).argParser(listenAddress),
   ]);
-  command.action(({ namespace, cluster, kubeconfig, resync, healthListen, untilEmpty }: Flags) => {
-    // Under the default name, a controller of another cluster would find none of the default cluster's pods, and delete their workers.
-    if (kubeconfig !== undefined && command.getOptionValueSource("cluster") === "default")
-      throw new UsageError(
-        "--kubeconfig needs --cluster, the name under which that cluster's workers are kept",
-      );
+  command.action(({ namespace, cluster, resync, healthListen, untilEmpty }: Flags) => {
     return withSession(command, terminal, async ({ client }) => {
-      if (kubeconfig === undefined && !terminal.streams.env.KUBERNETES_SERVICE_HOST)
-        throw new Error(
-          "this is not a pod (KUBERNETES_SERVICE_HOST is not set); name a cluster with --kubeconfig",
-        );
-      const [{ PodController }, { PodApi }, { serveHealth }] = await Promise.all([
+      const pods = await openCluster(command, terminal);
+      const [{ PodController }, { serveHealth }] = await Promise.all([
         import("../../kubernetes/controller.js"),
-        import("../../kubernetes/pod-api.js"),
         import("../../kubernetes/health.js"),
       ]);
       const log = logTo(terminal);
-      const pods = new PodApi(kubeconfig, namespace);
       const scope = { cluster, namespace };
       const controller = new PodController({ client, pods, scope, log, signal: stopSignal() }, resync);
       const health = healthListen ? await serveHealth(healthListen, () => controller.whyUnready) : undefined;
@@ -75,4 +64,30 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
       log.info("stopped");
     });
   });
+}
+
+export function clusterOptions(): Option[] {
+  return [
+    new Option(
+      "--cluster <name>",
+      "a name of its own for each cluster that shares a Berth server; required with --kubeconfig",
+    )
+      .argParser(dnsLabel)
+      .default("default"),
+    new Option("--kubeconfig <file>", "how to reach Kubernetes; by default as the pod that it runs in"),
+  ];
+}
+
+export async function openCluster(command: Command, terminal: Terminal): Promise<PodApi> {
+  const { kubeconfig, namespace } = command.opts<ClusterFlags>();
+  // Under the default name, a controller of another cluster would find none of the default cluster's pods, and delete their workers.
+  if (kubeconfig !== undefined && command.getOptionValueSource("cluster") === "default")
+    throw new UsageError(
+      "--kubeconfig needs --cluster, the name under which that cluster's workers are kept",
+    );
+  if (kubeconfig === undefined && !terminal.streams.env.KUBERNETES_SERVICE_HOST)
+    throw new Error(
+      "this is not a pod (KUBERNETES_SERVICE_HOST is not set); name a cluster with --kubeconfig",
+    );
+  return new (await import("../../kubernetes/pod-api.js")).PodApi(kubeconfig, namespace);
 }

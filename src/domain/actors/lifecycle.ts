@@ -51,7 +51,7 @@ export function resumeActor(
     ledger,
     starting,
     allowColdStart,
-    (each) => chooseWorker(ledger, each, arranged?.worker ?? latestSnapshot(starting)?.cachedOn),
+    (each) => chooseWorker(ledger, actor, each, arranged?.worker ?? latestSnapshot(starting)?.cachedOn),
   );
   if (target instanceof Refusal) throw target;
   const { name } = metadataOf(target);

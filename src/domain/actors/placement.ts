@@ -29,11 +29,17 @@ export type Saved = Pick<
 >;
 
 /** The scheduler's choice, timed and counted as a placement. */
-export function chooseWorker(ledger: Ledger, demand: Demand, preferred?: string): Worker | undefined {
+export function chooseWorker(
+  ledger: Ledger,
+  actor: Actor,
+  demand: Demand,
+  preferred?: string,
+): Worker | undefined {
   const startMs = performance.now();
   const worker = ledger.index(FLEET).choose(demand, preferred);
   const seconds = (performance.now() - startMs) / 1000;
-  ledger.measure({ sandboxClass: demand.sandboxClass, found: worker !== undefined, seconds });
+  const refused = worker ? undefined : { actor, demand };
+  ledger.measure({ sandboxClass: demand.sandboxClass, found: worker !== undefined, refused, seconds });
   return worker;
 }
 

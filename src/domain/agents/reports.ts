@@ -216,7 +216,9 @@ function placeAgain(ledger: Ledger, actor: Actor, worker: Worker, cause: Cause):
   bench(ledger, worker, cause);
   const unplaced = vacate(ledger, actor, "unconfirmed");
   const { allowColdStart } = present(operationOf(ledger, actor));
-  const { demand, target } = plan(ledger, unplaced, allowColdStart, (each) => chooseWorker(ledger, each));
+  const { demand, target } = plan(ledger, unplaced, allowColdStart, (each) =>
+    chooseWorker(ledger, actor, each),
+  );
   if (target instanceof Refusal) {
     const message = `worker ${metadataOf(worker).name} could not start it (${cause.message}), and now ${target.message}`;
     markSuspended(ledger, unplaced, "confirmed", { reason: cause.reason, message });

@@ -1,9 +1,10 @@
 import { type Worker, WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import type { View } from "../../ledger/memory.js";
 import type { Candidate } from "../../model/candidate.js";
+import { trueBecause, withCondition } from "../../model/conditions.js";
 import { hasFeatures, SHARED_SNAPSHOTS } from "../../model/features.js";
 import { WORKERS_RETIRED_AT_ONCE_MAX } from "../../model/limits.js";
-import { metadataOf } from "../../model/refs.js";
+import { metadataOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { isConnected } from "../../model/worker.js";
 import { ENDED_RUNS } from "../crashes/tables.js";
@@ -58,8 +59,15 @@ export function retireWorkers(ledger: Ledger, retirement: Retirement, empty: rea
       { metadata: { idle: String(chosen.length) } },
     );
   }
-  for (const worker of chosen)
-    announceWorker(ledger, "worker retired", saveStatus(ledger, worker, { state: WorkerState.DRAINING }));
+  const retired = trueBecause("Retired", { reason: "Idle", message: "it holds nothing, and may be removed" });
+  for (const worker of chosen) {
+    const conditions = withCondition(present(worker.status).conditions, retired, ledger.time);
+    announceWorker(
+      ledger,
+      "worker retired",
+      saveStatus(ledger, worker, { state: WorkerState.DRAINING, conditions }),
+    );
+  }
   return chosen.map((worker) => metadataOf(worker).name);
 }
 

@@ -58,7 +58,7 @@ export function operatorPages(
 }
 
 function read(
-  { writer, sessions, feed, overdue }: ControlPlane,
+  { writer, sessions, feed, overdue, unmetDemand }: ControlPlane,
   reloadFaults: number,
   atespacesNamed: number,
 ): Promise<Readings> {
@@ -66,6 +66,7 @@ function read(
     pools: view.index(FLEET).census.pools(),
     templateClasses: view.all(TEMPLATES).map(templateClass),
     waiting: view.index(QUEUE).counts(),
+    unmetDemand: unmetDemand.read(view),
     warmPools: view.all(POOLS).map(({ actorTemplate, size, status }) => ({
       sandboxClass: templateClass(present(view.get(TEMPLATES, keyOf(present(actorTemplate))))),
       size,

@@ -1,9 +1,10 @@
 import type * as prom from "prom-client";
+import { DEMAND_SOURCES, type SourcedDemand } from "../../control/unmet-demand.js";
+import { LOSS_REASONS } from "../../domain/actors/state-loss.js";
 import { toUnits } from "../../model/quantity.js";
 import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
-import { LOSS_REASONS } from "../../domain/actors/state-loss.js";
+import { amountIn, isNamedResource, resourcesIn } from "../../model/size.js";
 import type { PoolCensus } from "../../scheduler/census.js";
-import { resourcesIn, isNamedResource, amountIn } from "../../model/size.js";
 import type { AtespaceReading } from "./atespace-metrics.js";
 import { Counter, Gauge, Histogram, processMetrics, Registry } from "./prometheus.js";
 
@@ -33,6 +34,7 @@ export interface Readings {
   readonly pools: readonly PoolCensus[];
   readonly templateClasses: readonly string[];
   readonly waiting: readonly { sandboxClass: string; reason: string; actors: number }[];
+  readonly unmetDemand: readonly SourcedDemand[];
   readonly warmPools: readonly { sandboxClass: string; size: number; ready: number }[];
   readonly atespaces: readonly AtespaceReading[];
   readonly levels: Record<keyof typeof LEVELS, number>;
@@ -142,6 +144,11 @@ export class Metrics {
     "ate_sandbox_class",
     "reason",
   ]);
+  readonly #unmet = this.#gauge(
+    "berth_unmet_demand",
+    "Room that actors lack, and that more workers would give.",
+    ["ate_sandbox_class", "source", "resource"],
+  );
   readonly #warm = this.#gauge("berth_warm_pool_actors", "Members that warm pools want, and have ready.", [
     "ate_sandbox_class",
     "state",
@@ -178,7 +185,15 @@ export class Metrics {
       this.placements.zero({ ate_scheduler_outcome: outcome, ...labels });
   }
 
-  async render({ pools, templateClasses, waiting, warmPools, atespaces, levels }: Readings): Promise<string> {
+  async render({
+    pools,
+    templateClasses,
+    waiting,
+    unmetDemand,
+    warmPools,
+    atespaces,
+    levels,
+  }: Readings): Promise<string> {
     for (const gauge of [
       this.#workers,
       this.#slots,
@@ -187,6 +202,7 @@ export class Metrics {
       this.#restricted,
       this.#drifted,
       this.#waiting,
+      this.#unmet,
       this.#warm,
       this.#named,
       this.#atespaces,
@@ -199,7 +215,10 @@ export class Metrics {
       this.expectClass(sandboxClass);
       for (const reason of ["FLEET_FULL", "NO_MATCHING_WORKER"])
         this.#waiting.labels(sandboxClass, reason).set(0);
+      for (const source of DEMAND_SOURCES)
+        this.#addUnmet({ sandboxClass, source, slots: 0, cpuCores: 0, memoryBytes: 0 });
     }
+    for (const demand of unmetDemand) this.#addUnmet(demand);
     for (const { sandboxClass, reason, actors } of waiting)
       this.#waiting.labels(sandboxClass, reason).inc(actors);
     for (const { sandboxClass, size, ready } of warmPools) {
@@ -223,6 +242,11 @@ export class Metrics {
           metric.remove(labels);
       }
     }
+  }
+
+  #addUnmet({ sandboxClass, source, slots, cpuCores: cpu, memoryBytes: memory }: SourcedDemand): void {
+    for (const [resource, amount] of Object.entries({ slots, cpu, memory }))
+      this.#unmet.labels(sandboxClass, source, resource).inc(amount);
   }
 
   #addPool(sums: PoolCensus): void {

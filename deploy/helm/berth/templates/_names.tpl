@@ -40,3 +40,14 @@ labels:
 {{- end -}}
 {{- toJson $pools -}}
 {{- end }}
+
+{{/* Those of them that have an autoscaler. */}}
+{{- define "berth.autoscaledPools" -}}
+{{- $pools := list -}}
+{{- range include "berth.pools" . | fromJsonArray -}}
+{{- if dig "autoscaling" "maxReplicas" 0 . -}}
+{{- $pools = append $pools . -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $pools -}}
+{{- end }}

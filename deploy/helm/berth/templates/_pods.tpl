@@ -120,3 +120,15 @@ spec:
 {{- $unitMs := get (dict "ms" 1 "s" 1000 "m" 60000 "h" 3600000) (regexFind "[a-z]+" $timeout) }}
 {{- max 120 (div (mul (regexFind "[0-9]+" $timeout | atoi) $unitMs) 1000) }}
 {{- end }}
+
+{{/* Entries of a container's env. */}}
+{{- define "berth.tracingEnv" -}}
+{{- $tracing := .Values.tracing | default dict }}
+{{- range $name, $value := $tracing.env }}
+- { name: {{ quote $name }}, value: {{ quote $value }} }
+{{- end }}
+{{- with $tracing.headersSecret }}
+- name: OTEL_EXPORTER_OTLP_HEADERS
+  valueFrom: { secretKeyRef: { name: {{ quote . }}, key: headers } }
+{{- end }}
+{{- end }}

@@ -70,6 +70,10 @@
     {{- fail (printf "pool %s is given twice" .name) -}}
   {{- end -}}
   {{- $_ := set $seen .name true -}}
+  {{- $most := dig "autoscaling" "maxReplicas" 0 . | int -}}
+  {{- if and $most (lt $most (int .replicas)) -}}
+    {{- fail (printf "pool %s has an autoscaling.maxReplicas below its replicas, which are its minimum" .name) -}}
+  {{- end -}}
   {{- if not (and (dig "limits" "cpu" "" .resources) (dig "limits" "memory" "" .resources)) -}}
     {{- fail (printf "pool %s needs resources.limits.cpu and memory, or each worker would offer its whole node" .name) -}}
   {{- end -}}
@@ -77,7 +81,7 @@
   {{- if and $store.secret (not $store.url) -}}
     {{- fail (printf "pool %s has a snapshotStore.secret, and so needs a snapshotStore.url" .name) -}}
   {{- end -}}
-  {{- if and (not $store.url) (gt (int .replicas) 1) (has "ReadWriteOncePod" (include "berth.accessModes" (list $ .snapshots) | fromJsonArray)) -}}
+  {{- if and (not $store.url) (gt (max .replicas $most) 1) (has "ReadWriteOncePod" (include "berth.accessModes" (list $ .snapshots) | fromJsonArray)) -}}
     {{- fail (printf "the workers of pool %s cannot share a ReadWriteOncePod volume" .name) -}}
   {{- end -}}
   {{- if and .registrySecret (eq .driver "process") -}}

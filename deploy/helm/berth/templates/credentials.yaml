@@ -69,6 +69,9 @@ data: {{- pick $data "ca.crt" "ca.key" "tls.crt" "tls.key" "admin.token" "probe.
 {{- if .Values.controller.enabled }}
   {{- $bindings = append $bindings (dict "role" "controller" "subjects" (list (printf "%s-controller" $account))) }}
 {{- end }}
+{{- if include "berth.autoscaledPools" . | fromJsonArray }}
+  {{- $bindings = append $bindings (dict "role" "controller" "subjects" (list (printf "%s-autoscaler" $account))) }}
+{{- end }}
 {{- /* With no `create` grant, an agent can act only for the worker that the controller made for its pod. */}}
 {{- if .Values.pools }}
   {{- $bindings = append $bindings (dict "role" "agent" "subjects" (list (printf "%s-worker" $account))) }}

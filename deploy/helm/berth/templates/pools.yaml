@@ -23,10 +23,15 @@ metadata:
   name: {{ $pool }}
   {{- include "berth.metadata" $part | nindent 2 }}
 spec:
+  {{- $live := lookup "apps/v1" "Deployment" $.Release.Namespace $pool }}
+  {{- if not (dig "autoscaling" "maxReplicas" 0 .) }}
   replicas: {{ int .replicas }}
+  {{- else if $live }}
+  # The autoscaler's. Leaving the field out of an upgrade could reset it to 1, which would end busy pods.
+  replicas: {{ int $live.spec.replicas }}
+  {{- end }}
   {{- if not $store.url }}
   {{- $modes := include "berth.accessModes" (list $ .snapshots) | fromJsonArray }}
-  {{- $live := lookup "apps/v1" "Deployment" $.Release.Namespace $pool }}
   {{- if and (has "ReadWriteOncePod" $modes) (ne (dig "spec" "strategy" "type" "" $live) "RollingUpdate") }}
   # The old pod must let go of the volume first.
   strategy: { type: Recreate }
@@ -106,6 +111,7 @@ spec:
             - name: BERTH_ACCESS_ADVERTISE
               valueFrom: { fieldRef: { fieldPath: status.podIP } }
             {{- end }}
+            {{- include "berth.tracingEnv" $ | nindent 12 }}
             {{- if .registrySecret }}
             - { name: REGISTRY_AUTH_FILE, value: /etc/berth/registry/auth.json }
             {{- end }}

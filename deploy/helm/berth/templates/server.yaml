@@ -113,6 +113,7 @@ spec:
               {{- end }}
             # Not the flag --shutdown-delay, which an older image would refuse.
             - { name: BERTH_SHUTDOWN_DELAY, value: {{ $delaySeconds }}s }
+            {{- include "berth.tracingEnv" . | nindent 12 }}
           ports:
             - { name: grpc, containerPort: 7480 }
             - { name: https, containerPort: 7481 }
