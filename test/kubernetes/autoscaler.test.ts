@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { V1Deployment, V1Pod } from "@kubernetes/client-node";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFailed, onTestFinished, test } from "vitest";
 import { createBerthClient } from "../../src/index.js";
 import { Driver, hostOf, names, stateOf } from "../support/driver.js";
 import { outcome } from "../support/refusals.js";
@@ -67,6 +67,8 @@ test("a pool grows for refusals, and shrinks by its idle pods alone", { timeout:
   /** Plays the kubelet for a Pending pod. */
   async function start(pod: V1Pod) {
     await report(pod, { phase: "Running", podIP: "127.0.0.1", ...ready(true) });
+    // Stands for the claim that the pods share.
+    pod.spec!.containers[0].args!.push(`--snapshot-dir=${join(cluster.directory, "autoscaled-snapshots")}`);
     await expect.poll((await runPod(pod, { addresses })).output).toContain("registered");
   }
   async function startPending(total: number) {
@@ -78,6 +80,7 @@ test("a pool grows for refusals, and shrinks by its idle pods alone", { timeout:
   await run(pods.controller);
   await startPending(1);
   let autoscaler = await runAutoscaler("1h");
+  onTestFailed(() => console.error(autoscaler.output()));
 
   // Two actors fit. Five more need three more workers of two slots, and no caller waits in the queue.
   const containers = [{ name: "app", command: ["/bin/sleep", "600"] }];
@@ -96,7 +99,7 @@ test("a pool grows for refusals, and shrinks by its idle pods alone", { timeout:
   await cluster.helm("upgrade", ...release(NAMESPACE, valuesWith({ maxReplicas: 4 })));
   expect(await replicas()).toBe(4);
 
-  // Left to itself, Kubernetes would delete the pods that turned Ready last. Those stay in use here.
+  // Left to itself, Kubernetes would delete the newest pods, and two of those stay in use here.
   const oldest = pods.worker.metadata!.uid;
   const hosts = await Promise.all(actors.map(async (name) => hostOf(await berth.getActor(name))));
   const [busy, holding] = [...new Set(hosts)].filter((uid) => uid !== oldest);
@@ -121,7 +124,7 @@ test("a pool grows for refusals, and shrinks by its idle pods alone", { timeout:
   await autoscaler.kill();
   await berth.suspend(paused);
   await berth.client.capacity.retireWorkers({ ...PROCESS, count: 1 });
-  await runAutoscaler("1h");
+  autoscaler = await runAutoscaler("1h");
   await expect.poll(async () => uidsOf(await workerPods())).toEqual([busy]);
   expect(stateOf(await berth.getActor(running))).toBe("RUNNING");
 });

@@ -142,7 +142,7 @@ poolDefaults:
 tracing:
   # OTEL_ variables for the server and the agents. OTEL_EXPORTER_OTLP_ENDPOINT turns tracing on.
   env: {}
-  # A Secret whose key `headers` becomes OTEL_EXPORTER_OTLP_HEADERS.
+  # A Secret whose key `headers` becomes OTEL_EXPORTER_OTLP_HEADERS. An actor under `process` can read it.
   headersSecret: ""
 
 serviceMonitor:
