@@ -128,9 +128,11 @@ export class Autoscaler {
       const request = { ...this.#filterFor(deployment), sandboxClass, count };
       return (await client.capacity.retireWorkers(request, { signal })).names;
     } catch (error) {
+      if (reasonOf(error) !== "TOO_FEW_IDLE_WORKERS") throw error;
+      // Otherwise one that is spared would count in every round, and any other would go the moment it turned idle.
+      this.#unusedSinceMs.clear();
       const idle = Number(ConnectError.from(error).findDetails(ErrorInfoSchema)[0]?.metadata.idle);
-      if (reasonOf(error) === "TOO_FEW_IDLE_WORKERS" && idle > 0 && idle < count)
-        return this.#retire(deployment, idle);
+      if (idle > 0 && idle < count) return this.#retire(deployment, idle);
       throw error;
     }
   }

@@ -1,5 +1,5 @@
 import { writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import type { V1Deployment, V1Pod } from "@kubernetes/client-node";
 import { expect, onTestFailed, onTestFinished, test } from "vitest";
 import { createBerthClient } from "../../src/index.js";
@@ -67,8 +67,10 @@ test("a pool grows for refusals, and shrinks by its idle pods alone", { timeout:
   /** Plays the kubelet for a Pending pod. */
   async function start(pod: V1Pod) {
     await report(pod, { phase: "Running", podIP: "127.0.0.1", ...ready(true) });
-    // Stands for the claim that the pods share.
-    pod.spec!.containers[0].args!.push(`--snapshot-dir=${join(cluster.directory, "autoscaled-snapshots")}`);
+    // Stands for the claim that the pods share. An absolute path might be taken for one of their mounts.
+    pod.spec!.containers[0].args!.push(
+      `--snapshot-dir=${relative(".", join(cluster.directory, "autoscaled-snapshots"))}`,
+    );
     await expect.poll((await runPod(pod, { addresses })).output).toContain("registered");
   }
   async function startPending(total: number) {
