@@ -28,11 +28,15 @@ export async function startAgents(
   return agents;
 }
 
-export function allAttached(agents: readonly InstantAgent[]): Promise<void> {
-  return untilClear(ATTACH_POLL_MS, () => {
-    const away = agents.find(({ attached }) => !attached);
-    return away && `an agent did not attach: ${away.lastError?.message ?? "it got no answer"}`;
-  });
+export function allAttached(agents: readonly InstantAgent[], waitMsMax?: number): Promise<void> {
+  return untilClear(
+    ATTACH_POLL_MS,
+    () => {
+      const away = agents.find(({ attached }) => !attached);
+      return away && `an agent did not attach: ${away.lastError?.message ?? "it got no answer"}`;
+    },
+    waitMsMax,
+  );
 }
 
 /** Resumes an actor, and rejects unless the answer waited for its agent's report. */

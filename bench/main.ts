@@ -8,7 +8,7 @@ import { distance } from "./cases/distance.js";
 import { egress } from "./cases/egress.js";
 import { e2b } from "./cases/e2b.js";
 import { fair } from "./cases/fair.js";
-import { fleet } from "./cases/fleet.js";
+import { fleet, fleetTls } from "./cases/fleet.js";
 import { golden } from "./cases/golden.js";
 import { growth } from "./cases/growth.js";
 import { kube } from "./cases/kube.js";
@@ -45,6 +45,7 @@ const CASES: readonly Case[] = [
   fair,
   ready,
   fleet,
+  fleetTls,
   scrape,
   page,
   sandbox,
@@ -101,7 +102,10 @@ try {
     .option("--rounds <n>", "timed turns, for each side of a case", wholeNumber, 5)
     .option("--seconds <n>", "length of one turn", wholeNumber, 2)
     .option("--minutes <n>", "length of the soak", wholeNumber, 30)
-    .option("--tiny", "shrink the access, egress, fair, quotas and s3 cases, only to check that they work")
+    .option(
+      "--tiny",
+      "shrink the access, egress, fair, fleet, quotas and s3 cases, only to check that they work",
+    )
     .option(
       "--node-flag <flag>",
       "a flag for the Node that runs Berth, such as --cpu-prof; may be repeated",

@@ -3,12 +3,14 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createSecureContext, type SecureContext } from "node:tls";
 import { createAuthority, issueCertificate } from "../src/pki/certificates.js";
+import { indexes } from "./churn.js";
 import { ATESPACE } from "./names.js";
+import { nodeName } from "./seed.js";
 import type { Security } from "./servers.js";
 
 const ADMIN = "spiffe://berth/user/admin";
 export const EDITOR = "spiffe://berth/user/editor";
-export const NODES = "spiffe://berth/node/";
+const NODES = "spiffe://berth/node/";
 const POLICY = `
 bindings:
   - { role: admin, subjects: ["${ADMIN}"] }
@@ -17,6 +19,17 @@ bindings:
 # Calls are still counted, but a fast machine is not refused.
 limits: { calls_per_second: 1000000 }
 `;
+
+/** Certifies the nodes of this many agents, and gives each agent's credentials by its index. */
+export async function certifyAgents(
+  count: number,
+  credentialsOf: (uri: string) => Promise<SecureContext>,
+): Promise<(index: number) => SecureContext | undefined> {
+  const nodes = new Map<string, SecureContext>();
+  for (const node of new Set(indexes(count).map(nodeName)))
+    nodes.set(node, await credentialsOf(NODES + node));
+  return (index) => nodes.get(nodeName(index));
+}
 
 /** A new authority: what puts a server under it and the policy, and what certifies a caller. */
 export async function makeSecurity(): Promise<{

@@ -54,17 +54,21 @@ process.on("exit", () => {
 });
 
 /** Starts the built `berth serve` on `db`, or else on an empty SQLite file, with every setting but `flags` at its default. */
-export function startBerth(db?: string, flags: readonly string[] = []): Promise<Server> {
+export function startBerth(db?: string, flags: readonly string[] = [], security?: Security): Promise<Server> {
   const listen = ["--listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0"];
-  return start((directory) => [
-    ...berthNodeFlags,
-    BERTH_MAIN,
-    "serve",
-    ...listen,
-    ...flags,
-    "--db",
-    db ?? join(directory, "berth.db"),
-  ]);
+  return start(
+    (directory) => [
+      ...berthNodeFlags,
+      BERTH_MAIN,
+      "serve",
+      ...listen,
+      ...flags,
+      "--db",
+      db ?? join(directory, "berth.db"),
+    ],
+    undefined,
+    security,
+  );
 }
 
 export function startNoop(): Promise<Server> {

@@ -7,8 +7,9 @@ const WAIT_MS_MAX = 120_000;
 export async function untilClear(
   pollMs: number,
   obstacle: () => Promise<string | undefined> | string | undefined,
+  waitMsMax = WAIT_MS_MAX,
 ): Promise<void> {
-  const deadline = performance.now() + WAIT_MS_MAX;
+  const deadline = performance.now() + waitMsMax;
   for (let found; (found = await obstacle()) !== undefined; await sleep(pollMs)) {
     if (performance.now() > deadline) throw new Error(found);
   }

@@ -1,4 +1,3 @@
-import type { SecureContext } from "node:tls";
 import { resumeToReady, startAgents } from "../agents.js";
 import { startSeeded } from "../bulk.js";
 import type { Case, Contender, Schedule } from "../case.js";
@@ -10,8 +9,7 @@ import { suspendActor } from "../lifecycle.js";
 import { noop } from "../noop.js";
 import { withPostgres } from "../postgres.js";
 import { figure, method, ratesTable, ratioAtLeast } from "../report.js";
-import { EDITOR, makeSecurity, NODES } from "../security.js";
-import { nodeName } from "../seed.js";
+import { certifyAgents, EDITOR, makeSecurity } from "../security.js";
 import { cpuSeconds } from "../usage.js";
 
 const AGENTS = 10_000;
@@ -46,14 +44,11 @@ async function run(db: string, schedule: Schedule): Promise<string[]> {
 async function cycles(db: string): Promise<Contender> {
   const { security, credentialsOf } = await makeSecurity();
   const server = await startSeeded({ workers: 0, actors: ACTORS }, { db, security });
-  const nodes = new Map<string, SecureContext>();
-  for (const node of new Set(indexes(AGENTS).map(nodeName)))
-    nodes.set(node, await credentialsOf(NODES + node));
   const agents = await startAgents(
     server.connection,
     AGENTS,
     () => server.address,
-    (index) => nodes.get(nodeName(index)),
+    await certifyAgents(AGENTS, credentialsOf),
   );
   const connection = new Connection(server.address, { credentials: await credentialsOf(EDITOR) });
   const suspended = indexes(ACTORS);

@@ -90,6 +90,15 @@ describe("time limits", () => {
     await expect.poll(() => outcome(check(berth.admin))).toBe("OK");
   });
 
+  test.for(PORTS)("no TLS session is resumed on the %s port", async (port) => {
+    const berth = await startSecure();
+    const first = open(berth, port, connectTls).resume();
+    const [session] = await once(first, "session");
+    const second = open(berth, port, connectTls, { session });
+    await once(second, "secureConnect");
+    expect([second.authorized, second.isSessionReused()]).toEqual([true, false]);
+  });
+
   test("a request that trickles is ended, and a stream that has begun is not", async () => {
     const berth = await startSecure({}, { timeLimits: { requestMs: 1000 } });
     const watches = await Promise.all(

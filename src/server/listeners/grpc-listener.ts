@@ -10,7 +10,7 @@ import { statusOf } from "../../api/status.js";
 import { encode } from "../../ledger/encode.js";
 import { listen } from "../../network/address.js";
 import { LIMITS } from "../config.js";
-import { inGroups } from "./accept.js";
+import { Admission } from "./admission.js";
 import { decodeBinary } from "./decode.js";
 import type { Arrival, Listener, Peer, PortOptions, Screened } from "./listener.js";
 import { secureServer } from "./tls.js";
@@ -57,6 +57,7 @@ export async function listenGrpc({
   // A listener of our own shows each call's certificate, gives the system's error codes, and can cut every socket.
   const injector = server.createConnectionInjector(grpc.ServerCredentials.createInsecure());
   function accept(socket: Socket): void {
+    admission.ready(socket);
     const peer = `${socket.remoteAddress ?? ""}:${socket.remotePort ?? ""}`;
     // One remote port can reach two of this host's addresses, and its calls would then share a certificate.
     // A connection that is ready only after the port has closed would never be told to go away.
@@ -75,14 +76,16 @@ export async function listenGrpc({
     secureServer(tls, timeLimits.handshakeMs, (options) =>
       createTlsServer({ ...options, ALPNProtocols: ["h2"] }, accept),
     );
-  const acceptor = createServer(
-    { noDelay: true },
-    inGroups(secure ? (socket) => secure.emit("connection", socket) : accept),
-  );
+  const admission = new Admission({
+    handshakeMs: secure && timeLimits.handshakeMs,
+    serve: secure ? (socket) => secure.emit("connection", socket) : accept,
+  });
+  const acceptor = createServer({ noDelay: true }, (socket) => admission.add(socket));
   return {
     address: await listen(acceptor, address, "--listen"),
     async drain() {
       acceptor.close();
+      admission.close();
       await new Promise((resolve) => server.tryShutdown(resolve));
       // On Node 24 that returns with calls still open, and cutting their sockets would lose the last answers.
       await Promise.all(

@@ -1,4 +1,4 @@
-import { createPrivateKey, X509Certificate } from "node:crypto";
+import { constants, createPrivateKey, X509Certificate } from "node:crypto";
 import { createSecureContext, type SecureContextOptions, type Server, type TlsOptions } from "node:tls";
 import { messageOf } from "../../model/text.js";
 import type { ReadFile, Reloading } from "../reloading.js";
@@ -32,8 +32,14 @@ export function loadTls({ tlsCert, tlsKey, clientCa }: TlsFiles, read: ReadFile)
   const intermediates = authorities.filter(
     (each) => each.issuer !== each.subject && allows(each, CLIENT_AUTH),
   );
-  // An empty list, since none would mean trusting every public authority's clients.
-  const options = { cert, key, ca: ca === undefined ? [] : intermediates.map(asTrustAnchor).join("") + ca };
+  const options = {
+    cert,
+    key,
+    // An empty list, since none would mean trusting every public authority's clients.
+    ca: ca === undefined ? [] : intermediates.map(asTrustAnchor).join("") + ca,
+    // Session tickets are costly to make, and die with the process. Without them every connection is verified in full.
+    secureOptions: constants.SSL_OP_NO_TICKET,
+  };
   createSecureContext(options);
   return options;
 }
