@@ -30,7 +30,7 @@ export interface BerthClientOptions extends CredentialOptions {
   readonly server: string | readonly string[];
   /**
    * The deadline of a unary call that sets none of its own: 30 seconds by default. A resume's `queueSeconds`
-   * are added to it. Streams have none.
+   * are added to it, and so are two hours for a call that takes a checkpoint. Streams have none.
    */
   readonly timeoutMs?: number;
 }

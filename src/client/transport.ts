@@ -1,10 +1,20 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { Control } from "../../gen/ateapi/service_pb.js";
+import { SnapshotService } from "../../gen/berth/v1/snapshot_pb.js";
 import { QUEUE_SECONDS_MAX } from "../model/duration.js";
 import type { Credentials } from "./credentials.js";
 import { withOutcome } from "./outcome.js";
 import type { ReportFailure, Replicas } from "./replicas.js";
+
+/** A repeat of these takes a new checkpoint, so with too short a deadline they would never succeed. */
+const CHECKPOINTING = new Set<DescMethod>([
+  SnapshotService.method.checkpointActor,
+  SnapshotService.method.forkActor,
+  Control.method.createTag,
+]);
+/** The server lets a checkpoint that is making progress take over an hour. */
+const CHECKPOINT_WAIT_MS = 2 * 3_600_000;
 
 /** A transport over all the replicas. The default timeout is for unary calls: it would cut streams short. */
 export function createReplicaTransport(
@@ -18,7 +28,7 @@ export function createReplicaTransport(
       return replicas.call({
         method,
         signal,
-        timeoutMs: timeoutMs ?? (unaryTimeoutMs > 0 ? unaryTimeoutMs + queueMsOf(method, input) : 0),
+        timeoutMs: timeoutMs ?? (unaryTimeoutMs > 0 ? unaryTimeoutMs + extraMsOf(method, input) : 0),
         send: (transport, leftMs) => transport.unary(method, signal, leftMs, header, input, contextValues),
         report: (error) => withOutcome(method, error),
       });
@@ -52,8 +62,9 @@ export function createReplicaTransport(
   };
 }
 
-/** How long a request asks to wait for room. The default deadline is extended by that much. */
-function queueMsOf(method: DescMethod, input: object): number {
+/** What is added to the default deadline: the time for a checkpoint, or that a request asks to wait for room. */
+function extraMsOf(method: DescMethod, input: object): number {
+  if (CHECKPOINTING.has(method)) return CHECKPOINT_WAIT_MS;
   const seconds =
     method === Control.method.resumeActor && "queueSeconds" in input ? Number(input.queueSeconds) : 0;
   // The server refuses more at once, and a deadline that overflowed would hide that refusal.

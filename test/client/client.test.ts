@@ -6,6 +6,7 @@ import {
   createBerthClient,
   listPages,
   reasonOf,
+  SnapshotService,
   violationsOf,
 } from "../../src/index.js";
 import { test } from "../support/berth.js";
@@ -73,6 +74,22 @@ test("a resume's time in the queue is added to the client's deadline, and not to
   expect(await deadline(120, { ofClient: 0 })).toBe("none");
   expect(await deadline(120, { ofCall: 50_000 })).toBe("50000m");
   expect(await deadline(2 ** 31 - 1)).toBe("3630000m");
+});
+
+test("a call that takes a checkpoint gets two hours more", async () => {
+  const deadlines: (string | null)[] = [];
+  const note = (_, { requestHeader }) => (deadlines.push(requestHeader.get("grpc-timeout")), {});
+  const { checkpointActor, forkActor } = SnapshotService.method;
+  const server = await standIn((router) =>
+    router.rpc(checkpointActor, note).rpc(forkActor, note).rpc(Control.method.createTag, note),
+  );
+  const client = createBerthClient({ server });
+  onTestFinished(() => client.close());
+  await client.snapshots.checkpointActor({});
+  await client.snapshots.forkActor({});
+  await client.control.createTag({});
+  await client.control.createTag({}, { timeoutMs: 50_000 });
+  expect(deadlines).toEqual(["7230000m", "7230000m", "7230000m", "50000m"]);
 });
 
 test("a server that never answers meets the deadline, and close ends a call in flight", async () => {

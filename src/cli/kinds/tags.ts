@@ -4,9 +4,6 @@ import { enumText, orNone } from "../output/cells.js";
 import { snapshotText, templateText } from "./actors.js";
 import type { Kind } from "./kind.js";
 
-/** A running actor is checkpointed first, and one that is making progress may take over an hour. */
-const CREATE_TIMEOUT_MS = 2 * 3_600_000;
-
 export const tags: Kind<Tag> = {
   name: "tag",
   plural: "tags",
@@ -26,6 +23,6 @@ export const tags: Kind<Tag> = {
   async *list({ control }, atespace) {
     for await (const page of listPages(control.listTags, { atespace })) yield page.tags;
   },
-  create: ({ control }, tag) => control.createTag({ tag }, { timeoutMs: CREATE_TIMEOUT_MS }),
+  create: ({ control }, tag) => control.createTag({ tag }),
   delete: ({ control }, tag) => control.deleteTag({ tag }),
 };
