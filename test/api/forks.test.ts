@@ -244,6 +244,24 @@ describe("a golden snapshot", () => {
     expect(await stored(agent)).toEqual([]);
   });
 
+  test("starts another atespace's actors only once its tag is published", async ({ berth }) => {
+    const agent = await berth.agent("w1", { features });
+    await berth.runnableTemplate("web", { snapshotConfig });
+    await berth.atespace("team");
+    await expect.poll(async () => (await status(berth))?.goldenTag).toBeDefined();
+    const tag = await berth.control.getTag({ tag: (await status(berth))!.goldenTag });
+    async function startedFrom(name: string) {
+      await berth.control.createActor({
+        actor: { metadata: ref(`team/${name}`), actorTemplate: ref("web") },
+      });
+      await berth.resume(`team/${name}`);
+      return (await agent.sandboxOf(name)).restore?.uuid;
+    }
+    expect(await startedFrom("b1")).toBeUndefined();
+    await berth.control.updateTag({ tag: { ...tag, scope: TagScope.PUBLISHED } });
+    expect(await startedFrom("b2")).toBe(tag.status!.snapshot!.uuid);
+  });
+
   test("that fails shows in the template's status, and actors start cold", async ({ berth }) => {
     const SAVED = { fidelity: VOLUMES, reason: "Unsupported", message: "runc keeps no memory" };
     const agent = await berth.agent("w1", { features, script: { SAVED } });

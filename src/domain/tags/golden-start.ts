@@ -10,6 +10,7 @@ import type { Ledger } from "../ledger.js";
 import { startFrom } from "../snapshots/sharing.js";
 import { templateOf } from "../templates/templates.js";
 import { TAGS } from "./tables.js";
+import { mayStartFrom } from "./tags.js";
 
 /** Undefined also if somebody has deleted it, and made another tag of that name. */
 export function goldenTagOf(view: View, template: ActorTemplate): Tag | undefined {
@@ -22,7 +23,9 @@ export function goldenTagOf(view: View, template: ActorTemplate): Tag | undefine
 /** Gives an actor that has never run its template's golden snapshot, if that is as good as a cold start and a worker can restore it. */
 export function withGolden(ledger: Ledger, actor: Actor): Actor {
   const template = templateOf(ledger, actor);
-  const snapshot = goldenTagOf(ledger, template)?.status?.snapshot;
+  const tag = goldenTagOf(ledger, template);
+  // It was booted with the secrets of the template's atespace, so its memory may hold what only those could fetch.
+  const snapshot = tag && mayStartFrom(actor, tag) ? tag.status?.snapshot : undefined;
   const { lastAssignedGeneration, desiredResources } = present(actor.status);
   if (!snapshot || lastAssignedGeneration > 0 || desiredResources) return actor;
   // An entrypoint that is restored would not see the actor's variables.

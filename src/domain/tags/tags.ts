@@ -45,11 +45,15 @@ export function deleteTag(ledger: Ledger, ref: Ref, guard: Guard | undefined): T
   return tag;
 }
 
+export function mayStartFrom(actor: Actor, tag: Tag): boolean {
+  return tag.scope === TagScope.PUBLISHED || metadataOf(tag).atespace === metadataOf(actor).atespace;
+}
+
 /** The tag that a new actor is to start from. Another tenant learns nothing of one that is not published. */
 export function sourceTagOf(ledger: Ledger, spec: Actor): Tag | undefined {
   if (!spec.sourceTag) return undefined;
   const [tag, path] = [ledger.get(TAGS, keyOf(spec.sourceTag)), pathOf(spec.sourceTag)];
-  if (!tag || (tag.scope !== TagScope.PUBLISHED && spec.sourceTag.atespace !== metadataOf(spec).atespace))
+  if (!tag || !mayStartFrom(spec, tag))
     throw new Refusal("NOT_FOUND", `tag ${path} does not exist, or is another atespace's and not published`);
   const template = pathOf(present(tag.status?.actorTemplate));
   if (spec.actorTemplate && pathOf(spec.actorTemplate) !== template)
