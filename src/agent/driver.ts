@@ -175,8 +175,14 @@ export interface Snapshots {
   /**
    * The actor's durable snapshots whose volumes pass their checksums, highest generation first, and 16 at most.
    * One whose memory is damaged has the fidelity VOLUMES. `signal` aborts after an hour.
+   * With the feature `shared-snapshots` it must first check `borrowed`, which lies with its writer's snapshots.
    */
-  search?(actorUid: string, signal: AbortSignal, advanced?: () => void): Promise<FoundSnapshot[]>;
+  search?(
+    actorUid: string,
+    signal: AbortSignal,
+    advanced?: () => void,
+    borrowed?: SnapshotRef,
+  ): Promise<FoundSnapshot[]>;
   /**
    * Removes an actor's durable snapshots, whole or partial, of a lower generation. With the feature
    * `shared-snapshots` it must spare `keepUuids`, which is otherwise empty.

@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
+import { appendFileSync } from "node:fs";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect } from "vitest";
@@ -7,7 +8,7 @@ import { GoldenSnapshotMode, SnapshotFidelity } from "../../src/index.js";
 import { conditionsOf, hostOf, ref, resources } from "../support/driver.js";
 import { type Minio, startMinio } from "../support/minio.js";
 import { addRealImage, PYTHON_ASYNCIO } from "./real-images.js";
-import { CLASSES, test } from "./support.js";
+import { CLASSES, pathWithRunsc, test } from "./support.js";
 
 const { MEMORY, ROOTFS, VOLUMES } = SnapshotFidelity;
 const INTERACTIVE = { interactive: true };
@@ -158,6 +159,72 @@ test("gVisor keeps a connection through a checkpoint of the files, and runs on w
     "TRUE CheckpointFailed",
   ]);
   expect(await host.count("a")).toBe(2);
+});
+
+test.for([
+  ["as runsc begins to save the memory", '*" checkpoint "*) kill -KILL $PPID'],
+  ["before it has thawed the sandbox", '*" resume "*) kill -KILL $PPID; exit'],
+])(
+  "after an agent is killed %s, the next finishes the checkpoint",
+  LONG,
+  async ([, clause], { berth, host }) => {
+    const killed = await host.agent("w", "gvisor", pathWithRunsc(host.path("bin"), clause));
+    await host.running("a", "gvisor", { args: ["given"] }, INTERACTIVE);
+    expect(await host.count("a")).toBe(1);
+    const [{ actor }] = await Promise.all([
+      berth.client.snapshots.checkpointActor({ actor: ref("a") }),
+      killed.exited.then(() => host.spawnAgent("w", "gvisor")),
+    ]);
+    expect(actor!.status!.snapshots).toMatchObject([{ fidelity: MEMORY }]);
+    expect([await host.count("a"), await host.exec("a", "echo awake")]).toEqual([2, "0 awake"]);
+    await berth.revert("a");
+    await berth.resume("a");
+    expect(await host.count("a")).toBe(2);
+  },
+);
+
+test(
+  "a fork is recovered on the files of the snapshot that it shares, if only the memory is damaged",
+  LONG,
+  async ({ berth, host }) => {
+    await host.agent("w", "gvisor");
+    await host.running("a", "gvisor");
+    await host.inside("a", "echo kept >/var/data/note");
+    const { durableSnapshot } = (await berth.suspend("a")).status!.snapshots[0]!;
+    const spoil = (file: string) =>
+      appendFileSync(new URL(`${durableSnapshot!.object!.snapshotUri}/${file}`), "x");
+    spoil("memory.tar.br");
+    expect(await host.run("fork actor a b")).toMatch(/^1 .*SnapshotDamaged/s);
+    expect(await host.run("recover actor b")).toMatch(/^0 /);
+    await berth.resume("b");
+    expect(await host.inside("b", "cat /var/data/note")).toBe("kept");
+
+    spoil("volumes.tar.br");
+    expect(await host.run("fork actor a c")).toMatch(/^1 .*SnapshotDamaged/s);
+    expect(await host.run("recover actor c")).toContain("has no whole snapshot");
+  },
+);
+
+test("a template's interval saves the files of an actor that runs on", LONG, async ({ berth, host }) => {
+  await host.agent("w", "gvisor");
+  await host.running(
+    "a",
+    "gvisor",
+    { args: ["given"] },
+    { ...INTERACTIVE, snapshotConfig: { intervalSeconds: 10 } },
+  );
+  const latest = async () => (await berth.getActor("a")).status!.snapshots.at(-1);
+  await host.exec("a", "echo kept >/var/data/note");
+  expect(await host.count("a")).toBe(1);
+  const { lastAssignedGeneration } = (await berth.getActor("a")).status!;
+  await expect
+    .poll(latest, { timeout: 60_000 })
+    .toMatchObject({ generation: lastAssignedGeneration + 1, fidelity: ROOTFS });
+  expect(await host.count("a")).toBe(2);
+
+  await berth.revert("a");
+  await berth.resume("a");
+  expect([await host.count("a"), await host.exec("a", "cat /var/data/note")]).toEqual([1, "0 kept"]);
 });
 
 test("a new actor starts from the golden memory of a Python server", LONG, async ({ berth, host }) => {

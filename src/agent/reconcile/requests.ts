@@ -47,12 +47,12 @@ export async function answerMeasure(
 }
 
 export async function answerSearch(
-  { id, actorUid }: SnapshotSearch,
+  { id, actorUid, borrowed }: SnapshotSearch,
   { driver, send, halted }: Host,
 ): Promise<void> {
   try {
     const snapshots = await inTime("search", halted, (signal) =>
-      driver.snapshots.search?.(actorUid, signal, progressSender(send, id)),
+      driver.snapshots.search?.(actorUid, signal, progressSender(send, id), borrowed),
     );
     send(id, {
       case: "search",

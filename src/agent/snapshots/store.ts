@@ -150,12 +150,21 @@ export class SnapshotStore implements Snapshots {
     return found && { fidelity: found.manifest.fidelity, uri: uriOf(found.folder, snapshot) };
   }
 
-  async search(actorUid: string, signal: AbortSignal, advanced?: () => void): Promise<FoundSnapshot[]> {
+  async search(
+    actorUid: string,
+    signal: AbortSignal,
+    advanced?: () => void,
+    borrowed?: SnapshotRef,
+  ): Promise<FoundSnapshot[]> {
     const transfer = { signal, advanced };
     await this.#storage.check();
     const found: FoundSnapshot[] = [];
-    const candidates = (await this.#listOf(actorUid, transfer)).filter(({ partial }) => !partial);
-    for (const candidate of candidates.sort((a, b) => b.generation - a.generation)) {
+    const ofWriter = borrowed ? await this.#listOf(borrowed.writerUid, transfer) : [];
+    const candidates = [
+      ...ofWriter.filter(({ uuid }) => uuid === borrowed?.uuid),
+      ...(await this.#listOf(actorUid, transfer)).sort((a, b) => b.generation - a.generation),
+    ];
+    for (const candidate of candidates.filter(({ partial }) => !partial)) {
       if (found.length === FOUND_SNAPSHOTS_MAX) break;
       const usable = await inspectSnapshot(candidate.folder, candidate, transfer);
       if (usable) found.push(usable);

@@ -9,16 +9,17 @@ import type {
   StoreReport,
   StoreRequestSchema,
 } from "../../../gen/berth/v1/agent_pb.js";
-import { stateOf } from "../../model/actor.js";
+import { durableSnapshot, stateOf } from "../../model/actor.js";
 import { type Key, metadataOf, pathOf, unscoped } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { isConnected } from "../../model/worker.js";
 import { putOff } from "../actors/operations.js";
 import type { Ledger } from "../ledger.js";
+import { snapshotRef } from "../snapshots/snapshots.js";
 import { assignmentKeyOf, workerNamed } from "../workers/assignments.js";
+import { WORKERS } from "../workers/tables.js";
 import { attachedWorker, type SessionRef } from "./attachment.js";
 import { AGENT_REQUESTS } from "./tables.js";
-import { WORKERS } from "../workers/tables.js";
 
 // A request to an agent goes through the store, because its stream may be on any replica. The answer comes
 // back as the last value of the row, in the change that deletes it.
@@ -50,8 +51,12 @@ export function askForOutput(ledger: Ledger, actor: Actor, id: string, maxBytes:
 
 /** The agent reads every snapshot through, so it gets as long as for a save. */
 export function askForSnapshots(ledger: Ledger, worker: string, actor: Actor, id: string): void {
+  const last = durableSnapshot(actor);
+  const borrowed = last?.writerUid
+    ? snapshotRef(last.uuid, last.generation, false, last.fidelity, last.writerUid)
+    : undefined;
   ask(ledger, worker, ledger.settings.operationTimeoutMs, {
-    search: { id, actorUid: metadataOf(actor).uid },
+    search: { id, actorUid: metadataOf(actor).uid, borrowed },
   });
 }
 

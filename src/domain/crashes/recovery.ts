@@ -10,11 +10,11 @@ import {
 } from "../../../gen/ateapi/actor_pb.js";
 import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
-import { type FoundSnapshot, FoundSnapshotSchema, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
+import type { FoundSnapshot, SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { RecoverySource } from "../../../gen/berth/v1/recovery_pb.js";
 import { durableSnapshot, stateOf } from "../../model/actor.js";
 import { conditionOf } from "../../model/conditions.js";
-import { hasFeatures, SALVAGE, snapshotFeaturesOf } from "../../model/features.js";
+import { hasFeatures, SALVAGE, SHARED_SNAPSHOTS, snapshotFeaturesOf } from "../../model/features.js";
 import { metadataOf, pathOf, present, unscoped } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { isConnected } from "../../model/worker.js";
@@ -24,12 +24,12 @@ import { announce } from "../actors/status.js";
 import { ACTORS } from "../actors/tables.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
-import { dropLocalSnapshot, inStore, replaceSnapshots, snapshotRef } from "../snapshots/snapshots.js";
+import { withDurable } from "../snapshots/sharing.js";
+import { dropLocalSnapshot, inStore, replaceSnapshots } from "../snapshots/snapshots.js";
+import { SHARED, sharedKey } from "../snapshots/tables.js";
 import { workerNamed } from "../workers/assignments.js";
 import { WORKERS } from "../workers/tables.js";
 import { askForSalvage, forgetCrash, hasUnsavedFiles } from "./crashes.js";
-import { withDurable } from "../snapshots/sharing.js";
-import { SHARED, sharedKey } from "../snapshots/tables.js";
 
 // A recovery waits for the salvage, asks an agent which snapshots are whole, and then takes the newest.
 
@@ -98,8 +98,9 @@ export function searcherFor(ledger: Ledger, actor: Actor): string | undefined {
   const store =
     (savedSalvage(actor) ?? snapshots[0])?.store ||
     (host?.status?.agent?.snapshotStore ?? snapshotStores.at(-1));
+  const needed = durableSnapshot(actor)?.writerUid ? [SALVAGE, SHARED_SNAPSHOTS] : [SALVAGE];
   const canSearch = (worker: Worker): boolean =>
-    isConnected(worker) && hasFeatures(worker, [SALVAGE]) && worker.status?.agent?.snapshotStore === store;
+    isConnected(worker) && hasFeatures(worker, needed) && worker.status?.agent?.snapshotStore === store;
   const searcher = host && canSearch(host) ? host : ledger.all(WORKERS).find(canSearch);
   return searcher && metadataOf(searcher).name;
 }
@@ -143,7 +144,7 @@ function chooseKnown(actor: Actor): Choice {
 /** Takes the whole snapshot that was written last, unless that gives up newer files without the caller's leave. */
 function chooseFound(ledger: Ledger, actor: Actor, search: Search, allowOlder: boolean): Choice {
   const [salvage, last] = [savedSalvage(actor), durableSnapshot(actor)];
-  const found = [...search.snapshots.toSorted(latestFirst), ...borrowed(actor)];
+  const found = search.snapshots.toSorted(latestFirst);
   const isGone = (known: Snapshot | undefined): boolean =>
     known !== undefined && !found.some(({ snapshot }) => snapshot?.uuid === known.uuid);
   // The store may hold the salvage of another crash. While the actor's last snapshot is still there, a revert
@@ -170,15 +171,6 @@ function chooseFound(ledger: Ledger, actor: Actor, search: Search, allowOlder: b
   if (isOlder && !allowOlder)
     throw newerFiles(actor, "only an earlier snapshot is whole; put the missing one back and retry");
   return { snapshot: fromSearch(ledger, search.worker, latest), source: RecoverySource.FOUND };
-}
-
-/** A search finds only the actor's own snapshots. One that it has from another actor is taken to be whole, and the oldest. */
-function borrowed(actor: Actor): FoundSnapshot[] {
-  const last = durableSnapshot(actor);
-  if (!last?.writerUid || failedOnSnapshot(actor)) return [];
-  return [
-    create(FoundSnapshotSchema, { snapshot: snapshotRef(last.uuid, last.generation, false, last.fidelity) }),
-  ];
 }
 
 function failedOnSnapshot(actor: Actor): boolean {
