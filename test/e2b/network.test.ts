@@ -4,6 +4,10 @@ import { count, create, output, startCounter, template, visit } from "./support.
 
 const REACH =
   "for name in web other; do wget -qO /dev/null http://$name.test/ 2>/dev/null && echo $name; done; true";
+const ECHO_SERVER = String.raw`
+import socket
+caller, _ = socket.create_server(("127.0.0.1", 3000)).accept()
+caller.sendall(b"HTTP/1.0 200 OK\r\n\r\n" + caller.recv(65536))`;
 const reached = (sandbox: Sandbox) => output(sandbox, REACH);
 
 test("a sandbox reaches every name, until its rules are changed", async () => {
@@ -46,12 +50,9 @@ test("a port is public unless the sandbox wants a token, and the guest's port ne
     (await visit(closed, 49983, "/health", { "x-access-token": closed.trafficAccessToken })).status,
   ).toBe(401);
 
-  const echo = await open.commands.run(
-    'nc -l -p 3000 -e sh -c \'head=$(sed "/^.$/q"); printf "HTTP/1.0 200 OK\\r\\n\\r\\n%s" "$head"\'',
-    { background: true },
-  );
+  await open.files.write("echo.py", ECHO_SERVER);
+  await open.commands.run("python3 echo.py", { background: true });
   await expect
     .poll(async () => (await visit(open, 3000, "/", { authorization: "Bearer for-the-workload" })).body)
     .toContain("authorization: Bearer for-the-workload");
-  await echo.kill();
 });

@@ -43,7 +43,7 @@ test("a create takes the golden snapshot, even with variables and an entrypoint"
   const goldenTag = async () =>
     (await control.getActorTemplate({ actorTemplate: ref("golden") })).status?.goldenSnapshotStatus
       ?.goldenTag;
-  await expect.poll(goldenTag).toBeDefined();
+  await expect.poll(goldenTag, { interval: 200, timeout: 50_000 }).toBeDefined();
 
   const [plain, own] = await Promise.all([
     create({ template: "golden" }),

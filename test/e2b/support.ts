@@ -52,7 +52,7 @@ export async function output(sandbox: Pick<Sandbox, "commands">, command: string
 export async function startCounter(sandbox: Pick<Sandbox, "commands">, command = "counter") {
   const handle = await sandbox.commands.run(command, { background: true, timeoutMs: 0 });
   await handle.disconnect();
-  await sandbox.commands.run("until nc 127.0.0.1 8080 </dev/null; do sleep 0.2; done");
+  await sandbox.commands.run("until wget -qO- http://127.0.0.1:8080/ready; do sleep 0.2; done");
 }
 
 /** A request by the host name that `getHost` gives, which needs no DNS this way. */
