@@ -9,7 +9,7 @@ export function tracedTransport(transport: Transport): Transport {
     ...transport,
     unary(method, signal, timeoutMs, header, input, contextValues) {
       const name = `${method.parent.typeName}/${method.name}`;
-      const headers = new Headers(header);
+      const headers = new Headers(header as ConstructorParameters<typeof Headers>[0]);
       const traceparent = headers.get("traceparent") ?? currentSpan()?.traceparent;
       return traced(name, { kind: "client", traceparent, attributes: { "rpc.method": name } }, async () => {
         headers.set("traceparent", currentSpan()?.traceparent ?? "");

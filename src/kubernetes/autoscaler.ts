@@ -51,10 +51,12 @@ export class Autoscaler {
     log.info(`keeping ${deployment} between ${min} and ${max} pods`);
     const describe = (error: unknown): string | undefined =>
       signal.aborted ? undefined : describeError(error);
-    for (let last: string | undefined; !signal.aborted; await delay(intervalMs, signal)) {
+    let last: string | undefined;
+    while (!signal.aborted) {
       const trouble = await this.#round().catch(describe);
       if (trouble && trouble !== last) log.warn(`waiting: ${trouble}`);
       last = trouble;
+      await delay(intervalMs, signal);
     }
     api.dropConnections();
   }
