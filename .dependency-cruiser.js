@@ -20,7 +20,8 @@ const LAYERS = {
 };
 
 /** These run a server or a gateway, or open the store. The rest of the CLI reaches the server through its API alone. */
-const SERVER_COMMANDS = "^src/cli/(store-options|commands/(serve|gateway|store|demo|token))\\.ts$";
+const SERVER_COMMANDS =
+  "^src/cli/(store-options|commands/(serve|gateway|store|demo|dev|dev-run|token))\\.ts$";
 
 function only(name, from, folders) {
   return { name, severity: "error", from, to: { path: "^src/", pathNot: `^src/(${folders.join("|")})/` } };

@@ -45,7 +45,7 @@ const plans = new Map<DescMessage, Field[]>();
 
 export function encode<Schema extends DescMessage>(schema: Schema, message: MessageShape<Schema>): Buffer {
   writer.reset();
-  writeFields(planOf(schema), message as Fields);
+  writeFields(planOf(schema), message);
   return writer.finish();
 }
 

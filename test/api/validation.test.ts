@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { describe, expect } from "vitest";
 import { test } from "../support/berth.js";
 import { names, ref, resources } from "../support/driver.js";
-import { invalidFields, refusal } from "../support/refusals.js";
+import { invalidFields } from "../support/refusals.js";
 
 const labels = (count) => Object.fromEntries(names("k", count).map((key) => [key, "v"]));
 const subdomain = (length) => `${"a".repeat(49)}.`.repeat(5) + "a".repeat(length - 250);

@@ -3,7 +3,7 @@ import { keyFile } from "../support/secret-key.js";
 import { printed, test } from "./run-cli.js";
 
 const reachable = async (cli) =>
-  /May reach:\n.*\n((?:  .*\n)*)/.exec((await cli("describe actor a1")).stdout)?.[1].replace(/ +/g, " ");
+  /May reach:\n.*\n((?: {2}.*\n)*)/.exec((await cli("describe actor a1")).stdout)?.[1].replace(/ +/g, " ");
 
 test("allow adds to the template's rules, and deny takes away or says why it cannot", async ({ cli }) => {
   await cli("create template web --sandbox-class gvisor --allow *.example.com:443");

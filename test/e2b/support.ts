@@ -5,7 +5,7 @@ import { Sandbox, type SandboxOpts } from "e2b";
 import { afterAll, beforeAll, inject, onTestFinished } from "vitest";
 import { callerOf } from "../gateway/support.js";
 
-export const ROOT = join(import.meta.dirname, "../..");
+const ROOT = join(import.meta.dirname, "../..");
 /** Left unset, the SDK would call its vendor. */
 export const VARIABLES: Record<string, string> = { ...inject("dev").variables, E2B_DOMAIN: "localhost" };
 if (![VARIABLES.E2B_API_URL, VARIABLES.E2B_SANDBOX_URL].every((url) => url?.startsWith("http://127.0.0.1:")))

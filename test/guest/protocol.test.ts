@@ -139,9 +139,8 @@ test("a command outlives its connection, and keeps what it wrote meanwhile", asy
 test("a quiet stream is pinged, a time limit kills, and a background job does not hold the result back", async () => {
   const { processes } = await guest();
   const headers = { "keepalive-ping-interval": "1" };
-  const quiet = processes
-    .start({ process: shell("sleep 60; :"), tag: "q" }, { headers })
-    [Symbol.asyncIterator]();
+  const started = processes.start({ process: shell("sleep 60; :"), tag: "q" }, { headers });
+  const quiet = started[Symbol.asyncIterator]();
   await next(quiet);
   const pid = await startAndLeave(processes, { process: { cmd: "cat" } }, { "connect-timeout-ms": "1000" });
   const job = Number((await resultOf(processes.start({ process: shell("sleep 60 & echo $!") }))).stdout);

@@ -5,7 +5,7 @@ import type { BerthClient } from "../../client/client.js";
 import { reasonOf } from "../../client/errors.js";
 import { everyName } from "../../model/egress-edits.js";
 import { DEFAULT_ATESPACE } from "../../model/names.js";
-import { BASE_IMAGE_DEFAULT } from "./dev.js";
+import { BASE_IMAGE_DEFAULT } from "./dev-flags.js";
 
 const BASE = { atespace: DEFAULT_ATESPACE, name: "base" };
 

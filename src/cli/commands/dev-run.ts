@@ -30,7 +30,7 @@ import { countText } from "../output/cells.js";
 import type { Terminal } from "../terminal.js";
 import { thingsToTry } from "../things-to-try.js";
 import { ensureBaseTemplate } from "./dev-base.js";
-import type { DevFlags } from "./dev.js";
+import type { DevFlags } from "./dev-flags.js";
 
 const WORKER = { name: "dev" };
 /** With no policy any key does, but the SDK wants one of this form. */

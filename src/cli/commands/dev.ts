@@ -1,21 +1,11 @@
 import { type Command, Option } from "commander";
 import { DEFAULT_CONFIG } from "../../server/config.js";
-import { type EgressFlags, egressOptions } from "../egress-options.js";
+import { egressOptions } from "../egress-options.js";
 import { directoryPath, listenAddress, nonEmpty } from "../flags.js";
-import { type ImageFlags, imageOptions } from "../image-options.js";
+import { imageOptions } from "../image-options.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
-
-/** It has bash, git, curl and a compiler. */
-export const BASE_IMAGE_DEFAULT = "python:3.12";
-
-export interface DevFlags extends EgressFlags, ImageFlags {
-  readonly listen: string;
-  readonly httpListen: string;
-  readonly gatewayListen: string;
-  readonly dataDir: string;
-  readonly baseImage?: string;
-}
+import { BASE_IMAGE_DEFAULT, type DevFlags } from "./dev-flags.js";
 
 export function addDevCommand(program: Command, terminal: Terminal): void {
   const command = program

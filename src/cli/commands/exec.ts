@@ -48,7 +48,10 @@ export function addExecCommand(program: Command, terminal: Terminal): void {
       ]);
       await withSession(command, terminal, async ({ client }) => {
         const sandbox = new Sandbox(client, name, { atespace: flags.atespace });
-        if (flags.list) return terminal.print(tableOf(await sandbox.processes()));
+        if (flags.list) {
+          terminal.print(tableOf(await sandbox.processes()));
+          return;
+        }
 
         terminal.exitCode = EXIT_NOT_RUN;
         const running = await (flags.attach
@@ -57,7 +60,8 @@ export function addExecCommand(program: Command, terminal: Terminal): void {
         if (flags.detach) {
           await running.detach();
           terminal.exitCode = 0;
-          return terminal.print(String(running.pid));
+          terminal.print(String(running.pid));
+          return;
         }
         if (running.outputLost) terminal.note("the start of the output is no longer kept");
         const scope = flags.atespace ? ` -a ${flags.atespace}` : "";

@@ -18,13 +18,7 @@ export const quotas: Kind<Quota> = {
     { title: "ACTORS", cell: ({ actors, status }) => against(status?.used?.actors ?? 0, actors) },
     { title: "CPU", cell: (quota) => resourceText(quota, "cpu") },
     { title: "MEMORY", cell: (quota) => resourceText(quota, "memory") },
-    {
-      title: "OTHER",
-      cell: (quota) => {
-        const names = quota.resources?.limits.map(({ name }) => name).filter(isNamedResource) ?? [];
-        return orNone(names.map((name) => `${name}=${resourceText(quota, name)}`).join(","));
-      },
-    },
+    { title: "OTHER", cell: namedText },
     {
       title: "TOLERATIONS",
       cell: ({ allowed }) =>
@@ -51,4 +45,9 @@ function against(used: number | string, limit: number | string | undefined): str
 function resourceText({ resources, status }: Quota, name: ResourceName): string {
   const used = formatQuantity(name, amountIn(actorSize(status?.used?.resources), name));
   return against(used, resources?.limits.find((each) => each.name === name)?.quantity);
+}
+
+function namedText(quota: Quota): string {
+  const names = quota.resources?.limits.map(({ name }) => name).filter(isNamedResource) ?? [];
+  return orNone(names.map((name) => `${name}=${resourceText(quota, name)}`).join(","));
 }

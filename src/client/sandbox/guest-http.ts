@@ -135,8 +135,9 @@ export class GuestHttp {
       throw explain(error);
     })) as [IncomingMessage];
     awaitGuest(false);
-    const close = (): void =>
-      void (response.readableEnded && sent.writableEnded ? undefined : sent.destroy());
+    const close = (): void => {
+      if (!response.readableEnded || !sent.writableEnded) sent.destroy();
+    };
     async function* chunks(): AsyncGenerator<Buffer> {
       try {
         awaitGuest(true);

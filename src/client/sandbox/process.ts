@@ -164,6 +164,7 @@ export class SandboxProcess {
     try {
       await call(this.#http, Process.method.sendSignal, {
         ...this.#selector,
+        // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- the guest takes any signal's number.
         signal: number,
         requestId: randomUUID(),
       });

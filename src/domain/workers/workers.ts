@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { type Worker, WorkerSchema, WorkerState, WorkerStatusSchema } from "../../../gen/ateapi/worker_pb.js";
-import { TimerKind, TimerKindSchema } from "../../../gen/berth/store/v1/store_pb.js";
+import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
 import { workerWithDefaults } from "../../model/defaults.js";
 import { sameLabels } from "../../model/labels.js";
 import { metadataOf, present, type Ref } from "../../model/refs.js";
@@ -89,7 +89,7 @@ export function emptyAndRemove(ledger: Ledger, worker: Worker): boolean {
     setWorkerState(ledger, ref, WorkerState.DRAINING);
     return false;
   }
-  for (const { number } of TimerKindSchema.values) cancelTimer(ledger, name, number);
+  for (const kind of Object.values(TimerKind)) if (typeof kind !== "string") cancelTimer(ledger, name, kind);
   ledger.remove(WORKERS, find(ledger, WORKERS, ref));
   announceWorker(ledger, "worker deleted", worker);
   return true;
