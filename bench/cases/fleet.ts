@@ -61,7 +61,7 @@ async function run({ tiny }: Schedule, { secure, backSecondsMax, megabytesMax }:
     const back = under("all agents back in", (performance.now() - start) / 1000, backSecondsMax, "s");
     const cpuMs = (1000 * cpuSeconds(server.pid)) / count;
     lines.push(
-      `${signal}: listening again in ${figure(downSeconds, 1)} s; ${figure(cpuMs, 1)} ms of CPU for each agent; ${back}`,
+      `${signal}: listening again in ${figure(downSeconds, 1)} s; ${figure(cpuMs, 1)} ms of CPU for each agent, start-up included; ${back}`,
     );
     peaks.push(peakResidentMegabytes(server.pid));
     await checkAllRunning(server.connection, count);

@@ -39,7 +39,7 @@ export class Admission {
   #waiting: Waiting[] = [];
   /** By the peer's address, and then its port. */
   readonly #handshakes = new Map<string | undefined, Map<number | undefined, NodeJS.Timeout>>();
-  #nextTurn: NodeJS.Immediate | undefined;
+  #scheduled = false;
   #arrivedThisTurn = false;
 
   constructor(options: AdmissionOptions) {
@@ -51,7 +51,10 @@ export class Admission {
     socket.on("error", () => undefined);
     this.#arrivedThisTurn = true;
     const { handshakeMs } = this.#options;
-    if (handshakeMs === undefined) return this.#enqueue(socket);
+    if (handshakeMs === undefined) {
+      this.#enqueue(socket);
+      return;
+    }
     // Wait for the client's first bytes. A TLS socket that starts without any takes a 64 KB buffer, and keeps it.
     const silence = setTimeout(() => socket.destroy(), handshakeMs).unref();
     socket.once("readable", () => {
@@ -80,10 +83,11 @@ export class Admission {
   }
 
   #schedule(): void {
-    if (this.#waiting.length === 0) return;
-    this.#nextTurn ??= setImmediate(() => {
+    if (this.#waiting.length === 0 || this.#scheduled) return;
+    this.#scheduled = true;
+    setImmediate(() => {
       const gathering = this.#arrivedThisTurn && performance.now() % 1000 < GATHER_MS_EACH_SECOND;
-      this.#nextTurn = undefined;
+      this.#scheduled = false;
       this.#arrivedThisTurn = false;
       if (gathering) this.#schedule();
       else this.#serveGroup();
