@@ -76,7 +76,7 @@ function unknownWord(line: string) {
   }
   const flags = flagsOf([...path, ...withDescendants(path.at(-1)!)]);
   return words
-    .map((word) => /^\[?(--?[a-z][a-z-]*)/i.exec(word)?.[1])
+    .map((word) => /^\[?(--?[a-z][a-z\d-]*)/i.exec(word)?.[1])
     .find((flag) => flag && !flags.includes(flag));
 }
 
@@ -111,6 +111,6 @@ test("every flag that the manual names by itself exists", () => {
     ...flagsOf(withDescendants(PROGRAM)),
     ...captures(read("bench/main.ts") + read("test/faults/main.ts"), /"(--[a-z-]+)/g),
   ];
-  const named = captures(CODE.join("\n"), /^(--[a-z][a-z-]*)/gm);
+  const named = captures(CODE.join("\n"), /^(--[a-z][a-z\d-]*)/gm);
   expect(named.filter((flag) => !flags.includes(flag))).toEqual([]);
 });
