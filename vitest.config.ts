@@ -58,6 +58,6 @@ export default defineConfig(({ mode }) => ({
     isolate: false,
     unstubEnvs: true,
     // Tests spend much of their time waiting on other processes. A sandbox test keeps a core busy.
-    maxWorkers: mode === "sandboxes" ? 2 : 4,
+    maxWorkers: mode === "sandboxes" || mode === "e2b" ? 2 : 4,
   },
 }));

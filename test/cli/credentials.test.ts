@@ -78,6 +78,15 @@ test("a token is added to a policy around its comments, or not at all", async ()
   expect(parsePolicy("lines", stderr).bindings).toEqual([{ role: "admin", subjects: ["token:ops"] }]);
 });
 
+test("a key for E2B's SDK is an editor's token in hex, for one atespace", async () => {
+  const { cli } = await directory();
+  const { stdout, stderr } = await cli("token create sdk --e2b -a team-a");
+  expect(stdout).toMatch(/^e2b_[0-9a-f]{64}\n$/);
+  expect(parsePolicy("lines", stderr).bindings).toMatchObject([{ role: "editor", atespaces: ["team-a"] }]);
+  for (const flags of ["", " -a *", " -a a,b"])
+    expect((await cli(`token create sdk --e2b${flags}`)).stderr).toContain("--atespace with one name");
+});
+
 test("each usual mistake gets one line", async () => {
   const { at, cli, authority, serve } = await directory();
   const elsewhere = await issueCertificate(authority, { hosts: ["elsewhere.example"] });

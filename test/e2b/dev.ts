@@ -1,8 +1,9 @@
-import { execFileSync, spawn } from "node:child_process";
+import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import type { TestProject } from "vitest/node";
 import { removeTree } from "../../src/agent/host/files.js";
 import { waitFor } from "../../src/agent/host/run-tool.js";
@@ -52,6 +53,16 @@ export async function setup(project: TestProject) {
   const variables = Object.fromEntries(
     Array.from(output.matchAll(/export (\w+)=(\S+)/g), (match) => match.slice(1)),
   );
+  // The first sandbox unpacks the image and copies the guest, which no test should have to wait for.
+  await promisify(execFile)(process.execPath, [
+    MAIN,
+    "run",
+    "--server",
+    variables.BERTH_SERVER,
+    "oci:python",
+    "--",
+    "true",
+  ]);
   project.provide("dev", { images, variables });
 
   return async () => {

@@ -9,8 +9,16 @@ test("berth dev runs commands, and has its sandboxes again after Ctrl-C and afte
   host,
 }) => {
   host.removeSandboxesOf("dev/worker");
-  async function start() {
-    const dev = host.cli(["dev", ...PORTS, "--data-dir", host.path("dev"), "--image-dir", host.images]);
+  async function start(...flags: string[]) {
+    const dev = host.cli([
+      "dev",
+      ...PORTS,
+      ...flags,
+      "--data-dir",
+      host.path("dev"),
+      "--image-dir",
+      host.images,
+    ]);
     await expect.poll(dev.output).toMatch(/Ctrl-C|error/);
     expect(dev.output()).toContain("berth run");
     const [, server, gateway] = /serving on (\S+), with its gateway on (\S+)/.exec(dev.output())!;
@@ -33,7 +41,8 @@ test("berth dev runs commands, and has its sandboxes again after Ctrl-C and afte
   expect(first.output()).toContain("Suspending 1 actor.");
   expect(host.list("dev/worker/sandboxes")).toEqual([]);
 
-  const second = await start();
+  const second = await start("--base-image", "oci:counter");
+  expect(await second.berth("get template base -o wide")).toContain("oci:counter");
   expect(await second.count()).toBe("2\n");
   await second.kill("SIGKILL");
   expect(await (await start()).count()).toBe("3\n");

@@ -5,6 +5,8 @@ import { LAUNCHER_SCRIPT } from "./launcher-script.js";
 const SYS_SETSID = process.arch === "x64" ? 112 : 157;
 /** Starting a process blocks the guest, so a quick command is given this long to end and be answered first. */
 const SPARE_DELAY_MS = 50;
+/** A sandbox that has had no command for this long is probably waiting in a pool, with time to spare. */
+const FIRST_SPARE_DELAY_MS = 1000;
 
 /**
  * Under gVisor, starting the launcher takes several times as long as a short command does. So after each command
@@ -13,6 +15,10 @@ const SPARE_DELAY_MS = 50;
 export class Launchers {
   #spare: ChildProcess | undefined;
   #preparing = false;
+
+  constructor() {
+    setTimeout(() => this.prepareSpare(), FIRST_SPARE_DELAY_MS).unref();
+  }
 
   /** A launcher that is waiting for its settings. */
   async take({ forTerminal }: { forTerminal: boolean }): Promise<ChildProcess> {
