@@ -150,6 +150,17 @@ describe("a signed URL", () => {
     expect((await Promise.all(misuses)).map(({ status }) => status)).toEqual(misuses.map(() => 401));
   });
 
+  test("to read a file with colons in its name writes no other", async () => {
+    const path = "/srv/kept:write:root:0";
+    await files.write(path, "odd");
+    const download = new URL(await sandbox.downloadUrl(path));
+    expect((await open(download.href)).body).toBe("odd");
+    download.searchParams.set("path", "/srv/kept");
+    download.searchParams.set("username", "root:0:read:");
+    expect((await open(download.href, "written")).status).toBe(401);
+    expect(await files.exists("/srv/kept")).toBe(false);
+  });
+
   test("expires, and says what it lacks if it has no host name", async () => {
     const url = await sandbox.downloadUrl("/etc/passwd", { useSignatureExpiration: -1 });
     expect(await open(url)).toMatchObject({ status: 401, body: expect.stringContaining("has expired") });
