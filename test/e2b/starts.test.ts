@@ -22,6 +22,18 @@ test("a create takes a warm pool's member, which gets its own metadata, variable
   await berth("delete warmpool pool");
 });
 
+test("a create that closes the network takes no member, since that one's is open", async () => {
+  await berth(`create warmpool open --template ${await template("open", "--allow web.test")} --size 1`);
+  await expect
+    .poll(async () => (await warmPools.getWarmPool({ warmPool: ref("open") })).warmPool!.status!.ready)
+    .toBe(1);
+  const closed = await create({ template: "open", allowInternetAccess: false });
+  expect(actorOf(closed)).toMatch(/^e2b-/);
+  expect(await output(closed, "wget -qO- http://web.test/ || echo refused")).toBe("refused");
+  expect(actorOf(await create({ template: "open" }))).toMatch(/^open-/);
+  await berth("delete warmpool open");
+});
+
 test("a create takes the golden snapshot, even with variables and an entrypoint", async () => {
   const command = ["sh", "-c", "head -c 16 /dev/urandom | base64 >/boot-id; exec counter"];
   await control.createActorTemplate({

@@ -37,7 +37,9 @@ export async function createSandbox(session: Session, request: CreateRequest): P
   );
   const settings = settingsOf(request);
 
-  if (pool) {
+  // A member runs under its template's rules, and would keep them for a moment after the create had returned.
+  const replacesRules = rules !== undefined && template.egressRules.length > 0;
+  if (pool && !replacesRules) {
     const claim = { warmPool: refTo(pool), id: randomUUID(), settings };
     const member = present((await client.warmPools.claimActor(claim, call)).actor);
     await orDelete(session, [refTo(member)], () => setRules(session, member, rules));
