@@ -6,11 +6,16 @@ import { actorOf, berth, create, output, template, VARIABLES } from "./support.j
 
 const { control, warmPools } = createBerthClient({ server: VARIABLES.BERTH_SERVER });
 const OWN = { metadata: { who: "me" }, envs: { WHO: "me" } };
+/** A sandbox may take long to start on a busy machine. */
+const SLOW_START = { interval: 200, timeout: 50_000 };
 
 test("a create takes a warm pool's member, which gets its own metadata, variables and rules", async () => {
   await berth(`create warmpool pool --template ${await template("pooled")} --size 1`);
   await expect
-    .poll(async () => (await warmPools.getWarmPool({ warmPool: ref("pool") })).warmPool!.status!.ready)
+    .poll(
+      async () => (await warmPools.getWarmPool({ warmPool: ref("pool") })).warmPool!.status!.ready,
+      SLOW_START,
+    )
     .toBe(1);
   const members = (await control.listActors({})).actors.filter(({ status }) => status!.warmPool);
   expect(await Sandbox.list({ query: { template: "pooled" } }).nextItems()).toEqual([]);
@@ -25,7 +30,10 @@ test("a create takes a warm pool's member, which gets its own metadata, variable
 test("a create that closes the network takes no member, since that one's is open", async () => {
   await berth(`create warmpool open --template ${await template("open", "--allow web.test")} --size 1`);
   await expect
-    .poll(async () => (await warmPools.getWarmPool({ warmPool: ref("open") })).warmPool!.status!.ready)
+    .poll(
+      async () => (await warmPools.getWarmPool({ warmPool: ref("open") })).warmPool!.status!.ready,
+      SLOW_START,
+    )
     .toBe(1);
   const closed = await create({ template: "open", allowInternetAccess: false });
   expect(actorOf(closed)).toMatch(/^e2b-/);
@@ -55,7 +63,7 @@ test("a create takes the golden snapshot, even with variables and an entrypoint"
   const goldenTag = async () =>
     (await control.getActorTemplate({ actorTemplate: ref("golden") })).status?.goldenSnapshotStatus
       ?.goldenTag;
-  await expect.poll(goldenTag, { interval: 200, timeout: 50_000 }).toBeDefined();
+  await expect.poll(goldenTag, SLOW_START).toBeDefined();
 
   const [plain, own] = await Promise.all([
     create({ template: "golden" }),
