@@ -31,6 +31,10 @@ test("a sandbox is an actor, and is gone once it is killed", async () => {
   expect(await secondsLeft(sandbox)).toEqual(about(300));
   expect(await berth(`describe actor ${actorOf(sandbox)}`)).toContain("é &=%20");
 
+  expect(await Sandbox.getFullInfo(sandbox.sandboxId)).toEqual(await sandbox.getInfo());
+  expect(sandbox.getMcpUrl()).toBe(`https://50005-${sandbox.sandboxId}.${sandbox.sandboxDomain}/mcp`);
+  expect(await failure(sandbox.getMcpToken())).toMatch(/^FileNotFoundError/);
+
   const [sample, ...more] = await sandbox.getMetrics({ start: new Date(0), end: new Date() });
   expect([sample, more]).toMatchObject([{ cpuCount: 1, memTotal: 2 ** 29, diskTotal: 2 ** 30 }, []]);
   expect(sample.memUsed).toBeGreaterThan(2 ** 20);
