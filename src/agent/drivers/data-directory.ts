@@ -46,7 +46,11 @@ export async function openDataDirectory(
   try {
     const cache = await SnapshotCache.open(beside("snapshot-cache"), snapshotCacheBytes);
     const storage = await openStorage(snapshotDir);
-    const snapshots = await SnapshotStore.open(storage, { local: paused, trees: beside("oci-guests"), cache });
+    const snapshots = await SnapshotStore.open(storage, {
+      local: paused,
+      trees: beside("oci-guests"),
+      cache,
+    });
     return { ...held, snapshots, endedRuns: new EndedRunDirectory(beside("ended"), snapshots, held.trash) };
   } catch (error) {
     held.release();

@@ -61,7 +61,12 @@ export class SnapshotCache {
   }
 
   /** Recreates a part at `root` from its copy, or else with `download`, which should keep one. */
-  async restore(key: CacheKey, root: string, transfer: Transfer, download: (transfer: Transfer) => Promise<void>): Promise<void> {
+  async restore(
+    key: CacheKey,
+    root: string,
+    transfer: Transfer,
+    download: (transfer: Transfer) => Promise<void>,
+  ): Promise<void> {
     const id = idOf(key);
     if (!this.#entries.has(id)) {
       const queue = this.#downloads.get(id) ?? new WorkQueue(1);
@@ -85,8 +90,11 @@ export class SnapshotCache {
     try {
       for await (const chunk of chunks) {
         copying &&= this.#makeRoom(chunk.length, bytes);
-        if (copying) [bytes, this.#reservedBytes] = [bytes + chunk.length, this.#reservedBytes + chunk.length];
-        const written: Promise<boolean> | undefined = copying ? file && succeeds(file.writeFile(chunk)) : undefined;
+        if (copying)
+          [bytes, this.#reservedBytes] = [bytes + chunk.length, this.#reservedBytes + chunk.length];
+        const written: Promise<boolean> | undefined = copying
+          ? file && succeeds(file.writeFile(chunk))
+          : undefined;
         yield chunk;
         copying = (await written) ?? false;
       }
@@ -108,14 +116,17 @@ export class SnapshotCache {
   }
 
   forget(uuid: string): void {
-    for (const entry of [...this.#entries.values()]) if (entry.uuid === uuid) this.#entries.delete(idOf(entry));
+    for (const entry of [...this.#entries.values()])
+      if (entry.uuid === uuid) this.#entries.delete(idOf(entry));
   }
 
   async #restoreCopy(id: string, root: string, transfer: Transfer): Promise<boolean> {
     const entry = this.#entries.get(id);
     if (!entry) return false;
     try {
-      await (entry.unpacked ? linkFiles(entry.path, root) : unpackStream(chunksOf(entry.path), root, transfer));
+      await (entry.unpacked
+        ? linkFiles(entry.path, root)
+        : unpackStream(chunksOf(entry.path), root, transfer));
       return true;
     } catch {
       transfer.signal.throwIfAborted();
@@ -128,7 +139,8 @@ export class SnapshotCache {
   /** Evicts until a copy can grow by `bytes`. One copy may take half of the cache, so it cannot push out all the rest. */
   #makeRoom(bytes: number, bytesSoFar: number): boolean {
     if (bytesSoFar + bytes > this.#bytesMax / 2) return false;
-    while (this.#entries.calculatedSize + this.#reservedBytes + bytes > this.#bytesMax) if (!this.#entries.pop()) return false;
+    while (this.#entries.calculatedSize + this.#reservedBytes + bytes > this.#bytesMax)
+      if (!this.#entries.pop()) return false;
     return true;
   }
 

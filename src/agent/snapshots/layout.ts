@@ -25,7 +25,10 @@ export function snapshotPath({ actorUid, generation, uuid }: SnapshotName, forma
 }
 
 /** Undefined if the folder is not a snapshot's. */
-export function snapshotIn({ path, partial }: ListedFolder): (SnapshotName & { partial: boolean }) | undefined {
+export function snapshotIn({
+  path,
+  partial,
+}: ListedFolder): (SnapshotName & { partial: boolean }) | undefined {
   const [, actorUid, generation, uuid] = SNAPSHOT_PATH.exec(path) ?? [];
   return actorUid && uuid ? { actorUid, generation: Number(generation), uuid, partial } : undefined;
 }

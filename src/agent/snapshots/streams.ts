@@ -71,7 +71,12 @@ export async function archiveTree(root: string, archive: string, transfer: Trans
 }
 
 /** Puts a part's stream into a snapshot's folder. Nothing may write to the source meanwhile. */
-export async function packStream(source: PartSource, part: string, put: PutFile, transfer: Transfer): Promise<StreamDigest> {
+export async function packStream(
+  source: PartSource,
+  part: string,
+  put: PutFile,
+  transfer: Transfer,
+): Promise<StreamDigest> {
   const hash = createHash("sha256");
   let bytes = 0;
   async function* measure(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
@@ -126,7 +131,11 @@ export async function restoreStream(
 }
 
 /** Recreates a tree at `root`, which must not exist. */
-export async function unpackStream(stream: AsyncIterable<Buffer>, root: string, transfer: Transfer): Promise<void> {
+export async function unpackStream(
+  stream: AsyncIterable<Buffer>,
+  root: string,
+  transfer: Transfer,
+): Promise<void> {
   await mkdir(root, PRIVATE_DIRECTORY);
   let tail = Buffer.alloc(0);
   async function* keepTail(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
@@ -142,7 +151,11 @@ export async function unpackStream(stream: AsyncIterable<Buffer>, root: string, 
   if (!tail.equals(END_MARKER)) throw new CutShort("the archive is cut short");
 }
 
-async function readTree(root: string, { signal, advanced }: Transfer, drain: (tar: Readable) => Promise<void>): Promise<void> {
+async function readTree(
+  root: string,
+  { signal, advanced }: Transfer,
+  drain: (tar: Readable) => Promise<void>,
+): Promise<void> {
   if ((await realpath(root)) !== root) throw new Error(`${root} has been replaced by a link`);
   const move = ({ stdout }: { stdout: Readable }): Promise<void> => {
     const draining = drain(stdout);

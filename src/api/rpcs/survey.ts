@@ -49,13 +49,11 @@ export function surveyEndpoints({
       current((view) => ({
         pools: summarizePools(view.index(FLEET).census.pools()),
         waiting: view.index(QUEUE).counts(),
-        unmetDemand: unmetDemand
-          .read(view)
-          .map(({ sandboxClass, source, slots, cpuCores, memoryBytes }) => ({
-            sandboxClass,
-            source,
-            amounts: { slots, cpuCores, memoryBytes },
-          })),
+        unmetDemand: unmetDemand.read(view).map(({ sandboxClass, source, slots, cpuCores, memoryBytes }) => ({
+          sandboxClass,
+          source,
+          amounts: { slots, cpuCores, memoryBytes },
+        })),
         activity: activity
           .steps(Date.now())
           .map((step) => ({ ...step, startTime: timestampFromMs(step.startMs) })),

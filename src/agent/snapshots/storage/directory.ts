@@ -59,7 +59,12 @@ export class DirectoryStorage implements Storage {
     yield* this.#walk(parent, await this.names(parent), transfer, after);
   }
 
-  async *#walk(parent: string, names: string[], transfer: Transfer, after: string): AsyncGenerator<ListedFolder> {
+  async *#walk(
+    parent: string,
+    names: string[],
+    transfer: Transfer,
+    after: string,
+  ): AsyncGenerator<ListedFolder> {
     // With the slash, a folder's place in the order is also that of everything in it.
     for (const slashed of names.map((name) => `${join(parent, name)}/`).sort()) {
       if (slashed <= `${after}/` && !after.startsWith(slashed)) continue;

@@ -33,7 +33,8 @@ export class S3Storage implements Storage {
     const bucket = new S3Bucket(place, stallMs);
     const file = await bucket.get(ID_FILE, { signal: new AbortController().signal });
     const id = file ? (await text(file.content)).trim() : bucket.url;
-    if (!/^[\w.:/-]{1,128}$/.test(id)) throw new Error(`${bucket.url}/${ID_FILE} does not hold the id of a store`);
+    if (!/^[\w.:/-]{1,128}$/.test(id))
+      throw new Error(`${bucket.url}/${ID_FILE} does not hold the id of a store`);
     return new S3Storage(id, bucket);
   }
 
@@ -87,12 +88,12 @@ class S3Folder implements Folder {
   }
 
   async write(fill: (put: PutFile) => Promise<string>, transfer: Transfer): Promise<void> {
-    const manifest = await fill((name, chunks) => this.#bucket.upload(`${this.#path}/${name}`, chunks, transfer)).catch(
-      async (error: unknown) => {
-        await this.remove({ signal: AbortSignal.timeout(CLEAN_UP_MS_MAX) }).catch(() => undefined);
-        throw error;
-      },
-    );
+    const manifest = await fill((name, chunks) =>
+      this.#bucket.upload(`${this.#path}/${name}`, chunks, transfer),
+    ).catch(async (error: unknown) => {
+      await this.remove({ signal: AbortSignal.timeout(CLEAN_UP_MS_MAX) }).catch(() => undefined);
+      throw error;
+    });
     await this.#bucket.put(`${this.#path}/${MANIFEST_FILE}`, Buffer.from(manifest), transfer);
   }
 
