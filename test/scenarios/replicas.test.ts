@@ -83,10 +83,7 @@ test("a link cut just after COMMIT gives UNAVAILABLE, and the slot is not sold a
   await Promise.all([a.registeredWorker("w1", { actors: 1 }), a.actor("a1"), a.actor("a2")]);
 
   // Armed by the resume's own write, so that the COMMIT is not a lease renewal's.
-  void proxy.after("berth_assignments SELECT", "stall").then(() => {
-    void proxy.after(COMMIT, "cut");
-    proxy.resume();
-  });
+  void proxy.after(["berth_assignments SELECT", COMMIT], "cut");
   expect(await refusal(b.resume("a1"))).toMatchObject({ code: "Unavailable", reason: "STORE_UNAVAILABLE" });
   await a.actorIn("a1", "RUNNING");
   expect(await outcome(b.resume("a2"))).toBe("FLEET_FULL");
