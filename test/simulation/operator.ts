@@ -63,7 +63,12 @@ export function* makeRoom({ history }: World): Generator<Remedy> {
       classOf(history.worker(status!.workerAssignment?.worker!.name ?? "")) === sandboxClass &&
       (!status!.warmPool || status!.claimId || status!.desiredResources),
   );
-  if (!inTheWay) return;
+  if (!inTheWay) {
+    // With another template, the pool may be larger than that class.
+    const [warmPool, size] = [scoped(pool.metadata!.name), Math.max(0, pool.size - 1)];
+    yield { name: "shrink the pool", make: ({ warmPools }) => warmPools.scaleWarmPool({ warmPool, size }) };
+    return;
+  }
   const actor = scoped(inTheWay.metadata!.name);
   history.capacity.deletionsAsked.add(actor.name);
   yield { name: "make room", make: ({ control }) => control.deleteActor({ actor, anyState: true }) };
