@@ -27,6 +27,8 @@ const OUTAGES = {
   },
   async "without its store"(server, database, meanwhile) {
     await database.whileFailing(meanwhile);
+    // A batch that began in the outage would take the next calls with it.
+    await expect.poll(async () => (await server.fetch("/readyz")).status).toBe(200);
     return server;
   },
 };

@@ -80,11 +80,15 @@ test.for([
 });
 
 /** A member that runs on w1, which is being evacuated, and a0 in the queue. */
-function addCapacityRecords(ledger) {
+async function addCapacityRecords(run) {
   const spec = create(WarmPoolSchema, { metadata: ref("p"), actorTemplate: ref("web"), size: 1 });
-  startActor(ledger, createPool(ledger, spec), {});
-  resumeOrQueue(ledger, the(ledger, ACTORS), false, { id: "t", replica: "", dueMs: 0 });
-  beginEvacuation(ledger, { atespace: "", name: "w1" }, 1000, false);
+  // By itself, since a command that is run again would give the pool another uid, and its member another name.
+  const pool = await run((ledger) => createPool(ledger, spec));
+  await run((ledger) => {
+    startActor(ledger, pool, {});
+    resumeOrQueue(ledger, the(ledger, ACTORS), false, { id: "t", replica: "", dueMs: 0 });
+    beginEvacuation(ledger, { atespace: "", name: "w1" }, 1000, false);
+  });
 }
 
 const alterMember = (status) => (ledger) => {
@@ -117,7 +121,7 @@ test.for([
 ])("the check finds %s", async ([, damage, message], { open }) => {
   const { run, discrepancies } = await open();
   await run(populate());
-  await run(addCapacityRecords);
+  await addCapacityRecords(run);
   expect(await discrepancies()).toEqual([]);
 
   await run(damage);
@@ -131,7 +135,7 @@ test("a ticket that runs out leaves a sound ledger, and an actor that says why i
 }) => {
   const { run, discrepancies } = await open();
   await run(populate());
-  await run(addCapacityRecords);
+  await addCapacityRecords(run);
   await run((ledger) => expireTickets(ledger, { scope: "default", name: "a0" }));
   expect(conditionsOf(await run((ledger) => the(ledger, ACTORS)))).toEqual({
     Ready: "FALSE Suspended",
