@@ -11,6 +11,13 @@ const APART: Record<string, string> = {
   web: "test/web/*.test.ts",
 };
 const SET_UP: Record<string, string> = { sandboxes: "test/sandboxes/real-images.ts", e2b: "test/e2b/dev.ts" };
+/** Each of their tests keeps a core busy, for up to a minute. */
+const HEAVY = {
+  maxWorkers: 2,
+  testTimeout: 240_000,
+  hookTimeout: 120_000,
+  expect: { poll: { timeout: 60_000, interval: 20 } },
+};
 const POSTGRES_ONLY = ["test/store/postgres/**", "test/scenarios/replicas.test.ts"];
 const NOT_ON_POSTGRES = ["test/store/sqlite-*.test.ts", "test/api/wire-table.test.ts"];
 /** Without PostgreSQL this file stands for the whole half, as one skipped test. */
@@ -32,7 +39,12 @@ export default defineConfig(({ mode }) => ({
       mode === "fixtures"
         ? [onPostgres("fixtures", ["test/fixtures/write-format.ts"])]
         : mode in APART
-          ? [{ extends: true, test: { name: mode, include: [APART[mode]], globalSetup: SET_UP[mode] } }]
+          ? [
+              {
+                extends: true,
+                test: { name: mode, include: [APART[mode]], globalSetup: SET_UP[mode], ...HEAVY },
+              },
+            ]
           : [
               {
                 extends: true,
@@ -57,7 +69,7 @@ export default defineConfig(({ mode }) => ({
     // Loading the server afresh for each file would cost more than most files' tests.
     isolate: false,
     unstubEnvs: true,
-    // Tests spend much of their time waiting on other processes. A sandbox test keeps a core busy.
-    maxWorkers: mode === "sandboxes" || mode === "e2b" ? 2 : 4,
+    // Tests spend much of their time waiting on other processes.
+    maxWorkers: 4,
   },
 }));

@@ -179,14 +179,16 @@ test("a pull's progress reaches the starts that share it or wait for a turn, and
   const [first, second, stalled] = ["moving", "moving", "stalled", "stalled-too"].map(start);
   await expect.poll(() => held.size).toBe(3);
   const queued = start("queued");
-  const trickleUntil = (advances: number) =>
-    expect.poll(() => (held.get("moving")!.write(" "), queued.advances)).toBeGreaterThan(advances);
+  async function whoAdvancesWithTheFirst() {
+    const others = [second!, stalled!, queued];
+    const before = others.map(({ advances }) => advances);
+    const trickle = () => (held.get("moving")!.write(" "), first!.advances);
+    await expect.poll(trickle).toBeGreaterThan(first!.advances + 3);
+    return others.map(({ advances }, index) => advances > before[index]!);
+  }
 
-  await trickleUntil(3);
-  const before = [first!, second!, stalled!].map(({ advances }) => advances);
-  await trickleUntil(queued.advances + 6);
-  const gains = [first!, second!, stalled!].map(({ advances }, index) => advances - before[index]!);
-  expect(gains.map((gain) => gain > 3)).toEqual([true, true, false]);
+  // The stalled pulls take a while to fall quiet.
+  await expect.poll(whoAdvancesWithTheFirst).toEqual([true, false, true]);
   expect(held.has("queued")).toBe(false);
   await cache.close();
 });
