@@ -1,7 +1,6 @@
 import type { Message } from "@bufbuild/protobuf";
 import { recordEvent } from "../domain/events/events.js";
 import { command } from "../domain/ledger.js";
-import type { Ref } from "../model/refs.js";
 import { Refusal } from "../model/refusal.js";
 import { itsActor } from "./access.js";
 import type { Uses } from "./context.js";
@@ -17,8 +16,7 @@ export function recordingQuotaRefusals({ writer }: Uses<"writer">, endpoint: End
     handle: (request: Message, call: Call) =>
       endpoint.handle(request, call).catch(async (error: unknown) => {
         if (error instanceof Refusal && error.reason === "QUOTA_EXCEEDED") {
-          const { atespace = "", name } =
-            (access.target ?? itsActor)(request as Message & { actor?: Ref }) ?? {};
+          const { atespace = "", name } = (access.target ?? itsActor)(request) ?? {};
           const subject = { atespace, actor: "actor" in request ? name : undefined };
           const cause = { reason: endpoint.method.name, message: error.message };
           const record = command("record refusal", [], (ledger) =>

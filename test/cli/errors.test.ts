@@ -77,9 +77,9 @@ test("every client command's help has examples, and they parse", async () => {
   for (const verb of verbs) {
     const examples = (await runCli([verb, "--help"])).stdout.match(/(?<=^ {2}berth ).*/gm) ?? [];
     expect(examples, verb).not.toEqual([]);
-    // Each gets as far as the server's address, or as the file that it names.
+    // Each gets as far as the server's address, or as the file or cluster that it needs.
     for (const example of examples)
-      expect((await runCli(example, { env })).stderr, example).toMatch(/BERTH_SERVER|no such file/);
+      expect((await runCli(example, { env })).stderr, example).toMatch(/BERTH_SERVER|no such file|not a pod/);
   }
 });
 

@@ -70,6 +70,7 @@ test("replicas on PostgreSQL are spread and have a budget, and sandbox pools are
   expect(servers[0]!.volumes!.filter((volume) => volume.persistentVolumeClaim)).toEqual([]);
   expect(servers[0]!.containers[0]!.env).toEqual([
     { name: "BERTH_DB", valueFrom: { secretKeyRef: { name: "database", key: "url" } } },
+    { name: "BERTH_SHUTDOWN_DELAY", value: "5s" },
   ]);
   await expect
     .poll(() => list<V1PodDisruptionBudget>(namespace, "poddisruptionbudgets", "/apis/policy/v1"))

@@ -48,10 +48,10 @@ export function addAutoscaleCommand(program: Command, terminal: Terminal): void 
     durationOption("--interval", "how often to look at the pool", INTERVAL_MS_DEFAULT),
     ...clusterOptions(),
   ]);
-  command.action((flags: Flags) => {
+  command.action(async (flags: Flags) => {
     if (flags.min > flags.max) throw new UsageError(`--min ${flags.min} is above --max ${flags.max}`);
+    const api = await openCluster(command, terminal);
     return withSession(command, terminal, async ({ client }) => {
-      const api = await openCluster(command, terminal);
       const { Autoscaler } = await import("../../kubernetes/autoscaler.js");
       const log = logTo(terminal);
       const times = { idleMs: flags.idleTime, intervalMs: flags.interval };

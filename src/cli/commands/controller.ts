@@ -48,9 +48,9 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
       "where to serve /healthz and /readyz; by default nowhere",
     ).argParser(listenAddress),
   ]);
-  command.action(({ namespace, cluster, resync, healthListen, untilEmpty }: Flags) => {
+  command.action(async ({ namespace, cluster, resync, healthListen, untilEmpty }: Flags) => {
+    const pods = await openCluster(command, terminal);
     return withSession(command, terminal, async ({ client }) => {
-      const pods = await openCluster(command, terminal);
       const [{ PodController }, { serveHealth }] = await Promise.all([
         import("../../kubernetes/controller.js"),
         import("../../kubernetes/health.js"),
