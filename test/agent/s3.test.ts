@@ -71,7 +71,7 @@ describe.runIf(isOnPath("minio"))("agents on S3", () => {
     await berth.client.capacity.resizeActor({ actor: ref("a"), resources: resources({ cpu: "100m" }) });
     expect(conditionsOf(await berth.getActor("a")).Checkpointing).toBe("TRUE Saving");
     await berth.pause("a");
-    expect(await overtaken).toBeInstanceOf(Error);
+    expect(String(await overtaken)).toMatch(/Another call stopped it first$/);
     proxy.resume();
     await berth.resume("a");
     expect(await host.count("a")).toBe(3);

@@ -268,6 +268,8 @@ function* unsettled({ ending, runs }: History): Generator<string, void> {
 function* breakages({ incidents, calls }: History) {
   yield* incidents;
   for (const { verb, subject, error } of calls) {
+    // The clients revert and pause actors that others are tagging.
+    if (error?.message.endsWith("Another call stopped it first")) continue;
     if (error?.reason === "INTERNAL" || error?.reason === "OPERATION_FAILED") {
       yield `${verb} of ${subject} got ${error.message}`;
     }

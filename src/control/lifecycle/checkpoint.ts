@@ -56,9 +56,11 @@ async function checkpointEnded(wait: ActorWait, from: Actor, signal: AbortSignal
 function failure(actor: Actor): Refusal {
   const { reason, message } = present(conditionOf(actor, "CheckpointFailed") ?? conditionOf(actor, "Ready"));
   const state = ActorState[stateOf(actor)];
+  // A revert and a pause leave no message, and no durable snapshot of this run.
+  const why = message ? `${reason}: ${message}` : "Another call stopped it first";
   return new Refusal(
     "OPERATION_FAILED",
-    `the checkpoint of actor ${pathOf(metadataOf(actor))} failed, and the actor is ${state}. ${reason}: ${message}`,
+    `the checkpoint of actor ${pathOf(metadataOf(actor))} failed, and the actor is ${state}. ${why}`,
     { metadata: { state, cause: reason } },
   );
 }
