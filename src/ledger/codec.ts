@@ -11,6 +11,8 @@ export interface Change<Row extends Message = Message> {
   readonly key: Key;
   readonly record: Row;
   readonly deleted: boolean;
+  /** What the command found there. Only a change made by this replica, to a table in memory, has it. */
+  readonly before?: Row;
 }
 
 /** The changes of one commit. The last has `revision`, and each earlier one a revision less. */

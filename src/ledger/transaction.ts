@@ -98,8 +98,12 @@ export class Transaction<P extends Product> implements Ledger<P> {
 
   #change(table: Table, record: Message, deleted: boolean): void {
     const key = table.keyOf(record);
+    const id = rowId(table.name, key);
+    const { before } = this.changes.get(id) ?? {
+      before: table.inMemory ? this.#workspace.get(table, key) : undefined,
+    };
     this.#workspace.write(table, key, deleted ? undefined : record);
-    this.changes.set(rowId(table.name, key), { table, key, record, deleted });
+    this.changes.set(id, { table, key, record, deleted, before });
   }
 }
 

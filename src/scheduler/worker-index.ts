@@ -12,7 +12,7 @@ import { Shape, type Tally, tallyOf } from "./shape.js";
 const SHAPES_CACHED_MAX = 256;
 
 /** So that a small fleet, too, keeps the shapes that it uses now and then. */
-const IDLE_CHANGES_MIN = 500;
+const IDLE_CHANGES_MIN = 100;
 
 /** However small the fleet, judging this many workers one by one costs less than keeping a shape for them. */
 const FEW_WORKERS_MIN = 4;

@@ -1,5 +1,6 @@
-import { describe, expect } from "vitest";
+import { describe, expect, onTestFinished, vi } from "vitest";
 import { ErrorInfoSchema } from "../../gen/google/rpc/error_details_pb.js";
+import { Fleet } from "../../src/scheduler/fleet.js";
 import { type Berth, test } from "../support/berth.js";
 import {
   claim,
@@ -12,7 +13,7 @@ import {
   resize,
   sizeOf,
 } from "../support/capacity.js";
-import { hostOf, names, ref, stateOf } from "../support/driver.js";
+import { hostOf, names, ref, resources, stateOf } from "../support/driver.js";
 import { GPU, gpus, setQuota } from "../support/quotas.js";
 import { invalidFields, outcome, refusal, tally } from "../support/refusals.js";
 
@@ -108,6 +109,31 @@ describe("a queued resume", () => {
     await berth.suspend("a1");
     expect(hostOf(await berth.getActor("a2"))).toBe("w2");
     await placed;
+  });
+
+  test("is served when a resize on another worker gives the quota back", async ({ berth }) => {
+    await arrange(berth, { resources: resources({ cpu: "1" }) });
+    await berth.registeredWorker("w2", { sandboxClass: "microvm", cpu: "1" });
+    await berth.template("vm", { sandboxClass: "microvm", cpu: "500m" });
+    await berth.runningActor("a1");
+    await berth.actor("a2", { template: "vm" });
+    const { placed } = await enqueue(berth, "a2");
+    await resize(berth, "a1", { cpu: "500m" });
+    expect(hostOf(await berth.getActor("a2"))).toBe("w2");
+    await placed;
+  });
+
+  test("that waits for room costs no search of the fleet when quota comes back", async ({ berth }) => {
+    await arrange(berth, { running: 100 });
+    await berth.template("vm", { sandboxClass: "microvm" });
+    await berth.runningActor("a1");
+    await berth.actor("a2", { template: "vm" });
+    const { hangUp } = await enqueue(berth, "a2");
+    const choose = vi.spyOn(Fleet.prototype, "choose");
+    onTestFinished(() => choose.mockRestore());
+    await berth.suspend("a1");
+    expect(choose).not.toHaveBeenCalled();
+    hangUp();
   });
 
   test("is served with all the others when the quota is raised or deleted", async ({ berth }) => {

@@ -10,7 +10,7 @@ const ZONE_AGENTS = 250;
 /** The agents share this process with the clients, whose calls would wait behind hundreds of TLS handshakes. */
 const AGENTS_STARTED_TOGETHER = 50;
 /** Twice as many actors wait, each of a size of its own. */
-const QUEUE_SLOTS = 300;
+const QUEUE_SLOTS = 200;
 /** Longer than the fault takes, so that nobody leaves the queue unserved. */
 const QUEUE_SECONDS = 90;
 const WRITERS = 32;

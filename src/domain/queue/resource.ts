@@ -1,16 +1,13 @@
-import { type Change, isChangeOf } from "../../ledger/codec.js";
-import type { View } from "../../ledger/memory.js";
 import { rowKey } from "../../ledger/table.js";
 import { isWaiting } from "../../model/actor.js";
-import { actorKey, present } from "../../model/refs.js";
+import { actorKey } from "../../model/refs.js";
 import { ACTORS } from "../actors/tables.js";
 import { actorPath } from "../audit.js";
 import { command } from "../ledger.js";
 import { objectKey } from "../objects.js";
-import { hasQuota } from "../quotas/limits.js";
-import { QUOTAS } from "../quotas/tables.js";
+import { quotaGains } from "../quotas/gains.js";
 import type { Resource } from "../resource.js";
-import { ASSIGNMENTS, WORKERS } from "../workers/tables.js";
+import { WORKERS } from "../workers/tables.js";
 import { expireTickets } from "./queue.js";
 import { refreshReasons, serveAtespace, serveWaiters } from "./serving.js";
 import { isOwedToQueue, QUEUE, TURNS, WAITERS } from "./tables.js";
@@ -27,12 +24,12 @@ export const QUEUE_RESOURCE: Resource = {
     const workers = changes
       .filter(({ table, key }) => table === WORKERS && !isOwedToQueue(view, key.name))
       .map(({ key }) => key.name);
-    const atespaces = new Set(changes.flatMap((change) => mayHaveGainedQuota(view, change) ?? []));
-    if (workers.length + atespaces.size === 0) return undefined;
+    const gains = quotaGains(view, changes);
+    if (workers.length + gains.size === 0) return undefined;
     return command("serve waiters", [], (ledger) => {
       serveWaiters(ledger, workers);
-      for (const atespace of atespaces)
-        if (ledger.count(WAITERS, atespace) > 0) serveAtespace(ledger, atespace);
+      for (const [atespace, freed] of gains)
+        if (ledger.count(WAITERS, atespace) > 0) serveAtespace(ledger, atespace, freed);
     });
   },
   steps: (view, tick) =>
@@ -61,11 +58,3 @@ export const QUEUE_RESOURCE: Resource = {
     };
   },
 };
-
-function mayHaveGainedQuota(view: View, change: Change): string | undefined {
-  if (change.table === QUOTAS) return change.key.name;
-  const atespace = isChangeOf(ASSIGNMENTS, change)
-    ? present(change.record.booking?.actor).atespace
-    : isChangeOf(WAITERS, change) && change.record.evacuee && change.key.scope;
-  return atespace && hasQuota(view, atespace) ? atespace : undefined;
-}

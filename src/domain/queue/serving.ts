@@ -8,6 +8,7 @@ import type { View } from "../../ledger/memory.js";
 import { hasFreeSlot } from "../../model/candidate.js";
 import { actorKey, metadataOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
+import { minus, NOTHING, type Size } from "../../model/size.js";
 import type { Demand } from "../../scheduler/demand.js";
 import { noPlacement } from "../../scheduler/explanation.js";
 import { ACTORS } from "../actors/tables.js";
@@ -34,8 +35,13 @@ export function serveFrom(ledger: Ledger, worker: Worker): boolean {
 }
 
 /** Places the waiters of an atespace that only its quota was holding back. */
-export function serveAtespace(ledger: Ledger, atespace: string): void {
+export function serveAtespace(ledger: Ledger, atespace: string, freed?: Size): void {
+  const takenBack = freed && minus(NOTHING, freed);
   const roomFor: RoomFor = (demand) => {
+    // One that was within the quota already waits for room. Asking for each such shape could scan the fleet each time.
+    const { size, tolerations } = demand;
+    if (takenBack && !breachOfQuota(ledger, atespace, { size, tolerations, freed: takenBack }))
+      return undefined;
     const worker = ledger.index(FLEET).choose(demand);
     return worker && isOwedToQueue(ledger, metadataOf(worker).name) ? undefined : worker;
   };
@@ -60,13 +66,18 @@ export function refreshReasons(ledger: Ledger, { demand, atespace, waiters }: La
 /** Returns those of the workers that still have room for a waiter. */
 function serveOn(ledger: Ledger, workers: readonly string[]): string[] {
   const fleet = ledger.index(FLEET);
+  // A full worker is ruled out once here, and not by every rule for each shape that waits.
+  const open = (names: readonly string[]): string[] =>
+    names.filter((name) => hasFreeSlot(fleet.candidate(name)?.standing ?? WorkerStanding.FULL));
   const among =
     (names: readonly string[]): RoomFor =>
-    (demand) =>
-      fleet.chooseAmong(names, demand);
-  const open = workers.filter((name) => hasFreeSlot(fleet.candidate(name)?.standing ?? WorkerStanding.FULL));
-  if (open.length === 0 || serveSlice(ledger, among(open))) return [];
-  return open.filter((name) => ledger.index(QUEUE).first(servable(ledger, among([name])), () => 0));
+    (demand) => {
+      const left = open(names);
+      return left.length > 0 ? fleet.chooseAmong(left, demand) : undefined;
+    };
+  const changed = open(workers);
+  if (changed.length === 0 || serveSlice(ledger, among(changed))) return [];
+  return changed.filter((name) => ledger.index(QUEUE).first(servable(ledger, among([name])), () => 0));
 }
 
 /** True if nobody is left who could be served. */

@@ -1,7 +1,7 @@
 import { type Assignment, MeterReadingSchema, MeterSchema } from "../../../gen/berth/store/v1/store_pb.js";
 import { memoryTable, storedTable } from "../../ledger/table.js";
 import { type Key, present, unscoped } from "../../model/refs.js";
-import { actorSize } from "../../model/size.js";
+import { type Size, actorSize } from "../../model/size.js";
 import { ASSIGNMENTS } from "../workers/tables.js";
 import { SumsByAtespace } from "./sums.js";
 
@@ -18,13 +18,14 @@ export const METER_READINGS = storedTable("meter_readings", MeterReadingSchema, 
 /** What each atespace's actors book. Room that is only waiting for a sandbox to stop is nobody's. */
 export const BOOKED = {
   table: ASSIGNMENTS,
-  create: (): SumsByAtespace<Assignment> =>
-    new SumsByAtespace(({ booking }) =>
-      booking?.actor && !booking.releasing
-        ? [booking.actor.atespace, actorSize(booking.resources)]
-        : undefined,
-    ),
+  create: (): SumsByAtespace<Assignment> => new SumsByAtespace(bookedBy),
 };
+
+export function bookedBy({ booking }: Assignment): [atespace: string, size: Size] | undefined {
+  return booking?.actor && !booking.releasing
+    ? [booking.actor.atespace, actorSize(booking.resources)]
+    : undefined;
+}
 
 export function readingKey(atespace: string, hour: number): Key {
   return { scope: atespace, name: String(hour).padStart(HOUR_DIGITS, "0") };
