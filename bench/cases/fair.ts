@@ -63,7 +63,9 @@ async function freedSlots(
   let failure: string | undefined;
   function enqueue(atespace: string, index: number): void {
     const actor = { atespace, name: actorName(index) };
-    held.call(Control.method.resumeActor, { actor, queueSeconds: QUEUE_SECONDS }).then(
+    // The waiters alone are as many calls as one connection may have.
+    const caller = atespace === ATESPACE ? held : connection;
+    caller.call(Control.method.resumeActor, { actor, queueSeconds: QUEUE_SECONDS }).then(
       () => {
         served.push(atespace);
         if (atespace === ATESPACE) running.push(index);
