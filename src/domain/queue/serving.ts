@@ -66,7 +66,7 @@ export function refreshReasons(ledger: Ledger, { demand, atespace, waiters }: La
 /** Returns those of the workers that still have room for a waiter. */
 function serveOn(ledger: Ledger, workers: readonly string[]): string[] {
   const fleet = ledger.index(FLEET);
-  // A full worker is ruled out once here, and not by every rule for each shape that waits.
+  // One test rules out a full worker, where the placement rules would take many for each shape that waits.
   const open = (names: readonly string[]): string[] =>
     names.filter((name) => hasFreeSlot(fleet.candidate(name)?.standing ?? WorkerStanding.FULL));
   const among =
