@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, vi } from "vitest";
 import { ErrorInfoSchema } from "../../gen/google/rpc/error_details_pb.js";
-import { Fleet } from "../../src/scheduler/fleet.js";
+import { FLEET } from "../../src/domain/workers/tables.js";
 import { type Berth, test } from "../support/berth.js";
 import {
   claim,
@@ -124,13 +124,17 @@ describe("a queued resume", () => {
   });
 
   test("that waits for room costs no search of the fleet when quota comes back", async ({ berth }) => {
+    const create = vi.spyOn(FLEET, "create");
+    onTestFinished(() => create.mockRestore());
+    await berth.restart();
+    const choose = vi.spyOn(create.mock.results.at(-1)!.value, "choose");
     await arrange(berth, { running: 100 });
     await berth.template("vm", { sandboxClass: "microvm" });
     await berth.runningActor("a1");
     await berth.actor("a2", { template: "vm" });
     const { hangUp } = await enqueue(berth, "a2");
-    const choose = vi.spyOn(Fleet.prototype, "choose");
-    onTestFinished(() => choose.mockRestore());
+    expect(choose).toHaveBeenCalled();
+    choose.mockClear();
     await berth.suspend("a1");
     expect(choose).not.toHaveBeenCalled();
     hangUp();
