@@ -100,10 +100,12 @@ test("a worker that is low on disk takes no new actors until it has room to spar
   host,
 }) => {
   let freeMebibytes = 99;
-  const asked = vi
-    .spyOn(ProcessDriver.prototype, "diskSpace")
-    .mockImplementation(async () => ({ freeBytes: freeMebibytes * MIB, totalBytes: 2000 * MIB }));
-  onTestFinished(() => asked.mockRestore());
+  const asked = vi.fn(async () => ({ freeBytes: freeMebibytes * MIB, totalBytes: 2000 * MIB }));
+  const open = ProcessDriver.open.bind(ProcessDriver);
+  const opened = vi
+    .spyOn(ProcessDriver, "open")
+    .mockImplementation(async (options) => Object.assign(await open(options), { diskSpace: asked }));
+  onTestFinished(() => opened.mockRestore());
   const isLow = async () => "LowOnDisk" in conditionsOf(await berth.getWorker("w"));
   const agent = await host.agent("w");
   await host.actor("a", COUNTER);
