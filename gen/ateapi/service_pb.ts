@@ -30,7 +30,8 @@ export const file_ateapi_service: GenFile = /*@__PURE__*/
  */
 export const Control: GenService<{
   /**
-   * Adds an ACTIVE worker. It has no class and takes no actors until it registers.
+   * Adds an ACTIVE worker. It has no class and takes no actors until it registers. Only a name is needed: the pool
+   * and the namespace default to `default`, and the node to the name. An agent needs a `create` grant in the policy.
    *
    * @generated from rpc ateapi.Control.CreateWorker
    */
@@ -40,6 +41,8 @@ export const Control: GenService<{
     output: typeof WorkerSchema;
   },
   /**
+   * Reads a worker. Its `status.allocated` is the sum of its assignments, and is absent when there are none.
+   *
    * @generated from rpc ateapi.Control.GetWorker
    */
   getWorker: {
@@ -48,6 +51,8 @@ export const Control: GenService<{
     output: typeof WorkerSchema;
   },
   /**
+   * Lists the workers.
+   *
    * @generated from rpc ateapi.Control.ListWorkers
    */
   listWorkers: {
@@ -56,7 +61,7 @@ export const Control: GenService<{
     output: typeof ListWorkersResponseSchema;
   },
   /**
-   * Changes a worker's labels or raises its epoch.
+   * Changes a worker's labels or raises its epoch. On a worker with no agent, a higher epoch crashes its actors.
    *
    * @generated from rpc ateapi.Control.UpdateWorker
    */
@@ -106,7 +111,7 @@ export const Control: GenService<{
     output: typeof MarkWorkerUnavailableResponseSchema;
   },
   /**
-   * Lists what is booked on a worker.
+   * Lists what is booked on a worker, including the assignments that are still being released.
    *
    * @generated from rpc ateapi.Control.ListWorkerActorAssignments
    */
@@ -116,6 +121,8 @@ export const Control: GenService<{
     output: typeof ListWorkerActorAssignmentsResponseSchema;
   },
   /**
+   * Adds a tenant.
+   *
    * @generated from rpc ateapi.Control.CreateAtespace
    */
   createAtespace: {
@@ -124,6 +131,8 @@ export const Control: GenService<{
     output: typeof AtespaceSchema;
   },
   /**
+   * Reads an atespace.
+   *
    * @generated from rpc ateapi.Control.GetAtespace
    */
   getAtespace: {
@@ -132,6 +141,8 @@ export const Control: GenService<{
     output: typeof AtespaceSchema;
   },
   /**
+   * Lists the atespaces that the caller may see.
+   *
    * @generated from rpc ateapi.Control.ListAtespaces
    */
   listAtespaces: {
@@ -150,6 +161,8 @@ export const Control: GenService<{
     output: typeof AtespaceSchema;
   },
   /**
+   * Adds a template. Only an atespace, a name and `sandbox_config.sandbox_class` are needed.
+   *
    * @generated from rpc ateapi.Control.CreateActorTemplate
    */
   createActorTemplate: {
@@ -158,6 +171,8 @@ export const Control: GenService<{
     output: typeof ActorTemplateSchema;
   },
   /**
+   * Reads a template.
+   *
    * @generated from rpc ateapi.Control.GetActorTemplate
    */
   getActorTemplate: {
@@ -166,6 +181,8 @@ export const Control: GenService<{
     output: typeof ActorTemplateSchema;
   },
   /**
+   * Lists templates.
+   *
    * @generated from rpc ateapi.Control.ListActorTemplates
    */
   listActorTemplates: {
@@ -174,7 +191,7 @@ export const Control: GenService<{
     output: typeof ListActorTemplatesResponseSchema;
   },
   /**
-   * Removes a template that no actor uses.
+   * Removes a template that no actor, warm pool or tag uses.
    *
    * @generated from rpc ateapi.Control.DeleteActorTemplate
    */
@@ -184,6 +201,9 @@ export const Control: GenService<{
     output: typeof ActorTemplateSchema;
   },
   /**
+   * Adds a SUSPENDED actor. Its template may be in another atespace, in which the caller must then be a viewer. To
+   * create an actor from a published tag without that role, leave the template out.
+   *
    * @generated from rpc ateapi.Control.CreateActor
    */
   createActor: {
@@ -192,6 +212,8 @@ export const Control: GenService<{
     output: typeof ActorSchema;
   },
   /**
+   * Reads an actor.
+   *
    * @generated from rpc ateapi.Control.GetActor
    */
   getActor: {
@@ -200,6 +222,8 @@ export const Control: GenService<{
     output: typeof ActorSchema;
   },
   /**
+   * Lists actors. Labels have no index, so a `label_selector` reads the atespace's actors a page at a time.
+   *
    * @generated from rpc ateapi.Control.ListActors
    */
   listActors: {
@@ -208,7 +232,8 @@ export const Control: GenService<{
     output: typeof ListActorsResponseSchema;
   },
   /**
-   * Changes an actor's selector or template.
+   * Changes an actor's selector or template. It leaves labels, variables and timers alone, so that a client which
+   * does not know of them cannot erase them. ConfigureActor changes those.
    *
    * @generated from rpc ateapi.Control.UpdateActor
    */
@@ -218,7 +243,7 @@ export const Control: GenService<{
     output: typeof ActorSchema;
   },
   /**
-   * Places an actor on a worker of its class. With no eligible worker: RESOURCE_EXHAUSTED.
+   * Places an actor on a worker of its class, and waits until it is RUNNING. `resumed` is false if it already was.
    *
    * @generated from rpc ateapi.Control.ResumeActor
    */
@@ -258,6 +283,8 @@ export const Control: GenService<{
     output: typeof RevertActorResponseSchema;
   },
   /**
+   * Removes an actor with its files, and waits until it is gone. One that is on a worker needs `any_state`.
+   *
    * @generated from rpc ateapi.Control.DeleteActor
    */
   deleteActor: {
@@ -276,6 +303,8 @@ export const Control: GenService<{
     output: typeof TagSchema;
   },
   /**
+   * Reads a tag.
+   *
    * @generated from rpc ateapi.Control.GetTag
    */
   getTag: {
@@ -284,6 +313,8 @@ export const Control: GenService<{
     output: typeof TagSchema;
   },
   /**
+   * Lists tags.
+   *
    * @generated from rpc ateapi.Control.ListTags
    */
   listTags: {
@@ -302,7 +333,7 @@ export const Control: GenService<{
     output: typeof TagSchema;
   },
   /**
-   * The actors that were made from it keep its snapshot.
+   * Removes a tag. The actors that were made from it keep its snapshot.
    *
    * @generated from rpc ateapi.Control.DeleteTag
    */
@@ -312,7 +343,8 @@ export const Control: GenService<{
     output: typeof TagSchema;
   },
   /**
-   * NOT_FOUND for an actor that has only its template's rules.
+   * Reads an actor's one egress policy, which is named `default`. An actor that has only its template's rules
+   * gives NOT_FOUND.
    *
    * @generated from rpc ateapi.Control.GetActorEgressPolicy
    */
@@ -322,6 +354,8 @@ export const Control: GenService<{
     output: typeof EgressPolicySchema;
   },
   /**
+   * Gives an actor egress rules of its own, in place of its template's.
+   *
    * @generated from rpc ateapi.Control.CreateActorEgressPolicy
    */
   createActorEgressPolicy: {
@@ -330,6 +364,8 @@ export const Control: GenService<{
     output: typeof EgressPolicySchema;
   },
   /**
+   * Replaces an actor's egress rules.
+   *
    * @generated from rpc ateapi.Control.UpdateActorEgressPolicy
    */
   updateActorEgressPolicy: {
@@ -338,7 +374,7 @@ export const Control: GenService<{
     output: typeof EgressPolicySchema;
   },
   /**
-   * The template's rules apply again.
+   * Removes an actor's egress rules, so that its template's apply again.
    *
    * @generated from rpc ateapi.Control.DeleteActorEgressPolicy
    */
@@ -367,7 +403,7 @@ export const WorkerService: GenService<{
     output: typeof RegisterWorkerResponseSchema;
   },
   /**
-   * Suspends an actor that the worker hosts.
+   * Suspends an actor that the worker hosts. Another worker, or a wrong `actor_uid`, gets NOT_FOUND.
    *
    * @generated from rpc ateapi.WorkerService.RequestActorSuspend
    */

@@ -1,116 +1,15 @@
-import { readdirSync } from "node:fs";
-import type { Command } from "commander";
-import { expect } from "vitest";
-import { codeName, codeOf } from "../../src/api/status.js";
-import { buildProgram } from "../../src/cli/run.js";
-import { Terminal } from "../../src/cli/terminal.js";
-import { type Reason, Refusal } from "../../src/model/refusal.js";
-import * as exports from "../../src/index.js";
-import { test } from "../support/berth.js";
-import { read } from "./pages.js";
+import { expect, test } from "vitest";
+import { cliPage } from "./reference/cli.js";
+import { metricsPage } from "./reference/metrics.js";
+import { rpcsPage } from "./reference/rpcs.js";
 
-function captures(text: string, pattern: RegExp) {
-  const found = Array.from(text.matchAll(pattern), ([, capture]) => capture);
-  expect(found, `matches of ${pattern}`).not.toEqual([]);
-  return found;
-}
-
-function absentFrom(page: string, names: string[]) {
-  const text = read(page);
-  return names.filter((name) => !text.includes(`\`${name}\``));
-}
-
-test("the API page names every RPC", () => {
-  const methods = Object.values(exports).flatMap((exported) => exported.methods ?? []);
-  expect(methods.length).toBeGreaterThan(40);
-  const names = methods.map(({ name }) => name);
-  expect(absentFrom("docs/api.md", names)).toEqual([]);
-});
-
-test("the API page gives every reason with its code", () => {
-  const reasons = captures(read("src/model/refusal.ts"), /^ +\| "(\w+)"/gm) as Reason[];
-  const served = reasons.map((reason) => `\`${reason}\` | ${codeName(codeOf(new Refusal(reason, "")))}`);
-  const listed = captures(read("docs/api.md").replace(/ +/g, " "), /^\| (`[A-Z_]+` \| [A-Z_]+) \|/gm);
-  expect(listed.sort()).toEqual(served.sort());
-});
-
-test("the metrics page names every metric but Node's own", async ({ berth }) => {
-  const scrape = await (await berth.fetch("/metrics")).text();
-  const names = captures(scrape, /^# TYPE (?!process_|nodejs_)(\w+)/gm);
-  expect(absentFrom("docs/metrics.md", names)).toEqual([]);
-});
-
-const PAGES = readdirSync(new URL("../../docs", import.meta.url)).filter((name) => name.endsWith(".md"));
-const MANUAL = ["README.md", ...PAGES.map((name) => `docs/${name}`)].map(read).join("\n");
-/** Each line of a fenced block, joined with the lines that continue it, and each span of code. */
-const CODE = [...MANUAL.replaceAll("\\\n", " ").matchAll(/^ *```\w*\n(.*?)^ *```|`([^`]+)`/gms)].flatMap(
-  ([, block, span]) => block?.split("\n") ?? span.replaceAll("\n", " "),
+test.for([
+  ["cli.md", cliPage],
+  ["rpcs.md", rpcsPage],
+  ["metrics.md", metricsPage],
+] as const)(
+  "docs/reference/%s matches the source; `npm run generate` writes it",
+  async ([name, generate]) => {
+    await expect(generate()).toMatchFileSnapshot(`../../docs/reference/${name}`);
+  },
 );
-const PROGRAM = buildProgram(new Terminal(process));
-
-function flagsOf(commands: readonly Command[]): string[] {
-  return [
-    "--help",
-    ...commands.flatMap(({ options }) => options.flatMap(({ long, short }) => [long, short])),
-  ];
-}
-
-function withDescendants(command: Command): Command[] {
-  return [command, ...command.commands.flatMap(withDescendants)];
-}
-
-/** The first word of a command line that is no command, or no flag of its command. */
-function unknownWord(line: string) {
-  // What follows `--` belongs to another program, and `-it` is two flags.
-  const words = line
-    .replace(/ -- .*/, "")
-    .replace(/ -([a-z])([a-z])\b/, " -$1 -$2")
-    .split(/ +/);
-  const path = [PROGRAM];
-  for (const word of words) {
-    const { commands } = path.at(-1)!;
-    if (commands.length === 0 || !/^[a-z][a-z-]*$/.test(word) || word === "help") break;
-    const command = commands.find((each) => [each.name(), ...each.aliases()].includes(word));
-    if (!command) return word;
-    path.push(command);
-  }
-  const flags = flagsOf([...path, ...withDescendants(path.at(-1)!)]);
-  return words
-    .map((word) => /^\[?(--?[a-z][a-z\d-]*)/i.exec(word)?.[1])
-    .find((flag) => flag && !flags.includes(flag));
-}
-
-test("every metric that the manual names exists", async ({ berth }) => {
-  const served = captures(await (await berth.fetch("/metrics")).text(), /^# TYPE (\w+)/gm);
-  const labels = [
-    "ate_sandbox_class",
-    "ate_worker_state",
-    "ate_workerpool_name",
-    "ate_workerpool_namespace",
-    "ate_scheduler_outcome",
-    "ate_actor_operation_name",
-  ];
-  const named = captures(MANUAL, /\b((?:berth|ate|rpc_server)_[a-z_]+?)(?:_bucket|_count|_sum)?\b/g);
-  expect(named.filter((name) => ![...served, ...labels].includes(name))).toEqual([]);
-});
-
-test("every command line in the manual has a real command, and only that command's flags", () => {
-  expect(["get workers --wide", "store mend", "get workers -o wide"].map(unknownWord)).toEqual([
-    "--wide",
-    "mend",
-    undefined,
-  ]);
-  const lines = captures(CODE.join("\n"), /(?:^|[$;&|(] ?|npx |sudo )berth ([^\n#|;&)']+)/gm);
-  // Berth's connections to PostgreSQL have names that look like commands.
-  const connections = captures(MANUAL, /^(.*`pg_stat_activity`.*)$/gm).join();
-  expect(lines.filter((line) => unknownWord(line) && !connections.includes(`\`berth ${line}\``))).toEqual([]);
-});
-
-test("every flag that the manual names by itself exists", () => {
-  const flags = [
-    ...flagsOf(withDescendants(PROGRAM)),
-    ...captures(read("bench/main.ts") + read("test/faults/main.ts"), /"(--[a-z-]+)/g),
-  ];
-  const named = captures(CODE.join("\n"), /^(--[a-z][a-z\d-]*)/gm);
-  expect(named.filter((flag) => !flags.includes(flag))).toEqual([]);
-});

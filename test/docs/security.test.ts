@@ -6,7 +6,6 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parsePolicy } from "../../src/server/auth/policy.js";
 import { LIMITS } from "../../src/server/config.js";
-import { ENDPOINTS } from "../support/endpoints.js";
 import { MAIN } from "../support/serve.js";
 import { codeBlock, read } from "./pages.js";
 
@@ -70,14 +69,6 @@ test("the page's commands set up a secure server, which passes the image's healt
 
 test("the page's policy is valid", () => {
   expect(parsePolicy(PAGE, codeBlock(PAGE, "yaml")).limits.calls_per_second).toBe(5000);
-});
-
-test("the page lists each RPC under exactly the roles of its rule", () => {
-  const rows = [...read(PAGE).matchAll(/^\| (viewer|editor|controller|agent|admin)\b.*/gm)];
-  for (const { method, access } of ENDPOINTS) {
-    const listed = rows.filter(([row]) => row.includes(`\`${method.name}\``)).map(([, role]) => role);
-    expect(listed, method.name).toEqual(access.roles);
-  }
 });
 
 test("the page gives the server's limits", () => {

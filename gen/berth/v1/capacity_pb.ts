@@ -337,6 +337,8 @@ export const CapacityService: GenService<{
     output: typeof CordonWorkerResponseSchema;
   },
   /**
+   * Lifts a cordon. It does not undo a drain.
+   *
    * @generated from rpc berth.v1.CapacityService.UncordonWorker
    */
   uncordonWorker: {

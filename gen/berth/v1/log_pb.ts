@@ -71,7 +71,8 @@ export const GetActorLogsResponseSchema: GenMessage<GetActorLogsResponse> = /*@_
  */
 export const LogService: GenService<{
   /**
-   * Asks the actor's agent, on whichever replica that is attached, for the end of its output.
+   * Asks the actor's agent, on whichever replica that is attached, for the last 64 KiB at most of its output.
+   * A CRASHED actor gives that of its last run.
    *
    * @generated from rpc berth.v1.LogService.GetActorLogs
    */

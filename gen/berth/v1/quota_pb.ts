@@ -311,6 +311,8 @@ export const QuotaService: GenService<{
     output: typeof SetQuotaResponseSchema;
   },
   /**
+   * Reads a quota, which has the name of its atespace.
+   *
    * @generated from rpc berth.v1.QuotaService.GetQuota
    */
   getQuota: {
@@ -319,6 +321,8 @@ export const QuotaService: GenService<{
     output: typeof GetQuotaResponseSchema;
   },
   /**
+   * Lists the quotas that the caller may see.
+   *
    * @generated from rpc berth.v1.QuotaService.ListQuotas
    */
   listQuotas: {
@@ -327,6 +331,8 @@ export const QuotaService: GenService<{
     output: typeof ListQuotasResponseSchema;
   },
   /**
+   * Removes every limit of an atespace.
+   *
    * @generated from rpc berth.v1.QuotaService.DeleteQuota
    */
   deleteQuota: {

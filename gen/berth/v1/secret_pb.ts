@@ -243,7 +243,7 @@ export const DeleteSecretResponseSchema: GenMessage<DeleteSecretResponse> = /*@_
  */
 export const SecretService: GenService<{
   /**
-   * The server must have a --secret-key.
+   * Stores a secret. The server must have a `--secret-key`.
    *
    * @generated from rpc berth.v1.SecretService.CreateSecret
    */
@@ -253,6 +253,8 @@ export const SecretService: GenService<{
     output: typeof CreateSecretResponseSchema;
   },
   /**
+   * Reads a secret, without its value.
+   *
    * @generated from rpc berth.v1.SecretService.GetSecret
    */
   getSecret: {
@@ -261,6 +263,8 @@ export const SecretService: GenService<{
     output: typeof GetSecretResponseSchema;
   },
   /**
+   * Lists secrets, without their values.
+   *
    * @generated from rpc berth.v1.SecretService.ListSecrets
    */
   listSecrets: {
@@ -279,7 +283,7 @@ export const SecretService: GenService<{
     output: typeof ReplaceSecretResponseSchema;
   },
   /**
-   * Requests that need it fail from then on.
+   * Removes a secret. Requests that need it fail from then on.
    *
    * @generated from rpc berth.v1.SecretService.DeleteSecret
    */

@@ -153,6 +153,8 @@ export const ConfigureActorResponseSchema: GenMessage<ConfigureActorResponse> = 
  */
 export const SettingsService: GenService<{
   /**
+   * Changes an actor's labels, annotations, variables, timers and public ports.
+   *
    * @generated from rpc berth.v1.SettingsService.ConfigureActor
    */
   configureActor: {

@@ -427,6 +427,8 @@ export const ClaimActorResponseSchema: GenMessage<ClaimActorResponse> = /*@__PUR
  */
 export const WarmPoolService: GenService<{
   /**
+   * Adds a pool. Its members are started after the answer.
+   *
    * @generated from rpc berth.v1.WarmPoolService.CreateWarmPool
    */
   createWarmPool: {
@@ -435,6 +437,8 @@ export const WarmPoolService: GenService<{
     output: typeof CreateWarmPoolResponseSchema;
   },
   /**
+   * Reads a pool.
+   *
    * @generated from rpc berth.v1.WarmPoolService.GetWarmPool
    */
   getWarmPool: {
@@ -443,6 +447,8 @@ export const WarmPoolService: GenService<{
     output: typeof GetWarmPoolResponseSchema;
   },
   /**
+   * Lists pools.
+   *
    * @generated from rpc berth.v1.WarmPoolService.ListWarmPools
    */
   listWarmPools: {
@@ -451,6 +457,8 @@ export const WarmPoolService: GenService<{
     output: typeof ListWarmPoolsResponseSchema;
   },
   /**
+   * Changes a pool's size. Its members follow after the answer.
+   *
    * @generated from rpc berth.v1.WarmPoolService.ScaleWarmPool
    */
   scaleWarmPool: {
@@ -480,7 +488,7 @@ export const WarmPoolService: GenService<{
   },
   /**
    * Takes a ready member out of the pool for good, in one commit. If there is none, it starts an actor
-   * and waits for that.
+   * and waits for that. The same `id` gets the same actor, in whatever state that now is.
    *
    * @generated from rpc berth.v1.WarmPoolService.ClaimActor
    */

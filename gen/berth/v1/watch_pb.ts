@@ -190,6 +190,8 @@ export const WatchEventSchema: GenEnum<WatchEvent> = /*@__PURE__*/
  */
 export const WatchService: GenService<{
   /**
+   * Follows every worker, or one, which need not exist yet.
+   *
    * @generated from rpc berth.v1.WatchService.WatchWorkers
    */
   watchWorkers: {
@@ -198,6 +200,8 @@ export const WatchService: GenService<{
     output: typeof WatchWorkersResponseSchema;
   },
   /**
+   * Follows the actors of one atespace or of all, or one actor, which need not exist yet.
+   *
    * @generated from rpc berth.v1.WatchService.WatchActors
    */
   watchActors: {

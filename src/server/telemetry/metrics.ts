@@ -19,13 +19,14 @@ const CLASSES_BETWEEN_SCRAPES_MAX = 1000;
 const LEVELS = {
   berth_store_revision: "The last revision that this server has applied.",
   berth_store_lag_seconds: "Time since this server last knew that it had seen every commit.",
-  berth_store_failing: "1 from a failed read or write of the store until it works again.",
-  berth_write_queue_length: "Commands that wait for a commit.",
+  berth_store_failing: "1 from this server's failed read or write of the store until it works again.",
+  berth_write_queue_length: "Commands that wait in this server for a commit.",
   berth_agents_attached: "Agent streams that this server holds.",
-  berth_reload_faults: "Of the TLS files and the policy, how many have changed and were refused.",
+  berth_reload_faults:
+    "Changed TLS files or policy that this server has refused, leaving the old ones in force.",
   berth_watches_open: "Watches that this server holds.",
   berth_evacuations_running: "Workers that are being evacuated.",
-  berth_operations_in_flight: "Actors in a state in between.",
+  berth_operations_in_flight: "Actors that have an operation under way.",
   berth_operations_overdue: "Operations that are past their deadline, and have not been ended yet.",
 };
 
@@ -42,7 +43,7 @@ export interface Readings {
 
 /** Every metric. No label holds the name of a worker, an actor or a template, so series do not grow with them. */
 export class Metrics {
-  readonly #registry = new Registry();
+  readonly registry = new Registry();
   /** The counters and histograms. Gauges are made afresh for each scrape. */
   readonly #cumulative: (prom.Counter | prom.Histogram)[] = [];
   /** The classes that have counters and histograms, and those that had a worker or a template at the last scrape. */
@@ -51,19 +52,19 @@ export class Metrics {
 
   readonly calls = this.#histogram(
     "rpc_server_call_duration_seconds",
-    "Time to answer a call.",
+    "Time to answer a call, on either port. The code is OK or a gRPC code, such as NOT_FOUND.",
     CALL_SECONDS,
     ["rpc_method", "rpc_response_status_code"],
   );
   readonly placements = this.#histogram(
     "ate_scheduler_assignment_duration_seconds",
-    "Time to choose a worker, or to find that none fits.",
+    "Time to choose a worker, without the commit. The outcome is assigned, no_capacity, or error if the commit failed.",
     PLACEMENT_SECONDS,
     ["ate_scheduler_outcome", "ate_sandbox_class"],
   );
   readonly operations = this.#histogram(
     "ate_actor_lifecycle_operation_duration_seconds",
-    "Time from a lifecycle call to its answer.",
+    "Time to answer a create, resume, suspend, pause, revert, resize or delete. The error is a gRPC code, or empty on success.",
     CALL_SECONDS,
     ["ate_actor_operation_name", "ate_sandbox_class", "error_type"],
   );
@@ -75,21 +76,26 @@ export class Metrics {
     "Saves, starts and recoveries that kept less than the actor's template prefers.",
     ["ate_sandbox_class", "reason"],
   );
-  readonly salvages = this.#counter("berth_salvages_total", "Attempts to save a crashed run's volumes.", [
-    "ate_sandbox_class",
-    "outcome",
-  ]);
+  readonly salvages = this.#counter(
+    "berth_salvages_total",
+    "Attempts to save a crashed run's volumes. The outcome is saved or failed.",
+    ["ate_sandbox_class", "outcome"],
+  );
   readonly expiries = this.#counter(
     "berth_operations_expired_total",
     "Resumes, suspends, pauses and resizes that their deadline ended.",
     ["ate_sandbox_class"],
   );
-  readonly registrations = this.#counter("berth_registrations_total", "Valid RegisterWorker calls.", [
-    "outcome",
-  ]);
-  readonly claims = this.#counter("berth_claims_total", "Claims on warm pools that got an actor.", [
-    "outcome",
-  ]);
+  readonly registrations = this.#counter(
+    "berth_registrations_total",
+    "Valid RegisterWorker calls. The outcome is first, changed, unchanged, class_mismatch, not_found or error.",
+    ["outcome"],
+  );
+  readonly claims = this.#counter(
+    "berth_claims_total",
+    "Claims on warm pools that got an actor. The outcome is warm, cold or repeated.",
+    ["outcome"],
+  );
   readonly egressConnections = this.#counter(
     "berth_egress_connections_total",
     "Outbound connections that sandboxes were allowed.",
@@ -102,7 +108,7 @@ export class Metrics {
   );
   readonly egressBytes = this.#counter(
     "berth_egress_bytes_total",
-    "Bytes that sandboxes sent and received outbound.",
+    "Bytes on sandboxes' outbound connections. The direction is sent or received.",
     ["direction"],
   );
   readonly commits = this.#histogram(
@@ -118,13 +124,16 @@ export class Metrics {
     [],
   );
 
-  readonly #workers = this.#gauge("ate_workerpool_workers", "Workers by pool, class and how full they are.", [
-    "ate_workerpool_namespace",
-    "ate_workerpool_name",
-    "ate_worker_state",
-    "ate_sandbox_class",
-  ]);
-  readonly #slots = this.#gauge("berth_slots", "Slots, booked or free.", ["ate_sandbox_class", "state"]);
+  readonly #workers = this.#gauge(
+    "ate_workerpool_workers",
+    "Workers by pool and class. The state is unschedulable or else, by booked slots, idle, partial or at_capacity.",
+    ["ate_workerpool_namespace", "ate_workerpool_name", "ate_worker_state", "ate_sandbox_class"],
+  );
+  readonly #slots = this.#gauge(
+    "berth_slots",
+    "Slots, booked or free. Only workers that are idle or partial count as having any free.",
+    ["ate_sandbox_class", "state"],
+  );
   readonly #cpu = this.#gauge("berth_cpu_cores", "Cpu, booked or free.", ["ate_sandbox_class", "state"]);
   readonly #memory = this.#gauge("berth_memory_bytes", "Memory, booked or free.", [
     "ate_sandbox_class",
@@ -132,7 +141,7 @@ export class Metrics {
   ]);
   readonly #restricted = this.#gauge(
     "berth_workers_restricted",
-    "Workers that are cordoned, or have a taint.",
+    "Workers that are closed to some actors, by a cordon or a taint.",
     ["ate_sandbox_class", "by"],
   );
   readonly #drifted = this.#gauge(
@@ -140,29 +149,31 @@ export class Metrics {
     "Workers whose agents hold other sandboxes than the ledger says.",
     ["ate_sandbox_class"],
   );
-  readonly #waiting = this.#gauge("berth_actors_waiting", "Actors that are queued for room.", [
-    "ate_sandbox_class",
-    "reason",
-  ]);
+  readonly #waiting = this.#gauge(
+    "berth_actors_waiting",
+    "Actors that are queued for room. The reason FLEET_FULL asks for more of the same workers, and NO_MATCHING_WORKER for others.",
+    ["ate_sandbox_class", "reason"],
+  );
   readonly #unmet = this.#gauge(
     "berth_unmet_demand",
-    "Room that actors lack, and that more workers would give.",
+    "The slots, cpu and memory that actors lack, and that more workers would give. The source is queued, refused or warm_pool.",
     ["ate_sandbox_class", "source", "resource"],
   );
-  readonly #warm = this.#gauge("berth_warm_pool_actors", "Members that warm pools want, and have ready.", [
-    "ate_sandbox_class",
-    "state",
-  ]);
+  readonly #warm = this.#gauge(
+    "berth_warm_pool_actors",
+    "Members of warm pools. The state is wanted or ready.",
+    ["ate_sandbox_class", "state"],
+  );
   readonly #named = this.#gauge("berth_named_resources", "Resources such as GPUs, booked or free.", [
     "ate_sandbox_class",
     "resource",
     "state",
   ]);
-  readonly #atespaces = this.#gauge("berth_atespace_resources", "What atespaces use, and their quotas.", [
-    "atespace",
-    "resource",
-    "state",
-  ]);
+  readonly #atespaces = this.#gauge(
+    "berth_atespace_resources",
+    "The busiest atespaces, and the rest as _other. The resource is running, actors, cpu or memory, and the state is used or quota.",
+    ["atespace", "resource", "state"],
+  );
   readonly #levels = Object.entries(LEVELS).map(
     ([name, help]) => [name as keyof typeof LEVELS, this.#gauge(name, help, [])] as const,
   );
@@ -228,7 +239,7 @@ export class Metrics {
     for (const { value, ...labels } of atespaces) this.#atespaces.inc(labels, value);
     for (const [name, gauge] of this.#levels) gauge.set(levels[name]);
     await this.#dropUnusedClasses();
-    return (await Promise.all([this.#registry.metrics(), processMetrics().metrics()])).join("\n");
+    return (await Promise.all([this.registry.metrics(), processMetrics().metrics()])).join("\n");
   }
 
   async #dropUnusedClasses(): Promise<void> {
@@ -271,18 +282,18 @@ export class Metrics {
     buckets: number[],
     labelNames: Label[],
   ): prom.Histogram<Label> {
-    const histogram = new Histogram({ name, help, buckets, labelNames, registers: [this.#registry] });
+    const histogram = new Histogram({ name, help, buckets, labelNames, registers: [this.registry] });
     this.#cumulative.push(histogram);
     return histogram;
   }
 
   #counter<Label extends string>(name: string, help: string, labelNames: Label[]): prom.Counter<Label> {
-    const counter = new Counter({ name, help, labelNames, registers: [this.#registry] });
+    const counter = new Counter({ name, help, labelNames, registers: [this.registry] });
     this.#cumulative.push(counter);
     return counter;
   }
 
   #gauge<Label extends string>(name: string, help: string, labelNames: Label[]): prom.Gauge<Label> {
-    return new Gauge({ name, help, labelNames, registers: [this.#registry] });
+    return new Gauge({ name, help, labelNames, registers: [this.registry] });
   }
 }
