@@ -5,6 +5,7 @@ import { parseDuration } from "../model/duration.js";
 import type { Labels } from "../model/labels.js";
 import { LIFETIME_SECONDS_MAX } from "../model/limits.js";
 import { labelsOption } from "./flags.js";
+import { REPEATABLE } from "./usage.js";
 
 // The flags that give an actor its labels, variables, timers and public ports.
 
@@ -26,10 +27,10 @@ export interface SettingFlags extends TimerFlags {
 
 export function settingOptions(): Option[] {
   return [
-    labelsOption("--label", "a label, for 'get actors -l'"),
-    envOption("a variable for its programs"),
+    labelsOption("--label", "A label, by which 'berth get actors -l' selects it."),
+    envOption("An environment variable for its programs."),
     ...timerOptions("the actor"),
-    portsOption("--public-port", "a port that anyone may reach through a gateway"),
+    portsOption("--public-port", "A port that anyone may reach through a gateway, without credentials."),
   ];
 }
 
@@ -46,9 +47,9 @@ export function timerOptions(subject: string): Option[] {
   return [
     new Option(
       "--idle-suspend <duration>",
-      `suspend ${subject} after this long with no connection; 0 is never`,
+      `Suspend ${subject} after this long with no connection, such as 5m. 0 means never.`,
     ),
-    new Option("--ttl <duration>", `delete ${subject} after this long, such as 30d; 0 is never`),
+    new Option("--ttl <duration>", `Delete ${subject} after this long, such as 30d. 0 means never.`),
   ].map((option) => option.argParser(wholeSeconds));
 }
 
@@ -63,7 +64,7 @@ export function timersOf({ idleSuspend, ttl }: TimerFlags): {
 export function envOption(description: string): Option {
   return new Option(
     "--env <name=value>",
-    `${description}; repeatable. A bare name takes this shell's value`,
+    `${description} A bare name takes its value from this shell. Repeat the flag for more.`,
   ).argParser((text, earlier: Variable[] | undefined) => {
     const [, name = "", value = process.env[name]] = /^([^=]+)(?:=(.*))?$/s.exec(text) ?? [];
     if (!name) throw new InvalidArgumentError("Write NAME=VALUE.");
@@ -75,7 +76,7 @@ export function envOption(description: string): Option {
 }
 
 export function portsOption(flag: string, description: string): Option {
-  return new Option(`${flag} <port>`, `${description}; repeatable`).argParser(
+  return new Option(`${flag} <port>`, `${description} ${REPEATABLE}`).argParser(
     (text, earlier: number[] | undefined) => [...(earlier ?? []), ...text.split(",").map(portNumber)],
   );
 }

@@ -18,7 +18,10 @@ export function changeCommand(program: Command, verb: string, ...kinds: Kind[]):
   const command = program
     .command(verb)
     .addArgument(kindArgument(...kinds))
-    .argument("<name...>", "one name or several");
+    .argument(
+      "<name...>",
+      "One name or several. A name that is refused does not stop the others, but the command then exits 1.",
+    );
   if (kinds.some(({ scoped }) => scoped)) command.addOption(atespaceOption());
   return command.addOption(outputOption());
 }

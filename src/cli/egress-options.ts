@@ -1,6 +1,7 @@
 import { InvalidArgumentError, Option } from "commander";
 import { checkRange, type EgressOptions, parseRoute } from "../agent/egress/options.js";
 import { messageOf } from "../model/text.js";
+import { REPEATABLE } from "./usage.js";
 
 export interface EgressFlags {
   readonly egressRoute?: string[];
@@ -12,11 +13,11 @@ export function egressOptions(): Option[] {
   return [
     new Option(
       "--egress-route <name:port=ip:port>",
-      "the address to dial for a name that an actor is allowed, such as a mirror's; may be repeated",
+      `The address to dial for a name that an actor is allowed, such as a mirror's. ${REPEATABLE}`,
     ).argParser(listOf(parseRoute)),
     new Option(
       "--egress-private <ranges>",
-      "private addresses or CIDR ranges, with commas between, that allowed names may resolve to",
+      `Private addresses or CIDR ranges that allowed names may resolve to. ${REPEATABLE}`,
     ).argParser(listOf(checkRange)),
   ];
 }

@@ -26,7 +26,7 @@ export interface Filter {
 export function selectorOption(): Option {
   return new Option(
     "-l, --selector <selector>",
-    "only workers or actors whose labels match: k=v, k!=v, k, !k, k in (a,b), k notin (a,b)",
+    "Select by label: zone=a, zone!=a, gpu, !gpu, 'zone in (a,b)' or 'zone notin (a,b)'. Join terms with commas; all must hold.",
   ).argParser((terms, earlier: Filter["selector"]): Filter["selector"] => {
     const text = earlier ? `${earlier.text},${terms}` : terms;
     const matches = parseSelector(text);
@@ -36,20 +36,21 @@ export function selectorOption(): Option {
 }
 
 export function poolOption(): Option {
-  return new Option("--pool <name>", "only workers of this pool").argParser(nonEmpty);
+  return new Option("--pool <name>", "Select the workers of this pool.").argParser(nonEmpty);
 }
 
 export function stateOption(): Option {
   const states = new Map<string, Filter["state"]>(
     ActorStateSchema.values.slice(1).map(({ localName, number }) => [localName.toLowerCase(), number]),
   ).set("waiting", "waiting");
-  return new Option("--state <state>", "only actors in this state, or those `waiting` for room").argParser(
-    (word) => {
-      const state = states.get(word.toLowerCase());
-      if (!state) throw new InvalidArgumentError(`Use ${oneOf([...states.keys()])}.`);
-      return state;
-    },
-  );
+  return new Option(
+    "--state <state>",
+    `Select the actors in this state: ${oneOf([...states.keys()])}. The last means queued for room.`,
+  ).argParser((word) => {
+    const state = states.get(word.toLowerCase());
+    if (!state) throw new InvalidArgumentError(`Use ${oneOf([...states.keys()])}.`);
+    return state;
+  });
 }
 
 export function narrows({ selector, sandboxClass, pool, state }: Filter): boolean {

@@ -4,7 +4,7 @@ import { DEFAULT_ATESPACE, DNS_LABEL } from "../model/names.js";
 import { parseQuantity, toUnits, unitAdvice } from "../model/quantity.js";
 import { parseAddress } from "../network/address.js";
 import type { Kind } from "./kinds/kind.js";
-import { oneOf } from "./usage.js";
+import { oneOf, REPEATABLE } from "./usage.js";
 
 /** The field is an int32. */
 const SLOTS_MAX = 2 ** 31 - 1;
@@ -26,7 +26,7 @@ export interface SizeFlags {
 /** The KIND of `berth VERB KIND`, singular or plural. */
 export function kindArgument(...kinds: Kind[]): Argument {
   const choices = oneOf(kinds.map(({ name }) => name));
-  return new Argument("<kind>", choices).argParser((word) => {
+  return new Argument("<kind>", `The kind of object: ${choices}.`).argParser((word) => {
     const kind = kinds.find(({ name, plural }) => [name, plural].includes(word.toLowerCase()));
     if (!kind) throw new InvalidArgumentError(`Use ${choices}.`);
     return kind;
@@ -34,15 +34,17 @@ export function kindArgument(...kinds: Kind[]): Argument {
 }
 
 export function atespaceOption(): Option {
-  return new Option("-a, --atespace <name>", `the atespace (default: ${DEFAULT_ATESPACE})`).argParser(
-    nonEmpty,
-  );
+  return new Option(
+    "-a, --atespace <name>",
+    `The atespace to work in. Without this flag it is '${DEFAULT_ATESPACE}'.`,
+  ).argParser(nonEmpty);
 }
 
-export function fileOption(what: string): Option {
-  return new Option("-f, --file <file>", `${what}, or - for standard input; repeatable`).argParser(
-    (file, earlier: string[] | undefined) => [...(earlier ?? []), file],
-  );
+export function fileOption(description: string): Option {
+  return new Option(
+    "-f, --file <file>",
+    `${description} Give - for standard input. Repeat the flag for more.`,
+  ).argParser((file, earlier: string[] | undefined) => [...(earlier ?? []), file]);
 }
 
 /** A name, with its atespace only if that was given. */
@@ -58,13 +60,15 @@ export function parsePath(text: string): PartialRef {
 }
 
 export function outputOption(): Option {
-  return new Option("-o, --output <format>", "how to print the result").choices(FORMATS);
+  return new Option("-o, --output <format>", "How to print the result. Scripts should use json.").choices(
+    FORMATS,
+  );
 }
 
 export function coldStartOption(): Option {
   return new Option(
     "--allow-cold-start",
-    "if no worker can restore the snapshot's memory, start from its volumes alone",
+    "If no worker can restore the snapshot's memory, start the actor from its volumes alone.",
   );
 }
 
@@ -74,7 +78,7 @@ export function classOption(description: string): Option {
 
 /** `k=v`, repeated or separated by commas. */
 export function labelsOption(flag: string, description: string): Option {
-  return new Option(`${flag} <key=value>`, `${description}; repeatable`).argParser(
+  return new Option(`${flag} <key=value>`, `${description} ${REPEATABLE}`).argParser(
     (text, earlier: Labels | undefined) => {
       const labels = new Map(Object.entries(earlier ?? {}));
       for (const pair of text.split(",")) {
@@ -94,7 +98,7 @@ export function quantityOption(
   flag: string = resource,
 ): Option {
   const samples = resource === "cpu" ? "500m or 4" : "512Mi or 8Gi";
-  return new Option(`--${flag} <quantity>`, `${description}, such as ${samples}`).argParser((text) => {
+  return new Option(`--${flag} <quantity>`, `${description}, such as ${samples}.`).argParser((text) => {
     if (!parseQuantity(text))
       throw new InvalidArgumentError(`Write a quantity above zero, such as ${samples}.`);
     const advice = unitAdvice(resource, text);
@@ -113,7 +117,7 @@ export function diskBytes(text: string): number {
 
 /** The server says what is wrong with a name or a count. */
 export function resourceOption(description: string): Option {
-  return labelsOption("--resource", `${description}, such as nvidia.com/gpu=1`);
+  return labelsOption("--resource", `${description}, such as nvidia.com/gpu=1.`);
 }
 
 /** The upper limit is left to the server, whose refusal states it. */

@@ -1,6 +1,7 @@
 import { InvalidArgumentError, Option } from "commander";
 import { REGISTRY } from "../agent/drivers/oci/image-reference.js";
 import { directoryPath } from "./flags.js";
+import { REPEATABLE } from "./usage.js";
 
 export interface ImageFlags {
   readonly imageDir?: string;
@@ -12,11 +13,11 @@ export function imageOptions(): Option[] {
   return [
     new Option(
       "--image-dir <directory>",
-      "where the OCI layouts are that templates may name as oci:PATH",
+      "The directory of the OCI layouts that templates may name as oci:PATH.",
     ).argParser(directoryPath),
     new Option(
       "--insecure-registry <hosts>",
-      "registries, as HOST:PORT with commas between, that need no TLS",
+      `Registries, as HOST:PORT, that may use plain HTTP or any certificate. ${REPEATABLE}`,
     ).argParser(registries),
   ];
 }

@@ -66,9 +66,11 @@ export async function run(args: readonly string[], streams: Streams): Promise<nu
 export function buildProgram(terminal: Terminal): Command {
   const { version } = createRequire(import.meta.url)("berth/package.json") as { version: string };
   const program = new Command("berth")
-    .description("A control plane for fleets of sandbox workers.")
-    .version(version, "-V, --version", "print the version")
-    .helpOption("-h, --help", "print this help")
+    .description(
+      "A control plane for fleets of sandbox workers.\n\nMost commands are clients of a server, and have the form 'berth VERB KIND NAME'. A kind may be singular or plural. A duration is written as 500ms, 30s, 1h30m or 2d.",
+    )
+    .version(version, "-V, --version", "Print the version.")
+    .helpOption("-h, --help", "Print this help.")
     .helpCommand("help [command]", "Print a command's help")
     .addHelpText(
       "after",

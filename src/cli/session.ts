@@ -8,10 +8,15 @@ import { UsageError } from "./usage.js";
 const SERVER_DEFAULT = "127.0.0.1:7480";
 
 const CREDENTIAL_FILES = [
-  ["ca", "--ca", "BERTH_CA", "the authority of the server's certificate; turns TLS on"],
-  ["cert", "--cert", "BERTH_CERT", "the client's certificate; turns TLS on"],
-  ["key", "--key", "BERTH_KEY", "its private key"],
-  ["tokenFile", "--token-file", "BERTH_TOKEN_FILE", "a bearer token, which goes before a certificate"],
+  ["ca", "--ca", "BERTH_CA", "The authority that issued the server's certificate. It turns TLS on."],
+  ["cert", "--cert", "BERTH_CERT", "The client's certificate. It turns TLS on, and needs --key."],
+  ["key", "--key", "BERTH_KEY", "The private key of --cert."],
+  [
+    "tokenFile",
+    "--token-file",
+    "BERTH_TOKEN_FILE",
+    "A file that holds a bearer token. The server goes by a token before a certificate.",
+  ],
 ] as const;
 
 /** A command's connection to the server. */
@@ -27,11 +32,11 @@ export interface Session {
 export function addConnectionOptions(program: Command): void {
   program.option(
     "--server <host:port>",
-    `the server's gRPC address, or its replicas' with commas between (default: BERTH_SERVER, or ${SERVER_DEFAULT})`,
+    `The server's gRPC address, or those of its replicas with commas between. (default: ${SERVER_DEFAULT}, env: BERTH_SERVER)`,
   );
   for (const [, flag, variable, meaning] of CREDENTIAL_FILES)
-    program.option(`${flag} <file>`, `${meaning} (default: ${variable})`);
-  program.option("--tls", "use TLS, trusting public authorities unless --ca is given (default: BERTH_TLS)");
+    program.option(`${flag} <file>`, `${meaning} (env: ${variable})`);
+  program.option("--tls", "Use TLS, and trust the public authorities unless --ca is given. (env: BERTH_TLS)");
   // Commander would accept these for any command, and a server would then listen in the clear.
   program.hook("preAction", (_, command) => {
     const given = Object.keys(program.opts()).some((name) => name !== "server");

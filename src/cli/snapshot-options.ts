@@ -17,19 +17,19 @@ export function snapshotOptions(defaultDirectory: string): Option[] {
   return [
     new Option(
       "--snapshot-dir <directory>",
-      "where snapshots go; agents that share it take each other's actors",
+      "Where durable snapshots are kept. Agents that share this directory can take each other's actors.",
     )
       .argParser(directoryPath)
       .default(defaultDirectory),
     new Option(
       "--snapshot-store <url>",
-      "s3://BUCKET/PREFIX, in place of that directory; the AWS_ variables give the credentials, region and endpoint",
+      "Keep snapshots at s3://BUCKET/PREFIX instead of in a directory. The AWS_ variables give the credentials, region and endpoint.",
     )
       .argParser(s3Url)
       .conflicts("snapshotDir"),
     new Option(
       "--snapshot-cache <size>",
-      `the disk that local copies of snapshots may take; by default ${S3_CACHE_GIBIBYTES}Gi with S3, and otherwise 0`,
+      `How much disk the local copies of snapshots may take. By default ${S3_CACHE_GIBIBYTES}Gi with S3, and otherwise 0.`,
     ).argParser(diskBytes),
   ];
 }

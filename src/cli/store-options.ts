@@ -4,7 +4,13 @@ import { durationOption } from "./settings.js";
 
 export function storeOptions(): Option[] {
   return [
-    new Option("--db <file|url>", "a SQLite file, or a postgres:// URL").default(DEFAULT_CONFIG.db),
-    durationOption("--db-timeout", "how long to wait for the database", DEFAULT_CONFIG.dbTimeoutMs),
+    new Option("--db <file|url>", "The database: a SQLite file or a postgres:// URL.").default(
+      DEFAULT_CONFIG.db,
+    ),
+    durationOption(
+      "--db-timeout",
+      "How long to wait for the database at the start. At least 500ms.",
+      DEFAULT_CONFIG.dbTimeoutMs,
+    ),
   ];
 }

@@ -3,6 +3,7 @@ import type { Taint } from "../../gen/ateapi/worker_pb.js";
 import { isLabelKey, isLabelValue } from "../model/names.js";
 import { describeTaint } from "../model/taints.js";
 import { orNone } from "./output/cells.js";
+import { REPEATABLE } from "./usage.js";
 
 // How taints and tolerations are written on a command line, and in what is printed.
 
@@ -40,7 +41,7 @@ export function withTerm<Term extends TaintTerm>(terms: readonly Term[], term: T
 export function taintOption(): Option {
   return new Option(
     "--taint <key[=value]>",
-    "keep off the actors whose template does not tolerate this; repeatable",
+    `A taint, which keeps off the actors whose template does not tolerate it. ${REPEATABLE}`,
   ).argParser((text, earlier: TaintTerm[] | undefined) =>
     text
       .split(",")
@@ -49,10 +50,10 @@ export function taintOption(): Option {
   );
 }
 
-export function tolerationOption(description = "a taint that its actors tolerate"): Option {
+export function tolerationOption(description = "A taint that its actors tolerate."): Option {
   return new Option(
     "--toleration <key[=value]>",
-    `${description}: a key alone for any value, or '${EVERY_TAINT}' for every taint; repeatable`,
+    `${description} A key alone matches any value, and '${EVERY_TAINT}' every taint. ${REPEATABLE}`,
   ).argParser((text, earlier: TolerationTerm[] | undefined) => [
     ...(earlier ?? []),
     ...text.split(",").map(parseToleration),

@@ -107,45 +107,45 @@ export function addAgentCommand(program: Command, terminal: Terminal): void {
 
 function agentOptions(): Option[] {
   return [
-    new Option("--name <worker>", "the worker that this agent serves (required)")
+    new Option("--name <worker>", "The worker that this agent serves. Required.")
       .argParser(dnsLabel)
       .makeOptionMandatory(),
-    new Option("--driver <driver>", "what runs the actors, which is also the worker's class (required)")
+    new Option("--driver <driver>", "What runs the actors. It is also the worker's sandbox class. Required.")
       .choices(["process", "gvisor", "runc"])
       .makeOptionMandatory(),
-    new Option("--create", "create the worker if it is absent at start-up, rather than wait for it"),
+    new Option("--create", "Create the worker if it is absent at start-up, rather than wait for it."),
     new Option(
       "--actors <count>",
-      `how many actors it can host; by default ${SLOTS_PER_CPU} for each cpu`,
+      `How many actors the worker can host. By default ${SLOTS_PER_CPU} for each cpu.`,
     ).argParser(parseSlots),
-    quantityOption("cpu", "the cpu that it offers in place of the host's"),
-    quantityOption("memory", "the memory that it offers in place of the host's"),
+    quantityOption("cpu", "The cpu to offer instead of all the host's"),
+    quantityOption("memory", "The memory to offer instead of all the host's"),
     new Option(
       "--data-dir <directory>",
-      `where running and paused actors keep their files; by default ${DATA_ROOT}/workers/NAME`,
+      `Where running and paused actors keep their files. By default ${DATA_ROOT}/workers/NAME.`,
     ).argParser(directoryPath),
     new Option(
       "--min-free-disk <size>",
-      "take no new actors while less is free there; by default 1Gi, or 5% of a disk under 20Gi",
+      "Take no new actors while less than this is free in the data directory. By default 1Gi, or 5% of a disk under 20Gi.",
     ).argParser(diskBytes),
     ...snapshotOptions(`${DATA_ROOT}/snapshots`),
     ...imageOptions(),
     new Option(
       "--seccomp-profile <file>",
-      "for runc, the system calls that sandboxes may make: an OCI or Docker profile, or 'default' for Berth's own",
+      "For runc: the system calls that sandboxes may make, as an OCI or Docker profile, or 'default' for Berth's own.",
     ).argParser(nonEmpty),
     ...egressOptions(),
     new Option(
       "--relay-host <ip>",
-      "this host's address at which callers reach sandboxes; by default 127.0.0.1",
+      "For gvisor and runc: the address of this host at which actors' ports are offered. Whoever reaches it reaches the actors. By default 127.0.0.1.",
     ).argParser(ownAddress),
     new Option(
       "--access-listen <host:port>",
-      "where gateways and commands reach into sandboxes, with TLS unless it is loopback; by default a free port on 127.0.0.1",
+      "Where to listen for the gateways and commands that reach into sandboxes. It uses TLS unless it is loopback. By default a free port on 127.0.0.1.",
     ).argParser(listenAddress),
     new Option(
       "--access-advertise <host>",
-      "the HOST or HOST:PORT at which they reach it; needed if it listens on every address",
+      "The HOST or HOST:PORT that callers are given for --access-listen. It is needed if that is every address.",
     ).argParser(nonEmpty),
   ];
 }

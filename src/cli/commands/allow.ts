@@ -35,18 +35,28 @@ export function addAllowCommands(program: Command, terminal: Terminal): void {
     program
       .command(verb)
       .addArgument(kindArgument(actors))
-      .argument("<name>", "its name")
+      .argument("<name>", "The actor's name.")
       .addOption(atespaceOption());
 
   start("allow")
-    .summary("Let an actor connect to some names")
+    .summary("Let an actor connect to some hosts")
     .description(
-      "Let an actor connect to some names, at once. A host with no port means ports 80 and 443, and HOST:* every port.",
+      "Let an actor connect to some hosts. The change holds at once. A host with no port means ports 80 and 443, and HOST:* means every port.",
     )
-    .argument("<host[:port]...>", "such as pypi.org, *.github.com or github.com:22", addDestinations)
-    .option("--secret <name>", "put this secret into its HTTPS requests to these hosts")
-    .option("--header <name>", "the header whose value the secret replaces (default: Authorization)")
-    .option("--prefix <text>", 'what goes before the secret (default: "Bearer " for Authorization)')
+    .argument(
+      "<host[:port]...>",
+      "The hosts, such as pypi.org, *.github.com or github.com:22.",
+      addDestinations,
+    )
+    .option("--secret <name>", "Put this secret into the actor's HTTPS requests to these hosts.")
+    .option(
+      "--header <name>",
+      "With --secret: the header whose value the secret replaces. By default Authorization.",
+    )
+    .option(
+      "--prefix <text>",
+      "With --secret: the text that goes before it. By default 'Bearer ' for Authorization, and otherwise none.",
+    )
     .addHelpText(
       "after",
       examples(
@@ -76,8 +86,8 @@ export function addAllowCommands(program: Command, terminal: Terminal): void {
     .description(
       "Take back what an actor was allowed to connect to, and close those connections. A host with no port means every port.",
     )
-    .argument("[host[:port]...]", "as they were allowed", addDestinations)
-    .option("--all", "take back everything, its template's rules too")
+    .argument("[host[:port]...]", "The hosts, written as they were allowed.", addDestinations)
+    .option("--all", "Take back everything, including what its template allows.")
     .addHelpText("after", examples("berth deny actor a1 pypi.org", "berth deny actor a1 --all"))
     .action(
       (

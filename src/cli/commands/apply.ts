@@ -11,8 +11,8 @@ export function addApplyCommand(program: Command, terminal: Terminal): void {
     .description(
       "Create what the manifests hold and the server lacks, and change what differs. Objects may be of any kinds, in any order. Nothing is changed unless every one of them passes its checks, and nothing is deleted.",
     )
-    .addOption(fileOption("a YAML or JSON manifest, a directory of them (required)").makeOptionMandatory())
-    .option("--dry-run", "show the differences, and change nothing")
+    .addOption(fileOption("A YAML or JSON manifest, or a directory of them. Required.").makeOptionMandatory())
+    .option("--dry-run", "Show the differences, and change nothing.")
     .addOption(atespaceOption())
     .allowExcessArguments(false)
     .addHelpText(

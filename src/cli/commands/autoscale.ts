@@ -35,17 +35,19 @@ export function addAutoscaleCommand(program: Command, terminal: Terminal): void 
       ),
     );
   addSettings(command, [
-    new Option("--namespace <name>", "the Deployment's namespace (required)")
+    new Option("--namespace <name>", "The Deployment's namespace. Required.")
       .argParser(dnsLabel)
       .makeOptionMandatory(),
-    new Option("--deployment <name>", "the Deployment of the pool's pods (required)")
+    new Option("--deployment <name>", "The Deployment of the pool's pods. Required.")
       .argParser(nonEmpty)
       .makeOptionMandatory(),
-    classOption("the class of its workers (required)").makeOptionMandatory(),
-    new Option("--min <pods>", "the fewest pods").argParser(parseSlots).default(1),
-    new Option("--max <pods>", "the most pods (required)").argParser(parseSlots).makeOptionMandatory(),
-    durationOption("--idle-time", "how long a worker is idle before the pool shrinks", IDLE_MS_DEFAULT),
-    durationOption("--interval", "how often to look at the pool", INTERVAL_MS_DEFAULT),
+    classOption("The sandbox class of the pool's workers. Required.").makeOptionMandatory(),
+    new Option("--min <pods>", "The fewest pods to keep.").argParser(parseSlots).default(1),
+    new Option("--max <pods>", "The most pods to have. Required.")
+      .argParser(parseSlots)
+      .makeOptionMandatory(),
+    durationOption("--idle-time", "How long a worker must be idle before the pool shrinks.", IDLE_MS_DEFAULT),
+    durationOption("--interval", "How often to look at the pool.", INTERVAL_MS_DEFAULT),
     ...clusterOptions(),
   ]);
   command.action(async (flags: Flags) => {

@@ -29,11 +29,14 @@ export function addCheckCommand(program: Command, terminal: Terminal): void {
     .command("check")
     .summary("Audit the ledger")
     .description(
-      "Check that the stored workers, actors and assignments agree, with each other and with what connected agents report. It exits 1 on any discrepancy.",
+      `Check that the stored workers, actors and assignments agree, with each other and with what connected agents report. It exits 1 on any discrepancy, and gives up after ${CHECK_TIMEOUT_MS / 60_000} minutes.`,
     )
-    .option("--snapshots", "compare the ledger with the snapshot stores instead")
+    .option("--snapshots", "Compare the ledger with the snapshot stores instead.")
     .addOption(
-      new Option("--remove-unknown", "remove the snapshots whose actors the ledger does not know").implies({
+      new Option(
+        "--remove-unknown",
+        "Remove the snapshots whose actors the ledger does not know. It implies --snapshots.",
+      ).implies({
         snapshots: true,
       }),
     )

@@ -19,14 +19,14 @@ export function addClaimCommand(program: Command, terminal: Terminal): void {
     .command("claim")
     .summary("Take a ready actor out of a warm pool")
     .description(
-      "Take an actor out of a warm pool for good, and print its name alone. An empty pool starts one cold, and this waits for it. The same id gets the same actor, so a claim is safe to repeat.",
+      "Take an actor out of a warm pool for good, and print its name. If no member is ready, one is started cold, and the command waits for it. The same id gets the same actor, so a claim is safe to repeat.",
     )
-    .argument("<pool>", "the warm pool's name")
-    .requiredOption("--id <id>", "your own name for this claim, such as a session's id (required)");
+    .argument("<pool>", "The warm pool's name.")
+    .requiredOption("--id <id>", "Your own name for this claim, such as a session's id. Required.");
   for (const option of settingOptions()) claimCommand.addOption(option);
   claimCommand
     .addOption(atespaceOption())
-    .addOption(timeoutOption("how long to wait for a cold start"))
+    .addOption(timeoutOption("How long to wait for a cold start."))
     .addOption(outputOption())
     .addHelpText("after", examples("berth claim web --id job-17", "berth claim web --id job-17 -o json"))
     .action((name: string, flags: WaitFlags & SettingFlags & { id: string }, command: Command) =>

@@ -31,7 +31,7 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
       "Keep a worker for each pod that has the label ate.dev/worker-pool, named by the pod's uid.\n\n" +
         "It needs get, list and watch on pods, and Berth's role controller. It touches only workers that it created, and two copies may run at once.",
     )
-    .option("--until-empty", "exit once no worker pod and none of their workers is left")
+    .option("--until-empty", "Exit once no worker pod and none of their workers is left.")
     .addHelpText(
       "after",
       examples(
@@ -40,12 +40,14 @@ export function addControllerCommand(program: Command, terminal: Terminal): void
       ),
     );
   addSettings(command, [
-    new Option("--namespace <name>", "the namespace to watch; by default all").argParser(dnsLabel),
+    new Option("--namespace <name>", "The namespace whose pods to follow. By default all.").argParser(
+      dnsLabel,
+    ),
     ...clusterOptions(),
-    durationOption("--resync", "how often to compare all pods with all workers", RESYNC_MS_DEFAULT),
+    durationOption("--resync", "How often to compare all pods with all workers.", RESYNC_MS_DEFAULT),
     new Option(
       "--health-listen <host:port>",
-      "where to serve /healthz and /readyz; by default nowhere",
+      "Where to serve /healthz and /readyz. By default they are not served.",
     ).argParser(listenAddress),
   ]);
   command.action(async ({ namespace, cluster, resync, healthListen, untilEmpty }: Flags) => {
@@ -70,11 +72,14 @@ export function clusterOptions(): Option[] {
   return [
     new Option(
       "--cluster <name>",
-      "a name of its own for each cluster that shares a Berth server; required with --kubeconfig",
+      "The name under which this cluster's workers are kept. Each cluster that shares a Berth server needs its own. Required with --kubeconfig.",
     )
       .argParser(dnsLabel)
       .default("default"),
-    new Option("--kubeconfig <file>", "how to reach Kubernetes; by default as the pod that it runs in"),
+    new Option(
+      "--kubeconfig <file>",
+      "The kubeconfig with which to reach Kubernetes. By default the pod's own service account is used.",
+    ),
   ];
 }
 

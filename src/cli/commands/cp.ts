@@ -13,9 +13,9 @@ export function addCpCommand(program: Command, terminal: Terminal): void {
     .description(
       "Copy a file or a directory between this machine and an actor whose template is interactive. If the destination is a directory, the copy goes into it. End the source with /. to copy only what it holds.",
     )
-    .argument("<source>", "PATH or ACTOR:PATH")
-    .argument("<destination>", "ACTOR:PATH or PATH")
-    .addOption(userOption("the user who owns what is copied in"))
+    .argument("<source>", "What to copy, as PATH or ACTOR:PATH.")
+    .argument("<destination>", "Where to put it. Exactly one of the two names an actor.")
+    .addOption(userOption("The user who owns what is copied in."))
     .addOption(atespaceOption())
     .addHelpText("after", examples("berth cp ./app a1:/srv", "berth cp a1:/srv/app/out.csv ."))
     .action(

@@ -45,7 +45,7 @@ import { warmPools } from "../kinds/warm-pools.js";
 import { workers } from "../kinds/workers.js";
 import { taintOption, type TaintTerm, tolerationOption, type TolerationTerm } from "../taints.js";
 import type { Terminal } from "../terminal.js";
-import { examples, oneOf, UsageError } from "../usage.js";
+import { examples, oneOf, REPEATABLE, UsageError } from "../usage.js";
 
 interface Flags extends CommonFlags, SizeFlags, SettingFlags, SecretFlags {
   readonly file?: string[];
@@ -80,12 +80,12 @@ interface Recipe {
 const RECIPES: readonly Recipe[] = [
   {
     kind: workers,
-    description: "Add a worker, which takes actors once it has registered",
+    description: "Add a worker. It takes no actors until it has registered.",
     example: "w1 --pool gpu --label zone=a",
     options: () => [
-      new Option("--pool <name>", "its pool (default: default)"),
-      new Option("--node <name>", "its node (default: the worker's name)"),
-      labelsOption("--label", "a label for selectors to match"),
+      new Option("--pool <name>", "The worker's pool. Without this flag it is 'default'."),
+      new Option("--node <name>", "The worker's node. By default it has the worker's name."),
+      labelsOption("--label", "A label for selectors to match."),
       taintOption(),
     ],
     build: (metadata, { pool, node, label, taint }) =>
@@ -93,28 +93,34 @@ const RECIPES: readonly Recipe[] = [
   },
   {
     kind: templates,
-    description: "Add a template, which gives its actors their class and size",
+    description: "Add a template, which gives its actors their sandbox class, their size and what they run.",
     example: "web --sandbox-class gvisor --cpu 500m --memory 1Gi",
     options: () => [
-      classOption("the class of worker that its actors need (required without -f)"),
-      new Option("--image <image>", "the image of its one container").argParser(nonEmpty),
+      classOption("The sandbox class of the workers that its actors need. Required without -f."),
+      new Option("--image <image>", "The image of its one container.").argParser(nonEmpty),
       new Option(
         "--interactive",
-        "serve commands and files, keep the whole root, and stay up with no command",
+        "Let its actors serve commands and files, keep their whole root, and stay up with no command. It needs --image.",
       ),
-      new Option("--sudo", "give an interactive sandbox a sudo that asks for no password"),
-      new Option("--allow <host[:port]>", "a name that its actors may connect to; repeatable").argParser(
-        addDestinations,
-      ),
-      new Option("--golden", "boot it once, and start new actors from that memory"),
-      new Option("--snapshot-interval <duration>", "save each running actor's files this often").argParser(
-        wholeSeconds,
-      ),
+      new Option("--sudo", "With --interactive: give its actors a sudo that asks for no password."),
+      new Option(
+        "--allow <host[:port]>",
+        `A host that its actors may connect to. With no port it means 80 and 443. ${REPEATABLE}`,
+      ).argParser(addDestinations),
+      new Option("--golden", "Boot the template once, and start new actors from that memory."),
+      new Option(
+        "--snapshot-interval <duration>",
+        "Save each running actor's files this often, without its memory. At least 10s.",
+      ).argParser(wholeSeconds),
       ...timerOptions("each actor"),
-      quantityOption("cpu", "the cpu that each actor books"),
-      quantityOption("memory", "the memory that each actor books"),
-      resourceOption("a count of something else that each actor books"),
-      quantityOption("memory", "the most that each actor's volumes and root may take", "disk-limit"),
+      quantityOption("cpu", "The cpu that each actor books"),
+      quantityOption("memory", "The memory that each actor books"),
+      resourceOption("A count of another resource that each actor books"),
+      quantityOption(
+        "memory",
+        "The most disk that each actor's volumes and root may take together",
+        "disk-limit",
+      ),
       workerSelectorOption(),
       tolerationOption(),
     ],
@@ -139,13 +145,13 @@ const RECIPES: readonly Recipe[] = [
   },
   {
     kind: actors,
-    description: "Add an actor, which starts SUSPENDED",
+    description: "Add an actor. It is SUSPENDED until it is resumed.",
     example: "a1 --template web --selector zone=a",
     options: () => [
       templateOption(),
       new Option(
         "--from-tag <name>",
-        "the tag to start from, as NAME or ATESPACE/NAME; it knows its template",
+        "The tag whose snapshot it starts from, as NAME or ATESPACE/NAME. With it, --template may be left out.",
       ).argParser(parsePath),
       workerSelectorOption(),
       ...settingOptions(),
@@ -161,9 +167,9 @@ const RECIPES: readonly Recipe[] = [
   },
   {
     kind: warmPools,
-    description: "Add a warm pool, which keeps actors running for claims",
+    description: "Add a warm pool, which keeps actors running for 'berth claim'.",
     example: "web --template web --size 10",
-    options: () => [templateOption(), poolSizeOption("how many actors to keep ready (required without -f)")],
+    options: () => [templateOption(), poolSizeOption("How many actors to keep ready. Required without -f.")],
     build: (metadata, { template, size }) =>
       create(WarmPoolSchema, {
         metadata,
@@ -174,9 +180,9 @@ const RECIPES: readonly Recipe[] = [
   {
     kind: tags,
     description:
-      "Name an actor's snapshot, so that other actors can start from it. A running actor is checkpointed first",
+      "Name an actor's snapshot, so that 'berth create actor --from-tag' can start from it. A running actor is checkpointed first.",
     example: "base --actor a1",
-    options: () => [new Option("--actor <name>", "the actor to tag (required without -f)")],
+    options: () => [new Option("--actor <name>", "The actor whose snapshot to name. Required without -f.")],
     build: (metadata, { actor }) =>
       create(TagSchema, {
         metadata,
@@ -186,14 +192,14 @@ const RECIPES: readonly Recipe[] = [
   },
   {
     kind: secrets,
-    description: "Add a secret, which workers put into actors' requests and nobody can read back",
+    description: "Add a secret, which workers put into actors' requests and nobody can read back.",
     example: "api-key --host api.example.com --from-file key.txt",
     options: secretOptions,
     build: (metadata, flags, terminal) => secretFrom(terminal, metadata, flags),
   },
   {
     kind: atespaces,
-    description: "Add an atespace, which holds one tenant's templates and actors",
+    description: "Add an atespace, which holds one tenant's templates and actors.",
     example: "team-a",
     options: () => [],
     build: (metadata) => create(AtespaceSchema, { metadata }),
@@ -204,7 +210,10 @@ export function addCreateCommand(program: Command, terminal: Terminal): void {
   const parent = program
     .command("create")
     .usage("<kind> <name> [options]\n       berth create <kind> -f <file>")
-    .description("Create workers, templates, actors, warm pools, tags, secrets or atespaces")
+    .summary("Create workers, templates, actors, warm pools, tags, secrets or atespaces")
+    .description(
+      "Create one object from flags, or those of one kind that manifests hold. Every object is checked before the first is sent. They are then created one by one, so one that the server refuses fails alone.",
+    )
     .addHelpText(
       "after",
       examples(...RECIPES.map(({ kind, example }) => `berth create ${kind.name} ${example}`)) +
@@ -227,9 +236,9 @@ function addKind(parent: Command, terminal: Terminal, recipe: Recipe): void {
     .alias(kind.plural)
     .allowExcessArguments(false)
     .description(recipe.description)
-    .argument("[name]", "its name; leave it out with -f");
+    .argument("[name]", "Its name. Leave it out with -f.");
   for (const option of recipe.options()) command.addOption(option.conflicts("file"));
-  command.addOption(fileOption("a YAML or JSON manifest"));
+  command.addOption(fileOption("A YAML or JSON manifest that holds objects of this kind."));
   if (kind.scoped) command.addOption(atespaceOption());
   command
     .addOption(outputOption())
@@ -274,11 +283,14 @@ function containersOf({ image, interactive }: Flags): { name: string; image: str
 }
 
 function workerSelectorOption(): Option {
-  return labelsOption("--selector", "a label that the worker must have");
+  return labelsOption("--selector", "A label that the worker must have.");
 }
 
 function templateOption(): Option {
-  return new Option("--template <name>", "NAME or ATESPACE/NAME (required without -f)").argParser(parsePath);
+  return new Option(
+    "--template <name>",
+    "The template, as NAME or ATESPACE/NAME. Required without -f.",
+  ).argParser(parsePath);
 }
 
 function templateRef({ atespace }: Ref, template: Flags["template"]): Ref {

@@ -30,11 +30,11 @@ export function addDeleteCommand(program: Command, terminal: Terminal): void {
   )
     .summary("Delete workers, actors, templates, warm pools, tags, secrets, quotas or atespaces")
     .description(
-      "Delete objects. A worker's actors become CRASHED. A warm pool's members go with it, and the actors claimed from it stay. An actor must be SUSPENDED or CRASHED, a template unused and an atespace empty. It waits until an actor is gone.",
+      "Delete objects. A worker's actors become CRASHED. A warm pool's members go with it, and the actors claimed from it stay. An actor must be SUSPENDED or CRASHED, a template unused and an atespace empty. The command waits until an actor is gone.",
     )
     .usage("<kind> <name...> [options]\n       berth delete -f <file> [options]")
-    .addOption(fileOption("delete what a manifest or a directory of them holds").conflicts("output"))
-    .option("--any-state", "delete an actor even if it is running")
+    .addOption(fileOption("Delete what this manifest, or this directory of them, holds.").conflicts("output"))
+    .option("--any-state", "Delete an actor even if it is running.")
     .addOption(timeoutOption())
     .addHelpText(
       "after",

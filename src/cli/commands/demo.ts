@@ -34,8 +34,13 @@ export function addDemoCommand(program: Command, terminal: Terminal): void {
     .description(
       "Start a server and three agents on throw-away data, run the example counter, and say what to try next. Ctrl-C stops it all and removes the data.",
     )
-    .option("--listen <host:port>", "where to serve gRPC", listenAddress, DEFAULT_CONFIG.listen)
-    .option("--http-listen <host:port>", "where to serve HTTP", listenAddress, DEFAULT_CONFIG.httpListen)
+    .option("--listen <host:port>", "Where to serve gRPC.", listenAddress, DEFAULT_CONFIG.listen)
+    .option(
+      "--http-listen <host:port>",
+      "Where to serve the web page and the rest of HTTP.",
+      listenAddress,
+      DEFAULT_CONFIG.httpListen,
+    )
     .action(async (flags: Flags) => {
       const signal = stopSignal();
       const [{ removeTree }, { createLog }, { startServer }] = await Promise.all([

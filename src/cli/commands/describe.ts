@@ -33,10 +33,10 @@ export function addDescribeCommand(program: Command, terminal: Terminal): void {
     .command("describe")
     .summary("Show a worker, an actor or a warm pool in full")
     .description(
-      "Show a worker with its conditions, its evacuation and the actors that it hosts, an actor with its conditions and snapshots, or a warm pool with why it is short.",
+      "Show one object with its conditions. A worker also has its evacuation and the actors that it hosts, an actor its sizes, its claim and its snapshots, and a warm pool the reason why it is short.",
     )
     .addArgument(kindArgument(workers, actors, warmPools))
-    .argument("<name>", "its name")
+    .argument("<name>", "Its name.")
     .addOption(atespaceOption())
     .addHelpText("after", examples("berth describe worker w1", "berth describe actor a1 -a team-a"))
     .action((kind: Kind, name: string, flags: CommonFlags, command: Command) =>

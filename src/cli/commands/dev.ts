@@ -27,15 +27,15 @@ function ownOptions(): Option[] {
   const port = (flag: string, description: string, address: string): Option =>
     new Option(`${flag} <host:port>`, description).argParser(listenAddress).default(address);
   return [
-    port("--listen", "where to serve gRPC", DEFAULT_CONFIG.listen),
-    port("--http-listen", "where to serve HTTP", DEFAULT_CONFIG.httpListen),
-    port("--gateway-listen", "where to serve the actors' ports", "127.0.0.1:7482"),
-    new Option("--data-dir <directory>", "where the database, the sandboxes and their snapshots are kept")
+    port("--listen", "Where to serve gRPC.", DEFAULT_CONFIG.listen),
+    port("--http-listen", "Where to serve the web page and the rest of HTTP.", DEFAULT_CONFIG.httpListen),
+    port("--gateway-listen", "Where the gateway serves the actors' ports.", "127.0.0.1:7482"),
+    new Option("--data-dir <directory>", "Where the database, the sandboxes and their snapshots are kept.")
       .argParser(directoryPath)
       .default("/var/lib/berth-dev"),
     new Option(
       "--base-image <image>",
-      `the image of the template base, which E2B's SDK starts (default: ${BASE_IMAGE_DEFAULT})`,
+      `The image of the template 'base', which E2B's SDK starts. At first it is ${BASE_IMAGE_DEFAULT}.`,
     ).argParser(nonEmpty),
   ];
 }

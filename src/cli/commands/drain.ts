@@ -19,11 +19,14 @@ export function addDrainCommand(program: Command, terminal: Terminal): void {
   changeCommand(program, "drain", workers)
     .summary("Stop placing actors on a worker for good, and move them off if asked")
     .description(
-      "Stop placing actors on a worker. This cannot be undone; 'berth cordon' can. Its actors stay, unless --evacuate moves them, which exits 1 if any is left.",
+      "Stop placing actors on a worker for good. To stop that only for a while, use 'berth cordon'. Its actors stay, unless --evacuate moves them.",
     )
-    .option("--evacuate", "suspend each actor that fits elsewhere, and resume it there")
-    .addOption(timeoutOption("with --evacuate: suspend no further actor after this long"))
-    .option("--dry-run", "with --evacuate: print where each actor would go, and change nothing")
+    .option(
+      "--evacuate",
+      "Suspend each actor that fits elsewhere, and resume it there. It takes one worker, and exits 1 if any actor is left.",
+    )
+    .addOption(timeoutOption("With --evacuate: suspend no further actor after this long."))
+    .option("--dry-run", "With --evacuate: print where each actor would go, and change nothing.")
     .addOption(coldStartOption())
     .addHelpText(
       "after",

@@ -32,12 +32,12 @@ export function addEventsCommand(program: Command, terminal: Terminal): void {
     .command("events")
     .summary("Show what has happened to actors or workers, and why")
     .description(
-      "Show the last 30 days' events of an atespace's actors, or of workers, oldest first. A busy fleet keeps only some of the routine ones.",
+      "Show what has happened in the last 30 days to an atespace's actors, or to workers, oldest first. With no kind it shows actors. A busy fleet keeps only some of the routine events.",
     )
     .addArgument(kindArgument(actors, workers).argOptional())
-    .argument("[name]", "only this one's, which need not exist any more", nonEmpty)
+    .argument("[name]", "Show only this actor's or worker's events. It need not exist any more.", nonEmpty)
     .addOption(atespaceOption())
-    .option("--tail <count>", "how many of the latest to show", parseSlots, SHOWN_DEFAULT)
+    .option("--tail <count>", "How many of the latest events to show.", parseSlots, SHOWN_DEFAULT)
     .addOption(outputOption())
     .addHelpText(
       "after",

@@ -21,17 +21,24 @@ export interface ExecFlags extends CommonFlags {
 
 export function addExecOptions(command: Command): Command {
   return command
-    .argument("[command...]", "the command and its arguments, after --")
-    .option("-i, --stdin", "send it this standard input")
-    .option("-t, --tty", "give it a terminal")
-    .addOption(userOption("the user to run it as"))
-    .addOption(new Option("-w, --workdir <directory>", "the directory to run it in").argParser(directoryPath))
-    .addOption(envOption("a variable for it"))
+    .argument("[command...]", "The command and its arguments, after --.")
+    .option("-i, --stdin", "Send standard input to the command.")
+    .option("-t, --tty", "Give the command a terminal.")
+    .addOption(userOption("The user to run the command as."))
+    .addOption(
+      new Option("-w, --workdir <directory>", "The directory to run the command in.").argParser(
+        directoryPath,
+      ),
+    )
+    .addOption(envOption("An environment variable for the command."))
     .addOption(atespaceOption());
 }
 
 export function userOption(description: string): Option {
-  return new Option("-u, --user <user[:group]>", `${description} (default: the image's)`).argParser(nonEmpty);
+  return new Option(
+    "-u, --user <user[:group]>",
+    `${description} By default it is the image's user.`,
+  ).argParser(nonEmpty);
 }
 
 /** Without the `--`, a flag that was meant for the command, as in `sed -i`, would be taken for Berth's. */

@@ -23,14 +23,19 @@ export function addExecCommand(program: Command, terminal: Terminal): void {
       "Run a command in an actor whose template is interactive, and wake the actor if it is suspended. The command outlives its connection. To leave a terminal running, type Ctrl-] twice.",
     )
     .usage("<actor> [options] -- <command...>")
-    .argument("<actor>", "its name");
+    .argument("<actor>", "The actor's name.");
   addExecOptions(exec)
-    .option("-d, --detach", "start it, print its process id, and leave it running")
+    .option("-d, --detach", "Start the command, print its process id, and leave it running.")
     .addOption(
-      new Option("--list", "list the actor's commands").conflicts([...STARTING, "stdin", "tty", "attach"]),
+      new Option("--list", "List the actor's commands, with their process ids.").conflicts([
+        ...STARTING,
+        "stdin",
+        "tty",
+        "attach",
+      ]),
     )
     .addOption(
-      new Option("--attach <pid>", "attach to a command that was started earlier")
+      new Option("--attach <pid>", "Attach to a command that was started earlier.")
         .argParser(processId)
         .conflicts(STARTING),
     )

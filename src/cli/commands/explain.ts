@@ -20,7 +20,7 @@ export function addExplainCommand(program: Command, terminal: Terminal): void {
       "Say where a resume would place an actor, or why nowhere, counting workers by the first rule that they fail. It changes nothing, and exits 0 either way.",
     )
     .addArgument(kindArgument(actors))
-    .argument("<name>", "its name")
+    .argument("<name>", "The actor's name.")
     .addOption(atespaceOption())
     .addOption(coldStartOption())
     .addOption(outputOption())

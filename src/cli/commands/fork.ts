@@ -43,10 +43,10 @@ export function addForkCommand(program: Command, terminal: Terminal): void {
       "Make running copies of an actor, with its processes and files, and wait until they are ready. If there is no room for all, none is made.",
     )
     .addArgument(kindArgument(actors))
-    .argument("<name>", "the actor to copy")
-    .argument("<copy...>", "a name for each copy")
+    .argument("<name>", "The actor to copy.")
+    .argument("<copy...>", "A name for each copy.")
     .addOption(atespaceOption())
-    .addOption(timeoutOption())
+    .addOption(timeoutOption("How long to wait for the copies."))
     .addOption(outputOption())
     .addHelpText("after", examples("berth fork actor a1 try-1 try-2"))
     .action((kind: Kind, name: string, names: string[], flags: WaitFlags, command: Command) =>
@@ -69,12 +69,12 @@ export function addPublishCommands(program: Command, terminal: Terminal): void {
     [
       "publish",
       TagScope.PUBLISHED,
-      "Let every atespace make actors from a tag, and so read its files and its memory",
+      "Let every atespace make actors from a tag, and so read its files and its memory.",
     ],
     [
       "unpublish",
       TagScope.ATESPACE,
-      "Keep a tag to its own atespace again. The actors that were made from it stay",
+      "Keep a tag to its own atespace again. The actors that were made from it stay.",
     ],
   ] as const;
   for (const [verb, scope, description] of verbs) {

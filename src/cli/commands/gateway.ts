@@ -44,13 +44,19 @@ export function addGatewayCommand(program: Command, terminal: Terminal): void {
       ),
     );
   addSettings(command, [
-    new Option("--gateway-listen <host:port>", "where to serve")
+    new Option(
+      "--gateway-listen <host:port>",
+      "Where to serve. An address other than loopback needs TLS, and a server that has a policy.",
+    )
       .argParser(listenAddress)
       .default(LISTEN_DEFAULT),
     ...gatewayOptions(),
-    new Option("--tls-cert <file>", "the certificate chain for *.DOMAIN").argParser(nonEmpty),
-    new Option("--tls-key <file>", "its private key").argParser(nonEmpty),
-    new Option("--insecure", "allow addresses other than loopback without TLS and a policy"),
+    new Option(
+      "--tls-cert <file>",
+      "The certificate chain for *.DOMAIN. It is read again when it changes.",
+    ).argParser(nonEmpty),
+    new Option("--tls-key <file>", "The private key of --tls-cert.").argParser(nonEmpty),
+    new Option("--insecure", "Allow addresses other than loopback without TLS and a policy."),
   ]);
   command.action(async (flags: GatewayFlags & { readonly gatewayListen: string }) => {
     const insecure = isSwitchedOn(command, "insecure");
@@ -87,13 +93,17 @@ export function addGatewayCommand(program: Command, terminal: Terminal): void {
 
 export function gatewayOptions(): Option[] {
   return [
-    new Option("--gateway-domain <name>", "the domain of actors' host names")
+    new Option("--gateway-domain <name>", "The domain of actors' host names.")
       .argParser(domainName)
       .default(DEFAULT_DOMAIN),
-    durationOption("--wake-timeout", "how long the gateway holds a request for its actor", WAKE_MS_DEFAULT),
+    durationOption(
+      "--wake-timeout",
+      "How long the gateway holds a request while its actor wakes.",
+      WAKE_MS_DEFAULT,
+    ),
     new Option(
       "--e2b-token-file <file>",
-      "an editor's token, with which the gateway enters the sandboxes of E2B's SDK",
+      "A file with an editor's token, with which the gateway enters the sandboxes of E2B's SDK.",
     ).argParser(nonEmpty),
   ];
 }

@@ -21,17 +21,22 @@ export function addGetCommand(program: Command, terminal: Terminal): void {
     .command("get")
     .summary("List workers, actors, templates, warm pools, tags, secrets, quotas or atespaces")
     .description(
-      "List objects, or print the ones named. A worker that has not registered has an empty CLASS.",
+      "List objects, or print those that are named. With -o json or yaml, one name gives that object, and anything else one List response that holds every page.\n\nA worker that has not registered has an empty CLASS, and matches no class.",
     )
     .addArgument(kindArgument(workers, actors, templates, warmPools, tags, secrets, quotas, atespaces))
-    .argument("[name...]", "only these")
+    .argument("[name...]", "Show only the objects with these names.")
     .addOption(atespaceOption())
-    .addOption(new Option("-A, --all-atespaces", "list every atespace").conflicts("atespace"))
+    .addOption(new Option("-A, --all-atespaces", "List the objects of every atespace.").conflicts("atespace"))
     .addOption(selectorOption())
     .addOption(poolOption())
     .addOption(stateOption())
-    .addOption(classOption("only those of this class"))
-    .option("-w, --watch", "go on to print each change of a worker or an actor, until interrupted")
+    .addOption(
+      classOption("Select the workers or templates of this class, or the actors whose template has it."),
+    )
+    .option(
+      "-w, --watch",
+      "After the list, print each change of a worker or an actor until interrupted. A table gains an EVENT column, json is one watch response a line, and yaml one a document. The change that takes an object out of the selection is the last shown of it. A lost connection is resumed; the command exits 1 if the server stays away for about a minute, or if changes would be missed.",
+    )
     .addOption(outputOption())
     .addHelpText(
       "after",

@@ -24,10 +24,10 @@ export function addLogsCommand(program: Command, terminal: Terminal): void {
       "Show the last 64 KiB at most of what an actor has written in its present run, with control characters escaped. For a CRASHED actor, show why it crashed and its last output.",
     )
     .addArgument(kindArgument(actors))
-    .argument("<name>", "its name")
+    .argument("<name>", "The actor's name.")
     .addOption(atespaceOption())
-    .addOption(new Option("--tail <lines>", "only the last lines").argParser(lineCount))
-    .option("-f, --follow", "go on until the run ends; this wakes a suspended actor")
+    .addOption(new Option("--tail <lines>", "Show only this many of the last lines.").argParser(lineCount))
+    .option("-f, --follow", "Go on printing until the run ends. This wakes a suspended actor.")
     .addHelpText("after", examples("berth logs actor a1", "berth logs actor a1 --tail 20 -f"))
     .action((kind: Kind, name: string, flags: Flags, command: Command) =>
       withSession(command, terminal, ({ client }) =>

@@ -4,7 +4,7 @@ import { isDnsSubdomain } from "../../model/names.js";
 import type { CertificateRequest } from "../../pki/directory.js";
 import { directoryPath } from "../flags.js";
 import type { Terminal } from "../terminal.js";
-import { examples, UsageError } from "../usage.js";
+import { examples, REPEATABLE, UsageError } from "../usage.js";
 import { daysFromNow, daysOption } from "../validity.js";
 
 const AUTHORITY_DAYS_DEFAULT = 3650;
@@ -17,15 +17,22 @@ interface Flags {
 }
 
 export function addPkiCommand(program: Command, terminal: Terminal): void {
-  const pki = program.command("pki").description("Make an authority, and issue certificates from it");
+  const pki = program
+    .command("pki")
+    .summary("Make an authority, and issue certificates from it")
+    .description(
+      "Make an authority, and issue certificates from it. These commands need no server. Keys are written with mode 0600.",
+    );
 
   pki
     .command("init")
-    .description("Make an authority and a starter policy. An authority is never overwritten.")
+    .description(
+      "Make an authority and a starter policy: ca.crt, ca.key and policy.yaml. No file is overwritten.",
+    )
     .addOption(directoryOption())
     .option(
       "--domain <name>",
-      "the DOMAIN of identities such as spiffe://DOMAIN/node/n1",
+      "The DOMAIN of identities such as spiffe://DOMAIN/node/n1.",
       domainName,
       "berth",
     )
@@ -40,11 +47,17 @@ export function addPkiCommand(program: Command, terminal: Terminal): void {
 
   pki
     .command("issue")
-    .description("Issue a certificate, or renew one. A renewal keeps the key, and needs no restart.")
-    .addArgument(new Argument("<kind>", "whom it is for").choices(["server", "node", "user"]))
-    .argument("<name>", "a server's host name or address, a node's name, or a user's")
+    .description(
+      "Issue or renew a certificate, as KIND-NAME.crt and KIND-NAME.key. It lasts no longer than the authority. A renewal keeps the key, and needs no restart.\n\nA server's certificate is for NAME, each --host, localhost and 127.0.0.1.",
+    )
+    .addArgument(new Argument("<kind>", "Whom the certificate is for.").choices(["server", "node", "user"]))
+    .argument("<name>", "A server's host name or address, a node's name, or a user's.")
     .addOption(directoryOption())
-    .option("--host <name>", "a further host name or address of a server; repeats, or takes commas", hostList)
+    .option(
+      "--host <name>",
+      `A further host name or address of a server. A renewal without this flag keeps the earlier ones. ${REPEATABLE}`,
+      hostList,
+    )
     .addOption(daysOption().default(CERTIFICATE_DAYS_DEFAULT))
     .addHelpText(
       "after",
@@ -72,7 +85,7 @@ function until(end: Date): string {
 }
 
 function directoryOption(): Option {
-  return new Option("--dir <directory>", "where the authority and what it issues are kept (required)")
+  return new Option("--dir <directory>", "Where the authority and what it issues are kept. Required.")
     .makeOptionMandatory()
     .argParser(directoryPath);
 }

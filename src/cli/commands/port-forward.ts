@@ -29,8 +29,8 @@ export function addPortForwardCommand(program: Command, terminal: Terminal): voi
     .description(
       "Listen on 127.0.0.1, and carry each connection to a port of an actor, until interrupted. The actor is woken now, and again by any connection that finds it suspended. Every user of this host can connect.",
     )
-    .argument("<actor>", "its name")
-    .argument("<ports...>", "PORT, LOCAL:PORT, or :PORT for any free local port", addForward)
+    .argument("<actor>", "The actor's name.")
+    .argument("<ports...>", "Each is PORT, LOCAL:PORT, or :PORT for any free local port.", addForward)
     .addOption(atespaceOption())
     .addHelpText("after", examples("berth port-forward a1 8080", "berth port-forward a1 15432:5432 :80"))
     .action((name: string, forwards: Forward[], flags: CommonFlags, command: Command) =>

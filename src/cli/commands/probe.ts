@@ -22,9 +22,11 @@ export function addProbeCommand(program: Command, terminal: Terminal): void {
       "Check a deployment, as 'helm test' does: resolve the name in --url, ask /admin/healthz there as an admin, list the workers at --server, and find in each pool a registered worker that is ACTIVE.\n\n" +
         "Only lookups and connections are tried again. A bad answer fails at once.",
     )
-    .requiredOption("--url <url>", "the server's HTTP port, as https://NAME:PORT (required)", httpUrl)
-    .option("--pool <namespace/name>", "a pool that must have a worker; repeatable", addPool)
-    .addOption(durationOption("--timeout", "how long to keep trying, in all", TIMEOUT_MS_DEFAULT))
+    .requiredOption("--url <url>", "The server's HTTP port, as https://NAME:PORT. Required.", httpUrl)
+    .option("--pool <namespace/name>", "A pool that must have a worker. Repeat the flag for more.", addPool)
+    .addOption(
+      durationOption("--timeout", "How long to keep trying, for all the steps together.", TIMEOUT_MS_DEFAULT),
+    )
     .addHelpText(
       "after",
       examples(

@@ -29,14 +29,17 @@ export function addRecoverCommand(program: Command, terminal: Terminal): void {
     )
     .option(
       "--allow-older",
-      "give up newer files that cannot be had now, such as those on a worker that is away",
+      "Give up newer files that cannot be had now, such as those on a worker that is away.",
     )
-    .option("--without-memory", "keep only the snapshot's volumes, for when its memory cannot be restored")
+    .option(
+      "--without-memory",
+      "Give up the snapshot's memory, and keep its volumes. Use it when the memory cannot be restored, as when its image is gone.",
+    )
     .addOption(
-      new Option("--empty", "remove all its snapshots, and start with empty volumes").conflicts([
-        "allowOlder",
-        "withoutMemory",
-      ]),
+      new Option(
+        "--empty",
+        "Remove all of the actor's snapshots, so that it starts with empty volumes. It cannot be combined with --allow-older or --without-memory.",
+      ).conflicts(["allowOlder", "withoutMemory"]),
     )
     .addOption(timeoutOption())
     .addHelpText("after", examples("berth recover actor a1", "berth recover actor a1 --allow-older"))

@@ -25,11 +25,11 @@ export function addRegisterCommand(program: Command, terminal: Terminal): void {
     .description(
       "Report a worker's sandbox class and capacity, as its agent would. The first report fixes the class for good. A later one replaces the whole capacity, so a resource that it leaves out becomes none.",
     )
-    .addOption(classOption("the worker's class, such as gvisor (required)").makeOptionMandatory())
-    .requiredOption("--actors <count>", "how many actors it can host (required)", parseSlots)
-    .addOption(quantityOption("cpu", "the cpu that it offers"))
-    .addOption(quantityOption("memory", "the memory that it offers"))
-    .addOption(resourceOption("a count of something else that it offers"))
+    .addOption(classOption("The worker's sandbox class, such as gvisor. Required.").makeOptionMandatory())
+    .requiredOption("--actors <count>", "How many actors it can host. Required.", parseSlots)
+    .addOption(quantityOption("cpu", "The cpu that it offers"))
+    .addOption(quantityOption("memory", "The memory that it offers"))
+    .addOption(resourceOption("A count of another resource that it offers"))
     .addHelpText(
       "after",
       examples("berth register worker w1 --sandbox-class gvisor --actors 8 --cpu 4 --memory 8Gi"),

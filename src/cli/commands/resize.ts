@@ -16,8 +16,8 @@ export function addResizeCommand(program: Command, terminal: Terminal): void {
     .description(
       "Change an actor's size where it runs, and wait until its agent has applied it. The size holds for later resumes. A resource that is left out stays as it is.",
     )
-    .addOption(quantityOption("cpu", "its new cpu"))
-    .addOption(quantityOption("memory", "its new memory"))
+    .addOption(quantityOption("cpu", "The actor's new cpu"))
+    .addOption(quantityOption("memory", "The actor's new memory"))
     .addOption(timeoutOption())
     .addHelpText("after", examples("berth resize actor a1 --cpu 2", "berth resize actor a1 --memory 4Gi"))
     .action(async (kind: Kind, names: string[], flags: WaitFlags & SizeFlags, command: Command) => {

@@ -49,8 +49,12 @@ function addTaintCommand(program: Command, terminal: Terminal): void {
       "Add, replace or remove taints, all in one change. A tainted worker takes only actors whose template tolerates each taint. The actors that it has stay there.",
     )
     .addArgument(kindArgument(workers))
-    .argument("<name>", "its name")
-    .argument("<taint...>", "KEY=VALUE or KEY, with or without :NoSchedule; KEY- removes one", parseChange)
+    .argument("<name>", "The worker's name.")
+    .argument(
+      "<taint...>",
+      "KEY=VALUE or KEY adds a taint, and KEY- removes one. The effect :NoSchedule may be left out.",
+      parseChange,
+    )
     .addOption(outputOption())
     .addHelpText("after", examples("berth taint worker w1 gpu=a100", "berth taint worker w1 gpu- spot"))
     .action((kind: Kind, name: string, changes: TaintChange[], _flags: unknown, command: Command) =>

@@ -22,11 +22,14 @@ export function addResumeCommand(program: Command, terminal: Terminal): void {
   changeCommand(program, "resume", actors)
     .summary("Start an actor on a worker of its class")
     .description(
-      "Place an actor on a worker of its template's class, and wait until it is ready. A worker with no agent only books the slot: starting the workload is then up to you.",
+      "Place an actor on a worker of its template's class, and wait until it is ready. On a worker with no agent this only books the slot: the command says 'not started' and exits 0, and starting the workload is up to you.",
     )
-    .option("--queue", "if no worker fits, wait in the queue for room, up to --timeout")
+    .option(
+      "--queue",
+      "If no worker fits, wait in the queue for room, up to --timeout and at most an hour. The wait ends with the command.",
+    )
     .addOption(timeoutOption())
-    .addOption(noWaitOption("it is placed"))
+    .addOption(noWaitOption("the actor is placed"))
     .addOption(coldStartOption())
     .addHelpText(
       "after",

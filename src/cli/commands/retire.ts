@@ -21,8 +21,8 @@ export function addRetireCommand(program: Command, terminal: Terminal): void {
       "Pick workers that host no actor and hold no actor's only snapshot, make them DRAINING, and print their names. If too few are idle, none is retired.",
     )
     .addArgument(kindArgument(workers))
-    .addOption(classOption("the class of the workers (required)").makeOptionMandatory())
-    .requiredOption("--count <count>", "how many (required)", parseSlots)
+    .addOption(classOption("The sandbox class of the workers. Required.").makeOptionMandatory())
+    .requiredOption("--count <count>", "How many workers to retire. Required.", parseSlots)
     .addOption(poolOption())
     .addOption(selectorOption())
     .addOption(outputOption())

@@ -21,17 +21,22 @@ export function addRolloutCommand(program: Command, terminal: Terminal): void {
     .command("rollout")
     .summary("Move a template's actors and warm pools to another template")
     .description(
-      "Move a template's warm pools and actors to another template, a few at a time. Each actor keeps its files and its state, but not its memory: a running one is suspended, and starts afresh. It stops at a failure, and puts back what failed. Run it again to go on.",
+      "Move a template's warm pools and actors to another template, a few at a time. Each actor keeps its files but loses its memory: a running one is suspended, and then starts afresh. At a failure the command puts back what failed, and stops. Run it again to go on.",
     )
-    .argument("<template>", "the template to leave, as NAME or ATESPACE/NAME", parsePath)
+    .argument("<template>", "The template to leave, as NAME or ATESPACE/NAME.", parsePath)
     .addOption(
-      new Option("--to <template>", "the template to move to (required)")
+      new Option("--to <template>", "The template to move to. Required.")
         .argParser(parsePath)
         .makeOptionMandatory(),
     )
-    .option("--parallel <count>", "how many actors to move at a time", parseParallel, PARALLEL_DEFAULT)
-    .option("--dry-run", "list what would be moved, and change nothing")
-    .addOption(timeoutOption("how long to wait for each suspend, each start and each step of a pool"))
+    .option(
+      "--parallel <count>",
+      `How many actors to move at a time, up to ${PARALLEL_MAX}.`,
+      parseParallel,
+      PARALLEL_DEFAULT,
+    )
+    .option("--dry-run", "List what would be moved, and change nothing.")
+    .addOption(timeoutOption("How long to wait for each suspend, each start and each step of a pool."))
     .addOption(atespaceOption())
     .allowExcessArguments(false)
     .addHelpText(

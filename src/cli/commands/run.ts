@@ -26,12 +26,12 @@ export function addRunCommand(program: Command, terminal: Terminal): void {
     .summary("Run a command in a new sandbox")
     .description("Run a command in a new actor that is made from an image, and then delete the actor.")
     .usage("<image> [options] -- <command...>")
-    .argument("<image>", "the image", nonEmpty);
+    .argument("<image>", "The image to run.", nonEmpty);
   addExecOptions(run)
-    .option("--keep", "keep the actor afterwards")
-    .addOption(classOption("the class of worker to run on").default("gvisor"))
-    .addOption(quantityOption("cpu", "the cpu to book"))
-    .addOption(quantityOption("memory", "the memory to book"))
+    .option("--keep", "Keep the actor afterwards.")
+    .addOption(classOption("The sandbox class of the worker to run on.").default("gvisor"))
+    .addOption(quantityOption("cpu", "The cpu to book"))
+    .addOption(quantityOption("memory", "The memory to book"))
     .addHelpText(
       "after",
       examples("berth run python:3.12 -- python -c 'print(1)'", "berth run alpine -it --keep -- sh") +

@@ -13,7 +13,7 @@ export function addScaleCommand(program: Command, terminal: Terminal): void {
       "Change a warm pool's size, and return at once. Members beyond it are deleted; claimed actors stay.",
     )
     .addOption(
-      poolSizeOption("how many actors to keep ready, which may be 0 (required)").makeOptionMandatory(),
+      poolSizeOption("How many actors to keep ready, which may be 0. Required.").makeOptionMandatory(),
     )
     .addHelpText("after", examples("berth scale warmpool web --size 20"))
     .action((kind: Kind, names: string[], flags: CommonFlags & { size: number }, command: Command) =>

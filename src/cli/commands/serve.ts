@@ -30,7 +30,9 @@ export function addServeCommand(program: Command): void {
   const command = program
     .command("serve")
     .summary("Run the control plane")
-    .description("Run the control plane until SIGTERM or SIGINT, which finish the calls in flight.");
+    .description(
+      "Run the control plane. A SQLite file is created if it is absent. Logs go to standard error. SIGTERM or SIGINT finishes the calls in flight and exits 0. A start that fails prints one line and exits 1.\n\nEach flag is also an environment variable, and the flag wins. The variable of a switch takes 1, true, 0 or false.",
+    );
   addSettings(command, serveOptions());
   command.action((flags: ServeFlags) =>
     serve({
@@ -44,59 +46,80 @@ export function addServeCommand(program: Command): void {
 
 function serveOptions(): Option[] {
   return [
-    new Option("--listen <host:port>", "where to serve gRPC")
+    new Option("--listen <host:port>", "Where to serve gRPC. Port 0 takes a free one, which is logged.")
       .argParser(listenAddress)
       .default(DEFAULT_CONFIG.listen),
-    new Option("--http-listen <host:port>", "where to serve Connect, gRPC-Web, metrics and health")
+    new Option(
+      "--http-listen <host:port>",
+      "Where to serve the web page, Connect, gRPC-Web, /metrics, /healthz and /readyz.",
+    )
       .argParser(listenAddress)
       .default(DEFAULT_CONFIG.httpListen),
     new Option(
       "--gateway-listen <host:port>",
-      "where to run a gateway to the ports of actors; by default nowhere",
+      "Where to run a gateway to the ports of actors. By default none is run.",
     ).argParser(listenAddress),
     ...gatewayOptions(),
     ...storeOptions(),
-    new Option("--placement <policy>", "prefer lightly (spread) or heavily (pack) loaded workers")
+    new Option(
+      "--placement <policy>",
+      "Whether to prefer lightly loaded workers (spread) or heavily loaded ones (pack).",
+    )
       .choices(["spread", "pack"])
       .default(DEFAULT_CONFIG.placement),
-    new Option("--require-agents", "place no actor on a worker that has no agent"),
+    new Option(
+      "--require-agents",
+      "Place no actor on a worker that has no agent, where it would turn RUNNING with nothing started.",
+    ),
     new Option(
       "--fair-share",
-      "let waiting atespaces take turns, and a resume take the place of a warm pool's member",
+      "Let the atespaces that wait for room take turns, and let a resume take the place of a warm pool's member.",
     ),
     new Option(
       "--metrics-atespaces <count>",
-      "how many atespaces /metrics may name (default: 100, or 0 with --policy)",
+      "How many atespaces /metrics may name. By default 100, or 0 with --policy.",
     ).argParser(parseSlots),
-    new Option("--sandbox-classes <a,b>", "the only classes that workers and templates may name")
+    new Option(
+      "--sandbox-classes <a,b>",
+      "The only classes that workers and templates may name. Set it, since a misspelt class is fixed for a worker's life.",
+    )
       .argParser(classList)
       .default(DEFAULT_CONFIG.sandboxClasses, "any"),
     durationOption(
       "--worker-grace",
-      "how long an agent may be away before its actors crash",
+      "How long an agent may be away before its actors crash. At least 500ms.",
       DEFAULT_CONFIG.workerGraceMs,
     ),
     durationOption(
       "--operation-timeout",
-      "how long an agent has to start or save an actor, besides its probe",
+      "How long an agent has to start or save an actor, besides its probe. At least 500ms.",
       DEFAULT_CONFIG.operationTimeoutMs,
     ),
     durationOption(
       "--shutdown-delay",
-      "how long to go on serving, unready, after SIGTERM",
+      "How long to go on serving after SIGTERM, while /readyz fails.",
       DEFAULT_CONFIG.shutdownDelayMs,
       0,
     ),
-    new Option("--tls-cert <file>", "the server's certificate chain, for TLS on every port"),
-    new Option("--tls-key <file>", "its private key"),
-    new Option("--client-ca <file>", "the authorities whose client certificates identify callers"),
-    new Option("--policy <file>", "who may do what; with it, every caller must authenticate"),
-    new Option("--secret-key <file>", "the key that encrypts secrets; every replica needs the same"),
-    new Option("--insecure", "allow addresses other than loopback without TLS and a policy"),
-    new Option("--log-level <level>", "the least that is logged")
+    new Option("--tls-cert <file>", "The server's certificate chain, for TLS on every port."),
+    new Option("--tls-key <file>", "The private key of --tls-cert."),
+    new Option(
+      "--client-ca <file>",
+      "The authorities whose client certificates identify callers. It needs TLS and a policy.",
+    ),
+    new Option(
+      "--policy <file>",
+      "The policy that says who may do what. With it, every caller must authenticate.",
+    ),
+    new Option("--secret-key <file>", "The key that encrypts secrets. Every replica needs the same."),
+    new Option("--insecure", "Allow addresses other than loopback without TLS and a policy."),
+    new Option("--log-level <level>", "The least severe level that is logged.")
       .choices(["debug", "info", "warn", "error"])
       .default("info"),
-    new Option("--log-format <format>", "auto is text on a terminal and json elsewhere")
+    new Option(
+      "--log-format <format>",
+      "The format of the log. auto means text on a terminal, and json elsewhere.",
+    )
       .choices(["auto", "json", "text"])
       .default("auto"),
   ];

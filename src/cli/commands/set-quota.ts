@@ -35,14 +35,22 @@ export function addSetQuota(parent: Command, terminal: Terminal): void {
     .description(
       `Limit what an atespace may take. What is left out stays as it is, and '${UNLIMITED}' removes a limit. Lowering one stops no actor.`,
     )
-    .argument("<atespace>", "whose quota it is")
-    .option("--running <count>", "actors that have a worker", orUnlimited(parseSlots))
-    .option("--actors <count>", "actors in any state", orUnlimited(parseSlots))
-    .option("--cpu <quantity>", "the cpu that they may book together", orUnlimited(amountOf("cpu")))
-    .option("--memory <quantity>", "the memory that they may book together", orUnlimited(amountOf("memory")))
-    .addOption(resourceOption("a count of something else that they may book"))
-    .addOption(tolerationOption("the only taints that its actors may tolerate").conflicts("tolerations"))
-    .option("--no-tolerations", "its actors may tolerate no taint")
+    .argument("<atespace>", "The atespace to limit.")
+    .option("--running <count>", "How many of its actors may have a worker at once.", orUnlimited(parseSlots))
+    .option("--actors <count>", "How many actors it may have, in any state.", orUnlimited(parseSlots))
+    .option("--cpu <quantity>", "The cpu that its actors may book together.", orUnlimited(amountOf("cpu")))
+    .option(
+      "--memory <quantity>",
+      "The memory that its actors may book together.",
+      orUnlimited(amountOf("memory")),
+    )
+    .addOption(resourceOption("A count of another resource that its actors may book together"))
+    .addOption(
+      tolerationOption("A taint that its actors may tolerate. They may then tolerate no other.").conflicts(
+        "tolerations",
+      ),
+    )
+    .option("--no-tolerations", "Let its actors tolerate no taint.")
     .addOption(outputOption())
     .addHelpText(
       "after",

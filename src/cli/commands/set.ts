@@ -22,7 +22,8 @@ interface Flags extends CommonFlags, SettingFlags {
 export function addSetCommand(program: Command, terminal: Terminal): void {
   const parent = program
     .command("set")
-    .description("Change an actor's settings, a secret or a quota")
+    .summary("Change an actor's settings, a secret or a quota")
+    .description("Change an actor's settings, replace a secret, or set an atespace's quota.")
     .addHelpText("after", examples("berth set actor a1 --ttl 30d", "berth set quota team-a --running 20"));
   addSetActor(parent, terminal);
   addSetSecret(parent, terminal);
@@ -33,7 +34,7 @@ function addSetSecret(parent: Command, terminal: Terminal): void {
   const command = parent
     .command("secret")
     .description("Replace a secret's value and its hosts. Running actors use the new one at once.")
-    .argument("<name>", "its name")
+    .argument("<name>", "The secret's name.")
     .addOption(atespaceOption())
     .addHelpText(
       "after",
@@ -56,13 +57,17 @@ function addSetActor(parent: Command, terminal: Terminal): void {
     .description(
       "Change an actor's labels, variables, timers, public ports or template. What is left out stays as it is. A new --ttl counts from now.",
     )
-    .argument("<name...>", "one name or several");
+    .argument("<name...>", "One name or several.");
   for (const option of settingOptions()) command.addOption(option);
   command
-    .option("--template <name>", "for a suspended actor: another, with the same class and volumes", parsePath)
-    .option("--remove-label <key>", "a label to remove; repeatable", addName)
-    .option("--remove-env <name>", "a variable to remove; repeatable", addName)
-    .addOption(portsOption("--private-port", "a port that is to need credentials again"))
+    .option(
+      "--template <name>",
+      "Give a suspended actor this template, as NAME or ATESPACE/NAME. It must have the same class and volumes. The actor keeps its files, and then starts cold.",
+      parsePath,
+    )
+    .option("--remove-label <key>", "A label to remove. Repeat the flag for more.", addName)
+    .option("--remove-env <name>", "A variable to remove. Repeat the flag for more.", addName)
+    .addOption(portsOption("--private-port", "A public port that is to need credentials again."))
     .addOption(atespaceOption())
     .addOption(outputOption())
     .addHelpText(

@@ -21,16 +21,16 @@ const VERBS = [
     verb: "pause",
     method: "pauseActor",
     done: "paused",
-    summary: "Suspend an actor, keeping its snapshot on its worker",
+    summary: "Save an actor to a snapshot on its worker's disk, and free its slot",
     detail: "On a worker with no agent, this is the same as suspend.",
   },
   {
     verb: "revert",
     method: "revertActor",
     done: "reverted",
-    summary: "Take a running, paused or crashed actor back to SUSPENDED",
+    summary: "Take a running, paused or crashed actor back to its last durable snapshot",
     detail:
-      "All that came after its last durable snapshot is dropped, the files that 'berth recover' would bring back included.",
+      "The actor is then SUSPENDED. All that came after that snapshot is lost, including the files that 'berth recover' would bring back.",
   },
 ] as const;
 
@@ -38,7 +38,7 @@ export function addStopCommands(program: Command, terminal: Terminal): void {
   for (const { verb, method, done, summary, detail } of VERBS) {
     const stop = changeCommand(program, verb, actors)
       .summary(summary)
-      .description(`${summary}, and wait until that is done. ${detail}`)
+      .description(`${summary}. ${detail} The command waits until that is done.`)
       .addOption(timeoutOption())
       .addHelpText("after", examples(`berth ${verb} actor a1`, `berth ${verb} actors a1 a2 -a team-a`))
       .action(async (kind: Kind, names: string[], flags: WaitFlags, command: Command) => {
@@ -63,6 +63,6 @@ export function addStopCommands(program: Command, terminal: Terminal): void {
         );
       });
     // The API has no revert that does not wait.
-    if (verb !== "revert") stop.addOption(noWaitOption("it has begun"));
+    if (verb !== "revert") stop.addOption(noWaitOption("the save has begun"));
   }
 }

@@ -36,19 +36,19 @@ export function addStoreCommand(program: Command, terminal: Terminal): void {
         "'berth store' calls no server: leave out --server and its credentials, and give --db.",
       );
   });
-  const add = (usage: string, description: string): Command =>
-    addSettings(store.command(usage).description(description), storeOptions());
+  const add = (name: string, description: string): Command =>
+    addSettings(store.command(name).description(description), storeOptions());
 
-  add("migrate", "Bring the database to this version, or create it. `serve` does the same.").action(
-    (flags: StoreFlags) => migrate(flags, terminal),
-  );
   add(
-    "backup <file>",
-    "Write a consistent backup to a new file, or to - for standard output. Servers may go on running.",
-  ).action((file: string, flags: StoreFlags) => backUpTo(file, flags, terminal));
-  add("restore <file>", "Load a backup, or - for standard input, into a new database.").action(
-    (file: string, flags: StoreFlags) => restoreFrom(file, flags, terminal),
-  );
+    "migrate",
+    "Bring the database to this version's format, or create it. 'berth serve' does the same when it starts.",
+  ).action((flags: StoreFlags) => migrate(flags, terminal));
+  add("backup", "Write a consistent backup of the database. Servers may go on running.")
+    .argument("<file>", "A new file, or - for standard output.")
+    .action((file: string, flags: StoreFlags) => backUpTo(file, flags, terminal));
+  add("restore", "Load a backup into a new database.")
+    .argument("<file>", "The backup, or - for standard input.")
+    .action((file: string, flags: StoreFlags) => restoreFrom(file, flags, terminal));
 }
 
 async function openAs({ db, dbTimeout }: StoreFlags, options: StoreOptions = {}): Promise<StoreDriver> {

@@ -4,7 +4,7 @@ import { DNS_LABEL } from "../../model/names.js";
 import { createFile, SECRET_MODE } from "../../pki/files.js";
 import { dnsLabel } from "../flags.js";
 import type { Terminal } from "../terminal.js";
-import { examples, UsageError } from "../usage.js";
+import { examples, REPEATABLE, UsageError } from "../usage.js";
 import { daysFromNow, daysOption } from "../validity.js";
 
 /** The role agent is left out, because it needs a credential that names a node, and a static token names none. */
@@ -23,22 +23,29 @@ interface Flags {
 export function addTokenCommand(program: Command, terminal: Terminal): void {
   program
     .command("token")
-    .description("Make static bearer tokens")
+    .summary("Make static bearer tokens")
+    .description("Make static bearer tokens. This needs no server.")
     .command("create")
     .description(
       "Make a token, and print it once: a policy holds only its hash. Without --days it never expires.",
     )
-    .argument("<name>", "the policy knows its holder as token:NAME", dnsLabel)
-    .option("--policy <file>", "the policy to add it to; without one, the lines to add are shown")
-    .addOption(new Option("--role <role>", "also bind this role to it").choices(ROLES))
+    .argument("<name>", "The token's name. The policy knows its holder as token:NAME.", dnsLabel)
+    .option(
+      "--policy <file>",
+      "The policy to add the token to. Its comments are kept, but it is indented by two spaces. Without this flag, the lines to add are shown on standard error.",
+    )
+    .addOption(new Option("--role <role>", "Bind this role to the token too.").choices(ROLES))
     .option(
       "-a, --atespace <name>",
-      `of an editor or viewer, or '${ANY}'; repeats, or takes commas`,
+      `The atespace of an editor or a viewer, or '${ANY}' for all. ${REPEATABLE}`,
       atespaceList,
     )
-    .option("--e2b", "make it an API key for E2B's SDK, which needs the editor role in one atespace")
+    .option(
+      "--e2b",
+      "Make it an API key for E2B's SDK. It gets the editor role, and needs exactly one --atespace.",
+    )
     .addOption(daysOption())
-    .option("--out <file>", "write the token to this new file, rather than print it")
+    .option("--out <file>", "Write the token to this new file, with mode 0600, rather than print it.")
     .addHelpText(
       "after",
       examples(

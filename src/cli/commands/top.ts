@@ -40,14 +40,14 @@ export function addTopCommand(program: Command, terminal: Terminal): void {
     .command("top")
     .summary("Show what is booked on workers, or what actors really use")
     .description(
-      "For workers, show what is booked against their capacity. For actors, show the cpu, memory and disk that their agents measure.",
+      "For workers, show the slots, cpu and memory that are booked, against their capacity. For running actors, show the cpu, memory and disk that their agents measure.\n\nA percentage is rounded, but is 0% only when nothing is booked and 100% only when everything is. More than the capacity shows as 'over'.",
     )
     .addArgument(kindArgument(workers, actors))
-    .argument("[name...]", "only these")
+    .argument("[name...]", "Show only those with these names.")
     .addOption(atespaceOption())
     .addOption(selectorOption())
     .addOption(poolOption())
-    .addOption(classOption("only those of this class"))
+    .addOption(classOption("Select the workers of this class, or the actors whose template has it."))
     .addOption(outputOption())
     .addHelpText("after", examples("berth top workers --sandbox-class gvisor", "berth top actors -a team-a"))
     .action((kind: Kind, names: string[], flags: ListingFlags, command: Command) => {

@@ -28,16 +28,16 @@ export function addUsageCommand(program: Command, terminal: Terminal): void {
     .command("usage")
     .summary("Show what each atespace has booked over time")
     .description(
-      "Show the actors, cpu, memory and other resources that each atespace has booked, times the seconds for which it did.",
+      "Show what each atespace has booked over time: actors, cpu, memory and other resources, each multiplied by the seconds for which it was booked.",
     )
-    .option("-a, --atespace <name>", "only this atespace", nonEmpty)
+    .option("-a, --atespace <name>", "Show only this atespace.", nonEmpty)
     .option(
       "--since <duration>",
-      "how far back, widened to the start of that hour (default: from the start)",
+      "How far back to count, such as 24h. The count begins at the start of that hour. By default all time is counted.",
       wholeSeconds,
     )
     .addOption(
-      new Option("-o, --output <format>", "how to print the result").choices([
+      new Option("-o, --output <format>", "How to print the result.").choices([
         "table",
         "csv",
         "json",

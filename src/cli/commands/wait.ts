@@ -14,14 +14,14 @@ export function addWaitCommand(program: Command, terminal: Terminal): void {
   changeCommand(program, "wait", actors, workers)
     .summary("Wait for an actor or a worker to reach a state")
     .description(
-      "Wait for an actor to be ready, suspended or deleted, or for a worker, which need not exist yet, to be registered. It exits 1 at the timeout, or at once if waiting cannot help: the actor is missing or CRASHED, its last operation failed, or it has no agent to make it ready.",
+      "Wait for an actor to be ready, suspended or deleted, or for a worker to be registered. The worker need not exist yet. The command changes nothing, and reconnects if the server restarts.\n\nIt exits 1 at the timeout. A wait for ready or suspended fails at once if the actor is missing or CRASHED or its last operation failed, and a wait for ready also if its worker has no agent. A failed resume that left the actor SUSPENDED, and not paused, still counts as suspended.",
     )
     .addOption(
-      new Option("--for <goal>", "what to wait for (required)")
+      new Option("--for <goal>", "What to wait for. Required.")
         .choices(Object.keys(GOALS))
         .makeOptionMandatory(),
     )
-    .addOption(timeoutOption())
+    .addOption(timeoutOption("How long to wait for each name."))
     .addHelpText(
       "after",
       examples("berth wait actor a1 --for ready --timeout 30s", "berth wait worker w1 --for registered"),

@@ -6,7 +6,7 @@ import type { Ref } from "../../model/refs.js";
 import { messageOf } from "../../model/text.js";
 import { readText } from "../manifest/text.js";
 import type { Terminal } from "../terminal.js";
-import { UsageError } from "../usage.js";
+import { REPEATABLE, UsageError } from "../usage.js";
 import type { Kind } from "./kind.js";
 
 export interface SecretFlags {
@@ -34,12 +34,15 @@ export function secretOptions(): Option[] {
   return [
     new Option(
       "--host <name>",
-      "a host that it may be sent to, such as api.example.com; repeatable (required)",
+      `A host that the secret may be sent to, such as api.example.com. At least one is required. ${REPEATABLE}`,
     ).argParser((text, earlier: string[] | undefined) => [
       ...(earlier ?? []),
       ...text.split(",").map((name) => name.trim().toLowerCase()),
     ]),
-    new Option("--from-file <file>", "the file that holds its value (default: standard input)"),
+    new Option(
+      "--from-file <file>",
+      "The file that holds the secret's value. Without this flag, standard input is read.",
+    ),
   ];
 }
 

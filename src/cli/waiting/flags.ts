@@ -13,7 +13,9 @@ export interface WaitFlags extends CommonFlags {
   readonly wait?: boolean;
 }
 
-export function timeoutOption(description = "how long to wait for each name"): Option {
+export function timeoutOption(
+  description = "How long to wait for each name. The command then exits 1, but an operation that has begun goes on.",
+): Option {
   return new Option("--timeout <duration>", description)
     .default(TIMEOUT_MINUTES_DEFAULT * 60_000, `${TIMEOUT_MINUTES_DEFAULT}m`)
     .argParser((text) => {
@@ -31,5 +33,5 @@ export function timeoutSeconds({ timeout }: WaitFlags, secondsMax: number, flag:
 }
 
 export function noWaitOption(until: string): Option {
-  return new Option("--no-wait", `return once ${until}`);
+  return new Option("--no-wait", `Return as soon as ${until}.`);
 }
