@@ -13,7 +13,12 @@ export async function eachAtOnce<Item>(
   async function takeItems(): Promise<void> {
     for (const item of remaining) {
       if (stopped) return;
-      if (!(await work(item).catch((error: unknown) => void errors.push(error)))) stopped = true;
+      try {
+        if (!(await work(item))) stopped = true;
+      } catch (error) {
+        errors.push(error);
+        stopped = true;
+      }
     }
   }
   await Promise.all(Array.from({ length: atOnce }, takeItems));

@@ -6,8 +6,10 @@ import { parseAddress } from "../network/address.js";
 import type { Kind } from "./kinds/kind.js";
 import { oneOf, REPEATABLE } from "./usage.js";
 
-/** The field is an int32. */
-const SLOTS_MAX = 2 ** 31 - 1;
+/** The API's counts are int32. */
+const COUNT_MAX = 2 ** 31 - 1;
+
+const SAMPLE_QUANTITIES = { cpu: "500m or 4", memory: "512Mi or 8Gi" };
 
 const FORMATS = ["table", "wide", "json", "yaml"] as const;
 export type Format = (typeof FORMATS)[number];
@@ -97,14 +99,18 @@ export function quantityOption(
   description: string,
   flag: string = resource,
 ): Option {
-  const samples = resource === "cpu" ? "500m or 4" : "512Mi or 8Gi";
-  return new Option(`--${flag} <quantity>`, `${description}, such as ${samples}.`).argParser((text) => {
-    if (!parseQuantity(text))
-      throw new InvalidArgumentError(`Write a quantity above zero, such as ${samples}.`);
-    const advice = unitAdvice(resource, text);
-    if (advice) throw new InvalidArgumentError(`${advice}.`);
-    return text;
-  });
+  return new Option(
+    `--${flag} <quantity>`,
+    `${description}, such as ${SAMPLE_QUANTITIES[resource]}.`,
+  ).argParser((text) => checkQuantity(resource, text));
+}
+
+export function checkQuantity(resource: "cpu" | "memory", text: string): string {
+  if (!parseQuantity(text))
+    throw new InvalidArgumentError(`Write a quantity above zero, such as ${SAMPLE_QUANTITIES[resource]}.`);
+  const advice = unitAdvice(resource, text);
+  if (advice) throw new InvalidArgumentError(`${advice}.`);
+  return text;
 }
 
 /** Reads an amount of disk as bytes. */
@@ -128,9 +134,9 @@ export function poolSizeOption(description: string): Option {
   });
 }
 
-export function parseSlots(text: string): number {
-  if (!/^\d+$/.test(text) || Number(text) > SLOTS_MAX) {
-    throw new InvalidArgumentError(`Write a whole number from 0 to ${SLOTS_MAX}.`);
+export function parseCount(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > COUNT_MAX) {
+    throw new InvalidArgumentError(`Write a whole number from 0 to ${COUNT_MAX}.`);
   }
   return Number(text);
 }

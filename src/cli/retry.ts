@@ -1,11 +1,11 @@
 import { reasonOf } from "../client/errors.js";
 import type { Reason } from "../model/refusal.js";
 
-/** Each is lost only to another caller's change of the same object. */
+/** A try fails only if another caller changed the same object meanwhile, so a few are enough. */
 const TRIES_MAX = 5;
 
 /** Repeats work that reads an object and then changes it, while it is refused for one of these reasons. */
-export async function retryOvertaken<Result>(
+export async function retryOnConflict<Result>(
   reasons: readonly Reason[],
   work: () => Promise<Result>,
 ): Promise<Result> {

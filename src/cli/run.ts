@@ -6,8 +6,10 @@ import { addAllowCommands } from "./commands/allow.js";
 import { addApplyCommand } from "./commands/apply.js";
 import { addAutoscaleCommand } from "./commands/autoscale.js";
 import { addCheckCommand } from "./commands/check.js";
+import { addCheckpointCommand } from "./commands/checkpoint.js";
 import { addClaimCommand } from "./commands/claim.js";
 import { addControllerCommand } from "./commands/controller.js";
+import { addCordonCommands } from "./commands/cordon.js";
 import { addCpCommand } from "./commands/cp.js";
 import { addCreateCommand } from "./commands/create.js";
 import { addDeleteCommand } from "./commands/delete.js";
@@ -18,17 +20,17 @@ import { addDrainCommand } from "./commands/drain.js";
 import { addEventsCommand } from "./commands/events.js";
 import { addExecCommand } from "./commands/exec.js";
 import { addExplainCommand } from "./commands/explain.js";
-import { addCheckpointCommand, addForkCommand, addPublishCommands } from "./commands/fork.js";
+import { addForkCommand } from "./commands/fork.js";
 import { addGatewayCommand } from "./commands/gateway.js";
 import { addGetCommand } from "./commands/get.js";
 import { addLogsCommand } from "./commands/logs.js";
 import { addPkiCommand } from "./commands/pki.js";
 import { addPortForwardCommand } from "./commands/port-forward.js";
 import { addProbeCommand } from "./commands/probe.js";
+import { addPublishCommands } from "./commands/publish.js";
 import { addRecoverCommand } from "./commands/recover.js";
 import { addRegisterCommand } from "./commands/register.js";
 import { addResizeCommand } from "./commands/resize.js";
-import { addRestrictCommands } from "./commands/restrict.js";
 import { addResumeCommand } from "./commands/resume.js";
 import { addRetireCommand } from "./commands/retire.js";
 import { addRolloutCommand } from "./commands/rollout.js";
@@ -38,6 +40,7 @@ import { addServeCommand } from "./commands/serve.js";
 import { addSetCommand } from "./commands/set.js";
 import { addStopCommands } from "./commands/stop.js";
 import { addStoreCommand } from "./commands/store.js";
+import { addTaintCommand } from "./commands/taint.js";
 import { addTokenCommand } from "./commands/token.js";
 import { addTopCommand } from "./commands/top.js";
 import { addUsageCommand } from "./commands/usage.js";
@@ -114,7 +117,8 @@ export function buildProgram(terminal: Terminal): Command {
     addClaimCommand,
     addScaleCommand,
     addRolloutCommand,
-    addRestrictCommands,
+    addTaintCommand,
+    addCordonCommands,
     addDrainCommand,
     addRetireCommand,
     addDeleteCommand,

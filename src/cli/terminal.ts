@@ -28,7 +28,7 @@ export class Terminal {
   readonly streams: Streams;
   /** Whether anything has failed, which a command that carries on must still show in its exit code. */
   failed = false;
-  /** Set by a command that exits as a program in a sandbox did. It goes before `failed`. */
+  /** Set by a command that exits as a program in a sandbox did. If set, it is the exit code, whatever `failed` says. */
   exitCode: number | undefined;
   #progress = "";
 

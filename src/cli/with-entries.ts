@@ -11,7 +11,7 @@ export async function withEntries(
   terminal: Terminal,
   work: (session: Session, entries: Entry[]) => Promise<void>,
 ): Promise<void> {
-  // Wrong usage is told before any fault of a file.
+  // Throws for a bad address, so that wrong usage is reported before any fault of a file.
   serverOf(command, terminal);
   const { file, atespace } = command.opts<{ file: string[]; atespace?: string }>();
   // The YAML parser and the validation rules take longer to load than most commands take to run.

@@ -9,6 +9,16 @@ export function reasonOf(error: unknown): string | undefined {
   return ConnectError.from(error).findDetails(ErrorInfoSchema)[0]?.reason;
 }
 
+/** The result of a read, or undefined if the server has no such object. */
+export async function unlessNotFound<Result>(read: Promise<Result>): Promise<Result | undefined> {
+  try {
+    return await read;
+  } catch (error) {
+    if (reasonOf(error) === "NOT_FOUND") return undefined;
+    throw error;
+  }
+}
+
 /** The request's field that would lift a refusal, such as `allow_older`. Undefined if there is none. */
 export function optionOf(error: unknown): string | undefined {
   return ConnectError.from(error).findDetails(ErrorInfoSchema)[0]?.metadata.option;

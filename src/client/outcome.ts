@@ -31,7 +31,7 @@ export function blamesReplica(error: ConnectError): boolean {
   return error.code !== Code.ResourceExhausted && error.code !== Code.Unimplemented;
 }
 
-/** Whether a call that failed so is certain to have changed nothing. */
+/** Whether a call that failed with this error is certain to have changed nothing. */
 export function changedNothing(method: DescMethod, error: ConnectError): boolean {
   const reason = reasonOf(error);
   return (
@@ -44,7 +44,7 @@ export function changedNothing(method: DescMethod, error: ConnectError): boolean
   );
 }
 
-/** Whether a call that failed so can go on waiting for its operation on another replica. */
+/** Whether a call that failed with this error can go on waiting for its operation on another replica. */
 export function mayRejoin(method: DescMethod, error: ConnectError): boolean {
   return JOINING.has(method) && waitCutShort(error);
 }
@@ -54,7 +54,7 @@ export function withOutcome(method: DescMethod, error: ConnectError): ConnectErr
   if (!blamesReplica(error) || changedNothing(method, error)) return error;
   // The operation is known to have begun.
   if (reasonOf(error) === "STILL_IN_FLIGHT") return error;
-  // A copy, since the calls of a broken connection share one error. Berth's own words stand.
+  // A copy, since the calls of a broken connection share one error. An error from Berth itself keeps its message.
   const message = `${error.rawMessage}; the change may or may not have been made`;
   const marked = isFromBerth(error)
     ? error

@@ -92,7 +92,7 @@ export class Replicas {
         errors.push(error);
       }
     }
-    // An operation that has begun must be told of. Next best is a server's own answer, which says more than a
+    // The caller must learn of an operation that has begun. Failing that, a server's own answer says more than a
     // failure to connect.
     throw errors.find(waitCutShort) ?? errors.findLast(isFromBerth) ?? errors.reduce((_, last) => last);
   }

@@ -6,6 +6,7 @@ import { delay } from "../agent/delay.js";
 import type { AgentLog } from "../agent/messages.js";
 import type { BerthClient } from "../client/client.js";
 import { reasonOf } from "../client/errors.js";
+import { listPages } from "../client/pages.js";
 import { describeError } from "./controller.js";
 import type { PodApi } from "./pod-api.js";
 import { CLUSTER_LABEL, hasEnded, POOL_LABEL, refOfPod } from "./pod-rules.js";
@@ -61,7 +62,7 @@ export class Autoscaler {
     api.dropConnections();
   }
 
-  /** Makes one move. Gives what keeps it from one that is due, if anything does. */
+  /** Makes the next move. If one is due but has to wait, it gives the reason. */
   async #round(): Promise<string | undefined> {
     const { api, namespace, log, signal } = this.#options;
     const pool = await this.#read();
@@ -92,16 +93,13 @@ export class Autoscaler {
   async #read(): Promise<Pool> {
     const { api, client, sandboxClass, signal } = this.#options;
     const deployment = await api.call<V1Deployment>(this.#path, signal);
-    // Before the workers: one that arrives in between then counts as room, and its demand is not added for twice.
+    // Read the demand before the workers. A worker that arrives in between then counts as room, so no second pod is
+    // added for the same demand.
     const { unmetDemand } = await client.survey.summarizeFleet({}, { signal });
     const workers = new Map<string, Worker>();
     const filter = this.#filterFor(deployment);
-    let pageToken = "";
-    do {
-      const page = await client.survey.findWorkers({ filter, options: { pageToken } }, { signal });
+    for await (const page of listPages(client.survey.findWorkers, { filter }, { signal }))
       for (const worker of page.workers) workers.set(worker.workerPodUid, worker);
-      pageToken = page.nextPageToken;
-    } while (pageToken);
 
     const selector = Object.entries(deployment.spec?.selector.matchLabels ?? {});
     const isOwn = ({ metadata }: V1Pod): boolean =>
@@ -131,7 +129,8 @@ export class Autoscaler {
       return (await client.capacity.retireWorkers(request, { signal })).names;
     } catch (error) {
       if (reasonOf(error) !== "TOO_FEW_IDLE_WORKERS") throw error;
-      // Otherwise one that is spared would count in every round, and any other would go the moment it turned idle.
+      // Start the idle times again. A worker that Berth will not retire would otherwise stay due for ever, and
+      // each round would retire some other worker in its place as soon as that turned idle.
       this.#unusedSinceMs.clear();
       const idle = Number(ConnectError.from(error).findDetails(ErrorInfoSchema)[0]?.metadata.idle);
       if (idle > 0 && idle < count) return this.#retire(deployment, idle);

@@ -3,11 +3,11 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import type { V1Pod } from "@kubernetes/client-node";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import { delay } from "../agent/delay.js";
-import { messageOf } from "../model/text.js";
 import { backoffMs } from "../client/backoff.js";
 import { reasonOf } from "../client/errors.js";
 import { handshakeFault } from "../client/handshake.js";
 import { listPages } from "../client/pages.js";
+import { messageOf } from "../model/text.js";
 import { BACKOFF_MS_MAX, PodQueue } from "./pod-queue.js";
 import { isOwn, nextStep, type PodRef, refOfPod, refOfWorker } from "./pod-rules.js";
 import { describePod, type SyncContext, syncPod } from "./sync-pod.js";
@@ -55,7 +55,7 @@ export class PodController {
   async #compareLists(): Promise<{ version: string; empty: boolean }> {
     const { client, pods, scope, signal } = this.#context;
     const unmatched = new Map<string, Worker>();
-    for await (const page of listPages((request) => client.control.listWorkers(request, { signal }), {})) {
+    for await (const page of listPages(client.control.listWorkers, {}, { signal })) {
       for (const worker of page.workers) if (isOwn(worker, scope)) unmatched.set(worker.workerPodUid, worker);
     }
     let empty = unmatched.size === 0;

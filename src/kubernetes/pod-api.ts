@@ -3,9 +3,9 @@ import { type IncomingMessage, request as httpRequest } from "node:http";
 import { Agent, request as httpsRequest, type RequestOptions } from "node:https";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
-import { KubeConfig, type V1Pod, type V1PodList, type V1Status } from "@kubernetes/client-node";
+import { KubeConfig, type V1Pod, type V1Status } from "@kubernetes/client-node";
 import { messageOf } from "../model/text.js";
-import { POOL_LABEL, type PodRef } from "./pod-rules.js";
+import { type PodRef, POOL_LABEL } from "./pod-rules.js";
 
 /** Far longer than a healthy API server takes over one page. */
 const REQUEST_MS_MAX = 30_000;
@@ -14,14 +14,20 @@ const PAGE_PODS = 500;
 /** The API server ends each watch on time, so one that is this late has lost its connection. */
 const WATCH_LATE_MS_MAX = 5000;
 
+/** A list as the API server sends it. The library's own type renames `continue`. */
+interface PodPage {
+  readonly items: V1Pod[];
+  readonly metadata: { readonly continue?: string; readonly resourceVersion: string };
+}
+
 interface WatchEvent {
   readonly type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK" | "ERROR";
   readonly object: unknown;
 }
 
 /**
- * Reads pods, and makes the few other calls of an autoscaler. The library finds the cluster and the credentials, but the requests are made here: its own
- * have no deadline, and make a new TLS connection for each pod.
+ * Reads pods, and makes the few other calls of an autoscaler. The library finds the cluster and the credentials, but
+ * the requests are made here: its own have no deadline, and make a new TLS connection for each pod.
  */
 export class PodApi {
   readonly server: string;
@@ -68,13 +74,7 @@ export class PodApi {
     const query = new URLSearchParams({ labelSelector: POOL_LABEL, limit: String(PAGE_PODS) });
     for (;;) {
       const path = `${this.#pods}?${query.toString()}`;
-      const page = await this.#request(path, REQUEST_MS_MAX, signal, async (response) => {
-        const body = await text(response);
-        if (response.statusCode !== 200) throw refusal(response, body);
-        return JSON.parse(body) as Omit<V1PodList, "metadata"> & {
-          metadata: { continue?: string; resourceVersion: string };
-        };
-      });
+      const page = await this.call<PodPage>(path, signal);
       for (const pod of page.items) visit(pod);
       if (!page.metadata.continue) return page.metadata.resourceVersion;
       query.set("continue", page.metadata.continue);

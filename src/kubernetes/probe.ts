@@ -127,8 +127,7 @@ function parseHealth(body: string): { status?: string; reload_faults?: string[] 
 
 async function listWorkers({ control }: BerthClient, signal: AbortSignal): Promise<Worker[]> {
   const workers: Worker[] = [];
-  for await (const page of listPages((request) => control.listWorkers(request, { signal }), {}))
-    workers.push(...page.workers);
+  for await (const page of listPages(control.listWorkers, {}, { signal })) workers.push(...page.workers);
   return workers;
 }
 

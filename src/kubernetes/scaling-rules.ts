@@ -60,15 +60,16 @@ export function nextMove(pool: Pool, { min, max }: Bounds, longUnused: readonly 
   const grown = Math.min(max, replicas + podsLacking(pool, replicas));
   if (grown > replicas) return { call: "scale", replicas: grown, why: "unmet demand" };
 
-  const wanted = pool.unmet.length > 0;
+  const hasDemand = pool.unmet.length > 0;
   const pending = longUnused.filter(({ pod }) => isPending(pod)).length;
-  // While there is demand that this pool cannot meet, one idle worker stays, as the proof of that.
+  // While there is unmet demand, one idle worker stays. It shows that this pool cannot meet that demand, and without
+  // it the pool would grow again.
   const count = Math.min(
-    longUnused.length - pending - Number(wanted),
+    longUnused.length - pending - Number(hasDemand),
     staying - min,
     WORKERS_RETIRED_AT_ONCE_MAX,
   );
-  const dropsPending = pending > 0 && !wanted && replicas > Math.max(min, staying);
+  const dropsPending = pending > 0 && !hasDemand && replicas > Math.max(min, staying);
   if (count <= 0 && !dropsPending && retired.length === 0) return undefined;
   if (obstacle) return { call: "wait", why: obstacle };
   return dropsPending

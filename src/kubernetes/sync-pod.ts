@@ -2,7 +2,7 @@ import type { V1Pod } from "@kubernetes/client-node";
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
 import type { AgentLog } from "../agent/messages.js";
 import type { BerthClient } from "../client/client.js";
-import { reasonOf } from "../client/errors.js";
+import { unlessNotFound } from "../client/errors.js";
 import type { PodApi } from "./pod-api.js";
 import { isOwn, labelsLeftOut, nextStep, type PodRef, type Scope, type Step } from "./pod-rules.js";
 
@@ -27,12 +27,7 @@ export interface SyncContext {
  */
 export async function syncPod(ref: PodRef, context: SyncContext): Promise<void> {
   const { client, pods, scope, log, signal } = context;
-  let worker = await client.control
-    .getWorker({ worker: { name: ref.uid } }, { signal })
-    .catch((error: unknown) => {
-      if (reasonOf(error) !== "NOT_FOUND") throw error;
-      return undefined;
-    });
+  let worker = await unlessNotFound(client.control.getWorker({ worker: { name: ref.uid } }, { signal }));
   if (worker && !isOwn(worker, scope)) {
     log.warn(`${describePod(ref)}: left alone, since this controller did not create the worker`);
     return;

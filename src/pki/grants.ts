@@ -16,7 +16,10 @@ export function grantKeyOf(secret: string, workerUid: string): Uint8Array {
   return createHmac("sha256", secret).update(workerUid).digest();
 }
 
-/** The same for every worker. It can only mislead sandboxes whose traffic its holder carries anyway. */
+/**
+ * The seed of the egress authority, which is the same for every worker. Its holder can forge certificates only for
+ * sandboxes whose traffic it carries anyway.
+ */
 export function authoritySeedOf(secret: string): Uint8Array {
   return createHmac("sha256", secret).update("egress authority").digest();
 }

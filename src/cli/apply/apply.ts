@@ -49,8 +49,11 @@ export async function applyEntries(
 
   let refused = 0;
   for (const step of steps) {
-    if (await attempt(async () => (await step.write?.(), true), step.subject))
-      terminal.print(`${step.subject} ${outcomeText(step)}`);
+    const outcome = await attempt(async () => {
+      await step.write?.();
+      return outcomeText(step);
+    }, step.subject);
+    if (outcome) terminal.print(`${step.subject} ${outcome}`);
     else refused++;
   }
   if (refused > 0)

@@ -30,7 +30,7 @@ export async function deleteEntries(
 ): Promise<void> {
   const all = inOrderOfCreation(entries).map(targetOf).reverse();
   const ids = new Set(all.map(idOf));
-  // A policy goes with its actor. Deleted before, it would leave a running actor its template's rules for a while.
+  // Deleting an actor deletes its policy. If the policy went first, the actor would run under its template's rules meanwhile.
   const targets = all.filter(
     ({ kind, ref }) => kind !== egressPolicies || !ids.has(idOf({ kind: actors, ref })),
   );

@@ -29,7 +29,7 @@ export interface Step {
 export class Planner {
   readonly #client: BerthClient;
   readonly #written: ReadonlyMap<string, Resource>;
-  readonly #named = new Map<string, Promise<Resource | undefined | "forbidden">>();
+  readonly #reads = new Map<string, Promise<Resource | undefined | "forbidden">>();
 
   constructor(client: BerthClient, entries: readonly Entry[]) {
     this.#client = client;
@@ -43,7 +43,7 @@ export class Planner {
 
   async #creation(entry: Entry): Promise<Step> {
     const { kind, object } = entry;
-    // Reading has let pass what only a new object needs.
+    // The manifest was read without the rules that hold only for a new object, so they are checked here.
     const lacking = violationsIn(kind, object).map(({ field }) =>
       kind === secrets
         ? "value: is required for a new secret. Add it, or run 'berth create secret' first"
@@ -111,15 +111,18 @@ export class Planner {
     return isMessage(found, ActorTemplateSchema) ? found : undefined;
   }
 
-  /** For what many objects name. A caller may use a published tag that it may not read, so that is left to the server. */
+  /**
+   * Reads an object once, however many others name it. One that the caller may not read counts as present, since a
+   * published tag can be used without being readable.
+   */
   #find(target: Target): Promise<Resource | undefined | "forbidden"> {
     const found =
-      this.#named.get(idOf(target)) ??
+      this.#reads.get(idOf(target)) ??
       findLive(this.#client, target).catch((error: unknown) => {
         if (reasonOf(error) === "PERMISSION_DENIED") return "forbidden" as const;
         throw error;
       });
-    this.#named.set(idOf(target), found);
+    this.#reads.set(idOf(target), found);
     return found;
   }
 }

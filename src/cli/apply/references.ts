@@ -1,5 +1,5 @@
 import type { BerthClient } from "../../client/client.js";
-import { reasonOf } from "../../client/errors.js";
+import { unlessNotFound } from "../../client/errors.js";
 import { metadataOf, pathOf, type Ref, refTo } from "../../model/refs.js";
 import { actors } from "../kinds/actors.js";
 import { atespaces } from "../kinds/atespaces.js";
@@ -56,11 +56,6 @@ export function inOrderOfCreation(entries: readonly Entry[]): Entry[] {
 }
 
 /** Undefined if the server has no such object. */
-export async function findLive(client: BerthClient, { kind, ref }: Target): Promise<Resource | undefined> {
-  try {
-    return await kind.get(client, ref);
-  } catch (error) {
-    if (reasonOf(error) === "NOT_FOUND") return undefined;
-    throw error;
-  }
+export function findLive(client: BerthClient, { kind, ref }: Target): Promise<Resource | undefined> {
+  return unlessNotFound(kind.get(client, ref));
 }

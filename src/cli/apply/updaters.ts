@@ -20,7 +20,7 @@ import { tags } from "../kinds/tags.js";
 import { templates } from "../kinds/templates.js";
 import { warmPools } from "../kinds/warm-pools.js";
 import { workers } from "../kinds/workers.js";
-import { retryOvertaken } from "../retry.js";
+import { retryOnConflict } from "../retry.js";
 
 // How an object of each kind is brought to match its manifest.
 
@@ -70,7 +70,7 @@ const worker: Updater<Worker> = {
       await client.capacity.taintWorker({ worker: ref, add: wanted.taints, remove });
     }
     if (!fields.has("labels") && !fields.has("epoch")) return;
-    await retryOvertaken(["STALE_VERSION"], async () => {
+    await retryOnConflict(["STALE_VERSION"], async () => {
       const now = await workers.get(client, ref);
       const epoch = fields.has("epoch") ? wanted.epoch : now.epoch;
       await client.control.updateWorker({
@@ -82,10 +82,10 @@ const worker: Updater<Worker> = {
 
 const actor: Updater<Actor> = {
   complete({ live, wanted }) {
-    const isRollouts = ([key]: [string, string]): boolean => key === ROLLOUT_LABEL;
+    const isRolloutLabel = ([key]: [string, string]): boolean => key === ROLLOUT_LABEL;
     const labels = [
-      ...Object.entries(wanted.labels).filter((label) => !isRollouts(label)),
-      ...Object.entries(live.labels).filter(isRollouts),
+      ...Object.entries(wanted.labels).filter((label) => !isRolloutLabel(label)),
+      ...Object.entries(live.labels).filter(isRolloutLabel),
     ];
     return {
       ...wanted,
@@ -110,7 +110,7 @@ const actor: Updater<Actor> = {
   async update(client, { live, wanted }, fields) {
     const ref = refTo(live);
     if (fields.has("actorTemplate") || fields.has("workerSelector")) {
-      await retryOvertaken(["STALE_VERSION"], async () => {
+      await retryOnConflict(["STALE_VERSION"], async () => {
         const now = await actors.get(client, ref);
         const { actorTemplate } = fields.has("actorTemplate") ? wanted : now;
         await client.control.updateActor({
@@ -189,7 +189,7 @@ const UPDATERS = new Map<ManifestKind, Updater>([
   [egressPolicies, egressPolicy],
 ]);
 
-/** An atespace has nothing but its name, and so needs none. */
+/** An atespace has no updater, since it has nothing but its name. */
 export function updaterOf(kind: ManifestKind): Updater {
   return UPDATERS.get(kind) ?? {};
 }

@@ -9,7 +9,7 @@ import {
   dnsLabel,
   listenAddress,
   nonEmpty,
-  parseSlots,
+  parseCount,
   quantityOption,
   type SizeFlags,
 } from "../flags.js";
@@ -117,7 +117,7 @@ function agentOptions(): Option[] {
     new Option(
       "--actors <count>",
       `How many actors the worker can host. By default ${SLOTS_PER_CPU} for each cpu.`,
-    ).argParser(parseSlots),
+    ).argParser(parseCount),
     quantityOption("cpu", "The cpu to offer instead of all the host's"),
     quantityOption("memory", "The memory to offer instead of all the host's"),
     new Option(

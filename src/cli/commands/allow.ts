@@ -20,6 +20,7 @@ import { atespaceOption, type CommonFlags, kindArgument } from "../flags.js";
 import { actors } from "../kinds/actors.js";
 import { type Kind, refOf } from "../kinds/kind.js";
 import { secrets } from "../kinds/secrets.js";
+import { retryOnConflict } from "../retry.js";
 import { withSession } from "../session.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
@@ -31,14 +32,14 @@ interface AllowFlags extends CommonFlags {
 }
 
 export function addAllowCommands(program: Command, terminal: Terminal): void {
-  const start = (verb: string): Command =>
+  const addVerb = (verb: string): Command =>
     program
       .command(verb)
       .addArgument(kindArgument(actors))
       .argument("<name>", "The actor's name.")
       .addOption(atespaceOption());
 
-  start("allow")
+  addVerb("allow")
     .summary("Let an actor connect to some hosts")
     .description(
       "Let an actor connect to some hosts. The change holds at once. A host with no port means ports 80 and 443, and HOST:* means every port.",
@@ -69,9 +70,9 @@ export function addAllowCommands(program: Command, terminal: Terminal): void {
       const added = destinations.flatMap((each) => allowancesFor(each, headers));
       return withSession(command, terminal, async ({ client }) => {
         if (flags.secret) await checkSecret(client, { ...actor, name: flags.secret }, destinations);
-        const untrusting = flags.secret && (await startedWithoutAuthority(client, actor));
+        const lacksAuthority = flags.secret && (await startedWithoutAuthority(client, actor));
         await editRules(client, actor, (rules) => withAllowances(rules, added));
-        if (untrusting)
+        if (lacksAuthority)
           terminal.note(
             `actor ${name} is not interactive and started with no rules, so its programs will reject the worker's certificates until its next cold start`,
           );
@@ -81,7 +82,7 @@ export function addAllowCommands(program: Command, terminal: Terminal): void {
       });
     });
 
-  start("deny")
+  addVerb("deny")
     .summary("Take back what an actor was allowed to connect to")
     .description(
       "Take back what an actor was allowed to connect to, and close those connections. A host with no port means every port.",
@@ -132,9 +133,8 @@ async function editRules(
   ref: Ref,
   edit: (rules: EgressRule[]) => EgressRule[],
 ): Promise<void> {
-  const { retryOvertaken } = await import("../retry.js");
   const { control } = client;
-  await retryOvertaken(["STALE_VERSION", "ALREADY_EXISTS"], async () => {
+  await retryOnConflict(["STALE_VERSION", "ALREADY_EXISTS"], async () => {
     const { status, actorTemplate } = await actors.get(client, ref);
     const policy = status?.egressPolicy;
     const rules = edit(policy?.rules ?? (await control.getActorTemplate({ actorTemplate })).egressRules);
@@ -168,18 +168,18 @@ function headersOf({ secret, header, prefix }: AllowFlags): CredentialHeader[] {
   ];
 }
 
-/** The worker would refuse each request. Saying so now is kinder. */
+/** Refuses a host that the secret may not go to. Otherwise the mistake would show only when the worker refused a request. */
 async function checkSecret(
   client: BerthClient,
   ref: Ref,
   destinations: readonly Destination[],
 ): Promise<void> {
   const { hostnames } = await secrets.get(client, ref);
-  const stranger = destinations.find(
+  const unlisted = destinations.find(
     ({ hostname }) => !patternsFor(hostname).some((each) => hostnames.includes(each)),
   );
-  if (stranger)
+  if (unlisted)
     throw new Error(
-      `secret ${ref.name} may go only to ${hostnames.join(", ")}, and not to ${stranger.hostname}`,
+      `secret ${ref.name} may go only to ${hostnames.join(", ")}, and not to ${unlisted.hostname}`,
     );
 }

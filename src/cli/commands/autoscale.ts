@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { classOption, dnsLabel, nonEmpty, parseSlots } from "../flags.js";
+import { classOption, dnsLabel, nonEmpty, parseCount } from "../flags.js";
 import { logTo, stopSignal } from "../long-running.js";
 import { withSession } from "../session.js";
 import { addSettings, durationOption } from "../settings.js";
@@ -42,9 +42,9 @@ export function addAutoscaleCommand(program: Command, terminal: Terminal): void 
       .argParser(nonEmpty)
       .makeOptionMandatory(),
     classOption("The sandbox class of the pool's workers. Required.").makeOptionMandatory(),
-    new Option("--min <pods>", "The fewest pods to keep.").argParser(parseSlots).default(1),
+    new Option("--min <pods>", "The fewest pods to keep.").argParser(parseCount).default(1),
     new Option("--max <pods>", "The most pods to have. Required.")
-      .argParser(parseSlots)
+      .argParser(parseCount)
       .makeOptionMandatory(),
     durationOption("--idle-time", "How long a worker must be idle before the pool shrinks.", IDLE_MS_DEFAULT),
     durationOption("--interval", "How often to look at the pool.", INTERVAL_MS_DEFAULT),

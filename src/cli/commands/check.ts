@@ -1,5 +1,7 @@
 import { type Command, Option } from "commander";
 import { CheckLedgerResponseSchema } from "../../../gen/berth/v1/fleet_pb.js";
+import { CheckSnapshotsResponseSchema, SnapshotFault } from "../../../gen/berth/v1/snapshot_pb.js";
+import type { BerthClient } from "../../client/client.js";
 import { type CommonFlags, outputOption } from "../flags.js";
 import { scopeOf } from "../output/audit.js";
 import { countText } from "../output/cells.js";
@@ -7,8 +9,6 @@ import { isDocumentFormat, printDocument } from "../output/document.js";
 import { withSession } from "../session.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
-import { SnapshotFault, CheckSnapshotsResponseSchema } from "../../../gen/berth/v1/snapshot_pb.js";
-import type { BerthClient } from "../../client/client.js";
 
 /** The audit reads every actor, and there may be millions. */
 const CHECK_TIMEOUT_MS = 10 * 60_000;

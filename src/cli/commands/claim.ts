@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { type ClaimActorResponse, ClaimActorResponseSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
+import { type SettingFlags, settingOptions, settingsOf } from "../actor-settings.js";
 import { atespaceOption, outputOption } from "../flags.js";
 import { actors, placementText, statusText } from "../kinds/actors.js";
 import { refOf } from "../kinds/kind.js";
@@ -11,8 +12,8 @@ import { withSession } from "../session.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 import { timeoutOption, type WaitFlags } from "../waiting/flags.js";
+import { isLate } from "../waiting/operation.js";
 import { timedOut } from "../waiting/wait-failed.js";
-import { settingOptions, type SettingFlags, settingsOf } from "../actor-settings.js";
 
 export function addClaimCommand(program: Command, terminal: Terminal): void {
   const claimCommand = program
@@ -31,7 +32,6 @@ export function addClaimCommand(program: Command, terminal: Terminal): void {
     .addHelpText("after", examples("berth claim web --id job-17", "berth claim web --id job-17 -o json"))
     .action((name: string, flags: WaitFlags & SettingFlags & { id: string }, command: Command) =>
       withSession(command, terminal, async ({ client }) => {
-        const { isLate } = await import("../waiting/operation.js");
         const dueMs = performance.now() + flags.timeout;
         const claim = await client.warmPools
           .claimActor(

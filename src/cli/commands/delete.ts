@@ -13,6 +13,7 @@ import { workers } from "../kinds/workers.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
 import { timeoutOption, type WaitFlags } from "../waiting/flags.js";
+import { awaitOperation } from "../waiting/operation.js";
 import { withEntries } from "../with-entries.js";
 
 export function addDeleteCommand(program: Command, terminal: Terminal): void {
@@ -57,7 +58,6 @@ export function addDeleteCommand(program: Command, terminal: Terminal): void {
           return command.error(`error: missing required argument '${kind ? "name" : "kind"}'`);
         if (flags.anyState && kind !== actors)
           throw new UsageError("--any-state is for actors only: leave it out.");
-        const { awaitOperation } = await import("../waiting/operation.js");
         await changeEach(
           command,
           terminal,

@@ -12,7 +12,7 @@ import { RUNTIMES } from "../../agent/drivers/oci/runtimes.js";
 import { failAs } from "../../agent/fail-as.js";
 import { PRIVATE_DIRECTORY } from "../../agent/host/files.js";
 import { type BerthClient, createBerthClient } from "../../client/client.js";
-import { reasonOf } from "../../client/errors.js";
+import { unlessNotFound } from "../../client/errors.js";
 import { startGateway } from "../../gateway/gateway.js";
 import { hostNameOf } from "../../model/gateway-names.js";
 import { DEFAULT_ATESPACE } from "../../model/names.js";
@@ -120,10 +120,7 @@ async function runWorker(
 }
 
 function findWorker({ control }: BerthClient): Promise<Worker | undefined> {
-  return control.getWorker({ worker: WORKER }).catch((error: unknown) => {
-    if (reasonOf(error) !== "NOT_FOUND") throw error;
-    return undefined;
-  });
+  return unlessNotFound(control.getWorker({ worker: WORKER }));
 }
 
 /** Waits until this process's agent can take actors. Gives false if `signal` aborts first. */

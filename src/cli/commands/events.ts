@@ -9,7 +9,7 @@ import {
   kindArgument,
   nonEmpty,
   outputOption,
-  parseSlots,
+  parseCount,
 } from "../flags.js";
 import { actors } from "../kinds/actors.js";
 import type { Kind } from "../kinds/kind.js";
@@ -37,7 +37,7 @@ export function addEventsCommand(program: Command, terminal: Terminal): void {
     .addArgument(kindArgument(actors, workers).argOptional())
     .argument("[name]", "Show only this actor's or worker's events. It need not exist any more.", nonEmpty)
     .addOption(atespaceOption())
-    .option("--tail <count>", "How many of the latest events to show.", parseSlots, SHOWN_DEFAULT)
+    .option("--tail <count>", "How many of the latest events to show.", parseCount, SHOWN_DEFAULT)
     .addOption(outputOption())
     .addHelpText(
       "after",

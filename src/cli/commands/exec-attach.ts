@@ -32,8 +32,8 @@ export async function startCommand(
   }
 }
 
-/** Sets the exit code, and says whether the command has ended. It has not if the user detached from it. */
-export async function follow(
+/** Relays the command's streams, and sets the exit code. Gives true once it has ended, or false if the user detached. */
+export async function attachTerminal(
   running: SandboxProcess,
   flags: ExecFlags,
   terminal: Terminal,

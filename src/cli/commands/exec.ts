@@ -47,7 +47,7 @@ export function addExecCommand(program: Command, terminal: Terminal): void {
     .action(async (name: string, words: string[], flags: Flags, command: Command) => {
       if (!flags.list && !flags.attach) checkCommand(command, words, "a1");
       else if (words.length > 0) throw new UsageError("--list and --attach take no command: leave it out.");
-      const [{ Sandbox }, { follow, startCommand }] = await Promise.all([
+      const [{ Sandbox }, { attachTerminal, startCommand }] = await Promise.all([
         import("../../client/sandbox/sandbox.js"),
         import("./exec-attach.js"),
       ]);
@@ -73,7 +73,7 @@ export function addExecCommand(program: Command, terminal: Terminal): void {
         const again = `berth exec ${name}${scope}${flags.stdin ? " -i" : ""} --attach ${running.pid}`;
         let ended = false;
         try {
-          ended = await follow(running, flags, terminal);
+          ended = await attachTerminal(running, flags, terminal);
         } finally {
           if (!ended) terminal.note(`to attach again, run '${again}'`);
         }

@@ -4,6 +4,9 @@ import { atespaceOption, classOption, kindArgument, outputOption } from "../flag
 import { actors } from "../kinds/actors.js";
 import { atespaces } from "../kinds/atespaces.js";
 import type { Kind } from "../kinds/kind.js";
+import { quotas } from "../kinds/quotas.js";
+import { secrets } from "../kinds/secrets.js";
+import { tags } from "../kinds/tags.js";
 import { templates } from "../kinds/templates.js";
 import { warmPools } from "../kinds/warm-pools.js";
 import { workers } from "../kinds/workers.js";
@@ -12,9 +15,6 @@ import { printResources } from "../output/resources.js";
 import { withSession } from "../session.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
-import { secrets } from "../kinds/secrets.js";
-import { tags } from "../kinds/tags.js";
-import { quotas } from "../kinds/quotas.js";
 
 export function addGetCommand(program: Command, terminal: Terminal): void {
   program

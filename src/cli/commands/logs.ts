@@ -31,12 +31,17 @@ export function addLogsCommand(program: Command, terminal: Terminal): void {
     .addHelpText("after", examples("berth logs actor a1", "berth logs actor a1 --tail 20 -f"))
     .action((kind: Kind, name: string, flags: Flags, command: Command) =>
       withSession(command, terminal, ({ client }) =>
-        (flags.follow ? follow : show)(client, refOf(kind, name, flags.atespace), flags.tail, terminal),
+        (flags.follow ? followLogs : printLogs)(
+          client,
+          refOf(kind, name, flags.atespace),
+          flags.tail,
+          terminal,
+        ),
       ),
     );
 }
 
-async function show(
+async function printLogs(
   client: BerthClient,
   actor: Ref,
   tail: number | undefined,
@@ -51,7 +56,7 @@ async function show(
   printLines(new TextDecoder().decode(output) || crashMessage, terminal, tail);
 }
 
-async function follow(
+async function followLogs(
   client: BerthClient,
   actor: Ref,
   tail: number | undefined,

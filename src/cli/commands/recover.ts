@@ -6,6 +6,7 @@ import { type Kind, refsOf } from "../kinds/kind.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 import { timeoutOption, type WaitFlags } from "../waiting/flags.js";
+import { awaitOperation } from "../waiting/operation.js";
 
 interface Flags extends WaitFlags {
   readonly empty?: true;
@@ -45,7 +46,6 @@ export function addRecoverCommand(program: Command, terminal: Terminal): void {
     .addHelpText("after", examples("berth recover actor a1", "berth recover actor a1 --allow-older"))
     .action(async (kind: Kind, names: string[], flags: Flags, command: Command) => {
       const { empty, allowOlder, withoutMemory } = flags;
-      const { awaitOperation } = await import("../waiting/operation.js");
       await changeEach(command, terminal, kind, refsOf(kind, names, flags.atespace), async (client, ref) => {
         const { actor, source } = await awaitOperation(client, terminal, ref, flags, (options) =>
           client.recovery.recoverActor({ actor: ref, empty, allowOlder, withoutMemory }, options),

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { changeCommand, changeEach } from "../change.js";
 import {
   classOption,
-  parseSlots,
+  parseCount,
   quantityOption,
   resourceOption,
   resourcesOf,
@@ -26,7 +26,7 @@ export function addRegisterCommand(program: Command, terminal: Terminal): void {
       "Report a worker's sandbox class and capacity, as its agent would. The first report fixes the class for good. A later one replaces the whole capacity, so a resource that it leaves out becomes none.",
     )
     .addOption(classOption("The worker's sandbox class, such as gvisor. Required.").makeOptionMandatory())
-    .requiredOption("--actors <count>", "How many actors it can host. Required.", parseSlots)
+    .requiredOption("--actors <count>", "How many actors it can host. Required.", parseCount)
     .addOption(quantityOption("cpu", "The cpu that it offers"))
     .addOption(quantityOption("memory", "The memory that it offers"))
     .addOption(resourceOption("A count of another resource that it offers"))

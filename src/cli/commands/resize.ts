@@ -9,6 +9,7 @@ import { sizeText } from "../output/cells.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
 import { timeoutOption, type WaitFlags } from "../waiting/flags.js";
+import { awaitOperation } from "../waiting/operation.js";
 
 export function addResizeCommand(program: Command, terminal: Terminal): void {
   changeCommand(program, "resize", actors)
@@ -23,7 +24,6 @@ export function addResizeCommand(program: Command, terminal: Terminal): void {
     .action(async (kind: Kind, names: string[], flags: WaitFlags & SizeFlags, command: Command) => {
       const resources = resourcesOf(flags);
       if (!resources) throw new UsageError("give --cpu, --memory or both.");
-      const { awaitOperation } = await import("../waiting/operation.js");
       await changeEach(command, terminal, kind, refsOf(kind, names, flags.atespace), async (client, ref) => {
         const { actor } = await awaitOperation(client, terminal, ref, flags, (options) =>
           client.capacity.resizeActor({ actor: ref, resources }, options),

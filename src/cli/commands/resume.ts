@@ -9,6 +9,7 @@ import { type Kind, refsOf } from "../kinds/kind.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 import { noWaitOption, timeoutOption, timeoutSeconds, type WaitFlags } from "../waiting/flags.js";
+import { awaitOperation } from "../waiting/operation.js";
 
 /** A queued call's deadline is this much later than the queue's, so that the server can say why it found no room. */
 const REFUSAL_MS_MAX = 2000;
@@ -45,7 +46,6 @@ export function addResumeCommand(program: Command, terminal: Terminal): void {
       const timeoutMs = queueSeconds ? queueSeconds * 1000 + REFUSAL_MS_MAX : flags.timeout;
       // With --queue, progress is shown even under --no-wait, since the call still waits for room.
       const waiting = { ...flags, wait: flags.queue ?? flags.wait };
-      const { awaitOperation } = await import("../waiting/operation.js");
       await changeEach(command, terminal, kind, refsOf(kind, names, flags.atespace), async (client, ref) => {
         const { actor, resumed } = await awaitOperation(client, terminal, ref, waiting, () =>
           client.control.resumeActor({ ...request, actor: ref }, { timeoutMs }),

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { RetireWorkersResponseSchema } from "../../../gen/berth/v1/capacity_pb.js";
 import { type Filter, poolOption, selectorOption } from "../filter.js";
-import { classOption, type CommonFlags, kindArgument, outputOption, parseSlots } from "../flags.js";
+import { classOption, type CommonFlags, kindArgument, outputOption, parseCount } from "../flags.js";
 import type { Kind } from "../kinds/kind.js";
 import { workers } from "../kinds/workers.js";
 import { isDocumentFormat, printDocument } from "../output/document.js";
@@ -22,7 +22,7 @@ export function addRetireCommand(program: Command, terminal: Terminal): void {
     )
     .addArgument(kindArgument(workers))
     .addOption(classOption("The sandbox class of the workers. Required.").makeOptionMandatory())
-    .requiredOption("--count <count>", "How many workers to retire. Required.", parseSlots)
+    .requiredOption("--count <count>", "How many workers to retire. Required.", parseCount)
     .addOption(poolOption())
     .addOption(selectorOption())
     .addOption(outputOption())

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { Code, ConnectError } from "@connectrpc/connect";
 import type { Command } from "commander";
 import type { BerthClient } from "../../client/client.js";
 import { DEFAULT_ATESPACE } from "../../model/names.js";
@@ -8,7 +9,7 @@ import { stopSignal } from "../long-running.js";
 import { withSession } from "../session.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
-import { addExecOptions, checkCommand, EXIT_CODES, EXIT_NOT_RUN, type ExecFlags } from "./exec-flags.js";
+import { addExecOptions, checkCommand, type ExecFlags, EXIT_CODES, EXIT_NOT_RUN } from "./exec-flags.js";
 
 /** If the CLI is killed, its actor is deleted this long after the last renewal. */
 const TTL_SECONDS = 15 * 60;
@@ -39,7 +40,7 @@ export function addRunCommand(program: Command, terminal: Terminal): void {
     )
     .action(async (image: string, words: string[], flags: Flags, command: Command) => {
       checkCommand(command, words, "alpine");
-      const [{ Sandbox }, { follow, startCommand }] = await Promise.all([
+      const [{ Sandbox }, { attachTerminal, startCommand }] = await Promise.all([
         import("../../client/sandbox/sandbox.js"),
         import("./exec-attach.js"),
       ]);
@@ -62,7 +63,7 @@ export function addRunCommand(program: Command, terminal: Terminal): void {
         try {
           const running = await startCommand(sandbox, words, flags, terminal);
           if (signal.aborted) await running.kill();
-          await follow(running, flags, terminal);
+          await attachTerminal(running, flags, terminal);
         } finally {
           clearInterval(renewals);
           const warn = (): void =>
@@ -86,7 +87,6 @@ async function templateFor(client: BerthClient, image: string, flags: Flags): Pr
       .slice(0, 32)
       .match(/[a-z0-9]+/g) ?? [];
   const metadata = { atespace, name: ["run", ...words, digest.slice(0, 10)].join("-") };
-  const { Code, ConnectError } = await import("@connectrpc/connect");
   try {
     await client.control.createActorTemplate({
       actorTemplate: {

@@ -7,7 +7,7 @@ import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
 import { DEFAULT_CONFIG, type ServerConfig } from "../../server/config.js";
 import type { LogFormat } from "../../server/telemetry/log.js";
 import { startTracing, stopTracing } from "../../tracing/tracing.js";
-import { listenAddress, parseSlots } from "../flags.js";
+import { listenAddress, parseCount } from "../flags.js";
 import { addSettings, durationOption, isSwitchedOn } from "../settings.js";
 import { storeOptions } from "../store-options.js";
 import { type GatewayFlags, gatewayOptions, openGateway } from "./gateway.js";
@@ -78,7 +78,7 @@ function serveOptions(): Option[] {
     new Option(
       "--metrics-atespaces <count>",
       "How many atespaces /metrics may name. By default 100, or 0 with --policy.",
-    ).argParser(parseSlots),
+    ).argParser(parseCount),
     new Option(
       "--sandbox-classes <a,b>",
       "The only classes that workers and templates may name. Set it, since a misspelt class is fixed for a worker's life.",

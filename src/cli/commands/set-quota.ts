@@ -1,14 +1,14 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import type { Command } from "commander";
 import { type Quota, QuotaSchema } from "../../../gen/berth/v1/quota_pb.js";
-import { reasonOf } from "../../client/errors.js";
+import { unlessNotFound } from "../../client/errors.js";
 import { compareText } from "../../model/text.js";
 import { changeEach } from "../change.js";
 import {
+  checkQuantity,
   type CommonFlags,
   outputOption,
-  parseSlots,
-  quantityOption,
+  parseCount,
   resourceOption,
   resourcesOf,
   type SizeFlags,
@@ -36,8 +36,8 @@ export function addSetQuota(parent: Command, terminal: Terminal): void {
       `Limit what an atespace may take. What is left out stays as it is, and '${UNLIMITED}' removes a limit. Lowering one stops no actor.`,
     )
     .argument("<atespace>", "The atespace to limit.")
-    .option("--running <count>", "How many of its actors may have a worker at once.", orUnlimited(parseSlots))
-    .option("--actors <count>", "How many actors it may have, in any state.", orUnlimited(parseSlots))
+    .option("--running <count>", "How many of its actors may have a worker at once.", orUnlimited(parseCount))
+    .option("--actors <count>", "How many actors it may have, in any state.", orUnlimited(parseCount))
     .option("--cpu <quantity>", "The cpu that its actors may book together.", orUnlimited(amountOf("cpu")))
     .option(
       "--memory <quantity>",
@@ -60,20 +60,13 @@ export function addSetQuota(parent: Command, terminal: Terminal): void {
       ),
     )
     .action((name: string, flags: Flags) => {
-      if (!(
-        flags.running ??
-        flags.actors ??
-        resourcesOf(flags) ??
-        flags.toleration ??
-        flags.tolerations === false
-      ))
+      const limits = [flags.running, flags.actors, resourcesOf(flags), flags.toleration];
+      if (limits.every((limit) => limit === undefined) && flags.tolerations !== false)
         throw new UsageError("say what to limit, such as --running 20.");
       return changeEach(command, terminal, quotas, [{ name }], async (client) => {
         const metadata = refOf(quotas, name);
-        const before = await quotas.get(client, metadata).catch((error: unknown) => {
-          if (reasonOf(error) !== "NOT_FOUND") throw error;
-          return create(QuotaSchema, { metadata });
-        });
+        const before =
+          (await unlessNotFound(quotas.get(client, metadata))) ?? create(QuotaSchema, { metadata });
         return {
           object: (await client.quotas.setQuota({ quota: changed(before, flags) })).quota,
           summary: "set",
@@ -106,5 +99,5 @@ function orUnlimited(check: (text: string) => unknown): (text: string) => string
 }
 
 function amountOf(resource: "cpu" | "memory"): (text: string) => unknown {
-  return (text) => text === "0" || quantityOption(resource, "").parseArg?.(text, undefined);
+  return (text) => text === "0" || checkQuantity(resource, text);
 }

@@ -7,6 +7,7 @@ import { type Kind, refsOf } from "../kinds/kind.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 import { noWaitOption, timeoutOption, type WaitFlags } from "../waiting/flags.js";
+import { awaitOperation } from "../waiting/operation.js";
 
 /** The verbs that leave an actor SUSPENDED. They differ only in what is kept of it. */
 const VERBS = [
@@ -42,7 +43,6 @@ export function addStopCommands(program: Command, terminal: Terminal): void {
       .addOption(timeoutOption())
       .addHelpText("after", examples(`berth ${verb} actor a1`, `berth ${verb} actors a1 a2 -a team-a`))
       .action(async (kind: Kind, names: string[], flags: WaitFlags, command: Command) => {
-        const { awaitOperation } = await import("../waiting/operation.js");
         await changeEach(
           command,
           terminal,

@@ -7,6 +7,7 @@ import type { Terminal } from "../terminal.js";
 import { examples, oneOf, UsageError } from "../usage.js";
 import { timeoutOption, type WaitFlags } from "../waiting/flags.js";
 import { type Goal, GOALS } from "../waiting/goals.js";
+import { until } from "../waiting/until.js";
 
 type Flags = WaitFlags & { readonly for: keyof typeof GOALS };
 
@@ -34,7 +35,6 @@ export function addWaitCommand(program: Command, terminal: Terminal): void {
       }
       // To a watch, an empty name means every object.
       if (names.includes("")) throw new UsageError("a name is empty: give one.");
-      const { until } = await import("../waiting/until.js");
       await changeEach(command, terminal, kind, refsOf(kind, names, flags.atespace), async (client, ref) => ({
         object: await until(client, terminal, ref, goal, flags.timeout),
         summary: `is ${flags.for}`,

@@ -2,7 +2,7 @@ import { type EgressPolicy, EgressPolicySchema } from "../../../gen/ateapi/egres
 import { refTo } from "../../model/refs.js";
 import type { ManifestKind } from "./kind.js";
 
-/** The API calls every policy `default`, and names its actor apart. In a manifest, a policy has its actor's name. */
+/** The API calls every policy `default`, and takes its actor in a separate field. In a manifest, a policy has its actor's name. */
 export const egressPolicies: ManifestKind<EgressPolicy> = {
   name: "egresspolicy",
   scoped: true,

@@ -28,7 +28,7 @@ export const MANIFEST_KINDS: readonly ManifestKind[] = [
 ];
 
 /** `berth get` prints no `kind`, so an exported object is known by a key that only its kind has. */
-const TELLING_KEYS: readonly [string, ManifestKind][] = [
+const DISTINCTIVE_KEYS: readonly [string, ManifestKind][] = [
   ["sandboxConfig", templates],
   ["workerPool", workers],
   ["sourceActor", tags],
@@ -58,7 +58,7 @@ export function isNameOf({ name, schema }: ManifestKind, stated: unknown): boole
 }
 
 function kindByShape(written: unknown): ManifestKind | undefined {
-  const told = TELLING_KEYS.find(([key]) => valueAt(written, key) !== undefined);
+  const told = DISTINCTIVE_KEYS.find(([key]) => valueAt(written, key) !== undefined);
   if (told) return told[1];
   if (!isMapping(written) || !valueAt(valueAt(written, "metadata"), "uid")) return undefined;
   const status = valueAt(written, "status");

@@ -44,8 +44,12 @@ export const REWRITES: Readonly<Record<string, Rewrite>> = {
   "ActorTemplate.imagePullSecrets": ignored(
     "the agent pulls with its own credentials; log in on each worker",
   ),
-  "ActorTemplate.goldenEgressPolicy": ignored("there are no golden snapshots; remove it"),
-  "ActorTemplate.actorLabels": ignored("actors have no labels; remove it"),
+  "ActorTemplate.goldenEgressPolicy": ignored(
+    "Berth has no separate policy for building a golden snapshot; remove it",
+  ),
+  "ActorTemplate.actorLabels": ignored(
+    "a template gives its actors no labels; label each actor, and remove it",
+  ),
 
   "ResourceMetadata.namespace": renamed("atespace"),
   "ResourceMetadata.labels": ignored("templates have no labels; remove it"),

@@ -50,7 +50,7 @@ function adviceForKind(kind: string, object: unknown): string {
 function applyDefaults(template: Map<unknown, unknown>, written: unknown, warn: Complain): void {
   if (valueAt(template, "sandboxConfig") === undefined) {
     template.set("sandboxConfig", mapping({ sandboxClass: "gvisor" }));
-    // That is the custom resource's own default. From 1.0 on the pool decides, so there it is a guess.
+    // A custom resource, which has a `spec`, defaults to gvisor. In Substrate 1.0 the pool decides, so gvisor is a guess.
     if (!valueAt(written, "spec"))
       warn([], "names no class, so it gets gvisor: write sandboxConfig: {sandboxClass: CLASS} to choose");
   }

@@ -1,16 +1,15 @@
 import { ConnectError } from "@connectrpc/connect";
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { BerthClient } from "../../client/client.js";
-import { reasonOf } from "../../client/errors.js";
+import { reasonOf, unlessNotFound } from "../../client/errors.js";
 import { isSettled, localSnapshot, phaseOf, stateOf } from "../../model/actor.js";
 import { QUEUE_SECONDS_MAX } from "../../model/duration.js";
 import { metadataOf, pathOf, present, type Ref } from "../../model/refs.js";
 import type { Reason } from "../../model/refusal.js";
 import { ROLLOUT_LABEL } from "../../model/template-swap.js";
-import { findLive } from "../apply/references.js";
 import { isRefusal } from "../failure.js";
 import { actors, statusText } from "../kinds/actors.js";
-import { retryOvertaken } from "../retry.js";
+import { retryOnConflict } from "../retry.js";
 import type { Goal } from "../waiting/goals.js";
 import { until } from "../waiting/until.js";
 import { WaitFailed } from "../waiting/wait-failed.js";
@@ -19,7 +18,7 @@ import { type Route, uses } from "./route.js";
 // A running actor is labelled, suspended onto the new template, resumed, and unlabelled. Each step is stored, so a
 // second run finds the actor wherever the first one left it.
 
-const OVERTAKEN: readonly Reason[] = ["STALE_VERSION", "OPERATION_IN_FLIGHT", "WRONG_ACTOR_STATE"];
+const CONFLICTS: readonly Reason[] = ["STALE_VERSION", "OPERATION_IN_FLIGHT", "WRONG_ACTOR_STATE"];
 /** After these the new template has served no request, so going back loses nothing. */
 const NOT_STARTED: readonly Reason[] = [
   "OPERATION_FAILED",
@@ -43,8 +42,8 @@ export function isHalfMoved({ labels }: Actor): boolean {
 /** Moves one actor, and says what became of it. */
 export function moveActor(route: Route, ref: Ref): Promise<string> {
   const { client, terminal, from, to, timeoutMs } = route;
-  return retryOvertaken(OVERTAKEN, async () => {
-    const found = (await findLive(client, { kind: actors, ref })) as Actor | undefined;
+  return retryOnConflict(CONFLICTS, async () => {
+    const found = await unlessNotFound(actors.get(client, ref));
     const actor =
       found && SETTLED.progressOf(found) === "pending"
         ? ((await until(client, terminal, ref, SETTLED, timeoutMs)) as Actor | undefined)

@@ -16,7 +16,7 @@ export async function movePool(route: Route, before: WarmPool): Promise<string> 
   const [ref, hadReady] = [refTo(before), present(before.status).ready > 0];
   const subject = subjectOf(warmPools, ref, from.atespace);
   await client.warmPools.setWarmPoolTemplate({ warmPool: ref, actorTemplate: to });
-  let [fewest, dueMs] = [Infinity, 0];
+  let [fewestOutdated, dueMs] = [Infinity, 0];
   for (;;) {
     const pool = await warmPools.get(client, ref);
     if (!uses(pool, to)) throw new WaitFailed(`${subject} was given another template meanwhile`);
@@ -37,7 +37,7 @@ export async function movePool(route: Route, before: WarmPool): Promise<string> 
     }
     const progress = `${subject} has ${ready} of ${pool.size} ready, and ${outdated} to replace`;
     terminal.progress(progress);
-    if (outdated < fewest) [fewest, dueMs] = [outdated, performance.now() + timeoutMs];
+    if (outdated < fewestOutdated) [fewestOutdated, dueMs] = [outdated, performance.now() + timeoutMs];
     if (performance.now() >= dueMs) throw timedOut(timeoutMs, `${progress} (${reason}: ${message})`);
     await setTimeout(POLL_MS);
   }

@@ -64,17 +64,17 @@ export class EntranceCache<Answer extends { readonly entrance?: Entrance }> {
 
   #begin(): Call<Answer> {
     const abort = new AbortController();
-    return { abort, waiters: 0, answer: this.#askPatiently(abort.signal) };
+    return { abort, waiters: 0, answer: this.#askWithRetries(abort.signal) };
   }
 
-  async #askPatiently(signal: AbortSignal): Promise<Answer> {
+  async #askWithRetries(signal: AbortSignal): Promise<Answer> {
     for (let retries = 0; ; retries++) {
       try {
         const answer = await this.#ask(signal);
         this.#kept = { answer, untilMs: performance.now() + this.#ageMsMax };
         return answer;
       } catch (error) {
-        if (retries === RETRIES_MAX || !willPass(error)) throw error;
+        if (retries === RETRIES_MAX || !isTransient(error)) throw error;
       }
       await sleep(backoffMs(retries, PAUSE_MS_MAX), undefined, { signal });
     }
@@ -82,7 +82,7 @@ export class EntranceCache<Answer extends { readonly entrance?: Entrance }> {
 }
 
 /** Entering twice does no harm, so a call whose outcome is unknown is repeated too. */
-function willPass(error: unknown): boolean {
+function isTransient(error: unknown): boolean {
   const { code } = ConnectError.from(error);
   if (isFromBerth(error)) return code === Code.Unavailable || reasonOf(error) === "OPERATION_IN_FLIGHT";
   return outcomeUnknown(error) && code !== Code.DeadlineExceeded;

@@ -5,7 +5,7 @@ import { Filesystem, FileType } from "../../../gen/filesystem/filesystem_pb.js";
 import { collect } from "../../guest/byte-reader.js";
 import { packTree } from "../../guest/trees/pack.js";
 import { unpackTree } from "../../guest/trees/unpack.js";
-import { despiteBreaks, type GuestHttp, type GuestOptions, type GuestResponse } from "./guest-http.js";
+import { type GuestHttp, type GuestOptions, type GuestResponse, retryOnDisconnect } from "./guest-http.js";
 import { accepted, call, rethrow } from "./guest-rpc.js";
 
 /** What is held in memory for a caller that sets no limit of its own. */
@@ -35,7 +35,10 @@ export class SandboxFiles {
   /** A whole file. It rejects if that is over `maxBytes`, which is 64 MiB by default. */
   read(path: string, options: GuestOptions & { readonly maxBytes?: number } = {}): Promise<Buffer> {
     const bytesMax = options.maxBytes ?? COLLECTED_BYTES_DEFAULT;
-    return despiteBreaks(() => collect(this.stream(path, options), bytesMax).catch(rethrow), options.signal);
+    return retryOnDisconnect(
+      () => collect(this.stream(path, options), bytesMax).catch(rethrow),
+      options.signal,
+    );
   }
 
   /** A file of any size. The iteration throws if it is cut short. */
@@ -51,7 +54,7 @@ export class SandboxFiles {
   ): Promise<void> {
     const body = typeof data === "string" ? Buffer.from(data) : data;
     const post = (): Promise<void> => this.#post(route("/files", { path }), body, options);
-    return body instanceof Uint8Array ? despiteBreaks(post, options.signal) : post();
+    return body instanceof Uint8Array ? retryOnDisconnect(post, options.signal) : post();
   }
 
   async list(path: string, options: GuestOptions & { readonly depth?: number } = {}): Promise<FileEntry[]> {
@@ -97,7 +100,7 @@ export class SandboxFiles {
   }
 
   #get(target: string, options: GuestOptions): Promise<GuestResponse> {
-    return despiteBreaks(async () => accepted(await this.#http.send(target, options)), options.signal);
+    return retryOnDisconnect(async () => accepted(await this.#http.send(target, options)), options.signal);
   }
 
   async #post(

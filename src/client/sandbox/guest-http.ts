@@ -126,7 +126,7 @@ export class GuestHttp {
       awaitGuest(whole);
       if (whole) sent.end(body);
       else
-        pour(body, sent, awaitGuest)
+        writeBody(body, sent, awaitGuest)
           .catch(fail)
           .catch(() => sent.destroy());
     });
@@ -165,7 +165,7 @@ export class GuestHttp {
       );
     }
     return connector.connect(GUEST_PORT, signal).catch((error: unknown) => {
-      // The connector has tried several times already, so this is not the code that is tried again.
+      // The connector has retried already. The code `unavailable` would make the caller retry all over again.
       throw error instanceof AgentPortError
         ? new SandboxError("aborted", error.message, { cause: error })
         : error;
@@ -179,7 +179,7 @@ export class GuestHttp {
 }
 
 /** Runs `attempt` again each time that its connection breaks, a few times at most. */
-export async function despiteBreaks<T>(attempt: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+export async function retryOnDisconnect<T>(attempt: () => Promise<T>, signal?: AbortSignal): Promise<T> {
   for (let retries = 0; ; retries++) {
     try {
       return await attempt();
@@ -195,7 +195,7 @@ export function base64(text: string): string {
 }
 
 /** Rejects only if the body does. A failure of the request is left for whoever awaits its answer. */
-async function pour(
+async function writeBody(
   body: AsyncIterable<Uint8Array>,
   sent: ClientRequest,
   awaitGuest: (waiting: boolean) => void,

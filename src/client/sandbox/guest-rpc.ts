@@ -13,7 +13,7 @@ import { ByteReader, collect } from "../../guest/byte-reader.js";
 import { END_OF_STREAM, envelope, readEnvelope } from "../../guest/envelope.js";
 import { GuestError } from "../../guest/errors.js";
 import { Fields } from "../../guest/fields.js";
-import { despiteBreaks, type GuestHttp, type GuestRequest, type GuestResponse } from "./guest-http.js";
+import { type GuestHttp, type GuestRequest, type GuestResponse, retryOnDisconnect } from "./guest-http.js";
 import { SandboxError } from "./sandbox-error.js";
 
 // Calls to the guest. Connect's own client gives a broken connection the same codes as a refusal, and a caller
@@ -47,7 +47,7 @@ export function call<In extends DescMessage, Out extends DescMessage>(
 ): Promise<MessageShape<Out>> {
   const body = Buffer.from(toJsonString(method.input, create(method.input, input)));
   const request = { ...options, body, headers: { "content-type": "application/json" } };
-  return despiteBreaks(async () => {
+  return retryOnDisconnect(async () => {
     const response = await accepted(await http.send(routeOf(method), request));
     return decode(method.output, await collect(response.body, ANSWER_BYTES_MAX).catch(rethrow));
   }, options.signal);

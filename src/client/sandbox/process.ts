@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { constants } from "node:os";
 import { Process, type ProcessEvent, type ProcessEvent_EndEvent } from "../../../gen/process/process_pb.js";
 import { messageOf } from "../../model/text.js";
-import { base64, despiteBreaks, type GuestHttp, type GuestOptions } from "./guest-http.js";
+import { base64, type GuestHttp, type GuestOptions, retryOnDisconnect } from "./guest-http.js";
 import { call, stream } from "./guest-rpc.js";
 import { hasCode, SandboxError } from "./sandbox-error.js";
 
@@ -88,14 +88,14 @@ export class SandboxProcess {
     };
     const open = (): Events =>
       stream(http, Process.method.start, request, { headers, user, signal: started.#signal });
-    started.#checkWhole(await despiteBreaks(() => started.#open(open()), signal));
+    started.#checkWhole(await retryOnDisconnect(() => started.#open(open()), signal));
     return started;
   }
 
   static async attach(http: GuestHttp, pid: number, signal?: AbortSignal): Promise<SandboxProcess> {
     const attached = new SandboxProcess(http, signal);
     attached.pid = pid;
-    attached.outputLost = await despiteBreaks(() => attached.#connect({ noWake: false }), signal);
+    attached.outputLost = await retryOnDisconnect(() => attached.#connect({ noWake: false }), signal);
     return attached;
   }
 
@@ -106,7 +106,7 @@ export class SandboxProcess {
    */
   async *output(): AsyncGenerator<ProcessOutput, void> {
     while (!this.#exit) {
-      const event = await despiteBreaks(() => this.#next(), this.#signal);
+      const event = await retryOnDisconnect(() => this.#next(), this.#signal);
       if (event.case === "end") {
         this.#exit = exitOf(event.value);
         await this.#events?.next().catch(() => undefined);
@@ -190,7 +190,7 @@ export class SandboxProcess {
     this.#attachment.abort(new SandboxError("canceled", `attached to process ${this.pid} again`));
     this.#attachment = new AbortController();
     this.#signal = this.#eitherSignal();
-    this.#checkWhole(await despiteBreaks(() => this.#connect({ noWake: false }), this.#signal));
+    this.#checkWhole(await retryOnDisconnect(() => this.#connect({ noWake: false }), this.#signal));
   }
 
   get #selector(): { process: { selector: { case: "pid"; value: number } } } {

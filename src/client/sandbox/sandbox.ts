@@ -82,7 +82,10 @@ export class Sandbox {
         metadata: sandbox.actor,
         actorTemplate: typeof template === "string" ? { ...sandbox.actor, name: template } : template,
         env: Object.entries(env).map(([name, value]) => ({ name, value })),
-        ...{ labels, idleSuspendSeconds, ttlSeconds, publicPorts },
+        labels,
+        idleSuspendSeconds,
+        ttlSeconds,
+        publicPorts,
       },
     });
     try {

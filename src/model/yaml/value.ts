@@ -10,7 +10,7 @@ export class YamlFault extends Error {
   }
 }
 
-/** An unquoted `null` or `~`, or nothing at all. Only the reader knows whether that is text or an absent value. */
+/** An unquoted `null` or `~`, or nothing at all. Only the caller knows whether that is text or an absent value. */
 export class Null {
   /** Without a tag of its own, the parser would turn a key `null` into "[object Object]". */
   readonly [Symbol.toStringTag] = "Null";
