@@ -1,4 +1,4 @@
-import { readdir, stat } from "node:fs/promises";
+import { readdir, realpath, stat } from "node:fs/promises";
 import { join } from "node:path";
 
 const MANIFEST_NAME = /\.(ya?ml|json)$/i;
@@ -14,12 +14,16 @@ export async function manifestFiles(paths: readonly string[]): Promise<string[]>
   return files.flat();
 }
 
-async function filesBelow(directory: string): Promise<string[]> {
+/** Each directory is read once, however many links lead to it, so a link to a parent makes no loop. */
+async function filesBelow(directory: string, visited = new Set<string>()): Promise<string[]> {
+  const real = await realpath(directory);
+  if (visited.has(real)) return [];
+  visited.add(real);
   const files: string[] = [];
   for (const name of (await readdir(directory)).sort()) {
     const path = join(directory, name);
     if (name.startsWith(".")) continue;
-    if (await isDirectory(path)) files.push(...(await filesBelow(path)));
+    if (await isDirectory(path)) files.push(...(await filesBelow(path, visited)));
     else if (MANIFEST_NAME.test(name)) files.push(path);
   }
   return files;
