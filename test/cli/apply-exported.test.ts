@@ -26,38 +26,40 @@ async function specsOn(cli) {
   );
 }
 
-test.for(["yaml lists in one file", "json lists", "single objects"])(
-  "exported %s give an empty server the same objects, and then change nothing",
-  async (form, { berth, cli }) => {
-    await applied(berth, cli);
-    await cli("scale warmpool p -a team --size 0");
-    const agent = await berth.agent("w1", { actors: 8, features: [SNAPSHOT_STREAMS, SHARED_SNAPSHOTS] });
-    await berth.runnableTemplate();
-    await createPool(berth, 2);
-    await poolWith(berth, { ready: 2 });
-    const claimed = await claim(berth, "c1");
-    await expect.poll(async () => (await members(berth)).map(stateOf)).toEqual(["RUNNING", "RUNNING"]);
-    agent.hold();
-    await cli("create template gold --sandbox-class gvisor --image web --golden");
-    await expect.poll(async () => (await cli("get actors")).stdout).toContain("golden-");
+/** Directories that hold all of a server's objects, each in one of the forms that `get` prints. */
+async function exportsOf(cli) {
+  const exported = async (line: string) => (await cli(`get ${line}`)).stdout;
+  const jsonLists: Record<string, string> = {};
+  let [yamlLists, singleObjects] = ["", ""];
+  for (const kind of EXPORTED) {
+    const json = await exported(`${kind} -A -o json`);
+    jsonLists[`${kind}.json`] = json;
+    yamlLists += await exported(`${kind} -A -o yaml`);
+    for (const { metadata } of Object.values<{ metadata }[]>(JSON.parse(json))[0])
+      singleObjects += `---\n${await exported(`${kind} ${metadata.name} -a ${metadata.atespace ?? "default"} -o yaml`)}`;
+  }
+  return [jsonLists, { "lists.yaml": yamlLists }, { "objects.yaml": singleObjects }].map(directoryWith);
+}
 
-    const exported = async (line: string) => (await cli(`get ${line}`)).stdout;
-    const files: Record<string, string> = { "all.yaml": "" };
-    for (const kind of EXPORTED) {
-      const json = await exported(`${kind} -A -o json`);
-      if (form === "yaml lists in one file") files["all.yaml"] += await exported(`${kind} -A -o yaml`);
-      else if (form === "json lists") files[`${kind}.json`] = json;
-      else
-        for (const { metadata } of Object.values<{ metadata }[]>(JSON.parse(json))[0])
-          files["all.yaml"] +=
-            `---\n${await exported(`${kind} ${metadata.name} -a ${metadata.atespace ?? "default"} -o yaml`)}`;
-    }
-    const apply = [
-      "apply",
-      "-f",
-      directoryWith(Object.fromEntries(Object.entries(files).filter(([, text]) => text))),
-    ];
+test("each form of export gives an empty server the same objects, and then changes nothing", async ({
+  berth,
+  cli,
+}) => {
+  await applied(berth, cli);
+  await cli("scale warmpool p -a team --size 0");
+  const agent = await berth.agent("w1", { actors: 8, features: [SNAPSHOT_STREAMS, SHARED_SNAPSHOTS] });
+  await berth.runnableTemplate();
+  await createPool(berth, 2);
+  await poolWith(berth, { ready: 2 });
+  const claimed = await claim(berth, "c1");
+  await expect.poll(async () => (await members(berth)).map(stateOf)).toEqual(["RUNNING", "RUNNING"]);
+  agent.hold();
+  await cli("create template gold --sandbox-class gvisor --image web --golden");
+  await expect.poll(async () => (await cli("get actors")).stdout).toContain("golden-");
 
+  const specs = await specsOn(cli);
+  for (const directory of await exportsOf(cli)) {
+    const apply = ["apply", "-f", directory];
     const database = await createDatabase();
     onTestFinished(() => database.drop());
     const empty = await startBerth({ db: database.location });
@@ -71,7 +73,7 @@ test.for(["yaml lists in one file", "json lists", "single objects"])(
       "skipped: it builds a golden snapshot",
       ...Array(2).fill("skipped: it is a member of a warm pool"),
     ]);
-    expect(await specsOn(onEmpty)).toEqual(await specsOn(cli));
+    expect(await specsOn(onEmpty)).toEqual(specs);
     expect((await empty.control.listActors({})).actors).toHaveLength(2);
 
     // The new pools and the golden template each write once that no worker has registered.
@@ -82,5 +84,5 @@ test.for(["yaml lists in one file", "json lists", "single objects"])(
       .toContain("NO_MATCHING_WORKER");
     for (const again of [await empty.withoutWrites(() => onEmpty(apply)), await cli(apply)])
       expect([again.code, again.stdout.match(/ (created|changed)/g)]).toEqual([0, null]);
-  },
-);
+  }
+});

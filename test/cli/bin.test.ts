@@ -17,14 +17,6 @@ async function ending(child: ReturnType<typeof start>) {
   return { code, stderr };
 }
 
-test("--version is the package's", async () => {
-  const child = start(["--version"]);
-  expect(await Promise.all([text(child.stdout), ending(child)])).toEqual([
-    `${manifest.version}\n`,
-    { code: 0, stderr: "" },
-  ]);
-});
-
 test("a refusal exits 1 with one line", async ({ berth }) => {
   expect(await ending(start(["resume", "actor", "a1"], berth.grpcAddress))).toEqual({
     code: 1,

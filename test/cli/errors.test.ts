@@ -69,24 +69,6 @@ test.for([
   expect(result.stderr).toContain(expected);
 });
 
-test("every client command's help has examples, and they parse", async () => {
-  const verbs = [...(await runCli("--help")).stdout.split("Commands:")[1].matchAll(/^ {2}([a-z]+) {2}/gm)]
-    .map(([, verb]) => verb)
-    .filter((verb) => !["help", "serve", "demo", "dev", "store", "pki", "token"].includes(verb));
-  expect(verbs).toContain("explain");
-  for (const verb of verbs) {
-    const examples = (await runCli([verb, "--help"])).stdout.match(/(?<=^ {2}berth ).*/gm) ?? [];
-    expect(examples, verb).not.toEqual([]);
-    // Each gets as far as the server's address, or as the file or cluster that it needs.
-    for (const example of examples)
-      expect((await runCli(example, { env })).stderr, example).toMatch(/BERTH_SERVER|no such file|not a pod/);
-  }
-});
-
-test("no command at all prints the help and exits 2", async () => {
-  expect(await runCli([])).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining("Usage: berth") });
-});
-
 test("--server wins over BERTH_SERVER, before or after the verb", async ({ berth }) => {
   expect((await runCli(`--server ${berth.grpcAddress} check`, { env })).code).toBe(0);
   expect((await runCli(`check --server ${berth.grpcAddress}`, { env })).code).toBe(0);

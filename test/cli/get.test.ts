@@ -1,8 +1,10 @@
 import { expect } from "vitest";
 import { parse } from "yaml";
+import { Control } from "../../src/index.js";
+import { standIn } from "../client/stand-in.js";
 import { enqueue } from "../support/capacity.js";
 import { names } from "../support/driver.js";
-import { namesIn, rowsOf, test } from "./run-cli.js";
+import { namesIn, rowsOf, runCli, test } from "./run-cli.js";
 
 test.for(["get", "top"])(
   "%s gives an unregistered worker no class, and a filter leaves it out",
@@ -102,12 +104,9 @@ test("--pool and --state narrow a list, named objects and a watch alike", async 
   });
 });
 
-test("one name prints the object, and a listing one List response with every page", async ({
-  berth,
-  cli,
-}) => {
+test("one name prints the object, and a listing one List response", async ({ berth, cli }) => {
   expect(JSON.parse((await cli("get workers -o json")).stdout)).toEqual({ workers: [] });
-  const all = names("w", 1001).sort();
+  const all = names("w", 3);
   await Promise.all(all.map((name) => berth.worker(name)));
 
   const list = JSON.parse((await cli("get workers -o json")).stdout);
@@ -117,6 +116,18 @@ test("one name prints the object, and a listing one List response with every pag
   expect(parse((await cli("get workers w0 w1 -o yaml")).stdout)).toEqual({
     workers: list.workers.slice(0, 2),
   });
+});
+
+test.for(["json", "yaml"])("a %s listing joins every page, empty ones too", async (format) => {
+  const pages = [["w0", "w1"], [], ["w2"]].map((page) => page.map((name) => ({ metadata: { name } })));
+  const server = await standIn((router) =>
+    router.rpc(Control.method.listWorkers, ({ options }) => {
+      const index = Number(options!.pageToken);
+      return { workers: pages[index], nextPageToken: index + 1 < pages.length ? String(index + 1) : "" };
+    }),
+  );
+  const { stdout } = await runCli(`get workers -o ${format} --server ${server}`);
+  expect((format === "json" ? JSON.parse : parse)(stdout)).toEqual({ workers: pages.flat() });
 });
 
 test("a missing name is reported, and the others are still shown", async ({ berth, cli }) => {

@@ -115,12 +115,10 @@ test("the timeout ends the wait for a name, an answer or the gRPC port", async (
   };
   const [silent, healthy] = await Promise.all([standIn(), standIn(200, '{"status":"ok"}')]);
   await berth.stop();
-  expect(await lastLine(silent.url)).toBe(
+  expect(await Promise.all([lastLine(silent.url), lastLine(healthy.url)])).toEqual([
     `error: health ${silent.url}/admin/healthz: ETIMEDOUT; gave up after 0.5s`,
-  );
-  expect(await lastLine(healthy.url)).toBe(
     `error: workers ${berth.grpcAddress}: ECONNREFUSED; gave up after 0.5s`,
-  );
+  ]);
   stubLookups().mockRejectedValue(noSuchName);
   expect(await lastLine("https://berth.invalid:7481")).toBe(
     "error: resolve berth.invalid: ENOTFOUND; gave up after 0.5s",

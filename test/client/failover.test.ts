@@ -4,7 +4,7 @@ import { ErrorInfoSchema } from "../../gen/google/rpc/error_details_pb.js";
 import { Code, ConnectError, Control, createBerthClient, reasonOf, watchWorkers } from "../../src/index.js";
 import { runCli } from "../cli/run-cli.js";
 import { Berth, test as base } from "../support/berth.js";
-import { serve } from "../support/serve.js";
+import { startProxy } from "../support/proxy.js";
 import { standIn } from "./stand-in.js";
 
 const test = base.extend<{ other: Berth }>({
@@ -38,6 +38,13 @@ async function clientAt(first: string, other: Berth) {
   return client;
 }
 
+/** Another address of a server, at which it can be made to seem dead or frozen. */
+async function proxyTo(berth: Berth) {
+  const proxy = await startProxy(Number(berth.grpcAddress.split(":")[1]));
+  onTestFinished(() => proxy.close());
+  return { proxy, address: `127.0.0.1:${proxy.port}` };
+}
+
 /** Three servers that fail every call in one way, and the list of those that were called. */
 async function refusing(reason?: string) {
   const called: number[] = [];
@@ -63,54 +70,43 @@ test("clients spread over the addresses, and each stays with its own", async () 
     ),
   );
   const seen = new Set();
-  for (let count = 0; count < 40; count++) {
+  for (let clients = 0; clients < 40 && seen.size < 2; clients++) {
     const { control } = clientOf(addresses.join(", "));
-    seen.add((await control.getWorker({})).nodeName + (await control.getWorker({})).nodeName);
+    let answers = "";
+    while (answers.length < 8) answers += (await control.getWorker({})).nodeName;
+    seen.add(answers);
   }
-  expect(seen).toEqual(new Set(["aa", "bb"]));
+  expect(seen).toEqual(new Set(["aaaaaaaa", "bbbbbbbb"]));
 });
 
-test("writes go to another replica when theirs has stopped", async ({ berth, other, database }) => {
-  const doomed = await serve(database.location);
-  const client = await clientAt(doomed.grpcAddress, other);
-  await doomed.kill("SIGKILL");
-  await expect(doomed.control.listWorkers({})).rejects.toThrow();
+test("writes go to another replica when theirs has died", async ({ berth, other }) => {
+  const { proxy, address } = await proxyTo(berth);
+  const client = await clientAt(address, other);
+  // A write on a connection that only seems open would be in doubt. This later one shows when the end has been seen.
+  const witness = clientOf(address);
+  await witness.control.listWorkers({});
+  await proxy.close();
+  await expect.poll(() => witness.control.listWorkers({}).catch(String)).toContain("ECONNREFUSED");
   await Promise.all(["w1", "w2", "w3"].map((name) => create(client, name)));
   expect((await berth.control.listWorkers({})).workers).toHaveLength(3);
 });
 
-test("a frozen replica leaves one write in doubt, and is sent no other", async ({ other, database }) => {
-  const frozen = await serve(database.location);
-  const client = await clientAt(frozen.grpcAddress, other);
-  const thaw = await freezeOutsideLock(frozen, other, client);
+test("a frozen replica leaves one write in doubt, and is sent no other", async ({ berth, other }) => {
+  const { proxy, address } = await proxyTo(berth);
+  const client = await clientAt(address, other);
+  proxy.stall();
   const error = await create(client, "w1", 200).catch((error) => error);
   expect([error.code, outcomeUnknown(error)]).toEqual([Code.DeadlineExceeded, true]);
   expect(error.message).toContain("may or may not");
   await create(client, "w2");
-  // As an agent does with a silent stream. The next address is the frozen one, whose kernel still accepts.
+  // As an agent does with a silent stream. The next address is the frozen one, which still accepts connections.
   client.close();
   await create(client, "w3");
   expect((await other.control.listWorkers({})).workers.map(({ metadata }) => metadata?.name)).toEqual([
     "w2",
     "w3",
   ]);
-  thaw();
 });
-
-/** SQLite cannot take its lock away from a frozen process. */
-async function freezeOutsideLock(server: Awaited<ReturnType<typeof serve>>, witness: Berth, client: Client) {
-  for (let attempt = 0; ; attempt++) {
-    const thaw = server.freeze();
-    try {
-      await witness.control.createAtespace({ atespace: { metadata: { name: `try${attempt}` } } });
-      return thaw;
-    } catch (error) {
-      thaw();
-      if (attempt === 2) throw error;
-      await client.control.listWorkers({});
-    }
-  }
-}
 
 test("a watch resumes on another replica, and misses nothing", async ({ berth, other }) => {
   const watch = watchWorkers(await clientAt(berth.grpcAddress, other));

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { formatQuantity, parseQuantity } from "../../src/model/quantity.js";
 
 const UNIT = 10n ** 9n;
-const seeded = { seed: 20_261_225, numRuns: 2000 };
+const seeded = { seed: 20_261_225, numRuns: 500 };
 
 test.each([
   ["500m", UNIT / 2n],

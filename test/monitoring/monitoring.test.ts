@@ -28,10 +28,13 @@ async function testRules(file: string) {
   expect(code, stdout + stderr).toBe(0);
 }
 
-/** Five minutes of one replica, in which gauges hold the scrape's values and counts rise by them. */
+/** Five minutes of the dashboard's metrics on one replica, in which gauges hold the scrape's values and counts rise by them. */
 function history({ samples }: Scrape, target: Record<string, string>) {
+  const queried = new Set(
+    [...PANELS, ...VARIABLES].flatMap(({ expr }) => namesIn(expr).selectors.map(({ metric }) => metric)),
+  );
   return samples
-    .filter(({ name }) => !name.startsWith("nodejs_"))
+    .filter(({ name }) => queried.has(name))
     .map(({ name, labels, value }) => {
       const pairs = Object.entries({ ...labels, ...target }).map(([key, text]) => `${key}="${text}"`);
       // A busy machine must not make a replica look stale.

@@ -1,20 +1,33 @@
-import { mkdtempSync, readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
+import { isTracing, startTracing } from "../../src/tracing/tracing.js";
 import { test, WORKLOAD } from "../agent/support.js";
 import { callerOf } from "../gateway/support.js";
 import { serve } from "../support/serve.js";
 import { from, startCollector } from "./collector.js";
 
-/** V8's coverage lists every script that a process has loaded. */
-function scriptsIn(directory: string) {
-  return readdirSync(directory)
-    .flatMap((file) => JSON.parse(readFileSync(join(directory, file), "utf8")).result.map(({ url }) => url))
-    .join("\n");
+/** Makes each process that is given `env` add the scripts that it has loaded to a list, as it exits. */
+function listScripts(directory: string) {
+  const file = join(directory, "scripts.txt");
+  const preload = `
+    import { appendFileSync } from "node:fs";
+    import { Session } from "node:inspector";
+    process.on("exit", () => {
+      const [session, urls] = [new Session(), []];
+      session.connect();
+      session.on("Debugger.scriptParsed", ({ params }) => urls.push(params.url)).post("Debugger.enable");
+      session.disconnect();
+      appendFileSync(${JSON.stringify(file)}, urls.join(" "));
+    });`;
+  return {
+    env: { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(preload)}` },
+    loaded: () => readFileSync(file, "utf8"),
+  };
 }
 
 test("a server, an agent and a gateway that do not trace load nothing of OpenTelemetry", async ({ host }) => {
-  const env = { NODE_V8_COVERAGE: mkdtempSync(join(host.directory, "coverage-")) };
+  const { env, loaded } = listScripts(host.directory);
   const server = await serve(join(host.directory, "berth.db"), [], env);
   const client = { ...env, BERTH_SERVER: server.grpcAddress };
   const agent = host.spawnAgent("w1", { ...client, BERTH_CREATE: "1" });
@@ -32,39 +45,36 @@ test("a server, an agent and a gateway that do not trace load nothing of OpenTel
   ).toMatchObject(from());
   for (const each of [gateway, agent, server]) expect(await each.kill("SIGTERM")).toBe(0);
 
-  const scripts = scriptsIn(env.NODE_V8_COVERAGE);
+  const scripts = loaded();
   for (const own of ["supervision.js", "sandbox-runner.js", "forwarder.js", "@grpc/grpc-js"])
     expect(scripts).toContain(own);
   expect(scripts).not.toMatch(/@opentelemetry|tracing\/sdk/);
 });
 
+test("with an endpoint, a server loads the SDK, and has sent its spans when it exits", async ({ host }) => {
+  const collector = await startCollector();
+  const { env, loaded } = listScripts(host.directory);
+  const server = await serve(join(host.directory, "berth.db"), [], { ...collector.env, ...env });
+  await server.atespace("a");
+  expect(await server.kill("SIGTERM")).toBe(0);
+  expect(loaded()).toContain("@opentelemetry/api");
+  expect(collector.requests).not.toEqual([]);
+  expect(server.logs.filter(({ level }) => level === "warn")).toEqual([]);
+});
+
 test.for([
-  { env: {}, loads: true, warning: undefined },
-  { env: { OTEL_SDK_DISABLED: "true" }, loads: false, warning: undefined },
-  { env: { OTEL_TRACES_EXPORTER: "none" }, loads: false, warning: undefined },
-  { env: { OTEL_EXPORTER_OTLP_PROTOCOL: "grpc" }, loads: false, warning: "http/protobuf" },
-  { env: { OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: "127.0.0.1" }, loads: false, warning: "must be a URL" },
-])(
-  "with an endpoint and $env, whether the SDK is loaded is $loads",
-  async ({ env, loads, warning }, { host }) => {
-    const collector = await startCollector();
-    const NODE_V8_COVERAGE = mkdtempSync(join(host.directory, "coverage-"));
-    const server = await serve(join(host.directory, "berth.db"), [], {
-      ...collector.env,
-      ...env,
-      NODE_V8_COVERAGE,
-    });
-    await server.atespace("a");
-    expect(await server.kill("SIGTERM")).toBe(0);
-    expect([
-      scriptsIn(NODE_V8_COVERAGE).includes("@opentelemetry/api"),
-      collector.requests.length > 0,
-    ]).toEqual([loads, loads]);
-    expect(server.logs.filter(({ level }) => level === "warn")).toMatchObject(
-      warning ? [{ msg: expect.stringContaining(warning) }] : [],
-    );
-  },
-);
+  ["OTEL_SDK_DISABLED", "true", undefined],
+  ["OTEL_TRACES_EXPORTER", "none", undefined],
+  ["OTEL_EXPORTER_OTLP_PROTOCOL", "grpc", "http/protobuf"],
+  ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "127.0.0.1", "must be a URL"],
+] as const)("%s=%s keeps tracing off, although there is an endpoint", async ([variable, value, warning]) => {
+  const { env } = await startCollector();
+  for (const [name, text] of Object.entries({ ...env, [variable]: value })) vi.stubEnv(name, text);
+  const warnings: string[] = [];
+  await startTracing("berth-server", { warn: (line) => warnings.push(line) });
+  expect(isTracing()).toBe(false);
+  expect(warnings).toEqual(warning ? [expect.stringContaining(warning)] : []);
+});
 
 test("a collector that never answers holds up no call and no exit, and the spans for it do not pile up", async ({
   host,

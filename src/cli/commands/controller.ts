@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import type { PodApi } from "../../kubernetes/pod-api.js";
 import { dnsLabel, listenAddress } from "../flags.js";
 import { logTo, stopSignal } from "../long-running.js";
-import { withSession } from "../session.js";
+import { serverOf, withSession } from "../session.js";
 import { addSettings, durationOption } from "../settings.js";
 import type { Terminal } from "../terminal.js";
 import { examples, UsageError } from "../usage.js";
@@ -84,6 +84,8 @@ export function clusterOptions(): Option[] {
 }
 
 export async function openCluster(command: Command, terminal: Terminal): Promise<PodApi> {
+  // Throws for a bad address, so that wrong usage is reported before Kubernetes' large library is loaded.
+  serverOf(command, terminal);
   const { kubeconfig, namespace } = command.opts<ClusterFlags>();
   // Under the default name, a controller of another cluster would find none of the default cluster's pods, and delete their workers.
   if (kubeconfig !== undefined && command.getOptionValueSource("cluster") === "default")
