@@ -8,6 +8,8 @@ import { createWorker } from "./seed.js";
 import { untilClear } from "./until.js";
 
 const ATTACH_POLL_MS = 50;
+/** The server takes this many handshakes from one address at a time, newest first. More would leave some waiting for good. */
+const TLS_AGENTS_AT_ONCE = 16;
 
 /** Creates workers and starts an agent for each. Resolves when all have attached and registered. */
 export async function startAgents(
@@ -17,13 +19,13 @@ export async function startAgents(
   credentialsOf?: (index: number) => SecureContext | undefined,
 ): Promise<InstantAgent[]> {
   const agents: InstantAgent[] = [];
-  await repeat(count, async (index) => {
+  async function start(index: number): Promise<void> {
     await createWorker(connection, index);
     const agent = new InstantAgent(index, serverAddress, credentialsOf?.(index));
     agents.push(agent);
-    // One process cannot make 10,000 TLS handshakes at once before they time out.
     await allAttached([agent]);
-  });
+  }
+  await repeat(count, start, credentialsOf && TLS_AGENTS_AT_ONCE);
   await allAttached(agents);
   return agents;
 }

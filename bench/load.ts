@@ -21,9 +21,13 @@ async function inLanes(count: number, lane: () => Promise<void>): Promise<void> 
 }
 
 /** Runs `task` once for each index below `count`, many at a time. */
-export function repeat(count: number, task: (index: number) => Promise<unknown>): Promise<void> {
+export function repeat(
+  count: number,
+  task: (index: number) => Promise<unknown>,
+  atOnce = SEED_CALLS_IN_FLIGHT,
+): Promise<void> {
   let next = 0;
-  return inLanes(SEED_CALLS_IN_FLIGHT, async () => {
+  return inLanes(atOnce, async () => {
     while (next < count) await task(next++);
   });
 }

@@ -1,8 +1,7 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { Control } from "../../gen/ateapi/service_pb.js";
+import { fork } from "node:child_process";
+import { once } from "node:events";
 import { FleetService } from "../../gen/berth/v1/fleet_pb.js";
 import type { Case } from "../case.js";
-import { Connection } from "../connection.js";
 import { type LargeOperation, LARGE_OPERATIONS } from "../large-operations.js";
 import { figure, table, verdict } from "../report.js";
 import { startBerth } from "../servers.js";
@@ -11,7 +10,6 @@ import { cpuSeconds } from "../usage.js";
 const FACTOR = 10;
 const CPU_RATIO_MAX = 12;
 const WAIT_MS_MAX = 250;
-const PAUSE_BETWEEN_WRITES_MS = 20;
 
 export const growth: Case = {
   name: "growth",
@@ -43,25 +41,20 @@ export const growth: Case = {
 /** On a new server: the cpu that the operation takes, and the longest that another caller's write takes meanwhile. */
 async function measure({ prepare }: LargeOperation, size: number): Promise<{ cpu: number; waitMs: number }> {
   const server = await startBerth();
-  const other = new Connection(server.address);
   const operate = await prepare(server, size);
+  const other = fork(new URL("../other-caller.ts", import.meta.url), [server.address]);
+  const failed = once(other, "exit").then(() => Promise.reject(new Error("the other caller failed")));
+  const reply = (): Promise<unknown[]> => Promise.race([once(other, "message"), failed]);
+  await reply();
 
-  const state = { over: false, waitMs: 0 };
-  async function keepWriting(): Promise<void> {
-    for (let count = 0; !state.over; count++) {
-      const startMs = performance.now();
-      await other.call(Control.method.createAtespace, { atespace: { metadata: { name: `other-${count}` } } });
-      state.waitMs = Math.max(state.waitMs, performance.now() - startMs);
-      await sleep(PAUSE_BETWEEN_WRITES_MS);
-    }
-  }
   const cpuBefore = cpuSeconds(server.pid);
-  await Promise.all([keepWriting(), operate().finally(() => (state.over = true))]);
+  await operate();
   const cpu = cpuSeconds(server.pid) - cpuBefore;
+  other.send("stop");
+  const [waitMs] = await reply();
 
-  const [fault] = (await other.call(FleetService.method.checkLedger, {})).discrepancies;
+  const [fault] = (await server.connection.call(FleetService.method.checkLedger, {})).discrepancies;
   if (fault) throw new Error(`the ledger is not sound; ${fault.subject}: ${fault.message}`);
-  other.close();
   await server.stop();
-  return { cpu, waitMs: state.waitMs };
+  return { cpu, waitMs: Number(waitMs) };
 }
