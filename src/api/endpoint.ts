@@ -10,6 +10,7 @@ import {
   type MessageShape,
 } from "@bufbuild/protobuf";
 import type { z } from "zod";
+import { mapped, type Source, sourceOf } from "../model/streams.js";
 import type { Access } from "./access.js";
 import type { Caller } from "./caller.js";
 import { validator } from "./validation/validator.js";
@@ -32,7 +33,7 @@ export interface StreamEndpoint<Context = Call> {
   readonly kind: "stream";
   readonly method: DescMethod;
   readonly access: Access;
-  readonly handle: (requests: AsyncIterable<Message>, call: Context) => AsyncIterable<Message>;
+  readonly handle: (requests: Source<Message>, call: Context) => Source<Message>;
 }
 
 /** One RPC, ready to be put behind any transport. */
@@ -74,9 +75,12 @@ export function streaming<Input extends DescMessage, Output extends DescMessage,
     call: Call,
   ) => AsyncIterable<MessageInitShape<Output>> | Iterable<MessageInitShape<Output>>,
 ): StreamEndpoint {
-  return duplex(method, access, rules, async function* (requests, call) {
-    for await (const request of requests) yield* handler(request, call);
-  });
+  return duplex(
+    method,
+    access,
+    rules,
+    (requests, call) => (send) => requests((request) => sourceOf(handler(request, call))(send)),
+  );
 }
 
 /** A stream in each direction, each at its own pace. */
@@ -84,24 +88,18 @@ export function duplex<Input extends DescMessage, Output extends DescMessage, Ru
   method: DescMethodServerStreaming<Input, Output> | DescMethodBiDiStreaming<Input, Output>,
   access: Access<MessageShape<NoInfer<Input>>>,
   rules: Rules,
-  handler: (
-    requests: AsyncIterable<Checked<Input, Rules>>,
-    call: Call,
-  ) => AsyncIterable<MessageInitShape<Output>>,
+  handler: (requests: Source<Checked<Input, Rules>>, call: Call) => Source<MessageInitShape<Output>>,
 ): StreamEndpoint {
   const validate = validator(method, rules);
-  async function* checked(requests: AsyncIterable<Message>): AsyncGenerator<Checked<Input, Rules>> {
-    for await (const request of requests) {
-      validate(request);
-      yield request as Checked<Input, Rules>;
-    }
+  function checked(request: Message): Checked<Input, Rules> {
+    validate(request);
+    return request as Checked<Input, Rules>;
   }
   return {
     kind: "stream",
     method,
     access: access as Access,
-    async *handle(requests, call) {
-      for await (const response of handler(checked(requests), call)) yield create(method.output, response);
-    },
+    handle: (requests, call) =>
+      mapped(handler(mapped(requests, checked), call), (response) => create(method.output, response)),
   };
 }

@@ -1,6 +1,7 @@
 import type { DescField, DescMessage, Message } from "@bufbuild/protobuf";
 import { type Actor, ActorSchema } from "../../gen/ateapi/actor_pb.js";
 import { metadataOf } from "../model/refs.js";
+import { mapped, type Source } from "../model/streams.js";
 import { type Caller, hasRole } from "./caller.js";
 import type { Call, Endpoint } from "./endpoint.js";
 
@@ -16,9 +17,8 @@ export function hidingEnv(endpoint: Endpoint): Endpoint {
     };
   return {
     ...endpoint,
-    async *handle(requests: AsyncIterable<Message>, call: Call) {
-      for await (const response of endpoint.handle(requests, call)) yield hide(output, response, call.caller);
-    },
+    handle: (requests: Source<Message>, call: Call) =>
+      mapped(endpoint.handle(requests, call), (response) => hide(output, response, call.caller)),
   };
 }
 

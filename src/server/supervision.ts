@@ -3,6 +3,7 @@ import { Code } from "@connectrpc/connect";
 import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../api/endpoint.js";
 import { codeOf } from "../api/status.js";
 import { shuttingDown } from "../ledger/refusals.js";
+import type { Sink, Source } from "../model/streams.js";
 import type { Arrival, Peer, Screened, ServedEndpoint, StreamArrival } from "./listeners/listener.js";
 import type { Telemetry } from "./telemetry/telemetry.js";
 import { tracedEndpoint } from "./telemetry/traced-endpoint.js";
@@ -69,30 +70,35 @@ export class Supervisor {
   }
 
   #stream(endpoint: StreamEndpoint<StreamArrival>, name: string): StreamEndpoint<Arrival> {
-    return { ...endpoint, handle: (requests, call) => this.#run(endpoint, name, requests, call) };
+    return {
+      ...endpoint,
+      handle: (requests, call) => (send) => this.#run(endpoint, name, requests, send, call),
+    };
   }
 
-  async *#run(
+  async #run(
     endpoint: StreamEndpoint<StreamArrival>,
     name: string,
-    requests: AsyncIterable<Message>,
+    requests: Source<Message>,
+    send: Sink<Message>,
     { signal: hangUp, peer }: Arrival,
-  ): AsyncGenerator<Message> {
+  ): Promise<void> {
     if (this.#stopping) throw shuttingDown();
     const start = performance.now();
     hangUp.throwIfAborted();
     const ending = new AbortController();
     this.#streams.add(ending);
-    // Forgotten on the signal itself: a transport may never resume the generator of a caller that left.
+    // Forgotten on the signal itself: a handler may wait for ever to send to a caller that left.
     hangUp.addEventListener("abort", () => {
       if (this.#streams.delete(ending)) this.#telemetry.called(name, start, Code.Canceled);
       ending.abort();
     });
     try {
-      yield* endpoint.handle(until(ending.signal, requests), {
-        signal: ending.signal,
-        peer,
-        end: (reason) => ending.abort(reason),
+      const call = { signal: ending.signal, peer, end: (reason: unknown) => ending.abort(reason) };
+      const responses = endpoint.handle(until(ending.signal, requests), call);
+      await responses((response) => {
+        ending.signal.throwIfAborted();
+        return send(response);
       });
       if (this.#streams.delete(ending)) this.#telemetry.called(name, start, undefined);
     } catch (error) {
@@ -111,18 +117,12 @@ export class Supervisor {
   }
 }
 
-/** Passes items on, but stops waiting for the next one when the signal is aborted. */
-async function* until<T>(signal: AbortSignal, source: AsyncIterable<T>): AsyncGenerator<T> {
-  const iterator = source[Symbol.asyncIterator]();
-  let interrupt: (reason: unknown) => void;
-  signal.addEventListener("abort", () => interrupt(signal.reason));
-  for (;;) {
-    const next = await new Promise<IteratorResult<T>>((resolve, reject) => {
-      interrupt = reject;
+/** Passes messages on, but rejects as soon as the signal is aborted. */
+function until<Item>(signal: AbortSignal, source: Source<Item>): Source<Item> {
+  return (sink) =>
+    new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      iterator.next().then(resolve, reject);
+      signal.addEventListener("abort", () => reject(signal.reason as Error));
+      source((item) => (signal.aborted ? undefined : sink(item))).then(resolve, reject);
     });
-    if (next.done) return;
-    yield next.value;
-  }
 }

@@ -12,6 +12,7 @@ import { statusOf } from "../../src/api/status.js";
 import type { BerthClient } from "../../src/client/client.js";
 import { QuotaService, SnapshotService } from "../../src/index.js";
 import { Refusal } from "../../src/model/refusal.js";
+import { iterableOf, sourceOf } from "../../src/model/streams.js";
 import { never, oneOf, pass, unlessAborted, upTo } from "./chance.js";
 import type { Journal } from "./journal.js";
 import type { Replica } from "./replica.js";
@@ -120,7 +121,7 @@ export class Route {
       await wire.travel("up");
     }
     const call = { signal: wire.serverEnd.signal, caller: ANYONE };
-    const responses = endpoint.handle(arriving(), call)[Symbol.asyncIterator]();
+    const responses = iterableOf(endpoint.handle(sourceOf(arriving()), call))[Symbol.asyncIterator]();
     try {
       for (;;) {
         const next = await unlessAborted(wire.clientEnd.signal, this.#answer(wire, method, responses.next()));

@@ -1,8 +1,10 @@
+import type { Sink } from "../../model/streams.js";
+
 /**
  * Messages that wait for a stream to take them. A newer message about a subject replaces the older one,
  * so a reader that stalls costs one message for each subject, however often they change.
  */
-export class Outbox<Item> implements AsyncIterable<Item> {
+export class Outbox<Item> {
   readonly #waiting = new Map<string, Item>();
   #wake: (() => void) | undefined;
   #failure: Error | undefined;
@@ -25,19 +27,19 @@ export class Outbox<Item> implements AsyncIterable<Item> {
     this.#waiting.set(subject, item);
   }
 
-  /** Drops what waits, and makes the reader throw. */
+  /** Drops what waits, and makes `sendTo` reject. */
   fail(error: Error): void {
     this.#failure ??= error;
     this.#waiting.clear();
     this.#wake?.();
   }
 
-  async *[Symbol.asyncIterator](): AsyncGenerator<Item> {
+  async sendTo(sink: Sink<Item>): Promise<never> {
     while (!this.#failure) {
       if (this.#waiting.size === 0) await new Promise<void>((resolve) => (this.#wake = resolve));
       for (const [subject, item] of this.#waiting) {
         this.#waiting.delete(subject);
-        yield item;
+        await sink(item);
       }
     }
     throw this.#failure;

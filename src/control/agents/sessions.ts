@@ -23,6 +23,7 @@ import { shuttingDown } from "../../ledger/refusals.js";
 import type { Writer } from "../../ledger/writer.js";
 import { metadataOf, present, unscoped } from "../../model/refs.js";
 import { invalid, Refusal } from "../../model/refusal.js";
+import type { Source } from "../../model/streams.js";
 import { ReconnectStorm } from "./reconnect-storm.js";
 import { type Report, reportOf } from "./reports.js";
 import { AgentSession, type ToAgent } from "./session.js";
@@ -69,15 +70,19 @@ export class AgentSessions implements Follower {
     return this.#byWorker.size;
   }
 
-  serve(requests: AsyncIterable<AttachRequest>, signal: AbortSignal, admit: Admit): AsyncIterable<ToAgent> {
-    if (this.#closed) throw shuttingDown();
-    const { heartbeatMs, secretKeys } = this.#options;
-    const session = new AgentSession(heartbeatMs, secretKeys, (ended, why) => this.#forget(ended, why));
-    this.#all.add(session);
-    const hungUp = (): void => session.end(new Refusal("SESSION_ENDED", "the agent's stream closed"));
-    signal.addEventListener("abort", hungUp);
-    this.#listen(session, requests, admit).then(hungUp, (error: unknown) => session.end(error as Error));
-    return session.outbox;
+  serve(requests: Source<AttachRequest>, signal: AbortSignal, admit: Admit): Source<ToAgent> {
+    return async (send) => {
+      if (this.#closed) throw shuttingDown();
+      const { heartbeatMs, secretKeys } = this.#options;
+      const session = new AgentSession(heartbeatMs, secretKeys, (ended, why) => this.#forget(ended, why));
+      this.#all.add(session);
+      const hungUp = (): void => session.end(new Refusal("SESSION_ENDED", "the agent's stream closed"));
+      signal.addEventListener("abort", hungUp);
+      requests((request) => this.#receive(session, request, admit)).then(hungUp, (error: unknown) =>
+        session.end(error as Error),
+      );
+      await session.outbox.sendTo(send);
+    };
   }
 
   committed({ changes }: Commit, view: View): void {
@@ -131,22 +136,18 @@ export class AgentSessions implements Follower {
     for (const session of this.#all) session.end(shuttingDown());
   }
 
-  async #listen(session: AgentSession, requests: AsyncIterable<AttachRequest>, admit: Admit): Promise<void> {
-    for await (const { message } of requests) {
-      if (session.ended) return;
-      session.heard();
-      if ((message.case === "hello") !== (session.hello === undefined)) {
-        throw invalid([
-          { field: "hello", description: "must be the first message of a stream, and no other" },
-        ]);
-      }
-      if (message.case === "heartbeat" && message.value.egress) this.#options.onEgress(message.value.egress);
-      session.throttled = true;
-      await (message.case === "hello"
+  #receive(session: AgentSession, { message }: AttachRequest, admit: Admit): Promise<unknown> | undefined {
+    if (session.ended) return undefined;
+    session.heard();
+    if ((message.case === "hello") !== (session.hello === undefined))
+      throw invalid([{ field: "hello", description: "must be the first message of a stream, and no other" }]);
+    if (message.case === "heartbeat" && message.value.egress) this.#options.onEgress(message.value.egress);
+    const wait =
+      message.case === "hello"
         ? this.#attach(session, message.value, admit)
-        : this.#queue(session, reportOf(session, message)));
-      session.throttled = false;
-    }
+        : this.#queue(session, reportOf(session, message));
+    session.throttled = wait !== undefined;
+    return wait?.then(() => (session.throttled = false));
   }
 
   async #attach(session: AgentSession, hello: Hello, admit: Admit): Promise<void> {
@@ -177,17 +178,18 @@ export class AgentSessions implements Follower {
   }
 
   /**
-   * Resolves once the report is queued, not committed, so that a worker's reports can share a commit. If it
-   * fails, the stream ends: the agent then attaches again and repeats it.
+   * If the agents' share of the queue is full, returns a promise of the report's being queued. It never waits for the
+   * commit, so that a worker's reports can share one. If that fails the stream ends, and the agent attaches again and repeats it.
    */
   #queue(session: AgentSession, report: Report | undefined): Promise<void> | undefined {
     if (!report) return undefined;
-    return new Promise((queued) => {
+    const queued = new Promise<void>((resolve) => {
       this.#limit(async () => {
-        queued();
+        resolve();
         if ((await this.#writer.run(report)) === false) session.sendRefusal(report.subject ?? "");
       }).catch((error: unknown) => session.end(error as Error));
     });
+    return this.#limit.pendingCount > 0 ? queued : undefined;
   }
 
   #run<Result>(name: string, decide: (ledger: Ledger) => Result): Promise<Result> {

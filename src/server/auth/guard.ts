@@ -3,6 +3,7 @@ import type { Logger } from "pino";
 import type { Call, Endpoint, StreamEndpoint, UnaryEndpoint } from "../../api/endpoint.js";
 import { ANYONE, type Caller } from "../../api/caller.js";
 import { Refusal } from "../../model/refusal.js";
+import { mapped, type Sink, type Source } from "../../model/streams.js";
 import type { Arrival, Peer, Screened, StreamArrival } from "../listeners/listener.js";
 import { Reloading } from "../reloading.js";
 import { Authenticator, expired, type KnownCaller } from "./authenticator.js";
@@ -87,8 +88,8 @@ export class Guard {
       : {
           ...endpoint,
           authenticate,
-          handle: (requests: AsyncIterable<Message>, arrival: StreamArrival) =>
-            this.#stream(endpoint, { ...known, peer: arrival.peer }, requests, arrival),
+          handle: (requests: Source<Message>, arrival: StreamArrival) => (send: Sink<Message>) =>
+            this.#stream(endpoint, { ...known, peer: arrival.peer }, requests, send, arrival),
         };
   }
 
@@ -104,7 +105,7 @@ export class Guard {
 
   #public(endpoint: Endpoint<Arrival, StreamArrival>): Endpoint<Arrival, StreamArrival> {
     if (endpoint.kind === "unary") return endpoint;
-    const handle = (requests: AsyncIterable<Message>, arrival: StreamArrival): AsyncIterable<Message> => {
+    const handle = (requests: Source<Message>, arrival: StreamArrival): Source<Message> => {
       this.#strangers.countStream(arrival.peer, arrival.signal);
       return endpoint.handle(requests, arrival);
     };
@@ -154,12 +155,13 @@ export class Guard {
     }
   }
 
-  async *#stream(
+  async #stream(
     endpoint: StreamEndpoint,
     attempt: Attempt,
-    requests: AsyncIterable<Message>,
+    requests: Source<Message>,
+    send: Sink<Message>,
     arrival: StreamArrival,
-  ): AsyncGenerator<Message> {
+  ): Promise<void> {
     const { signal } = arrival;
     let answered = false;
     try {
@@ -175,15 +177,17 @@ export class Guard {
         this.#streams.delete(attempt);
         giveBack();
       });
-      for await (const response of endpoint.handle(authorized(attempt, caller, requests), {
-        signal,
-        caller,
-      })) {
-        signal.throwIfAborted();
+      const authorized = mapped(requests, (request) => {
+        attempt.request ??= request;
+        authorize(attempt.access, caller, request);
+        return request;
+      });
+      const responses = endpoint.handle(authorized, { signal, caller });
+      await responses((response) => {
         if (!answered) this.#audit(attempt, undefined);
         answered = true;
-        yield response;
-      }
+        return send(response);
+      });
     } catch (error) {
       const cause: unknown = signal.aborted ? signal.reason : error;
       if (!answered || isDenial(cause)) this.#audit(attempt, cause);
@@ -237,7 +241,7 @@ export function unguarded(endpoint: Endpoint): Endpoint<Arrival, StreamArrival> 
       }
     : {
         ...endpoint,
-        handle: (requests: AsyncIterable<Message>, arrival: StreamArrival) =>
+        handle: (requests: Source<Message>, arrival: StreamArrival) =>
           endpoint.handle(requests, new LazyCall(ANYONE, arrival)),
       };
 }
@@ -251,18 +255,6 @@ class LazyCall implements Call {
 
   get signal(): AbortSignal {
     return this.arrival.signal;
-  }
-}
-
-async function* authorized(
-  attempt: Attempt,
-  caller: Caller,
-  requests: AsyncIterable<Message>,
-): AsyncGenerator<Message> {
-  for await (const request of requests) {
-    attempt.request ??= request;
-    authorize(attempt.access, caller, request);
-    yield request;
   }
 }
 

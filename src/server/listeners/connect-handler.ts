@@ -1,5 +1,4 @@
 import type { IncomingMessage, RequestListener } from "node:http";
-import { Readable } from "node:stream";
 import type { DescMethodServerStreaming, DescMethodUnary, Message } from "@bufbuild/protobuf";
 import {
   ConnectError,
@@ -13,6 +12,7 @@ import type { UniversalHandler, UniversalServerRequest } from "@connectrpc/conne
 import { universalRequestFromNodeRequest, universalResponseToNodeResponse } from "@connectrpc/connect-node";
 import { statusOf } from "../../api/status.js";
 import { present } from "../../model/refs.js";
+import { iterableOf, sourceOf } from "../../model/streams.js";
 import { COMPRESSIONS, ConnectRequest } from "./connect-request.js";
 import type { Arrival, Peer, ServedEndpoint } from "./listener.js";
 
@@ -88,7 +88,7 @@ function route(router: ConnectRouter, endpoint: ServedEndpoint): void {
     router.rpc(endpoint.method as DescMethodServerStreaming, async function* (_, context) {
       const [request, arrival] = received(context);
       try {
-        yield* endpoint.handle(Readable.from([request]), arrival);
+        yield* iterableOf(endpoint.handle(sourceOf([request]), arrival));
       } catch (error) {
         rethrow(error);
       }

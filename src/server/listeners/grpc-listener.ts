@@ -8,6 +8,7 @@ import { StatusSchema } from "../../../gen/google/rpc/status_pb.js";
 import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../../api/endpoint.js";
 import { statusOf } from "../../api/status.js";
 import { encode } from "../../ledger/encode.js";
+import type { Source } from "../../model/streams.js";
 import { listen } from "../../network/address.js";
 import { LIMITS } from "../config.js";
 import { Admission } from "./admission.js";
@@ -220,27 +221,32 @@ function streamHandler(
   sockets: Sockets,
 ): grpc.handleBidiStreamingCall<Buffer, Message> {
   return (stream) => {
-    pump(endpoint, stream, new GrpcArrival(stream, sockets)).then(
+    const { signal, peer } = new GrpcArrival(stream, sockets);
+    const responses = endpoint.handle(requestsOf(endpoint.method, stream), { signal, peer });
+    // Without this wait, grpc-js would buffer without limit for a caller that does not read.
+    responses((response) => (stream.write(response) ? undefined : once(stream, "drain", { signal }))).then(
       () => stream.end(),
       (error: unknown) => stream.emit("error", toGrpcStatus(error)),
     );
   };
 }
 
-async function pump(
-  endpoint: StreamEndpoint<Arrival>,
-  stream: Stream,
-  { signal, peer }: Arrival,
-): Promise<void> {
-  for await (const response of endpoint.handle(requestsOf(endpoint.method, stream), { signal, peer })) {
-    // Without this wait, grpc-js would buffer without limit for a caller that does not read.
-    if (!stream.write(response)) await once(stream, "drain", { signal });
-  }
-}
-
-async function* requestsOf(method: DescMethod, stream: Stream): AsyncGenerator<Message> {
-  for await (const bytes of stream.iterator({ destroyOnReturn: false }))
-    yield decodeBinary(method.input, bytes as Buffer);
+function requestsOf({ input }: DescMethod, stream: Stream): Source<Message> {
+  return (sink) =>
+    new Promise((resolve, reject) => {
+      let taking: Promise<unknown> | undefined;
+      stream.on("data", (bytes: Buffer) => {
+        try {
+          taking = sink(decodeBinary(input, bytes));
+        } catch (error) {
+          taking = Promise.reject(error as Error);
+        }
+        if (!taking) return;
+        stream.pause();
+        taking.then(() => stream.resume(), reject);
+      });
+      stream.once("end", () => void Promise.resolve(taking).then(() => resolve(), reject));
+    });
 }
 
 function toGrpcStatus(error: unknown): grpc.StatusObject {
