@@ -81,7 +81,7 @@ test("replicas on PostgreSQL are spread and have a budget, and sandbox pools are
     automountServiceAccountToken: false,
     containers: [
       {
-        image: "berth-sandbox-worker:0.1.0",
+        image: "berth-sandbox-worker:0.2.0",
         securityContext: { privileged: true, runAsUser: 0 },
         env: [
           { name: "BERTH_NAME" },
