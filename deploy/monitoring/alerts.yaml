@@ -19,6 +19,7 @@ groups:
           summary: Actors of class {{ $labels.ate_sandbox_class }} keep being refused, or waiting for room.
           description: Run `berth explain` on one to learn what is short, then add workers that fit it or suspend idle actors.
 
+      # Keep `for` longer than a boot. This counts workers, so a pool in which one is always booting fires it too.
       - alert: BerthWorkersUnregistered
         expr: |
           max by (cluster, namespace, job, ate_workerpool_namespace, ate_workerpool_name) (

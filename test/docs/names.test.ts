@@ -68,9 +68,7 @@ test("every command line in the manual has a real command, and only that command
     undefined,
   ]);
   const lines = captures(CODE.join("\n"), /(?:^|[$;&|(] ?|npx |sudo )berth ([^\n#|;&)']+)/gm);
-  // Berth's connections to PostgreSQL have names that look like commands.
-  const connections = captures(MANUAL, /^(.*`pg_stat_activity`.*)$/gm).join();
-  expect(lines.filter((line) => unknownWord(line) && !connections.includes(`\`berth ${line}\``))).toEqual([]);
+  expect(lines.filter(unknownWord)).toEqual([]);
 });
 
 test("every flag that the manual names by itself exists", () => {

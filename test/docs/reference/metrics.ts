@@ -9,7 +9,7 @@ export function metricsPage() {
   return page(
     "Metrics and alerts",
     "`src/server/telemetry/metrics.ts` and `deploy/monitoring/alerts.yaml`",
-    "[Monitoring](../metrics.md) says how to scrape these, and how to add them up over several replicas.",
+    "[Monitoring](../monitoring.md) says how to scrape these, and how to add them up over several replicas.",
     "## Metrics",
     table(
       ["Metric", "Type", "Labels", "Measures"],
