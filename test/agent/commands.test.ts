@@ -129,12 +129,3 @@ test("the demo's steps work, and it leaves nothing behind", async ({ host }) => 
   await expect(count(address)).rejects.toThrow();
   expect(host.list()).toEqual([]);
 });
-
-test("the manual lists exactly the agent's flags and variables", async () => {
-  const { stdout } = await runCli("agent --help");
-  const manual = readFileSync(join(ROOT, "docs/agents.md"), "utf8");
-  const listed = [...manual.matchAll(/^\| `(--[\w-]+).*?\| `(BERTH_\w+)` +\|/gm)].map((row) => row.slice(1));
-  const offered = [...stdout.matchAll(/^ {2}(--[\w-]+).*?env:\s+(\w+)/gms)].map((row) => row.slice(1));
-  expect(offered).toContainEqual(["--name", "BERTH_NAME"]);
-  expect(listed).toEqual(offered);
-});

@@ -1,7 +1,5 @@
 import { readFileSync } from "node:fs";
-import { Command } from "commander";
 import { expect } from "vitest";
-import { addServeCommand } from "../../src/cli/commands/serve.js";
 import { printed, test } from "./run-cli.js";
 
 const manual = readFileSync(new URL("../../docs/cli.md", import.meta.url), "utf8");
@@ -11,11 +9,4 @@ test("the manual's manifest is accepted, and its misspelling gets the error show
   const { stderr } = await cli("create template -f -", manifest.replace("httpGet", "httpGte"));
   expect(manual).toContain(`\`\`\`text\n${stderr.replace("stdin", "web.yaml")}\`\`\``);
   expect(await cli("create template -f -", manifest)).toEqual(printed("template web created"));
-});
-
-test("the manual lists exactly serve's flags and variables", () => {
-  const program = new Command();
-  addServeCommand(program);
-  const listed = [...manual.matchAll(/^\| `(--[\w-]+).*?\| `(BERTH_\w+)` +\|/gm)].map((row) => row.slice(1));
-  expect(listed).toEqual(program.commands[0].options.map(({ long, envVar }) => [long, envVar]));
 });

@@ -1,4 +1,4 @@
-// libpq's connection parameters: which ones Berth takes, and from where. docs/operations.md has the same list.
+// libpq's connection parameters: which ones Berth takes, and from where.
 
 /** The variables that stand in for a parameter. pg reads those for the user, password, database and options itself. */
 const VARIABLES = {
