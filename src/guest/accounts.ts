@@ -17,6 +17,10 @@ export async function readAccounts(file: string): Promise<string[][]> {
     .filter((row) => /^\d+$/.test(row[2] ?? ""));
 }
 
+export function defaultShell(): string {
+  return existsSync("/bin/bash") ? "/bin/bash" : "/bin/sh";
+}
+
 /** Gives the sandbox a user of this name, with a group and a home. */
 export function addUserIfMissing(name: string): Promise<void> {
   if (latest?.name !== name) {
@@ -41,8 +45,7 @@ async function addUser(name: string): Promise<void> {
   for (const directory of ["/etc", home]) await mkdir(directory, { recursive: true });
   await chown(home, uid, gid);
   if (!group) await appendLine("/etc/group", `${name}:x:${gid}:`);
-  const shell = existsSync("/bin/bash") ? "/bin/bash" : "/bin/sh";
-  await appendLine("/etc/passwd", `${name}:*:${uid}:${gid}::${home}:${shell}`);
+  await appendLine("/etc/passwd", `${name}:*:${uid}:${gid}::${home}:${defaultShell()}`);
 }
 
 async function appendLine(file: string, line: string): Promise<void> {

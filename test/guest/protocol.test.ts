@@ -191,6 +191,14 @@ test("files go in raw, zipped or as a form, and are listed, moved and removed", 
     upload("path=z", "not zipped", { "content-encoding": "gzip" }),
   ];
   expect((await Promise.all(refused)).map(({ status }) => status)).toEqual([404, 400, 400, 400]);
+
+  // A call that is refused leaves no trace.
+  expect((await upload("path=.", "x", { "x-metadata-key": "v" })).status).toBe(400);
+  expect((await files.stat({ path: "." })).entry!.metadata).toEqual({});
+  await expect(files.move({ source: "missing", destination: "new/name" })).rejects.toMatchObject({
+    code: Code.NotFound,
+  });
+  expect(fs.existsSync(join(directory, "new"))).toBe(false);
 });
 
 test("a form gives the same files wherever its bytes are split", async () => {

@@ -4,7 +4,7 @@ import { header } from "../rpc.js";
 
 // The `X-Metadata-*` headers of uploads. Node cannot set extended attributes, so they are kept in memory, by path.
 
-type Metadata = Readonly<Record<string, string>>;
+export type Metadata = Readonly<Record<string, string>>;
 
 const PREFIX = "x-metadata-";
 const KEY_BYTES_MAX = 246;
@@ -31,11 +31,15 @@ export function metadataOf(path: string): Metadata | undefined {
   return byPath.get(path);
 }
 
+export function checkRoomForMetadata(path: string): void {
+  if (byPath.size >= FILES_MAX && !byPath.has(path))
+    throw new GuestError("resource_exhausted", `at most ${FILES_MAX} files can have metadata`);
+}
+
 export function setMetadata(path: string, metadata: Metadata | undefined): void {
   byPath.delete(path);
   if (!metadata) return;
-  if (byPath.size >= FILES_MAX)
-    throw new GuestError("resource_exhausted", `at most ${FILES_MAX} files can have metadata`);
+  checkRoomForMetadata(path);
   byPath.set(path, metadata);
 }
 

@@ -1,4 +1,4 @@
-import { readdir, rename, rm } from "node:fs/promises";
+import { lstat, readdir, rename, rm } from "node:fs/promises";
 import type { IncomingMessage } from "node:http";
 import { dirname, join } from "node:path";
 import { GuestError, ifMissing, invalid } from "../errors.js";
@@ -52,6 +52,8 @@ export function filesystemRoutes(): Record<string, Route> {
       const user = await userOf(request);
       const source = requiredPath(message.text("source"), user);
       const destination = requiredPath(message.text("destination"), user);
+      // Fail now if the source is missing, or the directories that are made next would be left behind.
+      await lstat(source);
       await makeDirectories(dirname(destination), user);
       await rename(source, destination);
       if (source !== destination) moveMetadata(destination);

@@ -11,7 +11,7 @@ import { packTree } from "../trees/pack.js";
 import { unpackTree } from "../trees/unpack.js";
 import { needsSwitch, requiredPath, type User, userOf } from "../users.js";
 import { makeDirectories } from "./entries.js";
-import { metadataIn, setMetadata } from "./metadata.js";
+import { checkRoomForMetadata, type Metadata, metadataIn, setMetadata } from "./metadata.js";
 import { filesIn } from "./multipart.js";
 
 const { O_RDONLY, O_WRONLY, O_CREAT, O_TRUNC, O_NONBLOCK } = constants;
@@ -52,8 +52,7 @@ async function upload(request: IncomingMessage, response: ServerResponse): Promi
     if (written.length >= (query.get("path") ? 1 : FORM_FILES_MAX))
       throw invalid(`send one file with a path, or at most ${FORM_FILES_MAX} with none`);
     const path = requiredPath(query.get("path") || filename, user);
-    setMetadata(path, metadata);
-    await save(path, content, user);
+    await save(path, content, user, metadata);
     written.push({ name: basename(path), type: "file", path, metadata });
   }
   sendJson(response, 200, written);
@@ -91,11 +90,18 @@ function decoded(request: IncomingMessage): AsyncIterable<Buffer> {
 }
 
 /** The file is written in place, so it keeps its mode, its owner and its links. */
-async function save(path: string, content: AsyncIterable<Buffer>, user: User | undefined): Promise<void> {
+async function save(
+  path: string,
+  content: AsyncIterable<Buffer>,
+  user: User | undefined,
+  metadata: Metadata | undefined,
+): Promise<void> {
+  if (metadata) checkRoomForMetadata(path);
   await makeDirectories(dirname(path), user);
   const existed = await lstat(path).catch(ifMissing);
   const file = await openFile(path, O_WRONLY | O_CREAT | O_TRUNC);
   try {
+    setMetadata(path, metadata);
     if (!existed && needsSwitch(user)) await file.chown(user.uid, user.gid);
     await writeFile(file, content);
   } finally {

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { dirname } from "node:path";
+import { defaultShell } from "../accounts.js";
 import { collect } from "../byte-reader.js";
 import { workloadEnvironment } from "../environment.js";
 import { GuestError } from "../errors.js";
@@ -46,8 +47,7 @@ export async function sudo(request: IncomingMessage, response: ServerResponse): 
 }
 
 async function start([pid, directory, callerUid = "", count, ...rest]: string[]): Promise<boolean> {
-  const shell = existsSync("/bin/bash") ? "/bin/bash" : "/bin/sh";
-  const asked = parseSudoArguments(rest.splice(0, Number(count)), shell);
+  const asked = parseSudoArguments(rest.splice(0, Number(count)), defaultShell());
   const { command } = asked;
   if (command.length === 0) return false;
   const [user, caller] = await Promise.all([userNamed(asked.user), userNamed(callerUid)]);
@@ -58,8 +58,12 @@ async function start([pid, directory, callerUid = "", count, ...rest]: string[])
     ...Object.fromEntries(callers.filter(([name]) => asked.keepsVariables || KEPT_VARIABLE.test(name))),
     // A user's PATH often leaves out the sbin directories.
     PATH: own.PATH,
-    ...{ HOME: user.home, USER: user.name, LOGNAME: user.name },
-    ...{ SUDO_USER: caller.name, SUDO_UID: caller.uid, SUDO_GID: caller.gid },
+    HOME: user.home,
+    USER: user.name,
+    LOGNAME: user.name,
+    SUDO_USER: caller.name,
+    SUDO_UID: caller.uid,
+    SUDO_GID: caller.gid,
     ...asked.variables,
   };
   const settings = [
