@@ -62,13 +62,16 @@ export class Routes {
 
   async #enter({ actor, port, credential, suspicion }: Target, signal: AbortSignal): Promise<Entered> {
     const { client, hasPolicy, needsPolicy } = this.#rules;
-    // With no policy the server lets anyone in, so only then does it matter where a request comes from.
-    const matters = needsPolicy || credential === undefined || suspicion !== undefined;
-    const open = matters && !(await hasPolicy());
-    if (open && needsPolicy) throw lacksPolicy();
+    // A request with a credential and nothing suspicious is treated the same with a policy and without, so the
+    // server need not be asked whether it has one.
+    const dependsOnPolicy = needsPolicy || credential === undefined || suspicion !== undefined;
+    const noPolicy = dependsOnPolicy && !(await hasPolicy());
+    if (noPolicy && needsPolicy) throw lacksPolicy();
     // No deadline, since the call is cancelled when the last request that waits for it gives up.
     const options = { signal, timeoutMs: 0 };
-    if (open ? suspicion === undefined : credential !== undefined) {
+    // With no policy the server lets anyone in, so the gateway itself keeps web pages to the public ports.
+    const mayTryAnyPort = noPolicy ? suspicion === undefined : credential !== undefined;
+    if (mayTryAnyPort) {
       const headers = credential === undefined ? undefined : { authorization: credential };
       // The rest of the answer holds the actor's variables, which the gateway has no reason to keep.
       return {
@@ -78,7 +81,7 @@ export class Routes {
     try {
       return await client.access.enterPublicPort({ actor, port }, options);
     } catch (error) {
-      if (!open || reasonOf(error) !== "NOT_FOUND") throw error;
+      if (!noPolicy || reasonOf(error) !== "NOT_FOUND") throw error;
       throw new GatewayRefusal(
         403,
         `the port is not public, the server has no policy, and ${suspicion ?? ""}`,

@@ -1,8 +1,8 @@
+import type { ActorPort } from "../model/gateway-names.js";
 import { pathOf } from "../model/refs.js";
 import { currentSpan, traced } from "../tracing/tracing.js";
 import type { Exchange } from "./forwarder.js";
 import { refusalOf } from "./refusal.js";
-import type { ActorPort } from "../model/gateway-names.js";
 
 /** Gives a request a span in its caller's trace. The path is left out, since it may hold a token. */
 export function tracedRequest(

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, vi } from "vitest";
-import { AccessListener, STRANGERS_MAX } from "../../src/agent/access/listener.js";
+import { AccessListener, UNAUTHENTICATED_MAX } from "../../src/agent/access/listener.js";
 import { OUTPUT_READERS_MAX } from "../../src/agent/access/access-port.js";
 import { SANDBOX_CONNECTIONS_MAX, SandboxConnections } from "../../src/agent/access/sandbox-connections.js";
 import { OutputFollowers } from "../../src/agent/host/output-followers.js";
@@ -92,7 +92,7 @@ test("connections, readers and strangers are each bounded, and none keeps anothe
     return socket;
   };
   const oldestClosed = once((await stranger()).resume(), "close");
-  await Promise.all(names("", STRANGERS_MAX).map(stranger));
+  await Promise.all(names("", UNAUTHENTICATED_MAX).map(stranger));
   await oldestClosed;
 
   const follow = () => requestOutput(entrance, { bytes: 0, follow: true });

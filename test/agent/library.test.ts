@@ -2,48 +2,20 @@ import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { isDeepStrictEqual } from "node:util";
 import { expect, onTestFinished } from "vitest";
-import { ActorState, createBerthClient, type Driver, reasonOf, runAgent } from "../../src/index.js";
+import { ActorState, type Driver, reasonOf } from "../../src/index.js";
 import { type Berth, test } from "../support/berth.js";
-import { ref } from "../support/driver.js";
+import { idleSandbox, startMemoryAgent } from "./memory-agent.js";
 
 /** An agent whose sandboxes are the ids in `running`, which it adopts at its start. */
 function memoryAgent(server: string, { sandboxClass = "gvisor", running = new Set<string>() } = {}) {
-  const sandbox = (id: string) => ({
-    address: "",
-    ended: new Promise<never>(() => undefined),
-    save: () => Promise.reject(new Error("not used")),
-    resize: () => Promise.reject(new Error("not used")),
-    stop: async () => void running.delete(id),
-  });
-  const driver: Driver = {
+  const sandbox = (id: string) => idleSandbox({ stop: async () => void running.delete(id) });
+  const driver: Partial<Driver> = {
     runtime: { sandboxClass },
-    snapshots: {
-      store: "memory",
-      find: async () => undefined,
-      listLocal: async () => [],
-      removeLocal: async () => undefined,
-      upload: async () => "",
-      sweep: async () => undefined,
-    },
     recover: async () => new Map([...running].map((id) => [id, sandbox(id)])),
     start: async ({ id }) => (running.add(id), sandbox(id)),
   };
-  const lines: string[] = [];
-  const log = { info: (line: string) => lines.push(line), warn: (line: string) => lines.push(line) };
-  const abort = new AbortController();
-  const client = createBerthClient({ server });
-  const options = { client, driver, log, signal: abort.signal, capacity: { actors: 2 } };
-  const ended = runAgent({ ...options, worker: "w1", create: true }).catch(reasonOf);
-  onTestFinished(async () => {
-    abort.abort();
-    await ended;
-    client.close();
-  });
-  const registered = (times = 1) =>
-    expect
-      .poll(() => lines.filter((line) => line.includes("registered")).length)
-      .toBeGreaterThanOrEqual(times);
-  return { running, lines, ended, registered };
+  const agent = startMemoryAgent(server, driver, { actors: 2 });
+  return { ...agent, running, ended: agent.ended.catch(reasonOf) };
 }
 
 test("an agent undoes another caller's registration, but does not fight it for ever", async ({ berth }) => {
@@ -66,13 +38,7 @@ test("an agent undoes another caller's registration, but does not fight it for e
 });
 
 async function runActor(berth: Berth) {
-  await berth.control.createActorTemplate({
-    actorTemplate: {
-      metadata: ref("web"),
-      sandboxConfig: { sandboxClass: "gvisor" },
-      containers: [{ name: "app" }],
-    },
-  });
+  await berth.runnableTemplate();
   await berth.runningActor("a1");
 }
 

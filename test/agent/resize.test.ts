@@ -1,8 +1,9 @@
-import { expect, onTestFinished } from "vitest";
+import { expect } from "vitest";
 import type { Resources } from "../../gen/ateapi/common_pb.js";
-import { createBerthClient, type Driver, reasonOf, runAgent } from "../../src/index.js";
+import { reasonOf } from "../../src/index.js";
 import { type Berth, test } from "../support/berth.js";
 import { ref, resources } from "../support/driver.js";
+import { idleSandbox, startMemoryAgent } from "./memory-agent.js";
 
 const sizeOf = (size?: Resources) => size?.limits.map(({ quantity }) => quantity).join(" ");
 
@@ -11,41 +12,21 @@ async function resizableActor(berth: Berth) {
   const order: string[] = [];
   const calls: { resolve: () => void; reject: (error: Error) => void; signal: AbortSignal }[] = [];
   const booked = async () => sizeOf((await berth.assignments("w1"))[0].resources);
-  const driver: Driver = {
-    runtime: { sandboxClass: "gvisor" },
-    snapshots: {
-      store: "memory",
-      find: async () => undefined,
-      listLocal: async () => [],
-      removeLocal: async () => undefined,
-      upload: async () => "",
-      sweep: async () => undefined,
+  const sandbox = idleSandbox({
+    stop: async () => void order.push("driver stopped"),
+    resize: async (size, { signal }) => {
+      order.push(`booked ${await booked()}`, `driver told ${sizeOf(size)}`);
+      await new Promise<void>((resolve, reject) => calls.push({ resolve, reject, signal }));
+      order.push(`booked ${await booked()}`, "driver done");
     },
-    recover: async () => new Map(),
-    start: async () => ({
-      address: "",
-      ended: new Promise(() => undefined),
-      save: () => Promise.reject(new Error("not used")),
-      stop: async () => void order.push("driver stopped"),
-      resize: async (size, { signal }) => {
-        order.push(`booked ${await booked()}`, `driver told ${sizeOf(size)}`);
-        await new Promise<void>((resolve, reject) => calls.push({ resolve, reject, signal }));
-        order.push(`booked ${await booked()}`, "driver done");
-      },
-    }),
-  };
-  const lines: string[] = [];
-  const log = { info: (line: string) => lines.push(line), warn: (line: string) => lines.push(line) };
-  const abort = new AbortController();
-  const client = createBerthClient({ server: berth.grpcAddress });
-  const capacity = { actors: 2, resources: resources({ cpu: "4", memory: "8Gi" }) };
-  const ended = runAgent({ client, driver, log, capacity, signal: abort.signal, worker: "w1", create: true });
-  onTestFinished(async () => {
-    abort.abort();
-    await ended;
-    client.close();
   });
-  await expect.poll(() => lines.join()).toContain("registered");
+  const capacity = { actors: 2, resources: resources({ cpu: "4", memory: "8Gi" }) };
+  const { client, lines, registered } = startMemoryAgent(
+    berth.grpcAddress,
+    { start: async () => sandbox },
+    capacity,
+  );
+  await registered();
   await berth.runnableTemplate("web", { resources: resources({ cpu: "1", memory: "2Gi" }) });
   await berth.runningActor("a1");
   return {

@@ -8,6 +8,7 @@ import { messageOf } from "../../model/text.js";
 import { splice } from "../../network/splice.js";
 import { type GrantScope, readGrant } from "../../pki/grants.js";
 import type { SandboxDriver } from "../driver.js";
+import { lastBytes } from "../host/output-tail.js";
 import type { AccessListener } from "./listener.js";
 import { SANDBOX_CONNECTIONS_MAX, type SandboxConnections } from "./sandbox-connections.js";
 
@@ -101,21 +102,21 @@ export class AccessPort {
     splice(socket, workload, reset);
   }
 
-  async #dial(sandboxId: string, port: number, cut: AbortSignal): Promise<Duplex> {
+  async #dial(sandboxId: string, port: number, closed: AbortSignal): Promise<Duplex> {
     const attempt = new AbortController();
     const giveUp = (): void => attempt.abort();
     const timer = setTimeout(giveUp, CONNECT_MS_MAX);
-    cut.addEventListener("abort", giveUp);
+    closed.addEventListener("abort", giveUp);
     try {
       const workload = await this.#driver.connect?.(sandboxId, port, attempt.signal);
-      if (workload && !cut.aborted) return workload;
+      if (workload && !closed.aborted) return workload;
       workload?.destroy();
     } catch (error) {
       const why = attempt.signal.aborted ? "it did not accept the connection in time" : messageOf(error);
-      if (!cut.aborted) throw new Refused(502, `cannot connect to port ${port} of the sandbox: ${why}`);
+      if (!closed.aborted) throw new Refused(502, `cannot connect to port ${port} of the sandbox: ${why}`);
     } finally {
       clearTimeout(timer);
-      cut.removeEventListener("abort", giveUp);
+      closed.removeEventListener("abort", giveUp);
     }
     throw new Refused(409, NOT_RUNNING);
   }
@@ -153,7 +154,7 @@ export class AccessPort {
     if (followed) return followed;
     const output = follow ? undefined : await driver.output(sandboxId, bytesMax);
     if (!output) throw new Refused(409, NOT_RUNNING);
-    return Readable.from([output.subarray(Math.max(output.length - bytesMax, 0))]);
+    return Readable.from([lastBytes(output, bytesMax)]);
   }
 
   #countReaders(sandboxId: string, change: number): void {

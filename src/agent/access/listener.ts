@@ -8,7 +8,7 @@ import { createAuthority, issueCertificate } from "../../pki/certificates.js";
 /** A caller sends its grant at once, so this is mostly room for a TLS handshake on a busy host. */
 const GRANT_WAIT_MS_MAX = 10_000;
 /** Past this many connections that have shown no grant, the oldest is closed, so that they cannot keep callers out. */
-export const STRANGERS_MAX = 1024;
+export const UNAUTHENTICATED_MAX = 1024;
 /** A request is one line and a grant. */
 const HEADER_BYTES_MAX = 4096;
 /** A caller whose host has gone must not keep an actor awake for ever. */
@@ -31,10 +31,10 @@ export class AccessListener {
   readonly certificateSha256: string;
   /** What callers are told, as HOST:PORT. */
   address = "";
-  /** The TCP sockets, by their ends. A request gives only the TLS socket, which has the same ends. */
+  /** The TCP sockets, by their addresses. A request gives only the TLS socket, which has the same ones. */
   readonly #sockets = new Map<string, Socket>();
   /** The sockets that have shown no grant yet, oldest first, with their deadlines. */
-  readonly #strangers = new Map<Socket, NodeJS.Timeout>();
+  readonly #unauthenticated = new Map<Socket, NodeJS.Timeout>();
 
   private constructor(server: Server, certificateSha256: string) {
     this.server = server;
@@ -74,8 +74,8 @@ export class AccessListener {
 
   /** Lifts the deadline of a caller who has shown a grant. Gives the TCP socket, since only that can be reset. */
   admit(socket: Socket): Socket {
-    const tcp = this.#sockets.get(endsOf(socket)) ?? socket;
-    this.#forgetStranger(tcp);
+    const tcp = this.#sockets.get(addressesOf(socket)) ?? socket;
+    this.#clearDeadline(tcp);
     return tcp;
   }
 
@@ -85,26 +85,26 @@ export class AccessListener {
   }
 
   #accept(socket: Socket): void {
-    const ends = endsOf(socket);
-    const turnAway = (stranger: Socket): void => this.#forgetStranger(stranger.destroy());
-    const [oldest] = this.#strangers.keys();
-    if (oldest && this.#strangers.size >= STRANGERS_MAX) turnAway(oldest);
-    this.#strangers.set(socket, setTimeout(turnAway, GRANT_WAIT_MS_MAX, socket));
-    this.#sockets.set(ends, socket);
+    const addresses = addressesOf(socket);
+    const turnAway = (caller: Socket): void => this.#clearDeadline(caller.destroy());
+    const [oldest] = this.#unauthenticated.keys();
+    if (oldest && this.#unauthenticated.size >= UNAUTHENTICATED_MAX) turnAway(oldest);
+    this.#unauthenticated.set(socket, setTimeout(turnAway, GRANT_WAIT_MS_MAX, socket));
+    this.#sockets.set(addresses, socket);
     socket.setKeepAlive(true, KEEP_ALIVE_MS).on("error", () => undefined);
     socket.once("close", () => {
-      this.#forgetStranger(socket);
-      if (this.#sockets.get(ends) === socket) this.#sockets.delete(ends);
+      this.#clearDeadline(socket);
+      if (this.#sockets.get(addresses) === socket) this.#sockets.delete(addresses);
     });
   }
 
-  #forgetStranger(socket: Socket): void {
-    clearTimeout(this.#strangers.get(socket));
-    this.#strangers.delete(socket);
+  #clearDeadline(socket: Socket): void {
+    clearTimeout(this.#unauthenticated.get(socket));
+    this.#unauthenticated.delete(socket);
   }
 }
 
-function endsOf({ localAddress, remoteAddress, remotePort }: Socket): string {
+function addressesOf({ localAddress, remoteAddress, remotePort }: Socket): string {
   return [localAddress, remoteAddress, remotePort].join(" ");
 }
 

@@ -59,7 +59,7 @@ export class SandboxConnections {
   reportIdleAfter(milliseconds: number): void {
     if (milliseconds === this.#idleAfterMs) return;
     this.#idleAfterMs = milliseconds;
-    this.#judge();
+    this.#updateIdle();
   }
 
   /** For a new stream to the server, which may have missed a report. */
@@ -69,15 +69,15 @@ export class SandboxConnections {
 
   #used(): void {
     this.#lastUseMs = performance.now();
-    this.#judge();
+    this.#updateIdle();
   }
 
-  #judge(): void {
+  #updateIdle(): void {
     if (!this.#accepting) return;
     clearTimeout(this.#timer);
     const unused = this.#idleAfterMs > 0 && this.#admitted.size + this.#direct === 0;
     const leftMs = this.#lastUseMs + this.#idleAfterMs - performance.now();
-    if (unused && leftMs > 0) this.#timer = setTimeout(() => this.#judge(), Math.ceil(leftMs)).unref();
+    if (unused && leftMs > 0) this.#timer = setTimeout(() => this.#updateIdle(), Math.ceil(leftMs)).unref();
     const idle = unused && leftMs <= 0;
     if (idle === this.#idle) return;
     this.#idle = idle;

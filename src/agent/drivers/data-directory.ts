@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
-import { mkdir, readdir, readFile, realpath, rename } from "node:fs/promises";
+import { mkdir, readdir, realpath, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import Database from "better-sqlite3";
 import type { LedgerRecord } from "../driver.js";
 import { failAs } from "../fail-as.js";
-import { codeOf, ignoring, PRIVATE_DIRECTORY, syncDirectory, writeSynced } from "../host/files.js";
+import { codeOf, PRIVATE_DIRECTORY, readTrimmed, syncDirectory, writeSynced } from "../host/files.js";
 import { Trash } from "../host/trash.js";
 import { SnapshotCache } from "../snapshots/cache.js";
 import { EndedRunDirectory } from "../snapshots/ended-runs.js";
@@ -39,7 +39,7 @@ export async function openDataDirectory(
   { worker, dataDir, snapshotDir, snapshotCacheBytes = 0 }: DirectoryOptions,
   driver: string,
 ): Promise<DataDirectory> {
-  const { paused, ...held } = await hold(dataDir, worker, driver).catch(
+  const { paused, ...held } = await lockAndPrepare(dataDir, worker, driver).catch(
     failAs(`cannot use ${dataDir} as the data directory`),
   );
   const beside = (name: string): string => join(dirname(paused), name);
@@ -58,7 +58,7 @@ export async function openDataDirectory(
   }
 }
 
-async function hold(
+async function lockAndPrepare(
   path: string,
   worker: string,
   driver: string,
@@ -68,7 +68,7 @@ async function hold(
   const [sandboxes, paused] = [join(root, "sandboxes"), join(root, "paused")];
   const release = lock(root);
   try {
-    await claim(root, worker, [sandboxes, paused]);
+    await claimForWorker(root, worker, [sandboxes, paused]);
     for (const each of [sandboxes, paused]) await mkdir(each, { recursive: true, mode: PRIVATE_DIRECTORY });
     await claimForDriver(root, driver, sandboxes);
     await syncDirectory(root);
@@ -99,9 +99,9 @@ function lock(root: string): () => void {
  * Records the directory's worker, or refuses another's directory: an agent removes every file that its worker
  * does not need.
  */
-async function claim(root: string, worker: string, emptied: string[]): Promise<void> {
+async function claimForWorker(root: string, worker: string, emptied: string[]): Promise<void> {
   const record = join(root, "worker");
-  const owner = (await readFile(record, "utf8").catch(ignoring("ENOENT")))?.trim();
+  const owner = await readTrimmed(record);
   if (owner === worker) return;
   if (owner) throw new Error(`it belongs to worker ${owner}; give worker ${worker} a directory of its own`);
   const foreign = emptied.find((path) => existsSync(path));
@@ -113,7 +113,7 @@ async function claim(root: string, worker: string, emptied: string[]): Promise<v
 /** Refuses a directory that holds another driver's sandboxes. This driver would remove their files while they run. */
 async function claimForDriver(root: string, driver: string, sandboxes: string): Promise<void> {
   const record = join(root, "driver");
-  const last = (await readFile(record, "utf8").catch(ignoring("ENOENT")))?.trim() || "process";
+  const last = (await readTrimmed(record)) || "process";
   if (last === driver) return;
   if ((await readdir(sandboxes)).length > 0)
     throw new Error(`it holds sandboxes of the ${last} driver; use that driver, or another directory`);
@@ -122,7 +122,7 @@ async function claimForDriver(root: string, driver: string, sandboxes: string): 
 
 async function ledgerRecord(root: string): Promise<LedgerRecord> {
   const record = join(root, "ledger");
-  const id = (await readFile(record, "utf8").catch(ignoring("ENOENT")))?.trim();
+  const id = await readTrimmed(record);
   if (id !== undefined && !/^[\da-f-]{36}$/.test(id))
     throw new Error(
       `${record} holds no ledger id; make sure that the server is the right one, and remove that file`,

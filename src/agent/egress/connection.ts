@@ -3,7 +3,7 @@ import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { connect as connectTls } from "node:tls";
-import type { RuleKind } from "../../model/egress.js";
+import type { Allowance, RuleKind } from "../../model/egress.js";
 import { splice } from "../../network/splice.js";
 import type { Authority } from "./authority.js";
 import { hostnameIn } from "./hostname.js";
@@ -69,7 +69,7 @@ export class OutboundConnection {
     this.#stream.destroy();
   }
 
-  #allow(target: Destination, kind?: RuleKind): Exclude<ReturnType<Policy["judge"]>, Refused> {
+  #allow(target: Destination, kind?: RuleKind): Allowance {
     const verdict = this.#host.policy().judge(target, kind);
     if (verdict instanceof Refused) throw verdict;
     this.#carried = { kind: verdict.kind, target };
@@ -147,7 +147,10 @@ export class OutboundConnection {
     return secure;
   }
 
-  /** Tells the program why, inside TLS if it speaks that. A mere failure is a reset, as it would be with no worker between. */
+  /**
+   * Tells the program why it was refused, inside TLS if it speaks that. If it was allowed and could not connect, it gets
+   * a reset, as it would with no proxy.
+   */
   async #refuse(refusal: Refused): Promise<void> {
     const { aborted } = this.#abort.signal;
     if (!aborted) this.#record(refusal);

@@ -10,7 +10,7 @@ import {
 import { hostnameIn } from "./hostname.js";
 import { type Destination, Refused } from "./refusal.js";
 
-/** What one sandbox may do, by the server's latest word. */
+/** What one sandbox may do, by the rules that the server sent last. */
 export class Policy {
   readonly allowsAny: boolean;
   readonly #rules: EgressRules;

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { chmod, lstat, open, readdir, rename, rmdir, unlink } from "node:fs/promises";
+import { chmod, lstat, open, readdir, readFile, rename, rmdir, unlink } from "node:fs/promises";
 import { forEachAtOnce } from "./for-each-at-once.js";
 
 /** Snapshots and durable directories hold whatever a workload holds, its secrets too. */
@@ -24,6 +24,11 @@ export function ignoring(...codes: string[]): (error: unknown) => undefined {
 export function fileName(id: string): string {
   if (!/^\w[\w.-]*$/.test(id)) throw new Error(`${JSON.stringify(id)} is not safe as a file name`);
   return id;
+}
+
+/** A small text file, without the space around its text. Undefined if there is no such file. */
+export async function readTrimmed(path: string): Promise<string | undefined> {
+  return (await readFile(path, "utf8").catch(ignoring("ENOENT")))?.trim();
 }
 
 /** Creates a file, and returns once its bytes are on the disk. Its name is not, until `syncDirectory`. */

@@ -7,7 +7,7 @@ import {
 } from "../../../gen/berth/v1/agent_pb.js";
 import type { RunningSandbox, SandboxDriver } from "../driver.js";
 import { type AgentLog, progressSender, type Send } from "../messages.js";
-import { described, failure, saved } from "./sandbox-reports.js";
+import { failureReport, nameOf, savedReport, withOrigin } from "./sandbox-reports.js";
 
 type Outcome = Omit<MessageInitShape<typeof CheckpointReportSchema>, "$typeName">;
 
@@ -71,20 +71,16 @@ export class Checkpointer {
       // An earlier agent process may have ended between writing it and reporting it.
       const written =
         (await driver.snapshots.find(sandbox.actorUid, snapshot, signal)) ??
-        (await running.checkpoint(described(snapshot, sandbox, driver), {
+        (await running.checkpoint(withOrigin(snapshot, sandbox, driver), {
           signal,
           advanced: progressSender(send, sandbox.id),
         }));
-      const { fidelity, snapshotUri, reason, message } = saved(snapshot, written);
+      const { fidelity, snapshotUri, reason, message } = savedReport(snapshot, written);
       return { fidelity, snapshotUri, reason, message };
     } catch (error) {
-      const { reason, message } = failure(SandboxPhase.SAVE_FAILED, error, "SaveFailed");
+      const { reason, message } = failureReport(SandboxPhase.SAVE_FAILED, error, "SaveFailed");
       if (!signal.aborted) log.warn(`cannot checkpoint ${nameOf(sandbox)}, which runs on: ${message ?? ""}`);
       return { reason, message };
     }
   }
-}
-
-function nameOf({ id, actor }: Sandbox): string {
-  return actor ? `actor ${actor.atespace}/${actor.name}` : `sandbox ${id}`;
 }

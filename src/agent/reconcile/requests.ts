@@ -51,7 +51,7 @@ export async function answerSearch(
   { driver, send, halted }: Host,
 ): Promise<void> {
   try {
-    const snapshots = await inTime("search", halted, (signal) =>
+    const snapshots = await withTimeLimit("search", halted, (signal) =>
       driver.snapshots.search?.(actorUid, signal, progressSender(send, id), borrowed),
     );
     send(id, {
@@ -69,7 +69,7 @@ export async function answerStore(
 ): Promise<void> {
   const advanced = progressSender(send, id);
   try {
-    const page = await inTime("request", halted, (signal) =>
+    const page = await withTimeLimit("request", halted, (signal) =>
       remove.length > 0
         ? driver.snapshots
             .remove?.(remove, signal, advanced)
@@ -85,7 +85,7 @@ export async function answerStore(
   }
 }
 
-async function inTime<Result>(
+async function withTimeLimit<Result>(
   what: string,
   halted: AbortSignal,
   work: (signal: AbortSignal) => Promise<Result> | undefined,

@@ -16,17 +16,17 @@ export type Report = Omit<MessageInitShape<typeof SandboxReportSchema>, "$typeNa
  * The report for a run that has ended. A save that was called off is reported as FAILED, since the server
  * would ignore a SAVED and go on believing that the sandbox runs.
  */
-export function answerTo(sandbox: Sandbox, outcome: Report): Report {
+export function finalReport(sandbox: Sandbox, outcome: Report): Report {
   if (outcome.phase !== SandboxPhase.SAVED || outcome.snapshotUuid === sandbox.save?.uuid) return outcome;
-  return failure(
+  return failureReport(
     SandboxPhase.FAILED,
     "the sandbox was stopped for a save that was called off",
     "SandboxLost",
   );
 }
 
-/** Adds what the actor runs as, which is kept with the snapshot. */
-export function described(
+/** Adds the template and the runtime that the actor runs with, which are kept with its snapshot. */
+export function withOrigin(
   snapshot: SnapshotRef,
   { template }: Sandbox,
   { runtime }: SandboxDriver,
@@ -35,13 +35,18 @@ export function described(
   return { ...snapshot, actorTemplateUid, sandboxRuntime: create(SandboxRuntimeSchema, runtime) };
 }
 
-export function saved(asked: SnapshotRef, { fidelity, uri, loss }: SavedSnapshot): Report {
+export function savedReport(asked: SnapshotRef, { fidelity, uri, loss }: SavedSnapshot): Report {
   const why = loss && fidelity < asked.fidelity && { reason: loss.reason, message: shorten(loss.message) };
   return { phase: SandboxPhase.SAVED, snapshotUuid: asked.uuid, fidelity, snapshotUri: uri, ...why };
 }
 
-export function failure(phase: SandboxPhase, error: unknown, usualReason: string): Report {
+export function failureReport(phase: SandboxPhase, error: unknown, usualReason: string): Report {
   const { reason, workerFault } =
     error instanceof SandboxFailure ? error : { reason: usualReason, workerFault: false };
   return { phase, reason, workerFault, message: shorten(messageOf(error)) };
+}
+
+/** For the log. */
+export function nameOf({ id, actor }: Pick<Sandbox, "id" | "actor">): string {
+  return actor ? `actor ${actor.atespace}/${actor.name}` : `sandbox ${id}`;
 }

@@ -2,16 +2,24 @@ import { create } from "@bufbuild/protobuf";
 import { ResourcesSchema } from "../../../gen/ateapi/common_pb.js";
 import { type Sandbox, SandboxGoal, SandboxPhase, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { IN_USE } from "../../model/actor.js";
-import { OUTPUT_BYTES_MAX } from "../../model/limits.js";
 import { messageOf } from "../../model/text.js";
 import { SandboxConnections } from "../access/sandbox-connections.js";
 import { delay } from "../delay.js";
-import type { EndedRuns, RunningSandbox, SandboxDriver, Task } from "../driver.js";
+import type { RunningSandbox, SandboxDriver, Task } from "../driver.js";
 import { SandboxEgress } from "../egress/sandbox-egress.js";
 import type { WorkerEgress } from "../egress/worker-egress.js";
 import { type AgentLog, errorText, progressSender, type Send, shorten } from "../messages.js";
 import { Checkpointer } from "./checkpointer.js";
-import { answerTo, described, failure, type Report, saved } from "./sandbox-reports.js";
+import { lastOutput, salvageOrDiscard } from "./salvage.js";
+import { SandboxReporter } from "./sandbox-reporter.js";
+import {
+  failureReport,
+  finalReport,
+  nameOf,
+  type Report,
+  savedReport,
+  withOrigin,
+} from "./sandbox-reports.js";
 import { tracedWork } from "./traced-work.js";
 
 /** A stop is tried for as long as the agent runs, since the slot stays booked until one succeeds. */
@@ -38,6 +46,7 @@ export class SandboxRunner {
   readonly connections: SandboxConnections | undefined;
   readonly #host: RunnerHost;
   readonly #checkpointer: Checkpointer;
+  readonly #reporter: SandboxReporter;
   readonly #egress: SandboxEgress | undefined;
   /** The server's latest message about the sandbox. An adopted sandbox has none until the first stream. */
   #wanted: Sandbox | undefined;
@@ -50,8 +59,6 @@ export class SandboxRunner {
   #stopped: { readonly report: Report; readonly answers?: Sandbox } = {
     report: { phase: SandboxPhase.STOPPED },
   };
-  #reported: Report | undefined;
-  #logged = "";
   /** The last resize that the driver has answered. */
   #resized: { readonly resizeId: string; readonly error: string } | undefined;
   #call: { readonly sandbox: Sandbox; readonly abort: AbortController } | undefined;
@@ -62,6 +69,7 @@ export class SandboxRunner {
     this.id = id;
     this.#host = host;
     this.#checkpointer = new Checkpointer(host, () => this.advance());
+    this.#reporter = new SandboxReporter(id, host);
     if (host.driver.connect) {
       this.connections = new SandboxConnections((idleMs) =>
         host.send(`idle ${id}`, { case: "idle", value: { sandboxId: id, idleMs } }),
@@ -110,8 +118,9 @@ export class SandboxRunner {
     if (sandbox.restore?.local || sandbox.save?.local) this.#usedLocalSnapshot = true;
     const salvaging = sandbox.salvage && this.#call?.sandbox.salvage;
     if (sandbox.goal === SandboxGoal.STOPPED && !salvaging) this.interrupt();
-    if (this.#busy && this.#reported) this.#send(this.#reported);
-    else this.#reported = undefined;
+    // The server may have missed the last report. A runner that is not busy makes its next one at once.
+    if (this.#busy) this.#reporter.repeatLast();
+    else this.#reporter.forgetLast();
     this.advance();
   }
 
@@ -147,8 +156,9 @@ export class SandboxRunner {
     const sandbox = this.#wanted;
     const unwanted = this.#dismissed || sandbox?.goal === SandboxGoal.STOPPED;
     const runsOn = !unwanted && !this.#outcome && sandbox?.goal === SandboxGoal.RUNNING;
-    const lastCheckpoint = runsOn ? undefined : this.#checkpointer.giveUp();
-    if (lastCheckpoint) return lastCheckpoint;
+    // A checkpoint that is under way must end before the sandbox is saved or stopped.
+    const checkpointEnded = runsOn ? undefined : this.#checkpointer.giveUp();
+    if (checkpointEnded) return checkpointEnded;
     if (this.#outcome?.phase === SandboxPhase.FAILED && !unwanted) {
       if (!this.#outcome.output && this.#host.driver.output) return this.#addOutput(this.#outcome);
       this.#report(this.#outcome);
@@ -162,7 +172,7 @@ export class SandboxRunner {
 
   #towardsGoal(sandbox: Sandbox): Promise<void> | undefined {
     if (this.#outcome && sandbox.goal !== SandboxGoal.STOPPED) {
-      this.#report(answerTo(sandbox, this.#outcome));
+      this.#report(finalReport(sandbox, this.#outcome));
       return undefined;
     }
     // A goal that a newer server has added matches no case, and is ignored.
@@ -208,44 +218,20 @@ export class SandboxRunner {
   }
 
   #towardsStopped(sandbox: Sandbox): Promise<void> | undefined {
-    const { endedRuns } = this.#host.driver;
-    if (endedRuns && this.#stopped.answers !== sandbox) return this.#salvageOrDiscard(endedRuns, sandbox);
+    if (this.#host.driver.endedRuns && this.#stopped.answers !== sandbox)
+      return this.#salvageOrDiscard(sandbox);
     this.#report({ ...this.#stopped.report });
     return undefined;
   }
 
-  async #salvageOrDiscard(endedRuns: EndedRuns, sandbox: Sandbox): Promise<void> {
-    const { salvage, actorUid } = sandbox;
+  async #salvageOrDiscard(sandbox: Sandbox): Promise<void> {
     const { signal } = this.#task(sandbox);
-    // Start from the earlier report: if the server called a salvage off too late, it must still hear that it
-    // was written.
-    let { report } = this.#stopped;
-    try {
-      if (salvage) {
-        const output = report.output?.length ? report.output : await this.#output();
-        report = { phase: SandboxPhase.STOPPED, snapshotUuid: salvage.uuid, output };
-        const written = await endedRuns.salvage(this.id, actorUid, salvage, signal);
-        report = { ...report, snapshotUri: written?.uri };
-        if (written) this.#host.log.info(`saved the volumes of ${this.#name()}, for 'berth recover'`);
-      }
-      await endedRuns.discard(this.id);
-    } catch (error) {
-      report = { ...report, reason: "SalvageFailed", message: shorten(messageOf(error)) };
-      this.#host.log.warn(
-        `cannot ${salvage ? "save" : "remove"} the volumes of ${this.#name()}: ${messageOf(error)}`,
-      );
-    }
+    const report = await salvageOrDiscard(sandbox, this.#stopped.report, this.#host, signal);
     this.#stopped = { report, answers: sandbox };
   }
 
   async #addOutput(outcome: Report): Promise<void> {
-    this.#outcome = { ...outcome, output: await this.#output() };
-  }
-
-  async #output(): Promise<Uint8Array> {
-    return (
-      (await this.#host.driver.output?.(this.id, OUTPUT_BYTES_MAX).catch(() => undefined)) ?? new Uint8Array()
-    );
+    this.#outcome = { ...outcome, output: await lastOutput(this.#host.driver, this.id) };
   }
 
   async #start(sandbox: Sandbox): Promise<void> {
@@ -254,20 +240,20 @@ export class SandboxRunner {
         this.#host.driver.start(sandbox, this.#task(sandbox), this.#egress);
       this.#track(await tracedWork("start sandbox", sandbox, start));
     } catch (error) {
-      this.#outcome = failure(SandboxPhase.FAILED, error, "StartFailed");
+      this.#outcome = failureReport(SandboxPhase.FAILED, error, "StartFailed");
     }
   }
 
   async #save(running: RunningSandbox, sandbox: Sandbox, snapshot: SnapshotRef): Promise<void> {
     this.connections?.close();
     try {
-      const asked = described(snapshot, sandbox, this.#host.driver);
-      this.#outcome = saved(
+      const asked = withOrigin(snapshot, sandbox, this.#host.driver);
+      this.#outcome = savedReport(
         snapshot,
         await tracedWork("save sandbox", sandbox, () => running.save(asked, this.#task(sandbox))),
       );
     } catch (error) {
-      const report = failure(SandboxPhase.SAVE_FAILED, error, "SaveFailed");
+      const report = failureReport(SandboxPhase.SAVE_FAILED, error, "SaveFailed");
       this.#failedSave = { ...report, snapshotUuid: snapshot.uuid };
       this.connections?.open();
     }
@@ -280,7 +266,7 @@ export class SandboxRunner {
       this.#resized = { resizeId, error: "" };
     } catch (error) {
       this.#resized = { resizeId, error: errorText(error) };
-      this.#host.log.warn(`cannot resize ${this.#name()}: ${this.#resized.error}`);
+      this.#host.log.warn(`cannot resize ${nameOf(sandbox)}: ${this.#resized.error}`);
     }
   }
 
@@ -288,20 +274,21 @@ export class SandboxRunner {
     try {
       const found = await this.#host.driver.snapshots.find(sandbox.actorUid, snapshot);
       if (!found) throw new Error("the agent was restarted before it had saved the actor");
-      this.#outcome = saved(snapshot, found);
+      this.#outcome = savedReport(snapshot, found);
     } catch (error) {
-      this.#outcome = failure(SandboxPhase.FAILED, error, "SandboxLost");
+      this.#outcome = failureReport(SandboxPhase.FAILED, error, "SandboxLost");
     }
   }
 
   async #stop(running: RunningSandbox): Promise<void> {
-    this.#outcome ??= failure(SandboxPhase.FAILED, "the agent was told to stop the sandbox", "Stopped");
+    this.#outcome ??= failureReport(SandboxPhase.FAILED, "the agent was told to stop the sandbox", "Stopped");
     this.connections?.close();
     try {
       await running.stop();
       this.#running = undefined;
     } catch (error) {
-      this.#host.log.warn(`cannot stop ${this.#name()}, and will try again: ${messageOf(error)}`);
+      const name = nameOf(this.#wanted ?? { id: this.id });
+      this.#host.log.warn(`cannot stop ${name}, and will try again: ${messageOf(error)}`);
       if (this.#wanted?.goal === SandboxGoal.STOPPED) this.#progress("StopFailed", messageOf(error));
       await delay(STOP_RETRY_MS, this.#host.halted);
     }
@@ -312,7 +299,7 @@ export class SandboxRunner {
     this.connections?.open();
     running.watchConnections?.((count) => this.connections?.countDirect(count));
     const end = (why: unknown): void => {
-      this.#outcome ??= failure(SandboxPhase.FAILED, why, "Ended");
+      this.#outcome ??= failureReport(SandboxPhase.FAILED, why, "Ended");
       this.advance();
     };
     running.ended.then(end, end);
@@ -340,25 +327,6 @@ export class SandboxRunner {
   }
 
   #report(report: Report): void {
-    if (this.#dismissed || !this.#wanted || report === this.#reported) return;
-    this.#reported = report;
-    this.#send(report);
-    const { phase = SandboxPhase.UNSPECIFIED, reason, workerFault } = report;
-    // Log only the reason of a workload's failure. The message quotes its output, which may hold secrets.
-    const message = phase === SandboxPhase.FAILED && !workerFault ? reason : report.message;
-    const line = `${this.#name()} is ${SandboxPhase[phase]}${message ? `: ${message}` : ""}`;
-    if (phase === SandboxPhase.FAILED || (phase === SandboxPhase.SAVE_FAILED && reason !== IN_USE))
-      this.#host.log.warn(line);
-    else if (phase !== SandboxPhase.WORKING && line !== this.#logged) this.#host.log.info(line);
-    this.#logged = line;
-  }
-
-  #send(report: Report): void {
-    this.#host.send(this.id, { case: "sandbox", value: { ...report, id: this.id } });
-  }
-
-  #name(): string {
-    const actor = this.#wanted?.actor;
-    return actor ? `actor ${actor.atespace}/${actor.name}` : `sandbox ${this.id}`;
+    if (this.#wanted && !this.#dismissed) this.#reporter.report(this.#wanted, report);
   }
 }

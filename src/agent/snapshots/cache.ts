@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { LRUCache } from "lru-cache";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE, removeTree } from "../host/files.js";
 import { forEachAtOnce } from "../host/for-each-at-once.js";
+import { succeeds } from "../host/succeeds.js";
 import { WorkQueue } from "../host/work-queue.js";
 import { CHUNK_BYTES } from "./files.js";
 import type { Transfer } from "./storage/storage.js";
@@ -86,15 +87,18 @@ export class SnapshotCache {
   async *keepStream(key: CacheKey, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
     const path = join(this.#directory, randomUUID());
     const file = await open(path, "wx", PRIVATE_FILE).catch(() => undefined);
-    let [bytes, copying, whole] = [0, true, false];
+    let bytes = 0;
+    let copying = file !== undefined;
+    let whole = false;
     try {
       for await (const chunk of chunks) {
-        copying &&= this.#makeRoom(chunk.length, bytes);
-        if (copying)
-          [bytes, this.#reservedBytes] = [bytes + chunk.length, this.#reservedBytes + chunk.length];
-        const written: Promise<boolean> | undefined = copying
-          ? file && succeeds(file.writeFile(chunk))
-          : undefined;
+        let written: Promise<boolean> | undefined;
+        if (file && copying && this.#makeRoom(chunk.length, bytes)) {
+          bytes += chunk.length;
+          this.#reservedBytes += chunk.length;
+          // Not awaited yet, so that the copy is written while the reader works on the chunk.
+          written = succeeds(file.writeFile(chunk));
+        }
         yield chunk;
         copying = (await written) ?? false;
       }
@@ -172,11 +176,4 @@ async function linkFiles(from: string, to: string): Promise<number> {
 /** What cannot be removed goes when the cache is next opened. */
 function discard(path: string): Promise<boolean> {
   return succeeds(removeTree(path));
-}
-
-function succeeds(work: Promise<unknown>): Promise<boolean> {
-  return work.then(
-    () => true,
-    () => false,
-  );
 }

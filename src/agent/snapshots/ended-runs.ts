@@ -5,6 +5,7 @@ import type { SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import type { EndedRuns, SavedSnapshot } from "../driver.js";
 import { failAs } from "../fail-as.js";
 import { fileName, ignoring, PRIVATE_DIRECTORY, PRIVATE_FILE } from "../host/files.js";
+import { lastBytes } from "../host/output-tail.js";
 import type { Trash } from "../host/trash.js";
 import { WorkQueue } from "../host/work-queue.js";
 import type { SnapshotStore } from "./store.js";
@@ -40,7 +41,8 @@ export class EndedRunDirectory implements EndedRuns {
   }
 
   async output(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined> {
-    return (await readFile(this.#path(sandboxId, "output")).catch(ignoring("ENOENT")))?.subarray(-bytesMax);
+    const output = await readFile(this.#path(sandboxId, "output")).catch(ignoring("ENOENT"));
+    return output && lastBytes(output, bytesMax);
   }
 
   async list(): Promise<string[]> {
@@ -58,12 +60,8 @@ export class EndedRunDirectory implements EndedRuns {
       // An earlier agent process may have ended between writing it and reporting it.
       const written = await this.#snapshots.find(actorUid, snapshot, signal);
       if (written || !(await readdir(volumes).catch(ignoring("ENOENT")))?.length) return written;
-      return this.#snapshots.save(
-        actorUid,
-        snapshot,
-        { fidelity: snapshot.fidelity, parts: { volumes } },
-        signal,
-      );
+      const content = { fidelity: snapshot.fidelity, parts: { volumes } };
+      return this.#snapshots.save(actorUid, snapshot, content, { signal });
     };
     return this.#salvages.run({ signal }, write).catch(failAs(`the files stay in ${volumes}`));
   }

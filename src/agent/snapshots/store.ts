@@ -8,10 +8,11 @@ import { fileName } from "../host/files.js";
 import { forEachAtOnce } from "../host/for-each-at-once.js";
 import { settleAll } from "../host/settle-all.js";
 import type { SnapshotCache } from "./cache.js";
+import { listSnapshots, searchSnapshots, snapshotsOf } from "./catalog.js";
 import { readChecked } from "./files.js";
 import { unpackTree } from "./format-1.js";
-import { filesOf, inspectSnapshot } from "./inspect.js";
-import { actorPath, type Format, FORMATS, snapshotIn, type SnapshotName, snapshotPath } from "./layout.js";
+import { filesOf } from "./inspect.js";
+import { type Format, FORMATS, type SnapshotName, snapshotPath } from "./layout.js";
 import {
   damaged,
   encodeManifest,
@@ -26,9 +27,6 @@ import type { Folder, PutFile, Storage, Transfer } from "./storage/storage.js";
 import { packStream, type PartSource, restoreStream, streamFile } from "./streams.js";
 import { checkGnuTar } from "./tar.js";
 
-/** The most that the agent protocol lets a search report, and a page of a listing. */
-const FOUND_SNAPSHOTS_MAX = 16;
-const PAGE_FOLDERS_MAX = 1000;
 /** A runtime only reads the files of this part, so the cache keeps them unpacked, and a restore links to them. */
 const MEMORY = "memory";
 
@@ -83,13 +81,11 @@ export class SnapshotStore implements Snapshots {
     actorUid: string,
     snapshot: SnapshotRef,
     { fidelity, parts, trees }: Content,
-    signal: AbortSignal,
-    advanced?: () => void,
+    transfer: Transfer,
   ): Promise<SavedSnapshot> {
     const { uuid, actorTemplateUid, sandboxRuntime } = snapshot;
-    const transfer = { signal, advanced };
     const cache = snapshot.local ? undefined : this.#cache;
-    const uri = await this.#publish(actorUid, snapshot, { format: 2, trees }, transfer, async (put) => {
+    const uri = await this.#write(actorUid, snapshot, { format: 2, trees }, transfer, async (put) => {
       const streams: Record<string, StreamDigest> = {};
       for (const [part, source] of Object.entries(parts)) {
         const unpacked = part === MEMORY && typeof source === "string";
@@ -118,25 +114,11 @@ export class SnapshotStore implements Snapshots {
     actorUid: string,
     snapshot: SnapshotRef,
     parts: Readonly<Record<string, string>>,
-    signal: AbortSignal,
-    advanced?: () => void,
+    transfer: Transfer,
   ): Promise<void> {
-    const cache = snapshot.local ? undefined : this.#cache;
-    const restorePart = ([part, root]: [string, string]): Promise<void> => {
-      const key = { uuid: snapshot.uuid, part };
-      const download = async (transfer: Transfer): Promise<void> => {
-        const { folder, manifest } = await this.#require(snapshot.writerUid || actorUid, snapshot, transfer);
-        const content = manifest.parts[part];
-        if (!content) throw damaged(folder, `it has no ${part}`);
-        const keep = cache && part !== MEMORY ? cache.keepStream.bind(cache, key) : undefined;
-        if (Array.isArray(content)) await unpackTree(folder, content, root, transfer);
-        else await restoreStream(folder, streamFile(part, content), root, transfer, keep);
-        if (part === MEMORY) await cache?.keepFiles(key, root);
-      };
-      return cache
-        ? cache.restore(key, root, { signal, advanced }, download)
-        : download({ signal, advanced });
-    };
+    const writerUid = snapshot.writerUid || actorUid;
+    const restorePart = ([part, root]: [string, string]): Promise<void> =>
+      this.#restorePart(writerUid, snapshot, { part, root }, transfer);
     const attributes = { "berth.snapshot": snapshot.uuid, "berth.snapshot.parts": Object.keys(parts).join() };
     await tracedStep("restore snapshot", attributes, () => settleAll(Object.entries(parts).map(restorePart)));
   }
@@ -150,28 +132,13 @@ export class SnapshotStore implements Snapshots {
     return found && { fidelity: found.manifest.fidelity, uri: uriOf(found.folder, snapshot) };
   }
 
-  async search(
+  search(
     actorUid: string,
     signal: AbortSignal,
     advanced?: () => void,
     borrowed?: SnapshotRef,
   ): Promise<FoundSnapshot[]> {
-    const transfer = { signal, advanced };
-    await this.#storage.check();
-    const found: FoundSnapshot[] = [];
-    const ofWriter = borrowed ? await this.#listOf(borrowed.writerUid, transfer) : [];
-    const candidates = [
-      ...ofWriter.filter(({ uuid }) => uuid === borrowed?.uuid),
-      ...(await this.#listOf(actorUid, transfer)).sort((a, b) => b.generation - a.generation),
-    ];
-    for (const candidate of candidates.filter(({ partial }) => !partial)) {
-      if (found.length === FOUND_SNAPSHOTS_MAX) break;
-      const usable = await inspectSnapshot(candidate.folder, candidate, transfer);
-      if (usable) found.push(usable);
-    }
-    // Check again: if the store was unmounted during the search, whole snapshots were left out as damaged.
-    await this.#storage.check();
-    return found;
+    return searchSnapshots(this.#storage, actorUid, borrowed, { signal, advanced });
   }
 
   async listLocal(): Promise<string[]> {
@@ -205,7 +172,7 @@ export class SnapshotStore implements Snapshots {
     if (uploaded) return uploaded.uri;
     const { folder, manifest } = await this.#require(actorUid, { ...snapshot, local: true }, transfer);
     const cache = manifest.format === 2 ? this.#cache : undefined;
-    return this.#publish(actorUid, durable, manifest, transfer, async (put) => {
+    return this.#write(actorUid, durable, manifest, transfer, async (put) => {
       for (const part of Object.keys(manifest.parts)) {
         await forEachAtOnce(filesOf(manifest, part), (file) => {
           const chunks = readChecked(folder, file, transfer);
@@ -218,25 +185,15 @@ export class SnapshotStore implements Snapshots {
 
   sweep(actorUid: string, keepFromGeneration: number, keepUuids: readonly string[] = []): Promise<void> {
     const kept = new Set(keepUuids);
-    return this.#removeOf(
+    return this.#removeMatching(
       actorUid,
       ({ generation, uuid }) => generation < keepFromGeneration && !kept.has(uuid),
       uninterrupted(),
     );
   }
 
-  async list(pageToken: string, signal: AbortSignal, advanced?: () => void): Promise<StorePage> {
-    const snapshots: StorePage["snapshots"] = [];
-    let [folders, nextPageToken] = [0, ""];
-    for await (const folder of this.#storage.list("", { signal, advanced }, pageToken)) {
-      const snapshot = snapshotIn(folder);
-      if (snapshot) snapshots.push(snapshot);
-      if (++folders < PAGE_FOLDERS_MAX) continue;
-      nextPageToken = folder.path;
-      break;
-    }
-    await this.#storage.check();
-    return { snapshots, nextPageToken };
+  list(pageToken: string, signal: AbortSignal, advanced?: () => void): Promise<StorePage> {
+    return listSnapshots(this.#storage, pageToken, { signal, advanced });
   }
 
   async remove(
@@ -244,28 +201,50 @@ export class SnapshotStore implements Snapshots {
     signal: AbortSignal,
     advanced?: () => void,
   ): Promise<void> {
+    const transfer = { signal, advanced };
     for (const { actorUid, generation, uuid } of snapshots)
-      await this.#removeOf(actorUid, (each) => each.generation === generation && each.uuid === uuid, {
-        signal,
-        advanced,
-      });
+      await this.#removeMatching(
+        actorUid,
+        (each) => each.generation === generation && each.uuid === uuid,
+        transfer,
+      );
   }
 
-  async #removeOf(
+  async #removeMatching(
     actorUid: string,
     isGone: (snapshot: SnapshotName) => boolean,
     transfer: Transfer,
   ): Promise<void> {
     await this.#storage.check();
-    for (const { folder, uuid } of (await this.#listOf(actorUid, transfer)).filter(isGone)) {
+    for (const { folder, uuid } of (await snapshotsOf(this.#storage, actorUid, transfer)).filter(isGone)) {
       this.#cache?.forget(uuid);
       await folder.remove(transfer);
     }
     await this.shared.release(actorUid, isGone, transfer);
   }
 
+  #restorePart(
+    writerUid: string,
+    snapshot: SnapshotRef,
+    { part, root }: { part: string; root: string },
+    transfer: Transfer,
+  ): Promise<void> {
+    const cache = snapshot.local ? undefined : this.#cache;
+    const key = { uuid: snapshot.uuid, part };
+    const download = async (downloading: Transfer): Promise<void> => {
+      const { folder, manifest } = await this.#require(writerUid, snapshot, downloading);
+      const content = manifest.parts[part];
+      if (!content) throw damaged(folder, `it has no ${part}`);
+      const keep = cache && part !== MEMORY ? cache.keepStream.bind(cache, key) : undefined;
+      if (Array.isArray(content)) await unpackTree(folder, content, root, downloading);
+      else await restoreStream(folder, streamFile(part, content), root, downloading, keep);
+      if (part === MEMORY) await cache?.keepFiles(key, root);
+    };
+    return cache ? cache.restore(key, root, transfer, download) : download(transfer);
+  }
+
   /** Gives the snapshot's URI. */
-  async #publish(
+  async #write(
     actorUid: string,
     snapshot: SnapshotRef,
     { format, trees = [] }: { format: Format; trees?: readonly string[] },
@@ -302,22 +281,6 @@ export class SnapshotStore implements Snapshots {
     if (found) return found;
     const { location } = this.#folderOf(actorUid, snapshot, 2);
     throw new SandboxFailure("SnapshotMissing", `there is no snapshot in ${location}`);
-  }
-
-  /** An actor's durable snapshots, whole or partial. */
-  async #listOf(
-    actorUid: string,
-    transfer: Transfer,
-  ): Promise<(SnapshotName & { partial: boolean; folder: Folder })[]> {
-    const listed = [];
-    for (const format of FORMATS) {
-      for await (const each of this.#storage.list(actorPath(actorUid, format), transfer)) {
-        const snapshot = snapshotIn(each);
-        if (snapshot?.actorUid === actorUid)
-          listed.push({ ...snapshot, folder: this.#storage.folder(each.path) });
-      }
-    }
-    return listed;
   }
 
   #folderOf(actorUid: string, { uuid, generation, local }: SnapshotRef, format: Format): Folder {

@@ -7,9 +7,9 @@ import { constants, createBrotliCompress, createBrotliDecompress } from "node:zl
 import { codeOf, PRIVATE_DIRECTORY, PRIVATE_FILE } from "../host/files.js";
 import { settleAll } from "../host/settle-all.js";
 import { checkFile, CHUNK_BYTES, readChecked, type StoredFile } from "./files.js";
-import { faultInListing, LISTING_FLAGS } from "./listing.js";
 import { damaged, type StreamDigest } from "./manifest.js";
 import type { Folder, PutFile, Transfer } from "./storage/storage.js";
+import { faultInListing, LISTING_FLAGS } from "./tar-listing.js";
 import { runTar, TarComplaint } from "./tar.js";
 
 // Format 2 keeps each part of a snapshot as one tar archive, compressed with Brotli.

@@ -56,7 +56,7 @@ export class LowDisk {
   /** A disk that cannot be asked stays as it was last seen. */
   async #check(): Promise<void> {
     const space = await this.#driver.diskSpace?.().catch(() => undefined);
-    const message = space ? this.#judge(space) : this.message;
+    const message = space ? this.#messageFor(space) : this.message;
     if (message === this.message) return;
     this.message = message;
     if (message) this.#log.warn(`the worker is low on disk: ${message}`);
@@ -64,7 +64,7 @@ export class LowDisk {
     this.onChange?.();
   }
 
-  #judge({ freeBytes, totalBytes }: DiskSpace): string {
+  #messageFor({ freeBytes, totalBytes }: DiskSpace): string {
     const least = this.#minFreeBytes ?? Math.min(DEFAULT_MIN_FREE.bytes, DEFAULT_MIN_FREE.share * totalBytes);
     const enough = RECOVERY_FACTOR * least;
     if (this.message) return freeBytes < enough ? this.message : "";

@@ -9,7 +9,7 @@ import { newName, STARTED_LABEL } from "./ids.js";
 import { accessTo } from "./info.js";
 import { rulesFor, setRules } from "./network.js";
 import type { createRequest, forkRequest } from "./requests.js";
-import { inTurn, type Session } from "./session.js";
+import { whenNotBusy, type Session } from "./session.js";
 import { findOrigin } from "./templates.js";
 
 type CreateRequest = z.output<typeof createRequest>;
@@ -42,25 +42,26 @@ export async function createSandbox(session: Session, request: CreateRequest): P
   if (pool && !replacesRules) {
     const claim = { warmPool: refTo(pool), id: randomUUID(), settings };
     const member = present((await client.warmPools.claimActor(claim, call)).actor);
-    await orDelete(session, [refTo(member)], () => setRules(session, member, rules));
+    await deleteOnFailure(session, [refTo(member)], () => setRules(session, member, rules));
     return accessTo(session, member);
   }
 
   const actor = { atespace, name: newName("e2b") };
   // The variables are meant for commands. Given before the start, they could rule out the golden snapshot.
-  const late = template.status?.goldenSnapshotStatus?.goldenTag ? settings.env : [];
+  const envAfterStart = template.status?.goldenSnapshotStatus?.goldenTag ? settings.env : [];
   const spec = {
     ...settings,
-    ...(late.length > 0 && { env: [] }),
+    ...(envAfterStart.length > 0 && { env: [] }),
     metadata: actor,
     sourceTag: tag,
     actorTemplate: refTo(template),
   };
   const created = await client.control.createActor({ actor: spec }, call);
-  await orDelete(session, [actor], async () => {
+  await deleteOnFailure(session, [actor], async () => {
     await setRules(session, created, rules);
     await client.control.resumeActor({ actor }, call);
-    if (late.length > 0) await client.settings.configureActor({ actor, settings: { env: late } }, call);
+    if (envAfterStart.length > 0)
+      await client.settings.configureActor({ actor, settings: { env: envAfterStart } }, call);
   });
   return accessTo(session, created);
 }
@@ -73,8 +74,8 @@ export async function forkSandbox(
   const { client, call, atespace } = session;
   const refs = Array.from({ length: count }, () => ({ atespace, name: newName("e2b") }));
   const request = { actor: refTo(source), names: refs.map(({ name }) => name) };
-  return orDelete(session, refs, async () => {
-    const { actors } = await inTurn(() => client.snapshots.forkActor(request, call));
+  return deleteOnFailure(session, refs, async () => {
+    const { actors } = await whenNotBusy(() => client.snapshots.forkActor(request, call));
     const settings = { labels: startedNow(), ttlSeconds: timeout };
     await Promise.all(refs.map((actor) => client.settings.configureActor({ actor, settings }, call)));
     return actors.map((fork) => ({ sandbox: accessTo(session, fork) }));
@@ -121,7 +122,7 @@ async function readyPool(
 }
 
 /** Deletes new actors if their set-up fails, or if nobody is left to learn their ids. */
-async function orDelete<Result>(
+async function deleteOnFailure<Result>(
   { client, call, hasCallerLeft }: Session,
   actors: readonly Ref[],
   setUp: () => Promise<Result>,

@@ -102,9 +102,13 @@ export async function getMetrics(
   if (!use) throw new GatewayRefusal(503, `the sandbox cannot be measured: ${error}`);
   const limits = limitsOf(actor, template);
   const sample = {
-    ...{ timestamp: new Date(), timestampUnix, ...limits },
+    ...limits,
+    timestamp: new Date(),
+    timestampUnix,
     cpuUsedPct: (100 * use.cpuCores) / (limits.cpuCount || 1),
-    ...{ memUsed: Math.round(use.memoryBytes), memCache: 0, diskUsed: Math.round(use.diskBytes) },
+    memUsed: Math.round(use.memoryBytes),
+    memCache: 0,
+    diskUsed: Math.round(use.diskBytes),
   };
   return [sample];
 }

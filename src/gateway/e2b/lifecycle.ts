@@ -8,7 +8,7 @@ import { present, refTo } from "../../model/refs.js";
 import { GatewayRefusal } from "../refusal.js";
 import { accessTo } from "./info.js";
 import type { connectRequest, pauseRequest, timeoutRequest } from "./requests.js";
-import { inTurn, type Session } from "./session.js";
+import { whenNotBusy, type Session } from "./session.js";
 
 /** Resumes a paused sandbox. The timeout of a running one is only ever made longer. */
 export async function connect(
@@ -21,7 +21,7 @@ export async function connect(
   if (!expireTime || timestampMs(expireTime) < Date.now() + 1000 * timeout)
     await changeTimeout(session, sandbox, { timeout });
   // Also for a running one, since this call is what proves that the key may enter it.
-  await inTurn(() =>
+  await whenNotBusy(() =>
     client.control.resumeActor({ actor: refTo(sandbox), withoutMemory: memory === false }, call),
   );
   return accessTo(session, sandbox);
@@ -44,7 +44,7 @@ export async function pause(
   if (stateOf(sandbox) === ActorState.SUSPENDED)
     throw new GatewayRefusal(409, "the sandbox is paused already");
   const request = { actor: refTo(sandbox), withoutMemory: memory === false };
-  const paused = present((await inTurn(() => client.control.suspendActor(request, call))).actor);
+  const paused = present((await whenNotBusy(() => client.control.suspendActor(request, call))).actor);
   if (request.withoutMemory || latestSnapshot(paused)?.fidelity === SnapshotFidelity.MEMORY) return;
   const cause =
     conditionOf(paused, "StateLost")?.message ?? "its template keeps no memory, so pass keepMemory: false";

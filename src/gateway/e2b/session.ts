@@ -41,7 +41,9 @@ export async function openSession(
   if (!/^[!-~]+$/.test(String(key))) throw new GatewayRefusal(401, "the API key must be one word of ASCII");
   const call = { timeoutMs: CALL_MS_MAX, headers: { authorization: `Bearer ${String(key)}` } };
   return {
-    ...{ client, call, tokens },
+    client,
+    call,
+    tokens,
     atespace: guarded ? await atespaceOfKey(client, call) : DEFAULT_ATESPACE,
     domain: domain + (/:\d+$/.exec(host)?.[0] ?? ""),
     hasCallerLeft: () => request.socket.destroyed,
@@ -69,6 +71,6 @@ export async function findSandbox({ client, call, atespace }: Session, id: strin
 }
 
 /** Makes a lifecycle call once no other operation is in its way. */
-export function inTurn<Result>(operate: () => Promise<Result>): Promise<Result> {
+export function whenNotBusy<Result>(operate: () => Promise<Result>): Promise<Result> {
   return afterOtherOperations(operate, OTHERS_MS_MAX);
 }

@@ -11,7 +11,7 @@ import { notServed } from "./errors.js";
 import { newName, sandboxIdOf } from "./ids.js";
 import { Page, pageByTime } from "./page.js";
 import type { snapshotRequest, snapshotsRequest } from "./requests.js";
-import { inTurn, type Session } from "./session.js";
+import { whenNotBusy, type Session } from "./session.js";
 import { findOrigin, findTemplate } from "./templates.js";
 
 export async function createSnapshot(
@@ -30,7 +30,7 @@ export async function createSnapshot(
     throw new GatewayRefusal(400, `${name} is the name of a template; choose another`);
   const tag = { metadata: { atespace, name }, sourceActor: refTo(actor), scope: TagScope.ATESPACE };
   try {
-    return describeSnapshot(await inTurn(() => client.control.createTag({ tag }, call)));
+    return describeSnapshot(await whenNotBusy(() => client.control.createTag({ tag }, call)));
   } catch (error) {
     if (reasonOf(error) !== "ALREADY_EXISTS") throw error;
     throw notServed(`a second snapshot of the name ${name}`, "delete the first, or choose another name");

@@ -26,13 +26,13 @@ export class AccessTokens {
 
   /** For the URLs that the SDK signs, each of which allows one path to be read or written. An upload with no path may write any. */
   checkSignature(sandboxId: string, method: string, query: URLSearchParams): void {
-    const [user, expiry] = [query.get("username") ?? "", query.get("signature_expiration")];
+    const user = query.get("username") ?? "";
+    const expiry = query.get("signature_expiration");
     // The parts are joined with colons, so a URL to read the file "a:write:root:0" would also write "a" as root.
     if (user.includes(":")) throw new GatewayRefusal(401, "the user of a signed URL must have no colon");
-    const signed = [
-      ...[query.get("path") ?? "", method === "GET" ? "read" : "write", user],
-      ...[this.of(sandboxId, "guest"), ...(expiry === null ? [] : [expiry])],
-    ];
+    const operation = method === "GET" ? "read" : "write";
+    const signed = [query.get("path") ?? "", operation, user, this.of(sandboxId, "guest")];
+    if (expiry !== null) signed.push(expiry);
     const digest = createHash("sha256").update(signed.join(":")).digest("base64").replace(/=+$/, "");
     if (!isSame(query.get("signature") ?? "", `v1_${digest}`))
       throw new GatewayRefusal(401, "the signature does not fit this request");

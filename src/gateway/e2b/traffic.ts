@@ -34,7 +34,10 @@ interface TrafficOptions {
   readonly token: string | undefined;
 }
 
-/** `public` asks the server as a stranger would. `health` has shown an access token, but wakes nothing. */
+/**
+ * What a request may do. `public` has shown nothing, and reaches only public ports. `token` has shown an access token
+ * or a signature. So has `health`, but it wakes no sandbox.
+ */
 type Right = "public" | "token" | "health";
 
 export function isForSandbox(request: IncomingMessage, domain: string): boolean {
@@ -93,7 +96,8 @@ export class SandboxTraffic {
   }
 
   #rightOf({ headers, method = "", url = "" }: IncomingMessage, { actor, port }: ActorPort): Right {
-    const [{ tokens }, id] = [this.#options, sandboxIdOf(actor)];
+    const { tokens } = this.#options;
+    const id = sandboxIdOf(actor);
     if (port !== GUEST_PORT) {
       if (!(PORTS_TOKEN_HEADER in headers)) return "public";
       tokens.checkToken(id, "ports", String(headers[PORTS_TOKEN_HEADER]));

@@ -1,31 +1,25 @@
-import { spawnSync } from "node:child_process";
 import { randomBytes, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import { removeTree } from "../../src/agent/host/files.js";
-import { forEachAtOnce } from "../../src/agent/host/for-each-at-once.js";
-import { SnapshotCache } from "../../src/agent/snapshots/cache.js";
-import { DirectoryStorage } from "../../src/agent/snapshots/storage/directory.js";
-import { parseS3Url } from "../../src/agent/snapshots/storage/s3-url.js";
-import { S3Storage } from "../../src/agent/snapshots/storage/s3.js";
-import type { Storage } from "../../src/agent/snapshots/storage/storage.js";
-import { SnapshotStore } from "../../src/agent/snapshots/store.js";
-import { create, SnapshotFidelity, type SnapshotRef, SnapshotRefSchema } from "../../src/index.js";
-import { type Minio, startMinio } from "../support/minio.js";
-import { startProxy } from "../support/proxy.js";
-import { isOnPath } from "../support/tools.js";
+import { forEachAtOnce } from "../../../src/agent/host/for-each-at-once.js";
+import { SnapshotCache } from "../../../src/agent/snapshots/cache.js";
+import { DirectoryStorage } from "../../../src/agent/snapshots/storage/directory.js";
+import { parseS3Url } from "../../../src/agent/snapshots/storage/s3-url.js";
+import { S3Storage } from "../../../src/agent/snapshots/storage/s3.js";
+import type { Storage } from "../../../src/agent/snapshots/storage/storage.js";
+import { SnapshotStore } from "../../../src/agent/snapshots/store.js";
+import { create, SnapshotFidelity, type SnapshotRef, SnapshotRefSchema } from "../../../src/index.js";
+import { type Minio, startMinio } from "../../support/minio.js";
+import { startProxy } from "../../support/proxy.js";
+import { isOnPath } from "../../support/tools.js";
+import { canMount, RELEASED, released, scratch, signal } from "./support.js";
 
-const { signal } = new AbortController();
 const MIB = 2 ** 20;
 const KEEP_NONE = 2 ** 31 - 1;
 const hasMinio = isOnPath("minio");
-const canMount = process.getuid?.() === 0 && spawnSync("unshare", ["--mount", "true"]).status === 0;
 const UNAVAILABLE = { reason: "StoreUnavailable", workerFault: true };
-const RELEASED = join(import.meta.dirname, "../fixtures/released-snapshot");
-const released = create(SnapshotRefSchema, { uuid: "0b5e7c1a-3d52-4f0e-9a41-6c2f8d7e1b90", generation: 1 });
 
 let minio: Minio;
 beforeAll(async () => {
@@ -34,12 +28,6 @@ beforeAll(async () => {
 afterAll(() => hasMinio && minio.stop());
 
 const snapshotOf = (generation: number) => create(SnapshotRefSchema, { uuid: randomUUID(), generation });
-
-function scratch() {
-  const root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "berth-storage-")));
-  onTestFinished(() => removeTree(root));
-  return root;
-}
 
 async function inDirectory() {
   const root = scratch();
@@ -113,12 +101,12 @@ async function worker(storage: Storage, cacheBytes = 0) {
         actor,
         snapshot,
         { fidelity: SnapshotFidelity.MEMORY, parts: { volumes, memory }, trees },
-        new AbortController().signal,
+        { signal: new AbortController().signal },
       );
     },
     async restore(snapshot: SnapshotRef, actor = "actor") {
       const [volumes, memory] = [at(randomUUID()), at(randomUUID())];
-      await store.restore(actor, snapshot, { volumes, memory }, new AbortController().signal);
+      await store.restore(actor, snapshot, { volumes, memory }, { signal: new AbortController().signal });
       expect(fs.readFileSync(join(memory, "pages"), "utf8")).toBe("pages");
       return fs.readFileSync(join(volumes, "file"));
     },
@@ -160,7 +148,7 @@ describe.for([["a directory", inDirectory], ...(hasMinio ? [["S3", inS3] as cons
       for (const name of fs.readdirSync(RELEASED))
         await plant(`actor/1-${released.uuid}/${name}`, fs.readFileSync(join(RELEASED, name)));
       await store.sweep("actor", KEEP_NONE, [released.uuid]);
-      await store.restore("fork", { ...released, writerUid: "actor" }, { volumes: at("to") }, signal);
+      await store.restore("fork", { ...released, writerUid: "actor" }, { volumes: at("to") }, { signal });
       expect(fs.readFileSync(at("to/data/link"), "utf8")).toBe("41\n");
       expect((await store.list("", signal)).snapshots).toEqual([
         { actorUid: "actor", generation: 1, uuid: released.uuid, partial: false },

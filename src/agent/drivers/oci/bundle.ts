@@ -112,9 +112,12 @@ export class Bundle {
     // A checkpoint carries its own copy of the init program. Its memory refers to that file, and this host's
     // may be another build.
     const init = existsSync(this.memory) ? join(this.memory, "init") : join(host.tools, INIT_TOOL);
-    const sockets = existsSync(init) ? undefined : join(this.directory, "sockets");
+    // A checkpoint of Berth 0.1 has no init. It can be restored only into the mounts that it had: a directory of
+    // sockets, and neither the image's volumes nor a resolv.conf.
+    const isOldCheckpoint = !existsSync(init);
+    const sockets = isOldCheckpoint ? join(this.directory, "sockets") : undefined;
     await mkdir(sockets ?? dirname(this.#init), { recursive: true });
-    if (!sockets) await copyFile(init, this.#init);
+    if (!isOldCheckpoint) await copyFile(init, this.#init);
     const names = volumes.map(({ name }) => name);
     await prepareDurableVolumes(this.volumes, names, image.settings.user, task);
     await makeLayer(this.#layer);
@@ -129,16 +132,15 @@ export class Bundle {
       durable,
       interactive: !!guest,
     };
-    // A checkpoint of Berth 0.1 has no mounts for the image's volumes. Durable volumes come last, since one
-    // may lie inside a volume of the image.
+    // Durable volumes come last, since one may lie inside a volume of the image.
     const binds = [
-      ...(sockets ? [] : await prepareImageVolumes(place, image, task).catch(blameImage)),
+      ...(isOldCheckpoint ? [] : await prepareImageVolumes(place, image, task).catch(blameImage)),
       ...durable,
     ];
     const { root } = place;
     if (authority) await writeTrustFiles(dirname(this.#init), authority, { root, env: image.settings.env });
     const hasResolver =
-      !sockets && (await writeResolverFile(this.resolverFile, { root, networked: !!authority }));
+      !isOldCheckpoint && (await writeResolverFile(this.resolverFile, { root, networked: !!authority }));
     const spec = ociSpec(container, image.settings, {
       ...host,
       volumes: binds,

@@ -27,7 +27,7 @@ export const placeSchema = z.object({
   memory: z.string(),
   pids: z.string(),
   freezer: z.string().optional(),
-  /** With those that the runtime makes in the other hierarchies. */
+  /** Every directory of the cgroup, including those that the runtime makes in the other hierarchies. */
   all: z.array(z.string()),
 });
 

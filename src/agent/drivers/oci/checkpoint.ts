@@ -10,7 +10,7 @@ import type { Container } from "./container.js";
 import { fidelityOfFiles, type SaveHost, treesOf, unsupported } from "./save.js";
 
 /** What a checkpoint needs of its sandbox. */
-interface Subject {
+export interface Checkpointable {
   readonly record: SandboxRecord;
   readonly bundle: Bundle;
   readonly container: Container;
@@ -28,7 +28,7 @@ type Captured = Content & Pick<SavedSnapshot, "loss">;
 export async function takeCheckpoint(
   snapshot: SnapshotRef,
   host: SaveHost,
-  sandbox: Subject,
+  sandbox: Checkpointable,
   transfer: Transfer,
 ): Promise<SavedSnapshot> {
   const { runtime, snapshots } = host;
@@ -39,13 +39,7 @@ export async function takeCheckpoint(
         ? captureMemory(snapshot, sandbox, transfer)
         : whileFrozen(sandbox, () => copyFiles(snapshot, sandbox, transfer)),
     );
-    const saved = await snapshots.save(
-      sandbox.record.actorUid,
-      snapshot,
-      captured,
-      transfer.signal,
-      transfer.advanced,
-    );
+    const saved = await snapshots.save(sandbox.record.actorUid, snapshot, captured, transfer);
     return { ...saved, loss: captured.loss ?? unsupported(runtime, snapshot) };
   } finally {
     await sandbox.bundle.removeCheckpoint();
@@ -53,7 +47,11 @@ export async function takeCheckpoint(
 }
 
 /** runsc leaves a paused sandbox paused, so the files that are copied next are those of the memory's instant. */
-async function captureMemory(snapshot: SnapshotRef, sandbox: Subject, transfer: Transfer): Promise<Captured> {
+async function captureMemory(
+  snapshot: SnapshotRef,
+  sandbox: Checkpointable,
+  transfer: Transfer,
+): Promise<Captured> {
   const { bundle, container, record } = sandbox;
   await bundle.prepareCheckpoint(record);
   try {
@@ -77,14 +75,14 @@ async function captureMemory(snapshot: SnapshotRef, sandbox: Subject, transfer: 
 
 async function copyFiles(
   snapshot: SnapshotRef,
-  { bundle, record }: Subject,
+  { bundle, record }: Checkpointable,
   transfer: Transfer,
 ): Promise<Captured> {
   const volumes = await archiveTree(bundle.volumes, bundle.volumesArchive, transfer);
   return { fidelity: fidelityOfFiles(record, snapshot), parts: { volumes } };
 }
 
-async function whileFrozen(sandbox: Subject, work: () => Promise<Captured>): Promise<Captured> {
+async function whileFrozen(sandbox: Checkpointable, work: () => Promise<Captured>): Promise<Captured> {
   const { container } = sandbox;
   try {
     await container.pause();

@@ -3,6 +3,7 @@ import { machine } from "node:os";
 import type { SandboxDriver, Runtime } from "../../driver.js";
 import { findProgram } from "../../host/programs.js";
 import { runTool } from "../../host/run-tool.js";
+import { succeeds } from "../../host/succeeds.js";
 import { checkGnuTar } from "../../snapshots/tar.js";
 import { mountTable } from "./mounts.js";
 import { type OciRuntime, OLD_GVISOR, RUNSC_DATE_MIN } from "./runtimes.js";
@@ -65,11 +66,4 @@ export async function checkHost(runtime: OciRuntime, imageDir?: string): Promise
     `such an actor loses its memory at every suspend, and keeps only its volumes. Install runsc ${RUNSC_DATE_MIN} or ` +
     "later (on Debian 12: apt-get install runsc/bookworm-backports)";
   return { runtime: OLD_GVISOR, registered, warning: { reason: "RuntimeTooOld", message } };
-}
-
-function succeeds(work: Promise<unknown>): Promise<boolean> {
-  return work.then(
-    () => true,
-    () => false,
-  );
 }

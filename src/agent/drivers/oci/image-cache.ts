@@ -43,7 +43,7 @@ export class ImageCache {
   readonly #tags: ImageTags;
   readonly #pulls = new Map<string, Pull>();
   /** Has an entry only for an image that an earlier release cached, so it cannot outgrow what was found at `open`. */
-  readonly #corrections = new Map<string, Promise<void>>();
+  readonly #envRefreshes = new Map<string, Promise<void>>();
   readonly #pullQueue = new WorkQueue(PULLS_AT_ONCE_MAX);
   readonly #closed = new AbortController();
 
@@ -81,7 +81,7 @@ export class ImageCache {
           unlessAborted(done, signal),
         ).finally(() => tasks.delete(task));
       }
-      if (!(await hasExactEnv(directory))) await unlessAborted(this.#correct(reference, digest), signal);
+      if (!(await hasExactEnv(directory))) await unlessAborted(this.#refreshEnv(reference, digest), signal);
       const settings = await readSettings(directory);
       if (!reference.digest) this.#tags.remember(reference, digest);
       return { digest, rootfs: join(directory, "bundle/rootfs"), settings, release };
@@ -104,7 +104,7 @@ export class ImageCache {
     this.#closed.abort();
     const pulls = [...this.#pulls.values()];
     for (const { abort } of pulls) abort.abort();
-    await Promise.allSettled([...pulls.map(({ done }) => done), ...this.#corrections.values()]);
+    await Promise.allSettled([...pulls.map(({ done }) => done), ...this.#envRefreshes.values()]);
   }
 
   #pull(reference: ImageReference, digest: string): Pull {
@@ -135,15 +135,15 @@ export class ImageCache {
    * An earlier release kept umoci's environment in place of the image's, so the source is asked for that again.
    * A cached image must start without its source, so each agent process tries once and ignores a failure.
    */
-  #correct(reference: ImageReference, digest: string): Promise<void> {
-    const correct = async (cwd: string): Promise<void> => {
+  #refreshEnv(reference: ImageReference, digest: string): Promise<void> {
+    const refresh = async (cwd: string): Promise<void> => {
       const options = { cwd, signal: this.#closed.signal, timeoutMs: OPTIONAL_ANSWER_TIMEOUT_MS };
       const config = await fetchConfig(reference, digest, this.#sources, options);
       await writeSettings(this.#directoryOf(digest), config);
     };
-    const correction = this.#corrections.get(digest) ?? this.#inScratch(correct).catch(() => undefined);
-    this.#corrections.set(digest, correction);
-    return correction;
+    const refreshing = this.#envRefreshes.get(digest) ?? this.#inScratch(refresh).catch(() => undefined);
+    this.#envRefreshes.set(digest, refreshing);
+    return refreshing;
   }
 
   async #inScratch(work: (directory: string) => Promise<void>): Promise<void> {

@@ -19,7 +19,7 @@ interface Cache {
   readonly signal: AbortSignal;
 }
 
-/** WorkQueue tags into digests, and keeps each tag's last one in a file for when its registry is down. */
+/** Turns tags into digests, and keeps each tag's last one in a file for when its registry is down. */
 export class ImageTags {
   readonly #file: string;
   readonly #sources: ImageSources;

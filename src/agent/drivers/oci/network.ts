@@ -117,7 +117,7 @@ export class SandboxNetwork {
     }
   }
 
-  /** Until the redirect is set, an address would lead to the sandbox itself. */
+  /** An answer waits for the redirect. Without that, its address would lead back to the sandbox itself. */
   async #answer(outbound: Outbound, query: Buffer): Promise<Buffer | undefined> {
     if (this.#waitingQueries >= WAITING_QUERIES_MAX) return undefined;
     this.#waitingQueries++;

@@ -1,77 +1,57 @@
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { mkdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import type { Duplex } from "node:stream";
-import { type Resources, SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
-import type { Container as ContainerSpec, Volume } from "../../../../gen/ateapi/template_pb.js";
+import type { Resources } from "../../../../gen/ateapi/common_pb.js";
 import type { SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js";
 import { OUTPUT_BYTES_MAX } from "../../../model/limits.js";
 import { messageOf } from "../../../model/text.js";
 import { tracedStep } from "../../../tracing/tracing.js";
 import {
-  type Outbound,
   type RunningSandbox,
   SandboxFailure,
   type SavedSnapshot,
   type Task,
   type Usage,
 } from "../../driver.js";
-import { PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
+import { removeTree } from "../../host/files.js";
 import { waitFor } from "../../host/run-tool.js";
-import { settleAll } from "../../host/settle-all.js";
 import type { Trash } from "../../host/trash.js";
 import type { WorkQueue } from "../../host/work-queue.js";
-import type { EndedRunDirectory } from "../../snapshots/ended-runs.js";
 import type { Transfer } from "../../snapshots/storage/storage.js";
-import { diskAllowance, enforceDiskLimit } from "../../usage/disk-limit.js";
+import { enforceDiskLimit } from "../../usage/disk-limit.js";
 import { DiskMeter } from "../../usage/disk-meter.js";
 import { measureUsage } from "../../usage/measure.js";
 import { probeFailure } from "../probe.js";
-import { Bundle, type Interactive, type SandboxRecord } from "./bundle.js";
+import { Bundle, type SandboxRecord } from "./bundle.js";
 import { Cgroup } from "./cgroup.js";
-import { takeCheckpoint } from "./checkpoint.js";
+import { type Checkpointable, takeCheckpoint } from "./checkpoint.js";
 import { Container, isAlive, killMonitor, type Monitor, MONITOR_GRACE_MS } from "./container.js";
-import type { GuestBuilds } from "./guest-builds.js";
 import { guestFailure } from "./guest-probe.js";
 import type { Image } from "./image-cache.js";
 import { SandboxNetwork } from "./network.js";
 import { OutputLog } from "./output-log.js";
+import {
+  type Launch,
+  type PrepareHost,
+  prepareSandbox,
+  startsFromMemory,
+  WITHOUT_MEMORY_ADVICE,
+} from "./prepare.js";
 import { type Relay, startRelay } from "./relay.js";
 import { cgroupCounters, sandboxDiskBytes } from "./sandbox-usage.js";
-import { Save, type SaveHost } from "./save.js";
-import type { SeccompProfile } from "./seccomp.js";
+import { type Saveable, saveSandbox } from "./save.js";
 import { Tunnel } from "./tunnel.js";
 
 /** The prefix of the id of the trial sandbox, which an agent runs before it registers. */
 export const TRIAL_PREFIX = "trial-";
-/** For a start from memory that would fail the same way if it were repeated. */
-const WITHOUT_MEMORY_ADVICE = "'berth recover --without-memory' starts the actor from its volumes";
-const PINNED_IMAGE_ADVICE =
-  "the actor's root was made on that image; to lay its files on another, give the actor a template that names the other";
 
 /** What the sandboxes of one driver share. */
-export interface OciHost extends SaveHost {
-  readonly guestBuilds: GuestBuilds;
-  readonly tools: string;
+export interface OciHost extends PrepareHost {
   readonly relayHost: string;
-  readonly seccomp?: SeccompProfile;
   readonly saves: WorkQueue;
-  readonly endedRuns: EndedRunDirectory;
   readonly trash: Trash;
   readonly onStopped: (id: string) => void;
-}
-
-export interface Launch {
-  readonly container: ContainerSpec;
-  readonly volumes: readonly Volume[];
-  readonly diskLimit?: string;
-  readonly resources?: Resources;
-  readonly restore?: SnapshotRef;
-  readonly interactive?: Interactive;
-  readonly outbound?: Outbound;
-  /** Gets the container's image or, for a checkpoint or a kept root, the one that it was made on. */
-  readonly image: (digest: string | undefined, task: Task) => Promise<Image>;
 }
 
 /** One run of an actor under an OCI runtime. */
@@ -148,7 +128,7 @@ export class OciSandbox implements RunningSandbox {
 
   async save(snapshot: SnapshotRef, task: Task): Promise<SavedSnapshot> {
     this.#end.signal.throwIfAborted();
-    const save = new Save(snapshot, this.#host, {
+    const sandbox: Saveable = {
       record: this.#record,
       bundle: this.#bundle,
       container: this.#container,
@@ -157,9 +137,9 @@ export class OciSandbox implements RunningSandbox {
       returnToService: (monitor) => this.#returnToService(monitor),
       restart: () => this.#restart(),
       lose: (failure) => this.#end.abort(failure),
-    });
+    };
     const run = async (advanced: () => void): Promise<SavedSnapshot> => {
-      const written = await save.run(task.signal, advanced);
+      const written = await saveSandbox(snapshot, this.#host, sandbox, { ...task, advanced });
       this.#saved = true;
       return written;
     };
@@ -168,21 +148,17 @@ export class OciSandbox implements RunningSandbox {
 
   async checkpoint(snapshot: SnapshotRef, task: Transfer): Promise<SavedSnapshot> {
     this.#end.signal.throwIfAborted();
+    const sandbox: Checkpointable = {
+      record: this.#record,
+      bundle: this.#bundle,
+      container: this.#container,
+      holdingConnections: (work) => this.#tunnel.holding(work),
+      disconnect: () => this.#disconnect(),
+      reconnect: () => this.#openTunnel(),
+      lose: (failure) => this.#end.abort(failure),
+    };
     const take = (advanced: () => void): Promise<SavedSnapshot> =>
-      takeCheckpoint(
-        snapshot,
-        this.#host,
-        {
-          record: this.#record,
-          bundle: this.#bundle,
-          container: this.#container,
-          holdingConnections: (work) => this.#tunnel.holding(work),
-          disconnect: () => this.#disconnect(),
-          reconnect: () => this.#reconnect(),
-          lose: (failure) => this.#end.abort(failure),
-        },
-        { ...task, advanced },
-      );
+      takeCheckpoint(snapshot, this.#host, sandbox, { ...task, advanced });
     return (this.#work = this.#host.saves.run(task, take));
   }
 
@@ -224,18 +200,26 @@ export class OciSandbox implements RunningSandbox {
   }
 
   async #start(launch: Launch, task: Task): Promise<void> {
-    const { container, resources, restore } = launch;
-    const warm = restore?.fidelity === SnapshotFidelity.MEMORY;
-    await this.#prepare(launch, warm, task).catch((error: unknown) => {
-      if (error instanceof SandboxFailure) throw error;
-      const message = `the worker cannot prepare a sandbox: ${messageOf(error)}`;
-      throw new SandboxFailure("HostFailed", message, { workerFault: true });
-    });
+    const { container, resources } = launch;
+    const fromMemory = startsFromMemory(launch);
+    const parts = {
+      record: this.#record,
+      bundle: this.#bundle,
+      cgroup: this.#cgroup,
+      log: this.log,
+      network: this.network,
+      disk: this.#disk,
+      updateRecord: (change: Partial<SandboxRecord>) => this.#updateRecord(change),
+      holdImage: (image: Image) => (this.#releaseImage = () => image.release()),
+    };
+    await prepareSandbox(launch, this.#host, parts, task);
     await this.#cgroup.limit(resources);
     this.#limitDisk();
     const probe = container.wakeupProbe;
     if (probe?.httpGet) await this.#listen(probe.httpGet.port);
-    await tracedStep("run container", { "berth.from_memory": warm }, () => this.#run(warm, task.signal));
+    await tracedStep("run container", { "berth.from_memory": fromMemory }, () =>
+      this.#run(fromMemory, task.signal),
+    );
     const target = { host: this.#host.relayHost, port: this.#record.ports?.host };
     const guestFault = launch.interactive && (await guestFailure(this.#tunnel, task.signal));
     const fault = guestFault ?? (probe && (await probeFailure(probe, target, task)));
@@ -243,66 +227,9 @@ export class OciSandbox implements RunningSandbox {
     this.#updateRecord({ adoptable: true });
   }
 
-  async #prepare(launch: Launch, warm: boolean, task: Task): Promise<void> {
-    const { directory, volumes, memory } = this.#bundle;
-    const { actorUid, cgroup } = this.#record;
-    const { snapshots, tools, guestBuilds, runtime, seccomp } = this.#host;
-    // An earlier agent process may have ended in the middle of this same start.
-    await this.#host.endedRuns.discard(basename(directory));
-    await mkdir(directory, PRIVATE_DIRECTORY);
-    this.#updateRecord({});
-    if (launch.restore) {
-      task.progress("Restoring", `restoring snapshot ${launch.restore.uuid}`);
-      await snapshots.restore(
-        actorUid,
-        launch.restore,
-        warm ? { volumes, memory } : { volumes },
-        task.signal,
-        task.advanced,
-      );
-    }
-    const image = await this.#image(launch, warm, task);
-    this.#releaseImage = () => image.release();
-    const guestBuild = launch.interactive && (await this.#guestBuild(warm));
-    const gated = warm ? this.#bundle.isCheckpointGated() : launch.outbound?.hasRules;
-    this.#updateRecord({ digest: image.digest, guestBuild, gated });
-    const authority = guestBuild || gated ? await launch.outbound?.authority() : undefined;
-    if (warm) await this.network.restoreNames();
-    const guest =
-      launch.interactive && guestBuild
-        ? { ...launch.interactive, build: guestBuilds.directoryOf(guestBuild) }
-        : undefined;
-    task.progress("Starting", `starting the sandbox under ${runtime.program}`);
-    const surroundings = { tools, cgroup: cgroup.path, guest, gated, authority, seccomp };
-    await settleAll([
-      this.#bundle.assemble({ ...launch, image }, surroundings, task),
-      this.#cgroup.create(),
-      this.log.create(),
-    ]);
-    if (launch.diskLimit) this.#updateRecord({ disk: await diskAllowance(launch.diskLimit, this.#disk) });
-  }
-
   #limitDisk(): void {
     const { disk } = this.#record;
     if (disk) void enforceDiskLimit(disk, this.#disk, this.#bundle.directory, (why) => this.#end.abort(why));
-  }
-
-  async #image({ image, container, interactive }: Launch, warm: boolean, task: Task): Promise<Image> {
-    if (warm)
-      return this.#bundle
-        .imageOfCheckpoint()
-        .then((digest) => image(digest, task))
-        .catch(advise(WITHOUT_MEMORY_ADVICE));
-    const pinned = interactive && (await this.#bundle.keptRoot.pinnedDigest(container.image));
-    return pinned ? image(pinned, task).catch(advise(PINNED_IMAGE_ADVICE)) : image(undefined, task);
-  }
-
-  async #guestBuild(warm: boolean): Promise<string> {
-    const { guestBuilds } = this.#host;
-    if (!warm) return guestBuilds.own();
-    const build = await this.#bundle.guestBuildOfCheckpoint().catch(advise(WITHOUT_MEMORY_ADVICE));
-    await guestBuilds.fetch(build).catch(advise(WITHOUT_MEMORY_ADVICE));
-    return build;
   }
 
   async #listen(inner: number, hostPort?: number): Promise<void> {
@@ -311,10 +238,10 @@ export class OciSandbox implements RunningSandbox {
     this.#updateRecord({ ports: { inner, host: this.#relay.port } });
   }
 
-  async #run(warm: boolean, signal: AbortSignal): Promise<void> {
+  async #run(fromMemory: boolean, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
-    this.#endReason = warm ? "RestoreFailed" : "Exited";
-    const files = { output: this.log.pipe, checkpoint: warm ? this.#bundle.memory : undefined };
+    this.#endReason = fromMemory ? "RestoreFailed" : "Exited";
+    const files = { output: this.log.pipe, checkpoint: fromMemory ? this.#bundle.memory : undefined };
     const monitor = await this.#container
       .launch(files, (how, clean) => void this.#reportEnd(how, clean))
       .catch((error: unknown) => {
@@ -323,10 +250,9 @@ export class OciSandbox implements RunningSandbox {
     this.#updateRecord({ monitor });
     await this.#container.started(signal);
     this.#endReason = "Exited";
-    this.#tunnel.open();
-    this.network.open();
+    this.#openTunnel();
     await removeTree(this.#bundle.memory);
-    await this.network.ready({ gated: !warm && !!this.#record.gated }, signal);
+    await this.network.ready({ gated: !fromMemory && !!this.#record.gated }, signal);
   }
 
   async #restart(): Promise<void> {
@@ -347,7 +273,7 @@ export class OciSandbox implements RunningSandbox {
     this.network.saveNames();
   }
 
-  #reconnect(): void {
+  #openTunnel(): void {
     this.#tunnel.open();
     this.network.open();
   }
@@ -358,7 +284,7 @@ export class OciSandbox implements RunningSandbox {
 
   #returnToService(monitor: Monitor): void {
     this.#container.watch(monitor, (how, clean) => void this.#reportEnd(how, clean));
-    this.#reconnect();
+    this.#openTunnel();
     this.#updateRecord({ adoptable: true });
   }
 
@@ -408,12 +334,4 @@ export class OciSandbox implements RunningSandbox {
     await this.#releaseImage?.();
     this.#host.onStopped(basename(directory));
   }
-}
-
-/** For `catch`: adds what the user can do to a failure that is not the worker's fault. */
-function advise(advice: string): (error: unknown) => never {
-  return (error) => {
-    if (!(error instanceof SandboxFailure) || error.workerFault) throw error;
-    throw new SandboxFailure(error.reason, `${error.message}; ${advice}`);
-  };
 }

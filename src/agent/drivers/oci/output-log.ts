@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { codeOf, PRIVATE_FILE } from "../../host/files.js";
 import { OutputFollowers } from "../../host/output-followers.js";
-import { OutputTail } from "../../host/output-tail.js";
+import { lastBytes, OutputTail } from "../../host/output-tail.js";
 import { runTool } from "../../host/run-tool.js";
 
 /** The log is rotated at this size. One older file is kept, so there is always enough for `berth logs`. */
@@ -46,11 +46,11 @@ export class OutputLog {
     });
   }
 
-  last(bytesMax: number): Buffer {
+  last(bytesMax: number): Uint8Array {
     this.#drain();
     const files = [`${this.#file}.old`, this.#file];
     const bytes = Buffer.concat(files.flatMap((file) => unless("ENOENT", () => readFileSync(file)) ?? []));
-    return bytes.subarray(Math.max(bytes.length - bytesMax, 0));
+    return lastBytes(bytes, bytesMax);
   }
 
   /** As `SandboxDriver.followOutput`. */

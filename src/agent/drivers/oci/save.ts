@@ -5,7 +5,8 @@ import { messageOf } from "../../../model/text.js";
 import { SandboxFailure, type SavedSnapshot } from "../../driver.js";
 import { removeTree } from "../../host/files.js";
 import { waitFor } from "../../host/run-tool.js";
-import type { SnapshotStore } from "../../snapshots/store.js";
+import type { Transfer } from "../../snapshots/storage/storage.js";
+import type { Content, SnapshotStore } from "../../snapshots/store.js";
 import type { Bundle, SandboxRecord } from "./bundle.js";
 import type { Cgroup } from "./cgroup.js";
 import {
@@ -23,7 +24,7 @@ export interface SaveHost {
 }
 
 /** What a save needs of its sandbox. */
-interface Saveable {
+export interface Saveable {
   readonly record: SandboxRecord;
   readonly bundle: Bundle;
   readonly container: Container;
@@ -58,122 +59,92 @@ export function unsupported({ checkpoints, program }: OciRuntime, asked: Snapsho
   return { reason: "Unsupported", message: isAboutRoot ? "the root is read-only, and is not saved" : memory };
 }
 
-/** The writing of one snapshot. If that fails, the sandbox runs on, or has been told that it is lost. */
-export class Save {
-  readonly #snapshot: SnapshotRef;
-  readonly #host: SaveHost;
-  readonly #sandbox: Saveable;
-  #advanced: (() => void) | undefined;
+/** Writes a sandbox's last snapshot. If it rejects, the sandbox runs on, or has been told that it is lost. */
+export async function saveSandbox(
+  snapshot: SnapshotRef,
+  { runtime, snapshots }: SaveHost,
+  sandbox: Saveable,
+  transfer: Transfer,
+): Promise<SavedSnapshot> {
+  const { record, bundle } = sandbox;
+  // An earlier agent process may have ended between writing it and stopping the sandbox.
+  const written = await snapshots.find(record.actorUid, snapshot, transfer.signal);
+  if (written) return written;
+  const store = (content: Content, signal: AbortSignal): Promise<SavedSnapshot> =>
+    snapshots.save(record.actorUid, snapshot, content, { signal, advanced: transfer.advanced });
+  const files = { fidelity: fidelityOfFiles(record, snapshot), parts: { volumes: bundle.volumes } };
 
-  constructor(snapshot: SnapshotRef, host: SaveHost, sandbox: Saveable) {
-    this.#snapshot = snapshot;
-    this.#host = host;
-    this.#sandbox = sandbox;
+  if (!runtime.checkpoints || snapshot.fidelity !== SnapshotFidelity.MEMORY) {
+    const saved = await saveFrozen(sandbox, () => store(files, transfer.signal));
+    return saved.fidelity >= snapshot.fidelity ? saved : { ...saved, loss: unsupported(runtime, snapshot) };
   }
 
-  async run(signal: AbortSignal, advanced: () => void): Promise<SavedSnapshot> {
-    this.#advanced = advanced;
-    const { runtime, snapshots } = this.#host;
-    // An earlier agent process may have ended between writing it and stopping the sandbox.
-    const written = await snapshots.find(this.#sandbox.record.actorUid, this.#snapshot, signal);
-    if (written) return written;
-    const withMemory = runtime.checkpoints && this.#snapshot.fidelity === SnapshotFidelity.MEMORY;
-    if (withMemory) return this.#saveMemory();
-    const saved = await this.#saveVolumes(signal);
-    if (saved.fidelity >= this.#snapshot.fidelity) return saved;
-    return { ...saved, loss: unsupported(runtime, this.#snapshot) };
+  const fault = await checkpointAndEnd(sandbox, transfer.advanced);
+  // The caller's signal is ignored from here on, since the workload now exists only in its files.
+  const timeout = AbortSignal.timeout(CHECKPOINT_TIMEOUT_MS);
+  if (fault !== undefined) {
+    const saved = await saveAfterFailedCheckpoint(sandbox, () => store(files, timeout));
+    return { ...saved, loss: { reason: "CheckpointFailed", message: fault } };
   }
+  try {
+    const parts = { ...files.parts, memory: bundle.memory };
+    return await store({ fidelity: SnapshotFidelity.MEMORY, parts, trees: treesOf(record) }, timeout);
+  } catch (error) {
+    await sandbox.restart().catch(() => lose(sandbox, error));
+    throw error;
+  }
+}
 
-  /** The workload is frozen, not killed, so that it can go on if the save fails. */
-  async #saveVolumes(signal: AbortSignal): Promise<SavedSnapshot> {
-    try {
-      await this.#sandbox.container.pause();
-      return await this.#storeVolumes(signal);
-    } catch (error) {
-      await this.#sandbox.container.resume().catch(() => undefined);
-      if ((await this.#sandbox.container.status()) !== "running") this.#lose(error);
-      throw error;
-    }
+/** The workload is frozen, not killed, so that it can go on if the save fails. */
+async function saveFrozen(sandbox: Saveable, save: () => Promise<SavedSnapshot>): Promise<SavedSnapshot> {
+  const { container } = sandbox;
+  try {
+    await container.pause();
+    return await save();
+  } catch (error) {
+    await container.resume().catch(() => undefined);
+    if ((await container.status()) !== "running") lose(sandbox, error);
+    throw error;
   }
+}
 
-  /** Not to be interrupted: from the checkpoint on, the workload exists only in its files. */
-  async #saveMemory(): Promise<SavedSnapshot> {
-    const { volumes, memory } = this.#sandbox.bundle;
-    const fault = await this.#checkpoint();
-    const limit = AbortSignal.timeout(CHECKPOINT_TIMEOUT_MS);
-    if (fault !== undefined)
-      return {
-        ...(await this.#saveVolumesLeft(limit)),
-        loss: { reason: "CheckpointFailed", message: fault },
-      };
-    try {
-      const content = {
-        fidelity: SnapshotFidelity.MEMORY,
-        parts: { volumes, memory },
-        trees: treesOf(this.#sandbox.record),
-      };
-      return await this.#host.snapshots.save(
-        this.#sandbox.record.actorUid,
-        this.#snapshot,
-        content,
-        limit,
-        this.#advanced,
-      );
-    } catch (error) {
-      await this.#sandbox.restart().catch(() => this.#lose(error));
-      throw error;
-    }
+/** The memory has gone with the sandbox, but the volumes are as a crash would leave them. */
+async function saveAfterFailedCheckpoint(
+  sandbox: Saveable,
+  save: () => Promise<SavedSnapshot>,
+): Promise<SavedSnapshot> {
+  try {
+    await waitFor("the sandbox's processes to end", () => sandbox.cgroup.kill());
+    await removeTree(sandbox.bundle.memory);
+    return await save();
+  } catch (error) {
+    lose(sandbox, error);
+    throw error;
   }
+}
 
-  /** The memory has gone with the sandbox, but the volumes are as a crash would leave them. */
-  async #saveVolumesLeft(signal: AbortSignal): Promise<SavedSnapshot> {
-    try {
-      await waitFor("the sandbox's processes to end", () => this.#sandbox.cgroup.kill());
-      await removeTree(this.#sandbox.bundle.memory);
-      return await this.#storeVolumes(signal);
-    } catch (error) {
-      this.#lose(error);
-      throw error;
-    }
+/** If the checkpoint fails and ends the sandbox, it gives the cause. If it rejects, the sandbox runs on. */
+async function checkpointAndEnd(
+  sandbox: Saveable,
+  advanced: Transfer["advanced"],
+): Promise<string | undefined> {
+  const { record, bundle, container } = sandbox;
+  const { monitor } = record;
+  await bundle.prepareCheckpoint(record);
+  try {
+    await sandbox.withdraw();
+    await container.checkpoint(bundle.memory, advanced);
+    await waitFor("the sandbox to end after its checkpoint", () => !isAlive(monitor));
+    return undefined;
+  } catch (error) {
+    // runsc ends a sandbox whose checkpoint it has begun, and for a moment still calls it running.
+    await sleep(MONITOR_GRACE_MS);
+    if (!monitor || (await container.status()) !== "running" || !isAlive(monitor)) return messageOf(error);
+    sandbox.returnToService(monitor);
+    throw error;
   }
+}
 
-  #storeVolumes(signal: AbortSignal): Promise<SavedSnapshot> {
-    const fidelity = fidelityOfFiles(this.#sandbox.record, this.#snapshot);
-    const content = { fidelity, parts: { volumes: this.#sandbox.bundle.volumes } };
-    return this.#host.snapshots.save(
-      this.#sandbox.record.actorUid,
-      this.#snapshot,
-      content,
-      signal,
-      this.#advanced,
-    );
-  }
-
-  /**
-   * Takes the checkpoint. If that fails and ends the sandbox, it gives the cause. If it rejects, the sandbox
-   * runs on.
-   */
-  async #checkpoint(): Promise<string | undefined> {
-    const { monitor } = this.#sandbox.record;
-    await this.#sandbox.bundle.prepareCheckpoint(this.#sandbox.record);
-    try {
-      await this.#sandbox.withdraw();
-      await this.#sandbox.container.checkpoint(this.#sandbox.bundle.memory, this.#advanced);
-      await waitFor("the sandbox to end after its checkpoint", () => !isAlive(monitor));
-      return undefined;
-    } catch (error) {
-      // runsc ends a sandbox whose checkpoint it has begun, and for a moment still calls it running.
-      await sleep(MONITOR_GRACE_MS);
-      if (!monitor || (await this.#sandbox.container.status()) !== "running" || !isAlive(monitor))
-        return messageOf(error);
-      this.#sandbox.returnToService(monitor);
-      throw error;
-    }
-  }
-
-  #lose(error: unknown): void {
-    this.#sandbox.lose(
-      new SandboxFailure("SandboxLost", `the sandbox was lost in a save: ${messageOf(error)}`),
-    );
-  }
+function lose(sandbox: Saveable, error: unknown): void {
+  sandbox.lose(new SandboxFailure("SandboxLost", `the sandbox was lost in a save: ${messageOf(error)}`));
 }

@@ -118,11 +118,13 @@ export class ProcessDriver implements SandboxDriver {
   }
 
   followOutput(sandboxId: string, bytesMax: number): Readable | undefined {
-    return this.#byId.get(sandboxId)?.followOutput(bytesMax);
+    return this.#byId.get(sandboxId)?.workload.followOutput(bytesMax);
   }
 
   async output(sandboxId: string, bytesMax: number): Promise<Uint8Array | undefined> {
-    return this.#byId.get(sandboxId)?.output.last(bytesMax) ?? this.endedRuns.output(sandboxId, bytesMax);
+    return (
+      this.#byId.get(sandboxId)?.workload.output.last(bytesMax) ?? this.endedRuns.output(sandboxId, bytesMax)
+    );
   }
 
   /** Ends every sandbox, each with a failure that says why, and refuses to start more. */

@@ -34,6 +34,7 @@ export class ProcessFamily {
   /** Members seen so far, with their start times. One stays a member when its parent dies. */
   readonly #known = new Map<number, number>();
   #orphansNoted: Promise<unknown> = Promise.resolve();
+  #killing = false;
 
   /** `marker` is the value of the scanner's variable in the leader's environment. No other sandbox has it. */
   constructor(directory: string, marker: string, scanner: ProcessScanner) {
@@ -71,6 +72,8 @@ export class ProcessFamily {
    * is a member.
    */
   noteOrphans(): void {
+    // A kill finds every member before it ends the leader.
+    if (this.#killing) return;
     // If /proc cannot be read, the kill that follows reports it.
     this.#orphansNoted = this.#members(true).catch(() => undefined);
   }
@@ -101,6 +104,7 @@ export class ProcessFamily {
     await this.#orphansNoted;
     // Stop them first, so that none can fork a child that the scan has missed.
     await this.#signalAll("SIGSTOP");
+    this.#killing = true;
     await this.#until("end", () => this.#signalAll("SIGKILL"));
   }
 

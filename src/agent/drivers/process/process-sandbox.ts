@@ -1,10 +1,8 @@
-import { type ChildProcessByStdio, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdir, rm } from "node:fs/promises";
 import { connect } from "node:net";
 import { basename, join } from "node:path";
-import type { Duplex, Readable } from "node:stream";
-import { getSystemErrorMap } from "node:util";
+import type { Duplex } from "node:stream";
 import type { LimitFunction } from "p-limit";
 import { SnapshotFidelity } from "../../../../gen/ateapi/common_pb.js";
 import type { ActorTemplate } from "../../../../gen/ateapi/template_pb.js";
@@ -12,7 +10,6 @@ import type { Sandbox, SnapshotRef } from "../../../../gen/berth/v1/agent_pb.js"
 import { DEFAULT_PORT } from "../../../model/gateway-names.js";
 import { OUTPUT_BYTES_MAX } from "../../../model/limits.js";
 import { messageOf } from "../../../model/text.js";
-import { delay } from "../../delay.js";
 import {
   type RunningSandbox,
   SandboxFailure,
@@ -21,8 +18,6 @@ import {
   type Usage,
 } from "../../driver.js";
 import { codeOf, ignoring, PRIVATE_DIRECTORY, removeTree } from "../../host/files.js";
-import { OutputFollowers } from "../../host/output-followers.js";
-import { OutputTail } from "../../host/output-tail.js";
 import { findProgram } from "../../host/programs.js";
 import type { Trash } from "../../host/trash.js";
 import type { WorkQueue } from "../../host/work-queue.js";
@@ -38,15 +33,10 @@ import { probeFailure } from "../probe.js";
 import { ProcessFamily } from "./process-family.js";
 import type { ProcessScanner } from "./process-scanner.js";
 import { containerOf, environmentOf } from "./template.js";
+import { Workload } from "./workload.js";
 
 export const HOST = "127.0.0.1";
-/** The last output is still in the pipes when a process ends, and its children may keep them open. */
-const OUTPUT_DRAIN_MS = 200;
-/** A spawn that fails with one of these is the worker's fault, not the template's. */
-const HOST_EXHAUSTED = new Set(["EAGAIN", "EMFILE", "ENFILE", "ENOMEM", "ENOSPC", "EROFS", "EIO"]);
 const ONLY_VOLUMES = { reason: "Unsupported", message: "the process driver saves only volumes" };
-
-type Child = ChildProcessByStdio<null, Readable, Readable>;
 
 /** What the sandboxes of one driver share. Stops have a limit of their own, so that none waits for a long save. */
 export interface ProcessHost {
@@ -78,17 +68,15 @@ export async function stopAbandoned(directory: string, { scanner, endedRuns }: P
 export class ProcessSandbox implements RunningSandbox {
   readonly address: string;
   readonly ended: Promise<SandboxFailure>;
+  readonly workload: Workload;
   readonly #actorUid: string;
   readonly #options: ProcessSandboxOptions;
   readonly #family: ProcessFamily;
-  readonly output = new OutputTail();
-  readonly #followers = new OutputFollowers();
   readonly #disk = new DiskMeter((signal) => bytesOfTrees([this.#volumes], signal));
   /** The port that callers name, since the real one is different in each run. */
   #namedPort = DEFAULT_PORT;
   /** Aborts with the failure that `ended` gives. */
   readonly #end = new AbortController();
-  #child: Child | undefined;
   /** The start or save under way, which must not have its files removed from under it. */
   #work: Promise<unknown> = Promise.resolve();
   #saved = false;
@@ -98,6 +86,7 @@ export class ProcessSandbox implements RunningSandbox {
     this.#actorUid = actorUid;
     this.#options = options;
     this.#family = familyIn(options.directory, options.scanner);
+    this.workload = new Workload(this.#family);
     this.address = `${HOST}:${options.port}`;
     this.ended = once(this.#end.signal, "abort").then(() => this.#end.signal.reason as SandboxFailure);
   }
@@ -118,7 +107,7 @@ export class ProcessSandbox implements RunningSandbox {
   async save(snapshot: SnapshotRef, task: Task): Promise<SavedSnapshot> {
     this.#end.signal.throwIfAborted();
     return (this.#work = this.#options.saves.run(task, (advanced) =>
-      this.#freezeAndSave(snapshot, task.signal, advanced),
+      this.#freezeAndSave(snapshot, { ...task, advanced }),
     ));
   }
 
@@ -134,21 +123,14 @@ export class ProcessSandbox implements RunningSandbox {
     if (port !== this.#namedPort && port !== this.#options.port)
       throw new Error(`the process driver offers only the workload's $PORT, as port ${this.#namedPort}`);
     const socket = connect({ host: HOST, port: this.#options.port, allowHalfOpen: true, noDelay: true });
+    socket.on("error", () => undefined);
     try {
-      await once(
-        socket.on("error", () => undefined),
-        "connect",
-        { signal },
-      );
+      await once(socket, "connect", { signal });
       return socket;
     } catch (error) {
       socket.destroy();
       throw codeOf(error) === "ECONNREFUSED" ? new Error("nothing listens on that port") : error;
     }
-  }
-
-  followOutput(bytesMax: number): Readable | undefined {
-    return this.#followers.add(this.output.last(bytesMax));
   }
 
   measure(): Promise<Usage> {
@@ -181,17 +163,9 @@ export class ProcessSandbox implements RunningSandbox {
     const program = await findProgram(name, env.PATH);
     await this.#prepareVolumes(template, restore, task);
     task.signal.throwIfAborted();
-    try {
-      const child = this.#family.spawnLeader(() =>
-        spawn(program, words, { env, detached: true, stdio: ["ignore", "pipe", "pipe"] }),
-      );
-      await once(child, "spawn");
-      this.#watch(child, name);
-    } catch (error) {
-      throw spawnFailure(name, error);
-    }
+    await this.workload.spawn({ name, program, args: words, env }, (why) => this.#end.abort(why));
     const fault = wakeupProbe && (await probeFailure(wakeupProbe, { host: HOST, port: env.PORT }, task));
-    if (fault) throw new SandboxFailure("ProbeFailed", this.output.explain(fault));
+    if (fault) throw new SandboxFailure("ProbeFailed", this.workload.output.explain(fault));
   }
 
   async #prepareVolumes(template: ActorTemplate, restore: Sandbox["restore"], task: Task): Promise<void> {
@@ -200,13 +174,7 @@ export class ProcessSandbox implements RunningSandbox {
       await mkdir(directory, PRIVATE_DIRECTORY);
       if (restore) {
         task.progress("Restoring", `restoring snapshot ${restore.uuid}`);
-        await snapshots.restore(
-          this.#actorUid,
-          restore,
-          { volumes: this.#volumes },
-          task.signal,
-          task.advanced,
-        );
+        await snapshots.restore(this.#actorUid, restore, { volumes: this.#volumes }, task);
       }
       for (const name of ["", ...template.volumes.map((volume) => volume.name)]) {
         await mkdir(join(this.#volumes, name), PRIVATE_DIRECTORY).catch(ignoring("EEXIST"));
@@ -222,36 +190,12 @@ export class ProcessSandbox implements RunningSandbox {
     }
   }
 
-  #watch(child: Child, name: string): void {
-    this.#child = child;
-    const drained = new AbortController();
-    for (const stream of [child.stdout, child.stderr]) {
-      stream.on("error", () => undefined);
-      stream.on("data", (chunk: Buffer) => {
-        this.output.append(chunk);
-        this.#followers.append(chunk);
-      });
-    }
-    child.once("close", () => drained.abort());
-    child.once("exit", (status, signal) => {
-      if (!this.#stopping) this.#family.noteOrphans();
-      const event = `${name} ${signal ? `was killed by ${signal}` : `exited with status ${status ?? 0}`}`;
-      void delay(OUTPUT_DRAIN_MS, drained.signal).then(() =>
-        this.#end.abort(new SandboxFailure("Exited", this.output.explain(event))),
-      );
-    });
-  }
-
   /** The workload is frozen, not killed, so that it can go on if the save fails. */
-  async #freezeAndSave(
-    snapshot: SnapshotRef,
-    signal: AbortSignal,
-    advanced: () => void,
-  ): Promise<SavedSnapshot> {
+  async #freezeAndSave(snapshot: SnapshotRef, transfer: Transfer): Promise<SavedSnapshot> {
     try {
       await this.#family.freeze();
       const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes: this.#volumes } };
-      const written = await this.#options.snapshots.save(this.#actorUid, snapshot, content, signal, advanced);
+      const written = await this.#options.snapshots.save(this.#actorUid, snapshot, content, transfer);
       this.#saved = true;
       return { ...written, loss: ONLY_VOLUMES };
     } catch (error) {
@@ -270,13 +214,7 @@ export class ProcessSandbox implements RunningSandbox {
         .then(() => archiveTree(this.#volumes, archive, transfer))
         .finally(() => this.#family.thaw());
       const content = { fidelity: SnapshotFidelity.VOLUMES, parts: { volumes } };
-      const written = await snapshots.save(
-        this.#actorUid,
-        snapshot,
-        content,
-        transfer.signal,
-        transfer.advanced,
-      );
+      const written = await snapshots.save(this.#actorUid, snapshot, content, transfer);
       return { ...written, loss: ONLY_VOLUMES };
     } finally {
       await rm(archive, { force: true });
@@ -288,12 +226,10 @@ export class ProcessSandbox implements RunningSandbox {
     await this.#work.catch(() => undefined);
     await this.#options.stops(async () => {
       await this.#family.kill();
-      this.#child?.stdout.destroy();
-      this.#child?.stderr.destroy();
-      this.#followers.end();
+      this.workload.closeOutput();
       const { directory, endedRuns, trash } = this.#options;
       if (!this.#saved && this.#family.wasStarted)
-        await endedRuns.keep(basename(directory), this.#volumes, this.output.last(OUTPUT_BYTES_MAX));
+        await endedRuns.keep(basename(directory), this.#volumes, this.workload.output.last(OUTPUT_BYTES_MAX));
       await trash.take(directory);
     });
     this.#options.onStopped();
@@ -306,16 +242,4 @@ function volumesIn(directory: string): string {
 
 function familyIn(directory: string, scanner: ProcessScanner): ProcessFamily {
   return new ProcessFamily(directory, volumesIn(directory), scanner);
-}
-
-function spawnFailure(name: string, error: unknown): SandboxFailure {
-  const code = codeOf(error);
-  const cause = getSystemErrorMap().get((error as NodeJS.ErrnoException).errno ?? 0)?.[1] ?? messageOf(error);
-  return new SandboxFailure(
-    code === "ENOENT" ? "CommandNotFound" : "SpawnFailed",
-    `cannot run ${name}: ${cause}`,
-    {
-      workerFault: HOST_EXHAUSTED.has(code),
-    },
-  );
 }

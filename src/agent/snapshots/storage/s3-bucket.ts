@@ -22,7 +22,7 @@ const PARTS_AT_ONCE_MAX = 3;
 /** S3's own limit. */
 const PARTS_MAX = 10_000;
 /** A download that breaks goes on from where it was, unless this many tries in a row have brought nothing. */
-const FRUITLESS_DOWNLOADS_MAX = 3;
+const EMPTY_TRIES_MAX = 3;
 /** Many listings are read only as far as their first key. */
 const FIRST_PAGE_KEYS_MAX = 100;
 /**
@@ -166,11 +166,14 @@ export class S3Bucket {
   }
 
   async *#download(key: string, first: Readable, transfer: Transfer): AsyncGenerator<Buffer> {
-    let [body, offset, fruitless] = [first, 0, 0];
+    let body = first;
+    let offset = 0;
+    let emptyTries = 0;
     for (;;) {
       try {
         for await (const chunk of body as AsyncIterable<Buffer>) {
-          [offset, fruitless] = [offset + chunk.length, 0];
+          offset += chunk.length;
+          emptyTries = 0;
           yield chunk;
         }
         return;
@@ -178,7 +181,7 @@ export class S3Bucket {
         transfer.signal.throwIfAborted();
         // If it is not the body's error, the reader has given up.
         if (error !== body.errored) throw error;
-        if (++fruitless === FRUITLESS_DOWNLOADS_MAX) throw this.#unavailable(error);
+        if (++emptyTries === EMPTY_TRIES_MAX) throw this.#unavailable(error);
       }
       const rest = { ...this.#object(key), Range: `bytes=${offset}-` };
       body = bodyOf(await this.#request(transfer, (options) => this.#client.getObject(rest, options)));
@@ -230,14 +233,17 @@ function unless(kind: typeof NoSuchKey | typeof NoSuchUpload): (error: unknown) 
 
 /** Every part is full but the last, which may be empty. */
 async function* inParts(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  let [part, filled] = [Buffer.allocUnsafe(PART_BYTES), 0];
+  let part = Buffer.allocUnsafe(PART_BYTES);
+  let filled = 0;
   for await (const chunk of chunks) {
     for (let taken = 0; taken < chunk.length;) {
       const copied = chunk.copy(part, filled, taken);
-      [taken, filled] = [taken + copied, filled + copied];
+      taken += copied;
+      filled += copied;
       if (filled < PART_BYTES) continue;
       yield part;
-      [part, filled] = [Buffer.allocUnsafe(PART_BYTES), 0];
+      part = Buffer.allocUnsafe(PART_BYTES);
+      filled = 0;
     }
   }
   yield part.subarray(0, filled);

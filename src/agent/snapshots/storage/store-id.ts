@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { link, readFile, unlink } from "node:fs/promises";
+import { link, unlink } from "node:fs/promises";
 import { join } from "node:path";
 import { SandboxFailure } from "../../driver.js";
-import { ignoring, syncDirectory, writeSynced } from "../../host/files.js";
+import { ignoring, readTrimmed, syncDirectory, writeSynced } from "../../host/files.js";
 import { ID_FILE } from "./storage.js";
 
 // A store is identified by a file inside it, since hosts may mount one store at two paths, or two stores at one.
@@ -24,8 +24,8 @@ export async function checkStoreId(directory: string, id: string): Promise<void>
   throw new SandboxFailure("StoreUnavailable", message, { workerFault: true });
 }
 
-async function readId(directory: string): Promise<string | undefined> {
-  return (await readFile(join(directory, ID_FILE), "utf8").catch(ignoring("ENOENT")))?.trim();
+function readId(directory: string): Promise<string | undefined> {
+  return readTrimmed(join(directory, ID_FILE));
 }
 
 /** A link, unlike a rename, never replaces a file, so agents that start together agree on one id. */
