@@ -79,25 +79,26 @@ test("a snapshot cut short by the agent's death never replaces the last good one
   berth,
   host,
 }) => {
-  const killed = host.spawnAgent("w1", { BERTH_CREATE: "0", BERTH_ACTORS: "3" });
+  // Once the file `hang` exists, this tar does not exit before the agent does, so a save stays under way.
+  const tar = '#!/bin/sh\nPATH=${PATH#*:}\ntar "$@" || exit\n[ ! -e "${0%/*}/hang" ] || exec cat\n';
+  writeFileSync(join(host.directory, "tar"), tar, { mode: 0o755 });
+  const PATH = `${host.directory}:${process.env.PATH}`;
+  const killed = host.spawnAgent("w1", { PATH, BERTH_CREATE: "0", BERTH_ACTORS: "3" });
   await expect.poll(killed.output).toContain("waiting for worker w1 to be created");
   await berth.worker("w1");
   await expect.poll(killed.output).toContain("registered");
   expect((await berth.getWorker("w1")).status!.capacity!.actors).toBe(3);
 
-  const cli = (line: string) => runCli(line, { env: { BERTH_SERVER: berth.grpcAddress } });
-  expect((await cli(`create template -f ${join(ROOT, "examples/counter.yaml")}`)).code).toBe(0);
+  expect(await host.run(`create template -f ${join(ROOT, "examples/counter.yaml")}`)).toMatch(/^0 /);
   const { uid } = (await berth.runningActor("c", { template: "counter" })).metadata!;
   await host.count("c");
   const good = (await berth.suspend("c")).status!.snapshots;
   await berth.resume("c");
   await host.count("c");
 
-  // Large enough that the save is still under way when the agent is killed.
-  const data = join(host.directory, "w1/sandboxes", host.list("w1", "sandboxes")[0], "volumes/data");
-  writeFileSync(join(data, "large"), Buffer.alloc(2 ** 28));
+  writeFileSync(join(host.directory, "hang"), "");
   const suspend = berth.suspend("c").catch((error) => error);
-  await expect.poll(() => host.list("snapshots/streams", uid).join(), { interval: 2 }).toContain(".partial");
+  await expect.poll(() => host.list("snapshots/streams", uid).join()).toContain(".partial");
   await killed.kill("SIGKILL");
 
   await host.agent("w1");

@@ -7,6 +7,7 @@ import { bytesOfTrees } from "../../src/agent/usage/disk-bytes.js";
 import { DiskMeter } from "../../src/agent/usage/disk-meter.js";
 import { conditionsOf, ref } from "../support/driver.js";
 import { outcome } from "../support/refusals.js";
+import { scratch } from "./scratch.js";
 import { COUNTER, type Host, test } from "./support.js";
 
 const MIB = 2 ** 20;
@@ -14,7 +15,7 @@ const script = (text: string) => ({ command: ["sh", "-c", `cd "$BERTH_VOLUME_DAT
 const WITH_PATH = { env: [{ name: "PATH", value: process.env.PATH }] };
 /** Waits for the file `fill`, removes it, and then adds a mebibyte at a time. */
 const FILLER = `until rm fill; do sleep 0.05; done 2>/dev/null
-  for i in $(seq 200); do head -c 1048576 /dev/zero >>big; sleep 0.02; done; sleep 600`;
+  perl -e 'for (1 .. 200) { print 0 x 2 ** 20; select(undef, undef, undef, 0.02) } sleep 600' >>big`;
 
 function volumeOf(host: Host) {
   const [id] = host.list("w", "sandboxes");
@@ -34,9 +35,13 @@ test("an agent measures each actor's own processes and files", async ({ berth, h
     ...WITH_PATH,
   });
   await Promise.all([berth.resume("node"), berth.resume("busy")]);
-  await expect.poll(async () => Math.round((await usageOf(host, "busy")).diskBytes / MIB)).toBe(5);
-  const [busy, node] = await Promise.all([usageOf(host, "busy"), usageOf(host, "node")]);
-  await expect.poll(async () => (await usageOf(host, "busy")).cpuCores).toBeGreaterThan(node.cpuCores);
+  let busy, node;
+  await expect
+    .poll(async () => {
+      [busy, node] = await Promise.all([usageOf(host, "busy"), usageOf(host, "node")]);
+      return [Math.round(busy.diskBytes / MIB), busy.cpuCores > node.cpuCores];
+    })
+    .toEqual([5, true]);
   expect(busy.cpuCores).toBeLessThan(1.5);
   expect([busy.memoryBytes < 20 * MIB, node.memoryBytes > 20 * MIB, node.diskBytes < MIB]).toEqual([
     true,
@@ -45,13 +50,12 @@ test("an agent measures each actor's own processes and files", async ({ berth, h
   ]);
 });
 
-test("a hole takes no disk, a hard link counts once, and a symbolic link is not followed", async ({
-  host,
-}) => {
+test("a hole takes no disk, a hard link counts once, and a symbolic link is not followed", async () => {
+  const directory = scratch();
   const make = `mkdir tree; head -c 3145728 /dev/zero | tee outside >tree/file
     cd tree; ln file again; truncate -s 1G hole; ln -s .. up; mkdir "$(printf '9\\ttotal\\n')"`;
-  execFileSync("sh", ["-ec", make], { cwd: host.directory });
-  const trees = ["tree", "absent"].map((name) => join(host.directory, name));
+  execFileSync("sh", ["-ec", make], { cwd: directory });
+  const trees = ["tree", "absent"].map((name) => join(directory, name));
   expect(Math.round((await bytesOfTrees(trees, new AbortController().signal)) / MIB)).toBe(3);
 });
 

@@ -15,7 +15,8 @@ import { Authority } from "../../src/agent/egress/authority.js";
 import { NameTable } from "../../src/agent/egress/name-table.js";
 import { create, SnapshotRefSchema, timestampDate } from "../../src/index.js";
 import { SEED } from "./egress/support.js";
-import { MEMORY, scratch, signal } from "./snapshots/support.js";
+import { scratch } from "./scratch.js";
+import { MEMORY, signal } from "./snapshots/support.js";
 
 /**
  * A gVisor agent's data directory and its snapshot store, with a few bytes in place of each large file. Later agents

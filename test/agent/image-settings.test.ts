@@ -1,13 +1,12 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { type ImageConfig, readSettings, writeSettings } from "../../src/agent/drivers/oci/image-settings.js";
+import { scratch } from "./scratch.js";
 
 /** The settings of an image with this configuration, given what umoci would have made of it. */
 async function settingsOf(config: ImageConfig["config"], umoci: object = {}) {
-  const directory = mkdtempSync(join(tmpdir(), "berth-settings-"));
-  onTestFinished(() => rmSync(directory, { recursive: true }));
+  const directory = scratch();
   const process = {
     env: ["TERM=xterm", "HOME=/home/app"],
     cwd: "work",

@@ -44,14 +44,15 @@ export function startMemoryAgent(
   const abort = new AbortController();
   const client = createBerthClient({ server });
   const ended = runAgent({ client, driver, log, capacity, signal: abort.signal, worker: "w1", create: true });
-  onTestFinished(async () => {
+  async function stop() {
     abort.abort();
     await ended.catch(() => undefined);
     client.close();
-  });
+  }
+  onTestFinished(stop);
   const registered = (times = 1) =>
     expect
       .poll(() => lines.filter((line) => line.includes("registered")).length)
       .toBeGreaterThanOrEqual(times);
-  return { client, lines, ended, registered };
+  return { client, lines, ended, registered, stop };
 }

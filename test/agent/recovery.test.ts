@@ -7,12 +7,6 @@ import { SalvageState } from "../../src/index.js";
 import { anotherDatabase, backupOf, restoreInto } from "../support/stored.js";
 import { COUNTER, test } from "./support.js";
 
-/** The exit code and the output of a command. */
-async function cli(host, line: string) {
-  const { exited, output } = host.spawn(line.split(" "));
-  return `${await exited} ${output()}`;
-}
-
 /** The counter keeps its count in its volume, and has reached 2 with 1 in its snapshot. */
 async function counting({ berth, host }) {
   await host.actor("a", COUNTER);
@@ -23,26 +17,33 @@ async function counting({ berth, host }) {
   expect(await host.count("a")).toBe(2);
 }
 
-test.for(["SIGTERM", "SIGKILL"] as const)(
-  "after its agent's %s, an actor's files can be had back",
-  async (signal, { berth, host }) => {
-    const agent = host.spawnAgent("w");
-    await expect.poll(agent.output).toContain("registered");
-    await counting({ berth, host });
-    await agent.kill(signal);
-    if (signal === "SIGTERM")
-      expect(await cli(host, "recover actor a")).toMatch(
-        /^1 .*on worker w, whose agent is away.*Use --allow-older/,
-      );
-    await host.agent("w");
-    await host.crashOf("a");
-    expect(await cli(host, "recover actor a")).toMatch(
-      /^0 .*actor a recovered with its files as the crash left them/s,
-    );
-    await berth.resume("a");
-    expect([await host.count("a"), host.list("w", "ended")]).toEqual([3, []]);
-  },
-);
+async function expectRecoveryByNextAgent({ berth, host }) {
+  await host.agent("w");
+  await host.crashOf("a");
+  expect(await host.run("recover actor a")).toMatch(
+    /^0 .*actor a recovered with its files as the crash left them/s,
+  );
+  await berth.resume("a");
+  expect([await host.count("a"), host.list("w", "ended")]).toEqual([3, []]);
+}
+
+test("after its agent is stopped, an actor's files can be had back", async ({ berth, host }) => {
+  const agent = await host.agent("w");
+  await counting({ berth, host });
+  await agent.stop();
+  expect(await host.run("recover actor a")).toMatch(
+    /^1 .*on worker w, whose agent is away.*Use --allow-older/,
+  );
+  await expectRecoveryByNextAgent({ berth, host });
+});
+
+test("after its agent is killed, an actor's files can be had back", async ({ berth, host }) => {
+  const agent = host.spawnAgent("w");
+  await expect.poll(agent.output).toContain("registered");
+  await counting({ berth, host });
+  await agent.kill("SIGKILL");
+  await expectRecoveryByNextAgent({ berth, host });
+});
 
 test("a salvage that fails leaves the files where it says, and a recovery tries again", async ({
   berth,
@@ -55,12 +56,12 @@ test("a salvage that fails leaves the files where it says, and a recovery tries 
   await berth.resume("a");
   await expect.poll(async () => (await host.status("a")).crash?.salvage?.state).toBe(SalvageState.FAILED);
   const [, place] = /Files: +not saved: the files stay in (\S+): .*is it mounted/.exec(
-    await cli(host, "describe actor a"),
+    await host.run("describe actor a"),
   )!;
   expect(readFileSync(join(place, "data/note"), "utf8")).toContain(word);
 
   renameSync(`${host.snapshots}-away`, host.snapshots);
-  expect(await cli(host, "recover actor a")).toContain("as the crash left them");
+  expect(await host.run("recover actor a")).toContain("as the crash left them");
   expect(host.list("w", "ended")).toEqual([]);
 });
 
@@ -71,10 +72,10 @@ test("the files of a deleted worker are saved once it is created again", async (
   await berth.control.deleteWorker({ worker: { name: "w" } });
   const { sandboxId } = (await host.status("a")).crash!;
   expect(host.list("w", "ended", sandboxId, "volumes")).toEqual(["data"]);
-  expect(await cli(host, "recover actor a")).toMatch(/^1 .*worker w was deleted.*Use --allow-older/);
+  expect(await host.run("recover actor a")).toMatch(/^1 .*worker w was deleted.*Use --allow-older/);
 
   await host.agent("w");
-  expect(await cli(host, "recover actor a")).toContain("as the crash left them");
+  expect(await host.run("recover actor a")).toContain("as the crash left them");
   await berth.resume("a");
   expect([await host.count("a"), host.list("w", "ended")]).toEqual([3, []]);
 });
@@ -99,7 +100,7 @@ test("a snapshot that a restored backup does not know is adopted, and the files 
   await berth.restartInPlace({ db });
   await expect.poll(agent.log).toMatch(new RegExp(`sandbox ${sandboxId}; they stay in .*/w/ended`));
   await expect(berth.resume("a")).rejects.toThrow("SnapshotMissing");
-  expect(await cli(host, "recover actor a")).toMatch(/^0 .*actor a recovered on a snapshot that was found/s);
+  expect(await host.run("recover actor a")).toMatch(/^0 .*actor a recovered on a snapshot that was found/s);
   await berth.resume("a");
   expect([await host.count("a"), host.list("w", "ended", sandboxId, "volumes")]).toEqual([4, ["data"]]);
   await berth.restartInPlace({ db: database.location });
@@ -114,8 +115,8 @@ test("an actor with a damaged snapshot can start without it", async ({ berth, ho
   await expect.poll(() => host.list(join(directory, "..").slice(host.directory.length))).toHaveLength(1);
   truncateSync(join(directory, "volumes.tar.br"), 20);
   await expect(berth.resume("a")).rejects.toThrow("SnapshotDamaged");
-  expect(await cli(host, "recover actor a")).toMatch(/^1 .*no whole snapshot.*Use --empty/);
-  expect(await cli(host, "recover actor a --empty")).toMatch(/^0 .*empty volumes/);
+  expect(await host.run("recover actor a")).toMatch(/^1 .*no whole snapshot.*Use --empty/);
+  expect(await host.run("recover actor a --empty")).toMatch(/^0 .*empty volumes/);
   await berth.resume("a");
   expect(await host.count("a")).toBe(1);
 });

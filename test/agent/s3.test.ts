@@ -1,7 +1,7 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, onTestFinished } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, vi } from "vitest";
 import { conditionsOf, hostOf, ref, resources, stateOf } from "../support/driver.js";
 import { type Minio, startMinio } from "../support/minio.js";
 import { startProxy } from "../support/proxy.js";
@@ -13,20 +13,19 @@ describe.runIf(isOnPath("minio"))("agents on S3", () => {
   beforeAll(async () => void (minio = await startMinio()));
   afterAll(() => minio.stop());
 
-  /** The counter `a`, running on w1, which reaches a new bucket through a proxy. */
-  async function setUp(host: Host) {
+  /** The counter `a`, running on w1, which reaches a new bucket through a proxy. With `spawn`, w1 is a process. */
+  async function setUp(host: Host, { spawn = false } = {}) {
     const [bucket, proxy] = await Promise.all([minio.newBucket(), startProxy(minio.port)]);
     onTestFinished(() => proxy.close().catch(() => undefined));
-    async function start(worker: string, port = minio.port) {
-      const agent = host.spawnAgent(worker, {
-        ...minio.environment(port),
-        BERTH_CREATE: "1",
-        BERTH_SNAPSHOT_STORE: `s3://${bucket}/berth`,
-      });
-      await expect.poll(agent.output).toContain("registered");
-      return agent;
+    const store = `s3://${bucket}/berth`;
+    function start(worker: string, port = minio.port) {
+      for (const [name, value] of Object.entries(minio.environment(port))) vi.stubEnv(name, value);
+      const capacity = { actors: 8, resources: resources({ cpu: "1" }) };
+      return host.agent(worker, "registered", { capacity, snapshotDir: store, snapshotCacheBytes: 2 ** 30 });
     }
-    const agent = await start("w1", proxy.port);
+    const env = { ...minio.environment(proxy.port), BERTH_CREATE: "1", BERTH_SNAPSHOT_STORE: store };
+    const agent = spawn ? host.spawnAgent("w1", env) : undefined;
+    await (agent ? expect.poll(agent.output).toContain("registered") : start("w1", proxy.port));
     await host.actor("a", COUNTER);
     await host.berth.resume("a");
     expect(await host.count("a")).toBe(1);
@@ -86,7 +85,9 @@ describe.runIf(isOnPath("minio"))("agents on S3", () => {
   });
 
   test("never use the upload of an agent that was killed, and sweep its parts", async ({ berth, host }) => {
-    const { bucket, proxy, start, agent, checkpoint } = await setUp(host);
+    const { bucket, proxy, start, agent, checkpoint } = await setUp(host, { spawn: true });
+    // The command line turns the cache on by itself, for S3.
+    expect((await berth.getWorker("w1")).status!.agent!.features).toContain("snapshot-cache");
     const [sandbox] = host.list("w1", "sandboxes");
     writeFileSync(
       join(host.directory, "w1/sandboxes", sandbox, "volumes/data/large"),
@@ -95,7 +96,7 @@ describe.runIf(isOnPath("minio"))("agents on S3", () => {
     const stalled = proxy.after("partNumber=2", "stall");
     const lost = checkpoint().catch((error: unknown) => error);
     await stalled;
-    await agent.kill("SIGKILL");
+    await agent!.kill("SIGKILL");
     proxy.cut();
     const key = (await minio.keys(bucket))[0].replace(".uploading", "");
     expect(await minio.uploads(bucket, key)).toBe(1);
@@ -116,10 +117,9 @@ test.for([
   ["--snapshot-cache much", "such as 20Gi"],
 ])("an agent refuses %s", async ([flags, advice], { host }) => {
   // Should the guard fail, the SDK still reaches nothing but this test's own server.
-  const fence = {
-    AWS_ENDPOINT_URL_S3: `http://${host.berth.httpAddress}`,
-    AWS_EC2_METADATA_DISABLED: "true",
-  };
-  const agent = host.spawn(["agent", "--name", "w", "--driver", "process", ...flags.split(" ")], fence);
-  expect([await agent.exited, agent.output()]).toEqual([2, expect.stringContaining(advice)]);
+  vi.stubEnv("AWS_ENDPOINT_URL_S3", `http://${host.berth.httpAddress}`);
+  vi.stubEnv("AWS_EC2_METADATA_DISABLED", "true");
+  const said = await host.run(`agent --name w --driver process --data-dir ${host.directory}/w ${flags}`);
+  expect(said).toMatch(/^2 /);
+  expect(said).toContain(advice);
 });

@@ -3,30 +3,29 @@ import { release } from "node:os";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { readSeccompProfile, seccompFor } from "../../src/agent/drivers/oci/seccomp.js";
-import { type Host, test } from "./support.js";
+import { scratch } from "./scratch.js";
+import { test } from "./support.js";
 
 const ALLOW = "SCMP_ACT_ALLOW";
 const ERRNO = "SCMP_ACT_ERRNO";
 const [HERE, TOKEN] = process.arch === "x64" ? ["amd64", "SCMP_ARCH_X86_64"] : ["arm64", "SCMP_ARCH_AARCH64"];
 
-function read({ directory }: Host, content: object | string | Buffer) {
-  const file = join(directory, "profile.json");
+function read(content: object | string | Buffer) {
+  const file = join(scratch(), "profile.json");
   writeFileSync(file, content.constructor === Object ? JSON.stringify(content) : (content as string));
   return readSeccompProfile(file);
 }
 
-test("a profile in the OCI form is passed on as it is, however it was saved", async ({ host }) => {
+test("a profile in the OCI form is passed on as it is, however it was saved", async () => {
   const args = [{ index: 1, op: "SCMP_CMP_EQ", value: 2 }];
   const syscalls = [{ names: ["mkdir"], action: ERRNO, errnoRet: 13, args }];
   const profile = { defaultAction: ALLOW, architectures: [TOKEN], syscalls };
   const windows = `\uFEFF${JSON.stringify(profile, null, 2).replaceAll("\n", "\r\n")}`;
   for (const content of [profile, windows, Buffer.from(windows, "utf16le")])
-    expect(seccompFor(await read(host, content), [])).toEqual(profile);
+    expect(seccompFor(await read(content), [])).toEqual(profile);
 });
 
-test("of a Docker profile, only the rules for this host and these capabilities are kept", async ({
-  host,
-}) => {
+test("of a Docker profile, only the rules for this host and these capabilities are kept", async () => {
   const [major, minor] = release().split(".").map(Number);
   const conditions = {
     plain: { includes: {}, excludes: null },
@@ -41,7 +40,7 @@ test("of a Docker profile, only the rules for this host and these capabilities a
     laterKernel: { includes: { minKernel: `${major}.100` } },
     olderKernels: { excludes: { minKernel: "3.10" } },
   };
-  const profile = await read(host, {
+  const profile = await read({
     defaultAction: ERRNO,
     defaultErrno: "ENOSYS",
     archMap: [
@@ -66,7 +65,7 @@ test("of a Docker profile, only the rules for this host and these capabilities a
   });
 });
 
-test("a file that is no whole profile is refused", async ({ host }) => {
+test("a file that is no whole profile is refused", async () => {
   const withRule = (rule: object) => ({ defaultAction: ALLOW, syscalls: [{ action: ERRNO, ...rule }] });
   for (const [content, message] of [
     ["{}", "defaultAction: "],
@@ -78,10 +77,10 @@ test("a file that is no whole profile is refused", async ({ host }) => {
     [withRule({ name: "mount", args: [{ index: 0, op: "SCMP_CMP_EQ", value: 2 ** 63 }] }), "args[0].value: "],
     [" ".repeat(2 ** 20 + 1), "larger than 1 MiB"],
   ] as const)
-    await expect(read(host, content)).rejects.toThrow(message);
+    await expect(read(content)).rejects.toThrow(message);
 });
 
 test("an agent refuses a profile that its driver would not apply", async ({ host }) => {
-  const agent = host.spawnAgent("w", { BERTH_SECCOMP_PROFILE: "default" });
-  expect([await agent.exited, agent.output()]).toEqual([2, expect.stringContaining("is for runc")]);
+  const flags = `--seccomp-profile default --data-dir ${host.directory}/w --snapshot-dir ${host.snapshots}`;
+  expect(await host.run(`agent --name w --driver process ${flags}`)).toMatch(/^2 .*is for runc/s);
 });

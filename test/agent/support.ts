@@ -8,6 +8,7 @@ import { expect } from "vitest";
 import { removeTree } from "../../src/agent/host/files.js";
 import { runProcessAgent } from "../../src/agent/drivers/process/process-agent.js";
 import { ActorState, createBerthClient } from "../../src/index.js";
+import { runCli } from "../cli/run-cli.js";
 import { test as base } from "../support/berth.js";
 import { type Driver, ref } from "../support/driver.js";
 
@@ -52,7 +53,13 @@ export class Host {
     return { stop, log: () => lines.join("\n") };
   }
 
-  /** The real command line, in a process of its own. */
+  /** The exit code and the output of a command, which runs in this process. */
+  async run(line: string) {
+    const { code, stdout, stderr } = await runCli(line, { env: { BERTH_SERVER: this.berth.grpcAddress } });
+    return `${code} ${stderr}${stdout}`;
+  }
+
+  /** The real command line, in a process of its own. That is slow to start, so use it only where a process matters. */
   spawn(args: string[], env: Record<string, string> = {}) {
     const child = spawn(process.execPath, [join(ROOT, "dist/src/cli/main.js"), ...args], {
       cwd: ROOT,

@@ -32,17 +32,14 @@ async function relayedWorkload() {
     for (const each of [server, relay]) each.close();
     for (const socket of sockets) socket.destroy();
   });
-  const accept = async () => {
-    const [socket] = (await once(server, "connection")) as [Socket];
-    sockets.push(socket.on("error", () => undefined));
-    return socket;
-  };
+  server.on("connection", (socket) => sockets.push(socket.on("error", () => undefined)));
+  const accept = async () => ((await once(server, "connection")) as [Socket])[0];
   const call = async () => {
     const caller = connect(relay.port, "127.0.0.1").on("error", () => undefined);
     sockets.push(caller);
     return { caller, workload: await accept() };
   };
-  return { open: () => tunnel.connect(port), accept, call, relay, tunnel, port };
+  return { open: () => tunnel.connect(port), accept, call, relay, server, tunnel, port };
 }
 
 function fakeTimeouts() {
@@ -106,13 +103,23 @@ test("a crowd gets through to a slow workload whose backlog holds five connectio
 });
 
 test("callers that have closed give their connections back, though the workload keeps its sockets", async () => {
-  const { open, call } = await relayedWorkload();
+  const { open, call, relay, server } = await relayedWorkload();
   fakeTimeouts();
-  for (let count = 0; count < CONNECTIONS_MAX; count++) {
-    const { caller, workload } = await call();
-    caller.end("request", () => caller.destroy());
-    await once(workload.resume(), "end");
-  }
+  const requestAndClose = async () => {
+    const caller = connect(relay.port, "127.0.0.1").on("error", () => undefined);
+    await once(
+      caller.end("request", () => caller.destroy()),
+      "close",
+    );
+  };
+  let unread = CONNECTIONS_MAX;
+  const allRead = new Promise((resolve) =>
+    server.on("connection", (workload) =>
+      workload.resume().once("end", () => --unread || resolve(undefined)),
+    ),
+  );
+  for (let count = 0; count < CONNECTIONS_MAX; count++) await requestAndClose();
+  await allRead;
   expect(open()).toBeUndefined();
   await vi.advanceTimersByTimeAsync(ANSWER_PAUSE_MS_MAX);
   const { caller, workload } = await call();

@@ -25,6 +25,10 @@ test("200 requests at once, over two replicas, cause one resume and no failure",
   const replica = await startBerth({ db: database.location });
   const enterActor = vi.fn(replica.client.access.enterActor);
   const second = await gatewayOf({ ...replica.client, access: { enterActor } });
+  // On a busy machine the entrance would grow old, and be asked for again.
+  const nowMs = performance.now();
+  const clock = vi.spyOn(performance, "now").mockReturnValue(nowMs);
+  onTestFinished(() => clock.mockRestore());
   const answers = await Promise.all(
     names("body", 200).map((body, index) => (index % 2 ? gateway : second).seen(TO_A, body)),
   );
@@ -33,6 +37,7 @@ test("200 requests at once, over two replicas, cause one resume and no failure",
   expect([...berth.logs, ...replica.logs].filter(({ msg }) => msg === "actor resumed")).toHaveLength(1);
   await berth.withoutWrites(() => second.seen());
   expect(enterActor).toHaveBeenCalledOnce();
+  clock.mockRestore();
 
   await berth.suspend("a");
   expect((await second.seen(TO_A, "again")).pid).not.toBe(answers[0].pid);

@@ -3,8 +3,9 @@ import { randomBytes } from "node:crypto";
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
+import { scratch } from "../agent/scratch.js";
 import { runCli } from "../cli/run-cli.js";
-import { DIST, scratchDirectory, test } from "./support.js";
+import { DIST, test } from "./support.js";
 
 test("exec carries bytes, variables, signals and the exit status", async ({ sandbox, worker }) => {
   await sandbox.suspend();
@@ -83,7 +84,7 @@ test("cp takes a tree in and out again with its modes, times, links and odd name
   worker,
   berth,
 }) => {
-  const local = scratchDirectory();
+  const local = scratch();
   const sh = (script, cwd = local) => execFileSync("sh", ["-ec", script], { cwd, encoding: "latin1" });
   sh(`mkdir -p app/empty app/d back; cd app; head -c 700000 /dev/urandom >d/big; : >"$(printf 'a\\377\\n:')"
     echo x >run; chmod 751 run; ln run same; ln -s ../nowhere d/link; chmod 750 d; touch -d 2020-01-02 run`);
@@ -107,19 +108,20 @@ test("cp takes a tree in and out again with its modes, times, links and odd name
 });
 
 test("run shares one template, and leaves no actor unless it is asked to", async ({ worker, berth }) => {
+  const cli = (line) => runCli(line, { env: { BERTH_SERVER: berth.grpcAddress } });
   const actors = async () => (await berth.control.listActors({})).actors;
   const running = worker.cli(["run", "oci:tool", "-i", "--", "sh", "-c", "echo up; cat; exit 2"]);
   await running.shows("up");
   expect(await actors()).toMatchObject([{ ttlSeconds: 900 }]);
   running.child.stdin.end("in");
   expect(await running.done).toEqual({ code: 2, stdout: "up\nin", stderr: "" });
-  expect(await worker.cli(["run", "oci:missing", "--", "true"]).done).toMatchObject({
+  expect(await cli("run oci:missing -- true")).toMatchObject({
     code: 125,
     stderr: expect.stringContaining("no such image"),
   });
   expect(await actors()).toEqual([]);
 
-  const { code, stderr } = await worker.cli(["run", "oci:tool", "--keep", "--", "true"]).done;
+  const { code, stderr } = await cli("run oci:tool --keep -- true");
   const [kept] = await actors();
   expect([code, stderr, kept.ttlSeconds]).toEqual([0, `actor ${kept.metadata.name} will be kept\n`, 0]);
   expect((await berth.control.listActorTemplates({})).actorTemplates).toHaveLength(3);

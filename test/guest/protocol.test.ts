@@ -11,12 +11,13 @@ import { EventType, Filesystem, FileType } from "../../gen/filesystem/filesystem
 import { Process, Signal } from "../../gen/process/process_pb.js";
 import { collect } from "../../src/guest/byte-reader.js";
 import { filesIn } from "../../src/guest/files/multipart.js";
+import { scratch } from "../agent/scratch.js";
 import { isAlive } from "../agent/support.js";
-import { DIST, scratchDirectory, startGuest } from "./support.js";
+import { DIST, startGuest } from "./support.js";
 
 /** A guest, and Connect's own clients for it, which refuse any field that the protos lack. */
 async function guest(options = {}) {
-  const directory = scratchDirectory();
+  const directory = scratch();
   const started = await startGuest(directory, options);
   onTestFinished(() => void started.child.kill("SIGKILL"));
   const baseUrl = `http://127.0.0.1:${started.port}`;
@@ -58,7 +59,7 @@ async function startAndLeave(processes, request, headers = {}) {
 }
 
 test("the guest's folder runs alone, passes signals to its entrypoint, and exits as that does", async () => {
-  const copy = scratchDirectory();
+  const copy = scratch();
   fs.cpSync(`${DIST}/guest`, copy, { recursive: true });
   fs.writeFileSync(join(copy, "package.json"), '{"type":"module"}');
   const args = [

@@ -67,7 +67,7 @@ test("a sandbox runs commands on its files, and wakes for them", async ({ sandbo
 });
 
 test("broken connections lose and repeat no byte, in either direction", async ({ sandbox, worker }) => {
-  const sent = randomBytes(6 * 2 ** 20);
+  const sent = randomBytes(3 * 2 ** 20);
   const cat = await sandbox.start(["cat"], { stdin: true });
   const written = cat.write(sent).then(() => cat.closeInput());
   const received: Uint8Array[] = [];

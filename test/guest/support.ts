@@ -1,23 +1,15 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { connect, type Socket } from "node:net";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished } from "vitest";
-import { createBerthClient, runAgent, Sandbox, SandboxFailure, SnapshotFidelity } from "../../src/index.js";
+import { Sandbox, SandboxFailure, SnapshotFidelity } from "../../src/index.js";
+import { idleSandbox, startMemoryAgent } from "../agent/memory-agent.js";
+import { scratch } from "../agent/scratch.js";
 import { type Berth, test as base } from "../support/berth.js";
-import { ref } from "../support/driver.js";
 
 export const DIST = fileURLToPath(new URL("../../dist/src", import.meta.url));
-
-export function scratchDirectory() {
-  const directory = realpathSync(mkdtempSync(join(tmpdir(), "berth-guest-")));
-  onTestFinished(() => rmSync(directory, { recursive: true, force: true }));
-  return directory;
-}
 
 /** The guest as a plain process, on a free port. */
 export async function startGuest(cwd: string, { args = [], env = {}, main = `${DIST}/guest/main.js` } = {}) {
@@ -46,27 +38,11 @@ class Worker {
   ) {}
 
   readonly driver = {
-    runtime: { sandboxClass: "gvisor" },
     features: ["guest"],
-    recover: async () => new Map(),
-    snapshots: {
-      store: "memory",
-      find: async () => undefined,
-      listLocal: async () => [],
-      removeLocal: async () => undefined,
-      upload: async () => "memory:",
-      sweep: async () => undefined,
-    },
     async start({ template }) {
       if (template.containers[0].image === "oci:missing")
         throw new SandboxFailure("ImageInvalid", "no such image");
-      return {
-        address: "",
-        ended: new Promise(() => undefined),
-        save: async () => ({ fidelity: SnapshotFidelity.MEMORY, uri: "memory:" }),
-        resize: async () => undefined,
-        stop: async () => undefined,
-      };
+      return idleSandbox({ save: async () => ({ fidelity: SnapshotFidelity.MEMORY, uri: "memory:" }) });
     },
     connect: async () => {
       const socket = connect({ host: "127.0.0.1", port: this.port, allowHalfOpen: true, noDelay: true });
@@ -101,38 +77,19 @@ class Worker {
 
 export const test = base.extend<{ worker: Worker; sandbox: Sandbox }>({
   async worker({ berth }, use) {
-    const directory = realpathSync(mkdtempSync(join(tmpdir(), "berth-guest-")));
+    const directory = scratch();
     const guest = await startGuest(directory);
     const worker = new Worker(berth, directory, guest.port);
-    const client = createBerthClient({ server: berth.grpcAddress });
-    const stop = new AbortController();
-    const lines: string[] = [];
-    const log = { info: (line) => lines.push(line), warn: (line) => lines.push(line) };
-    const { driver } = worker;
-    const agent = runAgent({
-      client,
-      worker: "w1",
-      driver,
-      create: true,
-      capacity: { actors: 8 },
-      log,
-      signal: stop.signal,
-    });
-    await expect.poll(() => lines.join()).toContain("registered");
-    await berth.control.createActorTemplate({
-      actorTemplate: {
-        metadata: ref("box"),
-        sandboxConfig: { sandboxClass: "gvisor" },
-        containers: [{ name: "main", image: "oci:box" }],
-        interactive: true,
-      },
+    const agent = startMemoryAgent(berth.grpcAddress, worker.driver);
+    await agent.registered();
+    await berth.runnableTemplate("box", {
+      containers: [{ name: "main", image: "oci:box" }],
+      interactive: true,
     });
     await use(worker);
-    stop.abort();
+    await agent.stop();
     guest.child.kill();
-    await Promise.all([agent, guest.exited]);
-    client.close();
-    rmSync(directory, { recursive: true, force: true });
+    await guest.exited;
   },
   sandbox: async ({ worker }, use) =>
     use(await Sandbox.create(worker.berth.client, { template: "box", name: "a1", env: { WHO: "actor" } })),

@@ -6,7 +6,7 @@ import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { packTree } from "../../src/guest/trees/pack.js";
 import { unpackTree } from "../../src/guest/trees/unpack.js";
-import { scratchDirectory } from "./support.js";
+import { scratch } from "../agent/scratch.js";
 
 const unpack = (bytes: Buffer, path: string) =>
   unpackTree(Readable.from([bytes]), { path, name: "copy", modeMask: 0o777 });
@@ -42,7 +42,7 @@ test.for([
   ["a file through a link", inDirectory(link("l", "../secret"), entry("file", "l"), CLOSE), undefined],
   ["a name for the top", [entry("file", "secret"), CLOSE], undefined],
 ])("a sender changes nothing outside the copy with %s", async ([, records, refusal]) => {
-  const directory = scratchDirectory();
+  const directory = scratch();
   fs.writeFileSync(join(directory, "secret"), "kept");
   const lines = [...records, { type: "end" }].map((record) => `${JSON.stringify(record)}\n`);
   const copy = unpack(Buffer.from(lines.join("")), directory);
@@ -53,7 +53,7 @@ test.for([
 });
 
 test("a copy that is cut at any byte fails, and leaves the old file or the new one", async () => {
-  const [from, to] = [scratchDirectory(), scratchDirectory()];
+  const [from, to] = [scratch(), scratch()];
   fs.writeFileSync(join(from, "f"), "new");
   fs.writeFileSync(join(to, "copy"), "old");
   const whole = await buffer(packTree(join(from, "f")));
@@ -65,7 +65,7 @@ test("a copy that is cut at any byte fails, and leaves the old file or the new o
 });
 
 test("a named pipe is left out, and the copy says so", async () => {
-  const [from, to] = [scratchDirectory(), scratchDirectory()];
+  const [from, to] = [scratch(), scratch()];
   execFileSync("sh", ["-c", "mkfifo a; echo >b"], { cwd: from });
   await expect(unpack(await buffer(packTree(from)), to)).rejects.toThrow(`'${from}/a' had to be left out`);
   expect(fs.readdirSync(join(to, "copy"))).toEqual(["b"]);

@@ -1,5 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import dnsPacket, { type RecordType } from "dns-packet";
 import fc from "fast-check";
@@ -7,16 +6,11 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { answerQuery } from "../../../src/agent/egress/dns.js";
 import { NAMES_MAX, NameTable } from "../../../src/agent/egress/name-table.js";
 import { REPORT_INTERVAL_MS } from "../../../src/agent/egress/refusal-reports.js";
+import { scratch } from "../scratch.js";
 import { egressWith } from "./support.js";
 
 const query = (name: string, type: RecordType = "A") =>
   dnsPacket.encode({ type: "query", id: 7, questions: [{ name, type }] });
-
-function namesFile() {
-  const directory = mkdtempSync(join(tmpdir(), "berth-names-"));
-  onTestFinished(() => rmSync(directory, { recursive: true }));
-  return join(directory, "names");
-}
 
 test.for([
   ["A.b.test", "A", "NOERROR", ["127.128.0.1"]],
@@ -69,7 +63,7 @@ test("the first refusal is reported at once, and the latest 16 of a flood follow
 });
 
 test("names keep addresses of their own, in a table and a file of bounded size", () => {
-  const file = namesFile();
+  const file = join(scratch(), "names");
   const table = new NameTable(file);
   const inUse = table.addressOf("in-use.test");
   const names = Array.from({ length: 3 * NAMES_MAX }, (_, index) => `n${index}.test`);

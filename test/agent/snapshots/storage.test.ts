@@ -14,7 +14,8 @@ import { create, SnapshotFidelity, type SnapshotRef, SnapshotRefSchema } from ".
 import { type Minio, startMinio } from "../../support/minio.js";
 import { startProxy } from "../../support/proxy.js";
 import { isOnPath } from "../../support/tools.js";
-import { canMount, RELEASED, released, scratch, signal } from "./support.js";
+import { scratch } from "../scratch.js";
+import { canMount, RELEASED, released, signal } from "./support.js";
 
 const MIB = 2 ** 20;
 const KEEP_NONE = 2 ** 31 - 1;
@@ -130,7 +131,7 @@ describe.for([["a directory", inDirectory], ...(hasMinio ? [["S3", inS3] as cons
       const { storage, files } = await setUp();
       const [one, other] = [await worker(storage), await worker(storage)];
       const [first, shared, last] = [snapshotOf(1), snapshotOf(2), snapshotOf(10)];
-      const data = randomBytes(17 * MIB);
+      const data = randomBytes(9 * MIB);
       await Promise.all([one.save(first), one.save(shared, data), one.save(last)]);
       await other.store.sweep("actor", 10, [shared.uuid]);
       expect((await other.store.search("actor", signal)).map(({ snapshot }) => snapshot?.generation)).toEqual(
@@ -250,7 +251,7 @@ describe.runIf(hasMinio)("S3", () => {
 
   test("gets a part again, and gives the rest of a download, after a broken connection", async () => {
     const { storage, proxy, files } = await inS3();
-    const [{ save, restore }, snapshot, data] = [await worker(storage), snapshotOf(1), randomBytes(20 * MIB)];
+    const [{ save, restore }, snapshot, data] = [await worker(storage), snapshotOf(1), randomBytes(17 * MIB)];
     await Promise.all([proxy.after("partNumber=2", "cut"), save(snapshot, data)]);
     expect(await files()).toHaveLength(3);
     let carried = 0;

@@ -1,15 +1,13 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { onTestFinished } from "vitest";
-import { removeTree } from "../../../src/agent/host/files.js";
 import { encodeManifest, type Manifest } from "../../../src/agent/snapshots/manifest.js";
 import { DirectoryStorage } from "../../../src/agent/snapshots/storage/directory.js";
 import { SnapshotStore } from "../../../src/agent/snapshots/store.js";
 import { create, SnapshotFidelity, SnapshotRefSchema } from "../../../src/index.js";
+import { scratch } from "../scratch.js";
 
 export const { signal } = new AbortController();
 export const { MEMORY, VOLUMES } = SnapshotFidelity;
@@ -31,12 +29,6 @@ export async function openStore(durable: string, local: string) {
 
 export function writeManifest(directory: string, manifest: Manifest) {
   fs.writeFileSync(join(directory, "manifest"), encodeManifest(manifest));
-}
-
-export function scratch() {
-  const root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "berth-snapshots-")));
-  onTestFinished(() => removeTree(root));
-  return root;
 }
 
 /** A store in a directory, a tree `from` to save, and a directory `outside` that no restore may touch. */
