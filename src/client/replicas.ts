@@ -68,9 +68,11 @@ export class Replicas {
       try {
         if (this.#connections.length > 1 && !connection.answeredLately) {
           const ready = await awaitProbe(connection.probe(), leftMs(), signal);
-          // The last replica gets the call even if it is not ready: it may serve a read, or else say what is wrong.
-          if (!ready && index < this.#connections.length - 1)
+          // One that is not ready is tried after the others. It may only be slow, or serve a read, or say what is wrong.
+          if (!ready && index < this.#connections.length) {
+            order.push(connection);
             throw new ConnectError("a replica is not ready", Code.Unavailable);
+          }
           if (closed.aborted) throw new ConnectError("the client was closed", Code.Canceled);
         }
         attempt = connection.attempt();

@@ -1,6 +1,7 @@
 import { expect, onTestFinished } from "vitest";
 import { outcomeUnknown } from "../../src/client/outcome.js";
 import { ErrorInfoSchema } from "../../gen/google/rpc/error_details_pb.js";
+import { Health, HealthCheckResponse_ServingStatus } from "../../gen/health/v1/health_pb.js";
 import { Code, ConnectError, Control, createBerthClient, reasonOf, watchWorkers } from "../../src/index.js";
 import { runCli } from "../cli/run-cli.js";
 import { Berth, test as base } from "../support/berth.js";
@@ -106,6 +107,20 @@ test("a frozen replica leaves one write in doubt, and is sent no other", async (
     "w2",
     "w3",
   ]);
+});
+
+test("a replica that is not ready gets a write when the others are down, wherever it is in the list", async ({
+  berth,
+}) => {
+  const slow = await standIn((router) => {
+    router.rpc(Health.method.check, () => ({ status: HealthCheckResponse_ServingStatus.NOT_SERVING }));
+    router.rpc(Control.method.createWorker, () => ({ nodeName: "slow" }));
+  });
+  const down = berth.grpcAddress;
+  await berth.stop();
+  // A client starts at a random address.
+  for (let count = 0; count < 20; count++)
+    expect((await create(clientOf([slow, down]), "w1")).nodeName).toBe("slow");
 });
 
 test("a watch resumes on another replica, and misses nothing", async ({ berth, other }) => {
