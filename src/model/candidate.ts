@@ -47,6 +47,11 @@ export function isInService(standing: WorkerStanding): boolean {
   return standing === WorkerStanding.FULL || hasFreeSlot(standing);
 }
 
+/** Whether a worker in service has run out of slots or of a resource. The standing FULL counts slots alone. */
+export function isFull({ standing, load }: Candidate): boolean {
+  return isInService(standing) && load === 1;
+}
+
 export function hasFreeSlot(standing: WorkerStanding): boolean {
   return standing === WorkerStanding.IDLE || standing === WorkerStanding.PARTIAL;
 }

@@ -2,7 +2,7 @@ import { WorkerStanding } from "../../gen/berth/v1/survey_pb.js";
 import { conditionOf } from "../model/conditions.js";
 import { UNKNOWN_CLASS } from "../model/sandbox-class.js";
 import { larger, minus, NOTHING, plus, type Size } from "../model/size.js";
-import { type Candidate, hasFreeSlot } from "../model/candidate.js";
+import { type Candidate, hasFreeSlot, isFull } from "../model/candidate.js";
 
 type Occupancy = "unschedulable" | "idle" | "partial" | "at_capacity";
 
@@ -20,10 +20,13 @@ interface Sums {
   readonly standings: Map<WorkerStanding, number>;
   readonly restricted: Record<"cordon" | "taint", number>;
   drifted: number;
+  full: number;
   capacity: Size;
   booked: Size;
-  /** The room that a placement could take now. */
+  /** What is not booked on the workers that have a free slot. */
   free: Size;
+  /** The part of `free` that is on workers which are full all the same, having run out of a resource. */
+  stranded: Size;
 }
 
 /** The sums over the workers of one pool and class. */
@@ -60,8 +63,14 @@ export class Census {
     const combine = change > 0 ? plus : minus;
     sums.capacity = combine(sums.capacity, candidate.capacity);
     sums.booked = combine(sums.booked, candidate.booked);
-    // One worker's excess over its capacity takes no room from another.
-    if (hasFreeSlot(standing)) sums.free = combine(sums.free, larger(candidate.free, NOTHING));
+    const full = isFull(candidate);
+    if (full) sums.full += change;
+    if (hasFreeSlot(standing)) {
+      // One worker's excess over its capacity takes no room from another.
+      const free = larger(candidate.free, NOTHING);
+      sums.free = combine(sums.free, free);
+      if (full) sums.stranded = combine(sums.stranded, free);
+    }
     if (sums.standings.size === 0) this.#pools.delete(key);
   }
 }
@@ -74,8 +83,10 @@ function emptySums(namespace: string, pool: string, sandboxClass: string): Sums 
     standings: new Map(),
     restricted: { cordon: 0, taint: 0 },
     drifted: 0,
+    full: 0,
     capacity: NOTHING,
     booked: NOTHING,
     free: NOTHING,
+    stranded: NOTHING,
   };
 }

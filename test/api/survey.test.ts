@@ -3,7 +3,7 @@ import { ActorState, listPages, SandboxPhase, WorkerStanding } from "../../src/i
 import { startBerth, test } from "../support/berth.js";
 import { BRISK, enqueue } from "../support/capacity.js";
 import { names, ref } from "../support/driver.js";
-import { invalidFields } from "../support/refusals.js";
+import { invalidFields, outcome } from "../support/refusals.js";
 
 const pathOf = ({ metadata }) => [metadata.atespace, metadata.name].filter(Boolean).join("/");
 
@@ -48,6 +48,60 @@ test("the fleet is summed by class and pool, with the unregistered apart", async
     },
     { sandboxClass: "microvm", workerPool: "a", standings: [one("NO_SLOTS")] },
   ]);
+});
+
+test("a worker that has run out of a resource is full, while its standing still counts slots", async ({
+  berth,
+}) => {
+  await berth.template("web", { cpu: "1", memory: "1Gi" });
+  const workers = {
+    cordoned: { actors: 1, cpu: "4", memory: "4Gi" },
+    cpu: { actors: 4, cpu: "1", memory: "4Gi" },
+    memory: { actors: 4, cpu: "4", memory: "1Gi" },
+    slots: { actors: 1, cpu: "4", memory: "4Gi" },
+    spare: { actors: 4, cpu: "4", memory: "4Gi" },
+  };
+  for (const [name, size] of Object.entries(workers)) {
+    await berth.registeredWorker(name, size);
+    await berth.runningActor(name);
+  }
+  await berth.client.capacity.cordonWorker({ worker: { name: "cordoned" } });
+  const sums = async () => (await berth.client.survey.summarizeFleet({})).pools;
+
+  expect(await workersFound(berth, { filter: { full: true } })).toEqual(["cpu", "memory", "slots"]);
+  expect(await workersFound(berth, { filter: { full: false } })).toEqual(["cordoned", "spare"]);
+  expect(await workersFound(berth, { filter: { standing: WorkerStanding.FULL } })).toEqual(["slots"]);
+  expect(await sums()).toMatchObject([
+    { fullWorkers: 3, free: { slots: 9 }, room: { slots: 3, cpuCores: 3 } },
+  ]);
+  await berth.suspend("cpu");
+  expect(await sums()).toMatchObject([
+    { fullWorkers: 2, free: { slots: 10 }, room: { slots: 7, cpuCores: 4 } },
+  ]);
+});
+
+test("a worker's assignments come by actor, each once, in pages of any size", async ({ berth }) => {
+  await berth.runnableTemplate();
+  await berth.atespace("a");
+  const agent = await berth.agent("w1", { actors: 8 });
+  for (const path of ["d", "b", "a/z", "c"]) await berth.runningActor(path);
+  // With its agent away, the first run of b stays booked.
+  await berth.disconnect(agent);
+  await berth.deleteActor("b", { anyState: true });
+  agent.script = { STOPPED: "hold" };
+  await agent.attach();
+  await berth.runningActor("b");
+
+  const { findAssignments } = berth.client.survey;
+  for (const pageSize of [0, 1, 2, 5]) {
+    const seen = [];
+    for await (const page of listPages(findAssignments, { worker: { name: "w1" }, options: { pageSize } })) {
+      expect(page.totalAssignments).toBe(5);
+      seen.push(...page.assignments.map(({ actor }) => actor.name));
+    }
+    expect(seen.join("")).toBe("zbbcd");
+  }
+  expect(await outcome(findAssignments({ worker: { name: "absent" } }))).toBe("NOT_FOUND");
 });
 
 test("workers are found by every field of the filter, in pages of any size", async ({ berth }) => {
@@ -177,6 +231,11 @@ test("actors are counted and found in every state, also after a restart", async 
   }
   expect(await actorsFound(berth, { sandboxClass: "microvm" })).toEqual(["team/vm"]);
   expect(await actorsFound(berth, { atespace: "team", sandboxClass: "gvisor" })).toEqual(["team/running"]);
+  expect(await actorsFound(berth, { name: "running", options: { pageSize: 1 } })).toEqual([
+    "default/running",
+    "team/running",
+  ]);
+  expect(await actorsFound(berth, { name: "running", state: ActorState.CRASHED })).toEqual([]);
   expect(await actorsFound(berth, { atespace: "absent" })).toEqual([]);
 });
 

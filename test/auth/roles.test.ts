@@ -3,7 +3,7 @@ import { Readable } from "node:stream";
 import { createClient } from "@connectrpc/connect";
 import { expect } from "vitest";
 import { ROLES } from "../../src/api/caller.js";
-import { Code, ConnectError, reasonOf } from "../../src/index.js";
+import { AccessService, Code, ConnectError, reasonOf } from "../../src/index.js";
 import { PORTS, test } from "../support/secure-berth.js";
 
 const CALLERS = ["stranger", "nobody", "admin", "controller", "agent", "editor", "viewer", "rival"];
@@ -81,11 +81,13 @@ const TABLE: Record<string, [allowed: string, kind: "read" | "change", request: 
   "AccessService/EnterActor": ["admin editor", "change", { actor }],
   "AccessService/EnterPublicPort": [EVERYONE, "read", { actor, port: 80 }],
   "AccessService/OpenOutput": ["admin editor viewer", "read", { actor }],
+  "AccessService/ListActions": [KNOWN, "read", { atespace: "team-a" }],
   "SettingsService/ConfigureActor": ["admin editor", "change", { actor }],
   "FleetService/ExplainPlacement": ["admin editor viewer", "read", { actor }],
   "FleetService/CheckLedger": ["admin", "read", {}],
   "SurveyService/SummarizeFleet": ["admin controller", "read", {}],
   "SurveyService/FindWorkers": ["admin controller", "read", {}],
+  "SurveyService/FindAssignments": ["admin controller", "read", { worker }],
   "SurveyService/MapWorkers": ["admin controller", "read", {}],
   "SurveyService/SummarizeActors": ["admin editor viewer", "read", { atespace: "team-a" }],
   "SurveyService/FindActors": ["admin editor viewer", "read", { atespace: "team-a" }],
@@ -163,3 +165,18 @@ test.for(PORTS.flatMap((port) => CALLERS.map((name) => [name, port] as const)))(
     }
   },
 );
+
+test("each caller is told of the actions that the table allows it, and of no others", async ({ secure }) => {
+  const actionsOf = async (name) => {
+    const { transport } = await secure.as(name === "agent" ? "node/a" : name);
+    const { subject, methods } = await createClient(AccessService, transport).listActions({
+      atespace: "team-a",
+    });
+    expect(subject).toContain(name === "agent" ? "node/a" : name);
+    return methods.map((method) => method.split(".").at(-1));
+  };
+  const all = [...(await actionsOf("admin")), ...(await actionsOf("agent"))];
+  expect(all).toEqual(expect.arrayContaining(["Control/DeleteActor", "CapacityService/EvacuateWorker"]));
+  for (const name of KNOWN.split(" "))
+    expect(await actionsOf(name), name).toEqual(all.filter((row) => TABLE[row][0].split(" ").includes(name)));
+});

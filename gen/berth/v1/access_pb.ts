@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/access.proto.
  */
 export const file_berth_v1_access: GenFile = /*@__PURE__*/
-  fileDesc("ChViZXJ0aC92MS9hY2Nlc3MucHJvdG8SCGJlcnRoLnYxIncKCEVudHJhbmNlEg8KB2FkZHJlc3MYASABKAkSGgoSY2VydGlmaWNhdGVfc2hhMjU2GAIgASgJEg0KBWdyYW50GAMgASgJEi8KC2V4cGlyZV90aW1lGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJrChFFbnRlckFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEcG9ydBgCIAEoBRIPCgdub193YWtlGAMgASgIEhUKDXF1ZXVlX3NlY29uZHMYBCABKAUiigEKEkVudGVyQWN0b3JSZXNwb25zZRIkCghlbnRyYW5jZRgBIAEoCzISLmJlcnRoLnYxLkVudHJhbmNlEhwKBWFjdG9yGAIgASgLMg0uYXRlYXBpLkFjdG9yEhMKC2ludGVyYWN0aXZlGAMgASgIEhsKA2VudhgEIAMoCzIOLmF0ZWFwaS5FbnZWYXIiSAoWRW50ZXJQdWJsaWNQb3J0UmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEcG9ydBgCIAEoBSI/ChdFbnRlclB1YmxpY1BvcnRSZXNwb25zZRIkCghlbnRyYW5jZRgBIAEoCzISLmJlcnRoLnYxLkVudHJhbmNlIjUKEU9wZW5PdXRwdXRSZXF1ZXN0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiI6ChJPcGVuT3V0cHV0UmVzcG9uc2USJAoIZW50cmFuY2UYASABKAsyEi5iZXJ0aC52MS5FbnRyYW5jZTL5AQoNQWNjZXNzU2VydmljZRJHCgpFbnRlckFjdG9yEhsuYmVydGgudjEuRW50ZXJBY3RvclJlcXVlc3QaHC5iZXJ0aC52MS5FbnRlckFjdG9yUmVzcG9uc2USVgoPRW50ZXJQdWJsaWNQb3J0EiAuYmVydGgudjEuRW50ZXJQdWJsaWNQb3J0UmVxdWVzdBohLmJlcnRoLnYxLkVudGVyUHVibGljUG9ydFJlc3BvbnNlEkcKCk9wZW5PdXRwdXQSGy5iZXJ0aC52MS5PcGVuT3V0cHV0UmVxdWVzdBocLmJlcnRoLnYxLk9wZW5PdXRwdXRSZXNwb25zZWIGcHJvdG8z", [file_ateapi_actor, file_ateapi_common, file_ateapi_template, file_google_protobuf_timestamp]);
+  fileDesc("ChViZXJ0aC92MS9hY2Nlc3MucHJvdG8SCGJlcnRoLnYxIncKCEVudHJhbmNlEg8KB2FkZHJlc3MYASABKAkSGgoSY2VydGlmaWNhdGVfc2hhMjU2GAIgASgJEg0KBWdyYW50GAMgASgJEi8KC2V4cGlyZV90aW1lGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJrChFFbnRlckFjdG9yUmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEcG9ydBgCIAEoBRIPCgdub193YWtlGAMgASgIEhUKDXF1ZXVlX3NlY29uZHMYBCABKAUiigEKEkVudGVyQWN0b3JSZXNwb25zZRIkCghlbnRyYW5jZRgBIAEoCzISLmJlcnRoLnYxLkVudHJhbmNlEhwKBWFjdG9yGAIgASgLMg0uYXRlYXBpLkFjdG9yEhMKC2ludGVyYWN0aXZlGAMgASgIEhsKA2VudhgEIAMoCzIOLmF0ZWFwaS5FbnZWYXIiSAoWRW50ZXJQdWJsaWNQb3J0UmVxdWVzdBIgCgVhY3RvchgBIAEoCzIRLmF0ZWFwaS5PYmplY3RSZWYSDAoEcG9ydBgCIAEoBSI/ChdFbnRlclB1YmxpY1BvcnRSZXNwb25zZRIkCghlbnRyYW5jZRgBIAEoCzISLmJlcnRoLnYxLkVudHJhbmNlIjUKEU9wZW5PdXRwdXRSZXF1ZXN0EiAKBWFjdG9yGAEgASgLMhEuYXRlYXBpLk9iamVjdFJlZiI6ChJPcGVuT3V0cHV0UmVzcG9uc2USJAoIZW50cmFuY2UYASABKAsyEi5iZXJ0aC52MS5FbnRyYW5jZSImChJMaXN0QWN0aW9uc1JlcXVlc3QSEAoIYXRlc3BhY2UYASABKAkiNwoTTGlzdEFjdGlvbnNSZXNwb25zZRIPCgdzdWJqZWN0GAEgASgJEg8KB21ldGhvZHMYAiADKAkyxQIKDUFjY2Vzc1NlcnZpY2USRwoKRW50ZXJBY3RvchIbLmJlcnRoLnYxLkVudGVyQWN0b3JSZXF1ZXN0GhwuYmVydGgudjEuRW50ZXJBY3RvclJlc3BvbnNlElYKD0VudGVyUHVibGljUG9ydBIgLmJlcnRoLnYxLkVudGVyUHVibGljUG9ydFJlcXVlc3QaIS5iZXJ0aC52MS5FbnRlclB1YmxpY1BvcnRSZXNwb25zZRJHCgpPcGVuT3V0cHV0EhsuYmVydGgudjEuT3Blbk91dHB1dFJlcXVlc3QaHC5iZXJ0aC52MS5PcGVuT3V0cHV0UmVzcG9uc2USSgoLTGlzdEFjdGlvbnMSHC5iZXJ0aC52MS5MaXN0QWN0aW9uc1JlcXVlc3QaHS5iZXJ0aC52MS5MaXN0QWN0aW9uc1Jlc3BvbnNlYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_ateapi_template, file_google_protobuf_timestamp]);
 
 /**
  * How to reach one run of an actor. The agent speaks HTTP/1.1, and wants `Authorization: Bearer GRANT`.
@@ -214,6 +214,52 @@ export const OpenOutputResponseSchema: GenMessage<OpenOutputResponse> = /*@__PUR
   messageDesc(file_berth_v1_access, 6);
 
 /**
+ * @generated from message berth.v1.ListActionsRequest
+ */
+export type ListActionsRequest = Message<"berth.v1.ListActionsRequest"> & {
+  /**
+   * The atespace of the actors to act on. Empty means any one.
+   *
+   * @generated from field: string atespace = 1;
+   */
+  atespace: string;
+};
+
+/**
+ * Describes the message berth.v1.ListActionsRequest.
+ * Use `create(ListActionsRequestSchema)` to create a new message.
+ */
+export const ListActionsRequestSchema: GenMessage<ListActionsRequest> = /*@__PURE__*/
+  messageDesc(file_berth_v1_access, 7);
+
+/**
+ * @generated from message berth.v1.ListActionsResponse
+ */
+export type ListActionsResponse = Message<"berth.v1.ListActionsResponse"> & {
+  /**
+   * The caller, as the audit lines name it. It is `anyone` on a server that has no policy.
+   *
+   * @generated from field: string subject = 1;
+   */
+  subject: string;
+
+  /**
+   * Such as `ateapi.Control/ResumeActor`, in order. The actions are the calls that change an actor's state, and
+   * those of CapacityService and SnapshotService. The state of an actor or a worker may still refuse one.
+   *
+   * @generated from field: repeated string methods = 2;
+   */
+  methods: string[];
+};
+
+/**
+ * Describes the message berth.v1.ListActionsResponse.
+ * Use `create(ListActionsResponseSchema)` to create a new message.
+ */
+export const ListActionsResponseSchema: GenMessage<ListActionsResponse> = /*@__PURE__*/
+  messageDesc(file_berth_v1_access, 8);
+
+/**
  * The way into a sandbox. The server checks the caller's role, wakes the actor, and says where its agent listens.
  * The bytes then go straight to that agent. For a RUNNING actor these calls write nothing.
  *
@@ -249,6 +295,16 @@ export const AccessService: GenService<{
     methodKind: "unary";
     input: typeof OpenOutputRequestSchema;
     output: typeof OpenOutputResponseSchema;
+  },
+  /**
+   * Says who the caller is, and which actions its roles allow, so that a client can offer only those.
+   *
+   * @generated from rpc berth.v1.AccessService.ListActions
+   */
+  listActions: {
+    methodKind: "unary";
+    input: typeof ListActionsRequestSchema;
+    output: typeof ListActionsResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_berth_v1_access, 0);

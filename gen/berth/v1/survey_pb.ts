@@ -6,9 +6,9 @@ import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobu
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Actor, ActorState } from "../../ateapi/actor_pb.js";
 import { file_ateapi_actor } from "../../ateapi/actor_pb.js";
-import type { ListOptions } from "../../ateapi/common_pb.js";
+import type { ListOptions, ObjectRef } from "../../ateapi/common_pb.js";
 import { file_ateapi_common } from "../../ateapi/common_pb.js";
-import type { Worker } from "../../ateapi/worker_pb.js";
+import type { ActorAssignment, Worker } from "../../ateapi/worker_pb.js";
 import { file_ateapi_worker } from "../../ateapi/worker_pb.js";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file berth/v1/survey.proto.
  */
 export const file_berth_v1_survey: GenFile = /*@__PURE__*/
-  fileDesc("ChViZXJ0aC92MS9zdXJ2ZXkucHJvdG8SCGJlcnRoLnYxIhcKFVN1bW1hcml6ZUZsZWV0UmVxdWVzdCK8AQoWU3VtbWFyaXplRmxlZXRSZXNwb25zZRIkCgVwb29scxgBIAMoCzIVLmJlcnRoLnYxLlBvb2xTdW1tYXJ5EikKB3dhaXRpbmcYAiADKAsyGC5iZXJ0aC52MS5XYWl0aW5nU3VtbWFyeRIkCghhY3Rpdml0eRgDIAMoCzISLmJlcnRoLnYxLkFjdGl2aXR5EisKDHVubWV0X2RlbWFuZBgEIAMoCzIVLmJlcnRoLnYxLlVubWV0RGVtYW5kIlgKC1VubWV0RGVtYW5kEhUKDXNhbmRib3hfY2xhc3MYASABKAkSDgoGc291cmNlGAIgASgJEiIKB2Ftb3VudHMYAyABKAsyES5iZXJ0aC52MS5BbW91bnRzIugBCgtQb29sU3VtbWFyeRIVCg1zYW5kYm94X2NsYXNzGAEgASgJEhgKEHdvcmtlcl9uYW1lc3BhY2UYAiABKAkSEwoLd29ya2VyX3Bvb2wYAyABKAkSKgoJc3RhbmRpbmdzGAQgAygLMhcuYmVydGgudjEuU3RhbmRpbmdDb3VudBIjCghjYXBhY2l0eRgFIAEoCzIRLmJlcnRoLnYxLkFtb3VudHMSIQoGYm9va2VkGAYgASgLMhEuYmVydGgudjEuQW1vdW50cxIfCgRmcmVlGAcgASgLMhEuYmVydGgudjEuQW1vdW50cyJMCg1TdGFuZGluZ0NvdW50EioKCHN0YW5kaW5nGAEgASgOMhguYmVydGgudjEuV29ya2VyU3RhbmRpbmcSDwoHd29ya2VycxgCIAEoBSJBCgdBbW91bnRzEg0KBXNsb3RzGAEgASgBEhEKCWNwdV9jb3JlcxgCIAEoARIUCgxtZW1vcnlfYnl0ZXMYAyABKAEiRwoOV2FpdGluZ1N1bW1hcnkSFQoNc2FuZGJveF9jbGFzcxgBIAEoCRIOCgZyZWFzb24YAiABKAkSDgoGYWN0b3JzGAMgASgFImAKCEFjdGl2aXR5Ei4KCnN0YXJ0X3RpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCnBsYWNlbWVudHMYAiABKAUSEAoIcmVmdXNhbHMYAyABKAUiKgoWU3VtbWFyaXplQWN0b3JzUmVxdWVzdBIQCghhdGVzcGFjZRgBIAEoCSJHChdTdW1tYXJpemVBY3RvcnNSZXNwb25zZRIsCglhdGVzcGFjZXMYASADKAsyGS5iZXJ0aC52MS5BdGVzcGFjZVN1bW1hcnkiWgoPQXRlc3BhY2VTdW1tYXJ5EhAKCGF0ZXNwYWNlGAEgASgJEiQKBnN0YXRlcxgCIAMoCzIULmJlcnRoLnYxLlN0YXRlQ291bnQSDwoHd2FpdGluZxgDIAEoBSI/CgpTdGF0ZUNvdW50EiEKBXN0YXRlGAEgASgOMhIuYXRlYXBpLkFjdG9yU3RhdGUSDgoGYWN0b3JzGAIgASgFIpgBCgxXb3JrZXJGaWx0ZXISFQoNc2FuZGJveF9jbGFzcxgBIAEoCRIYChB3b3JrZXJfbmFtZXNwYWNlGAIgASgJEhMKC3dvcmtlcl9wb29sGAMgASgJEhYKDmxhYmVsX3NlbGVjdG9yGAQgASgJEioKCHN0YW5kaW5nGAUgASgOMhguYmVydGgudjEuV29ya2VyU3RhbmRpbmcidgoSRmluZFdvcmtlcnNSZXF1ZXN0EiYKBmZpbHRlchgBIAEoCzIWLmJlcnRoLnYxLldvcmtlckZpbHRlchIkCgdvcHRpb25zGAIgASgLMhMuYXRlYXBpLkxpc3RPcHRpb25zEhIKCnN0YXJ0X25hbWUYAyABKAkiZgoTRmluZFdvcmtlcnNSZXNwb25zZRIfCgd3b3JrZXJzGAEgAygLMg4uYXRlYXBpLldvcmtlchIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSFQoNdG90YWxfd29ya2VycxgDIAEoBSKuAQoRRmluZEFjdG9yc1JlcXVlc3QSEAoIYXRlc3BhY2UYASABKAkSIQoFc3RhdGUYAiABKA4yEi5hdGVhcGkuQWN0b3JTdGF0ZRIPCgd3YWl0aW5nGAMgASgIEhUKDXNhbmRib3hfY2xhc3MYBCABKAkSJAoHb3B0aW9ucxgFIAEoCzITLmF0ZWFwaS5MaXN0T3B0aW9ucxIWCg5sYWJlbF9zZWxlY3RvchgGIAEoCSJMChJGaW5kQWN0b3JzUmVzcG9uc2USHQoGYWN0b3JzGAEgAygLMg0uYXRlYXBpLkFjdG9yEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSI7ChFNYXBXb3JrZXJzUmVxdWVzdBImCgZmaWx0ZXIYASABKAsyFi5iZXJ0aC52MS5Xb3JrZXJGaWx0ZXIiUwoSTWFwV29ya2Vyc1Jlc3BvbnNlEiMKB2NsYXNzZXMYASADKAsyEi5iZXJ0aC52MS5DbGFzc01hcBIYChB3b3JrZXJzX3Blcl90aWxlGAIgASgFIkAKCENsYXNzTWFwEhUKDXNhbmRib3hfY2xhc3MYASABKAkSHQoFdGlsZXMYAiADKAsyDi5iZXJ0aC52MS5UaWxlIl8KBFRpbGUSFAoMZmlyc3Rfd29ya2VyGAEgASgJEg8KB3dvcmtlcnMYAiABKAUSGAoQZnVsbG5lc3NfcGVyY2VudBgDIAEoBRIWCg5vdXRfb2Zfc2VydmljZRgEIAEoBSreAgoOV29ya2VyU3RhbmRpbmcSHwobV09SS0VSX1NUQU5ESU5HX1VOU1BFQ0lGSUVEEAASIAocV09SS0VSX1NUQU5ESU5HX1VOUkVHSVNURVJFRBABEhwKGFdPUktFUl9TVEFORElOR19EUkFJTklORxACEh8KG1dPUktFUl9TVEFORElOR19VTkFWQUlMQUJMRRADEhwKGFdPUktFUl9TVEFORElOR19DT1JET05FRBAEEiAKHFdPUktFUl9TVEFORElOR19ESVNDT05ORUNURUQQBRIbChdXT1JLRVJfU1RBTkRJTkdfQkVOQ0hFRBAGEhwKGFdPUktFUl9TVEFORElOR19OT19TTE9UUxAHEhgKFFdPUktFUl9TVEFORElOR19GVUxMEAgSGwoXV09SS0VSX1NUQU5ESU5HX1BBUlRJQUwQCRIYChRXT1JLRVJfU1RBTkRJTkdfSURMRRAKMpoDCg1TdXJ2ZXlTZXJ2aWNlElMKDlN1bW1hcml6ZUZsZWV0Eh8uYmVydGgudjEuU3VtbWFyaXplRmxlZXRSZXF1ZXN0GiAuYmVydGgudjEuU3VtbWFyaXplRmxlZXRSZXNwb25zZRJWCg9TdW1tYXJpemVBY3RvcnMSIC5iZXJ0aC52MS5TdW1tYXJpemVBY3RvcnNSZXF1ZXN0GiEuYmVydGgudjEuU3VtbWFyaXplQWN0b3JzUmVzcG9uc2USSgoLRmluZFdvcmtlcnMSHC5iZXJ0aC52MS5GaW5kV29ya2Vyc1JlcXVlc3QaHS5iZXJ0aC52MS5GaW5kV29ya2Vyc1Jlc3BvbnNlEkcKCkZpbmRBY3RvcnMSGy5iZXJ0aC52MS5GaW5kQWN0b3JzUmVxdWVzdBocLmJlcnRoLnYxLkZpbmRBY3RvcnNSZXNwb25zZRJHCgpNYXBXb3JrZXJzEhsuYmVydGgudjEuTWFwV29ya2Vyc1JlcXVlc3QaHC5iZXJ0aC52MS5NYXBXb3JrZXJzUmVzcG9uc2ViBnByb3RvMw", [file_ateapi_actor, file_ateapi_common, file_ateapi_worker, file_google_protobuf_timestamp]);
+  fileDesc("ChViZXJ0aC92MS9zdXJ2ZXkucHJvdG8SCGJlcnRoLnYxIhcKFVN1bW1hcml6ZUZsZWV0UmVxdWVzdCK8AQoWU3VtbWFyaXplRmxlZXRSZXNwb25zZRIkCgVwb29scxgBIAMoCzIVLmJlcnRoLnYxLlBvb2xTdW1tYXJ5EikKB3dhaXRpbmcYAiADKAsyGC5iZXJ0aC52MS5XYWl0aW5nU3VtbWFyeRIkCghhY3Rpdml0eRgDIAMoCzISLmJlcnRoLnYxLkFjdGl2aXR5EisKDHVubWV0X2RlbWFuZBgEIAMoCzIVLmJlcnRoLnYxLlVubWV0RGVtYW5kIlgKC1VubWV0RGVtYW5kEhUKDXNhbmRib3hfY2xhc3MYASABKAkSDgoGc291cmNlGAIgASgJEiIKB2Ftb3VudHMYAyABKAsyES5iZXJ0aC52MS5BbW91bnRzIp8CCgtQb29sU3VtbWFyeRIVCg1zYW5kYm94X2NsYXNzGAEgASgJEhgKEHdvcmtlcl9uYW1lc3BhY2UYAiABKAkSEwoLd29ya2VyX3Bvb2wYAyABKAkSKgoJc3RhbmRpbmdzGAQgAygLMhcuYmVydGgudjEuU3RhbmRpbmdDb3VudBIjCghjYXBhY2l0eRgFIAEoCzIRLmJlcnRoLnYxLkFtb3VudHMSIQoGYm9va2VkGAYgASgLMhEuYmVydGgudjEuQW1vdW50cxIfCgRmcmVlGAcgASgLMhEuYmVydGgudjEuQW1vdW50cxIUCgxmdWxsX3dvcmtlcnMYCCABKAUSHwoEcm9vbRgJIAEoCzIRLmJlcnRoLnYxLkFtb3VudHMiTAoNU3RhbmRpbmdDb3VudBIqCghzdGFuZGluZxgBIAEoDjIYLmJlcnRoLnYxLldvcmtlclN0YW5kaW5nEg8KB3dvcmtlcnMYAiABKAUiQQoHQW1vdW50cxINCgVzbG90cxgBIAEoARIRCgljcHVfY29yZXMYAiABKAESFAoMbWVtb3J5X2J5dGVzGAMgASgBIkcKDldhaXRpbmdTdW1tYXJ5EhUKDXNhbmRib3hfY2xhc3MYASABKAkSDgoGcmVhc29uGAIgASgJEg4KBmFjdG9ycxgDIAEoBSJgCghBY3Rpdml0eRIuCgpzdGFydF90aW1lGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpwbGFjZW1lbnRzGAIgASgFEhAKCHJlZnVzYWxzGAMgASgFIioKFlN1bW1hcml6ZUFjdG9yc1JlcXVlc3QSEAoIYXRlc3BhY2UYASABKAkiRwoXU3VtbWFyaXplQWN0b3JzUmVzcG9uc2USLAoJYXRlc3BhY2VzGAEgAygLMhkuYmVydGgudjEuQXRlc3BhY2VTdW1tYXJ5IloKD0F0ZXNwYWNlU3VtbWFyeRIQCghhdGVzcGFjZRgBIAEoCRIkCgZzdGF0ZXMYAiADKAsyFC5iZXJ0aC52MS5TdGF0ZUNvdW50Eg8KB3dhaXRpbmcYAyABKAUiPwoKU3RhdGVDb3VudBIhCgVzdGF0ZRgBIAEoDjISLmF0ZWFwaS5BY3RvclN0YXRlEg4KBmFjdG9ycxgCIAEoBSK0AQoMV29ya2VyRmlsdGVyEhUKDXNhbmRib3hfY2xhc3MYASABKAkSGAoQd29ya2VyX25hbWVzcGFjZRgCIAEoCRITCgt3b3JrZXJfcG9vbBgDIAEoCRIWCg5sYWJlbF9zZWxlY3RvchgEIAEoCRIqCghzdGFuZGluZxgFIAEoDjIYLmJlcnRoLnYxLldvcmtlclN0YW5kaW5nEhEKBGZ1bGwYBiABKAhIAIgBAUIHCgVfZnVsbCJ2ChJGaW5kV29ya2Vyc1JlcXVlc3QSJgoGZmlsdGVyGAEgASgLMhYuYmVydGgudjEuV29ya2VyRmlsdGVyEiQKB29wdGlvbnMYAiABKAsyEy5hdGVhcGkuTGlzdE9wdGlvbnMSEgoKc3RhcnRfbmFtZRgDIAEoCSJmChNGaW5kV29ya2Vyc1Jlc3BvbnNlEh8KB3dvcmtlcnMYASADKAsyDi5hdGVhcGkuV29ya2VyEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRIVCg10b3RhbF93b3JrZXJzGAMgASgFIrwBChFGaW5kQWN0b3JzUmVxdWVzdBIQCghhdGVzcGFjZRgBIAEoCRIhCgVzdGF0ZRgCIAEoDjISLmF0ZWFwaS5BY3RvclN0YXRlEg8KB3dhaXRpbmcYAyABKAgSFQoNc2FuZGJveF9jbGFzcxgEIAEoCRIkCgdvcHRpb25zGAUgASgLMhMuYXRlYXBpLkxpc3RPcHRpb25zEhYKDmxhYmVsX3NlbGVjdG9yGAYgASgJEgwKBG5hbWUYByABKAkiTAoSRmluZEFjdG9yc1Jlc3BvbnNlEh0KBmFjdG9ycxgBIAMoCzINLmF0ZWFwaS5BY3RvchIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiYQoWRmluZEFzc2lnbm1lbnRzUmVxdWVzdBIhCgZ3b3JrZXIYASABKAsyES5hdGVhcGkuT2JqZWN0UmVmEiQKB29wdGlvbnMYAiABKAsyEy5hdGVhcGkuTGlzdE9wdGlvbnMiewoXRmluZEFzc2lnbm1lbnRzUmVzcG9uc2USLAoLYXNzaWdubWVudHMYASADKAsyFy5hdGVhcGkuQWN0b3JBc3NpZ25tZW50EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRIZChF0b3RhbF9hc3NpZ25tZW50cxgDIAEoBSI7ChFNYXBXb3JrZXJzUmVxdWVzdBImCgZmaWx0ZXIYASABKAsyFi5iZXJ0aC52MS5Xb3JrZXJGaWx0ZXIiUwoSTWFwV29ya2Vyc1Jlc3BvbnNlEiMKB2NsYXNzZXMYASADKAsyEi5iZXJ0aC52MS5DbGFzc01hcBIYChB3b3JrZXJzX3Blcl90aWxlGAIgASgFIkAKCENsYXNzTWFwEhUKDXNhbmRib3hfY2xhc3MYASABKAkSHQoFdGlsZXMYAiADKAsyDi5iZXJ0aC52MS5UaWxlIl8KBFRpbGUSFAoMZmlyc3Rfd29ya2VyGAEgASgJEg8KB3dvcmtlcnMYAiABKAUSGAoQZnVsbG5lc3NfcGVyY2VudBgDIAEoBRIWCg5vdXRfb2Zfc2VydmljZRgEIAEoBSreAgoOV29ya2VyU3RhbmRpbmcSHwobV09SS0VSX1NUQU5ESU5HX1VOU1BFQ0lGSUVEEAASIAocV09SS0VSX1NUQU5ESU5HX1VOUkVHSVNURVJFRBABEhwKGFdPUktFUl9TVEFORElOR19EUkFJTklORxACEh8KG1dPUktFUl9TVEFORElOR19VTkFWQUlMQUJMRRADEhwKGFdPUktFUl9TVEFORElOR19DT1JET05FRBAEEiAKHFdPUktFUl9TVEFORElOR19ESVNDT05ORUNURUQQBRIbChdXT1JLRVJfU1RBTkRJTkdfQkVOQ0hFRBAGEhwKGFdPUktFUl9TVEFORElOR19OT19TTE9UUxAHEhgKFFdPUktFUl9TVEFORElOR19GVUxMEAgSGwoXV09SS0VSX1NUQU5ESU5HX1BBUlRJQUwQCRIYChRXT1JLRVJfU1RBTkRJTkdfSURMRRAKMvIDCg1TdXJ2ZXlTZXJ2aWNlElMKDlN1bW1hcml6ZUZsZWV0Eh8uYmVydGgudjEuU3VtbWFyaXplRmxlZXRSZXF1ZXN0GiAuYmVydGgudjEuU3VtbWFyaXplRmxlZXRSZXNwb25zZRJWCg9TdW1tYXJpemVBY3RvcnMSIC5iZXJ0aC52MS5TdW1tYXJpemVBY3RvcnNSZXF1ZXN0GiEuYmVydGgudjEuU3VtbWFyaXplQWN0b3JzUmVzcG9uc2USSgoLRmluZFdvcmtlcnMSHC5iZXJ0aC52MS5GaW5kV29ya2Vyc1JlcXVlc3QaHS5iZXJ0aC52MS5GaW5kV29ya2Vyc1Jlc3BvbnNlEkcKCkZpbmRBY3RvcnMSGy5iZXJ0aC52MS5GaW5kQWN0b3JzUmVxdWVzdBocLmJlcnRoLnYxLkZpbmRBY3RvcnNSZXNwb25zZRJWCg9GaW5kQXNzaWdubWVudHMSIC5iZXJ0aC52MS5GaW5kQXNzaWdubWVudHNSZXF1ZXN0GiEuYmVydGgudjEuRmluZEFzc2lnbm1lbnRzUmVzcG9uc2USRwoKTWFwV29ya2VycxIbLmJlcnRoLnYxLk1hcFdvcmtlcnNSZXF1ZXN0GhwuYmVydGgudjEuTWFwV29ya2Vyc1Jlc3BvbnNlYgZwcm90bzM", [file_ateapi_actor, file_ateapi_common, file_ateapi_worker, file_google_protobuf_timestamp]);
 
 /**
  * @generated from message berth.v1.SummarizeFleetRequest
@@ -146,11 +146,25 @@ export type PoolSummary = Message<"berth.v1.PoolSummary"> & {
   booked?: Amounts | undefined;
 
   /**
-   * What a placement could take now: the room on the workers that are IDLE or PARTIAL.
+   * What is not booked on the workers that are IDLE or PARTIAL.
    *
    * @generated from field: berth.v1.Amounts free = 7;
    */
   free?: Amounts | undefined;
+
+  /**
+   * How many workers are full: those whose standing is FULL, and the PARTIAL ones that have run out of a resource.
+   *
+   * @generated from field: int32 full_workers = 8;
+   */
+  fullWorkers: number;
+
+  /**
+   * As `free`, without the workers that are full.
+   *
+   * @generated from field: berth.v1.Amounts room = 9;
+   */
+  room?: Amounts | undefined;
 };
 
 /**
@@ -402,6 +416,13 @@ export type WorkerFilter = Message<"berth.v1.WorkerFilter"> & {
    * @generated from field: berth.v1.WorkerStanding standing = 5;
    */
   standing: WorkerStanding;
+
+  /**
+   * Only the workers that are full or, if false, only the others.
+   *
+   * @generated from field: optional bool full = 6;
+   */
+  full?: boolean | undefined;
 };
 
 /**
@@ -516,6 +537,13 @@ export type FindActorsRequest = Message<"berth.v1.FindActorsRequest"> & {
    * @generated from field: string label_selector = 6;
    */
   labelSelector: string;
+
+  /**
+   * The whole name, without the atespace.
+   *
+   * @generated from field: string name = 7;
+   */
+  name: string;
 };
 
 /**
@@ -552,6 +580,63 @@ export const FindActorsResponseSchema: GenMessage<FindActorsResponse> = /*@__PUR
   messageDesc(file_berth_v1_survey, 16);
 
 /**
+ * @generated from message berth.v1.FindAssignmentsRequest
+ */
+export type FindAssignmentsRequest = Message<"berth.v1.FindAssignmentsRequest"> & {
+  /**
+   * @generated from field: ateapi.ObjectRef worker = 1;
+   */
+  worker?: ObjectRef | undefined;
+
+  /**
+   * An actor's assignments are never split between pages, so a page may be longer than was asked.
+   *
+   * @generated from field: ateapi.ListOptions options = 2;
+   */
+  options?: ListOptions | undefined;
+};
+
+/**
+ * Describes the message berth.v1.FindAssignmentsRequest.
+ * Use `create(FindAssignmentsRequestSchema)` to create a new message.
+ */
+export const FindAssignmentsRequestSchema: GenMessage<FindAssignmentsRequest> = /*@__PURE__*/
+  messageDesc(file_berth_v1_survey, 17);
+
+/**
+ * @generated from message berth.v1.FindAssignmentsResponse
+ */
+export type FindAssignmentsResponse = Message<"berth.v1.FindAssignmentsResponse"> & {
+  /**
+   * By the actor's atespace and name.
+   *
+   * @generated from field: repeated ateapi.ActorAssignment assignments = 1;
+   */
+  assignments: ActorAssignment[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+
+  /**
+   * How many the worker has, on all pages.
+   *
+   * @generated from field: int32 total_assignments = 3;
+   */
+  totalAssignments: number;
+};
+
+/**
+ * Describes the message berth.v1.FindAssignmentsResponse.
+ * Use `create(FindAssignmentsResponseSchema)` to create a new message.
+ */
+export const FindAssignmentsResponseSchema: GenMessage<FindAssignmentsResponse> = /*@__PURE__*/
+  messageDesc(file_berth_v1_survey, 18);
+
+/**
  * @generated from message berth.v1.MapWorkersRequest
  */
 export type MapWorkersRequest = Message<"berth.v1.MapWorkersRequest"> & {
@@ -566,7 +651,7 @@ export type MapWorkersRequest = Message<"berth.v1.MapWorkersRequest"> & {
  * Use `create(MapWorkersRequestSchema)` to create a new message.
  */
 export const MapWorkersRequestSchema: GenMessage<MapWorkersRequest> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 17);
+  messageDesc(file_berth_v1_survey, 19);
 
 /**
  * @generated from message berth.v1.MapWorkersResponse
@@ -592,7 +677,7 @@ export type MapWorkersResponse = Message<"berth.v1.MapWorkersResponse"> & {
  * Use `create(MapWorkersResponseSchema)` to create a new message.
  */
 export const MapWorkersResponseSchema: GenMessage<MapWorkersResponse> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 18);
+  messageDesc(file_berth_v1_survey, 20);
 
 /**
  * The matching workers of one class.
@@ -620,7 +705,7 @@ export type ClassMap = Message<"berth.v1.ClassMap"> & {
  * Use `create(ClassMapSchema)` to create a new message.
  */
 export const ClassMapSchema: GenMessage<ClassMap> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 19);
+  messageDesc(file_berth_v1_survey, 21);
 
 /**
  * One worker, or several neighbours.
@@ -639,7 +724,7 @@ export type Tile = Message<"berth.v1.Tile"> & {
   workers: number;
 
   /**
-   * A worker's largest booked share of slots, cpu and memory, averaged over the tile. It is 0 only if nothing is
+   * A worker's largest booked share of its slots or of a resource, averaged over the tile. It is 0 only if nothing is
    * booked, and 100 only if every worker is full.
    *
    * @generated from field: int32 fullness_percent = 3;
@@ -659,7 +744,7 @@ export type Tile = Message<"berth.v1.Tile"> & {
  * Use `create(TileSchema)` to create a new message.
  */
 export const TileSchema: GenMessage<Tile> = /*@__PURE__*/
-  messageDesc(file_berth_v1_survey, 20);
+  messageDesc(file_berth_v1_survey, 22);
 
 /**
  * Whether a worker takes actors, or why not. A worker has the first of these that applies.
@@ -712,7 +797,8 @@ export enum WorkerStanding {
   NO_SLOTS = 7,
 
   /**
-   * The rest are in service, with all, some or none of their slots booked.
+   * The rest are in service, with all, some or none of their slots booked. These three count slots alone,
+   * so a PARTIAL worker may be full too.
    *
    * @generated from enum value: WORKER_STANDING_FULL = 8;
    */
@@ -738,6 +824,8 @@ export const WorkerStandingSchema: GenEnum<WorkerStanding> = /*@__PURE__*/
 /**
  * Sums and filters, so that no client has to list a whole fleet. Each call sees every change that was
  * acknowledged before it, on any replica, and none changes anything.
+ *
+ * A worker is full when it is in service, and all of its slots or all of one of its resources is booked.
  *
  * @generated from service berth.v1.SurveyService
  */
@@ -780,6 +868,16 @@ export const SurveyService: GenService<{
     methodKind: "unary";
     input: typeof FindActorsRequestSchema;
     output: typeof FindActorsResponseSchema;
+  },
+  /**
+   * As ListWorkerActorAssignments, in the order of the actors' names.
+   *
+   * @generated from rpc berth.v1.SurveyService.FindAssignments
+   */
+  findAssignments: {
+    methodKind: "unary";
+    input: typeof FindAssignmentsRequestSchema;
+    output: typeof FindAssignmentsResponseSchema;
   },
   /**
    * How full the workers are, in an answer whose size does not grow with the fleet.

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
 import { AccessService } from "../../../gen/berth/v1/access_pb.js";
-import { type Entering, entranceTo, wake } from "../../control/lifecycle/enter.js";
+import { entranceTo, wake } from "../../control/lifecycle/enter.js";
 import { ACTORS } from "../../domain/actors/tables.js";
 import { TEMPLATES } from "../../domain/templates/tables.js";
 import { QUEUE_SECONDS_MAX } from "../../model/duration.js";
@@ -10,15 +10,21 @@ import { GUEST_PORT } from "../../model/guest.js";
 import { pathOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { itsActor, PUBLIC, reads, writes } from "../access.js";
+import { hasRole } from "../caller.js";
+import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { lookUp } from "../lookup.js";
 import { within } from "../validation/capacity.js";
-import { scopedRef } from "../validation/common.js";
+import { optionalDnsLabel, scopedRef } from "../validation/common.js";
+import { capacityEndpoints } from "./capacity.js";
+import { lifecycleEndpoints } from "./lifecycle.js";
+import { snapshotEndpoints } from "./snapshots.js";
 
-export function accessEndpoints(context: Entering): Endpoint[] {
+export function accessEndpoints(context: ApiContext): Endpoint[] {
   const { queries } = context;
   const { method } = AccessService;
   const named = z.object({ actor: scopedRef });
+  const actions = [lifecycleEndpoints, capacityEndpoints, snapshotEndpoints].flatMap((of) => of(context));
   return [
     unary(
       method.enterActor,
@@ -61,5 +67,17 @@ export function accessEndpoints(context: Entering): Endpoint[] {
     unary(method.openOutput, reads(["viewer"], itsActor), named, async ({ actor }) => ({
       entrance: await entranceTo(queries, await lookUp(queries, ACTORS, actor), "output"),
     })),
+    unary(
+      method.listActions,
+      reads([]),
+      z.object({ atespace: optionalDnsLabel }),
+      ({ atespace }, { caller }) => ({
+        subject: caller.subject,
+        methods: actions
+          .filter(({ access }) => access.roles.some((role) => hasRole(caller, role, atespace)))
+          .map((action) => `${action.method.parent.typeName}/${action.method.name}`)
+          .sort(),
+      }),
+    ),
   ];
 }

@@ -5,23 +5,30 @@ import { ActorStateSchema } from "../../../gen/ateapi/actor_pb.js";
 import { WorkerSchema } from "../../../gen/ateapi/worker_pb.js";
 import { SurveyService, type WorkerFilter, WorkerStandingSchema } from "../../../gen/berth/v1/survey_pb.js";
 import { planSearch, runSearch, summarizeActors } from "../../control/search/actors.js";
-import { mapWorkers, summarizePools } from "../../control/search/workers.js";
+import { mapWorkers, pageOfAssignments, summarizePools } from "../../control/search/workers.js";
 import { ACTORS } from "../../domain/actors/tables.js";
 import { ATESPACES } from "../../domain/atespaces/tables.js";
+import { notFound } from "../../domain/objects.js";
 import { QUEUE } from "../../domain/queue/tables.js";
-import { FLEET, WORKERS } from "../../domain/workers/tables.js";
+import { ASSIGNMENTS, FLEET, WORKERS } from "../../domain/workers/tables.js";
 import type { View } from "../../ledger/memory.js";
-import type { Candidate } from "../../model/candidate.js";
+import { type Candidate, isFull } from "../../model/candidate.js";
 import { parseSelector } from "../../model/labels.js";
 import { present, unscoped } from "../../model/refs.js";
 import { compareText } from "../../model/text.js";
 import { take } from "../../store/take.js";
-import { itsAtespace, reads } from "../access.js";
+import { itsAtespace, itsWorker, reads } from "../access.js";
 import { type Caller, visibleAtespaces } from "../caller.js";
 import type { Uses } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { listOptions, rangeOf, tokenAfter } from "../paging.js";
-import { knownValue, labelSelector, optionalDnsLabel, optionalSubdomain } from "../validation/common.js";
+import {
+  knownValue,
+  labelSelector,
+  optionalDnsLabel,
+  optionalSubdomain,
+  unscopedRef,
+} from "../validation/common.js";
 
 const workerFilter = z
   .object({
@@ -86,6 +93,23 @@ export function surveyEndpoints({
       },
     ),
     unary(
+      method.findAssignments,
+      reads(["controller"], itsWorker),
+      z.object({ worker: unscopedRef, options: listOptions }),
+      async ({ worker, options }) => {
+        const range = rangeOf(ASSIGNMENTS, worker.name, options);
+        const page = await current(
+          (view) => view.get(WORKERS, unscoped(worker.name)) && pageOfAssignments(view, worker.name, range),
+        );
+        if (!page) throw notFound(WORKERS, worker);
+        return {
+          assignments: page.assignments,
+          nextPageToken: tokenAfter(ASSIGNMENTS, worker.name, page.last),
+          totalAssignments: page.total,
+        };
+      },
+    ),
+    unary(
       method.summarizeActors,
       reads(["viewer"], itsAtespace),
       z.object({ atespace: optionalDnsLabel }),
@@ -100,6 +124,7 @@ export function surveyEndpoints({
         state: knownValue(ActorStateSchema),
         sandboxClass: optionalDnsLabel,
         labelSelector,
+        name: optionalDnsLabel,
         options: listOptions,
       }),
       async ({ atespace, options, ...filter }, { caller }) => {
@@ -116,11 +141,12 @@ export function surveyEndpoints({
 
 function testOf(filter: WorkerFilter | undefined): (candidate: Candidate) => boolean {
   if (!filter) return () => true;
-  const { sandboxClass, workerNamespace, workerPool, standing } = filter;
+  const { sandboxClass, workerNamespace, workerPool, standing, full } = filter;
   const labelsMatch = parseSelector(filter.labelSelector);
   return (candidate) =>
     (!sandboxClass || candidate.sandboxClass === sandboxClass) &&
     (!standing || candidate.standing === standing) &&
+    (full === undefined || isFull(candidate) === full) &&
     (!workerNamespace || candidate.worker.workerNamespace === workerNamespace) &&
     (!workerPool || candidate.worker.workerPool === workerPool) &&
     (!labelsMatch || labelsMatch(candidate.worker.labels));

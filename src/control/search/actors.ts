@@ -17,7 +17,7 @@ import { pageWithin, STRIDE } from "../../store/scan.js";
 import { take } from "../../store/take.js";
 import { parseSelector } from "../../model/labels.js";
 
-type Filter = Pick<FindActorsRequest, "state" | "waiting" | "sandboxClass" | "labelSelector">;
+type Filter = Pick<FindActorsRequest, "state" | "waiting" | "sandboxClass" | "labelSelector" | "name">;
 
 /** Each is a query of its own, and on PostgreSQL a round trip. */
 const ATESPACES_READ_MAX = 64;
@@ -52,7 +52,7 @@ export function summarizeActors(
 
 /** The memory names the actors of every state but SUSPENDED. Those, being most, are found by reading on. */
 export function planSearch(view: View, filter: Filter, atespaces: readonly string[], range: Range): Search {
-  const { state, waiting, sandboxClass } = filter;
+  const { state, sandboxClass, name, waiting } = filter;
   const usage = view
     .all(USAGE)
     .filter(
@@ -73,18 +73,26 @@ export function planSearch(view: View, filter: Filter, atespaces: readonly strin
   const stride = {
     ...range,
     scope: undefined,
-    rowsMax: sandboxClass || labelsMatch || state === ActorState.SUSPENDED ? STRIDE.rowsMax : range.rowsMax,
+    rowsMax:
+      sandboxClass || labelsMatch || name || state === ActorState.SUSPENDED ? STRIDE.rowsMax : range.rowsMax,
   };
-  const namesIn = waiting
-    ? (scope: string) => view.names(WAITERS, scope)
-    : state !== ActorState.UNSPECIFIED &&
-      state !== ActorState.SUSPENDED &&
-      ((scope: string) => namesInState(view, scope, state));
+  const namesIn = candidateNames(view, filter);
   const keys = namesIn && firstKeys(scopes, namesIn, range.after, stride.rowsMax + 1);
   return {
     matches,
     read: (reader) => (keys ? readKeys(reader, keys, stride) : readOn(reader, scopes, stride)),
   };
+}
+
+/** The names in an atespace that may match a filter, where those are known without reading the store. */
+function candidateNames(
+  view: View,
+  { name, waiting, state }: Filter,
+): ((atespace: string) => Iterable<string>) | undefined {
+  if (name) return () => [name];
+  if (waiting) return (atespace) => view.names(WAITERS, atespace);
+  if (state === ActorState.UNSPECIFIED || state === ActorState.SUSPENDED) return undefined;
+  return (atespace) => namesInState(view, atespace, state);
 }
 
 export async function runSearch(

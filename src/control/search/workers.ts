@@ -1,24 +1,28 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { ActorAssignment } from "../../../gen/ateapi/worker_pb.js";
 import type {
   AmountsSchema,
   MapWorkersResponseSchema,
   PoolSummarySchema,
   TileSchema,
 } from "../../../gen/berth/v1/survey_pb.js";
+import { ASSIGNMENTS } from "../../domain/workers/tables.js";
+import type { View } from "../../ledger/memory.js";
 import { type Candidate, isInService } from "../../model/candidate.js";
 import { percentOf, toUnits } from "../../model/quantity.js";
-import { present } from "../../model/refs.js";
+import { compareRefs, type Key, keyOf, present } from "../../model/refs.js";
 import { UNKNOWN_CLASS } from "../../model/sandbox-class.js";
-import type { Size } from "../../model/size.js";
+import { minus, type Size } from "../../model/size.js";
 import { compareText } from "../../model/text.js";
 import type { PoolCensus } from "../../scheduler/census.js";
+import type { Range } from "../../store/driver.js";
 
 /** About what a screen can show and a person can aim at. Each class may have one more, for its remainder. */
 const TILES_MAX = 1000;
 
 export function summarizePools(pools: readonly PoolCensus[]): MessageInitShape<typeof PoolSummarySchema>[] {
   return pools
-    .map(({ sandboxClass, namespace, pool, standings, capacity, booked, free }) => ({
+    .map(({ sandboxClass, namespace, pool, standings, full, capacity, booked, free, stranded }) => ({
       sandboxClass: sandboxClass === UNKNOWN_CLASS ? "" : sandboxClass,
       workerNamespace: namespace,
       workerPool: pool,
@@ -28,6 +32,8 @@ export function summarizePools(pools: readonly PoolCensus[]): MessageInitShape<t
       capacity: amountsOf(capacity),
       booked: amountsOf(booked),
       free: amountsOf(free),
+      fullWorkers: full,
+      room: amountsOf(minus(free, stranded)),
     }))
     .sort(
       (a, b) =>
@@ -54,6 +60,27 @@ export function mapWorkers(workers: readonly Candidate[]): MessageInitShape<type
       ),
     }));
   return { classes, workersPerTile };
+}
+
+/** One page of a worker's assignments. `last` is its last actor, if more follow. */
+export function pageOfAssignments(
+  view: View,
+  worker: string,
+  { after, rowsMax }: Range,
+): { assignments: ActorAssignment[]; total: number; last: Key | undefined } {
+  const all = view.inScope(ASSIGNMENTS, worker).map(({ booking }) => present(booking));
+  const start = { atespace: after?.scope ?? "", name: after?.name ?? "" };
+  const rest = all
+    .filter(({ actor }) => compareRefs(present(actor), start) > 0)
+    .sort((a, b) => compareRefs(present(a.actor), present(b.actor)));
+  // An actor has a second assignment here while an earlier run is being released, and a token names only the actor.
+  const end = rest[rowsMax - 1]?.actor;
+  const assignments = end ? rest.filter(({ actor }) => compareRefs(present(actor), end) <= 0) : rest;
+  return {
+    assignments,
+    total: all.length,
+    last: end && assignments.length < rest.length ? keyOf(end) : undefined,
+  };
 }
 
 function tileOf(workers: readonly Candidate[]): MessageInitShape<typeof TileSchema> {

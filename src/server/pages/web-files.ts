@@ -6,7 +6,10 @@ import type { Page, Pages, Reply } from "../listeners/http-listener.js";
 /** Found through the package's own name, which holds for compiled code and for source alike. */
 const BUILT = join(dirname(createRequire(import.meta.url).resolve("berth/package.json")), "dist", "web");
 
-/** The page shows what tenants and agents wrote, so it may run and load nothing but its own files. */
+/**
+ * The page shows what tenants and agents wrote, so it may run and load nothing but its own files. It has buttons
+ * that delete, so no other page may frame it.
+ */
 const CONTENT_SECURITY_POLICY = [
   "default-src 'none'",
   "script-src 'self'",
@@ -66,6 +69,8 @@ function replyOf(path: string, body: Buffer): Reply {
       // An asset's name holds a hash of its content.
       "cache-control": path.startsWith("/assets/") ? "max-age=31536000, immutable" : "no-store",
       "content-security-policy": CONTENT_SECURITY_POLICY,
+      // A site that opened the page could otherwise steer its window to another actor just before a click.
+      "cross-origin-opener-policy": "same-origin",
       "referrer-policy": "no-referrer",
     },
   };
