@@ -1,16 +1,42 @@
-import type { VNode } from "preact";
+import type { FunctionComponent, VNode } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { pathOf, type Ref } from "../../src/model/refs.js";
 import { ActorView } from "./actors/actor-view.js";
 import { ActorsView } from "./actors/actors-view.js";
+import { AtespaceView } from "./atespaces/atespace-view.js";
+import { AtespacesView } from "./atespaces/atespaces-view.js";
 import { useCell } from "./data/cell.js";
 import { session } from "./data/session.js";
+import { titleText } from "./format.js";
 import { Header } from "./header.js";
 import { OutageBanner } from "./outage-banner.js";
 import { Overview } from "./overview/overview.js";
-import { type Route, route } from "./route.js";
+import { type Kind, type List, type Query, type Route, route } from "./route.js";
+import { SearchView } from "./search-view.js";
 import { SignIn } from "./sign-in.js";
+import { TagsView } from "./tags-view.js";
+import { TemplateView } from "./templates/template-view.js";
+import { TemplatesView } from "./templates/templates-view.js";
+import { WarmPoolsView } from "./warm-pools-view.js";
 import { WorkerView } from "./workers/worker-view.js";
 import { WorkersView } from "./workers/workers-view.js";
+
+const LIST_VIEWS: Record<List, FunctionComponent<{ query: Query }>> = {
+  workers: WorkersView,
+  actors: ActorsView,
+  templates: TemplatesView,
+  "warm-pools": WarmPoolsView,
+  tags: TagsView,
+  atespaces: AtespacesView,
+  search: SearchView,
+};
+
+const OBJECT_VIEWS: Record<Kind, [noun: string, FunctionComponent<Ref & { query: Query }>]> = {
+  workers: ["Worker", WorkerView],
+  actors: ["Actor", ActorView],
+  templates: ["Template", TemplateView],
+  atespaces: ["Atespace", AtespaceView],
+};
 
 export function App(): VNode {
   const current = useCell(route);
@@ -41,7 +67,7 @@ export function App(): VNode {
       <a class="skip" href="#/" onClick={skip}>
         Skip to content
       </a>
-      <Header view={current.view} signedIn={token !== ""} />
+      <Header current={current} signedIn={token !== ""} />
       <OutageBanner />
       {/* The key drops all that was shown for another object, or to another caller. */}
       <main key={`${title} ${token}`} ref={main} tabIndex={-1} class={signingIn ? "narrow" : undefined}>
@@ -56,17 +82,14 @@ function viewOf(current: Route): [title: string, view: VNode] {
   switch (current.view) {
     case "overview":
       return ["Overview", <Overview />];
-    case "workers":
-      return ["Workers", <WorkersView query={current.query} />];
-    case "worker":
-      return [`Worker ${current.name}`, <WorkerView name={current.name} />];
-    case "actors":
-      return ["Actors", <ActorsView query={current.query} />];
-    case "actor":
-      return [
-        `Actor ${current.atespace}/${current.name}`,
-        <ActorView atespace={current.atespace} name={current.name} />,
-      ];
+    case "list": {
+      const View = LIST_VIEWS[current.list];
+      return [titleText(current.list), <View query={current.query} />];
+    }
+    case "object": {
+      const [noun, View] = OBJECT_VIEWS[current.list];
+      return [`${noun} ${pathOf(current.ref)}`, <View {...current.ref} query={current.query} />];
+    }
     case "malformed":
       return [
         "No such page",

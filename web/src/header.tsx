@@ -1,22 +1,25 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { signOut } from "./data/session.js";
-import { actorHref, type Route, workerHref } from "./route.js";
+import { titleText } from "./format.js";
+import { listHref, objectHref, type Route } from "./route.js";
 
-const TABS = [
-  { label: "Overview", href: "#/", views: ["overview"] },
-  { label: "Workers", href: "#/workers", views: ["workers", "worker"] },
-  { label: "Actors", href: "#/actors", views: ["actors", "actor"] },
-];
+const TABS = ["workers", "actors", "templates", "warm-pools", "tags", "atespaces"] as const;
 
-export function Header({ view, signedIn }: { view: Route["view"]; signedIn: boolean }): VNode {
+export function Header({ current, signedIn }: { current: Route; signedIn: boolean }): VNode {
   return (
     <header>
       <span class="brand">Berth</span>
       <nav aria-label="Views">
-        {TABS.map(({ label, href, views }) => (
-          <a href={href} aria-current={views.includes(view) ? "page" : undefined}>
-            {label}
+        <a href="#/" aria-current={current.view === "overview" ? "page" : undefined}>
+          Overview
+        </a>
+        {TABS.map((list) => (
+          <a
+            href={listHref(list)}
+            aria-current={"list" in current && current.list === list ? "page" : undefined}
+          >
+            {titleText(list)}
           </a>
         ))}
       </nav>
@@ -32,15 +35,16 @@ function GoTo(): VNode {
   function go(event: Event): void {
     event.preventDefault();
     const [first = "", ...rest] = text.trim().split("/");
-    location.hash = rest.length > 0 ? actorHref(first, rest.join("/")) : workerHref(first);
+    if (rest.length > 0) location.hash = objectHref("actors", { atespace: first, name: rest.join("/") });
+    else if (first) location.hash = listHref("search", { name: first });
     setText("");
   }
 
   return (
     <form role="search" onSubmit={go}>
       <input
-        aria-label="Go to a worker, or to an atespace/actor"
-        placeholder="worker, or atespace/actor"
+        aria-label="Go to a worker or an actor, by name"
+        placeholder="worker or actor"
         required
         autocapitalize="none"
         spellcheck={false}

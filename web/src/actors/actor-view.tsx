@@ -1,25 +1,25 @@
 import type { VNode } from "preact";
-import type { Actor } from "../../../gen/ateapi/actor_pb.js";
+import type { Actor, EgressRefusal } from "../../../gen/ateapi/actor_pb.js";
 import { hostOf } from "../../../src/model/actor.js";
-import { pathOf } from "../../../src/model/refs.js";
-import { control, watch } from "../data/api.js";
+import { pathOf, type Ref, refTo } from "../../../src/model/refs.js";
+import { Actions } from "../actions/actions.js";
+import { control, events, watch } from "../data/api.js";
 import { useWatched } from "../data/watched.js";
 import { Absent } from "../parts/absent.js";
 import { Conditions } from "../parts/conditions.js";
+import { Events } from "../parts/events.js";
 import { Facts } from "../parts/facts.js";
 import { Loaded, Section } from "../parts/section.js";
-import { badge, pairs, refText, runtime, size, time, workerLink } from "../parts/values.js";
+import { Table } from "../parts/table.js";
+import { badge, destinations, link, message, pairs, refText, runtime, size, time } from "../parts/values.js";
+import { actorActions } from "./actor-actions.js";
+import { Crash } from "./crash.js";
 import { Explanation } from "./explanation.js";
-import { Output } from "./output.js";
+import { LiveOutput } from "./output.js";
 import { phaseWord } from "./phase.js";
 import { Snapshots } from "./snapshots.js";
 
-interface Name {
-  atespace: string;
-  name: string;
-}
-
-export function ActorView({ atespace, name }: Name): VNode {
+export function ActorView({ atespace, name }: Ref): VNode {
   const ref = { atespace, name };
   const live = useWatched(
     pathOf(ref),
@@ -30,7 +30,7 @@ export function ActorView({ atespace, name }: Name): VNode {
     <Loaded live={live}>
       {(watched) =>
         watched.object ? (
-          <Details key={watched.object.metadata?.uid} actor={watched.object} {...ref} />
+          <Details key={watched.object.metadata?.uid} actor={watched.object} />
         ) : (
           <Absent
             command={`berth create actor ${name} -a ${atespace} --template NAME`}
@@ -43,48 +43,70 @@ export function ActorView({ atespace, name }: Name): VNode {
   );
 }
 
-function Details({ actor, atespace, name }: Name & { actor: Actor }): VNode {
+function Details({ actor }: { actor: Actor }): VNode {
   const { metadata, status } = actor;
+  const { atespace, name } = refTo(actor);
   const placed = status?.workerAssignment;
+  const phase = phaseWord(actor);
   return (
     <>
+      <Actions atespace={atespace} actions={actorActions(actor)} />
+      {status?.crash && <Crash actor={actor} crash={status.crash} />}
       <div class="columns">
         <Section title="Summary">
           <Facts
             facts={{
-              State: badge(phaseWord(actor)),
-              Template: refText(actor.actorTemplate),
-              Worker: workerLink(hostOf(actor)),
+              State: badge(phase),
+              Atespace: link("atespaces", { name: atespace }),
+              Template: link("templates", actor.actorTemplate),
+              "From tag": refText(actor.sourceTag),
+              Worker: link("workers", { name: hostOf(actor) }),
               Address: placed?.address,
               Runtime: runtime(placed?.sandboxRuntime),
-              Selector: pairs(Object.entries(actor.workerSelector?.matchLabels ?? {})),
+              Labels: pairs(actor.labels),
+              Selector: pairs(actor.workerSelector?.matchLabels),
               "Resized to": size(status?.desiredResources),
+              "Own egress rules": status?.egressPolicy && destinations(status.egressPolicy.rules),
               "Warm pool": status?.warmPool,
               Claim: status?.claimId,
               Created: time(metadata?.createTime),
+              Expires: time(status?.expireTime),
               Uid: metadata?.uid,
             }}
           />
         </Section>
-        <Explanation phase={phaseWord(actor).slug} atespace={atespace} name={name} />
+        {!status?.crash && <Explanation actor={{ atespace, name }} phase={phase.slug} />}
       </div>
-      {status?.crash && (
-        <Section title="Crash">
-          <p>
-            It crashed on {time(status.crash.crashTime)}
-            {status.crash.worker && `, on worker ${status.crash.worker}`}. To get its newest files back, run{" "}
-            <code>
-              berth recover actor {name} -a {atespace}
-            </code>
-          </p>
-          <pre tabIndex={0}>{status.crash.message}</pre>
-        </Section>
-      )}
+      {placed && <LiveOutput actor={{ atespace, name }} run={placed.sandboxId} />}
       <Conditions conditions={status?.conditions} none="None." />
+      <EgressRefusals refusals={status?.egressRefusals ?? []} />
+      <Events
+        state={phase.slug}
+        about={["Worker", ({ worker }) => link("workers", { name: worker })]}
+        ask={(request, options) => events.listActorEvents({ ...request, atespace, name }, options)}
+      />
       <Snapshots snapshots={status?.snapshots ?? []} />
-      {(placed ?? Boolean(status?.crash?.outputBytes)) && (
-        <Output key={placed?.sandboxId} atespace={atespace} name={name} />
-      )}
     </>
   );
+}
+
+function EgressRefusals({ refusals }: { refusals: readonly EgressRefusal[] }): VNode | null {
+  if (refusals.length === 0) return null;
+  return (
+    <Section title="Egress refusals">
+      <Table
+        label="Egress refusals"
+        columns={["Destination", "Last refused", "Message"]}
+        rows={refusals}
+        keyOf={destinationOf}
+      >
+        {(refusal) => [destinationOf(refusal), time(refusal.time), message(refusal.message)]}
+      </Table>
+    </Section>
+  );
+}
+
+/** A name that is refused when it is looked up has no port. */
+function destinationOf({ hostname, port }: EgressRefusal): string {
+  return port > 0 ? `${hostname}:${port}` : hostname;
 }

@@ -1,23 +1,19 @@
 import type { CallOptions } from "@connectrpc/connect";
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
-import { PAGE_ROWS, survey } from "../data/api.js";
+import { type Page, PAGE_ROWS, survey } from "../data/api.js";
 import type { Query } from "../route.js";
 import { PHASES, valueOf } from "../words.js";
 
 /** The search is repeated every second or two, so a rare match must not make it read every actor. */
 const CALLS_MAX = 4;
 
-export interface ActorPage {
-  readonly actors: readonly Actor[];
-  /** Empty once the search has reached the end. */
-  readonly next: string;
-}
-
-export async function findActors(query: Query<"actors">, options: CallOptions): Promise<ActorPage> {
+export async function findActors(query: Query, options: CallOptions): Promise<Page<Actor>> {
   const phase = valueOf(PHASES, query.state);
   const filter = {
     atespace: query.atespace,
+    name: query.name,
     sandboxClass: query.class,
+    labelSelector: query.labels,
     ...(phase === "waiting" ? { waiting: true } : { state: phase }),
   };
   const actors: Actor[] = [];
@@ -31,5 +27,5 @@ export async function findActors(query: Query<"actors">, options: CallOptions): 
     next = page.nextPageToken;
     if (!next) break;
   }
-  return { actors, next };
+  return { rows: actors, next };
 }

@@ -1,57 +1,58 @@
-import { Code, ConnectError } from "@connectrpc/connect";
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Ref } from "../../../src/model/refs.js";
 import { logs } from "../data/api.js";
-import type { Live } from "../data/live.js";
-import { askForToken } from "../data/session.js";
+import { type Pace, usePoll } from "../data/live.js";
+import { plainText } from "../format.js";
 import { Empty, Loaded, Section } from "../parts/section.js";
 
-/** Longer than the server waits for an agent, so that its own refusal arrives first. */
-const OUTPUT_DEADLINE_MS = 30_000;
+/** The deadline is longer than the server waits for an agent, so that its own refusal arrives first. */
+const FOLLOWING: Pace = { pauseMs: 1000, deadlineMs: 30_000 };
+/** A reader who is this near the end is taken to be following it. */
+const END_PIXELS = 8;
 
-/** Each read costs a commit and a trip to the agent, so it is made only on request. */
-export function Output({ atespace, name }: { atespace: string; name: string }): VNode {
-  const [output, setOutput] = useState<Live<string>>();
-  const reading = useRef(false);
-  const box = useRef<HTMLPreElement>(null);
-  useLayoutEffect(() => box.current?.scrollTo(0, box.current.scrollHeight), [output]);
-
-  async function read(): Promise<void> {
-    if (reading.current) return;
-    reading.current = true;
-    setOutput(output ?? {});
-    try {
-      const answer = await logs.getActorLogs(
-        { actor: { atespace, name } },
-        { timeoutMs: OUTPUT_DEADLINE_MS },
-      );
-      setOutput({ data: new TextDecoder().decode(answer.output) || answer.crashMessage });
-    } catch (thrown) {
-      const refusal = ConnectError.from(thrown);
-      if (refusal.code === Code.Unauthenticated) askForToken(refusal.rawMessage);
-      setOutput({ refusal });
-    }
-    reading.current = false;
-  }
-
+/** Each read costs commits and a trip to the agent, so a run's output is followed only on request. */
+export function LiveOutput({ actor, run }: { actor: Ref; run: string }): VNode {
+  const [following, setFollowing] = useState(false);
   return (
     <Section title="Output">
       <p>
-        <button onClick={() => void read()}>{output ? "Refresh output" : "Show output"}</button>
+        <button onClick={() => setFollowing(!following)}>
+          {following ? "Hide output" : "Follow output"}
+        </button>
       </p>
-      {output && (
-        <Loaded live={output}>
-          {(text) =>
-            text ? (
-              <pre ref={box} tabIndex={0}>
-                {text}
-              </pre>
-            ) : (
-              <Empty>It has written nothing in this run.</Empty>
-            )
-          }
-        </Loaded>
-      )}
+      {following && <Output actor={actor} run={run} pace={FOLLOWING} />}
     </Section>
+  );
+}
+
+/** The end of what an actor has written. It is read again at once when `run` changes. */
+export function Output({ actor, run, pace }: { actor: Ref; run: string; pace: Pace }): VNode {
+  const live = usePoll(
+    run,
+    async (options) =>
+      plainText(new TextDecoder().decode((await logs.getActorLogs({ actor }, options)).output)),
+    pace,
+  );
+  return (
+    <Loaded live={live}>
+      {(text) => (text ? <Tail text={text} /> : <Empty>It has written nothing in this run.</Empty>)}
+    </Loaded>
+  );
+}
+
+/** Keeps the last line in sight, unless the reader has scrolled up. */
+export function Tail({ text }: { text: string }): VNode {
+  const box = useRef<HTMLPreElement>(null);
+  // Measured before the new text is drawn.
+  const { scrollHeight = 0, scrollTop = 0, clientHeight = 0 } = box.current ?? {};
+  const wasAtEnd = scrollHeight - scrollTop - clientHeight < END_PIXELS;
+  useLayoutEffect(() => {
+    if (wasAtEnd) box.current?.scrollTo(0, box.current.scrollHeight);
+  }, [text]);
+  return (
+    <pre ref={box} tabIndex={0}>
+      {text}
+    </pre>
   );
 }

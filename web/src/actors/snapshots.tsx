@@ -4,13 +4,13 @@ import { SnapshotFidelity } from "../../../gen/ateapi/common_pb.js";
 import { titleText } from "../format.js";
 import { Empty, Section } from "../parts/section.js";
 import { Table } from "../parts/table.js";
-import { runtime, workerLink } from "../parts/values.js";
+import { link, message, runtime } from "../parts/values.js";
 
 export function Snapshots({ snapshots }: { snapshots: readonly Snapshot[] }): VNode {
   return (
     <Section title="Snapshots">
       {snapshots.length === 0 ? (
-        <Empty>None. A suspend or a pause on a worker with an agent leaves one.</Empty>
+        <Empty>None.</Empty>
       ) : (
         <Table
           label="Snapshots"
@@ -22,9 +22,7 @@ export function Snapshots({ snapshots }: { snapshots: readonly Snapshot[] }): VN
             generation,
             locality ? "Local" : "Durable",
             titleText(SnapshotFidelity[fidelity]),
-            workerLink(locality) ?? (
-              <span class="message">{durableSnapshot?.object?.snapshotUri || store}</span>
-            ),
+            link("workers", { name: locality }) ?? message(durableSnapshot?.object?.snapshotUri || store),
             runtime(sandboxRuntime),
           ]}
         </Table>

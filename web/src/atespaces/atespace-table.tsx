@@ -1,36 +1,45 @@
 import type { VNode } from "preact";
 import { ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { AtespaceSummary } from "../../../gen/berth/v1/survey_pb.js";
+import { countActors } from "../actors/phase.js";
 import { numberText, sum, titleText } from "../format.js";
 import { Empty } from "../parts/section.js";
 import { Table } from "../parts/table.js";
+import { link } from "../parts/values.js";
 import { listHref } from "../route.js";
 import { PHASES } from "../words.js";
-import { countActors } from "./phase.js";
 
 const COLUMNS = ["Atespace", "All", ...PHASES.map(({ slug }) => titleText(slug))];
 /** More would push the list of actors out of sight. */
 const ROWS_MAX = 20;
 
-export function AtespaceTable({ atespaces }: { atespaces: readonly AtespaceSummary[] }): VNode {
+/** The actors of each atespace by state. Of many atespaces it shows those in most trouble, unless told to show `all`. */
+export function AtespaceTable({
+  atespaces,
+  all,
+}: {
+  atespaces: readonly AtespaceSummary[];
+  all?: boolean;
+}): VNode {
   if (atespaces.length === 0)
     return (
       <Empty command="berth create atespace NAME">
         There is no atespace that you may see. An admin adds one with
       </Empty>
     );
+  const cut = !all && atespaces.length > ROWS_MAX;
   return (
     <>
       <Table
         label="Actors by atespace"
         kind="numbers"
         columns={COLUMNS}
-        rows={atespaces.length > ROWS_MAX ? atespaces.toSorted(byConcern).slice(0, ROWS_MAX) : atespaces}
+        rows={cut ? atespaces.toSorted(byConcern).slice(0, ROWS_MAX) : atespaces}
         keyOf={({ atespace }) => atespace}
       >
         {(row) => [
-          <a href={listHref("actors", { atespace: row.atespace })}>{row.atespace}</a>,
-          numberText(countAll(row)),
+          link("atespaces", { name: row.atespace }),
+          <a href={listHref("actors", { atespace: row.atespace })}>{numberText(countAll(row))}</a>,
           ...PHASES.map(({ value, slug }) => {
             const count = numberText(countActors(row, value));
             const href = listHref("actors", { atespace: row.atespace, state: slug });
@@ -44,10 +53,10 @@ export function AtespaceTable({ atespaces }: { atespaces: readonly AtespaceSumma
           }),
         ]}
       </Table>
-      {atespaces.length > ROWS_MAX && (
+      {cut && (
         <p class="muted">
           {ROWS_MAX} of {numberText(atespaces.length)} atespaces: those with the most crashed actors, then
-          waiting, then in all. Filter the actors by atespace to see another.
+          waiting, then in all. <a href={listHref("atespaces")}>See them all</a>
         </p>
       )}
       {atespaces.some(({ waiting }) => waiting > 0) && (

@@ -12,11 +12,27 @@ const BACKOFF_MS_MAX = 4000;
 const DENIED_PAUSE_MS = 60_000;
 const PROXY_ADVICE = "A proxy in front of the server must pass on the browser's Host header.";
 
+/** How long a query rests after an answer, and how long it waits for one. */
+export interface Pace {
+  readonly pauseMs: number;
+  readonly deadlineMs: number;
+}
+
+const BRISK: Pace = { pauseMs: PAUSE_MS, deadlineMs: DEADLINE_MS };
+/** For what changes slowly, or costs the server more than a look at its memory. */
+export const SLOW: Pace = { pauseMs: 5000, deadlineMs: 30_000 };
+/** For what is read once, and renewed only if it stays on the screen for long. */
+export const SELDOM: Pace = { pauseMs: 60_000, deadlineMs: 30_000 };
+
 /** The latest answer or the server's refusal. It has neither until the server has been heard. */
 export interface Live<T> {
   readonly data?: T;
   readonly refusal?: ConnectError;
+  /** The present query has had no answer yet. Any data or refusal is that of the query before. */
+  readonly loading: boolean;
 }
+
+type Answer<T> = Omit<Live<T>, "loading">;
 
 /** One attempt to get data. It shows what it gets, and is run again after it ends. */
 type Source<T> = (signal: AbortSignal, show: (data: T) => void) => Promise<void>;
@@ -25,13 +41,13 @@ const hidden = new Cell(document.hidden);
 document.addEventListener("visibilitychange", () => hidden.set(document.hidden));
 
 /** Repeats a query. `key` must change whenever the query does. */
-export function usePoll<T>(key: string, ask: Ask<T>): Live<T> {
-  return useLive(key, async (signal, show) => show(await ask({ signal, timeoutMs: DEADLINE_MS })));
+export function usePoll<T>(key: string, ask: Ask<T>, { pauseMs, deadlineMs } = BRISK): Live<T> {
+  return useLive(key, async (signal, show) => show(await ask({ signal, timeoutMs: deadlineMs })), pauseMs);
 }
 
 /** Keeps a source running while the tab is visible. */
-export function useLive<T>(key: string, source: Source<T>): Live<T> {
-  const [live, setLive] = useState<Live<T> & { key?: string; atMs?: number }>({});
+export function useLive<T>(key: string, source: Source<T>, pauseMs = PAUSE_MS): Live<T> {
+  const [live, setLive] = useState<Answer<T> & { key?: string; atMs?: number }>({});
   const paused = useCell(hidden);
 
   useLayoutEffect(() => {
@@ -42,7 +58,7 @@ export function useLive<T>(key: string, source: Source<T>): Live<T> {
     let failures = 0;
     let timer: ReturnType<typeof setTimeout> | undefined;
 
-    function show(answer: Live<T>): void {
+    function show(answer: Answer<T>): void {
       if (signal.aborted) return;
       [goodAtMs, failures] = [Date.now(), 0];
       endOutage(signal);
@@ -64,16 +80,16 @@ export function useLive<T>(key: string, source: Source<T>): Live<T> {
         reportOutage(signal, { cause: error.rawMessage, goodAtMs });
         return Math.min(BACKOFF_MS_MAX, PAUSE_MS * 2 ** failures++);
       }
-      return error.code === Code.PermissionDenied ? DENIED_PAUSE_MS : PAUSE_MS;
+      return error.code === Code.PermissionDenied ? DENIED_PAUSE_MS : pauseMs;
     }
 
     async function attempt(): Promise<void> {
-      const pauseMs = await source(signal, (data) => show({ data })).then(
-        () => PAUSE_MS,
+      const waitMs = await source(signal, (data) => show({ data })).then(
+        () => pauseMs,
         (error: unknown) => (signal.aborted ? 0 : fail(ConnectError.from(error))),
       );
       // The jitter keeps many open pages from asking in step.
-      if (!signal.aborted) timer = setTimeout(() => void attempt(), pauseMs + Math.random() * PAUSE_MS);
+      if (!signal.aborted) timer = setTimeout(() => void attempt(), waitMs + Math.random() * PAUSE_MS);
     }
 
     void attempt();
@@ -84,5 +100,5 @@ export function useLive<T>(key: string, source: Source<T>): Live<T> {
     };
   }, [key, paused]);
 
-  return live;
+  return { ...live, loading: live.key !== key };
 }

@@ -2,6 +2,10 @@ import type { VNode } from "preact";
 import type { Activity } from "../../../gen/berth/v1/survey_pb.js";
 import { percentOf } from "../../../src/model/quantity.js";
 import { countText, numberText, sum } from "../format.js";
+import { time } from "../parts/values.js";
+
+/** Ten minutes, in the server's steps of ten seconds. It sends fewer if it has started since. */
+const STEPS = 60;
 
 export function ActivityChart({ activity }: { activity: readonly Activity[] }): VNode {
   return (
@@ -11,6 +15,9 @@ export function ActivityChart({ activity }: { activity: readonly Activity[] }): 
       <p class="spread muted">
         <small>10 minutes ago</small> <small>now</small>
       </p>
+      {activity.length < STEPS && (
+        <small class="muted">No data before {time(activity[0]?.startTime)}, when this server started.</small>
+      )}
     </>
   );
 }
@@ -25,6 +32,7 @@ function Series({ noun, counts }: { noun: string; counts: readonly number[] }): 
         {peak > 0 && <small class="muted">at most {numberText(peak)} in 10 s</small>}
       </figcaption>
       <div class={`bars ${noun}`} role="img" aria-label={`Chart of ${noun}s in the last 10 minutes`}>
+        {counts.length < STEPS && <i style={{ flex: STEPS - counts.length }} />}
         {counts.map((count) => (
           <span title={countText(count, noun)} style={{ height: `${percentOf(count, peak)}%` }} />
         ))}

@@ -1,19 +1,31 @@
 import type { VNode } from "preact";
 import type { PoolSummary } from "../../../gen/berth/v1/survey_pb.js";
 import { isInService } from "../../../src/model/candidate.js";
-import { numberText } from "../format.js";
-import { meters } from "../parts/meters.js";
+import { bytesShareText, numberText } from "../format.js";
+import { meter } from "../parts/meters.js";
 import { Empty } from "../parts/section.js";
 import { Table } from "../parts/table.js";
 import { listHref, type Query } from "../route.js";
 import { NoWorkers, poolText } from "../workers/worker-values.js";
 import { countWorkers, total } from "./pool-sums.js";
 
-const COLUMNS = ["Class and pool", "In service", "Free slots", "Slots booked", "CPU booked", "Memory booked"];
+const COLUMNS = [
+  "Class and pool",
+  "In service",
+  "Usable slots",
+  "Slots booked",
+  "CPU booked",
+  "Memory booked",
+];
+const GAUGES = [
+  ["Slots", "slots"],
+  ["CPU", "cpuCores"],
+  ["Memory", "memoryBytes", bytesShareText],
+] as const;
 
 interface Row {
   readonly name: string;
-  readonly query: Query<"workers">;
+  readonly query: Query;
   readonly pools: readonly PoolSummary[];
 }
 
@@ -41,8 +53,11 @@ export function Capacity({ pools }: { pools: readonly PoolSummary[] }): VNode {
         <span class="unbroken">
           {numberText(countWorkers(pools, isInService))} of {numberText(countWorkers(pools))}
         </span>,
-        numberText(total(pools, "free").slots),
-        ...meters(total(pools, "booked"), total(pools, "capacity")),
+        numberText(total(pools, "room")),
+        ...GAUGES.map(([label, resource, describe]) => {
+          const [booked, capacity] = [total(pools, "booked", resource), total(pools, "capacity", resource)];
+          return booked + capacity > 0 && meter(label, booked, capacity, describe);
+        }),
       ]}
     </Table>
   );

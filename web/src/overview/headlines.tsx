@@ -6,7 +6,7 @@ import { countActors } from "../actors/phase.js";
 import { numberText, sum } from "../format.js";
 import { listHref } from "../route.js";
 import { type Phase, PHASES, type Tone, wordFor } from "../words.js";
-import { countWorkers, total } from "./pool-sums.js";
+import { countStanding, countWorkers, total } from "./pool-sums.js";
 
 interface Props {
   pools: readonly PoolSummary[] | undefined;
@@ -28,14 +28,14 @@ export function Headlines({ pools, atespaces }: Props): VNode {
           />
           <Headline
             label="Unregistered workers"
-            count={countWorkers(pools, (standing) => standing === WorkerStanding.UNREGISTERED)}
+            count={countStanding(pools, WorkerStanding.UNREGISTERED)}
             tone="warn"
             href={listHref("workers", { standing: "unregistered" })}
           />
           <Headline
             label="Slots booked"
-            count={total(pools, "booked").slots}
-            of={total(pools, "capacity").slots}
+            count={total(pools, "booked")}
+            of={total(pools, "capacity")}
             href={listHref("workers")}
           />
         </>

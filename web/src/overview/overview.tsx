@@ -1,6 +1,6 @@
 import { Code } from "@connectrpc/connect";
 import type { VNode } from "preact";
-import { AtespaceTable } from "../actors/atespace-table.js";
+import { AtespaceTable } from "../atespaces/atespace-table.js";
 import { survey } from "../data/api.js";
 import { usePoll } from "../data/live.js";
 import { Loaded, Section } from "../parts/section.js";

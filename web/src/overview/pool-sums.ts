@@ -1,6 +1,6 @@
-import type { PoolSummary, WorkerStanding } from "../../../gen/berth/v1/survey_pb.js";
+import { type Amounts, type PoolSummary, WorkerStanding } from "../../../gen/berth/v1/survey_pb.js";
 import { sum } from "../format.js";
-import type { Sums } from "../parts/meters.js";
+import type { Standing } from "../words.js";
 
 /** Counts the workers whose standing passes a test, or all. */
 export function countWorkers(
@@ -11,7 +11,18 @@ export function countWorkers(
   return sum(counts, ({ standing, workers }) => (!only || only(standing) ? workers : 0));
 }
 
-export function total(pools: readonly PoolSummary[], kind: "capacity" | "booked" | "free"): Sums {
-  const of = (resource: keyof Sums): number => sum(pools, (pool) => pool[kind]?.[resource] ?? 0);
-  return { slots: of("slots"), cpuCores: of("cpuCores"), memoryBytes: of("memoryBytes") };
+export function countStanding(pools: readonly PoolSummary[], wanted: Standing): number {
+  const full = sum(pools, ({ fullWorkers }) => fullWorkers);
+  if (wanted === "no-room") return full;
+  if (wanted === "some-room")
+    return countStanding(pools, WorkerStanding.PARTIAL) + countStanding(pools, WorkerStanding.FULL) - full;
+  return countWorkers(pools, (standing) => standing === wanted);
+}
+
+export function total(
+  pools: readonly PoolSummary[],
+  kind: "capacity" | "booked" | "room",
+  resource: Exclude<keyof Amounts, `$${string}`> = "slots",
+): number {
+  return sum(pools, (pool) => pool[kind]?.[resource] ?? 0);
 }

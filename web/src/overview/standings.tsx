@@ -4,9 +4,9 @@ import { numberText } from "../format.js";
 import { Empty } from "../parts/section.js";
 import { badge } from "../parts/values.js";
 import { listHref } from "../route.js";
-import { STANDINGS } from "../words.js";
+import { SHOWN_STANDINGS } from "../words.js";
 import { poolText } from "../workers/worker-values.js";
-import { countWorkers } from "./pool-sums.js";
+import { countStanding, countWorkers } from "./pool-sums.js";
 
 export function Standings({ pools }: { pools: readonly PoolSummary[] }): VNode {
   if (pools.length === 0) return <Empty>None.</Empty>;
@@ -14,8 +14,8 @@ export function Standings({ pools }: { pools: readonly PoolSummary[] }): VNode {
   return (
     <>
       <ul class="tally">
-        {STANDINGS.map((word) => {
-          const count = countWorkers(pools, (standing) => standing === word.value);
+        {SHOWN_STANDINGS.map((word) => {
+          const count = countStanding(pools, word.value);
           return (
             count > 0 &&
             word.value !== WorkerStanding.UNREGISTERED && (

@@ -3,7 +3,7 @@ import { type Condition, ConditionStatus } from "../../../gen/ateapi/common_pb.j
 import { titleText } from "../format.js";
 import { Empty, Section } from "./section.js";
 import { Table } from "./table.js";
-import { time } from "./values.js";
+import { message, time } from "./values.js";
 
 export function Conditions({
   conditions = [],
@@ -27,7 +27,7 @@ export function Conditions({
             each.type,
             titleText(ConditionStatus[each.status]),
             each.reason,
-            each.message && <span class="message">{each.message}</span>,
+            message(each.message),
             time(each.time),
           ]}
         </Table>

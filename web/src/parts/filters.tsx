@@ -1,40 +1,51 @@
 import type { ConnectError } from "@connectrpc/connect";
 import type { VNode } from "preact";
-import { useId, useLayoutEffect, useState } from "preact/hooks";
+import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { violationsOf } from "../../../src/client/errors.js";
 import { titleText } from "../format.js";
 import { type List, listHref, type Query } from "../route.js";
-import type { Word } from "../words.js";
+import { labelOf, type Word } from "../words.js";
 
-export interface Field<L extends List> {
-  readonly name: keyof Query<L> & string;
+export interface Field {
+  readonly name: keyof Query;
   /** The request's field, by which a refusal names it. */
   readonly path: string;
   readonly example?: string;
   readonly choices?: readonly Word<unknown>[];
 }
 
-interface Props<L extends List> {
-  list: L;
-  fields: readonly Field<L>[];
+interface Props {
+  list: List;
+  fields: readonly Field[];
   /** Without the place in the list, since a new filter starts at the first page. */
-  filter: Query<L>;
+  filter: Query;
   refusal: ConnectError | undefined;
 }
 
-export function Filters<L extends List>({ list, fields, filter, refusal }: Props<L>): VNode {
+export function Filters({ list, fields, filter, refusal }: Props): VNode {
   const id = useId();
   const [draft, setDraft] = useState(filter);
   const applied = listHref(list, filter);
   useLayoutEffect(() => setDraft(filter), [applied]);
 
-  function apply(event: Event, query: Query<L>): void {
+  /** The address that the last choice made, for as long as its menu has the focus. */
+  const chosen = useRef("");
+
+  function submit(event: Event): void {
     event.preventDefault();
-    location.hash = listHref(list, query);
+    location.hash = listHref(list, draft);
+  }
+
+  /** Each arrow key in a menu is a choice, so a run of them shares one entry in the history. */
+  function choose(query: Query): void {
+    const continues = chosen.current === location.hash;
+    chosen.current = listHref(list, query);
+    if (continues) location.replace(chosen.current);
+    else location.hash = chosen.current;
   }
 
   return (
-    <form class="card filters" aria-label="Filters" onSubmit={(event) => apply(event, draft)}>
+    <form class="card filters" aria-label="Filters" onSubmit={submit}>
       {fields.map(({ name, path, example, choices }) => {
         const problem = problemWith(path, refusal);
         const shared = { id: id + name, value: draft[name] ?? "" };
@@ -44,11 +55,12 @@ export function Filters<L extends List>({ list, fields, filter, refusal }: Props
             {choices ? (
               <select
                 {...shared}
-                onChange={(event) => apply(event, { ...draft, [name]: event.currentTarget.value })}
+                onChange={(event) => choose({ ...draft, [name]: event.currentTarget.value })}
+                onBlur={() => (chosen.current = "")}
               >
                 <option value="">Any</option>
-                {choices.map(({ slug }) => (
-                  <option value={slug}>{titleText(slug)}</option>
+                {choices.map((word) => (
+                  <option value={word.slug}>{labelOf(word)}</option>
                 ))}
               </select>
             ) : (
@@ -72,7 +84,7 @@ export function Filters<L extends List>({ list, fields, filter, refusal }: Props
       })}
       <p class="actions">
         <button class="primary">Apply</button>
-        <a href={listHref(list)} onClick={() => setDraft({} as Query<L>)}>
+        <a href={listHref(list)} onClick={() => setDraft({})}>
           Clear
         </a>
       </p>
@@ -81,10 +93,7 @@ export function Filters<L extends List>({ list, fields, filter, refusal }: Props
 }
 
 /** Whether the refusal is of one of the form's fields. The form then shows it, and the list need not. */
-export function blamesField<L extends List>(
-  fields: readonly Field<L>[],
-  refusal: ConnectError | undefined,
-): boolean {
+export function blamesField(fields: readonly Field[], refusal: ConnectError | undefined): boolean {
   return fields.some(({ path }) => problemWith(path, refusal));
 }
 

@@ -1,24 +1,13 @@
 import type { VNode } from "preact";
-import type { Amounts } from "../../../gen/berth/v1/survey_pb.js";
-import { percentOf, percentText } from "../../../src/model/quantity.js";
-import { bytesShareText, numberText } from "../format.js";
-
-export type Sums = Omit<Amounts, "$typeName" | "$unknown">;
+import { percentOf, percentText, type ResourceName, toUnits } from "../../../src/model/quantity.js";
+import { amountIn, type Size } from "../../../src/model/size.js";
+import { bytesShareText, resourceText, shareText } from "../format.js";
 
 /** From here on a gauge changes colour, as a warning. */
 export const NEARLY_FULL_PERCENT = 90;
 
-/** Gauges of slots, cpu and memory. One of which nothing is offered or booked is undefined. */
-export function meters(booked: Sums | undefined, capacity: Sums | undefined): (VNode | undefined)[] {
-  return [
-    meter("Slots", booked?.slots, capacity?.slots, shareText),
-    meter("CPU", booked?.cpuCores, capacity?.cpuCores, shareText),
-    meter("Memory", booked?.memoryBytes, capacity?.memoryBytes, bytesShareText),
-  ];
-}
-
-function meter(label: string, part = 0, whole = 0, describe: typeof shareText): VNode | undefined {
-  if (part === 0 && whole === 0) return undefined;
+/** A gauge of how much of something is booked. */
+export function meter(label: string, part: number, whole: number, describe = shareText): VNode {
   const percent = percentOf(part, whole);
   return (
     <span class="meter">
@@ -36,6 +25,11 @@ function meter(label: string, part = 0, whole = 0, describe: typeof shareText): 
   );
 }
 
-function shareText(part: number, whole: number): string {
-  return `${numberText(part)} / ${numberText(whole)}`;
+export function resourceMeter(name: ResourceName, booked: Size, whole: Size): VNode {
+  return meter(
+    resourceText(name),
+    toUnits(amountIn(booked, name)),
+    toUnits(amountIn(whole, name)),
+    name === "memory" ? bytesShareText : shareText,
+  );
 }

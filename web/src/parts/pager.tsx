@@ -2,17 +2,20 @@ import type { VNode } from "preact";
 
 interface Props {
   summary: string;
-  first?: string;
-  next?: string;
+  /** Where this page starts, unless it is the first. */
+  page: string | undefined;
+  /** Where the next one starts, unless this is the last. */
+  next: string | undefined;
   nextLabel?: string;
+  hrefOf: (page: string | undefined) => string;
 }
 
-export function Pager({ summary, first, next, nextLabel = "Next page" }: Props): VNode {
+export function Pager({ summary, page, next, nextLabel = "Next page", hrefOf }: Props): VNode {
   return (
     <nav class="pager" aria-label="Pages">
       <span class="muted">{summary}</span>
-      {first && <a href={first}>First page</a>}
-      {next && <a href={next}>{nextLabel}</a>}
+      {page && <a href={hrefOf(undefined)}>First page</a>}
+      {next && <a href={hrefOf(next)}>{nextLabel}</a>}
     </nav>
   );
 }

@@ -3,26 +3,43 @@ import type { ComponentChildren, VNode } from "preact";
 import { useId } from "preact/hooks";
 import type { Live } from "../data/live.js";
 
-export function Section({ title, children }: { title: string; children: ComponentChildren }): VNode {
+export function Section({
+  title,
+  tone,
+  children,
+}: {
+  title: string;
+  tone?: "bad";
+  children: ComponentChildren;
+}): VNode {
   const id = useId();
   return (
-    <section class="card" aria-labelledby={id}>
+    <section class="card" data-tone={tone} aria-labelledby={id}>
       <h2 id={id}>{title}</h2>
       {children}
     </section>
   );
 }
 
-/** Shows a query's data, or why there is none. */
+/** Shows a query's data, or why there is none. The data of an earlier query is dimmed until the new one answers. */
 export function Loaded<T>({
-  live,
+  live: { data, refusal, loading },
   children,
 }: {
   live: Live<T>;
   children: (data: T) => ComponentChildren;
 }): VNode {
-  if (live.refusal) return <Refused refusal={live.refusal} />;
-  return live.data === undefined ? <p class="empty">Waiting for the server…</p> : <>{children(live.data)}</>;
+  return (
+    <div class="stack" aria-busy={loading}>
+      {refusal ? (
+        <Refused refusal={refusal} />
+      ) : data === undefined ? (
+        <Empty>Waiting for the server…</Empty>
+      ) : (
+        children(data)
+      )}
+    </div>
+  );
 }
 
 function Refused({ refusal }: { refusal: ConnectError }): VNode {

@@ -33,7 +33,13 @@ export function Table<T>({ label, columns, rows, keyOf, children: cellsOf, kind 
           {shown.map((row) => (
             <tr key={keyOf(row)}>
               {cellsOf(row).map((cell, index) =>
-                index === 0 ? <th scope="row">{cell}</th> : <td>{cell || <span class="muted">–</span>}</td>,
+                index === 0 ? (
+                  <th scope="row">{cell}</th>
+                ) : (
+                  <td data-label={columns[index]} class={cell ? undefined : "none"}>
+                    {cell || "–"}
+                  </td>
+                ),
               )}
             </tr>
           ))}

@@ -1,17 +1,17 @@
 import { type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
 import type { VNode } from "preact";
 import type { Resources, SandboxRuntime } from "../../../gen/ateapi/common_pb.js";
+import type { EgressRule } from "../../../gen/ateapi/egress_pb.js";
+import { allowancesOf } from "../../../src/model/egress.js";
 import { pathOf, type Ref } from "../../../src/model/refs.js";
-import { titleText } from "../format.js";
-import { actorHref, workerHref } from "../route.js";
-import type { Word } from "../words.js";
+import { plainText, timeText } from "../format.js";
+import { type Kind, objectHref } from "../route.js";
+import { labelOf, type Word } from "../words.js";
 
 // Each of these is undefined where there is nothing to show, so that a table or a list of facts can tell.
 
-const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
-
-export function badge({ slug, tone }: Pick<Word<unknown>, "slug" | "tone">): VNode {
-  return <span class={`badge ${tone}`}>{titleText(slug)}</span>;
+export function badge(word: Omit<Word<unknown>, "value">): VNode {
+  return <span class={`badge ${word.tone}`}>{labelOf(word)}</span>;
 }
 
 export function time(timestamp: Timestamp | undefined): VNode | undefined {
@@ -19,14 +19,18 @@ export function time(timestamp: Timestamp | undefined): VNode | undefined {
   return (
     date && (
       <time dateTime={date.toISOString()} title={date.toISOString()}>
-        {TIME.format(date)}
+        {timeText(date)}
       </time>
     )
   );
 }
 
-export function pairs(entries: readonly (readonly [string, string])[]): VNode | undefined {
-  const texts = entries.map(([key, value]) => (value ? `${key}=${value}` : key)).sort();
+/** What the server or an agent said, which may quote a workload's output. */
+export function message(text: string | undefined): VNode | undefined {
+  return text ? <span class="message">{plainText(text)}</span> : undefined;
+}
+
+export function chips(texts: readonly string[]): VNode | undefined {
   return texts.length > 0 ? (
     <span class="chips">
       {texts.map((text) => (
@@ -36,8 +40,24 @@ export function pairs(entries: readonly (readonly [string, string])[]): VNode | 
   ) : undefined;
 }
 
+export function pairs(values: Readonly<Record<string, string>> = {}): VNode | undefined {
+  return chips(
+    Object.entries(values)
+      .map(([key, value]) => (value ? `${key}=${value}` : key))
+      .sort(),
+  );
+}
+
 export function size(resources: Resources | undefined): VNode | undefined {
-  return pairs(resources?.limits.map(({ name, quantity }) => [name, quantity]) ?? []);
+  return chips(resources?.limits.map(({ name, quantity }) => `${name}=${quantity}`) ?? []);
+}
+
+/** What egress rules allow. */
+export function destinations(rules: readonly EgressRule[]): VNode | string {
+  const texts = rules
+    .flatMap(allowancesOf)
+    .map(({ hostname, port }) => `${hostname}:${port === "all" ? "*" : port}`);
+  return chips(texts) ?? "Nothing is allowed";
 }
 
 export function runtime(offered: SandboxRuntime | undefined): VNode | undefined {
@@ -45,18 +65,14 @@ export function runtime(offered: SandboxRuntime | undefined): VNode | undefined 
     offered && (
       <>
         {offered.sandboxClass} {offered.version?.schemaVersion}{" "}
-        {pairs(offered.version?.attributes.map(({ key, value }) => [key, value]) ?? [])}
+        {chips(offered.version?.attributes.map(({ key, value }) => `${key}=${value}`) ?? [])}
       </>
     )
   );
 }
 
-export function workerLink(name: string | undefined): VNode | undefined {
-  return name ? <a href={workerHref(name)}>{name}</a> : undefined;
-}
-
-export function actorLink(ref: Ref | undefined): VNode | undefined {
-  return ref && <a href={actorHref(ref.atespace, ref.name)}>{refText(ref)}</a>;
+export function link(kind: Kind, { atespace = "", name }: Partial<Ref> = {}): VNode | undefined {
+  return name ? <a href={objectHref(kind, { atespace, name })}>{pathOf({ atespace, name })}</a> : undefined;
 }
 
 export function refText(ref: Ref | undefined): string {

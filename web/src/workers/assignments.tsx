@@ -1,47 +1,47 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
-import { control, PAGE_ROWS } from "../data/api.js";
+import { PAGE_ROWS, survey } from "../data/api.js";
 import { usePoll } from "../data/live.js";
+import { countText } from "../format.js";
+import { Pager } from "../parts/pager.js";
 import { Empty, Loaded, Section } from "../parts/section.js";
 import { Table } from "../parts/table.js";
-import { actorLink, badge, size, time } from "../parts/values.js";
+import { badge, link, size, time } from "../parts/values.js";
+import { objectHref } from "../route.js";
 
-export function Assignments({ worker }: { worker: string }): VNode {
-  const [pageToken, setPageToken] = useState("");
-  const live = usePoll(pageToken, (options) =>
-    control.listWorkerActorAssignments(
-      { worker: { name: worker }, options: { pageSize: PAGE_ROWS, pageToken } },
-      options,
-    ),
+export function Assignments({ name, page = "" }: { name: string; page?: string }): VNode {
+  const live = usePoll(page, (options) =>
+    survey.findAssignments({ worker: { name }, options: { pageSize: PAGE_ROWS, pageToken: page } }, options),
   );
   return (
     <Section title="Actors">
       <Loaded live={live}>
-        {({ actorAssignments: rows, nextPageToken }) => (
-          <>
-            <p class="pager">
-              {pageToken && <button onClick={() => setPageToken("")}>First page</button>}
-              {nextPageToken && <button onClick={() => setPageToken(nextPageToken)}>Next page</button>}
-            </p>
-            {rows.length === 0 ? (
-              <Empty>No {pageToken && "further "}actor is placed here.</Empty>
-            ) : (
+        {({ assignments, nextPageToken, totalAssignments }) =>
+          totalAssignments === 0 ? (
+            <Empty>No actor is placed here.</Empty>
+          ) : (
+            <>
+              <Pager
+                summary={`${assignments.length} of ${countText(totalAssignments, "actor")}`}
+                page={page}
+                next={nextPageToken}
+                hrefOf={(token) => objectHref("workers", { name }, { page: token })}
+              />
               <Table
                 label="Actors"
                 columns={["Actor", "Booking", "Size", "Placed"]}
-                rows={rows}
+                rows={assignments}
                 keyOf={(row) => row.actorUid + row.sandboxId}
               >
                 {({ actor, releasing, resources, metadata }) => [
-                  actorLink(actor),
+                  link("actors", actor),
                   badge(releasing ? { slug: "releasing", tone: "warn" } : { slug: "booked", tone: "good" }),
                   size(resources),
                   time(metadata?.createTime),
                 ]}
               </Table>
-            )}
-          </>
-        )}
+            </>
+          )
+        }
       </Loaded>
     </Section>
   );

@@ -3,19 +3,19 @@ import { useState } from "preact/hooks";
 import type { MapWorkersResponse, Tile } from "../../../gen/berth/v1/survey_pb.js";
 import { countText, numberText, sum } from "../format.js";
 import { NEARLY_FULL_PERCENT } from "../parts/meters.js";
-import { listHref, type Query, workerHref } from "../route.js";
+import { listHref, objectHref, type Query } from "../route.js";
 import { moveFocus } from "./arrow-keys.js";
 
 /** Up to here tiles are drawn large, and a few rows still hold them all. */
 const LARGE_TILES_MAX = 200;
 
-export function FleetMap({ map, filter }: { map: MapWorkersResponse; filter: Query<"workers"> }): VNode {
+export function FleetMap({ map, filter }: { map: MapWorkersResponse; filter: Query }): VNode {
   const [visited, setVisited] = useState("");
   const all = map.classes.flatMap(({ tiles }) => tiles);
   const current = all.find(({ firstWorker }) => firstWorker === visited);
 
   function hrefOf({ firstWorker, workers }: Tile, sandboxClass: string): string {
-    if (workers === 1) return workerHref(firstWorker);
+    if (workers === 1) return objectHref("workers", { name: firstWorker });
     const group = sandboxClass ? { class: sandboxClass } : { standing: "unregistered" };
     return listHref("workers", { ...filter, ...group, from: firstWorker });
   }
@@ -65,7 +65,7 @@ export function FleetMap({ map, filter }: { map: MapWorkersResponse; filter: Que
           <i {...looksOf(50, 0)} /> half booked
         </span>
         <span>
-          <i {...looksOf(100, 0)} /> full
+          <i {...looksOf(100, 0)} /> {NEARLY_FULL_PERCENT}% or more
         </span>
         <span>
           <i {...looksOf(0, 1)} /> out of service

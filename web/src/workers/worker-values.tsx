@@ -1,19 +1,29 @@
 import type { VNode } from "preact";
-import type { Worker, WorkerResources } from "../../../gen/ateapi/worker_pb.js";
-import { candidateOf } from "../../../src/model/candidate.js";
-import { toUnits } from "../../../src/model/quantity.js";
-import { workerSize } from "../../../src/model/size.js";
-import { meters, type Sums } from "../parts/meters.js";
+import type { Worker } from "../../../gen/ateapi/worker_pb.js";
+import { WorkerStanding } from "../../../gen/berth/v1/survey_pb.js";
+import { candidateOf, isFull } from "../../../src/model/candidate.js";
+import { amountIn, resourcesIn } from "../../../src/model/size.js";
+import { resourceText } from "../format.js";
+import { meter, resourceMeter } from "../parts/meters.js";
 import { Empty } from "../parts/section.js";
-import { badge } from "../parts/values.js";
-import { STANDINGS, wordFor } from "../words.js";
+import { type Standing, STANDINGS, type Word, wordFor } from "../words.js";
 
-export function standingBadge(worker: Worker): VNode {
-  return badge(wordFor(STANDINGS, candidateOf(worker).standing));
+export function standingWord(worker: Worker): Word<Standing> {
+  const candidate = candidateOf(worker);
+  if (isFull(candidate)) return wordFor(STANDINGS, "no-room");
+  return wordFor(STANDINGS, candidate.standing === WorkerStanding.PARTIAL ? "some-room" : candidate.standing);
 }
 
-export function workerMeters({ status }: Worker): (VNode | undefined)[] {
-  return meters(sumsOf(status?.allocated), sumsOf(status?.capacity));
+/** A gauge for the slots and for each resource that the worker offers or has booked, by its label. */
+export function workerMeters(worker: Worker): Record<string, VNode | undefined> {
+  const { booked, capacity } = candidateOf(worker);
+  const names = resourcesIn(booked, capacity).filter(
+    (name) => amountIn(booked, name) + amountIn(capacity, name) > 0n,
+  );
+  return {
+    Slots: booked.slots + capacity.slots > 0 ? meter("Slots", booked.slots, capacity.slots) : undefined,
+    ...Object.fromEntries(names.map((name) => [resourceText(name), resourceMeter(name, booked, capacity)])),
+  };
 }
 
 export function poolText({
@@ -25,9 +35,4 @@ export function poolText({
 
 export function NoWorkers(): VNode {
   return <Empty command="berth create worker w1">There are no workers yet. Add one with</Empty>;
-}
-
-function sumsOf(resources: WorkerResources | undefined): Sums {
-  const { slots, cpu, memory } = workerSize(resources);
-  return { slots, cpuCores: toUnits(cpu), memoryBytes: toUnits(memory) };
 }

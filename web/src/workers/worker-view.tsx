@@ -1,20 +1,24 @@
 import type { VNode } from "preact";
 import { type Worker, WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import { workerClass } from "../../../src/model/sandbox-class.js";
-import { control, watch } from "../data/api.js";
+import { describeTaint } from "../../../src/model/taints.js";
+import { Actions } from "../actions/actions.js";
+import { control, events, watch } from "../data/api.js";
 import { useWatched } from "../data/watched.js";
 import { titleText } from "../format.js";
 import { Absent } from "../parts/absent.js";
 import { Conditions } from "../parts/conditions.js";
+import { Events } from "../parts/events.js";
 import { Facts } from "../parts/facts.js";
 import { Empty, Loaded, Section } from "../parts/section.js";
-import { pairs, runtime, time } from "../parts/values.js";
-import { listHref } from "../route.js";
+import { badge, chips, pairs, runtime, time } from "../parts/values.js";
+import { listHref, type Query } from "../route.js";
 import { Assignments } from "./assignments.js";
 import { EvacuationProgress } from "./evacuation-progress.js";
-import { poolText, standingBadge, workerMeters } from "./worker-values.js";
+import { workerActions } from "./worker-actions.js";
+import { poolText, standingWord, workerMeters } from "./worker-values.js";
 
-export function WorkerView({ name }: { name: string }): VNode {
+export function WorkerView({ name, query }: { name: string; query: Query }): VNode {
   const live = useWatched(
     name,
     (options) => watch.watchWorkers({ name }, options),
@@ -24,7 +28,7 @@ export function WorkerView({ name }: { name: string }): VNode {
     <Loaded live={live}>
       {(watched) =>
         watched.object ? (
-          <Details name={name} worker={watched.object} />
+          <Details key={watched.object.metadata?.uid} name={name} worker={watched.object} page={query.page} />
         ) : (
           <Absent
             command={`berth create worker ${name}`}
@@ -37,17 +41,19 @@ export function WorkerView({ name }: { name: string }): VNode {
   );
 }
 
-function Details({ name, worker }: { name: string; worker: Worker }): VNode {
+function Details({ name, worker, page }: { name: string; worker: Worker; page?: string }): VNode {
   const { metadata, status } = worker;
   const sandboxClass = workerClass(worker);
-  const [slots, cpu, memory] = workerMeters(worker);
+  const standing = standingWord(worker);
   return (
     <>
+      <Actions actions={workerActions(worker)} />
+      {status?.evacuation && <EvacuationProgress evacuation={status.evacuation} />}
       <div class="columns">
         <Section title="Summary">
           <Facts
             facts={{
-              Standing: standingBadge(worker),
+              Standing: badge(standing),
               Class: sandboxClass ? (
                 <a href={listHref("workers", { class: sandboxClass })}>{sandboxClass}</a>
               ) : (
@@ -59,8 +65,8 @@ function Details({ name, worker }: { name: string; worker: Worker }): VNode {
                   {poolText(worker)}
                 </a>
               ),
-              Labels: pairs(Object.entries(worker.labels)),
-              Taints: pairs(worker.taints.map(({ key, value }) => [key, value])),
+              Labels: pairs(worker.labels),
+              Taints: chips(worker.taints.map(describeTaint)),
               Node: worker.nodeName,
               Pod: worker.workerPod,
               Addresses: worker.ips.join(", "),
@@ -75,9 +81,7 @@ function Details({ name, worker }: { name: string; worker: Worker }): VNode {
           {sandboxClass && status ? (
             <Facts
               facts={{
-                Slots: slots ?? "None",
-                CPU: cpu,
-                Memory: memory,
+                ...workerMeters(worker),
                 Runtime: runtime(status.defaultRuntime),
                 "Also restores":
                   status.restorableRuntimes.length > 0 &&
@@ -95,8 +99,11 @@ function Details({ name, worker }: { name: string; worker: Worker }): VNode {
         conditions={status?.conditions}
         none="None: no agent has attached, so Berth only books this worker's slots."
       />
-      {status?.evacuation && <EvacuationProgress evacuation={status.evacuation} />}
-      <Assignments key={metadata?.uid} worker={name} />
+      <Assignments name={name} page={page} />
+      <Events
+        state={standing.slug}
+        ask={(request, options) => events.listWorkerEvents({ ...request, name }, options)}
+      />
     </>
   );
 }
