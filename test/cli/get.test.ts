@@ -31,6 +31,17 @@ test("top shows what is booked against capacity", async ({ berth, cli }) => {
   ]);
 });
 
+test("top calls a worker full when its cpu is all booked, though it has free slots", async ({
+  berth,
+  cli,
+}) => {
+  await berth.template("web", { cpu: "1" });
+  await berth.registeredWorker("w1", { cpu: "1" });
+  await berth.runningActor("a1");
+  await berth.registeredWorker("w2", { cpu: "1" });
+  expect(rowsOf(await cli("top workers -o wide"))).toMatchObject([{ FULL: "yes" }, { FULL: "no" }]);
+});
+
 test("-l takes Kubernetes' selectors", async ({ berth, cli }) => {
   await berth.worker("a", { labels: { zone: "a", gpu: "" } });
   await berth.worker("b", { labels: { zone: "b" } });

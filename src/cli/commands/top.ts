@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
+import { candidateOf, isFull } from "../../model/candidate.js";
 import { poolOption, selectorOption } from "../filter.js";
 import { atespaceOption, classOption, kindArgument, outputOption } from "../flags.js";
 import { actors } from "../kinds/actors.js";
@@ -33,6 +34,7 @@ const columns: Column<Worker>[] = [
           .join(","),
       ),
   },
+  { title: "FULL", wide: true, cell: (worker) => (isFull(candidateOf(worker)) ? "yes" : "no") },
 ];
 
 export function addTopCommand(program: Command, terminal: Terminal): void {
