@@ -178,6 +178,33 @@ test.runIf(process.getuid() === 0 && isOnPath("runsc"))(
   },
 );
 
+test("memory or newer files are given up only after a refusal, and a question", async ({ page, berth }) => {
+  await Promise.all([berth.agent("w1", { features: [...FEATURES, "salvage"] }), berth.runnableTemplate()]);
+  const offerRuntime = (schemaVersion) =>
+    berth.workerService.registerWorker({
+      worker: { name: "w1" },
+      capacity: { actors: 1 },
+      defaultRuntime: { sandboxClass: "gvisor", version: { schemaVersion } },
+    });
+  await offerRuntime("1");
+  await berth.runningActor("a1");
+  await berth.suspend("a1");
+  await offerRuntime("2");
+  await open(page, berth, "#/actors/default/a1");
+  await button(page, "Resume").click();
+  await text(page.getByRole("alert")).toContain("unable to restore the memory");
+  await button(page, "Resume without memory…").click();
+  await answer(page, "Resume");
+  await text(page.getByRole("status")).toBe("Resumed on worker w1.");
+
+  await berth.control.deleteWorker({ worker: { name: "w1" } });
+  await button(page, "Recover").click();
+  await text(page.getByRole("alert")).toContain("worker w1 was deleted");
+  await button(page, "Give up the newest files…").click();
+  await answer(page, "Recover");
+  await text(page.getByRole("status")).toContain("Recovered on its last snapshot");
+});
+
 test("a delete spares an actor that was resumed while its dialog was open", async ({ page, berth }) => {
   await Promise.all([berth.registeredWorker("w1"), berth.template()]);
   await berth.actor("a1");
