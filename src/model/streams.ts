@@ -1,7 +1,7 @@
 // A stream's messages are pushed through plain functions. Each layer of async generators would keep several promises
 // alive from one message to the next, which with thousands of quiet streams costs more than the messages do.
 
-/** Takes one message. If it returns a promise, the next message must wait for that. */
+/** Takes one message. If it returns a promise, the next message must wait for that. If it fails, no more come. */
 export type Sink<Item> = (item: Item) => Promise<unknown> | undefined;
 
 /** Gives its messages to a sink, and resolves after the last. It rejects if the sink fails. */

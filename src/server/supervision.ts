@@ -117,12 +117,15 @@ export class Supervisor {
   }
 }
 
-/** Passes messages on, but rejects as soon as the signal is aborted. */
+/** Passes messages on until the signal is aborted. Then it rejects, and makes the source stop reading. */
 function until<Item>(signal: AbortSignal, source: Source<Item>): Source<Item> {
   return (sink) =>
     new Promise((resolve, reject) => {
       signal.throwIfAborted();
       signal.addEventListener("abort", () => reject(signal.reason as Error));
-      source((item) => (signal.aborted ? undefined : sink(item))).then(resolve, reject);
+      source((item) => {
+        signal.throwIfAborted();
+        return sink(item);
+      }).then(resolve, reject);
     });
 }

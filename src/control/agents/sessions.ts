@@ -137,7 +137,8 @@ export class AgentSessions implements Follower {
   }
 
   #receive(session: AgentSession, { message }: AttachRequest, admit: Admit): Promise<unknown> | undefined {
-    if (session.ended) return undefined;
+    // The stream of an agent that does not read stays open after its session. Throwing stops the reading of it.
+    if (session.ended) throw sessionOver();
     session.heard();
     if ((message.case === "hello") !== (session.hello === undefined))
       throw invalid([{ field: "hello", description: "must be the first message of a stream, and no other" }]);
