@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { ActorState } from "../../gen/ateapi/actor_pb.js";
 import type { MeasureReport } from "../../gen/berth/v1/agent_pb.js";
@@ -24,6 +25,8 @@ export async function measureActors(
     command("find runs", refs.map(actorRow), (ledger) => refs.map((ref) => runOf(ledger, ref))),
   );
   const measurable = runs.filter((run) => typeof run !== "string");
+  // Each agent that is asked adds a listener.
+  setMaxListeners(0, signal);
   const reports = await Promise.all(
     [...new Set(measurable.map(({ scope }) => scope))].map((worker) => {
       const sandboxIds = measurable.filter(({ scope }) => scope === worker).map(({ name }) => name);

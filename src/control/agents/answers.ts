@@ -22,10 +22,12 @@ export class Answers implements Follower {
     const giveUp = (): void => this.#waiting.get(id)?.(undefined);
     const timer = setTimeout(giveUp, limitMs);
     signal.addEventListener("abort", giveUp);
+    if (signal.aborted) giveUp();
     try {
       return await ask(id, answer);
     } finally {
       clearTimeout(timer);
+      signal.removeEventListener("abort", giveUp);
       this.#waiting.delete(id);
     }
   }

@@ -48,6 +48,7 @@ export class ActorWait {
       }
     } finally {
       clearTimeout(timer);
+      signal.removeEventListener("abort", giveUp);
     }
   }
 

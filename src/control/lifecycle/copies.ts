@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
 import type { Tag } from "../../../gen/ateapi/tag_pb.js";
 import { forkActor } from "../../domain/actors/forks.js";
@@ -52,6 +53,8 @@ export async function fork(
     check: (ledger) => refs.forEach((ref) => requireFreeName(ledger, ACTORS, ref)),
     make: (ledger, actor) => forkActor(ledger, actor, names),
   });
+  // The wait for each fork adds a listener.
+  setMaxListeners(0, call.signal);
   return Promise.all(refs.map((ref) => joinStart(server, ref, call)));
 }
 
