@@ -5,7 +5,7 @@ import { directoriesAtStake, type Retirement, retireWorkers } from "../domain/wo
 import { askStoreOf } from "./agents/ask-store.js";
 import type { ControlPlane } from "./control-plane.js";
 
-/** The ledger does not count what a snapshot directory holds, so the agents of those at stake are asked first. */
+/** A snapshot directory's last worker is retired only if the directory is empty. The ledger cannot tell, so agents are asked first. */
 export async function retire(
   server: Pick<ControlPlane, "writer" | "answers">,
   retirement: Retirement,

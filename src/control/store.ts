@@ -6,7 +6,7 @@ import type { OpenOptions } from "../store/migrations.js";
 import { openDriver } from "../store/open-store.js";
 import { checkLedger, type LedgerReport } from "./check.js";
 
-// The store, told of Berth's tables and of their check.
+// Opens, backs up and restores a store. `src/store` knows neither Berth's tables nor their check, so both are passed in here.
 
 const CONTENTS = { tables: TABLES, check: checkLedger };
 

@@ -133,7 +133,6 @@ describe("the HTTP port", () => {
     expect([answer.status, JSON.parse(answer.body).code]).toEqual([400, "invalid_argument"]);
   });
 
-  // The gRPC port says INVALID_ARGUMENT. Here connect-node answers before Berth sees the call.
   test("refuses bytes that are no message as INVALID_ARGUMENT, and says that they did not parse", async ({
     shared,
   }) => {

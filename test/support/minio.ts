@@ -3,11 +3,11 @@ import { spawn, spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { paginateListObjectsV2, S3 } from "@aws-sdk/client-s3";
 import { waitFor } from "../../src/agent/host/run-tool.js";
+import { freePort } from "./free-port.js";
 
 const LOOPBACK = "127.0.0.1";
 const REGION = "us-east-1";
@@ -91,12 +91,4 @@ export async function startMinio(diskSize?: string) {
       rmSync(directory, { recursive: true });
     },
   };
-}
-
-async function freePort() {
-  const server = createServer().listen(0, LOOPBACK);
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
 }

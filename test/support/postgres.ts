@@ -3,11 +3,11 @@ import { type ChildProcess, execFile, spawn, spawnSync } from "node:child_proces
 import { once } from "node:events";
 import { existsSync, readdirSync } from "node:fs";
 import { chown, mkdtemp, rm, writeFile } from "node:fs/promises";
-import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { promisify } from "node:util";
 import pg from "pg";
+import { freePort } from "./free-port.js";
 
 const DEBIAN_VERSIONS = "/usr/lib/postgresql";
 const PROGRAMS = ["initdb", "postgres", "pg_basebackup", "pg_dump", "psql"];
@@ -197,12 +197,4 @@ function unprivilegedOwner(): { uid: number; gid: number } | undefined {
   const user = ["postgres", "nobody"].find((name) => id("-u", name) > 0);
   if (!user) throw new Error("PostgreSQL cannot run as root, and there is no user postgres or nobody");
   return { uid: id("-u", user), gid: id("-g", user) };
-}
-
-async function freePort(): Promise<number> {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address() as AddressInfo;
-  await once(probe.close(), "close");
-  return port;
 }

@@ -116,7 +116,7 @@ export async function fillEveryTable(berth: Berth) {
   agent.script.checkpoint = "hold";
   berth.client.snapshots.checkpointActor({ actor: ref("team/running") }).catch(() => {});
   await expect.poll(() => agent.sent("sandbox").at(-1).checkpoint).toBeDefined();
-  // Leaves a leftover, since no agent sweeps.
+  // Leaves a pending deletion, since no agent sweeps.
   await berth.deleteActor("deleted");
   await resize(berth, "team/running", { cpu: "1" });
   const settings = {
@@ -137,7 +137,7 @@ export async function fillEveryTable(berth: Berth) {
   await poolWith(berth, { ready: 1 });
   await claim(berth, "c1");
   await poolWith(berth, { ready: 1, namesUsed: 2n });
-  // A question, which the agent never answers.
+  // A request, which the agent never answers.
   berth.client.logs.getActorLogs({ actor: ref("team/running") }).catch(() => {});
   await expect.poll(() => agent.sent("output")).toHaveLength(1);
   // An operation, and then a timer.

@@ -11,7 +11,7 @@ import { Refusal } from "../../model/refusal.js";
 import type { ActorWait } from "./actor-waits.js";
 import type { Cancellable, Lifecycle } from "./operate.js";
 
-/** A try is spent only on a checkpoint that began before the call, or that the template's interval began. */
+/** A call tries again only after waiting for a checkpoint that began before it, or that the template's interval began. */
 const TRIES_MAX = 5;
 
 /** The actor, once it has a durable snapshot of an instant after this call began. */

@@ -26,7 +26,7 @@ import { announce, notReady, transition, withStatus, wrongState } from "./status
 // What each lifecycle call does. On a worker with an agent it only begins: the agent's report, or the
 // deadline, ends it.
 
-/** A resume by the queue, an evacuation or a pool, which have seen to fairness. Other resumes wait their turn. */
+/** A resume by the queue, an evacuation or a pool. Unlike any other, it may take room that is owed to the queue. */
 export interface Arranged {
   /** Another is chosen if this one does not fit. */
   readonly worker: string;

@@ -79,11 +79,11 @@ export function resizeActor(ledger: Ledger, actor: Actor, asked: Resources): Act
 /** The agent's answer. `error` is empty if the sandbox now has the size that it was told. */
 export function finishResize(ledger: Ledger, actor: Actor, assignment: Assignment, error: string): void {
   const { resources, bookedBefore } = present(assignment.resize);
-  const inFlight = conditionOf(actor, "Resizing") !== undefined;
+  const resizing = conditionOf(actor, "Resizing") !== undefined;
   // With nothing in flight this was a rollback. If that failed too, the larger booking must stand.
-  if (error && !inFlight) return;
+  if (error && !resizing) return;
   rebook(ledger, { ...assignment, resize: undefined }, error ? bookedBefore : resources);
-  if (!inFlight) return;
+  if (!resizing) return;
   if (error) rollBack(ledger, actor, { reason: "ResizeFailed", message: error });
   else
     settle(

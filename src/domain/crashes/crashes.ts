@@ -32,7 +32,7 @@ import { sliceOf, isLast } from "../slices.js";
 
 // What stays with a crash: where it happened, the end of the output, and the salvage of the run's volumes.
 
-/** For an actor that is still on its worker. Nobody's work is in a pool's member, so that gets no salvage. */
+/** For an actor that is still on its worker. A pool's member holds nobody's work, so it gets no salvage. */
 export function withCrash(ledger: Ledger, actor: Actor, { reason, message }: Cause): Actor {
   const [worker, sandboxId = ""] = [hostOf(actor), actor.status?.workerAssignment?.sandboxId];
   const crash = create(ActorCrashSchema, { message, crashTime: ledger.time, worker, sandboxId });

@@ -130,7 +130,7 @@ export function tendEvacuation(ledger: Ledger, name: string, earlier?: Search | 
   record(ledger, name, { ...stock, state: going ? EvacuationState.RUNNING : ended, remaining, moves: named });
 }
 
-/** Among many residents it starts after the latest move, so that those which are blocked are not tried first each time. */
+/** If there are many residents, the search starts after the latest move. Otherwise it would try the blocked ones first each time. */
 function newSearch(ledger: Ledger, name: string, stock: Evacuation): Search {
   const saving = stock.moves
     .filter(({ state }) => state === MoveState.SUSPENDING)

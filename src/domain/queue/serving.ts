@@ -34,11 +34,12 @@ export function serveFrom(ledger: Ledger, worker: Worker): boolean {
   return serveOn(ledger, [metadataOf(worker).name]).length === 0;
 }
 
-/** Places the waiters of an atespace that only its quota was holding back. */
+/** Places the waiters of an atespace that only its quota was holding back. `freed` is the most that it has just got back. */
 export function serveAtespace(ledger: Ledger, atespace: string, freed?: Size): void {
   const takenBack = freed && minus(NOTHING, freed);
   const roomFor: RoomFor = (demand) => {
-    // One that was within the quota already waits for room. Asking for each such shape could scan the fleet each time.
+    // Skip a waiter that was within the quota even before the gain. It waits for room, and looking for room for
+    // each such shape could scan the fleet each time.
     const { size, tolerations } = demand;
     if (takenBack && !breachOfQuota(ledger, atespace, { size, tolerations, freed: takenBack }))
       return undefined;

@@ -88,7 +88,7 @@ export function checkpointDue(ledger: Ledger, key: Key): void {
   if (!actor) ledger.remove(CHECKPOINTS, checkpoint);
   else if (checkpoint.snapshot)
     fail(ledger, actor, { reason: "DeadlineExceeded", message: "the checkpoint did not end in time" });
-  // Nobody's work is in a pool's member.
+  // A pool's member holds nobody's work, so it needs no checkpoint.
   else if (memberFor(actor) || obstacleToCheckpoint(ledger, actor)) scheduleCheckpoint(ledger, actor);
   else begin(ledger, actor, true);
 }

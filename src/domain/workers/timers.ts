@@ -1,6 +1,7 @@
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
 import { type Command, command, type Ledger } from "../ledger.js";
+import { removeIfThere } from "../objects.js";
 import { workerNamed } from "./assignments.js";
 import { timerKey, TIMERS } from "./tables.js";
 
@@ -12,8 +13,7 @@ export function setTimer(ledger: Ledger, worker: string, kind: TimerKind, dueMs:
 }
 
 export function cancelTimer(ledger: Ledger, worker: string, kind: TimerKind): void {
-  const timer = ledger.get(TIMERS, timerKey(worker, kind));
-  if (timer) ledger.remove(TIMERS, timer);
+  removeIfThere(ledger, TIMERS, timerKey(worker, kind));
 }
 
 /** Does a slice now, and the rest in later turns. */

@@ -7,7 +7,7 @@ import { mapped, type Sink, type Source } from "../../model/streams.js";
 import type { Arrival, Peer, Screened, StreamArrival } from "../listeners/listener.js";
 import { Reloading } from "../reloading.js";
 import { Authenticator, expired, type KnownCaller } from "./authenticator.js";
-import { Quotas } from "./quotas.js";
+import { CallerLimits } from "./caller-limits.js";
 import { Strangers } from "./strangers.js";
 import { type Access, authorize } from "../../api/access.js";
 
@@ -33,11 +33,11 @@ interface OpenStream {
   readonly end: StreamArrival["end"];
 }
 
-/** The one door for both ports: it authenticates, applies the limits and the rules, and writes the audit lines. */
+/** Stands before every RPC of both ports. It authenticates, applies the limits and the roles, and writes the audit lines. */
 export class Guard {
   readonly #log: Logger;
   readonly #authenticator: Reloading<Authenticator>;
-  readonly #quotas = new Quotas();
+  readonly #limits = new CallerLimits();
   readonly #strangers = new Strangers();
   readonly #streams = new Map<Attempt, OpenStream>();
   readonly #timer: NodeJS.Timeout;
@@ -132,7 +132,7 @@ export class Guard {
     // The policy changed while a key was being fetched.
     if (authenticator !== this.#authenticator.value) return this.#admit(attempt);
     attempt.caller = caller;
-    this.#quotas.countCall(caller, authenticator.policy.limits);
+    this.#limits.countCall(caller, authenticator.policy.limits);
     authorize(attempt.access, caller, attempt.request);
     return caller;
   }
@@ -167,7 +167,7 @@ export class Guard {
     try {
       const caller = await this.#admit(attempt);
       signal.throwIfAborted();
-      const giveBack = this.#quotas.countStream(
+      const giveBack = this.#limits.countStream(
         caller,
         attempt.peer.socket,
         this.#authenticator.value.policy.limits,

@@ -175,7 +175,11 @@ const policy = z
   .superRefine(({ tokens, issuers }, context) => {
     const unique = (list: string, field: string, values: string[]): void => {
       const seen = new Set<string>();
-      const index = values.findIndex((value) => seen.size === seen.add(value).size);
+      const index = values.findIndex((value) => {
+        const repeated = seen.has(value);
+        seen.add(value);
+        return repeated;
+      });
       if (index >= 0)
         context.addIssue({ code: "custom", path: [list, index, field], message: "is given twice" });
     };

@@ -1,6 +1,6 @@
 import { type DescField, type DescMessage, ScalarType } from "@bufbuild/protobuf";
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
-import { Tally } from "./tally.js";
+import { RequestSize } from "./request-size.js";
 
 /** What to expect of a field: its wire type and, if it is a message or a map's entry, the fields inside. */
 interface Layout {
@@ -59,7 +59,7 @@ function wireTypeOf(scalar: ScalarType | undefined): WireType {
  */
 export function checkBinary(schema: DescMessage, bytes: Uint8Array): void {
   const reader = new BinaryReader(bytes);
-  const tally = new Tally();
+  const size = new RequestSize();
 
   function each(length: number, read: () => void): void {
     const end = reader.pos + length;
@@ -76,8 +76,8 @@ export function checkBinary(schema: DescMessage, bytes: Uint8Array): void {
       throw new Error(`field ${number} has the wrong wire type`);
     } else if (layout?.inside) {
       const inside = layout.inside();
-      tally.value(depth);
-      tally.messages(1);
+      size.value(depth);
+      size.messages(1);
       each(reader.uint32(), () => field(inside, depth + 1));
     } else {
       skip(wireType, depth);
@@ -85,7 +85,7 @@ export function checkBinary(schema: DescMessage, bytes: Uint8Array): void {
   }
 
   function skip(wireType: WireType, depth: number): void {
-    tally.value(depth);
+    size.value(depth);
     if (wireType !== WireType.StartGroup) reader.skip(wireType);
     else
       for (let next = reader.tag()[1]; next !== WireType.EndGroup; next = reader.tag()[1])

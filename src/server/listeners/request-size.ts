@@ -1,7 +1,7 @@
 import { LIMITS } from "../config.js";
 
 /** What one request holds so far. Each method throws once the request is past a limit. */
-export class Tally {
+export class RequestSize {
   #values = 0;
   #messages = 0;
 

@@ -6,7 +6,7 @@ import type { AccessPolicy } from "./policy.js";
 type Limits = AccessPolicy["limits"];
 
 /** Counts what each caller and each connection is using on this server. */
-export class Quotas {
+export class CallerLimits {
   /** Calls in the present second. Started afresh each second, so it holds only those who are calling now. */
   #calls = new Map<string, number>();
   #second = 0;
