@@ -33,7 +33,7 @@ export interface ServerConfig extends Settings {
   readonly timeLimits?: Partial<TimeLimits>;
 }
 
-export type TimeLimits = Readonly<Record<"handshakeMs" | "requestMs" | "idleMs", number>>;
+export type TimeLimits = Readonly<Record<"handshakeMs" | "requestMs" | "idleMs" | "finishCallsMs", number>>;
 
 export const DEFAULT_CONFIG: ServerConfig = {
   listen: "127.0.0.1:7480",
@@ -68,6 +68,8 @@ export const LIMITS = {
   requestMs: 30_000,
   /** For a connection with no call on it. */
   idleMs: 5 * 60_000,
+  /** For the calls in flight when the server stops: well inside the 30 s that orchestrators allow. */
+  finishCallsMs: 10_000,
   /** Calls of any kind on one gRPC connection. HTTP/2 makes a client queue the rest. */
   callsPerConnection: 10_000,
   callsPerSecond: 20_000,

@@ -17,9 +17,7 @@ import { openSecurity } from "./security.js";
 import { Supervisor } from "./supervision.js";
 import { Telemetry } from "./telemetry/telemetry.js";
 
-/** How long a stop waits for calls in flight: well inside the 30 s that orchestrators allow. */
-const CALLS_FINISH_MS_MAX = 10_000;
-/** How long it then waits for bytes on their way. A peer that does not read would never take them. */
+/** How long a stop waits for bytes on their way, once the calls have ended. A peer that does not read would never take them. */
 const DRAIN_MS_MAX = 2000;
 
 /** A server looks for new commits many times a second, so this long without catching up means a stall. */
@@ -34,6 +32,7 @@ export interface RunningServer {
 
 export async function startServer(options: Partial<ServerConfig>, log: Logger): Promise<RunningServer> {
   const config = { ...DEFAULT_CONFIG, ...options };
+  const timeLimits = { ...LIMITS, ...config.timeLimits };
   const security = openSecurity(config, log);
   const { tls, guard } = security;
   const telemetry = new Telemetry(log);
@@ -54,7 +53,7 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
 
   async function stop(): Promise<void> {
     const drained = Promise.all(listeners.map((listener) => listener.drain()));
-    await atMost(CALLS_FINISH_MS_MAX, supervisor.finishCalls());
+    await atMost(timeLimits.finishCallsMs, supervisor.finishCalls());
     plane?.hangUp();
     supervisor.endStreams();
     await atMost(DRAIN_MS_MAX, drained);
@@ -92,7 +91,7 @@ export async function startServer(options: Partial<ServerConfig>, log: Logger): 
       tls,
       guarded: guard !== undefined,
       isStopping: () => stopping !== undefined,
-      timeLimits: { ...LIMITS, ...config.timeLimits },
+      timeLimits,
     };
 
     const grpc = await listenGrpc({ ...port, address: config.listen });

@@ -66,7 +66,8 @@ test("a wake through a public port that a quota refuses is an event", async ({ b
 });
 
 test("a burst keeps few routine events and every crash, and pages miss none", async ({ berth }) => {
-  const all = names("a", 1100);
+  // More than one page, and more than one read of the log.
+  const all = names("a", 1001);
   await berth.registeredWorker("w1", { actors: all.length });
   await berth.template();
   await Promise.all(all.map((name) => berth.runningActor(name)));

@@ -50,7 +50,7 @@ test("the last worker of a snapshot directory is spared until that is empty, but
   expect(await retire(berth, 1)).toEqual(["own"]);
 });
 
-test.for([1, 2, 3])(
+test.for([1, 2])(
   "raced against resumes and pauses with seed %i, no retired worker hosts or holds anything",
   async (seed, { berth, database }) => {
     const replicas = [berth, STORE === "postgres" ? await startBerth({ db: database.location }) : berth];

@@ -117,7 +117,7 @@ describe("an idle actor", () => {
   test("is suspended when the stored clock has run the rest of its time, unless it was used again", async ({
     berth,
   }) => {
-    const agent = await running(berth, 63, 2);
+    const agent = await running(berth, 62, 2);
     expect((await agent.sandboxOf("a0")).idleReportMs).toBe(60_000);
     await agent.reportIdle("a1", 60_000);
     await agent.reportIdle("a1", 0);

@@ -15,6 +15,7 @@ async function paused(berth: Berth) {
 }
 
 test("a shutdown tells a waiting call that its operation goes on", async ({ berth }) => {
+  await berth.restart({ timeLimits: { finishCallsMs: 50 } });
   const agent = await paused(berth);
   agent.hold();
   const resume = runCli("resume actor a1", { env: { BERTH_SERVER: berth.grpcAddress } });

@@ -45,7 +45,7 @@ describe.for(Object.entries(IDENTITIES))("by %s", ([, credentials]) => {
       const ofAbsent = await answersToB();
       expect(ofAbsent.slice(0, 4).map(({ code }) => code)).toEqual(Array(4).fill("NotFound"));
 
-      // The streams of the test before this one end in their own time, which is a write.
+      // The end of each stream of the test before this one is a write.
       await expect
         .poll(async () =>
           (await secure.admin.control.listWorkers({})).workers.filter(({ status }) => status!.agent?.session),
@@ -99,6 +99,7 @@ describe.for(Object.entries(IDENTITIES))("by %s", ([, credentials]) => {
       }
     });
     expect(sent(ofB, "sandbox")).toBeUndefined();
+    for (const each of [a, b]) each.client.close();
   });
 });
 

@@ -7,7 +7,7 @@ import { ScriptedAgent } from "../support/scripted-agent.js";
 test("a storm takes many different agents, and then waits a while for stragglers", () => {
   const storm = new ReconnectStorm();
   for (const worker of [...names("w", 49), ...Array(100).fill("w0")])
-    storm.attached({ worker: worker, incarnation: 1n });
+    storm.attached({ worker, incarnation: 1n });
   expect(storm.tick()).toBe(false);
   storm.attached({ worker: "another", incarnation: 1n });
   const ticks = Array.from({ length: 16 }, () => {
@@ -19,6 +19,8 @@ test("a storm takes many different agents, and then waits a while for stragglers
 
 const TICK_MS = 1000;
 const GRACE_TICKS = 10;
+/** How long one visit of the crowd keeps a storm going. */
+const STORM_TICKS = 14;
 
 test.for([
   ["agents that come back put off a worker's loss for five more grace periods", true, 6 * GRACE_TICKS],
@@ -38,7 +40,7 @@ test.for([
 
   let ticks = 0;
   while ((await connected()) !== "FALSE Lost" && ticks < 8 * GRACE_TICKS) {
-    if (ticks % GRACE_TICKS === 0 && (returning || ticks === 0)) await visit();
+    if (ticks % STORM_TICKS === 0 && (returning || ticks === 0)) await visit();
     vi.advanceTimersByTime(TICK_MS);
     ticks++;
     // A tick makes two commits, one after the other, and each of these writes waits behind one of them.

@@ -154,6 +154,8 @@ test("a worker that returns after its actor has moved is not its owner, and its 
 });
 
 test("a worker that fails every start is benched, and its actors run elsewhere", async ({ berth }) => {
+  // A benching lasts a third of this, and must outlast the test on a slow machine.
+  await berth.restart({ workerGraceMs: 600_000 });
   const RUNNING = { phase: SandboxPhase.FAILED, workerFault: true, reason: "NoRuntime", message: "no runsc" };
   const broken = await berth.agent("broken", { actors: 1000, script: { RUNNING } });
   await Promise.all([

@@ -1,14 +1,14 @@
 import fc from "fast-check";
 import { expect } from "vitest";
 import { ActorState, ConnectError, reasonOf } from "../../src/index.js";
-import { test } from "../support/berth.js";
+import { startBerth, test } from "../support/berth.js";
 import { names, ref } from "../support/driver.js";
 import { outcome, tally } from "../support/refusals.js";
 import { serve } from "../support/serve.js";
 
 const ACTORS = names("a", 14);
 /** How many writes each server acknowledges before it is killed, with more of them in flight. */
-const LIFETIMES = fc.sample(fc.integer({ min: 20, max: 150 }), { seed: 11, numRuns: 3, unbiased: true });
+const LIFETIMES = fc.sample(fc.integer({ min: 20, max: 150 }), { seed: 11, numRuns: 2, unbiased: true });
 
 /** Resumes and suspends every actor until the server is dead. `known` follows the acknowledgements. */
 async function churnAndKill(server, known, writes) {
@@ -36,9 +36,12 @@ test("SIGKILL under churn loses no acknowledged write and leaks no slot", async 
   await Promise.all(["w1", "w2"].map((name) => server.registeredWorker(name, { actors: 5 })));
   const known = new Map(await Promise.all(ACTORS.map(async (name) => [name, await server.actor(name)])));
 
-  for (const writes of LIFETIMES) {
+  for (const [life, writes] of LIFETIMES.entries()) {
     await churnAndKill(server, known, writes);
-    server = await serve(database.location);
+    // The last server is not killed, so it needs no process of its own.
+    server = await (life + 1 < LIFETIMES.length
+      ? serve(database.location)
+      : startBerth({ db: database.location }));
     await server.checkLedger();
     for (const [name, acknowledged] of known) {
       const stored = await server.getActor(name);

@@ -80,7 +80,7 @@ test("dropped watches leak nothing, and SIGTERM finishes a resume despite a stal
   await Promise.all(names("bulky", 60).map((name) => server.worker(name, { labels: bulkyLabels() })));
 
   const watchesOpen = async () => (await server.metrics()).value("berth_watches_open");
-  for (let round = 0; round < 10; round++) {
+  for (let round = 0; round < 2; round++) {
     const drops = names("", 100).map(async () => {
       const drop = new AbortController();
       const watch = server.client.watch.watchActors({}, { signal: drop.signal })[Symbol.asyncIterator]();

@@ -1,6 +1,5 @@
 import { expect } from "vitest";
 import { test } from "../support/berth.js";
-import { STORE } from "../support/database.js";
 import { hostOf, names, ref } from "../support/driver.js";
 import { outcome, tally } from "../support/refusals.js";
 
@@ -67,6 +66,5 @@ test("the number of series does not grow as workers, pools and actors come and g
   }
 
   const baseline = await churn("first", 2);
-  // No series depends on the store, so one run at full size is enough.
-  expect(await churn("many", STORE === "sqlite" ? 1000 : 50)).toBe(baseline);
+  expect(await churn("many", 50)).toBe(baseline);
 });

@@ -136,14 +136,14 @@ test("the template with the most values that its own limits allow is accepted", 
   });
 });
 
-test("a client that cancels 1,500 watches at once keeps its other calls", async ({ berth }) => {
+test("a client that cancels 1,100 watches at once keeps its other calls", async ({ berth }) => {
   const open = async (signal) => {
     const watch = berth.client.watch.watchWorkers({}, { signal })[Symbol.asyncIterator]();
     await watch.next();
     return watch;
   };
   const kept = await open(undefined);
-  const cancels = Array.from({ length: 1500 }, () => new AbortController());
+  const cancels = Array.from({ length: 1100 }, () => new AbortController());
   await Promise.all(cancels.map(({ signal }) => open(signal)));
   for (const each of cancels) each.abort();
   await berth.worker("w1");

@@ -2,37 +2,32 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { promisify } from "node:util";
 import { toBinary } from "@bufbuild/protobuf";
-import { describe, expect, onTestFinished } from "vitest";
+import { describe, expect, onTestFinished, vi } from "vitest";
 import { create, CreateWorkerRequestSchema } from "../../src/index.js";
-import { Berth, test } from "../support/berth.js";
+import { runCli } from "../cli/run-cli.js";
+import { startBerth, test } from "../support/berth.js";
 import { hostOf } from "../support/driver.js";
 import { FREE_PORTS, serve, ServeProcess } from "../support/serve.js";
 import { frame, openGrpcCall, openHttpCall } from "../support/wire.js";
 
 const ONE_LINE = /^[^\n{]+\n$/;
 
-/** A server in this process, which starts far sooner than another process would. */
-async function startHere({ location }, config = {}) {
-  const berth = new Berth({ db: location, ...config });
-  onTestFinished(() => berth.stop());
-  await berth.restart();
-  return berth;
-}
-
 test("BERTH_ variables stand in for flags, and a flag wins", async ({ database }) => {
   const server = await new ServeProcess(["--sandbox-classes", "gvisor,kata"], {
     BERTH_LISTEN: "127.0.0.1:0",
-    BERTH_HTTP_LISTEN: "127.0.0.1:0",
+    BERTH_HTTP_LISTEN: "0.0.0.0:0",
+    BERTH_INSECURE: "1",
     BERTH_DB: database.location,
     BERTH_PLACEMENT: "pack",
     BERTH_SANDBOX_CLASSES: "microvm",
   }).listening();
+  expect(server.httpAddress).toMatch(/^0\.0\.0\.0:/);
   await Promise.all([server.template(), server.registeredWorker("w1"), server.registeredWorker("w2")]);
   expect(hostOf(await server.runningActor("a1"))).toBe(hostOf(await server.runningActor("a2")));
   await expect(server.template("vm", { sandboxClass: "microvm" })).rejects.toThrow("gvisor, kata");
   expect(await server.kill("SIGINT")).toBe(0);
 
-  const next = await startHere(database);
+  const next = await startBerth({ db: database.location });
   expect(await next.checkLedger()).toMatchObject({ workers: 2n, assignments: 2n });
 });
 
@@ -63,7 +58,7 @@ test("SIGTERM lets the calls in flight on both ports finish, then exits 0", asyn
   for (const line of server.logs)
     expect(Object.keys(line)).toEqual(expect.arrayContaining(["level", "time", "msg"]));
 
-  const next = await startHere(database);
+  const next = await startBerth({ db: database.location });
   expect((await next.checkLedger()).workers).toBe(2n);
 });
 
@@ -73,49 +68,43 @@ describe("an address that is not loopback", () => {
     ["HTTP", { httpListen: "0.0.0.0:0" }],
     ["gRPC over IPv6", { listen: "[::]:0" }],
   ])("is refused for %s", async ([, config], { database }) => {
-    await expect(startHere(database, config)).rejects.toThrow("--insecure");
+    await expect(startBerth({ db: database.location, ...config })).rejects.toThrow("--insecure");
   });
 
-  const start = ({ location }, BERTH_INSECURE) =>
-    new ServeProcess(["--listen", "127.0.0.1:0", "--http-listen", "0.0.0.0:0", "--db", location], {
-      BERTH_INSECURE,
-    });
-
   test("is refused in one line with BERTH_INSECURE=0", async ({ database }) => {
-    const server = start(database, "0");
+    const flags = ["--listen", "127.0.0.1:0", "--http-listen", "0.0.0.0:0", "--db", database.location];
+    const server = new ServeProcess(flags, { BERTH_INSECURE: "0" });
     await expect(server.listening()).rejects.toThrow("--insecure");
     expect(await server.exited).toBeGreaterThan(0);
     expect(server.stderr).toMatch(ONE_LINE);
   });
-
-  test("is bound with BERTH_INSECURE=1", async ({ database }) => {
-    expect((await start(database, "1").listening()).httpAddress).toMatch(/^0\.0\.0\.0:/);
-  });
 });
 
-test.for(["--listen", "--http-listen"])(
-  "a busy port for %s gets one line that names it",
-  async (flag, { database }) => {
-    const holder = createServer().listen(0, "127.0.0.1");
-    onTestFinished(() => void holder.close());
-    await once(holder, "listening");
-    const address = `127.0.0.1:${holder.address().port}`;
+test("a busy port gets one line that names it and its flag", async ({ database }) => {
+  const holder = createServer().listen(0, "127.0.0.1");
+  onTestFinished(() => void holder.close());
+  await once(holder, "listening");
+  const address = `127.0.0.1:${holder.address().port}`;
+  await expect(startBerth({ db: database.location, listen: address })).rejects.toMatchObject({
+    message: expect.stringMatching(`^(?=.*${address}).*--listen.*$`),
+  });
 
-    const server = new ServeProcess([...FREE_PORTS, "--db", database.location, flag, address]);
-    expect(await server.exited).toBe(1);
-    expect(server.stderr).toMatch(ONE_LINE);
-    expect(server.stderr).toContain(address);
-    expect(server.stderr).toContain(flag);
-  },
-);
+  // The gRPC port is open by then, and must not keep the process from exiting.
+  const server = new ServeProcess([...FREE_PORTS, "--db", database.location, "--http-listen", address]);
+  expect(await server.exited).toBe(1);
+  expect(server.stderr).toMatch(ONE_LINE);
+  expect(server.stderr).toContain(address);
+  expect(server.stderr).toContain("--http-listen");
+});
 
 test.for([
   ["BERTH_PLACEMENT", "tight", /spread.*pack/],
   ["BERTH_INSECURE", "maybe", /BERTH_INSECURE/],
   ["BERTH_SANDBOX_CLASSES", "gvisor,unknown", /unknown/],
 ])("a bad %s is wrong usage", async ([name, value, advice], { database }) => {
-  const server = new ServeProcess([...FREE_PORTS, "--db", database.location], { [name]: value });
-  await expect(server.listening()).rejects.toThrow(advice);
-  expect(await server.exited).toBe(2);
-  expect(server.stderr).toMatch(ONE_LINE);
+  vi.stubEnv(name, value);
+  const { code, stderr } = await runCli(["serve", ...FREE_PORTS, "--db", database.location]);
+  expect(code).toBe(2);
+  expect(stderr).toMatch(advice);
+  expect(stderr).toMatch(ONE_LINE);
 });

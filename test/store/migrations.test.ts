@@ -1,10 +1,11 @@
+import { readFileSync } from "node:fs";
 import { expect } from "vitest";
 import { openStore } from "../../src/control/store.js";
 import { MIGRATIONS } from "../../src/store/migrations.js";
 import { startBerth, test } from "../support/berth.js";
 import { outcome } from "../support/refusals.js";
 import { readiness } from "../support/replicas.js";
-import { contentsOf, fillEveryTable, withStore } from "../support/stored.js";
+import { contentsOf, fillEveryTable, restoreInto, withStore } from "../support/stored.js";
 
 const CURRENT = MIGRATIONS.length;
 const FUTURE = "CREATE TABLE future (x integer)";
@@ -17,9 +18,12 @@ function next(sql = FUTURE, retires?) {
 
 const migrate = async (location, options) => (await openStore(location, options)).close();
 
-async function filled(berth, { location }) {
-  await fillEveryTable(berth);
-  await berth.stop();
+/** Gives the database a record in every table. */
+async function filled({ location }) {
+  await restoreInto(
+    location,
+    readFileSync(new URL(`../fixtures/format-${CURRENT}/sqlite.backup`, import.meta.url)),
+  );
   return contentsOf(location);
 }
 
@@ -34,8 +38,8 @@ test("replicas that start together migrate once", async ({ database: { location 
   ]);
 });
 
-test("a migration that fails says so, and leaves the old version whole", async ({ berth, database }) => {
-  const before = await filled(berth, database);
+test("a migration that fails says so, and leaves the old version whole", async ({ database }) => {
+  const before = await filled(database);
   const failing = next(`${FUTURE}; DELETE FROM $workers; DROP TABLE $actors; SELECT nonsense`);
   await expect(migrate(database.location, failing)).rejects.toThrow(
     new RegExp(`from format version ${CURRENT} to ${CURRENT + 1} failed .*nonsense.*Nothing was changed`),
@@ -43,8 +47,8 @@ test("a migration that fails says so, and leaves the old version whole", async (
   expect(await contentsOf(database.location)).toEqual(before);
 });
 
-test("a field that the new version cannot represent stops it by name", async ({ berth, database }) => {
-  await filled(berth, database);
+test("a field that the new version cannot represent stops it by name", async ({ database }) => {
+  await filled(database);
   // Field 1999 with the value 1, as a version that knew it would have stored it.
   const field = Buffer.from([0xf8, 0x7c, 1]);
   await withStore(database.location, async (driver) => {
@@ -62,8 +66,8 @@ test("a field that the new version cannot represent stops it by name", async ({ 
   expect(await contentsOf(database.location)).toEqual(before);
 });
 
-test("a migration waits for a busy database no longer than it is told", async ({ berth, database }) => {
-  const before = await filled(berth, database);
+test("a migration waits for a busy database no longer than it is told", async ({ database }) => {
+  const before = await filled(database);
   await database.whileLocked(() =>
     expect(migrate(database.location, { ...next(), timeoutMs: 300 })).rejects.toThrow(
       /within 0\.3 s.*--db-timeout.*Nothing was changed/,
