@@ -60,7 +60,10 @@ export class Supervisor {
         this.#telemetry.called(name, start, undefined);
         return response;
       } catch (error) {
-        this.#failed(name, start, error);
+        // A handler that stops because its caller has left has met no bug.
+        if (codeOf(error) === Code.Internal && error === call.signal.reason)
+          this.#telemetry.called(name, start, Code.Canceled);
+        else this.#failed(name, start, error);
         throw error;
       } finally {
         if (--this.#calls === 0) this.#onIdle?.();

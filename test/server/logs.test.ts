@@ -31,3 +31,23 @@ test("a repeated report logs nothing", async ({ berth }) => {
   await berth.withoutWrites(() => berth.register("w1"));
   expect(berth.logs.slice(start)).toEqual([]);
 });
+
+test("a caller who hangs up while an agent is being asked is not logged as a bug", async ({ berth }) => {
+  const agent = await berth.agent("w1", { features: ["shared-snapshots"] });
+  agent.stall();
+  const { revision } = await berth.checkLedger();
+  const hangUp = new AbortController();
+  const request = { sandboxClass: "gvisor", count: 1 };
+  const call = outcome(berth.client.capacity.retireWorkers(request, { signal: hangUp.signal }));
+  await expect.poll(async () => (await berth.checkLedger()).revision).toBeGreaterThan(revision);
+  hangUp.abort();
+  await call;
+
+  const rpc_method = "berth.v1.CapacityService/RetireWorkers";
+  await expect
+    .poll(async () =>
+      (await berth.metrics()).series("rpc_server_call_duration_seconds_count", { rpc_method }),
+    )
+    .toMatchObject([{ labels: { rpc_response_status_code: "CANCELLED" } }]);
+  expect(berth.logs.filter(({ msg }) => msg === "Berth met a bug")).toEqual([]);
+});

@@ -113,6 +113,17 @@ describe("the HTTP port", () => {
     );
   });
 
+  test("ends a watch at its caller's deadline with DEADLINE_EXCEEDED", async ({ shared }) => {
+    const headers = { "content-type": "application/connect+json", "connect-timeout-ms": "100" };
+    const { body } = await post(
+      shared.httpAddress,
+      "berth.v1.WatchService/WatchActors",
+      frame(Buffer.from("{}")),
+      headers,
+    );
+    expect(body).toContain('"code":"deadline_exceeded"');
+  });
+
   test("takes plain JSON with either spelling of a key", async ({ shared }) => {
     const worker = { metadata: { name: "w1" }, worker_pool: "edge", nodeName: "n1", epoch: 3 };
     const { status, body } = await post(shared.httpAddress, "ateapi.Control/CreateWorker", { worker });

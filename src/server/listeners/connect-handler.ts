@@ -12,6 +12,7 @@ import type { UniversalHandler, UniversalServerRequest } from "@connectrpc/conne
 import { universalRequestFromNodeRequest, universalResponseToNodeResponse } from "@connectrpc/connect-node";
 import { statusOf } from "../../api/status.js";
 import { present } from "../../model/refs.js";
+import { Refusal } from "../../model/refusal.js";
 import { iterableOf, sourceOf } from "../../model/streams.js";
 import { COMPRESSIONS, ConnectRequest } from "./connect-request.js";
 import type { Arrival, Peer, ServedEndpoint } from "./listener.js";
@@ -82,7 +83,7 @@ function received({ signal, values, requestHeader }: HandlerContext): [Message, 
 function route(router: ConnectRouter, endpoint: ServedEndpoint): void {
   if (endpoint.kind === "unary") {
     router.rpc(endpoint.method as DescMethodUnary, (_, context) =>
-      endpoint.handle(...received(context)).catch(rethrow),
+      endpoint.handle(...received(context)).catch((error: unknown) => rethrow(error, context.signal)),
     );
   } else if (endpoint.method.methodKind === "server_streaming") {
     router.rpc(endpoint.method as DescMethodServerStreaming, async function* (_, context) {
@@ -90,13 +91,15 @@ function route(router: ConnectRouter, endpoint: ServedEndpoint): void {
       try {
         yield* iterableOf(endpoint.handle(sourceOf([request]), arrival));
       } catch (error) {
-        rethrow(error);
+        rethrow(error, context.signal);
       }
     });
   }
 }
 
-function rethrow(error: unknown): never {
+function rethrow(error: unknown, signal?: AbortSignal): never {
+  // A handler that was cut short has met no bug. The signal's reason says if the caller's deadline has passed.
+  if (!(error instanceof Refusal)) signal?.throwIfAborted();
   const { message, code, details } = statusOf(error);
   throw new ConnectError(message, code, undefined, [...details]);
 }
