@@ -66,7 +66,7 @@ async function rideOut(outage: string) {
 // Side by side in one test, since each is nearly all waiting.
 test("three grace periods with the server paused, killed or without its store lose only the absent agent", async () => {
   await Promise.all(Object.keys(OUTAGES).map(rideOut));
-});
+}, 120_000);
 
 test("dropped watches leak nothing, and SIGTERM finishes a resume despite a stalled one", async ({
   database,

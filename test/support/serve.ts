@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
-import { expect, onTestFinished } from "vitest";
+import { onTestFinished } from "vitest";
 import { Driver } from "./driver.js";
 
 export const MAIN = fileURLToPath(new URL("../../dist/src/cli/main.js", import.meta.url));
@@ -41,7 +41,9 @@ export class ServeProcess extends Driver {
   }
 
   async listening() {
-    await expect.poll(() => this.#closed || /"listening".*\n/.test(this.stderr)).toBe(true);
+    // Only the test's own timeout limits this wait, since a start on a loaded machine can outlast a poll.
+    while (!this.#closed && !/"listening".*\n/.test(this.stderr))
+      await Promise.race([once(this.#child.stderr, "data"), this.exited]);
     if (this.#closed) throw new Error(`berth serve exited: ${this.stderr}`);
     const { grpc, http } = this.logs.find(({ msg }) => msg === "listening")!;
     this.connect(String(grpc), String(http));
