@@ -1,7 +1,7 @@
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { expect } from "vitest";
 import { reasonOf, SalvageState, SandboxPhase, SnapshotFidelity } from "../../src/index.js";
-import { type Berth, test } from "../support/berth.js";
+import type { Berth } from "../support/berth.js";
 import { ref } from "../support/driver.js";
 import type { ScriptedAgent } from "../support/scripted-agent.js";
 

@@ -1,15 +1,14 @@
 import { setTimeout } from "node:timers/promises";
 import { expect, onTestFinished } from "vitest";
 import { WatchEvent } from "../../src/index.js";
-import { test } from "../support/berth.js";
+import { startBerth, test } from "../support/berth.js";
 import { createDatabase } from "../support/database.js";
-import { conditionsOf, names, stateOf } from "../support/driver.js";
+import { conditionsOf, names, ref, stateOf } from "../support/driver.js";
 import { refusal, tally } from "../support/refusals.js";
-import { serve, ServeProcess } from "../support/serve.js";
+import { serve } from "../support/serve.js";
 import { bulkyLabels, Watcher } from "../support/watcher.js";
 
 const GRACE_MS = 2500;
-const FLAGS = ["--worker-grace", `${GRACE_MS}ms`];
 
 /** Each takes the server away for as long as `meanwhile` lasts, and returns the server that there is then. */
 const OUTAGES = {
@@ -22,8 +21,7 @@ const OUTAGES = {
   async killed(server, { location }, meanwhile) {
     await server.kill("SIGKILL");
     await meanwhile();
-    const ports = ["--listen", server.grpcAddress, "--http-listen", "127.0.0.1:0"];
-    return new ServeProcess([...ports, "--db", location, ...FLAGS]).listening();
+    return startBerth({ db: location, listen: server.grpcAddress, workerGraceMs: GRACE_MS });
   },
   async "without its store"(server, database, meanwhile) {
     await database.whileFailing(meanwhile);
@@ -36,12 +34,19 @@ const OUTAGES = {
 async function rideOut(outage: string) {
   const database = await createDatabase();
   onTestFinished(() => database.drop());
-  const before = await serve(database.location, FLAGS);
+  // Only a server that is sent a signal needs a process of its own.
+  const before = await (outage === "without its store"
+    ? startBerth({ db: database.location, workerGraceMs: GRACE_MS })
+    : serve(database.location, ["--worker-grace", `${GRACE_MS}ms`]));
   await before.runnableTemplate();
   const agents = await Promise.all(
     names("w", 8).map((name) => before.agent(name, { labels: { name }, reconnect: true })),
   );
-  await Promise.all(names("w", 8).map((name) => before.runningActor(name, { selector: { name } })));
+  await Promise.all(names("w", 8).map((name) => before.actor(name, { selector: { name } })));
+  // On a loaded machine an agent may miss its heartbeats, and be away for a moment.
+  await Promise.all(
+    names("w", 8).map((name) => before.control.resumeActor({ actor: ref(name), queueSeconds: 60 })),
+  );
 
   let backAt = 0;
   const server = await OUTAGES[outage](before, database, async () => {

@@ -24,6 +24,8 @@ interface Attempt {
   caller?: KnownCaller;
   /** Of a stream, the first. */
   request?: Message;
+  /** Whether a stream has sent its first message. */
+  answered?: boolean;
 }
 
 /** Its expiry is copied out of the caller, since thousands of these are read twice a second. */
@@ -163,7 +165,6 @@ export class Guard {
     arrival: StreamArrival,
   ): Promise<void> {
     const { signal } = arrival;
-    let answered = false;
     try {
       const caller = await this.#admit(attempt);
       signal.throwIfAborted();
@@ -184,13 +185,13 @@ export class Guard {
       });
       const responses = endpoint.handle(authorized, { signal, caller });
       await responses((response) => {
-        if (!answered) this.#audit(attempt, undefined);
-        answered = true;
+        if (!attempt.answered) this.#audit(attempt, undefined);
+        attempt.answered = true;
         return send(response);
       });
     } catch (error) {
       const cause: unknown = signal.aborted ? signal.reason : error;
-      if (!answered || isDenial(cause)) this.#audit(attempt, cause);
+      if (!attempt.answered || isDenial(cause)) this.#audit(attempt, cause);
       throw error;
     }
   }
