@@ -119,6 +119,8 @@ test("a tenant sees its own actors, and neither another's nor the workers", asyn
   await signIn(page, "secret-viewer");
   await texts(rowNames(page, "Actors")).toEqual(["team-a/a1"]);
   await texts(rowNames(page, "Actors by atespace")).toEqual(["team-a"]);
+  await visit("#/atespaces");
+  await text(section(page, "Quotas")).toContain("No atespace that you may see has a quota");
 
   for (const [hash, title] of [
     ["#/actors/team-b/a1", "Actor team-b/a1"],

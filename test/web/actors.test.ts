@@ -217,6 +217,34 @@ test("a delete spares an actor that was resumed while its dialog was open", asyn
   expect(stateOf(await berth.getActor("a1"))).toBe("RUNNING");
 });
 
+test("a question about an actor closes when another takes its name", async ({ page, berth }) => {
+  await berth.template();
+  await berth.actor("a1");
+  await open(page, berth, "#/actors/default/a1");
+  await button(page, "Delete…").click();
+  await page.getByRole("dialog").waitFor();
+  await berth.control.deleteActor({ actor: ref("a1") });
+  await berth.actor("a1");
+  await text(section(page, "Summary")).toContain((await berth.getActor("a1")).metadata!.uid);
+  expect(await page.getByRole("dialog").count()).toBe(0);
+});
+
+test("an offer to recover empty is withdrawn once someone else has recovered the actor", async ({
+  page,
+  berth,
+}) => {
+  await Promise.all([berth.registeredWorker("w1"), berth.template()]);
+  await berth.runningActor("a1");
+  await berth.control.deleteWorker({ worker: { name: "w1" } });
+  await open(page, berth, "#/actors/default/a1");
+  await button(page, "Recover").click();
+  await button(page, "Recover empty…").click();
+  await page.getByRole("dialog").waitFor();
+  await berth.client.recovery.recoverActor({ actor: ref("a1"), empty: true });
+  await text(page.getByRole("status")).toContain("“Recover empty” is no longer offered");
+  await texts(page.getByRole("main").getByRole("button")).toEqual(["Resume", "Delete…"]);
+});
+
 test("an action that gets no answer is called neither done nor refused", async ({ page, berth }) => {
   await berth.template();
   await berth.actor("a1");

@@ -6,6 +6,8 @@ import { setQuota } from "../support/quotas.js";
 import { atBothWidths, test } from "./browser.js";
 import { column, expectNothingAside, link, open, rowNames, section, table, text, texts } from "./locators.js";
 
+const IMAGE = `registry.example.com/team/web@sha256:${"ab12".repeat(16)}`;
+
 atBothWidths(() => {
   test("templates, warm pools and tags are listed, and lead to a template's view", async ({
     page,
@@ -20,7 +22,7 @@ atBothWidths(() => {
     await berth.template("team/vm", { sandboxClass: "microvm" });
     await berth.runnableTemplate("web", {
       containers: [
-        { name: "main", image: "web:1", command: ["serve"], env: [{ name: "KEY", value: "hunter2" }] },
+        { name: "main", image: IMAGE, command: ["serve"], env: [{ name: "KEY", value: "hunter2" }] },
       ],
       resources: resources({ cpu: "2" }),
       egressRules: [{ https: { hostnames: ["pypi.test"] } }],
@@ -34,7 +36,9 @@ atBothWidths(() => {
 
     await open(page, berth, "#/templates");
     await texts(rowNames(page, "Templates")).toEqual(["default/web", "team/vm"]);
-    await texts(column(page, "Templates", "Images")).toEqual(["web:1", "–"]);
+    await texts(column(page, "Templates", "Images")).toEqual([IMAGE, "–"]);
+    const chips = column(page, "Templates", "Images").locator(".chips");
+    expect(await chips.evaluate((box) => box.scrollHeight - box.clientHeight)).toBe(0);
     await expectNothingAside(page);
     await page.getByLabel("Atespace").fill("team");
     await page.keyboard.press("Enter");
@@ -52,7 +56,7 @@ atBothWidths(() => {
 
     await link(page, "default/web").click();
     await text(section(page, "Summary")).toMatch(/cpu=2.*pypi\.test:443.*5 minutes/);
-    await text(section(page, "Container main")).toMatch(/web:1.*serve.*KEY/);
+    await text(section(page, "Container main")).toMatch(/web@sha256.*serve.*KEY/);
     expect(await page.getByRole("main").textContent()).not.toContain("hunter2");
   });
 

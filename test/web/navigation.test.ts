@@ -81,8 +81,10 @@ atBothWidths(() => {
       "Actor default/twin",
       "Actor team/twin",
     ]);
-    await goTo(page, "nobody");
-    await text(page.getByRole("main")).toContain("No worker or actor");
+    for (const name of ["nobody", "Not_a_name"]) {
+      await goTo(page, name);
+      await text(section(page, `Named “${name}”`)).toContain("No worker or actor");
+    }
   });
 });
 
@@ -91,6 +93,8 @@ test("arrow keys in a filter's menu add one entry to the history, and old rows a
   berth,
 }) => {
   await berth.worker("w1");
+  // Otherwise a held call could reach its deadline, which clears the old rows.
+  await page.clock.pauseAt(Date.now() + 86_400_000);
   await open(page, berth, "#/workers");
   await texts(rowNames(page, "Workers")).toEqual(["w1"]);
   const list = await holdCalls(page, "FindWorkers");

@@ -138,6 +138,29 @@ atBothWidths(() => {
   });
 });
 
+test("the second half of a double click neither undoes an action nor confirms one", async ({
+  page,
+  berth,
+}) => {
+  await berth.registeredWorker("w1");
+  const calls = [];
+  page.on("request", (request) => calls.push(...(/(?<=CapacityService\/)\w+/.exec(request.url()) ?? [])));
+  async function clickAgain(name: string) {
+    await button(page, name).and(page.locator(":enabled")).hover();
+    await page.mouse.down({ clickCount: 2 });
+    await page.mouse.up({ clickCount: 2 });
+  }
+  await open(page, berth, "#/workers/w1");
+  await button(page, "Cordon").click();
+  await clickAgain("Uncordon");
+  await button(page, "Evacuate…").click();
+  await clickAgain("Evacuate");
+  await answer(page, "Cancel");
+  expect(calls).not.toContain("UncordonWorker");
+  expect(calls).toContain("CordonWorker");
+  expect((await berth.getWorker("w1")).status).toMatchObject({ cordoned: true, state: WorkerState.ACTIVE });
+});
+
 test("a worker's actors are in order, and their page is in the URL", async ({ page, berth }) => {
   await berth.registeredWorker("w1", { actors: 60 });
   await berth.template();

@@ -1,6 +1,7 @@
 import { type CallOptions, Code, ConnectError } from "@connectrpc/connect";
 import type { VNode } from "preact";
 import { useLayoutEffect } from "preact/hooks";
+import { DNS_LABEL } from "../../src/model/names.js";
 import { metadataOf, pathOf } from "../../src/model/refs.js";
 import { findActors } from "./actors/find-actors.js";
 import { control } from "./data/api.js";
@@ -42,6 +43,7 @@ export function SearchView({ query: { name = "" } }: { query: Query }): VNode {
 }
 
 async function search(name: string, options: CallOptions): Promise<Match[]> {
+  if (!DNS_LABEL.test(name)) return [];
   const [worker, found] = await Promise.all([
     control.getWorker({ worker: { name } }, options).catch(unlessUnseen),
     findActors({ name }, options).catch(unlessUnseen),

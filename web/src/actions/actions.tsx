@@ -1,7 +1,7 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { type CallOptions, Code, ConnectError } from "@connectrpc/connect";
-import type { ComponentChildren, VNode } from "preact";
-import { useState } from "preact/hooks";
+import type { ComponentChildren, TargetedMouseEvent, VNode } from "preact";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { isFromBerth, optionOf } from "../../../src/client/errors.js";
 import { access } from "../data/api.js";
 import { SLOW, usePoll } from "../data/live.js";
@@ -28,20 +28,30 @@ interface Outcome {
   readonly text: ComponentChildren;
   readonly failed?: true;
   readonly offer?: Action;
+  /** The object's state when the action began. */
+  readonly state?: string;
 }
 
-/** The buttons that the caller's role allows, and how the last one fared. A worker has no atespace. */
-export function Actions({
-  atespace = "",
-  actions,
-}: {
+interface Props {
+  /** A worker has none. */
   atespace?: string;
+  /** What a refusal offered is withdrawn when this changes, since it may by then destroy something else. */
+  state?: string;
   actions: readonly Action[];
-}): VNode | null {
+}
+
+/** The buttons that the caller's role allows, and how the last one fared. */
+export function Actions({ atespace = "", state, actions }: Props): VNode {
   const allowed = usePoll(atespace, (options) => access.listActions({ atespace }, options), SLOW).data;
   const [asking, setAsking] = useState<Action>();
   const [running, setRunning] = useState<readonly string[]>([]);
   const [outcome, setOutcome] = useState<Outcome>();
+
+  useLayoutEffect(() => {
+    if (!outcome?.offer || outcome.state === state) return;
+    if (asking === outcome.offer) setAsking(undefined);
+    setOutcome({ text: `“${outcome.offer.label}” is no longer offered, because the state has changed.` });
+  }, [state, outcome]);
 
   async function run(action: Action, fields: FormData): Promise<void> {
     setOutcome(undefined);
@@ -49,7 +59,7 @@ export function Actions({
     try {
       setOutcome({ text: await action.run({ timeoutMs: ACTION_MS_MAX }, fields) });
     } catch (error) {
-      setOutcome(failureOf(action, ConnectError.from(error)));
+      setOutcome({ ...failureOf(action, ConnectError.from(error)), state });
     }
     setRunning((labels) => labels.filter((label) => label !== action.label));
   }
@@ -75,7 +85,7 @@ export function Actions({
     allowed.methods.includes(`${method.parent.typeName}/${method.name}`),
   );
   return (
-    <>
+    <div class="stack" onClickCapture={ignoreSecondClick}>
       <div class="toolbar" role="group" aria-label="Actions">
         {offered.map(button)}
         {offered.length === 0 && actions.length > 0 && (
@@ -102,8 +112,15 @@ export function Actions({
           {asking.dialog.body}
         </Dialog>
       )}
-    </>
+    </div>
   );
+}
+
+/** By a double click's second half, Uncordon may stand where Cordon was, or a dialog's button under the pointer. */
+function ignoreSecondClick(event: TargetedMouseEvent<HTMLElement>): void {
+  if (event.detail < 2 || !(event.target instanceof HTMLButtonElement)) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 function failureOf({ label, otherwise }: Action, error: ConnectError): Outcome {

@@ -50,7 +50,11 @@ function Details({ actor }: { actor: Actor }): VNode {
   const phase = phaseWord(actor);
   return (
     <>
-      <Actions atespace={atespace} actions={actorActions(actor)} />
+      <Actions
+        atespace={atespace}
+        state={`${phase.slug} ${status?.crash?.crashTime?.seconds ?? ""}`}
+        actions={actorActions(actor)}
+      />
       {status?.crash && <Crash actor={actor} crash={status.crash} />}
       <div class="columns">
         <Section title="Summary">

@@ -26,7 +26,7 @@ export function AtespacesView({ query: { page = "" } }: { query: Query }): VNode
         <Loaded live={limited}>
           {({ quotas: rows, nextPageToken }) =>
             rows.length === 0 && !page ? (
-              <Empty>No atespace has a quota, so none is limited.</Empty>
+              <Empty>No atespace that you may see has a quota.</Empty>
             ) : (
               <>
                 <Pager
