@@ -181,7 +181,7 @@ export const ListWorkerEventsResponseSchema: GenMessage<ListWorkerEventsResponse
  */
 export const EventService: GenService<{
   /**
-   * The latest first.
+   * Lists what has happened to actors, the latest first.
    *
    * @generated from rpc berth.v1.EventService.ListActorEvents
    */
@@ -191,6 +191,8 @@ export const EventService: GenService<{
     output: typeof ListActorEventsResponseSchema;
   },
   /**
+   * Lists what has happened to workers, the latest first.
+   *
    * @generated from rpc berth.v1.EventService.ListWorkerEvents
    */
   listWorkerEvents: {

@@ -831,6 +831,8 @@ export const WorkerStandingSchema: GenEnum<WorkerStanding> = /*@__PURE__*/
  */
 export const SurveyService: GenService<{
   /**
+   * Adds up the workers by pool, and gives the waiting actors, the recent activity and the unmet demand.
+   *
    * @generated from rpc berth.v1.SurveyService.SummarizeFleet
    */
   summarizeFleet: {

@@ -38,6 +38,7 @@ export function rpcsPage() {
     const rows = service.methods.map((method) => {
       const { access } = ENDPOINTS.find((endpoint) => endpoint.method === method)!;
       const comment = commentOn(service, method).replace(/\s+/g, " ");
+      if (!comment) throw new Error(`say what ${method.name} does, in a comment in ${proto}`);
       return [code(method.name), callersOf(access), access.changes ? "yes" : "no", comment];
     });
     return [
