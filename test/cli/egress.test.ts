@@ -14,7 +14,9 @@ test("allow adds to the template's rules, and deny takes away or says why it can
   expect((await cli("deny actor a1 pypi.org www.example.com")).stderr).toContain(
     "still be allowed by *.example.com:443",
   );
-  await cli("deny actor a1 pypi.org:443");
+  expect(await cli("deny actor a1 pypi.org:443 other.test")).toEqual(
+    printed("actor a1 may not reach pypi.org:443, other.test"),
+  );
   expect(await reachable(cli)).toBe(" *.example.com 443 tls -\n pypi.org 80 http -\n github.com 22 tcp -\n");
 
   expect((await cli("allow actor a1 https://pypi.org/")).stderr).toContain("no scheme or path");

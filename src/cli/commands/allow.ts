@@ -76,9 +76,7 @@ export function addAllowCommands(program: Command, terminal: Terminal): void {
           terminal.note(
             `actor ${name} is not interactive and started with no rules, so its programs will reject the worker's certificates until its next cold start`,
           );
-        terminal.print(
-          `actor ${name} may reach ${added.map(({ hostname, port }) => `${hostname}:${port === "all" ? "*" : port}`).join(", ")}`,
-        );
+        terminal.print(`actor ${name} may reach ${added.map(formatDestination).join(", ")}`);
       });
     });
 
@@ -103,10 +101,15 @@ export function addAllowCommands(program: Command, terminal: Terminal): void {
           await editRules(client, refOf(kind, name, flags.atespace), (rules) =>
             flags.all ? [] : deny(rules, destinations),
           );
-          terminal.print(`actor ${name} may not reach ${flags.all ? "anything" : "those"}`);
+          const denied = flags.all ? "anything" : destinations.map(formatDestination).join(", ");
+          terminal.print(`actor ${name} may not reach ${denied}`);
         });
       },
     );
+}
+
+function formatDestination({ hostname, port }: Destination): string {
+  return port === undefined ? hostname : `${hostname}:${port === "all" ? "*" : port}`;
 }
 
 /** Rules only allow, so a name that a wider rule still covers cannot be denied. Nothing is changed then. */
@@ -120,9 +123,7 @@ function deny(rules: readonly EgressRule[], destinations: readonly Destination[]
         : allowed.portsOf(hostname).map((each) => (each === "all" ? 0 : each));
     const wider = ports.map((each) => allowed.match(hostname, each)).find(Boolean);
     if (wider)
-      throw new Error(
-        `${hostname} would still be allowed by ${wider.hostname}:${wider.port === "all" ? "*" : wider.port}; deny that too`,
-      );
+      throw new Error(`${hostname} would still be allowed by ${formatDestination(wider)}; deny that too`);
   }
   return left;
 }
