@@ -2,7 +2,7 @@ import type { ApiContext } from "./context.js";
 import type { Endpoint } from "./endpoint.js";
 import { hidingEnv } from "./hide-env.js";
 import { recordingQuotaRefusals } from "./quota-refusals.js";
-import { accessEndpoints } from "./rpcs/access.js";
+import { accessEndpoints, listActionsEndpoint } from "./rpcs/access.js";
 import { actorEndpoints } from "./rpcs/actors.js";
 import { agentEndpoints } from "./rpcs/agents.js";
 import { atespaceEndpoints } from "./rpcs/atespaces.js";
@@ -25,7 +25,7 @@ import { workerEndpoints } from "./rpcs/workers.js";
 
 /** Every RPC of `ateapi` and `berth.v1`. */
 export function apiEndpoints(context: ApiContext): Endpoint[] {
-  return [
+  const all = [
     workerEndpoints,
     atespaceEndpoints,
     templateEndpoints,
@@ -49,4 +49,5 @@ export function apiEndpoints(context: ApiContext): Endpoint[] {
   ]
     .flatMap((endpoints) => endpoints(context))
     .map((endpoint) => recordingQuotaRefusals(context, hidingEnv(endpoint)));
+  return [...all, listActionsEndpoint(all)];
 }

@@ -20,7 +20,8 @@ export interface Candidate {
   readonly load: number;
 }
 
-export function candidateOf(worker: Worker): Candidate {
+/** Where agents are required, a worker that has none counts as disconnected, so that its room is not shown as free. */
+export function candidateOf(worker: Worker, agentsRequired = false): Candidate {
   const capacity = workerSize(worker.status?.capacity);
   const booked = workerSize(worker.status?.allocated);
   const absence = absenceOf(worker);
@@ -30,6 +31,7 @@ export function candidateOf(worker: Worker): Candidate {
     sandboxClass: workerClass(worker),
     standing:
       absence ??
+      (agentsRequired && !worker.status?.agent ? WorkerStanding.DISCONNECTED : undefined) ??
       (conditionOf(worker, "LowOnDisk") ? WorkerStanding.BENCHED : occupancyOf(booked.slots, capacity.slots)),
     available: absence === undefined,
     capacity,

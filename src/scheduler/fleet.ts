@@ -1,5 +1,4 @@
 import type { Worker } from "../../gen/ateapi/worker_pb.js";
-import { WorkerStanding } from "../../gen/berth/v1/survey_pb.js";
 import { type Candidate, candidateOf } from "../model/candidate.js";
 import { metadataOf } from "../model/refs.js";
 import { Census } from "./census.js";
@@ -11,18 +10,18 @@ import { WorkerIndex } from "./worker-index.js";
 /** The workers as the scheduler sees them. It is told of every change of one. */
 export class Fleet {
   readonly census = new Census();
-  readonly #settings: PlacementSettings;
+  readonly settings: PlacementSettings;
   readonly #index: WorkerIndex;
 
   constructor(settings: PlacementSettings) {
-    this.#settings = settings;
+    this.settings = settings;
     this.#index = new WorkerIndex(settings);
   }
 
   replace(before: Worker | undefined, after: Worker | undefined): void {
     const worker = after ?? before;
     if (!worker) return;
-    const candidate = after && this.#candidateOf(after);
+    const candidate = after && candidateOf(after, this.settings.requireAgents);
     const replaced = this.#index.set(metadataOf(worker).name, candidate);
     if (candidate) this.census.count(candidate, 1);
     if (replaced) this.census.count(replaced, -1);
@@ -39,7 +38,7 @@ export class Fleet {
 
   /** Undefined if the worker may take the actor. */
   failedRule(candidate: Candidate, demand: Demand): Rule | undefined {
-    return RULES[firstFailure(candidate, demand, this.#settings)];
+    return RULES[firstFailure(candidate, demand, this.settings)];
   }
 
   /** The `preferred` worker if that is eligible, and otherwise the one that the placement policy prefers. */
@@ -58,12 +57,5 @@ export class Fleet {
 
   tally(demand: Demand): Tally {
     return this.#index.tally(demand);
-  }
-
-  /** Where agents are required, a worker that has none counts as disconnected, so that its room is not shown as free. */
-  #candidateOf(worker: Worker): Candidate {
-    const candidate = candidateOf(worker);
-    const lacksAgent = this.#settings.requireAgents && candidate.available && !worker.status?.agent;
-    return lacksAgent ? { ...candidate, standing: WorkerStanding.DISCONNECTED } : candidate;
   }
 }

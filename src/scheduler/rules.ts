@@ -102,11 +102,11 @@ export const RULES: readonly Rule[] = [
     failing: "low on disk",
     advice: ({ sandboxClass }) => `free some disk on a worker of class ${sandboxClass}, or add one`,
   },
-  // Last, so that a worker counts as full only if it lacks nothing else.
+  // Last, so that a worker counts here only if it lacks nothing else.
   {
     id: PlacementRule.ROOM,
     passes: ({ free }, { size }) => fits(size, free),
-    failing: "full",
+    failing: "without room for it",
     advice: ({ sandboxClass, size }) =>
       `suspend an actor or add capacity of class ${sandboxClass}, then retry${needs(size)}`,
   },
@@ -148,7 +148,7 @@ function registerOne({ sandboxClass }: Demand): string {
   return `register a worker of class ${sandboxClass}`;
 }
 
-/** Names the resources, since a worker that lacks those counts as full even with free slots. */
+/** Names the resources, since a worker with free slots may still lack those. */
 function needs(size: Size): string {
   const amounts = toResources(size)?.limits.map(({ name, quantity }) => `${quantity} ${name}`) ?? [];
   return amounts.length > 0 ? ` (the actor needs ${amounts.join(" and ")} on one worker)` : "";

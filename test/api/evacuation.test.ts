@@ -34,7 +34,7 @@ test("a dry run counts the room that the others take, and changes nothing", asyn
   await Promise.all([berth.agent("w2", { actors: 1 }), berth.agent("vm", { sandboxClass: "microvm" })]);
   const { plan } = await berth.withoutWrites(() => evacuate(berth, "w1", { dryRun: true }));
   expect(plan.map(describeMove)).toEqual(["a PLANNED w2", "b BLOCKED", "paused PLANNED"]);
-  expect(plan[1].message).toContain("1 of another class, 1 unavailable, 1 full");
+  expect(plan[1].message).toContain("1 of another class, 1 unavailable, 1 without room for it");
   expect((await berth.explain("paused")).worker).toBe("w1");
   expect(await berth.assignments("w2")).toEqual([]);
 });
@@ -72,7 +72,9 @@ test("those whose room vanished wait at the head of the queue, in their order", 
     agent.answer(await agent.sandboxOf(name, "SAVED"));
     await readyIs(berth, name, "FALSE Waiting");
   }
-  expect((await evacuationWith(berth, "w1", { moves: ["a WAITING", "b WAITING"] })).a).toContain("1 full");
+  expect((await evacuationWith(berth, "w1", { moves: ["a WAITING", "b WAITING"] })).a).toContain(
+    "1 without room for it",
+  );
 
   await berth.suspend("thief1");
   expect(await hosts(berth, "a", "b", "earlier")).toEqual(["w2", undefined, undefined]);

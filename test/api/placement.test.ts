@@ -68,7 +68,9 @@ test("a refusal counts the workers by reason, and explain says the same", async 
   await Promise.all(names("w", 3).map((name) => berth.registeredWorker(name, { actors: 1 })));
   await Promise.all(names("a", 3).map((name) => berth.runningActor(name)));
 
-  const counts = expect.stringContaining("0 of 12 workers fit: 1 not registered, 8 of another class, 3 full");
+  const counts = expect.stringContaining(
+    "0 of 12 workers fit: 1 not registered, 8 of another class, 3 without room for it",
+  );
   expect(await refusal(berth.runningActor("late"))).toMatchObject({ reason: "FLEET_FULL", message: counts });
   const explanation = await berth.explain("late");
   expect(explanation).toMatchObject({ sandboxClass: "gvisor", totalWorkers: 12, summary: counts });

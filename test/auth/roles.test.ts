@@ -175,8 +175,11 @@ test("each caller is told of the actions that the table allows it, and of no oth
     expect(subject).toContain(name === "agent" ? "node/a" : name);
     return methods.map((method) => method.split(".").at(-1));
   };
-  const all = [...(await actionsOf("admin")), ...(await actionsOf("agent"))];
-  expect(all).toEqual(expect.arrayContaining(["Control/DeleteActor", "CapacityService/EvacuateWorker"]));
+  const changes = Object.keys(TABLE)
+    .filter((row) => TABLE[row][1] === "change")
+    .sort();
   for (const name of KNOWN.split(" "))
-    expect(await actionsOf(name), name).toEqual(all.filter((row) => TABLE[row][0].split(" ").includes(name)));
+    expect((await actionsOf(name)).sort(), name).toEqual(
+      changes.filter((row) => TABLE[row][0].split(" ").includes(name)),
+    );
 });

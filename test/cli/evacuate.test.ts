@@ -17,7 +17,7 @@ test("a dry run prints where each actor would go, and changes nothing", async ({
   const result = await berth.withoutWrites(() => cli("drain worker w1 --evacuate --dry-run"));
   expect(rowsOf(result)).toMatchObject([
     { NAME: "a1", STATE: "PLANNED", TO: "w2" },
-    { NAME: "a2", STATE: "BLOCKED", MESSAGE: expect.stringContaining("1 full") },
+    { NAME: "a2", STATE: "BLOCKED", MESSAGE: expect.stringContaining("1 without room for it") },
   ]);
   expect(result).toMatchObject({ code: 1, stderr: "error: 1 actor would stay on worker w1\n" });
   await berth.register("w2", { actors: 2 });
@@ -48,7 +48,11 @@ test("an evacuation names what stays at --timeout, and a second one moves it", a
   await twoWorkers(berth, 0);
   const result = await cli("drain worker w1 --evacuate --timeout 1s");
   expect(rowsOf(result)).toMatchObject(
-    ["a1", "a2"].map((NAME) => ({ NAME, STATE: "BLOCKED", MESSAGE: expect.stringContaining("1 full") })),
+    ["a1", "a2"].map((NAME) => ({
+      NAME,
+      STATE: "BLOCKED",
+      MESSAGE: expect.stringContaining("1 without room for it"),
+    })),
   );
   expect(result).toMatchObject({
     code: 1,

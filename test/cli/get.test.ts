@@ -40,6 +40,10 @@ test("top calls a worker full when its cpu is all booked, though it has free slo
   await berth.runningActor("a1");
   await berth.registeredWorker("w2", { cpu: "1" });
   expect(rowsOf(await cli("top workers -o wide"))).toMatchObject([{ FULL: "yes" }, { FULL: "no" }]);
+
+  // It has no agent, so it is now out of service.
+  await berth.restartInPlace({ requireAgents: true });
+  expect(rowsOf(await cli("top workers -o wide"))).toMatchObject([{ FULL: "no" }, { FULL: "no" }]);
 });
 
 test("-l takes Kubernetes' selectors", async ({ berth, cli }) => {

@@ -8,7 +8,7 @@ test("a queued resume says why it waits, and is placed when room comes", async (
   await berth.runningActor("a0");
   await berth.actor("a1");
   const resume = start("resume actor a1 --queue --no-wait");
-  await resume.shows("actor a1 is SUSPENDED (Waiting: 0 of 1 workers fit: 1 full");
+  await resume.shows("actor a1 is SUSPENDED (Waiting: 0 of 1 workers fit: 1 without room for it");
   expect(rowsOf(await cli("get actor a1"))).toMatchObject([{ REASON: "Waiting" }]);
   expect((await cli("explain actor a1")).stdout).toContain("it is waiting in the queue");
   await berth.suspend("a0");

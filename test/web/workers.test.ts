@@ -161,6 +161,18 @@ test("the second half of a double click neither undoes an action nor confirms on
   expect((await berth.getWorker("w1")).status).toMatchObject({ cordoned: true, state: WorkerState.ACTIVE });
 });
 
+test("where agents are required, a worker with none is shown as the filter finds it", async ({
+  page,
+  berth,
+}) => {
+  await berth.restart({ requireAgents: true });
+  await berth.registeredWorker("w1");
+  await open(page, berth, "#/workers?standing=disconnected");
+  await texts(column(page, "Workers", "Standing")).toEqual(["Disconnected"]);
+  await link(table(page, "Workers"), "w1").click();
+  await text(section(page, "Summary")).toContain("Disconnected");
+});
+
 test("a worker's actors are in order, and their page is in the URL", async ({ page, berth }) => {
   await berth.registeredWorker("w1", { actors: 60 });
   await berth.template();

@@ -218,7 +218,7 @@ export const OpenOutputResponseSchema: GenMessage<OpenOutputResponse> = /*@__PUR
  */
 export type ListActionsRequest = Message<"berth.v1.ListActionsRequest"> & {
   /**
-   * The atespace of the actors to act on. Empty means any one.
+   * The atespace to act in. Empty means any one.
    *
    * @generated from field: string atespace = 1;
    */
@@ -244,8 +244,8 @@ export type ListActionsResponse = Message<"berth.v1.ListActionsResponse"> & {
   subject: string;
 
   /**
-   * Such as `ateapi.Control/ResumeActor`, in order. The actions are the calls that change an actor's state, and
-   * those of CapacityService and SnapshotService. The state of an actor or a worker may still refuse one.
+   * Such as `ateapi.Control/ResumeActor`, in order. An action is any call that changes something.
+   * The state of an actor or a worker may still refuse one.
    *
    * @generated from field: repeated string methods = 2;
    */

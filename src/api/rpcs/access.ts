@@ -16,15 +16,11 @@ import { type Endpoint, unary } from "../endpoint.js";
 import { lookUp } from "../lookup.js";
 import { within } from "../validation/capacity.js";
 import { optionalDnsLabel, scopedRef } from "../validation/common.js";
-import { capacityEndpoints } from "./capacity.js";
-import { lifecycleEndpoints } from "./lifecycle.js";
-import { snapshotEndpoints } from "./snapshots.js";
 
 export function accessEndpoints(context: ApiContext): Endpoint[] {
   const { queries } = context;
   const { method } = AccessService;
   const named = z.object({ actor: scopedRef });
-  const actions = [lifecycleEndpoints, capacityEndpoints, snapshotEndpoints].flatMap((of) => of(context));
   return [
     unary(
       method.enterActor,
@@ -67,17 +63,22 @@ export function accessEndpoints(context: ApiContext): Endpoint[] {
     unary(method.openOutput, reads(["viewer"], itsActor), named, async ({ actor }) => ({
       entrance: await entranceTo(queries, await lookUp(queries, ACTORS, actor), "output"),
     })),
-    unary(
-      method.listActions,
-      reads([]),
-      z.object({ atespace: optionalDnsLabel }),
-      ({ atespace }, { caller }) => ({
-        subject: caller.subject,
-        methods: actions
-          .filter(({ access }) => access.roles.some((role) => hasRole(caller, role, atespace)))
-          .map((action) => `${action.method.parent.typeName}/${action.method.name}`)
-          .sort(),
-      }),
-    ),
   ];
+}
+
+/** Tells a caller which of these endpoints it may use to change something. */
+export function listActionsEndpoint(endpoints: readonly Endpoint[]): Endpoint {
+  const actions = endpoints.filter(({ access }) => access.changes);
+  return unary(
+    AccessService.method.listActions,
+    reads([]),
+    z.object({ atespace: optionalDnsLabel }),
+    ({ atespace }, { caller }) => ({
+      subject: caller.subject,
+      methods: actions
+        .filter(({ access }) => access.roles.some((role) => hasRole(caller, role, atespace)))
+        .map(({ method }) => `${method.parent.typeName}/${method.name}`)
+        .sort(),
+    }),
+  );
 }

@@ -55,6 +55,7 @@ export function surveyEndpoints({
     unary(method.summarizeFleet, reads(["controller"]), z.object({}), () =>
       current((view) => ({
         pools: summarizePools(view.index(FLEET).census.pools()),
+        agentsRequired: view.index(FLEET).settings.requireAgents,
         waiting: view.index(QUEUE).counts(),
         unmetDemand: unmetDemand.read(view).map(({ sandboxClass, source, slots, cpuCores, memoryBytes }) => ({
           sandboxClass,

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
+import { reasonOf } from "../../client/errors.js";
 import { candidateOf, isFull } from "../../model/candidate.js";
 import { poolOption, selectorOption } from "../filter.js";
 import { atespaceOption, classOption, kindArgument, outputOption } from "../flags.js";
@@ -10,7 +11,7 @@ import { checkListing, layoutOf, type ListingFlags, pagesOf } from "../listing.j
 import { orNone } from "../output/cells.js";
 import { printResources } from "../output/resources.js";
 import type { Column } from "../output/table.js";
-import { withSession } from "../session.js";
+import { type Session, withSession } from "../session.js";
 import type { Terminal } from "../terminal.js";
 import { examples } from "../usage.js";
 import { printActorUse } from "./top-actors.js";
@@ -34,8 +35,20 @@ const columns: Column<Worker>[] = [
           .join(","),
       ),
   },
-  { title: "FULL", wide: true, cell: (worker) => (isFull(candidateOf(worker)) ? "yes" : "no") },
 ];
+
+async function fullColumn({ client }: Session): Promise<Column<Worker>> {
+  const { agentsRequired } = await client.survey.summarizeFleet({}).catch((error: unknown) => {
+    // An agent may read its own worker but not the fleet, and the flag does not bear on a worker that has an agent.
+    if (reasonOf(error) === "PERMISSION_DENIED") return { agentsRequired: false };
+    throw error;
+  });
+  return {
+    title: "FULL",
+    wide: true,
+    cell: (worker) => (isFull(candidateOf(worker, agentsRequired)) ? "yes" : "no"),
+  };
+}
 
 export function addTopCommand(program: Command, terminal: Terminal): void {
   program
@@ -55,10 +68,13 @@ export function addTopCommand(program: Command, terminal: Terminal): void {
     .action((kind: Kind, names: string[], flags: ListingFlags, command: Command) => {
       const listing = { kind, names, flags };
       checkListing(listing);
-      return withSession(command, terminal, (session) =>
-        kind === actors
-          ? printActorUse(session, terminal, listing)
-          : printResources(terminal, kind, pagesOf(session, listing), { ...layoutOf(listing), columns }),
-      );
+      return withSession(command, terminal, async (session) => {
+        if (kind === actors) return printActorUse(session, terminal, listing);
+        const shown = flags.output === "wide" ? [...columns, await fullColumn(session)] : columns;
+        return printResources(terminal, kind, pagesOf(session, listing), {
+          ...layoutOf(listing),
+          columns: shown,
+        });
+      });
     });
 }

@@ -1,5 +1,4 @@
 import type { VNode } from "preact";
-import { PlacementRule } from "../../../gen/berth/v1/fleet_pb.js";
 import type { Ref } from "../../../src/model/refs.js";
 import { fleet } from "../data/api.js";
 import { usePoll } from "../data/live.js";
@@ -25,10 +24,9 @@ export function Explanation({ actor, phase }: Props): VNode {
               <li>
                 <span>All workers</span> {numberText(totalWorkers)}
               </li>
-              {exclusions.map(({ rule, description, workers }) => (
+              {exclusions.map(({ description, workers }) => (
                 <li class="muted">
-                  <span>{rule === PlacementRule.ROOM ? "without room for it" : description}</span> −
-                  {numberText(workers)}
+                  <span>{description}</span> −{numberText(workers)}
                 </li>
               ))}
               <li>

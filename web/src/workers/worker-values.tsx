@@ -1,15 +1,22 @@
 import type { VNode } from "preact";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import { WorkerStanding } from "../../../gen/berth/v1/survey_pb.js";
-import { candidateOf, isFull } from "../../../src/model/candidate.js";
+import { type Candidate, candidateOf, isFull } from "../../../src/model/candidate.js";
 import { amountIn, resourcesIn } from "../../../src/model/size.js";
+import { survey } from "../data/api.js";
+import { SLOW, usePoll } from "../data/live.js";
 import { resourceText } from "../format.js";
 import { meter, resourceMeter } from "../parts/meters.js";
 import { Empty } from "../parts/section.js";
 import { type Standing, STANDINGS, type Word, wordFor } from "../words.js";
 
-export function standingWord(worker: Worker): Word<Standing> {
-  const candidate = candidateOf(worker);
+/** Gives a worker's standing as the server counts it, which depends on one of the server's flags. */
+export function useStandings(): (worker: Worker) => Word<Standing> | undefined {
+  const { data } = usePoll("fleet", (options) => survey.summarizeFleet({}, options), SLOW);
+  return (worker) => data && standingWord(candidateOf(worker, data.agentsRequired));
+}
+
+function standingWord(candidate: Candidate): Word<Standing> {
   if (isFull(candidate)) return wordFor(STANDINGS, "no-room");
   return wordFor(STANDINGS, candidate.standing === WorkerStanding.PARTIAL ? "some-room" : candidate.standing);
 }

@@ -16,7 +16,7 @@ import { listHref, type Query } from "../route.js";
 import { Assignments } from "./assignments.js";
 import { EvacuationProgress } from "./evacuation-progress.js";
 import { workerActions } from "./worker-actions.js";
-import { poolText, standingWord, workerMeters } from "./worker-values.js";
+import { poolText, useStandings, workerMeters } from "./worker-values.js";
 
 export function WorkerView({ name, query }: { name: string; query: Query }): VNode {
   const live = useWatched(
@@ -44,7 +44,8 @@ export function WorkerView({ name, query }: { name: string; query: Query }): VNo
 function Details({ name, worker, page }: { name: string; worker: Worker; page?: string }): VNode {
   const { metadata, status } = worker;
   const sandboxClass = workerClass(worker);
-  const standing = standingWord(worker);
+  const standingOf = useStandings();
+  const standing = standingOf(worker);
   return (
     <>
       <Actions actions={workerActions(worker)} />
@@ -53,7 +54,7 @@ function Details({ name, worker, page }: { name: string; worker: Worker; page?: 
         <Section title="Summary">
           <Facts
             facts={{
-              Standing: badge(standing),
+              Standing: standing && badge(standing),
               Class: sandboxClass ? (
                 <a href={listHref("workers", { class: sandboxClass })}>{sandboxClass}</a>
               ) : (
@@ -101,7 +102,7 @@ function Details({ name, worker, page }: { name: string; worker: Worker; page?: 
       />
       <Assignments name={name} page={page} />
       <Events
-        state={standing.slug}
+        state={standing?.slug}
         ask={(request, options) => events.listWorkerEvents({ ...request, name }, options)}
       />
     </>

@@ -13,7 +13,7 @@ import { badge, chips, link, pairs } from "../parts/values.js";
 import { listHref, type Query } from "../route.js";
 import { type Standing, STANDINGS, valueOf } from "../words.js";
 import { FleetMap } from "./fleet-map.js";
-import { NoWorkers, poolText, standingWord, workerMeters } from "./worker-values.js";
+import { NoWorkers, poolText, useStandings, workerMeters } from "./worker-values.js";
 
 const FIELDS: readonly Field[] = [
   { name: "class", path: "filter.sandbox_class" },
@@ -62,6 +62,7 @@ function standingFilter(standing: Standing | undefined): { standing?: WorkerStan
 
 function WorkerPage({ page, query }: { page: FindWorkersResponse; query: Query }): VNode {
   const { from, ...filter } = query;
+  const standingOf = useStandings();
   if (page.totalWorkers === 0)
     return Object.keys(filter).length > 0 ? <Empty>No worker matches these filters.</Empty> : <NoWorkers />;
   const more = page.workers.length > PAGE_ROWS || page.nextPageToken !== "";
@@ -77,11 +78,12 @@ function WorkerPage({ page, query }: { page: FindWorkersResponse; query: Query }
       <Table label="Workers" columns={COLUMNS} rows={rows} keyOf={({ metadata }) => metadata?.name ?? ""}>
         {(worker) => {
           const { Slots, CPU, Memory } = workerMeters(worker);
+          const standing = standingOf(worker);
           return [
             link("workers", worker.metadata),
             workerClass(worker),
             poolText(worker),
-            badge(standingWord(worker)),
+            standing && badge(standing),
             Slots,
             CPU,
             Memory,
