@@ -13,6 +13,8 @@ const RECENT_BYTES_MAX = 16 * 1024 * 1024;
 const DECODED_OVERHEAD_BYTES = 4096;
 /** A small part of what the change log keeps, so that a quiet watch's bookmark never gets too old. */
 const BOOKMARK_EVERY_REVISIONS = 1000;
+/** So that bookmarks cost a commit no more than its own changes do, however many watchers are due one. */
+const BOOKMARKS_PER_CHANGE_MAX = 0.25;
 /** What one watcher takes from the store at a time, and so all that a stalled one holds. */
 export const WATCH_STRIDE: Bounds = { rowsMax: 200, bytesMax: 256 * 1024 };
 
@@ -32,6 +34,8 @@ export class ChangeFeed implements Follower {
   readonly #watchers = new Set<AbortSignal>();
   /** By interest, so that a commit wakes only those whom it concerns. */
   readonly #sleepers = new Map<string, Set<Sleeper>>();
+  /** The same sleepers, each with the revision at which it fell asleep. The earliest come first. */
+  readonly #asleepSince = new Map<Sleeper, number>();
   /** Decoded once for all watchers, and kept by the revision that they follow. */
   readonly #recent = new LRUCache<number, Commit>({
     maxSize: RECENT_BYTES_MAX,
@@ -101,7 +105,11 @@ export class ChangeFeed implements Follower {
         before,
       );
     }
-    if (isBookmarkDue(before, commit.revision)) this.#wake(this.#sleepers.keys(), commit.revision);
+    let bookmarks = BOOKMARKS_PER_CHANGE_MAX * commit.changes.length;
+    for (const [wake, since] of this.#asleepSince) {
+      if (bookmarks-- <= 0 || !isBookmarkDue(since, commit.revision)) break;
+      wake(commit.revision);
+    }
   }
 
   reloaded(): void {
@@ -125,10 +133,12 @@ export class ChangeFeed implements Follower {
       const leave = (): void => wake(0);
       const wake: Sleeper = (quietThrough) => {
         signal.removeEventListener("abort", leave);
+        this.#asleepSince.delete(wake);
         if (sleepers.delete(wake) && sleepers.size === 0) this.#sleepers.delete(interest);
         resolve(quietThrough);
       };
       this.#sleepers.set(interest, sleepers.add(wake));
+      this.#asleepSince.set(wake, this.#writer.head.revision);
       signal.addEventListener("abort", leave);
     });
   }
