@@ -4,7 +4,14 @@ import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../api/endpoint.js
 import { codeOf } from "../api/status.js";
 import { shuttingDown } from "../ledger/refusals.js";
 import type { Sink, Source } from "../model/streams.js";
-import type { Arrival, Peer, Screened, ServedEndpoint, StreamArrival } from "./listeners/listener.js";
+import {
+  CALL_ENDED,
+  type Arrival,
+  type Peer,
+  type Screened,
+  type ServedEndpoint,
+  type StreamArrival,
+} from "./listeners/listener.js";
 import type { Telemetry } from "./telemetry/telemetry.js";
 import { tracedEndpoint } from "./telemetry/traced-endpoint.js";
 
@@ -94,7 +101,7 @@ export class Supervisor {
     // Forgotten on the signal itself: a handler may wait for ever to send to a caller that left.
     hangUp.addEventListener("abort", () => {
       if (this.#streams.delete(ending)) this.#telemetry.called(name, start, Code.Canceled);
-      ending.abort();
+      ending.abort(CALL_ENDED);
     });
     try {
       const call = { signal: ending.signal, peer, end: (reason: unknown) => ending.abort(reason) };
@@ -109,7 +116,7 @@ export class Supervisor {
       if (this.#streams.delete(ending)) this.#failed(name, start, cause);
       throw cause;
     } finally {
-      ending.abort();
+      ending.abort(CALL_ENDED);
     }
   }
 

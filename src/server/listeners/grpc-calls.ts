@@ -9,16 +9,13 @@ import { statusOf } from "../../api/status.js";
 import { encode } from "../../ledger/encode.js";
 import type { Source } from "../../model/streams.js";
 import { decodeBinary } from "./decode.js";
-import type { Arrival, Peer } from "./listener.js";
+import { CALL_ENDED, type Arrival, type Peer } from "./listener.js";
 
 type UnaryCall = grpc.ServerUnaryCall<Buffer, Message>;
 type Stream = grpc.ServerDuplexStream<Buffer, Message>;
 
 /** By the name that grpc-js gives their peers. */
 export type Sockets = Map<string, Socket>;
-
-/** Every call ends in an abort, and one without a reason would make an error with a stack trace each time. */
-const CALL_ENDED = new DOMException("the call has ended", "AbortError");
 
 /** Has a grpc-js server pass the calls of one RPC to its endpoint. */
 export function register(server: grpc.Server, endpoint: Endpoint<Arrival>, sockets: Sockets): void {
@@ -92,7 +89,7 @@ function streamHandler(
     // Without this wait, grpc-js would buffer without limit for a caller that does not read.
     responses((response) => (stream.write(response) ? undefined : once(stream, "drain", { signal }))).then(
       () => stream.end(),
-      (error: unknown) => stream.emit("error", toGrpcStatus(error)),
+      (error: unknown) => stream.cancelled || stream.emit("error", toGrpcStatus(error)),
     );
   };
 }

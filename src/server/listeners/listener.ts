@@ -4,6 +4,9 @@ import type { Endpoint } from "../../api/endpoint.js";
 import type { TimeLimits } from "../config.js";
 import type { Reloading } from "../reloading.js";
 
+/** Every call ends in an abort, and one without a reason would make an error with a stack trace each time. */
+export const CALL_ENDED = new DOMException("the call has ended", "AbortError");
+
 /** One of the server's two ports. */
 export interface Listener {
   readonly address: string;
