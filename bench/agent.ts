@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { SecureContext } from "node:tls";
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import pLimit from "p-limit";
 import { SnapshotFidelity } from "../gen/ateapi/common_pb.js";
 import {
   AgentService,
@@ -18,6 +19,9 @@ import { classOf, registerWorker, workerName } from "./seed.js";
 const BACKOFF_MS_FIRST = 200;
 const BACKOFF_MS_MAX = 3000;
 const WELCOME_MS_MAX = 15_000;
+
+/** Beginning a handshake takes this process milliseconds. If thousands began together, it could finish none in time. */
+const tlsDials = pLimit(500);
 
 /** Only an agent can tell the server this, so an answer that shows it has waited for one. */
 export const SANDBOX_ADDRESS = "127.0.0.1:1";
@@ -38,6 +42,8 @@ export class InstantAgent {
   #connection: Connection | undefined;
   #timer: NodeJS.Timeout | undefined;
   #stopped = false;
+  /** Lets the next agent dial. */
+  #dialled: (() => void) | undefined;
 
   /** `serverAddress` gives undefined while no server is up, which counts as a refused connection. */
   constructor(
@@ -45,7 +51,7 @@ export class InstantAgent {
     private readonly serverAddress: () => string | undefined,
     private readonly credentials?: SecureContext,
   ) {
-    this.#connect();
+    this.#dial();
   }
 
   stop(): void {
@@ -54,9 +60,20 @@ export class InstantAgent {
     this.#connection?.close();
   }
 
+  #dial(): void {
+    if (!this.credentials) return this.#connect();
+    void tlsDials(
+      () =>
+        new Promise<void>((resolve) => {
+          this.#dialled = resolve;
+          this.#connect();
+        }),
+    );
+  }
+
   #connect(): void {
     const address = this.serverAddress();
-    if (address === undefined) return this.#retry(undefined);
+    if (address === undefined || this.#stopped) return this.#retry(undefined);
     const connection = (this.#connection = new Connection(address, { credentials: this.credentials }));
     const write = connection.duplex(
       AgentService.method.attach,
@@ -80,6 +97,7 @@ export class InstantAgent {
   }
 
   #retry(error: Error | undefined): void {
+    this.#dialled?.();
     this.attached = false;
     this.lastError = error ?? this.lastError;
     this.#connection?.close();
@@ -87,11 +105,12 @@ export class InstantAgent {
     clearTimeout(this.#timer);
     if (this.#stopped) return;
     const ceilingMs = Math.min(BACKOFF_MS_MAX, BACKOFF_MS_FIRST * 2 ** this.#failures++);
-    this.#timer = setTimeout(() => this.#connect(), (ceilingMs * (1 + Math.random())) / 2);
+    this.#timer = setTimeout(() => this.#dial(), (ceilingMs * (1 + Math.random())) / 2);
   }
 
   #receive({ case: kind, value }: AttachResponse["message"], connection: Connection, send: Send): void {
     if (kind === "welcome") {
+      this.#dialled?.();
       this.#identity = { workerUid: value.workerUid, incarnation: value.incarnation };
       clearTimeout(this.#timer);
       this.#timer = setInterval(

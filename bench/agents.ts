@@ -8,7 +8,7 @@ import { createWorker } from "./seed.js";
 import { untilClear } from "./until.js";
 
 const ATTACH_POLL_MS = 50;
-/** The server takes this many handshakes from one address at a time, newest first. More would leave some waiting for good. */
+/** The server takes the newest connections first, so a long line that never ends would leave some waiting for good. */
 const TLS_AGENTS_AT_ONCE = 16;
 
 /** Creates workers and starts an agent for each. Resolves when all have attached and registered. */
