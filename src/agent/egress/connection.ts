@@ -108,7 +108,10 @@ export class OutboundConnection {
     const certificate = await this.#host.authority().issue(this.#destination.hostname);
     return intercept(this.#stream, certificate).catch((error: unknown) => {
       const { code = "no code" } = error as NodeJS.ErrnoException;
-      const why = `the program broke off the TLS handshake, and may not trust Berth's authority (${code})`;
+      const why =
+        code === "ERR_SSL_HTTP_REQUEST"
+          ? "it is allowed only for HTTPS, and the program sent plain HTTP"
+          : `the program broke off the TLS handshake, and may not trust Berth's authority (${code})`;
       throw new Refused(this.#destination, why, 502);
     });
   }

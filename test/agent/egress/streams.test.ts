@@ -135,6 +135,13 @@ test("a program that trusts another ledger's authority is reported", async () =>
   await expect.poll(() => reports[0]?.[0].message).toContain("may not trust Berth's authority");
 });
 
+test("plain HTTP to a port that is allowed for HTTPS is reported as that", async () => {
+  const { dial, reports } = await egressWith({ rules: [{ https: { hostnames: ["a.test"] } }] });
+  const stream = await dial("a.test", 443);
+  stream.on("error", () => undefined).write("GET / HTTP/1.1\r\nHost: a.test\r\n\r\n");
+  await expect.poll(() => reports[0]?.[0].message).toContain("the program sent plain HTTP");
+});
+
 test("a ClientHello gives its name however it is split, and its bytes are put back", async () => {
   const hello = await clientHello("a.test");
   const property = fc.asyncProperty(fc.uniqueArray(fc.nat(hello.length), { maxLength: 5 }), async (cuts) => {
