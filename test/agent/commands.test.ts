@@ -4,7 +4,6 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished } from "vitest";
 import { bootId, processRow } from "../../src/agent/host/process-table.js";
-import { runCli } from "../cli/run-cli.js";
 import { ref } from "../support/driver.js";
 import { isAlive, ROOT, test } from "./support.js";
 
