@@ -10,6 +10,20 @@ export default defineConfig(
   { ignores: ["web/**"], languageOptions: { globals: globals.node } },
   { files: ["web/**"], languageOptions: { globals: globals.browser } },
   {
+    // The cgroup v2 suite is one file.
+    files: ["test/**/*.ts"],
+    ignores: ["test/cgroup2/**"],
+    rules: {
+      "no-restricted-syntax": [
+        "error",
+        {
+          selector: "Program > ExpressionStatement > CallExpression[callee.property.name='override']",
+          message: "This would also change every later file that the worker runs. Use test.extend.",
+        },
+      ],
+    },
+  },
+  {
     files: ["src/**/*.ts", "web/src/**/*.{ts,tsx}"],
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { SandboxPhase } from "../../src/index.js";
-import { test } from "../support/berth.js";
+import { test as base } from "../support/berth.js";
 import {
   BRISK,
   createPool,
@@ -16,7 +16,7 @@ import {
 import { hostOf, names, ref, stateOf } from "../support/driver.js";
 import { outcome } from "../support/refusals.js";
 
-test.override({ config: BRISK });
+const test = base.extend({ config: BRISK });
 
 /** The agent of w1, on which these actors run. */
 async function source(berth, ...actors: string[]) {

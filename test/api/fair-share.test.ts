@@ -1,11 +1,11 @@
 import { expect } from "vitest";
-import { type Berth, test } from "../support/berth.js";
+import { type Berth, test as base } from "../support/berth.js";
 import { createPool, enqueue, members, poolWith, readyIs } from "../support/capacity.js";
 import { conditionsOf, names, ref, resources, stateOf } from "../support/driver.js";
 import { setQuota } from "../support/quotas.js";
 import { outcome } from "../support/refusals.js";
 
-test.override({ config: { fairShare: true } });
+const test = base.extend({ config: { fairShare: true } });
 
 /** The order in which these are served, as one slot is freed again and again. */
 async function servingOrder(berth: Berth, paths: string[]) {

@@ -1,10 +1,10 @@
 import { expect } from "vitest";
 import { RecoverySource } from "../../src/index.js";
-import { test } from "../support/berth.js";
+import { test as base } from "../support/berth.js";
 import { createPool, members, poolWith } from "../support/capacity.js";
 import { features, recover, refusalOf, running, salvageIs, salvaging } from "./crashes.js";
 
-test.override({ config: { workerGraceMs: 1000 } });
+const test = base.extend({ config: { workerGraceMs: 1000 } });
 
 test("a recovery names a lost worker, whose agent is asked for the salvage when it is back", async ({
   berth,

@@ -1,13 +1,13 @@
 import { expect, vi } from "vitest";
 import { RecoverySource, SnapshotFidelity } from "../../src/index.js";
-import { test } from "../support/berth.js";
+import { test as base } from "../support/berth.js";
 import { BRISK } from "../support/capacity.js";
 import { ref, stateOf } from "../support/driver.js";
 import { recover, refusalOf, running } from "./crashes.js";
 
 const { MEMORY } = SnapshotFidelity;
 
-test.override({ config: { ...BRISK, operationTimeoutMs: 1500 } });
+const test = base.extend({ config: { ...BRISK, operationTimeoutMs: 1500 } });
 
 test("a save outlasts its deadline for as long as it makes progress", async ({ berth }) => {
   await berth.runnableTemplate();

@@ -1,10 +1,10 @@
 import { expect } from "vitest";
-import { startBerth, test } from "../support/berth.js";
+import { startBerth, test as base } from "../support/berth.js";
 import { BRISK, enqueue, messageOf, readyIs, resize } from "../support/capacity.js";
 import { conditionsOf, hostOf, names, ref, stateOf } from "../support/driver.js";
 import { outcome, refusal, tally } from "../support/refusals.js";
 
-test.override({ config: BRISK });
+const test = base.extend({ config: BRISK });
 
 /** One slot, which `holder` has taken, and some more actors. */
 async function fullFleet(berth, ...actors: string[]) {

@@ -1,11 +1,11 @@
 import { describe, expect } from "vitest";
 import { SandboxPhase, SnapshotFidelity, TtlMode } from "../../src/index.js";
-import { test } from "../support/berth.js";
+import { test as base } from "../support/berth.js";
 import { BRISK, createPool, members, poolWith } from "../support/capacity.js";
 import { conditionsOf, names, ref, stateOf } from "../support/driver.js";
 import { outcome, refusal } from "../support/refusals.js";
 
-test.override({ config: BRISK });
+const test = base.extend({ config: BRISK });
 
 const ACCESS = { features: ["access"], accessAddress: "127.0.0.1:9" };
 const IN_USE = { phase: SandboxPhase.SAVE_FAILED, reason: "InUse" };

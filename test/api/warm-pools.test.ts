@@ -1,11 +1,11 @@
 import { expect } from "vitest";
 import { SandboxPhase } from "../../src/index.js";
-import { test } from "../support/berth.js";
+import { test as base } from "../support/berth.js";
 import { BRISK, claim, createPool, members, messageOf, poolWith } from "../support/capacity.js";
 import { hostOf, ref, stateOf } from "../support/driver.js";
 import { outcome, refusal } from "../support/refusals.js";
 
-test.override({ config: BRISK });
+const test = base.extend({ config: BRISK });
 
 const FAILED = { phase: SandboxPhase.FAILED, reason: "Exited", message: "status 3" };
 

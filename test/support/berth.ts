@@ -82,7 +82,7 @@ async function withBerth(config: Config, use: (berth: Berth) => Promise<void>) {
 }
 
 interface Fixtures {
-  /** Set it for a suite with `test.override({ config })`, or in a test with `berth.restart(config)`. */
+  /** Set it for a file with `test.extend`, inside a `describe` with `test.override`, or in a test with `berth.restart`. */
   config: Config;
   database: TestDatabase;
   /** A server of the test's own, whose ledger is audited afterwards. */
