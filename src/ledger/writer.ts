@@ -19,8 +19,8 @@ import { Workspace } from "./workspace.js";
 const QUEUED_BYTES_MAX = 64 * 1024 * 1024;
 /** Replaying more than this while holding the write lock would keep other servers waiting. */
 const LOCKED_REPLAY_REVISIONS_MAX = 5000;
-/** A call needs several turns to be read, and its answer several to be sent. With a batch in each, it would wait for them all. */
-const EVENT_LOOP_TURNS_BETWEEN_BATCHES = 4;
+/** A call takes several turns to be read and answered. With a slice of a long job in each, it would wait for them all. */
+const EVENT_LOOP_TURNS_BETWEEN_SLICES = 4;
 
 export interface WriterObserver<P extends Product> {
   committed(commands: number, seconds: number): void;
@@ -167,7 +167,9 @@ export class Writer<P extends Product> {
 
   async #runLoop(): Promise<void> {
     do {
-      for (let turn = 0; turn < EVENT_LOOP_TURNS_BETWEEN_BATCHES; turn++) await setImmediate();
+      // Even one turn lets every call that has arrived join the batch.
+      const turns = this.#queue.background.length > 0 ? EVENT_LOOP_TURNS_BETWEEN_SLICES : 1;
+      for (let turn = 0; turn < turns; turn++) await setImmediate();
       this.#queue.promote(this.#mirror.memory);
       const followDue = this.#followDue;
       this.#followDue = false;
