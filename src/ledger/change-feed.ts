@@ -11,7 +11,7 @@ import type { Table } from "./table.js";
 const RECENT_BYTES_MAX = 16 * 1024 * 1024;
 /** About what a decoded record takes beyond its encoded size. */
 const DECODED_OVERHEAD_BYTES = 4096;
-/** A small part of what the change log keeps, so that a quiet watch's bookmark never gets too old. */
+/** A small part of what the change log keeps, so that the bookmarks of up to some 20,000 quiet watches stay usable. */
 const BOOKMARK_EVERY_REVISIONS = 1000;
 /** So that bookmarks cost a commit no more than its own changes do, however many watchers are due one. */
 const BOOKMARKS_PER_CHANGE_MAX = 0.25;
