@@ -39,3 +39,6 @@ export const ACTORS_MEASURED_AT_ONCE_MAX = 100;
 
 /** They are made DRAINING in one commit. */
 export const WORKERS_RETIRED_AT_ONCE_MAX = 256;
+
+/** How many snapshots an agent may report from one search of an actor's folder. */
+export const FOUND_SNAPSHOTS_MAX = 16;

@@ -1,13 +1,13 @@
 import type { FoundSnapshot, SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import type { StorePage } from "../driver.js";
+import { FOUND_SNAPSHOTS_MAX } from "../../model/limits.js";
 import { inspectSnapshot } from "./inspect.js";
 import { actorPath, FORMATS, snapshotIn, type SnapshotName } from "./layout.js";
 import type { Folder, Storage, Transfer } from "./storage/storage.js";
 
 // Finds out which durable snapshots a storage holds.
 
-/** The most that the agent protocol lets a search report, and a page of a listing. */
-const FOUND_SNAPSHOTS_MAX = 16;
+/** The most that the agent protocol lets a page of a listing hold. */
 const PAGE_FOLDERS_MAX = 1000;
 
 interface ListedSnapshot extends SnapshotName {

@@ -1,7 +1,11 @@
 import { z } from "zod";
 import { SnapshotFidelity, SnapshotFidelitySchema } from "../../../gen/ateapi/common_pb.js";
 import { type AttachRequest, SandboxPhase } from "../../../gen/berth/v1/agent_pb.js";
-import { ACTORS_MEASURED_AT_ONCE_MAX, EGRESS_REFUSALS_KEPT_MAX } from "../../model/limits.js";
+import {
+  ACTORS_MEASURED_AT_ONCE_MAX,
+  EGRESS_REFUSALS_KEPT_MAX,
+  FOUND_SNAPSHOTS_MAX,
+} from "../../model/limits.js";
 import {
   dnsLabel,
   knownValue,
@@ -21,7 +25,6 @@ const INCARNATION_MAX = 2n ** 62n;
 /** The same for a generation that an agent has found, and an int32. */
 const GENERATION_MAX = 2 ** 30;
 const FEATURES_MAX = 64;
-const FOUND_SNAPSHOTS_MAX = 16;
 const LISTED_SNAPSHOTS_MAX = 1000;
 
 const sandboxId = z.string().regex(/^[\w.-]{1,64}$/, "must be an id that the server has sent");
