@@ -2,6 +2,7 @@ import type { DescMethod } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { Control } from "../../gen/ateapi/service_pb.js";
 import { WarmPoolService } from "../../gen/berth/v1/warm_pool_pb.js";
+import { rpcName } from "../model/rpc-name.js";
 import { isFromBerth, reasonOf, systemCodeOf, waitCutShort } from "./errors.js";
 import { handshakeFault } from "./handshake.js";
 import { READ_ONLY } from "./read-only.js";
@@ -35,7 +36,7 @@ export function blamesReplica(error: ConnectError): boolean {
 export function changedNothing(method: DescMethod, error: ConnectError): boolean {
   const reason = reasonOf(error);
   return (
-    READ_ONLY.has(`${method.parent.typeName}/${method.name}`) ||
+    READ_ONLY.has(rpcName(method)) ||
     reason === "OVERLOADED" ||
     reason === "SHUTTING_DOWN" ||
     reason === "ISSUER_UNAVAILABLE" ||

@@ -1,5 +1,6 @@
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { currentSpan, isTracing, traced } from "../tracing/tracing.js";
+import { rpcName } from "../model/rpc-name.js";
 import { reasonOf } from "./errors.js";
 
 /** Gives each unary call a span, and tells the server of it. A `traceparent` that the caller has set is its parent. */
@@ -8,7 +9,7 @@ export function tracedTransport(transport: Transport): Transport {
   return {
     ...transport,
     unary(method, signal, timeoutMs, header, input, contextValues) {
-      const name = `${method.parent.typeName}/${method.name}`;
+      const name = rpcName(method);
       const headers = new Headers(header as ConstructorParameters<typeof Headers>[0]);
       const traceparent = headers.get("traceparent") ?? currentSpan()?.traceparent;
       return traced(name, { kind: "client", traceparent, attributes: { "rpc.method": name } }, async () => {

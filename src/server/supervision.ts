@@ -4,6 +4,7 @@ import type { Endpoint, StreamEndpoint, UnaryEndpoint } from "../api/endpoint.js
 import { codeOf } from "../api/status.js";
 import { shuttingDown } from "../ledger/refusals.js";
 import type { Sink, Source } from "../model/streams.js";
+import { rpcName } from "../model/rpc-name.js";
 import {
   CALL_ENDED,
   type Arrival,
@@ -28,7 +29,7 @@ export class Supervisor {
   }
 
   supervise(endpoint: Endpoint<Arrival, StreamArrival> & Screened): ServedEndpoint {
-    const name = `${endpoint.method.parent.typeName}/${endpoint.method.name}`;
+    const name = rpcName(endpoint.method);
     const { authenticate } = endpoint;
     return {
       ...(endpoint.kind === "unary" ? this.#unary(endpoint, name) : this.#stream(endpoint, name)),

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Actor } from "../../../gen/ateapi/actor_pb.js";
 import { AccessService } from "../../../gen/berth/v1/access_pb.js";
-import { entranceTo, wake } from "../../control/lifecycle/enter.js";
+import { type Entering, entranceTo, wake } from "../../control/lifecycle/enter.js";
 import { ACTORS } from "../../domain/actors/tables.js";
 import { TEMPLATES } from "../../domain/templates/tables.js";
 import { QUEUE_SECONDS_MAX } from "../../model/duration.js";
@@ -9,15 +9,15 @@ import { environmentOf } from "../../model/environment.js";
 import { GUEST_PORT } from "../../model/guest.js";
 import { pathOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
+import { rpcName } from "../../model/rpc-name.js";
 import { itsActor, PUBLIC, reads, writes } from "../access.js";
 import { hasRole } from "../caller.js";
-import type { ApiContext } from "../context.js";
 import { type Endpoint, unary } from "../endpoint.js";
 import { lookUp } from "../lookup.js";
 import { within } from "../validation/capacity.js";
 import { optionalDnsLabel, scopedRef } from "../validation/common.js";
 
-export function accessEndpoints(context: ApiContext): Endpoint[] {
+export function accessEndpoints(context: Entering): Endpoint[] {
   const { queries } = context;
   const { method } = AccessService;
   const named = z.object({ actor: scopedRef });
@@ -77,7 +77,7 @@ export function listActionsEndpoint(endpoints: readonly Endpoint[]): Endpoint {
       subject: caller.subject,
       methods: actions
         .filter(({ access }) => access.roles.some((role) => hasRole(caller, role, atespace)))
-        .map(({ method }) => `${method.parent.typeName}/${method.name}`)
+        .map(({ method }) => rpcName(method))
         .sort(),
     }),
   );

@@ -4,6 +4,7 @@ import type { Call, Endpoint, StreamEndpoint, UnaryEndpoint } from "../../api/en
 import { ANYONE, type Caller } from "../../api/caller.js";
 import { Refusal } from "../../model/refusal.js";
 import { mapped, type Sink, type Source } from "../../model/streams.js";
+import { rpcName } from "../../model/rpc-name.js";
 import type { Arrival, Peer, Screened, StreamArrival } from "../listeners/listener.js";
 import { Reloading } from "../reloading.js";
 import { Authenticator, expired, type KnownCaller } from "./authenticator.js";
@@ -76,7 +77,7 @@ export class Guard {
   protect(endpoint: Endpoint): Endpoint<Arrival, StreamArrival> & Screened {
     if (endpoint.access.public) return this.#public(unguarded(endpoint));
     const known = {
-      action: `${endpoint.method.parent.typeName}/${endpoint.method.name}`,
+      action: rpcName(endpoint.method),
       access: endpoint.access,
     };
     const authenticate = (peer: Peer): Promise<void> => this.#screen({ ...known, peer });

@@ -7,6 +7,7 @@ import { access } from "../data/api.js";
 import { SLOW, usePoll } from "../data/live.js";
 import { askForToken } from "../data/session.js";
 import { plainText } from "../format.js";
+import { rpcName } from "../../../src/model/rpc-name.js";
 import { Dialog } from "./dialog.js";
 
 /** A resume may have to pull an image, and a suspend to upload gigabytes. */
@@ -81,9 +82,7 @@ export function Actions({ atespace = "", state, actions }: Props): VNode {
   }
 
   if (!allowed) return <p class="toolbar" aria-busy="true" />;
-  const offered = actions.filter(({ method }) =>
-    allowed.methods.includes(`${method.parent.typeName}/${method.name}`),
-  );
+  const offered = actions.filter(({ method }) => allowed.methods.includes(rpcName(method)));
   return (
     <div class="stack" onClickCapture={ignoreSecondClick}>
       <div class="toolbar" role="group" aria-label="Actions">
