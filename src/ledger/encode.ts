@@ -1,3 +1,4 @@
+import { compileFunction } from "node:vm";
 import {
   type DescField,
   type DescMessage,
@@ -9,159 +10,97 @@ import { WireType } from "@bufbuild/protobuf/wire";
 import { FeatureSet_FieldPresence } from "@bufbuild/protobuf/wkt";
 import { WireWriter } from "./wire-writer.js";
 
-// Gives the same bytes as protobuf-es's `toBinary`, which would take a sixth of a busy server's time. It knows only
-// the types of field that Berth's messages have.
+// Gives the same bytes as protobuf-es's `toBinary`, which would take a sixth of a busy server's time. V8 is slow to
+// read fields whose names it learns only as it runs, so each type of message gets a function of its own. The source
+// of that function comes from the schema alone, and never from a request.
 
-type Fields = Message & Record<string, unknown>;
+type Encoder = (message: Message) => void;
 
-/** How to write one value. */
-interface Value {
-  readonly tag: number;
-  /** A scalar's type, or a message's fields. */
-  readonly type: ScalarType | readonly Field[];
+interface Scalar {
+  readonly method: keyof WireWriter;
+  readonly wireType: WireType;
+  /** Follows a value, and is true unless that is the one which is left out. */
+  readonly notZero: string;
 }
 
-interface Field extends Value {
-  readonly name: string;
-  readonly kind: "single" | "list" | "packed" | "map" | "oneof";
-  /** The value that is left out. */
-  readonly zero: unknown;
-  /** For a member of a oneof, which is found under the oneof's name. */
-  readonly case?: string;
-  /** For a map. */
-  readonly entry?: readonly [key: Value, value: Value];
-}
-
-const ZEROS = new Map<ScalarType, unknown>([
-  [ScalarType.STRING, ""],
-  [ScalarType.BOOL, false],
-  [ScalarType.INT32, 0],
-  [ScalarType.INT64, 0n],
-  [ScalarType.DOUBLE, 0],
-]);
+/** Only the types that Berth's messages have. */
+const SCALARS: Partial<Record<ScalarType, Scalar>> = {
+  [ScalarType.STRING]: { method: "string", wireType: WireType.LengthDelimited, notZero: ' !== ""' },
+  [ScalarType.BYTES]: { method: "bytes", wireType: WireType.LengthDelimited, notZero: ".length > 0" },
+  [ScalarType.BOOL]: { method: "bool", wireType: WireType.Varint, notZero: " !== false" },
+  [ScalarType.INT32]: { method: "int32", wireType: WireType.Varint, notZero: " !== 0" },
+  [ScalarType.INT64]: { method: "int64", wireType: WireType.Varint, notZero: " !== 0n" },
+  [ScalarType.DOUBLE]: { method: "double", wireType: WireType.Bit64, notZero: " !== 0" },
+};
 
 const writer = new WireWriter();
-const plans = new Map<DescMessage, Field[]>();
+const encoders = new Map<DescMessage, Encoder>();
 
 export function encode<Schema extends DescMessage>(schema: Schema, message: MessageShape<Schema>): Buffer {
   writer.reset();
-  writeFields(planOf(schema), message);
+  encoderOf(schema)(message);
   return writer.finish();
 }
 
-function writeFields(fields: readonly Field[], message: Fields): void {
-  for (const field of fields) {
-    const value = message[field.name];
-    if (value !== field.zero) writeField(field, value);
+function encoderOf(schema: DescMessage): Encoder {
+  let encoder = encoders.get(schema);
+  if (!encoder) encoders.set(schema, (encoder = compile(schema)));
+  return encoder;
+}
+
+/** The source can use `writer`, and `inner`, which holds the encoders of the message's fields by their numbers. */
+function compile({ fields, typeName }: DescMessage): Encoder {
+  const inner: Encoder[] = [];
+  for (const { number, message } of fields) if (message) inner[number] = encoderOf(message);
+  const statements = fields.toSorted((a, b) => a.number - b.number).map(fieldSource);
+  const source = `return function encode(message) {
+    ${statements.join("\n")}
+    if (message.$unknown) writer.unknown(message.$unknown);
+  }`;
+  const make = compileFunction(source, ["writer", "inner"], { filename: typeName });
+  return (make as (writer: WireWriter, inner: Encoder[]) => Encoder)(writer, inner);
+}
+
+function fieldSource(field: DescField): string {
+  const { localName, number, oneof, presence } = field;
+  const value = `message.${oneof?.localName ?? localName}`;
+  if (oneof) return `if (${value}.case === "${localName}") { ${valueSource(field, `${value}.value`)} }`;
+  if (field.fieldKind === "map") {
+    if (field.mapKey !== ScalarType.STRING) throw unknownType(field);
+    const entry = `${tagSource(1)} writer.string(key); ${valueSource(field, "item", 2)}`;
+    return `for (const [key, item] of Object.entries(${value})) ${withLength(number, entry)}`;
   }
-  if (!message.$unknown) return;
-  for (const { no, wireType, data } of message.$unknown) {
-    writer.varint(8 * no + wireType);
-    writer.raw(data);
+  if (field.fieldKind === "list") {
+    if (!field.packed) return `for (const item of ${value}) { ${valueSource(field, "item")} }`;
+    const items = `for (const item of ${value}) writer.${scalarOf(field).method}(item);`;
+    return `if (${value}.length > 0) ${withLength(number, items)}`;
   }
+  const isSet = presence === FeatureSet_FieldPresence.IMPLICIT ? scalarOf(field).notZero : " !== undefined";
+  return `if (${value}${isSet}) { ${valueSource(field, value)} }`;
 }
 
-function writeField(field: Field, value: unknown): void {
-  switch (field.kind) {
-    case "single":
-      if (field.type !== ScalarType.BYTES || (value as Uint8Array).length > 0) writeTagged(field, value);
-      break;
-    case "oneof": {
-      const chosen = value as { case?: string; value?: unknown };
-      if (chosen.case === field.case) writeTagged(field, chosen.value);
-      break;
-    }
-    case "list":
-      for (const item of value as unknown[]) writeTagged(field, item);
-      break;
-    case "packed":
-      if ((value as unknown[]).length > 0)
-        nested(field, () => (value as unknown[]).forEach((item) => writeValue(field.type, item)));
-      break;
-    case "map":
-      for (const entry of Object.entries(value as object))
-        nested(field, () => field.entry?.forEach((part, index) => writeTagged(part, entry[index])));
-  }
+/** One of a field's values, with its tag. In a map's entry it has another number than the field. */
+function valueSource(field: DescField, value: string, number = field.number): string {
+  if (field.message) return withLength(number, `inner[${field.number}](${value});`);
+  const { method, wireType } = scalarOf(field);
+  return `${tagSource(number, wireType)} writer.${method}(${value});`;
 }
 
-function nested({ tag }: Field, write: () => void): void {
-  writer.varint(tag);
-  const start = writer.open();
-  write();
-  writer.close(start);
+function withLength(number: number, content: string): string {
+  return `{ ${tagSource(number)} const start = writer.open(); ${content} writer.close(start); }`;
 }
 
-function writeTagged({ tag, type }: Value, value: unknown): void {
-  writer.varint(tag);
-  writeValue(type, value);
+function tagSource(number: number, wireType = WireType.LengthDelimited): string {
+  return `writer.varint(${8 * number + wireType});`;
 }
 
-function writeValue(type: Value["type"], value: unknown): void {
-  if (type === ScalarType.STRING) writer.string(value as string);
-  else if (type === ScalarType.INT32) writer.int32(value as number);
-  else if (type === ScalarType.INT64) writer.int64(value as bigint);
-  else if (type === ScalarType.BOOL) writer.varint(value ? 1 : 0);
-  else if (type === ScalarType.DOUBLE) writer.double(value as number);
-  else {
-    const start = writer.open();
-    if (typeof type === "object") writeFields(type, value as Fields);
-    else writer.raw(value as Uint8Array);
-    writer.close(start);
-  }
+/** An enum has no scalar type, and is written as an int32. */
+function scalarOf(field: DescField): Scalar {
+  const scalar = SCALARS[field.scalar ?? ScalarType.INT32];
+  if (!scalar) throw unknownType(field);
+  return scalar;
 }
 
-function planOf(schema: DescMessage): Field[] {
-  let plan = plans.get(schema);
-  if (plan) return plan;
-  // Listed before it is filled, since a message may hold its own kind.
-  plans.set(schema, (plan = []));
-  try {
-    plan.push(...schema.fields.toSorted((a, b) => a.number - b.number).map(planField));
-  } catch (error) {
-    // An empty plan would write empty messages.
-    plans.clear();
-    throw error;
-  }
-  return plan;
-}
-
-function planField(field: DescField): Field {
-  const { fieldKind, localName, number, oneof, presence } = field;
-  const type = field.message ? planOf(field.message) : (field.scalar ?? ScalarType.INT32);
-  const known = typeof type === "object" || type === ScalarType.BYTES || ZEROS.has(type);
-  if (!known || (fieldKind === "map" && field.mapKey !== ScalarType.STRING))
-    throw new Error(`the encoder does not know the type of ${field.toString()}`);
-
-  const kind = oneof
-    ? "oneof"
-    : fieldKind === "map"
-      ? "map"
-      : fieldKind !== "list"
-        ? "single"
-        : field.packed
-          ? "packed"
-          : "list";
-  const implicit =
-    kind === "single" && typeof type !== "object" && presence === FeatureSet_FieldPresence.IMPLICIT;
-  return {
-    tag: kind === "map" || kind === "packed" ? tagOf(number, ScalarType.BYTES) : tagOf(number, type),
-    type,
-    name: oneof?.localName ?? localName,
-    kind,
-    zero: implicit ? ZEROS.get(type) : undefined,
-    case: oneof && localName,
-    entry:
-      kind === "map"
-        ? [
-            { tag: tagOf(1, ScalarType.STRING), type: ScalarType.STRING },
-            { tag: tagOf(2, type), type },
-          ]
-        : undefined,
-  };
-}
-
-function tagOf(number: number, type: Value["type"]): number {
-  if (type === ScalarType.DOUBLE) return 8 * number + WireType.Bit64;
-  const isVarint = type === ScalarType.INT32 || type === ScalarType.INT64 || type === ScalarType.BOOL;
-  return 8 * number + (isVarint ? WireType.Varint : WireType.LengthDelimited);
+function unknownType(field: DescField): Error {
+  return new Error(`the encoder does not know the type of ${field.toString()}`);
 }

@@ -1,12 +1,15 @@
 import type { Message } from "@bufbuild/protobuf";
 import type { Reader } from "../store/driver.js";
-import { decodeRecord, rowId } from "./codec.js";
+import { rowId } from "./codec.js";
 import type { RowKey, Table } from "./table.js";
 
 const ROWS_PER_FETCH_MAX = 1024;
 
-/** The rows that one batch has of the tables that are not in memory, by `rowId`. Undefined stands for one that does not exist. */
-export type LoadedRows = Map<string, Message | undefined>;
+/**
+ * The rows that one batch has of the tables that are not in memory, by `rowId`. Undefined stands for one that does not
+ * exist. A row stays encoded until it is read, since many are fetched only in case they are needed.
+ */
+export type LoadedRows = Map<string, Message | Uint8Array | undefined>;
 
 /** Fetches what the first of these commands read, and is not loaded yet. It asks for all tables at once. */
 export async function fetchRows(
@@ -29,8 +32,7 @@ export async function fetchRows(
   }
   await Promise.all(
     Array.from(missing, async ([table, keys]) => {
-      for (const row of await reader.rows(table.name, keys))
-        loaded.set(rowId(table.name, row), decodeRecord(table, row.body));
+      for (const row of await reader.rows(table.name, keys)) loaded.set(rowId(table.name, row), row.body);
     }),
   );
 }

@@ -1,3 +1,5 @@
+import type { UnknownField } from "@bufbuild/protobuf";
+
 const KEPT_BYTES = 256 * 1024;
 const VARINT_BYTES_MAX = 10;
 /** Below this a loop is quicker than a call into Node. */
@@ -53,10 +55,20 @@ export class WireWriter {
     this.#end = this.#bytes.writeDoubleLE(value, this.#end);
   }
 
-  raw(value: Uint8Array): void {
-    this.#reserve(value.length);
-    this.#bytes.set(value, this.#end);
-    this.#end += value.length;
+  bool(value: boolean): void {
+    this.varint(value ? 1 : 0);
+  }
+
+  bytes(value: Uint8Array): void {
+    this.varint(value.length);
+    this.#append(value);
+  }
+
+  unknown(fields: readonly UnknownField[]): void {
+    for (const { no, wireType, data } of fields) {
+      this.varint(8 * no + wireType);
+      this.#append(data);
+    }
   }
 
   string(value: string): void {
@@ -88,6 +100,12 @@ export class WireWriter {
     this.#end = start - 1;
     this.varint(length);
     this.#end += length;
+  }
+
+  #append(value: Uint8Array): void {
+    this.#reserve(value.length);
+    this.#bytes.set(value, this.#end);
+    this.#end += value.length;
   }
 
   #reserve(count: number): void {

@@ -1,7 +1,7 @@
 import type { Message } from "@bufbuild/protobuf";
 import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
 import type { Key } from "../model/refs.js";
-import { rowId } from "./codec.js";
+import { decodeRecord, rowId } from "./codec.js";
 import type { LoadedRows } from "./loaded-rows.js";
 import type { Memory } from "./memory.js";
 import { isInMemory, rowKey, type RowKey, type Table } from "./table.js";
@@ -22,6 +22,8 @@ interface Mark {
 /** The state that one batch decides on: the tables in memory, and the rows loaded for it. Every write can be undone. */
 export class Workspace<Settings> {
   readonly #journal: { table: Table; key: Key; before: Message | undefined | "not loaded" }[] = [];
+  /** The missing rows that commands have asked for. Only the first to ask for one says which to fetch with it. */
+  readonly #askedFor = new Set<string>();
 
   constructor(
     readonly memory: Memory<Settings>,
@@ -39,14 +41,20 @@ export class Workspace<Settings> {
   }
 
   need(table: Table, keys: readonly Key[], ahead?: () => Key[]): void {
-    if (keys.every((key) => this.has(table, key))) return;
-    throw new RowsNeeded([...keys, ...(ahead?.() ?? [])].map((key) => rowKey(table, key)));
+    const missing = keys.find((key) => !this.has(table, key));
+    if (!missing) return;
+    const id = rowId(table.name, missing);
+    const along = ahead && !this.#askedFor.has(id) ? ahead() : [];
+    this.#askedFor.add(id);
+    throw new RowsNeeded([...keys, ...along].map((key) => rowKey(table, key)));
   }
 
   get<Row extends Message>(table: Table<Row>, key: Key): Row | undefined {
     if (isInMemory(table)) return this.memory.get(table, key);
-    const record = this.loaded.get(rowId(table.name, key));
+    const id = rowId(table.name, key);
+    let record = this.loaded.get(id);
     if (!record) this.need(table, [key]);
+    if (record instanceof Uint8Array) this.loaded.set(id, (record = decodeRecord(table, record)));
     return record as Row | undefined;
   }
 

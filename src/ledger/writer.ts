@@ -275,7 +275,7 @@ export class Writer<P extends Product> {
       batch.rows.length > 0 ? encodeCommit(this.revision + batch.rows.length, batch.rows) : undefined;
     const trimThrough = entry && this.#trimmer.after(entry);
     const head = {
-      ...this.head,
+      storeId: this.head.storeId,
       revision: entry?.revision ?? this.revision,
       clock: encode(ClockSchema, clock),
     };

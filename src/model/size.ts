@@ -25,14 +25,8 @@ export function isNamedResource(name: string): name is NamedResource {
 
 /** Cpu, memory, and in order the named resources that either size has. */
 export function resourcesIn(a: Size, b = NOTHING): readonly ResourceName[] {
-  // A placement comes here dozens of times, and mostly with no named resource.
-  if (!hasNamed(a) && !hasNamed(b)) return CPU_AND_MEMORY;
-  return [
-    ...CPU_AND_MEMORY,
-    ...Object.keys({ ...a, ...b })
-      .filter(isNamedResource)
-      .sort(),
-  ];
+  const named = namedIn(a, b);
+  return named.length === 0 ? CPU_AND_MEMORY : [...CPU_AND_MEMORY, ...named];
 }
 
 export function amountIn(size: Size, name: ResourceName): bigint {
@@ -78,12 +72,12 @@ export function sameSize(a: Size, b: Size): boolean {
 }
 
 export function fits(need: Size, free: Size): boolean {
-  return need.slots <= free.slots && !resourcesIn(need).some((name) => lacks(free, need, name));
+  if (need.slots > free.slots || exceeds(need.cpu, free.cpu) || exceeds(need.memory, free.memory)) return false;
+  return !namedIn(need).some((name) => lacks(free, need, name));
 }
 
-/** Needing none of a resource fits even a worker that is over its capacity in it. */
 export function lacks(free: Size, need: Size, name: ResourceName): boolean {
-  return amountIn(need, name) > 0n && amountIn(need, name) > amountIn(free, name);
+  return exceeds(amountIn(need, name), amountIn(free, name));
 }
 
 /** The form of `status.allocated`, which is absent when nothing is booked. */
@@ -108,6 +102,19 @@ export function toResources(size: Size): Resources | undefined {
   return limits.length > 0 ? { $typeName: "ateapi.Resources", limits } : undefined;
 }
 
+/** Needing none of a resource fits even a worker that is over its capacity in it. */
+function exceeds(need: bigint, free: bigint): boolean {
+  return need > 0n && need > free;
+}
+
+function namedIn(a: Size, b = NOTHING): NamedResource[] {
+  // A placement comes here dozens of times, and mostly with no named resource.
+  if (!hasNamed(a) && !hasNamed(b)) return [];
+  return Object.keys({ ...a, ...b })
+    .filter(isNamedResource)
+    .sort();
+}
+
 function hasNamed(size: Size): boolean {
   for (const name in size) if (name !== "slots" && name !== "cpu" && name !== "memory") return true;
   return false;
@@ -118,7 +125,9 @@ function put(size: Draft, name: ResourceName, amount: bigint): void {
 }
 
 function combine(slots: number, a: Size, b: Size, operation: (x: bigint, y: bigint) => bigint): Size {
-  return sizeWith(slots, resourcesIn(a, b), (name) => operation(amountIn(a, name), amountIn(b, name)));
+  const size: Draft = { slots, cpu: operation(a.cpu, b.cpu), memory: operation(a.memory, b.memory) };
+  for (const name of namedIn(a, b)) put(size, name, operation(amountIn(a, name), amountIn(b, name)));
+  return size;
 }
 
 function parsed(quantity: string): bigint {

@@ -55,11 +55,10 @@ export function toStored({ size, ...demand }: Demand): StoredDemand {
   return create(StoredDemandSchema, fields);
 }
 
-export function fromStored({ labels, resources, memoryOf, ...stored }: StoredDemand): Demand {
-  return {
-    ...stored,
-    labels: labels.map(({ key, value }) => [key, value]),
-    size: actorSize(resources),
-    memoryOf,
-  };
+export function fromStored(stored: StoredDemand): Demand {
+  const { sandboxClass, tolerations, holder, store, memoryOf, features, placementOnly } = stored;
+  const labels = stored.labels.map(({ key, value }) => [key, value] as const);
+  const size = actorSize(stored.resources);
+  // With no spread, for the reason that `copyWith` gives. Every change of a worker reads each waiting demand.
+  return { sandboxClass, labels, tolerations, size, holder, store, memoryOf, features, placementOnly };
 }

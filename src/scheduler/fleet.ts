@@ -48,11 +48,8 @@ export class Fleet {
   }
 
   /** As `choose`, among a few workers. */
-  chooseAmong(workers: readonly string[], demand: Demand): Worker | undefined {
-    return this.#index.best(
-      workers.flatMap((name) => this.candidate(name) ?? []),
-      demand,
-    );
+  chooseAmong(candidates: readonly Candidate[], demand: Demand): Worker | undefined {
+    return this.#index.best(candidates, demand);
   }
 
   tally(demand: Demand): Tally {

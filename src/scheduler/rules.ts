@@ -117,6 +117,11 @@ export function firstFailure(candidate: Candidate, demand: Demand, settings: Pla
   return RULES.findIndex((rule) => !rule.passes(candidate, demand, settings));
 }
 
+/** Whether a worker may take the actor. Room is asked about first, since it is what most waiting actors lack. */
+export function isEligible(candidate: Candidate, demand: Demand, settings: PlacementSettings): boolean {
+  return !RULES.findLast((rule) => !rule.passes(candidate, demand, settings));
+}
+
 function countCordoned(failing: readonly Candidate[]): string {
   const cordoned = failing.filter(({ worker }) => worker.status?.cordoned).length;
   return cordoned > 0 ? `${cordoned} cordoned` : "";

@@ -5,7 +5,7 @@ import { NOTHING } from "../model/size.js";
 import { compareText } from "../model/text.js";
 import { type Demand, shapeKey } from "./demand.js";
 import { LabelIndex } from "./label-index.js";
-import { firstFailure, type PlacementSettings, RULES } from "./rules.js";
+import { firstFailure, isEligible, type PlacementSettings, RULES } from "./rules.js";
 import { Shape, type Tally, tallyOf } from "./shape.js";
 
 /** Every change of a worker visits every cached shape, and each shape takes 4 to 12 bytes a worker. */
@@ -76,7 +76,7 @@ export class WorkerIndex {
 
   /** Of those candidates that are eligible, the one that the placement policy prefers. */
   best(candidates: readonly Candidate[], demand: Demand): Worker | undefined {
-    return this.#preferred(candidates, (candidate) => firstFailure(candidate, demand, this.#settings) < 0);
+    return this.#preferred(candidates, (candidate) => isEligible(candidate, demand, this.#settings));
   }
 
   tally(demand: Demand): Tally {
@@ -143,13 +143,13 @@ export class WorkerIndex {
 
   #preferred(
     candidates: readonly Candidate[],
-    isEligible?: (candidate: Candidate) => boolean,
+    passes?: (candidate: Candidate) => boolean,
   ): Worker | undefined {
     const direction = this.#settings.placement === "spread" ? 1 : -1;
     let best: Candidate | undefined;
     for (const candidate of candidates) {
       const better = !best || direction * candidate.load < direction * best.load;
-      if (better && (isEligible?.(candidate) ?? true)) best = candidate;
+      if (better && (passes?.(candidate) ?? true)) best = candidate;
     }
     return best?.worker;
   }

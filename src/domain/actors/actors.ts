@@ -2,6 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import { type Actor, ActorState, type ActorStatus, ActorStatusSchema } from "../../../gen/ateapi/actor_pb.js";
 import { stateOf } from "../../model/actor.js";
 import { withCondition } from "../../model/conditions.js";
+import { copyWith } from "../../model/copy.js";
 import { sameLabels } from "../../model/labels.js";
 import { metadataOf, pathOf, present } from "../../model/refs.js";
 import { invalid } from "../../model/refusal.js";
@@ -28,8 +29,8 @@ export function createActor(
   requireAtespace(ledger, metadataOf(spec).atespace);
   const tagged = sourceTagOf(ledger, spec)?.status;
   const conditions = withCondition([], notReady("Suspended"), ledger.time);
-  const status = create(ActorStatusSchema, { ...origin, state: ActorState.SUSPENDED, conditions });
-  const blank = { ...spec, actorTemplate: tagged?.actorTemplate ?? spec.actorTemplate, status };
+  const status = create(ActorStatusSchema, { state: ActorState.SUSPENDED, conditions, ...origin });
+  const blank = copyWith(spec, { actorTemplate: tagged?.actorTemplate ?? spec.actorTemplate, status });
   templateOf(ledger, blank);
   const seeded = tagged ? startFrom(ledger, blank, present(tagged.snapshot)) : blank;
   const actor = insert(ledger, ACTORS, restartTtl(ledger, seeded));

@@ -10,6 +10,7 @@ import {
   withCondition,
   without,
 } from "../../model/conditions.js";
+import { copyWith } from "../../model/copy.js";
 import { keyOf, metadataOf, pathOf, present, refTo } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { templateClass } from "../../model/sandbox-class.js";
@@ -38,7 +39,7 @@ export function notReady(reason: string, message = ""): Observation {
 
 /** Changes the status of an actor that is yet to be saved. */
 export function withStatus(actor: Actor, changes: Partial<ActorStatus>): Actor {
-  return { ...actor, status: { ...present(actor.status), ...changes } };
+  return { ...actor, status: copyWith(present(actor.status), changes) };
 }
 
 /** What the actor books: the size that a resize gave it, or else its template's. */

@@ -3,6 +3,7 @@ import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
 import { type Actor, ActorState, TtlMode } from "../../../gen/ateapi/actor_pb.js";
 import { ExpirySchema } from "../../../gen/berth/store/v1/store_pb.js";
 import { stateOf } from "../../model/actor.js";
+import { copyWith } from "../../model/copy.js";
 import { present, refTo } from "../../model/refs.js";
 import type { Ledger } from "../ledger.js";
 import { templateOf } from "../templates/templates.js";
@@ -44,7 +45,7 @@ export function expireIn(ledger: Ledger, actor: Actor, ttlMs: number): Actor {
   const dueMs = ttlMs && Math.ceil(ledger.clock.nowMs + ttlMs);
   if (dueMs) ledger.put(EXPIRIES, create(ExpirySchema, { actor: refTo(actor), dueMs }));
   const expireTime = dueMs ? timestampFromMs(timestampMs(ledger.time) + ttlMs) : undefined;
-  return { ...actor, status: { ...present(actor.status), expireAtMs: dueMs, expireTime } };
+  return { ...actor, status: copyWith(present(actor.status), { expireAtMs: dueMs, expireTime }) };
 }
 
 export function dropExpiry(ledger: Ledger, actor: Actor): void {

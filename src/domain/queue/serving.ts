@@ -3,9 +3,8 @@
 
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
-import { WorkerStanding } from "../../../gen/berth/v1/survey_pb.js";
 import type { View } from "../../ledger/memory.js";
-import { hasFreeSlot } from "../../model/candidate.js";
+import { type Candidate, hasFreeSlot } from "../../model/candidate.js";
 import { actorKey, metadataOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
 import { minus, NOTHING, type Size } from "../../model/size.js";
@@ -46,7 +45,7 @@ export function serveAtespace(ledger: Ledger, atespace: string, freed?: Size): v
     const worker = ledger.index(FLEET).choose(demand);
     return worker && isOwedToQueue(ledger, metadataOf(worker).name) ? undefined : worker;
   };
-  if (!serveSlice(ledger, roomFor, atespace))
+  if (!serveSlice(ledger, () => roomFor, atespace))
     ledger.continueWith(command("serve atespace", [], (later) => serveAtespace(later, atespace)));
 }
 
@@ -68,23 +67,24 @@ export function refreshReasons(ledger: Ledger, { demand, atespace, waiters }: La
 function serveOn(ledger: Ledger, workers: readonly string[]): string[] {
   const fleet = ledger.index(FLEET);
   // One test rules out a full worker, where the placement rules would take many for each shape that waits.
-  const open = (names: readonly string[]): string[] =>
-    names.filter((name) => hasFreeSlot(fleet.candidate(name)?.standing ?? WorkerStanding.FULL));
+  const open = (): Candidate[] =>
+    workers.flatMap((name) => fleet.candidate(name) ?? []).filter(({ standing }) => hasFreeSlot(standing));
   const among =
-    (names: readonly string[]): RoomFor =>
-    (demand) => {
-      const left = open(names);
-      return left.length > 0 ? fleet.chooseAmong(left, demand) : undefined;
-    };
-  const changed = open(workers);
-  if (changed.length === 0 || serveSlice(ledger, among(changed))) return [];
-  return changed.filter((name) => ledger.index(QUEUE).first(servable(ledger, among([name])), () => 0));
+    (candidates: readonly Candidate[]): RoomFor =>
+    (demand) =>
+      fleet.chooseAmong(candidates, demand);
+  if (open().length === 0 || serveSlice(ledger, () => among(open()))) return [];
+  return open()
+    .filter((candidate) => ledger.index(QUEUE).first(servable(ledger, among([candidate])), () => 0))
+    .map(({ name }) => name);
 }
 
-/** True if nobody is left who could be served. */
-function serveSlice(ledger: Ledger, roomFor: RoomFor, atespace?: string): boolean {
-  const [terms, order] = [servable(ledger, roomFor, atespace), servingOrder(ledger)];
+/** True if nobody is left who could be served. `roomNow` is asked again after each placement. */
+function serveSlice(ledger: Ledger, roomNow: () => RoomFor, atespace?: string): boolean {
+  const order = servingOrder(ledger);
   for (let served = 0; ; served++) {
+    const roomFor = roomNow();
+    const terms = servable(ledger, roomFor, atespace);
     const lane = ledger.index(QUEUE).first(terms, order);
     if (!lane) return true;
     const waiter = present(lane.waiters[0]);

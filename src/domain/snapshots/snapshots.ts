@@ -13,6 +13,7 @@ import type { ActorTemplate } from "../../../gen/ateapi/template_pb.js";
 import { type Holding, HoldingSchema } from "../../../gen/berth/store/v1/store_pb.js";
 import type { SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
 import { hostOf, latestSnapshot, localSnapshot, stateOf } from "../../model/actor.js";
+import { copyWith } from "../../model/copy.js";
 import { hasFeatures, SNAPSHOT_CACHE, snapshotFeaturesOf } from "../../model/features.js";
 import { metadataOf, present, refTo } from "../../model/refs.js";
 import { withStatus } from "../actors/status.js";
@@ -103,7 +104,7 @@ export function inStore(ledger: Ledger, snapshot: Snapshot, worker: string, snap
     object: { snapshotUri },
   });
   const cachedOn = hasFeatures(workerNamed(ledger, worker), [SNAPSHOT_CACHE]) ? worker : "";
-  return { ...snapshot, locality: "", cachedOn, store: storeOf(ledger, worker), durableSnapshot };
+  return copyWith(snapshot, { locality: "", cachedOn, store: storeOf(ledger, worker), durableSnapshot });
 }
 
 /** Leaves the actor with this durable snapshot, or with none, and has the older ones swept, by `worker` if it can. */

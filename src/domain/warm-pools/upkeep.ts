@@ -20,7 +20,7 @@ import { FLEET } from "../workers/tables.js";
 import { isOutdated, templateOfMember } from "./membership.js";
 import { dismiss, sparesGivingWay } from "./spares.js";
 import { MEMBERS, POOLS } from "./tables.js";
-import { actorSpec, isReady, startActor } from "./warm-pools.js";
+import { actorSpec, isReady, needNames, startActor } from "./warm-pools.js";
 
 /** The first pause is a thirtieth of the grace period. By default they run from 1 s to about a minute. */
 const BACKOFF_DOUBLINGS_MAX = 6;
@@ -147,6 +147,8 @@ function findRoom(draft: Ledger, pool: WarmPool, wanted: number): { targets: str
       planWithinQuota(draft, spec, false).target;
     if (target instanceof Refusal) return { targets, obstacle: target };
     if (isOwedToQueue(draft, metadataOf(target).name)) break;
+    // A fetch makes the whole step run again, so it comes before most of the work. A pool with no room needs none.
+    if (targets.length === 0) needNames(draft, pool, wanted);
     book(draft, spec, target, resourcesOf(draft, spec));
     targets.push(metadataOf(target).name);
   }

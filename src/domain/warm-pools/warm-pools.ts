@@ -123,8 +123,7 @@ interface Start {
 export function startActor(ledger: Ledger, pool: WarmPool, { claimId = "", settings, worker }: Start): Actor {
   const status = present(pool.status);
   let number = status.namesUsed;
-  const ahead = (): Key[] =>
-    Array.from({ length: SLICE_MAX }, (_, step) => numbered(pool, number + BigInt(step)));
+  const ahead = (): Key[] => namesFrom(pool, number, SLICE_MAX);
   // Names are counted and not drawn, so that a command that is run again asks for the same ones.
   for (; ; number++) {
     ledger.need(ACTORS, [numbered(pool, number)], ahead);
@@ -138,6 +137,11 @@ export function startActor(ledger: Ledger, pool: WarmPool, { claimId = "", setti
     false,
     worker === undefined ? undefined : { worker },
   );
+}
+
+/** Has the names that the next new members will get looked up together, since any of them may be taken. */
+export function needNames(ledger: Ledger, pool: WarmPool, count: number): void {
+  ledger.need(ACTORS, namesFrom(pool, present(pool.status).namesUsed, count));
 }
 
 /** Of the pool's template, and running on a worker that is in service and can be heard from. */
@@ -165,6 +169,10 @@ function firstMember(
 ): Member | undefined {
   for (const member of ledger.each(MEMBERS, pathOf(metadataOf(pool)))) if (matches(member)) return member;
   return undefined;
+}
+
+function namesFrom(pool: WarmPool, first: bigint, count: number): Key[] {
+  return Array.from({ length: count }, (_, step) => numbered(pool, first + BigInt(step)));
 }
 
 /** The uid keeps apart the actors of pools that had the same name. */

@@ -3,13 +3,15 @@ import type { Resources } from "../../../gen/ateapi/common_pb.js";
 import type { Worker } from "../../../gen/ateapi/worker_pb.js";
 import type { Assignment } from "../../../gen/berth/store/v1/store_pb.js";
 import { SandboxGoal, type SnapshotRef } from "../../../gen/berth/v1/agent_pb.js";
+import { copyWith } from "../../model/copy.js";
 import { type Key, metadataOf, present, refTo, unscoped } from "../../model/refs.js";
 import { actorSize, minus, plus, type Size, toAllocated, workerSize } from "../../model/size.js";
 import type { Ledger } from "../ledger.js";
 import { IDLE_SANDBOXES } from "../lifetimes/tables.js";
-import { newMetadata, removeIfThere, save } from "../objects.js";
+import { newMetadata, removeIfThere } from "../objects.js";
 import { CHECKPOINTS } from "../snapshots/tables.js";
 import { advanceMeter } from "../usage/meters.js";
+import { saveStatus } from "./status.js";
 import { ASSIGNMENTS, WORKERS } from "./tables.js";
 
 // Assignments come and go only here, together with the worker's sum of them.
@@ -75,15 +77,11 @@ export function setGoal(
   goal: SandboxGoal,
   snapshot?: SnapshotRef,
 ): void {
-  ledger.put(ASSIGNMENTS, {
-    ...assignment,
-    goal,
-    restore: undefined,
-    env: [],
-    save: snapshot,
-    traceparent: ledger.traceparent,
-    saveOnlyIfIdle: false,
-  });
+  const { traceparent } = ledger;
+  ledger.put(
+    ASSIGNMENTS,
+    copyWith(assignment, { goal, restore: undefined, env: [], save: snapshot, traceparent, saveOnlyIfIdle: false }),
+  );
 }
 
 /** Changes what an assignment books. `assignment` may carry other changes, to be stored with that. */
@@ -144,7 +142,5 @@ function reallocate(ledger: Ledger, assignment: Assignment, combine: (a: Size, b
 
 function changeAllocated(ledger: Ledger, name: string, change: (allocated: Size) => Size): void {
   const worker = workerNamed(ledger, name);
-  const status = present(worker.status);
-  const allocated = toAllocated(change(workerSize(status.allocated)));
-  save(ledger, WORKERS, { ...worker, status: { ...status, allocated } });
+  saveStatus(ledger, worker, { allocated: toAllocated(change(workerSize(worker.status?.allocated))) });
 }

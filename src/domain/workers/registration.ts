@@ -7,6 +7,7 @@ import {
   type WorkerStatus,
   WorkerStatusSchema,
 } from "../../../gen/ateapi/worker_pb.js";
+import { copyWith } from "../../model/copy.js";
 import { present } from "../../model/refs.js";
 import { checkClass, workerClass } from "../../model/sandbox-class.js";
 import { describeSize, fits, sameSize, workerSize } from "../../model/size.js";
@@ -31,13 +32,12 @@ export function registerWorker(ledger: Ledger, report: RegisterWorkerRequest): R
   const before = present(worker.status);
   // The same amounts, written another way or in another order, are no change.
   const sameCapacity = before.capacity && sameSize(workerSize(before.capacity), workerSize(report.capacity));
-  const status = {
-    ...before,
+  const status = copyWith(before, {
     capacity: sameCapacity ? before.capacity : report.capacity,
     overbooked: sameCapacity ? before.overbooked : overbookedOf(before, report),
     defaultRuntime,
     restorableRuntimes,
-  };
+  });
   if (equals(WorkerStatusSchema, before, status)) return { worker, outcome: "unchanged" };
 
   const registered = save(ledger, WORKERS, { ...worker, status });

@@ -1,5 +1,6 @@
 import type { Worker, WorkerStatus } from "../../../gen/ateapi/worker_pb.js";
 import type { Cause } from "../../model/conditions.js";
+import { copyWith } from "../../model/copy.js";
 import { metadataOf, present } from "../../model/refs.js";
 import { workerClass } from "../../model/sandbox-class.js";
 import { recordEvent } from "../events/events.js";
@@ -8,7 +9,7 @@ import { save } from "../objects.js";
 import { WORKERS } from "./tables.js";
 
 export function saveStatus(ledger: Ledger, worker: Worker, changes: Partial<WorkerStatus>): Worker {
-  return save(ledger, WORKERS, { ...worker, status: { ...present(worker.status), ...changes } });
+  return save(ledger, WORKERS, { ...worker, status: copyWith(present(worker.status), changes) });
 }
 
 export function announceWorker(

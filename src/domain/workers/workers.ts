@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { type Worker, WorkerSchema, WorkerState, WorkerStatusSchema } from "../../../gen/ateapi/worker_pb.js";
 import { TimerKind } from "../../../gen/berth/store/v1/store_pb.js";
+import { copyWith } from "../../model/copy.js";
 import { workerWithDefaults } from "../../model/defaults.js";
 import { sameLabels } from "../../model/labels.js";
 import { metadataOf, present, type Ref } from "../../model/refs.js";
@@ -25,7 +26,7 @@ export function createWorker(ledger: Ledger, spec: Worker, createdBy = ""): Work
   return announceWorker(
     ledger,
     "worker created",
-    insert(ledger, WORKERS, { ...workerWithDefaults(spec), status }),
+    insert(ledger, WORKERS, copyWith(workerWithDefaults(spec), { status })),
   );
 }
 

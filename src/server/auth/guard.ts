@@ -76,23 +76,20 @@ export class Guard {
 
   protect(endpoint: Endpoint): Endpoint<Arrival, StreamArrival> & Screened {
     if (endpoint.access.public) return this.#public(unguarded(endpoint));
-    const known = {
-      action: rpcName(endpoint.method),
-      access: endpoint.access,
-    };
-    const authenticate = (peer: Peer): Promise<void> => this.#screen({ ...known, peer });
+    const [action, { access }] = [rpcName(endpoint.method), endpoint];
+    const authenticate = (peer: Peer): Promise<void> => this.#screen({ action, access, peer });
     return endpoint.kind === "unary"
       ? {
           ...endpoint,
           authenticate,
           handle: (request: Message, arrival: Arrival) =>
-            this.#call(endpoint, { ...known, peer: arrival.peer, request }, arrival),
+            this.#call(endpoint, { action, access, peer: arrival.peer, request }, arrival),
         }
       : {
           ...endpoint,
           authenticate,
           handle: (requests: Source<Message>, arrival: StreamArrival) => (send: Sink<Message>) =>
-            this.#stream(endpoint, { ...known, peer: arrival.peer }, requests, send, arrival),
+            this.#stream(endpoint, { action, access, peer: arrival.peer }, requests, send, arrival),
         };
   }
 

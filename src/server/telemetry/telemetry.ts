@@ -72,7 +72,7 @@ export class Telemetry implements ControlObserver, ApiObserver {
     const labels = { ate_sandbox_class: sandboxClass };
     this.metrics.expectClass(sandboxClass);
     if (kind === "actor crashed") this.metrics.crashes.inc(labels);
-    if (kind === "state lost") this.metrics.losses.inc({ ...labels, reason: detail });
+    if (kind === "state lost") this.metrics.losses.inc({ ate_sandbox_class: sandboxClass, reason: detail });
     if (kind === "actor salvaged") this.metrics.salvages.inc({ ...labels, outcome: "saved" });
     if (kind === "salvage failed") this.metrics.salvages.inc({ ...labels, outcome: "failed" });
     if ((kind === "actor crashed" || kind === "operation failed") && detail === "DeadlineExceeded")
