@@ -7,10 +7,8 @@ import type { Memory } from "./memory.js";
 import { isInMemory, rowKey, type RowKey, type Table } from "./table.js";
 
 /** Interrupts a command that wants rows which the batch has not loaded. It is run again with them. */
-export class RowsNeeded extends Error {
-  constructor(readonly rows: readonly RowKey[]) {
-    super("a command needs more rows loaded");
-  }
+export class RowsNeeded {
+  constructor(readonly rows: readonly RowKey[]) {}
 }
 
 /** A point that `undo` can return to. */
@@ -46,6 +44,7 @@ export class Workspace<Settings> {
     const id = rowId(table.name, missing);
     const along = ahead && !this.#askedFor.has(id) ? ahead() : [];
     this.#askedFor.add(id);
+    // eslint-disable-next-line @typescript-eslint/only-throw-error -- it never leaves the batch, and a stack trace is costly.
     throw new RowsNeeded([...keys, ...along].map((key) => rowKey(table, key)));
   }
 

@@ -67,12 +67,17 @@ export function larger(a: Size, b: Size): Size {
   return combine(Math.max(a.slots, b.slots), a, b, (x, y) => (x > y ? x : y));
 }
 
+export function smaller(a: Size, b: Size): Size {
+  return combine(Math.min(a.slots, b.slots), a, b, (x, y) => (x < y ? x : y));
+}
+
 export function sameSize(a: Size, b: Size): boolean {
   return a.slots === b.slots && resourcesIn(a, b).every((name) => a[name] === b[name]);
 }
 
 export function fits(need: Size, free: Size): boolean {
-  if (need.slots > free.slots || exceeds(need.cpu, free.cpu) || exceeds(need.memory, free.memory)) return false;
+  if (need.slots > free.slots || exceeds(need.cpu, free.cpu) || exceeds(need.memory, free.memory))
+    return false;
   return !namedIn(need).some((name) => lacks(free, need, name));
 }
 

@@ -7,7 +7,7 @@ import type { View } from "../../ledger/memory.js";
 import { type Candidate, hasFreeSlot } from "../../model/candidate.js";
 import { actorKey, metadataOf, present } from "../../model/refs.js";
 import { Refusal } from "../../model/refusal.js";
-import { minus, NOTHING, type Size } from "../../model/size.js";
+import { fits, minus, NOTHING, type Size } from "../../model/size.js";
 import type { Demand } from "../../scheduler/demand.js";
 import { noPlacement } from "../../scheduler/explanation.js";
 import { ACTORS } from "../actors/tables.js";
@@ -66,9 +66,12 @@ export function refreshReasons(ledger: Ledger, { demand, atespace, waiters }: La
 /** Returns those of the workers that still have room for a waiter. */
 function serveOn(ledger: Ledger, workers: readonly string[]): string[] {
   const fleet = ledger.index(FLEET);
-  // One test rules out a full worker, where the placement rules would take many for each shape that waits.
+  const { leastSize } = ledger.index(QUEUE);
+  // One test rules out a worker that has room for no waiter, where the placement rules would take one for each shape.
   const open = (): Candidate[] =>
-    workers.flatMap((name) => fleet.candidate(name) ?? []).filter(({ standing }) => hasFreeSlot(standing));
+    workers
+      .flatMap((name) => fleet.candidate(name) ?? [])
+      .filter(({ standing, free }) => hasFreeSlot(standing) && fits(leastSize, free));
   const among =
     (candidates: readonly Candidate[]): RoomFor =>
     (demand) =>

@@ -1,5 +1,6 @@
 import type { Waiter } from "../../../gen/berth/store/v1/store_pb.js";
 import { present } from "../../model/refs.js";
+import { NOTHING, type Size, smaller } from "../../model/size.js";
 import { compareText } from "../../model/text.js";
 import { type Demand, fromStored, shapeKey } from "../../scheduler/demand.js";
 
@@ -28,9 +29,19 @@ export class WaiterIndex {
   readonly #shapes = new Map<string, Map<string, Lane>>();
   /** The last place given, not counting a head start. */
   #lastPlace = 0;
+  /** Undefined from the coming or going of a shape until it is next asked for. */
+  #leastSize: Size | undefined;
 
   get shapes(): number {
     return this.#shapes.size;
+  }
+
+  /** Every waiter needs at least this much of each resource. */
+  get leastSize(): Size {
+    if (this.#shapes.size === 0) return NOTHING;
+    return (this.#leastSize ??= this.lanes()
+      .map(({ demand }) => demand.size)
+      .reduce(smaller));
   }
 
   lanes(): Lane[] {
@@ -80,6 +91,7 @@ export class WaiterIndex {
     const [demand, atespace] = [fromStored(present(waiter.demand)), laneOf(waiter)];
     const key = shapeKey(demand);
     const lanes = this.#shapes.get(key) ?? new Map<string, Lane>();
+    if (lanes.size === 0) this.#leastSize = undefined;
     const lane = lanes.get(atespace) ?? { demand, atespace, waiters: [] };
     lane.waiters.splice(positionFor(lane.waiters, waiter), 0, waiter);
     this.#shapes.set(key, lanes.set(atespace, lane));
@@ -92,7 +104,9 @@ export class WaiterIndex {
     const { waiters } = present(lanes.get(laneOf(waiter)));
     waiters.splice(waiters.indexOf(waiter, positionFor(waiters, waiter)), 1);
     if (waiters.length === 0) lanes.delete(laneOf(waiter));
-    if (lanes.size === 0) this.#shapes.delete(key);
+    if (lanes.size > 0) return;
+    this.#shapes.delete(key);
+    this.#leastSize = undefined;
   }
 }
 

@@ -64,10 +64,10 @@ export function requireQuota(view: View, atespace: string, request: Request): vo
   if (breach) throw breach();
 }
 
-/** Why an atespace may not have one more actor, besides `planned` that it is about to get. */
-export function tooManyActors(view: View, atespace: string, planned = 0): Refusal | undefined {
+/** Why an atespace may not have one more actor. */
+export function tooManyActors(view: View, atespace: string): Refusal | undefined {
   const limit = view.get(QUOTAS, unscoped(atespace))?.actors ?? Infinity;
-  const actors = view.index(ACTOR_COUNTS).of(atespace).slots + planned;
+  const actors = view.index(ACTOR_COUNTS).of(atespace).slots;
   return actors < limit ? undefined : exceeded(atespace, "actors", [actors, 1, limit].map(String));
 }
 

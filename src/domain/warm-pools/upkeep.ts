@@ -1,6 +1,6 @@
 import { equals } from "@bufbuild/protobuf";
 import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
-import { WorkerState } from "../../../gen/ateapi/worker_pb.js";
+import { type Worker, WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
 import { type WarmPool, WarmPoolStatusSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
 import { type Cause, conditionOf, falseBecause, trueBecause, withCondition } from "../../model/conditions.js";
@@ -9,12 +9,13 @@ import { type Reason, Refusal } from "../../model/refusal.js";
 import { NOTHING } from "../../model/size.js";
 import { planWithinQuota } from "../actors/placement.js";
 import { resourcesOf } from "../actors/status.js";
-import { besideEvacuees } from "../evacuation/plan.js";
+import { besideEvacuees, suspendingMoves } from "../evacuation/plan.js";
 import type { Ledger } from "../ledger.js";
 import { save } from "../objects.js";
 import { isOwedToQueue } from "../queue/tables.js";
 import { tooManyActors } from "../quotas/limits.js";
 import { SLICE_MAX } from "../slices.js";
+import { countUse } from "../templates/usage.js";
 import { book, takeRoom, workerNamed } from "../workers/assignments.js";
 import { FLEET } from "../workers/tables.js";
 import { isOutdated, templateOfMember } from "./membership.js";
@@ -123,13 +124,22 @@ function fill(ledger: Ledger, key: Key): Refusal | undefined {
   // A resume may need several spares to stop. No new member may take the quota or the room that the first one leaves.
   const givingWay = sparesGivingWay(ledger);
   if (givingWay.some(({ actor }) => present(actor).atespace === key.scope)) return undefined;
+  const start = (worker: Worker): unknown =>
+    startActor(ledger, present(ledger.get(POOLS, key)), { worker: metadataOf(worker).name });
+  if (givingWay.length + suspendingMoves(ledger).length === 0) return findRoom(ledger, pool, wanted, start);
+
   // Leave room for the actors that are being evacuated. Members stop faster than those are saved, so their
   // replacements would otherwise take that room first.
-  const { targets, obstacle } = besideEvacuees(ledger, (draft) => {
+  const [spec, targets]: [Actor, Worker[]] = [actorSpec(pool), []];
+  const obstacle = besideEvacuees(ledger, (draft) => {
     for (const { worker } of givingWay) takeFreeSlots(draft, worker);
-    return findRoom(draft, pool, wanted);
+    return findRoom(draft, pool, wanted, (worker) => {
+      countUse(draft, spec, 1);
+      book(draft, spec, worker, resourcesOf(draft, spec));
+      targets.push(worker);
+    });
   });
-  for (const target of targets) startActor(ledger, present(ledger.get(POOLS, key)), { worker: target });
+  targets.forEach(start);
   return obstacle;
 }
 
@@ -138,21 +148,24 @@ function takeFreeSlots(draft: Ledger, worker: string): void {
   if (slots > 0) takeRoom(draft, worker, { ...NOTHING, slots });
 }
 
-/** Books members in a draft, and names their workers. It stops at room that is owed to the queue. */
-function findRoom(draft: Ledger, pool: WarmPool, wanted: number): { targets: string[]; obstacle?: Refusal } {
-  const [spec, targets]: [Actor, string[]] = [actorSpec(pool), []];
-  while (targets.length < wanted) {
+/** Gives `take` a worker for each new member, until a refusal or until the room is owed to the queue. */
+function findRoom(
+  ledger: Ledger,
+  pool: WarmPool,
+  wanted: number,
+  take: (worker: Worker) => void,
+): Refusal | undefined {
+  const spec = actorSpec(pool);
+  for (let found = 0; found < wanted; found++) {
     const target =
-      tooManyActors(draft, metadataOf(pool).atespace, targets.length) ??
-      planWithinQuota(draft, spec, false).target;
-    if (target instanceof Refusal) return { targets, obstacle: target };
-    if (isOwedToQueue(draft, metadataOf(target).name)) break;
+      tooManyActors(ledger, metadataOf(pool).atespace) ?? planWithinQuota(ledger, spec, false).target;
+    if (target instanceof Refusal) return target;
+    if (isOwedToQueue(ledger, metadataOf(target).name)) break;
     // A fetch makes the whole step run again, so it comes before most of the work. A pool with no room needs none.
-    if (targets.length === 0) needNames(draft, pool, wanted);
-    book(draft, spec, target, resourcesOf(draft, spec));
-    targets.push(metadataOf(target).name);
+    if (found === 0) needNames(ledger, pool, wanted);
+    take(target);
   }
-  return { targets };
+  return undefined;
 }
 
 function report(ledger: Ledger, pool: WarmPool, obstacle: Refusal | undefined): void {

@@ -80,7 +80,14 @@ export function setGoal(
   const { traceparent } = ledger;
   ledger.put(
     ASSIGNMENTS,
-    copyWith(assignment, { goal, restore: undefined, env: [], save: snapshot, traceparent, saveOnlyIfIdle: false }),
+    copyWith(assignment, {
+      goal,
+      restore: undefined,
+      env: [],
+      save: snapshot,
+      traceparent,
+      saveOnlyIfIdle: false,
+    }),
   );
 }
 
