@@ -8,7 +8,7 @@ import { createWorker } from "./seed.js";
 import { untilClear } from "./until.js";
 
 const ATTACH_POLL_MS = 50;
-/** The server takes the newest connections first, so a long line that never ends would leave some waiting for good. */
+/** The server begins the newest handshakes first. If agents kept arriving faster than it takes them, the oldest would never get in. */
 const TLS_AGENTS_AT_ONCE = 16;
 
 /** Creates workers and starts an agent for each. Resolves when all have attached and registered. */
@@ -25,7 +25,7 @@ export async function startAgents(
     agents.push(agent);
     await allAttached([agent]);
   }
-  await repeat(count, start, credentialsOf && TLS_AGENTS_AT_ONCE);
+  await repeat(count, start, credentialsOf ? TLS_AGENTS_AT_ONCE : undefined);
   await allAttached(agents);
   return agents;
 }

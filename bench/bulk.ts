@@ -94,7 +94,7 @@ function* workerRows(model: Worker, { workers, workerTraits }: Contents): Iterab
   }
 }
 
-/** With the count of each template's users. Plain actors are patched bytes, since encoding would take minutes. */
+/** The actors, and then each template's count of them. A plain actor is a patched copy of `bytes`, since encoding all would take minutes. */
 function* actorRows(bytes: Buffer, { actors, actorTraits }: Contents): Iterable<RowWrite> {
   const model = decodeRecord(ACTORS, bytes);
   const nameOffset = bytes.indexOf(actorName(0));

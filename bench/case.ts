@@ -36,7 +36,7 @@ export interface Contender {
   readonly audit?: () => Promise<string>;
 }
 
-/** Two contenders timed in turn, since a ratio from one run outlasts a machine's noise and a rate does not. */
+/** Two contenders timed in turn, since a machine's noise moves the ratio of their rates much less than either rate. */
 export interface Contest {
   readonly subject: () => Promise<Contender>;
   readonly baseline: () => Promise<Contender>;

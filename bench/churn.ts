@@ -1,3 +1,4 @@
+import { present } from "../src/model/refs.js";
 import { type Contents, startSeeded } from "./bulk.js";
 import type { Contender } from "./case.js";
 import type { Connection } from "./connection.js";
@@ -82,12 +83,13 @@ export async function churn(
 ): Promise<Contender> {
   const server = await startSeeded(population, { db });
   const replicas = await Promise.all(Array.from({ length: servers - 1 }, () => startBerth(db)));
+  const all = [server, ...replicas];
   const load = await startChurn(server, population);
   return {
     label,
     server,
     replicas,
-    call: () => load.call((replicas[Math.floor(Math.random() * servers)] ?? server).connection),
+    call: () => load.call(present(all[Math.floor(Math.random() * all.length)]).connection),
     audit: () => load.audit(server.connection, population),
   };
 }

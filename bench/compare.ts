@@ -11,7 +11,7 @@ export interface Result {
   readonly residentMegabytes: number;
 }
 
-/** Warms each contender up, then times them in turn. Memory is read here, since an audit is no part of the workload. */
+/** Warms each contender up, then times them in turn. Peak memory is read now, before an audit can raise it. */
 export async function timeInTurn<const Sides extends readonly Contender[]>(
   contenders: Sides,
   { rounds, seconds }: Schedule,

@@ -5,9 +5,10 @@ import { CapacityService } from "../gen/berth/v1/capacity_pb.js";
 import { FleetService } from "../gen/berth/v1/fleet_pb.js";
 import { WarmPoolService } from "../gen/berth/v1/warm_pool_pb.js";
 import { createBerthClient } from "../src/client/client.js";
+import { QUEUE_SECONDS_MAX } from "../src/model/duration.js";
 import { startAgents } from "./agents.js";
 import { Connection } from "./connection.js";
-import { eachActor } from "./ledger.js";
+import { countWaiting } from "./ledger.js";
 import { repeat } from "./load.js";
 import { actorName, ATESPACE } from "./names.js";
 import {
@@ -30,7 +31,6 @@ export interface LargeOperation {
 }
 
 const POLL_MS = 100;
-const QUEUE_SECONDS = 3600;
 const SOURCE = { name: workerName(0) };
 const POOL = { atespace: ATESPACE, name: "pool" };
 
@@ -128,9 +128,10 @@ export const LARGE_OPERATIONS: readonly LargeOperation[] = [
     async prepare({ connection, address }, size) {
       await seedActors(connection, size);
       const agents = await startAgents(connection, size, () => address);
-      await resumeAll(connection, size);
+      await repeat(size, (index) => resume(connection, index));
       return async () => {
         for (const agent of agents) agent.stop();
+        // Wait out the grace period with a cheap call. Polling CheckLedger all that time would add to the measured cpu.
         await untilClear(10 * POLL_MS, async () => {
           const { actorAssignments } = await connection.call(Control.method.listWorkerActorAssignments, {
             worker: SOURCE,
@@ -152,21 +153,15 @@ async function addRoom(connection: Connection, index: number, slots: number): Pr
   await connection.call(WorkerService.method.registerWorker, registration(index, { slots, cpus: 2 * slots }));
 }
 
-function resumeAll(connection: Connection, count: number, queueSeconds = 0): Promise<unknown> {
-  const resume = (index: number): Promise<unknown> =>
-    connection.call(Control.method.resumeActor, {
-      actor: { atespace: ATESPACE, name: actorName(index) },
-      queueSeconds,
-    });
-  return queueSeconds
-    ? Promise.all(Array.from({ length: count }, (_, index) => resume(index)))
-    : repeat(count, resume);
+function resume(connection: Connection, index: number, queueSeconds = 0): Promise<unknown> {
+  const actor = { atespace: ATESPACE, name: actorName(index) };
+  return connection.call(Control.method.resumeActor, { actor, queueSeconds });
 }
 
 async function fillWorker(connection: Connection, actors: number): Promise<void> {
   await seedActors(connection, actors);
   await addRoom(connection, 0, actors);
-  await resumeAll(connection, actors);
+  await repeat(actors, (index) => resume(connection, index));
 }
 
 async function queueUp(
@@ -184,13 +179,12 @@ async function queueUp(
       actor: { metadata: { atespace: ATESPACE, name: actorName(index) }, actorTemplate: template(index) },
     }),
   );
-  const held = new Connection(address, { silenceMsMax: QUEUE_SECONDS * 1000 });
-  const placed = resumeAll(held, size, QUEUE_SECONDS);
+  const held = new Connection(address, { silenceMsMax: QUEUE_SECONDS_MAX * 1000 });
+  const placed = Promise.all(
+    Array.from({ length: size }, (_, index) => resume(held, index, QUEUE_SECONDS_MAX)),
+  );
   await untilClear(10 * POLL_MS, async () => {
-    let waiting = 0;
-    await eachActor(connection, ATESPACE, ({ status }) => {
-      if (status?.conditions.some(({ reason }) => reason === "Waiting")) waiting++;
-    });
+    const waiting = await countWaiting(connection, ATESPACE);
     return waiting === size ? undefined : `only ${waiting} of ${size} actors are waiting`;
   });
   return async () => {

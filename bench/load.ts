@@ -32,7 +32,10 @@ export function repeat(
   });
 }
 
-/** A closed loop: each answer is followed at once by a new call, until the time or the calls are used up. Or one burst. */
+/**
+ * Times a closed loop: each answer is followed at once by a new call, until the time or the calls are used up.
+ * With `burstCalls` it sends that many calls together instead, and times them to the last answer.
+ */
 export async function measure(
   {
     server,

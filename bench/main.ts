@@ -113,7 +113,7 @@ try {
     )
     .addHelpText(
       "after",
-      `\nCases:\n${CASES.map(({ name, summary, onlyIfNamed }) => `  ${(onlyIfNamed ? `${name}*` : name).padEnd(10)}${summary}`).join("\n")}`,
+      `\nCases:\n${CASES.map(({ name, summary, onlyIfNamed }) => `  ${(onlyIfNamed ? `${name}*` : name).padEnd(12)}${summary}`).join("\n")}`,
     )
     .action(run)
     .parseAsync();

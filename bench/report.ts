@@ -3,7 +3,7 @@ import { finish, type Result, timeInTurn } from "./compare.js";
 import { type Round, TIMED_CALLS_IN_FLIGHT } from "./load.js";
 import { median } from "./statistics.js";
 
-/** With less of its core to spare than this leaves, the generator may be what sets the rate. */
+/** A load generator that uses more of a core than this may be what sets the rate. */
 const GENERATOR_CPU_MAX = 0.9;
 
 const HEADINGS = ["", "calls/s (range)", "p50 ms", "p99 ms", "server CPU", "generator CPU", "peak MB"];

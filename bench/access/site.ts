@@ -1,8 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync } from "node:fs";
 import { Agent, type IncomingMessage, request } from "node:http";
-import { join } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
@@ -12,11 +10,11 @@ import { ACTOR_HEADER, PORT_HEADER } from "../../src/model/gateway-names.js";
 import { present } from "../../src/model/refs.js";
 import { IMAGE_PROBE } from "../../test/sandboxes/image.js";
 import { ATESPACE } from "../names.js";
+import { COUNTER_IMAGE } from "../sandbox/image.js";
 import { type RealWorker, startWorker } from "../sandbox/worker.js";
 import { BERTH_MAIN, berthNodeFlags, cleanEnvironment, type Server } from "../servers.js";
 import { untilClear } from "../until.js";
 
-export const LAYOUT = "counter";
 const POLL_MS = 10;
 
 interface Gateway {
@@ -54,12 +52,6 @@ export class Site {
     return new Site(server, runtime, worker, await startGateway(server.address));
   }
 
-  /** The directory of the sandbox that runs. */
-  get bundle(): string {
-    const [id = ""] = readdirSync(this.worker.sandboxes);
-    return join(this.worker.sandboxes, id);
-  }
-
   /** Creates an actor that runs the test image's counter, and a template of the same name. */
   async createActor(name: string, { interactive = true, keepsMemory = true } = {}): Promise<void> {
     const metadata = { atespace: ATESPACE, name };
@@ -72,7 +64,7 @@ export class Site {
           preferredFidelity: keepsMemory ? SnapshotFidelity.MEMORY : SnapshotFidelity.VOLUMES,
         },
         containers: [
-          { name: "main", image: `oci:${LAYOUT}`, command: ["/bin/counter"], wakeupProbe: IMAGE_PROBE },
+          { name: "main", image: COUNTER_IMAGE, command: ["/bin/counter"], wakeupProbe: IMAGE_PROBE },
         ],
       },
     });
@@ -88,11 +80,7 @@ export class Site {
   /** Waits for the agent's clean-up too, which would otherwise slow what is timed next. */
   async suspend(name: string): Promise<void> {
     await this.server.connection.call(Control.method.suspendActor, { actor: { atespace: ATESPACE, name } });
-    await untilClear(POLL_MS, () =>
-      readdirSync(this.worker.sandboxes).length > 0
-        ? "a suspended actor's sandbox is still there"
-        : undefined,
-    );
+    await this.worker.untilEmpty();
   }
 
   /** A request through the gateway. Rejects unless it succeeds. */

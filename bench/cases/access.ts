@@ -1,6 +1,5 @@
 import { createHash, randomBytes } from "node:crypto";
-import { mkdtempSync, readFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -10,13 +9,14 @@ import { type OciRuntime, RUNTIMES } from "../../src/agent/drivers/oci/runtimes.
 import { runTool } from "../../src/agent/host/run-tool.js";
 import { GUEST_PORT } from "../../src/model/guest.js";
 import { present } from "../../src/model/refs.js";
-import { buildTestImage, IMAGE_PROBE } from "../../test/sandboxes/image.js";
+import { IMAGE_PROBE } from "../../test/sandboxes/image.js";
 import { runCommand } from "../access/guest.js";
 import { placementsBesideTraffic } from "../access/placements.js";
-import { LAYOUT, Site } from "../access/site.js";
+import { Site } from "../access/site.js";
 import type { Case, Schedule } from "../case.js";
 import { atMost, figure, under, withRange } from "../report.js";
 import { BareBundle } from "../sandbox/bare.js";
+import { buildCounterImage } from "../sandbox/image.js";
 import { startBerth } from "../servers.js";
 import { median } from "../statistics.js";
 import { peakResidentMegabytes } from "../usage.js";
@@ -35,8 +35,7 @@ const MEBIBYTE = 2 ** 20;
 
 export const access: Case = {
   name: "access",
-  summary:
-    "commands, wakes and copies through the gateway, and the guest's cost; needs root, and runs only if named",
+  summary: "commands, wakes and copies through the gateway, and the guest's cost; needs root",
   onlyIfNamed: true,
   run,
 };
@@ -45,12 +44,11 @@ async function run(schedule: Schedule): Promise<string[]> {
   const { rounds, tiny } = schedule;
   const runtimes = Object.values<OciRuntime>(RUNTIMES);
   for (const runtime of runtimes) await checkHost(runtime);
-  const images = mkdtempSync(join(tmpdir(), "images-"));
-  buildTestImage(join(images, LAYOUT));
+  const images = buildCounterImage();
   const lines = tiny ? ["a tiny run: its figures mean nothing"] : [];
   const server = await startBerth();
   for (const runtime of runtimes) {
-    const site = await Site.start(server, runtime, images, ["--snapshot-cache", "4Gi"]);
+    const site = await Site.start(server, runtime, images);
     if (runtime.checkpoints) {
       // First, since a checkpoint would raise the agent's peak and hide what the copy adds to it.
       lines.push(...(await copies(site, tiny ? 16 : 1024)));
@@ -102,7 +100,8 @@ async function copyBothWays(site: Site, mebibytes: number): Promise<string> {
 async function commands(site: Site, pairs: number): Promise<string[]> {
   await site.createActor("commands", { keepsMemory: false });
   await site.resume("commands");
-  const { runtime, bundle } = site;
+  const { runtime } = site;
+  const bundle = site.worker.bundle();
   const words = ["/bin/echo", "ran"];
   const exec = [
     "--root",
@@ -116,16 +115,15 @@ async function commands(site: Site, pairs: number): Promise<string[]> {
     timeMs(async () => {
       if (String(await command()) !== "ran\n") throw new Error("a command printed something else");
     });
-  const sides = [() => runCommand(site, "commands", words), () => runTool(runtime.program, exec)] as const;
-  const afterPause = (side: 0 | 1): Promise<number> =>
-    sleep(COMMAND_PAUSE_MS).then(() => timeEcho(sides[side]));
+  const throughGateway = (): Promise<number> => timeEcho(() => runCommand(site, "commands", words));
+  const throughRuntime = (): Promise<number> => timeEcho(() => runTool(runtime.program, exec));
   const timed = await inPairs(
     pairs,
-    () => afterPause(0),
-    () => afterPause(1),
+    () => sleep(COMMAND_PAUSE_MS).then(throughGateway),
+    () => sleep(COMMAND_PAUSE_MS).then(throughRuntime),
   );
   const unpausedMs: number[] = [];
-  while (unpausedMs.length < pairs) unpausedMs.push(await timeEcho(sides[0]));
+  while (unpausedMs.length < pairs) unpausedMs.push(await throughGateway());
   await site.suspend("commands");
   return [
     ...compare("command", "runsc exec", timed, COMMAND_RATIO_MAX),
@@ -149,7 +147,7 @@ async function wakes(site: Site, pairs: number): Promise<string[]> {
   }
   await site.createActor("wakes");
   await count();
-  const bare = await BareBundle.copy(site.runtime, site.bundle, site.worker.spare);
+  const bare = await BareBundle.copy(site.runtime, site.worker.bundle(), site.worker.spare);
   await site.suspend("wakes");
   await bare.checkpoint();
   const timed = await inPairs(pairs, wake, () => bare.timeToReady(true));
@@ -164,7 +162,7 @@ async function guestCost(site: Site, pairs: number): Promise<string[]> {
   await site.createActor(plain, { keepsMemory: false, interactive: false });
   async function start(name: string): Promise<{ ms: number; megabytes: number }> {
     const ms = await timeMs(() => site.resume(name));
-    const { version, memory } = present(await new Bundle(site.bundle).readRecord()).cgroup;
+    const { version, memory } = present(await new Bundle(site.worker.bundle()).readRecord()).cgroup;
     const bytes = readFileSync(
       join(memory, version === 1 ? "memory.usage_in_bytes" : "memory.current"),
       "utf8",

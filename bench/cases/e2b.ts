@@ -27,8 +27,7 @@ const POOL = { atespace: ATESPACE, name: "pool" };
 
 export const e2b: Case = {
   name: "e2b",
-  summary:
-    "create to first command with E2B's SDK, beside a bare runsc run; needs root, and runs only if named",
+  summary: "create to first command with E2B's SDK, beside a bare runsc run; needs root",
   onlyIfNamed: true,
   run,
 };
@@ -46,7 +45,7 @@ async function run({ rounds }: Schedule): Promise<string[]> {
   const server = await startBerth();
   const site = await Site.start(server, RUNTIMES.gvisor, images);
   await prepare(site);
-  const bare = await BareBundle.copy(RUNTIMES.gvisor, site.bundle, site.worker.spare);
+  const bare = await BareBundle.copy(RUNTIMES.gvisor, site.worker.bundle(), site.worker.spare);
 
   const starts: Record<Way, Start[]> = { cold: [], golden: [], warm: [] };
   const bareMs: number[] = [];
@@ -103,7 +102,10 @@ async function prepare(site: Site): Promise<void> {
     const mode = way === "golden" ? GoldenSnapshotMode.ENABLED : GoldenSnapshotMode.DISABLED;
     await connection.call(Control.method.createActorTemplate, {
       actorTemplate: {
-        ...{ metadata: ref(way), interactive: true, sudo: true, egressRules: everyName() },
+        metadata: ref(way),
+        interactive: true,
+        sudo: true,
+        egressRules: everyName(),
         sandboxConfig: { sandboxClass: "gvisor" },
         snapshotConfig: { goldenSnapshotConfig: { mode } },
         containers: [{ name: "main", image: "oci:python" }],

@@ -7,14 +7,14 @@ import { type OciRuntime, RUNTIMES } from "../../src/agent/drivers/oci/runtimes.
 import { AGENT_TOOLS_MOUNT } from "../../src/agent/drivers/oci/sandbox-tools.js";
 import { runTool } from "../../src/agent/host/run-tool.js";
 import { POLICY_NAME } from "../../src/model/egress.js";
-import { buildTestImage } from "../../test/sandboxes/image.js";
 import { runCommand } from "../access/guest.js";
-import { LAYOUT, Site } from "../access/site.js";
+import { Site } from "../access/site.js";
 import type { Case, Schedule } from "../case.js";
 import { type Origin, startOrigin } from "../egress/origin.js";
 import { socatRelay } from "../egress/socat-relay.js";
 import { ATESPACE } from "../names.js";
 import { table, verdict, withRange } from "../report.js";
+import { buildCounterImage } from "../sandbox/image.js";
 import { startBerth } from "../servers.js";
 import { median } from "../statistics.js";
 
@@ -37,8 +37,7 @@ interface Way {
 
 export const egress: Case = {
   name: "egress",
-  summary:
-    "downloads and connections out of a sandbox, beside a socat relay; needs root, and runs only if named",
+  summary: "downloads and connections out of a sandbox, beside a socat relay; needs root",
   onlyIfNamed: true,
   run,
 };
@@ -46,8 +45,7 @@ export const egress: Case = {
 async function run(schedule: Schedule): Promise<string[]> {
   const runtimes = Object.values<OciRuntime>(RUNTIMES);
   for (const runtime of runtimes) await checkHost(runtime);
-  const images = mkdtempSync(join(tmpdir(), "images-"));
-  buildTestImage(join(images, LAYOUT));
+  const images = buildCounterImage();
   const socketPath = join(mkdtempSync(join(tmpdir(), "origin-")), "socket");
   const [origin, relay, server] = [
     await startOrigin(socketPath),
@@ -95,7 +93,7 @@ async function measure(origin: Origin, ways: Way[], { rounds, tiny }: Schedule):
   for (let round = 0; round < rounds; round++) {
     for (const { run: client, rates, connectionMs } of results) {
       rates.push(bytes / 1000 / (await origin.time(() => client(["1", String(bytes)]))));
-      // The second mark is a connection too.
+      // The client's closing mark is timed as well, and counts as the last connection.
       connectionMs.push((await origin.time(() => client([String(connections - 1), "1"]))) / connections);
     }
   }

@@ -1,4 +1,5 @@
 import { Control } from "../../gen/ateapi/service_pb.js";
+import { QUEUE_SECONDS_MAX } from "../../src/model/duration.js";
 import type { Case } from "../case.js";
 import { indexes, takeAny } from "../churn.js";
 import { Connection } from "../connection.js";
@@ -15,12 +16,10 @@ const WORKERS = 4;
 const SLOTS = WORKERS * WORKER_SLOTS;
 const WAITERS = { full: 10_000, tiny: 300 };
 const OTHER_TENANT = "other";
-/** The most that the server allows. */
-const QUEUE_SECONDS = 3600;
 const TARGET_SLOTS_MAX = 2;
 /** A round is given up after this many. */
 const FREED_SLOTS_MAX = 50;
-/** Each of the first polls lists every waiter. */
+/** While the queue fills, each poll lists every waiter, so those polls are rare. */
 const POLL_MS = { queueing: 500, serving: 1 };
 
 export const fair: Case = {
@@ -57,15 +56,15 @@ async function freedSlots(
   await repeat(SLOTS, (index) => resumeActor(connection, index));
 
   // A waiter lasts only as long as its call.
-  const held = new Connection(server.address, { silenceMsMax: QUEUE_SECONDS * 1000 });
+  const held = new Connection(server.address, { silenceMsMax: QUEUE_SECONDS_MAX * 1000 });
   const running = indexes(SLOTS);
   const served: string[] = [];
   let failure: string | undefined;
   function enqueue(atespace: string, index: number): void {
     const actor = { atespace, name: actorName(index) };
-    // The waiters alone are as many calls as one connection may have.
+    // The first tenant's waiters use up all the calls that one connection may have.
     const caller = atespace === ATESPACE ? held : connection;
-    caller.call(Control.method.resumeActor, { actor, queueSeconds: QUEUE_SECONDS }).then(
+    caller.call(Control.method.resumeActor, { actor, queueSeconds: QUEUE_SECONDS_MAX }).then(
       () => {
         served.push(atespace);
         if (atespace === ATESPACE) running.push(index);

@@ -39,7 +39,7 @@ export const fleetTls: Case = {
 };
 
 async function run({ tiny }: Schedule, { secure, backSecondsMax, megabytesMax }: Setting): Promise<string[]> {
-  /** Of agents, and of actors. */
+  /** There are as many actors as agents. */
   const count = tiny ? TINY_AGENTS : AGENTS;
   const pki = secure ? await makeSecurity() : undefined;
   const credentialsOf = pki && (await certifyAgents(count, pki.credentialsOf));

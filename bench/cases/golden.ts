@@ -19,7 +19,7 @@ import { median } from "../statistics.js";
 
 const SPEED_UP_MIN = 3;
 
-/** The modules that are left out act when they are imported. The count starts from a number that each boot draws anew. */
+/** Two modules are left out because importing them has side effects. The count starts at a random number, which tells boots apart. */
 const WORKLOAD = `
 import contextlib, importlib, sys, warnings
 warnings.simplefilter("ignore")
@@ -29,8 +29,7 @@ exec(open("/srv/server.py").read().replace("count = 0", "import random; count = 
 
 export const golden: Case = {
   name: "golden",
-  summary:
-    "a Python server's start from a golden snapshot, beside its cold start; needs root, and runs only if named",
+  summary: "a Python server's start from a golden snapshot, beside its cold start; needs root",
   onlyIfNamed: true,
   run,
 };

@@ -14,7 +14,7 @@ const VIEWS = {
   "#/actors": actorName(0),
   "#/actors?state=running": "actor-0",
 };
-/** It passes over every worker twice at each update, and has the most to draw. */
+/** The view that costs most: each of its updates goes over every worker twice, and it has the most to draw. */
 const BUSIEST = "#/workers";
 
 export const page: Case = {

@@ -15,7 +15,7 @@ const RESUMES_PER_SECOND = 200;
 const P95_MS_MAX = 50;
 /** How long each actor runs before it is suspended again. */
 const RUN_MS = 500;
-/** Each comes round every five seconds, so later resumes restore a snapshot and later suspends sweep one. */
+/** Each actor is resumed every five seconds, so later resumes restore a snapshot and later suspends sweep one. */
 const ACTORS = 5 * RESUMES_PER_SECOND;
 
 export const ready: Case = {
@@ -43,7 +43,7 @@ async function run({ rounds, seconds }: Schedule): Promise<string[]> {
   ];
 }
 
-/** Each resume has its time, whatever became of the others, and is timed from then: a stall counts in full. */
+/** Resumes follow a fixed timetable, and each is timed from when it was due. So a stall of the server counts in full. */
 async function openLoop(connection: Connection, seconds: number): Promise<number[]> {
   const latenciesMs: number[] = [];
   const intervalMs = 1000 / RESUMES_PER_SECOND;

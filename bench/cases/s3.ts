@@ -16,12 +16,12 @@ import { peakResidentMegabytes } from "../usage.js";
 const MEBIBYTES = 1024;
 const TINY_MEBIBYTES = 128;
 const SDK_RATIO_MAX = 1.5;
-/** Room for the garbage collector's timing, and a small part of the 805 MB that the whole file adds to its first quarter. */
+/** Allows for the garbage collector's timing. An agent that held the file in memory would grow by 805 MB. */
 const GROWTH_MEGABYTES_MAX = 50;
 
 export const s3: Case = {
   name: "s3",
-  summary: "suspend and resume of 1 GiB through MinIO, beside the AWS SDK; runs only if named",
+  summary: "suspend and resume of 1 GiB through MinIO, beside the AWS SDK",
   onlyIfNamed: true,
   run,
 };

@@ -1,12 +1,9 @@
-import { mkdtempSync, readdirSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { ActorState } from "../../gen/ateapi/actor_pb.js";
 import { SnapshotFidelity } from "../../gen/ateapi/common_pb.js";
 import { Control } from "../../gen/ateapi/service_pb.js";
 import { checkHost } from "../../src/agent/drivers/oci/host-check.js";
 import { type OciRuntime, RUNTIMES } from "../../src/agent/drivers/oci/runtimes.js";
-import { buildTestImage, IMAGE_PROBE } from "../../test/sandboxes/image.js";
+import { IMAGE_PROBE } from "../../test/sandboxes/image.js";
 import type { Case, Schedule } from "../case.js";
 import type { Connection } from "../connection.js";
 import { auditLedger } from "../ledger.js";
@@ -15,16 +12,14 @@ import { actorFrame, actorName, ATESPACE } from "../names.js";
 import { under, withRange } from "../report.js";
 import { BareBundle } from "../sandbox/bare.js";
 import { expectCount } from "../sandbox/counter.js";
+import { buildCounterImage, COUNTER_IMAGE } from "../sandbox/image.js";
 import { type RealWorker, startWorker } from "../sandbox/worker.js";
 import { startBerth } from "../servers.js";
 import { median } from "../statistics.js";
-import { untilClear } from "../until.js";
 
 const ADDED_MS_MAX = 50;
 /** A pair under gVisor takes about a second, with its suspend and its checks. */
 const PAIRS_PER_ROUND = 2;
-const REMOVAL_POLL_MS = 10;
-const LAYOUT = "counter";
 
 interface Way {
   readonly runtime: OciRuntime;
@@ -40,8 +35,7 @@ const WAYS: readonly Way[] = [
 
 export const sandbox: Case = {
   name: "sandbox",
-  summary:
-    "resume to ready under runc and gVisor, beside the bare runtime; needs root, and runs only if named",
+  summary: "resume to ready under runc and gVisor, beside the bare runtime; needs root",
   onlyIfNamed: true,
   run,
 };
@@ -49,8 +43,7 @@ export const sandbox: Case = {
 async function run({ rounds }: Schedule): Promise<string[]> {
   const runtimes = Object.values<OciRuntime>(RUNTIMES);
   for (const runtime of runtimes) await checkHost(runtime);
-  const images = mkdtempSync(join(tmpdir(), "images-"));
-  buildTestImage(join(images, LAYOUT));
+  const images = buildCounterImage();
   const server = await startBerth();
   const pairs = rounds * PAIRS_PER_ROUND;
   const lines = [`medians of ${pairs} pairs, in ms, with their ranges`];
@@ -93,16 +86,13 @@ async function measure(
   /** Waits for the agent's clean-up too, which would otherwise slow the bare runtime's turn. */
   async function suspend(): Promise<void> {
     await suspendActor(connection, index);
-    await untilClear(REMOVAL_POLL_MS, () =>
-      readdirSync(worker.sandboxes).length > 0 ? "a suspended actor's sandbox is still there" : undefined,
-    );
+    await worker.untilEmpty();
   }
 
   // Untimed: the first run pulls the image, gives the bundle to copy and leaves a snapshot.
   await createActor(connection, way, index);
   await resume();
-  const [id = ""] = readdirSync(worker.sandboxes);
-  const bare = await BareBundle.copy(runtime, join(worker.sandboxes, id), worker.spare);
+  const bare = await BareBundle.copy(runtime, worker.bundle(), worker.spare);
   await suspend();
   await (restore ? bare.checkpoint() : bare.timeToReady(false));
 
@@ -129,7 +119,7 @@ async function createActor(connection: Connection, { runtime, restore }: Way, in
       metadata,
       sandboxConfig: { sandboxClass: runtime.sandboxClass },
       snapshotConfig: { preferredFidelity: restore ? SnapshotFidelity.MEMORY : SnapshotFidelity.VOLUMES },
-      containers: [{ name: "main", image: `oci:${LAYOUT}`, wakeupProbe: IMAGE_PROBE, volumeMounts }],
+      containers: [{ name: "main", image: COUNTER_IMAGE, wakeupProbe: IMAGE_PROBE, volumeMounts }],
       volumes: [{ name: "data", durableDir: {} }],
     },
   });

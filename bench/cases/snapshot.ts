@@ -16,7 +16,7 @@ const FILES_PER_DIRECTORY = 200;
 const TAR_RATIO_MAX = 3;
 /** The smaller size already fills every buffer, so memory that grows with the data shows as a difference. */
 const LARGE_MEBIBYTES = [256, 1024] as const;
-/** Room for the garbage collector's timing, and a small part of the 805 MB that the larger size adds. */
+/** Allows for the garbage collector's timing. An agent that held the file in memory would grow by 805 MB. */
 const GROWTH_MEGABYTES_MAX = 50;
 
 const TAR_SAVE = 'tar -c -C "$1" . | tee saved.tar | sha256sum > saved.sum; sync saved.tar saved.sum .';
@@ -25,7 +25,7 @@ const TAR_RESTORE =
 
 export const snapshot: Case = {
   name: "snapshot",
-  summary: "suspend and resume of 80,000 files beside tar, and of 1 GiB; runs only if named",
+  summary: "suspend and resume of 80,000 files beside tar, and of 1 GiB",
   onlyIfNamed: true,
   run,
 };

@@ -14,7 +14,7 @@ import { residentMegabytes } from "../usage.js";
 const population = { workers: 10_000, actors: 100_000, running: 20_000 };
 /** What one beat does. A sample follows each. */
 const BEAT = { calls: 2_000, actors: 200, workers: 20 };
-/** Of the last three tenths over the three before. */
+/** The most that the median of the run's last three tenths may be, over that of the three before. */
 const GROWTH_MAX = 1.05;
 
 interface Sample {

@@ -1,4 +1,5 @@
 import { Control } from "../../gen/ateapi/service_pb.js";
+import { QUEUE_SECONDS_MAX } from "../../src/model/duration.js";
 import { startSeeded } from "../bulk.js";
 import type { Case, Contender } from "../case.js";
 import { churn, startChurn } from "../churn.js";
@@ -15,8 +16,6 @@ const WAITERS = 10_000;
 const SHAPES = 300;
 /** The waiters' own, so that they can be listed apart. */
 const ATESPACE = "waiting";
-/** The most that the server allows. */
-const QUEUE_SECONDS = 3600;
 /** Each poll lists every waiter. */
 const POLL_MS = 500;
 
@@ -37,11 +36,11 @@ async function crowded(): Promise<Contender> {
   await seedOversized(connection);
 
   // A waiter lasts only as long as its call.
-  const held = new Connection(server.address, { silenceMsMax: QUEUE_SECONDS * 1000 });
+  const held = new Connection(server.address, { silenceMsMax: QUEUE_SECONDS_MAX * 1000 });
   let ended: string | undefined;
   for (let index = 0; index < WAITERS; index++) {
     const actor = { atespace: ATESPACE, name: actorName(index) };
-    held.call(Control.method.resumeActor, { actor, queueSeconds: QUEUE_SECONDS }).then(
+    held.call(Control.method.resumeActor, { actor, queueSeconds: QUEUE_SECONDS_MAX }).then(
       () => (ended ??= `${actor.name} was placed`),
       (error: Error) => (ended ??= error.message),
     );

@@ -1,6 +1,14 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, mkdirSync, mkdtempSync, openSync, readFileSync, realpathSync } from "node:fs";
+import {
+  closeSync,
+  mkdirSync,
+  mkdtempSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -10,6 +18,7 @@ import { BERTH_MAIN, berthNodeFlags, cleanEnvironment } from "../servers.js";
 import { untilClear } from "../until.js";
 
 const LOG_POLL_MS = 50;
+const REMOVAL_POLL_MS = 10;
 const SWEEP = fileURLToPath(new URL("./sweep.ts", import.meta.url));
 
 export interface RealWorker {
@@ -18,6 +27,10 @@ export interface RealWorker {
   readonly sandboxes: string;
   /** For other bundles, whose sandboxes are then removed with the agent's. */
   readonly spare: string;
+  /** The directory of the one sandbox that runs. */
+  readonly bundle: () => string;
+  /** Waits until the agent has removed its last sandbox. */
+  readonly untilEmpty: () => Promise<void>;
   readonly stop: () => Promise<void>;
 }
 
@@ -62,6 +75,15 @@ export async function startWorker(
       : `the ${driver} agent did not register: ${said}`;
   });
 
+  function bundle(): string {
+    const [id = ""] = readdirSync(sandboxes);
+    return join(sandboxes, id);
+  }
+  function untilEmpty(): Promise<void> {
+    return untilClear(REMOVAL_POLL_MS, () =>
+      readdirSync(sandboxes).length > 0 ? "a suspended actor's sandbox is still there" : undefined,
+    );
+  }
   async function stop(): Promise<void> {
     child.kill("SIGTERM");
     await exited;
@@ -69,5 +91,5 @@ export async function startWorker(
     sweep();
     if (child.exitCode !== 0) throw new Error(`the ${driver} agent did not stop cleanly`);
   }
-  return { pid: present(child.pid), sandboxes, spare, stop };
+  return { pid: present(child.pid), sandboxes, spare, bundle, untilEmpty, stop };
 }
