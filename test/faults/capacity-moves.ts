@@ -20,7 +20,7 @@ const CLAIM_IDS = ["c0", "c1", "c2"];
 /** The first wait runs out, and the second ends with the caller hanging up. */
 const QUEUE_SECONDS = [1, 3600];
 const HANG_UP_MS = 2500;
-/** Workers without agents report no cpu. */
+/** Only actors on workers with agents can be resized, since the other workers report no cpu. */
 const RESIZABLE = ACTORS.filter((name) => Object.values(AGENTS).includes(name.split("-")[0]!));
 
 /** What operators do with a live fleet. */
@@ -83,7 +83,7 @@ async function claimTwice({ random, call }: Turn) {
   );
 }
 
-/** Lifts both, in case a fault kept an earlier move from it. */
+/** Taints or cordons a worker. Then it lifts both, since a fault may have kept an earlier move from lifting its own. */
 async function closeAndOpen({ random, call }: Turn) {
   const subject = random.pick(Object.keys(AGENTS));
   const worker = { name: subject };

@@ -80,7 +80,7 @@ async function makeRoom(traffic: Traffic, workers: string[], actors: string[]) {
   await until("the other half runs", () => traffic.actorsThatAre("RUNNING", rest).length === rest.length);
 }
 
-/** Keeps writes in flight while `meanwhile` runs. A creation or a deletion is refused if it is made twice. */
+/** Keeps writes in flight while `meanwhile` runs. They are creations and deletions, which are refused if a retry makes them twice. */
 export async function whileWriting({ traffic, number }: Strike, meanwhile: () => Promise<void>) {
   let writing = true;
   async function write(name: string) {
@@ -92,7 +92,7 @@ export async function whileWriting({ traffic, number }: Strike, meanwhile: () =>
   }
   const writers = Promise.allSettled(named(`${CROWD_CLASS}-${number}`, WRITERS).map(write));
   await meanwhile().finally(() => (writing = false));
-  // The judge would take a refusal for a fair answer.
+  // The judge accepts any refusal, so a refused write must be reported from here.
   for (const writer of await writers) if (writer.status === "rejected") throw writer.reason;
 }
 

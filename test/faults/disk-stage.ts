@@ -43,6 +43,7 @@ export async function diskStage(surroundings: Surroundings): Promise<Stage> {
   /** What was acknowledged must be in the file, and not only in the process. */
   async function killOnFullDisk() {
     await fill(() => server.kill());
+    // A file size limit has ended with the process.
     if (mounted) disk.free();
     await server.start();
     return { victims: [0] };

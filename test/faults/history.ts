@@ -50,7 +50,8 @@ export interface Call extends Intent {
   readonly error?: {
     readonly code: string;
     readonly reason?: string;
-    readonly message: string; /** Whether the client said that the write may have been made. */
+    readonly message: string;
+    /** Whether the client said that the write may have been made. */
     readonly outcomeUnknown?: boolean;
   };
 }
@@ -89,7 +90,7 @@ export interface Fault {
   readonly endMs: number;
   /** From when the disk was known to be full, until `liftedMs`. */
   readonly fullMs?: number;
-  /** It is one that callers must not notice. */
+  /** No call may fail while it lasts. */
   readonly harmless?: boolean;
   /** The workers whose agents it ended for good, and when. */
   readonly lost?: { readonly workers: string[]; readonly atMs: number };

@@ -176,7 +176,7 @@ const PLANTS: Record<RuleName, Record<string, Plant>> = {
       says: /b2 started while its actor ran in another/,
     },
   },
-  "no quota or named resource is passed": {
+  "no quota or named resource is exceeded": {
     "one actor more than the quota": {
       before: ({ log }) => log.push(...withGpus("m0", "m0", "m1", "m1", "m1")),
       says: /5 GPUs are booked/,

@@ -11,7 +11,7 @@ const RULES = {
   "no answer is older than an earlier one": staleAnswers,
   "no class changes": classChanges,
   "no slot is sold twice": oversoldSlots,
-  "no quota or named resource is passed": passedLimits,
+  "no quota or named resource is exceeded": exceededLimits,
   "a claim has one actor": brokenClaims,
   "every watcher sees the same order": disorder,
   "no fault evicts an actor": evictions,
@@ -31,7 +31,7 @@ export function judge(history: History): { rule: RuleName; message: string }[] {
   );
 }
 
-/** It stands for the order of commits, and `disorder` holds the other watchers to it. */
+/** What the first watcher saw stands for the order of commits. `disorder` checks that the others saw the same. */
 function firstWatch({ watches }: History, kind: Kind): Change[] {
   return watches.find((watch) => watch.kind === kind)?.changes ?? [];
 }
@@ -63,7 +63,7 @@ function* lostWrites({ calls, ending }: History, log: Change[]) {
   }
 }
 
-function* passedLimits(_: History, log: Change[]) {
+function* exceededLimits(_: History, log: Change[]) {
   const hosts = new Map<string, string>();
   for (const { object, deleted, revision } of log) {
     if (object.kind !== "actor" || object.sandboxClass !== GPUS.sandboxClass) continue;
@@ -77,17 +77,20 @@ function* passedLimits(_: History, log: Change[]) {
 }
 
 function* staleAnswers({ calls }: History) {
-  const moments = calls.flatMap((call) =>
-    call.result
-      ? [call.startMs, call.endMs].map((atMs, answered) => ({ atMs, answered, call, result: call.result! }))
+  const moments = calls.flatMap(({ verb, result, startMs, endMs }) =>
+    result
+      ? [
+          { atMs: startMs, answered: false, verb, result },
+          { atMs: endMs, answered: true, verb, result },
+        ]
       : [],
   );
   const known = new Map<string, number>();
-  for (const { answered, call, result } of moments.sort((a, b) => a.atMs - b.atMs)) {
+  for (const { answered, verb, result } of moments.sort((a, b) => a.atMs - b.atMs)) {
     const version = known.get(result.uid) ?? 0;
     if (answered) known.set(result.uid, Math.max(version, result.version));
     else if (result.version < version)
-      yield `${call.verb} was answered with ${describe(result)}, though it began after an answer with version ${version}`;
+      yield `${verb} was answered with ${describe(result)}, though it began after an answer with version ${version}`;
   }
 }
 
@@ -122,7 +125,7 @@ function* oversoldSlots({ runs }: History, log: Change[]) {
     if (kind === "worker") {
       if (allocated > slots && allocated > (workers.get(name)?.allocated ?? 0))
         yield `${describe(object)} has booked ${allocated} of ${slots} slots`;
-      // The last word on a name is kept, for the runs below, while a new worker of that name has yet to register.
+      // A worker that is created again has no slots until it registers. Keep the old number, to judge the runs below by.
       workers.set(name, { ...object, slots: object.slots ?? slotsOf(name) });
     } else if (deleted || !host) {
       hosts.delete(uid);
@@ -268,7 +271,7 @@ function* unsettled({ ending, runs }: History): Generator<string, void> {
 function* breakages({ incidents, calls }: History) {
   yield* incidents;
   for (const { verb, subject, error } of calls) {
-    // The clients revert and pause actors that others are tagging.
+    // A tag's checkpoint rightly fails if another client reverts or pauses the actor meanwhile.
     if (error?.message.endsWith("Another call stopped it first")) continue;
     if (error?.reason === "INTERNAL" || error?.reason === "OPERATION_FAILED") {
       yield `${verb} of ${subject} got ${error.message}`;

@@ -13,7 +13,7 @@ import { Scratch } from "./scratch.js";
 
 /** One mistake can break a rule thousands of times. */
 const FINDINGS_PER_RULE_MAX = 8;
-/** The distant replicas' faults are slow, so they get one for this many of the others'. */
+/** The distant round's faults are slow, so with `--faults` it gets one for this many of the near round's. */
 const FAULTS_PER_DISTANT_FAULT = 20;
 
 const {
@@ -50,7 +50,7 @@ try {
   const access = await setUpAccess(scratch.directory);
   const sound = [];
   for (const [name, round] of Object.entries(ROUNDS))
-    if (name === (chosen ?? name)) sound.push(await run(round, access));
+    if (chosen === undefined || name === chosen) sound.push(await run(round, access));
   if (sound.every(Boolean)) code = 0;
 } catch (error) {
   console.error(error);

@@ -116,7 +116,7 @@ async function replicasStage(surroundings: Surroundings, count: number, roundTri
     return { victims: everyone, harmless: true };
   }
 
-  /** A replica without agents has nothing to evict. */
+  /** Picks the replica with the most agents, since freezing one that has none could cost no actor. */
   async function freezeBusiest(strike: Strike) {
     const agents = await countAgents();
     return freeze(PAST_GRACE_MS, LOCK)({ ...strike, victim: agents.indexOf(Math.max(...agents)) });

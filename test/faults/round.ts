@@ -1,10 +1,17 @@
 import type { Access } from "./access.js";
 import type { Fault, History } from "./history.js";
-import { judge } from "./judge.js";
+import { judge, type RuleName } from "./judge.js";
 import { Random } from "./random.js";
 import type { Replica } from "./replica.js";
 import { Traffic } from "./traffic.js";
 import { until } from "./until.js";
+
+/** The rules that can seem broken only because agents or watchers have yet to catch up. */
+const RULES_THAT_TIME_MAY_MEND: readonly RuleName[] = [
+  "no acknowledged write is lost",
+  "every watcher sees the same order",
+  "everything settles",
+];
 
 /** What a fault is given. */
 export interface Strike {
@@ -59,10 +66,9 @@ export async function playRound(stage: Stage, access: Access, history: History, 
 
 /** Gives agents and watchers time to catch up. What is still amiss after that is for the judge to name. */
 async function settle(traffic: Traffic, history: History) {
-  const timeMayMend = /settles|same order|is lost/;
   async function settled() {
     history.ending = (await traffic.readEnding().catch(() => undefined)) ?? history.ending;
-    return !judge(history).some(({ rule }) => timeMayMend.test(rule));
+    return !judge(history).some(({ rule }) => RULES_THAT_TIME_MAY_MEND.includes(rule));
   }
   await until("everything settles", settled, 250).catch(() => undefined);
 }

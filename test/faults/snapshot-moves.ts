@@ -1,6 +1,5 @@
 import { TagScope } from "../../src/index.js";
-import { ref } from "../support/driver.js";
-import { ACTORS, AGENTS, type Move, type Turn } from "./workload.js";
+import { ACTORS, AGENTS, type Move, ref, type Turn } from "./workload.js";
 
 /** Only workers with agents take snapshots. Each class has one tag, of its own name. */
 const CLASSES = [...new Set(Object.values(AGENTS))];

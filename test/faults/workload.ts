@@ -15,7 +15,7 @@ export const SPARE = { name: "spare", sandboxClass: "gvisor" };
 const SCRATCH_WORKERS = ["s0", "s1"];
 const RIVAL_CLASSES = ["red", "blue"];
 const CLASSES = ["gvisor", "microvm", ...RIVAL_CLASSES];
-/** That of the workers and actors which a fault brings with it. No move touches those. */
+/** The class of the workers and actors that a fault creates. No move touches them. */
 export const CROWD_CLASS = "crowd";
 /** Named `CLASS-N`, and few, so that calls meet on one actor. */
 export const ACTORS = CLASSES.flatMap((name) =>
