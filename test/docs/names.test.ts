@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { expect } from "vitest";
+import { Metrics } from "../../src/server/telemetry/metrics.js";
 import { test } from "../support/berth.js";
 import { program, withDescendants } from "./commands.js";
 import { PAGES, read } from "./pages.js";
@@ -47,16 +48,9 @@ function unknownWord(line: string) {
     .find((flag) => flag && !flags.includes(flag));
 }
 
-test("every metric that the manual names exists", async ({ berth }) => {
+test("every metric and label that the manual names exists", async ({ berth }) => {
   const served = captures(await (await berth.fetch("/metrics")).text(), /^# TYPE (\w+)/gm);
-  const labels = [
-    "ate_sandbox_class",
-    "ate_worker_state",
-    "ate_workerpool_name",
-    "ate_workerpool_namespace",
-    "ate_scheduler_outcome",
-    "ate_actor_operation_name",
-  ];
+  const labels = new Metrics().registry.getMetricsAsArray().flatMap(({ labelNames }) => labelNames);
   const named = captures(MANUAL, /\b((?:berth|ate|rpc_server)_[a-z_]+?)(?:_bucket|_count|_sum)?\b/g);
   expect(named.filter((name) => ![...served, ...labels].includes(name))).toEqual([]);
 });
