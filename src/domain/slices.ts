@@ -5,9 +5,13 @@
 export const SLICE_MAX = 128;
 
 /** The first items that pass the test. The job is finished when a slice comes out short. */
-export function sliceOf<Item>(items: Iterable<Item>, test: (item: Item) => boolean = () => true): Item[] {
+export function sliceOf<Item>(
+  items: Iterable<Item>,
+  test: (item: Item) => boolean = () => true,
+  length = SLICE_MAX,
+): Item[] {
   const slice: Item[] = [];
-  for (const item of items) if (test(item) && slice.push(item) === SLICE_MAX) break;
+  for (const item of items) if (test(item) && slice.push(item) === length) break;
   return slice;
 }
 

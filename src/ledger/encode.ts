@@ -19,7 +19,7 @@ type Encoder = (message: Message) => void;
 interface Scalar {
   readonly method: keyof WireWriter;
   readonly wireType: WireType;
-  /** Follows a value, and is true unless that is the one which is left out. */
+  /** Source to append to a value, to test that it is not the default. */
   readonly notZero: string;
 }
 
@@ -43,15 +43,18 @@ export function encode<Schema extends DescMessage>(schema: Schema, message: Mess
 }
 
 function encoderOf(schema: DescMessage): Encoder {
-  let encoder = encoders.get(schema);
-  if (!encoder) encoders.set(schema, (encoder = compile(schema)));
+  const known = encoders.get(schema);
+  if (known) return known;
+  const inner: Encoder[] = [];
+  const encoder = compile(schema, inner);
+  // Listed before its fields' encoders are made, since a message may hold its own kind.
+  encoders.set(schema, encoder);
+  for (const { number, message } of schema.fields) if (message) inner[number] = encoderOf(message);
   return encoder;
 }
 
 /** The source can use `writer`, and `inner`, which holds the encoders of the message's fields by their numbers. */
-function compile({ fields, typeName }: DescMessage): Encoder {
-  const inner: Encoder[] = [];
-  for (const { number, message } of fields) if (message) inner[number] = encoderOf(message);
+function compile({ fields, typeName }: DescMessage, inner: Encoder[]): Encoder {
   const statements = fields.toSorted((a, b) => a.number - b.number).map(fieldSource);
   const source = `return function encode(message) {
     ${statements.join("\n")}

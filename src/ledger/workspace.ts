@@ -1,6 +1,7 @@
 import type { Message } from "@bufbuild/protobuf";
 import type { Clock } from "../../gen/berth/store/v1/store_pb.js";
 import type { Key } from "../model/refs.js";
+import { messageOf } from "../model/text.js";
 import { decodeRecord, rowId } from "./codec.js";
 import type { LoadedRows } from "./loaded-rows.js";
 import type { Memory } from "./memory.js";
@@ -20,8 +21,6 @@ interface Mark {
 /** The state that one batch decides on: the tables in memory, and the rows loaded for it. Every write can be undone. */
 export class Workspace<Settings> {
   readonly #journal: { table: Table; key: Key; before: Message | undefined | "not loaded" }[] = [];
-  /** The missing rows that commands have asked for. Only the first to ask for one says which to fetch with it. */
-  readonly #askedFor = new Set<string>();
 
   constructor(
     readonly memory: Memory<Settings>,
@@ -39,13 +38,9 @@ export class Workspace<Settings> {
   }
 
   need(table: Table, keys: readonly Key[], ahead?: () => Key[]): void {
-    const missing = keys.find((key) => !this.has(table, key));
-    if (!missing) return;
-    const id = rowId(table.name, missing);
-    const along = ahead && !this.#askedFor.has(id) ? ahead() : [];
-    this.#askedFor.add(id);
+    if (keys.every((key) => this.has(table, key))) return;
     // eslint-disable-next-line @typescript-eslint/only-throw-error -- it never leaves the batch, and a stack trace is costly.
-    throw new RowsNeeded([...keys, ...along].map((key) => rowKey(table, key)));
+    throw new RowsNeeded([...keys, ...(ahead?.() ?? [])].map((key) => rowKey(table, key)));
   }
 
   get<Row extends Message>(table: Table<Row>, key: Key): Row | undefined {
@@ -53,7 +48,7 @@ export class Workspace<Settings> {
     const id = rowId(table.name, key);
     let record = this.loaded.get(id);
     if (!record) this.need(table, [key]);
-    if (record instanceof Uint8Array) this.loaded.set(id, (record = decodeRecord(table, record)));
+    if (record instanceof Uint8Array) this.loaded.set(id, (record = decodeRow(table, key, record)));
     return record as Row | undefined;
   }
 
@@ -74,5 +69,13 @@ export class Workspace<Settings> {
   #set(table: Table, key: Key, record: Message | undefined): void {
     if (isInMemory(table)) this.memory.set(table, key, record);
     else this.loaded.set(rowId(table.name, key), record);
+  }
+}
+
+function decodeRow(table: Table, key: Key, body: Uint8Array): Message {
+  try {
+    return decodeRecord(table, body);
+  } catch (error) {
+    throw new Error(`the row ${key.scope}/${key.name} of ${table.name} is damaged: ${messageOf(error)}`);
   }
 }

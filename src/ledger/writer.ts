@@ -208,7 +208,7 @@ export class Writer<P extends Product> {
       try {
         const head = await lock.head();
         const clock = fromBinary(ClockSchema, head.clock);
-        // But after another replica's turn they are many, and the next batch is far off.
+        // Unless another replica had the lock. Many calls came during that wait, and the next batch may wait as long.
         if (head.revision > this.revision) calls = COMMANDS_MAX;
         exact = head.revision - this.revision <= lagMax && (await this.#mirror.replay(lock, head));
         if (exact) return { lock, clock, loaded, calls };

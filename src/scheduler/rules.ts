@@ -32,7 +32,7 @@ export interface Rule {
 
 const TAINTS_NAMED_MAX = 5;
 
-/** Who may host whom, in the order of checking. Placement, explanations and refusals all come from here. */
+/** Who may host whom, in the order in which a refusal counts them. Placement, explanations and refusals all come from here. */
 export const RULES: readonly Rule[] = [
   {
     id: PlacementRule.REGISTERED,
@@ -117,7 +117,7 @@ export function firstFailure(candidate: Candidate, demand: Demand, settings: Pla
   return RULES.findIndex((rule) => !rule.passes(candidate, demand, settings));
 }
 
-/** Whether a worker may take the actor. Room is asked about first, since it is what most waiting actors lack. */
+/** Whether a worker may take the actor. It goes through the rules backwards, since most waiters lack only room. */
 export function isEligible(candidate: Candidate, demand: Demand, settings: PlacementSettings): boolean {
   return !RULES.findLast((rule) => !rule.passes(candidate, demand, settings));
 }

@@ -14,6 +14,7 @@ import {
   resize,
 } from "../support/capacity.js";
 import { hostOf, names, ref, stateOf } from "../support/driver.js";
+import { setQuota } from "../support/quotas.js";
 import { outcome } from "../support/refusals.js";
 
 const test = base.extend({ config: BRISK });
@@ -116,6 +117,19 @@ test("a pool's replacement does not take the room of an actor that is being save
   agent.release();
   await evacuationWith(berth, "w1", { state: "COMPLETE", moved: 1 });
   expect(await hosts(berth, "a")).toEqual(["w2"]);
+});
+
+test("a pool that fills during a move keeps to its quota", async ({ berth }) => {
+  const agent = await source(berth, "a");
+  await berth.agent("w2", { actors: 8 });
+  await setQuota(berth, "default", { actors: 3 });
+  agent.script.SAVED = "hold";
+  await evacuate(berth, "w1");
+  await expect.poll(async () => stateOf(await berth.getActor("a"))).toBe("SUSPENDING");
+  await createPool(berth, 5);
+  await poolWith(berth, { ready: 2, Filled: "FALSE QuotaExceeded" });
+  agent.release();
+  await evacuationWith(berth, "w1", { state: "COMPLETE", moved: 1 });
 });
 
 test("an actor that its owner suspends during its move stays suspended", async ({ berth }) => {

@@ -2,6 +2,7 @@ import { expect } from "vitest";
 import { startBerth, test as base } from "../support/berth.js";
 import { BRISK, enqueue, messageOf, readyIs, resize } from "../support/capacity.js";
 import { conditionsOf, hostOf, names, ref, stateOf } from "../support/driver.js";
+import { GPU } from "../support/quotas.js";
 import { outcome, refusal, tally } from "../support/refusals.js";
 
 const test = base.extend({ config: BRISK });
@@ -30,6 +31,33 @@ test("the commit that frees a slot gives it to the first comer, whatever its sha
   }
   expect(conditionsOf(await berth.getActor("misfit"))).toEqual({ Ready: "FALSE Waiting" });
 });
+
+test.for(["cpu", GPU])(
+  "a small waiter that comes after a large one gets a little %s",
+  async (name, { berth }) => {
+    const limits = (quantity) => ({ limits: [{ name, quantity }] });
+    const register = (quantity) =>
+      berth.workerService.registerWorker({
+        worker: { name: "w1" },
+        capacity: { actors: 8, resources: limits(quantity) },
+        defaultRuntime: { sandboxClass: "gvisor" },
+      });
+    await berth.worker("w1");
+    for (const [actor, quantity, room] of [
+      ["large", "8", "1"],
+      ["small", "2", "2"],
+    ]) {
+      await berth.runnableTemplate(actor, { resources: limits(quantity) });
+      await berth.actor(actor, { template: actor });
+      await enqueue(berth, actor);
+      await register(room);
+    }
+    expect(stateOf(await berth.getActor("small"))).toBe("RUNNING");
+    expect(stateOf(await berth.getActor("large"))).toBe("SUSPENDED");
+    await register("10");
+    expect(stateOf(await berth.getActor("large"))).toBe("RUNNING");
+  },
+);
 
 test("the condition and the gauge say why it waits, and another class does not serve it", async ({
   berth,

@@ -35,6 +35,20 @@ test.for([
   expect(await discrepancies()).toEqual([]);
 });
 
+test("a damaged row is named, and fails only the command that reads it", async ({ open }) => {
+  const { run, driver } = await open();
+  await run(populate());
+  const lock = await driver.lock();
+  const rows = [
+    { table: "actors", scope: "default", name: "a0", body: Uint8Array.of(10, 99), deleted: false },
+  ];
+  await lock.commit({ rows, head: await lock.head() }).finally(() => lock.release());
+  expect(await outcomes([run(resume("a0")), run(resume("a1"))])).toEqual([
+    expect.stringContaining("the row default/a0 of actors is damaged"),
+    "ok",
+  ]);
+});
+
 test("a worker deleted in the batch that places on it crashes that actor too", async ({ open }) => {
   const { run, events, discrepancies } = await open();
   await run(populate({ slots: 2 }));

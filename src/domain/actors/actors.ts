@@ -29,7 +29,7 @@ export function createActor(
   requireAtespace(ledger, metadataOf(spec).atespace);
   const tagged = sourceTagOf(ledger, spec)?.status;
   const conditions = withCondition([], notReady("Suspended"), ledger.time);
-  const status = create(ActorStatusSchema, { state: ActorState.SUSPENDED, conditions, ...origin });
+  const status = copyWith(create(ActorStatusSchema, origin), { state: ActorState.SUSPENDED, conditions });
   const blank = copyWith(spec, { actorTemplate: tagged?.actorTemplate ?? spec.actorTemplate, status });
   templateOf(ledger, blank);
   const seeded = tagged ? startFrom(ledger, blank, present(tagged.snapshot)) : blank;

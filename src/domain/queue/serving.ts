@@ -65,21 +65,24 @@ export function refreshReasons(ledger: Ledger, { demand, atespace, waiters }: La
 
 /** Returns those of the workers that still have room for a waiter. */
 function serveOn(ledger: Ledger, workers: readonly string[]): string[] {
-  const fleet = ledger.index(FLEET);
-  const { leastSize } = ledger.index(QUEUE);
-  // One test rules out a worker that has room for no waiter, where the placement rules would take one for each shape.
-  const open = (): Candidate[] =>
-    workers
-      .flatMap((name) => fleet.candidate(name) ?? [])
-      .filter(({ standing, free }) => hasFreeSlot(standing) && fits(leastSize, free));
-  const among =
-    (candidates: readonly Candidate[]): RoomFor =>
-    (demand) =>
-      fleet.chooseAmong(candidates, demand);
-  if (open().length === 0 || serveSlice(ledger, () => among(open()))) return [];
+  const open = (): Candidate[] => withRoomForSome(ledger, workers);
+  if (open().length === 0 || serveSlice(ledger, () => roomAmong(ledger, open()))) return [];
   return open()
-    .filter((candidate) => ledger.index(QUEUE).first(servable(ledger, among([candidate])), () => 0))
+    .filter((each) => ledger.index(QUEUE).first(servable(ledger, roomAmong(ledger, [each])), () => 0))
     .map(({ name }) => name);
+}
+
+/** One test rules out a worker that has room for no waiter, where the placement rules would take one for each shape. */
+function withRoomForSome(view: View, workers: readonly string[]): Candidate[] {
+  const { leastSize } = view.index(QUEUE);
+  return workers
+    .flatMap((name) => view.index(FLEET).candidate(name) ?? [])
+    .filter(({ standing, free }) => hasFreeSlot(standing) && fits(leastSize, free));
+}
+
+function roomAmong(view: View, candidates: readonly Candidate[]): RoomFor {
+  const fleet = view.index(FLEET);
+  return (demand) => fleet.chooseAmong(candidates, demand);
 }
 
 /** True if nobody is left who could be served. `roomNow` is asked again after each placement. */

@@ -1,5 +1,5 @@
 import { equals } from "@bufbuild/protobuf";
-import { type Actor, ActorState } from "../../../gen/ateapi/actor_pb.js";
+import { ActorState } from "../../../gen/ateapi/actor_pb.js";
 import { type Worker, WorkerState } from "../../../gen/ateapi/worker_pb.js";
 import type { Member } from "../../../gen/berth/store/v1/store_pb.js";
 import { type WarmPool, WarmPoolStatusSchema } from "../../../gen/berth/v1/warm_pool_pb.js";
@@ -126,14 +126,16 @@ function fill(ledger: Ledger, key: Key): Refusal | undefined {
   if (givingWay.some(({ actor }) => present(actor).atespace === key.scope)) return undefined;
   const start = (worker: Worker): unknown =>
     startActor(ledger, present(ledger.get(POOLS, key)), { worker: metadataOf(worker).name });
-  if (givingWay.length + suspendingMoves(ledger).length === 0) return findRoom(ledger, pool, wanted, start);
+  const roomIsPromised = givingWay.length > 0 || suspendingMoves(ledger).length > 0;
+  if (!roomIsPromised) return forEachPlace(ledger, pool, wanted, start);
 
-  // Leave room for the actors that are being evacuated. Members stop faster than those are saved, so their
-  // replacements would otherwise take that room first.
-  const [spec, targets]: [Actor, Worker[]] = [actorSpec(pool), []];
+  // Choose the workers in a rehearsal, in which the promised room is taken. Members stop faster than an evacuation
+  // saves its actors, so their replacements would otherwise take those actors' room first.
+  const spec = actorSpec(pool);
+  const targets: Worker[] = [];
   const obstacle = besideEvacuees(ledger, (draft) => {
     for (const { worker } of givingWay) takeFreeSlots(draft, worker);
-    return findRoom(draft, pool, wanted, (worker) => {
+    return forEachPlace(draft, pool, wanted, (worker) => {
       countUse(draft, spec, 1);
       book(draft, spec, worker, resourcesOf(draft, spec));
       targets.push(worker);
@@ -148,8 +150,8 @@ function takeFreeSlots(draft: Ledger, worker: string): void {
   if (slots > 0) takeRoom(draft, worker, { ...NOTHING, slots });
 }
 
-/** Gives `take` a worker for each new member, until a refusal or until the room is owed to the queue. */
-function findRoom(
+/** Chooses a worker for each new member, which `take` must book there. It stops at a refusal, or at room that is owed to the queue. */
+function forEachPlace(
   ledger: Ledger,
   pool: WarmPool,
   wanted: number,
@@ -161,7 +163,7 @@ function findRoom(
       tooManyActors(ledger, metadataOf(pool).atespace) ?? planWithinQuota(ledger, spec, false).target;
     if (target instanceof Refusal) return target;
     if (isOwedToQueue(ledger, metadataOf(target).name)) break;
-    // A fetch makes the whole step run again, so it comes before most of the work. A pool with no room needs none.
+    // If the names must be fetched, this whole step runs again. So ask early, but only once there is room.
     if (found === 0) needNames(ledger, pool, wanted);
     take(target);
   }

@@ -25,6 +25,9 @@ import { claimKey, CLAIMS, MEMBERS, POOLS } from "./tables.js";
 /** Leaves room in a name of 63 characters for the suffix. */
 const NAME_STEM_CHARACTERS_MAX = 48;
 
+/** A batch may fetch three times, and then has about as many claims as it has time for. */
+const CLAIMS_AHEAD = 64;
+
 export interface Claimed {
   readonly actor: Actor;
   readonly cold: boolean;
@@ -82,7 +85,9 @@ export function claimActor(ledger: Ledger, ref: Ref, id: string, settings?: Acto
   if (member) {
     // Claims come in bursts, so the actors that the next ones will want are fetched along.
     ledger.need(ACTORS, [actorKey(member)], () =>
-      sliceOf(ledger.each(MEMBERS, pathOf(ref)), (each) => isReady(ledger, pool, each)).map(actorKey),
+      sliceOf(ledger.each(MEMBERS, pathOf(ref)), (each) => isReady(ledger, pool, each), CLAIMS_AHEAD).map(
+        actorKey,
+      ),
     );
     ledger.remove(MEMBERS, member);
     const claimed = withStatus(present(ledger.get(ACTORS, actorKey(member))), { claimId: id });

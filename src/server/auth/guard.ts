@@ -76,7 +76,8 @@ export class Guard {
 
   protect(endpoint: Endpoint): Endpoint<Arrival, StreamArrival> & Screened {
     if (endpoint.access.public) return this.#public(unguarded(endpoint));
-    const [action, { access }] = [rpcName(endpoint.method), endpoint];
+    const action = rpcName(endpoint.method);
+    const { access } = endpoint;
     const authenticate = (peer: Peer): Promise<void> => this.#screen({ action, access, peer });
     return endpoint.kind === "unary"
       ? {
