@@ -159,6 +159,36 @@ test("a paused sandbox waits for connect, and keeps its memory unless it is told
   expect([await sandbox.commands.list(), await sandbox.files.read("kept")]).toEqual([[], "second"]);
 });
 
+/** Two pipes go quiet in one wait, and then one is no longer watched. It reports what the next wait sees. */
+const EPOLL_PROGRAM = `
+import os, select, time
+epoll, (live, closed) = select.epoll(), (os.pipe(), os.pipe())
+for pipe in live, closed:
+    epoll.register(pipe[0], select.EPOLLIN)
+    os.write(pipe[1], b"x")
+epoll.poll(0)
+for pipe in live, closed: os.read(pipe[0], 1)
+epoll.poll(0)
+epoll.unregister(closed[0])
+os.close(closed[1])
+os.mkdir("waiting")
+while not os.path.exists("go"): time.sleep(0.05)
+os.write(live[1], b"x")
+os.symlink(" ".join("live" if fd == live[0] else "closed" for fd, _ in epoll.poll(0)), "seen")
+`;
+
+test("after a pause or a fork, epoll reports nothing that had stopped being watched", async () => {
+  const sandbox = await create();
+  await sandbox.files.write("epoll.py", EPOLL_PROGRAM);
+  await (await sandbox.commands.run("python3 epoll.py", { background: true, timeoutMs: 0 })).disconnect();
+  await expect.poll(() => sandbox.files.exists("waiting")).toBe(true);
+  const [fork] = ((await sandbox.fork()) as Sandbox[]).map(killAfterTest);
+  await sandbox.pause();
+  await sandbox.connect();
+  for (const each of [sandbox, fork])
+    expect(await output(each, "touch go; until readlink seen; do sleep 0.1; done")).toBe("live");
+});
+
 test("forks and snapshots carry on from a sandbox's memory and files, each on its own", async () => {
   const sandbox = await create({ envs: { A: "1" }, metadata: { kind: "source" } });
   await startCounter(sandbox, "python3 /srv/server.py");

@@ -6,6 +6,7 @@ import { basename, join } from "node:path";
 import { z } from "zod";
 import { bootId, processRow, sendSignal } from "../../host/process-table.js";
 import { runTool, toolEnvironment, waitFor, watchAdvance } from "../../host/run-tool.js";
+import { silenceRemovedWatches } from "./epoll-repair.js";
 import { redirectProcess, TUNNEL_USER, tunnelProcess } from "./oci-spec.js";
 import type { OciRuntime } from "./runtimes.js";
 import type { TunnelProcess } from "./tunnel.js";
@@ -134,6 +135,8 @@ export class Container {
     const args = this.#args("checkpoint", ...flags, "--image-path", directory, this.#id);
     const unwatch = watchAdvance(() => sizesIn(directory), advanced);
     await runTool(program, args, { timeoutMs: CHECKPOINT_TIMEOUT_MS }).finally(unwatch);
+    // A checkpoint that cannot be mended, such as another runsc's, is still worth keeping.
+    await silenceRemovedWatches(directory).catch(() => undefined);
   }
 
   /**
