@@ -25,6 +25,7 @@ enum Kind {
   NO_FIELDS,
   FIELDS,
   INTERFACE,
+  // The two between are complex numbers, which the kernel does not have.
   TYPE = 17,
 }
 
@@ -121,7 +122,7 @@ export class StateFile {
         this.#text();
         break;
       default:
-        // The kernel has no complex numbers, and the remaining kinds have no content.
+        // The remaining kinds have no content.
         if (kind <= Kind.FLOAT64) this.#number();
     }
     return OTHER;
@@ -163,7 +164,9 @@ export class StateFile {
   }
 
   #kind(): Kind {
-    return this.#number();
+    const kind = this.#number();
+    if (!isKind(kind)) throw new Error(`no value has the kind ${kind}`);
+    return kind;
   }
 
   #number(): number {
@@ -184,4 +187,8 @@ export class StateFile {
     this.#at += LENGTH_BYTES + length;
     return this.#at - length;
   }
+}
+
+function isKind(kind: number): kind is Kind {
+  return kind in Kind;
 }
