@@ -189,6 +189,15 @@ test("after a pause or a fork, epoll reports nothing that had stopped being watc
     expect(await output(each, "touch go; until readlink seen; do sleep 0.1; done")).toBe("live");
 });
 
+test("memory that holds an empty extended attribute can be restored", async () => {
+  const sandbox = await create();
+  const python = (code: string) => output(sandbox, `python3 -c 'import os; ${code}'`, { user: "root" });
+  await python('os.mknod("/dev/shm/f"); os.setxattr("/dev/shm/f", "user.a", b"")');
+  await sandbox.pause();
+  await sandbox.connect();
+  expect(await python('print(os.getxattr("/dev/shm/f", "user.a"))')).toBe("b''");
+});
+
 test("forks and snapshots carry on from a sandbox's memory and files, each on its own", async () => {
   const sandbox = await create({ envs: { A: "1" }, metadata: { kind: "source" } });
   await startCounter(sandbox, "python3 /srv/server.py");

@@ -25,7 +25,7 @@ import { claimKey, CLAIMS, MEMBERS, POOLS } from "./tables.js";
 /** Leaves room in a name of 63 characters for the suffix. */
 const NAME_STEM_CHARACTERS_MAX = 48;
 
-/** A batch may fetch three times, and then has about as many claims as it has time for. */
+/** How many members' actors one fetch loads. More would mostly go unused, and fewer would cut batches short. */
 const CLAIMS_AHEAD = 64;
 
 export interface Claimed {

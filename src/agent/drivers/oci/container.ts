@@ -6,7 +6,7 @@ import { basename, join } from "node:path";
 import { z } from "zod";
 import { bootId, processRow, sendSignal } from "../../host/process-table.js";
 import { runTool, toolEnvironment, waitFor, watchAdvance } from "../../host/run-tool.js";
-import { silenceRemovedWatches } from "./epoll-repair.js";
+import { repairCheckpoint } from "./checkpoint-repair.js";
 import { redirectProcess, TUNNEL_USER, tunnelProcess } from "./oci-spec.js";
 import type { OciRuntime } from "./runtimes.js";
 import type { TunnelProcess } from "./tunnel.js";
@@ -130,13 +130,13 @@ export class Container {
     advanced: () => void = () => undefined,
     { leaveRunning = false } = {},
   ): Promise<void> {
-    const { program, checkpointFlags } = this.#runtime;
+    const { program, checkpointFlags, repairsCheckpoints } = this.#runtime;
     const flags = [...checkpointFlags, ...(leaveRunning ? ["--leave-running"] : [])];
     const args = this.#args("checkpoint", ...flags, "--image-path", directory, this.#id);
     const unwatch = watchAdvance(() => sizesIn(directory), advanced);
     await runTool(program, args, { timeoutMs: CHECKPOINT_TIMEOUT_MS }).finally(unwatch);
-    // A checkpoint that cannot be mended, such as another runsc's, is still worth keeping.
-    await silenceRemovedWatches(directory).catch(() => undefined);
+    // A checkpoint that cannot be repaired, such as a newer runsc's, is still worth keeping.
+    if (repairsCheckpoints) await repairCheckpoint(directory).catch(() => undefined);
   }
 
   /**

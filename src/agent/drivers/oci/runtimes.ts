@@ -10,6 +10,8 @@ export interface OciRuntime {
   readonly checkpoints: boolean;
   /** Whether a sandbox can run on after its memory has been saved. */
   readonly liveCheckpoints: boolean;
+  /** Whether its checkpoints may need `repairCheckpoint`. */
+  readonly repairsCheckpoints: boolean;
   /** Whether it writes its pid file before the workload has started, so that its state must be asked for. */
   readonly earlyPidFile: boolean;
   /** Whether it runs a kernel of its own, whose process is the one in its pid file. */
@@ -31,6 +33,7 @@ export const RUNTIMES = {
     checkpointFlags: ["--compression=none"],
     checkpoints: true,
     liveCheckpoints: true,
+    repairsCheckpoints: true,
     earlyPidFile: true,
     ownKernel: true,
     rawSocketFlags: ["--net-raw"],
@@ -44,6 +47,7 @@ export const RUNTIMES = {
     checkpointFlags: [],
     checkpoints: false,
     liveCheckpoints: false,
+    repairsCheckpoints: false,
     earlyPidFile: false,
     ownKernel: false,
     rawSocketFlags: [],
@@ -59,4 +63,5 @@ export const OLD_GVISOR: OciRuntime = {
   flags: ["--platform=ptrace", ...RUNSC_FLAGS],
   checkpointFlags: [],
   liveCheckpoints: false,
+  repairsCheckpoints: false,
 };

@@ -1,13 +1,15 @@
-// Reads the file in which runsc 20240729 saves its kernel's objects, without compression. Every byte of a number, and
-// every string, is a chunk of its own after four bytes of length. A file of any other layout makes the reader throw.
+// Reads and edits the file in which runsc 20240729 saves its kernel's objects, without compression. gVisor defines the
+// format in pkg/state/wire. Every byte of a number, and every string, is a chunk of its own after four bytes of
+// length. A file of any other layout makes the reader throw.
 
 import { present } from "../../../model/refs.js";
 
 const MAGIC_BYTES = 8;
+const METADATA_LENGTH_BYTES = 8;
 const DIGEST_BYTES = 32;
 const LENGTH_BYTES = 4;
-/** Higher bits are dropped. Ids and counts are smaller, and the highest bit of a count is a flag. */
-const NUMBER_BITS_MAX = 49;
+/** Bits from this one up are dropped. Ids and counts are smaller, and the highest bit of a count is a flag. */
+const NUMBER_LIMIT = 2 ** 49;
 
 enum Kind {
   BOOL,
@@ -31,12 +33,12 @@ enum Kind {
 
 /** For each way to describe a type: how many numbers follow, and then how many further descriptions. */
 const TYPE_DESCRIPTIONS = [
-  [1, 0],
-  [0, 1],
-  [1, 1],
-  [0, 1],
-  [0, 2],
-  [0, 0],
+  [1, 0], // id
+  [0, 1], // pointer
+  [1, 1], // array
+  [0, 1], // slice
+  [0, 2], // map
+  [0, 0], // nil
 ] as const;
 
 interface StructType {
@@ -61,10 +63,17 @@ export class StateFile {
   readonly #bytes: Buffer;
   #at: number;
   #types: StructType[] = [];
+  readonly #emptyChunks: number[] = [];
+  #cleared = false;
 
   constructor(bytes: Buffer) {
     this.#bytes = bytes;
-    this.#at = MAGIC_BYTES + 8 + Number(bytes.readBigUInt64BE(MAGIC_BYTES)) + DIGEST_BYTES;
+    const metadataBytes = Number(bytes.readBigUInt64BE(MAGIC_BYTES));
+    this.#at = MAGIC_BYTES + METADATA_LENGTH_BYTES + metadataBytes + DIGEST_BYTES;
+  }
+
+  get bytesRead(): number {
+    return this.#at;
   }
 
   /** The objects of the next graph. Each graph has its own ids and types. */
@@ -81,12 +90,20 @@ export class StateFile {
     }
   }
 
-  /** Makes an unsigned number zero, and keeps its length. */
+  /** Makes an unsigned number zero, and keeps its length. One that was zero is saved as nil, and has no offset. */
   clear({ offset }: Value): void {
     if (offset === undefined) return;
     let at = offset + LENGTH_BYTES;
     for (; this.#bytes.readUInt8(at) >= 0x80; at += LENGTH_BYTES + 1) this.#bytes[at] = 0x80;
     this.#bytes[at] = 0;
+    this.#cleared = true;
+  }
+
+  /** The file with its cleared numbers, and without the empty chunks that were read. Undefined if it has neither. */
+  edited(): Buffer | undefined {
+    if (!this.#cleared && this.#emptyChunks.length === 0) return undefined;
+    const starts = [0, ...this.#emptyChunks.map((at) => at + LENGTH_BYTES)];
+    return Buffer.concat(starts.map((start, index) => this.#bytes.subarray(start, this.#emptyChunks[index])));
   }
 
   #value(kind = this.#kind()): Value {
@@ -170,9 +187,9 @@ export class StateFile {
   }
 
   #number(): number {
-    for (let value = 0, bits = 0; ; bits += 7) {
+    for (let value = 0, scale = 1; ; scale *= 0x80) {
       const byte = this.#bytes.readUInt8(this.#chunk(1));
-      if (bits < NUMBER_BITS_MAX) value += (byte & 0x7f) * 2 ** bits;
+      if (scale < NUMBER_LIMIT) value += (byte & 0x7f) * scale;
       if (byte < 0x80) return value;
     }
   }
@@ -184,6 +201,7 @@ export class StateFile {
   /** Passes a chunk, and says where its content began. */
   #chunk(length: number): number {
     if (this.#bytes.readUInt32BE(this.#at) !== length) throw new Error("the state file has another layout");
+    if (length === 0) this.#emptyChunks.push(this.#at);
     this.#at += LENGTH_BYTES + length;
     return this.#at - length;
   }
