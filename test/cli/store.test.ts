@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { expect } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 import { toNewFile } from "../../src/cli/new-file.js";
 import { MIGRATIONS } from "../../src/store/migrations.js";
 import { anotherDatabase, contentsOf } from "../support/stored.js";
@@ -33,6 +33,18 @@ test("a backup is a private file that restores, and never replaces another", asy
   expect(await store("backup", file, "--db", database.location)).toEqual(failure("exists already"));
   expect(readFileSync(file)).toEqual(before);
   expect(await store("restore", file, "--db", copy)).toEqual(failure("holds data already"));
+});
+
+test("a slow restore counts its first row in the singular", async ({ berth, database }) => {
+  await berth.worker("w1");
+  const copy = await anotherDatabase();
+  const file = beside(copy, "monday.backup");
+  await store("backup", file, "--db", database.location);
+  await berth.stop();
+  let now = performance.now();
+  const clock = vi.spyOn(performance, "now").mockImplementation(() => (now += 2000));
+  onTestFinished(() => clock.mockRestore());
+  expect((await store("restore", file, "--db", copy)).stderr).toContain("restored 1 row so far\n");
 });
 
 test("--server is refused, rather than taken for the database", async ({ berth, database: { location } }) => {

@@ -5,6 +5,7 @@ import type { StoreOptions } from "../../control/store.js";
 import type { StoreDriver } from "../../store/driver.js";
 import { toNewFile, type Write } from "../new-file.js";
 import { scopeOf } from "../output/audit.js";
+import { countText } from "../output/cells.js";
 import { addSettings } from "../settings.js";
 import { storeOptions } from "../store-options.js";
 import type { Terminal } from "../terminal.js";
@@ -108,7 +109,7 @@ function progressOn(terminal: Terminal, verb: string): (rows: number) => void {
   return (rows) => {
     if (performance.now() - last < PROGRESS_INTERVAL_MS) return;
     last = performance.now();
-    terminal.note(`${verb} ${rows} rows so far`);
+    terminal.note(`${verb} ${countText(rows, "row")} so far`);
   };
 }
 
