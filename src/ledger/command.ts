@@ -24,7 +24,10 @@ export interface Ledger<P extends Product> extends View {
   traceparent: string;
   newUid(): string;
   get<Row extends Message>(table: Table<Row>, key: Key): Row | undefined;
-  /** Says that these rows are about to be read. If any must be fetched, those `ahead` are fetched with it. */
+  /**
+   * Says that these rows are about to be read. If any must be fetched, those `ahead` are fetched with it. A batch calls
+   * `ahead` once for each missing row, however many commands lack that row.
+   */
   need(table: Table, keys: readonly Key[], ahead?: () => Key[]): void;
   /** Whether a row can be read without fetching it. */
   isLoaded(table: Table, key: Key): boolean;

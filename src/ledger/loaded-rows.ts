@@ -18,10 +18,14 @@ export async function fetchRows(
   commands: readonly { readonly reads: readonly RowKey[] }[],
 ): Promise<void> {
   const missing = new Map<Table, RowKey[]>();
+  // Commands may share long lists of rows, and this test is cheaper than making a row's id.
+  const seen = new Set<RowKey>();
   let count = 0;
   for (const { reads } of commands) {
     if (count >= ROWS_PER_FETCH_MAX) break;
     for (const row of reads) {
+      if (seen.has(row)) continue;
+      seen.add(row);
       const id = rowId(row.table.name, row);
       if (row.table.inMemory || loaded.has(id)) continue;
       loaded.set(id, undefined);

@@ -21,6 +21,8 @@ interface Mark {
 /** The state that one batch decides on: the tables in memory, and the rows loaded for it. Every write can be undone. */
 export class Workspace<Settings> {
   readonly #journal: { table: Table; key: Key; before: Message | undefined | "not loaded" }[] = [];
+  /** What is fetched along with a missing row. A burst of commands may all lack one row, and then share its list. */
+  readonly #along = new Map<string, RowKey[]>();
 
   constructor(
     readonly memory: Memory<Settings>,
@@ -38,9 +40,13 @@ export class Workspace<Settings> {
   }
 
   need(table: Table, keys: readonly Key[], ahead?: () => Key[]): void {
-    if (keys.every((key) => this.has(table, key))) return;
+    const missing = keys.find((key) => !this.has(table, key));
+    if (!missing) return;
+    const id = rowId(table.name, missing);
+    const rowsOf = (some: readonly Key[]): RowKey[] => some.map((key) => rowKey(table, key));
+    if (ahead && !this.#along.has(id)) this.#along.set(id, rowsOf(ahead()));
     // eslint-disable-next-line @typescript-eslint/only-throw-error -- it never leaves the batch, and a stack trace is costly.
-    throw new RowsNeeded([...keys, ...(ahead?.() ?? [])].map((key) => rowKey(table, key)));
+    throw new RowsNeeded(rowsOf(keys).concat(this.#along.get(id) ?? []));
   }
 
   get<Row extends Message>(table: Table<Row>, key: Key): Row | undefined {

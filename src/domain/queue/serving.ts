@@ -65,19 +65,19 @@ export function refreshReasons(ledger: Ledger, { demand, atespace, waiters }: La
 
 /** Returns those of the workers that still have room for a waiter. */
 function serveOn(ledger: Ledger, workers: readonly string[]): string[] {
-  const open = (): Candidate[] => withRoomForSome(ledger, workers);
+  // One test rules out a worker that has room for no waiter, where the placement rules would take one for each shape.
+  const { leastSize } = ledger.index(QUEUE);
+  const open = (): Candidate[] => withRoomFor(ledger, workers, leastSize);
   if (open().length === 0 || serveSlice(ledger, () => roomAmong(ledger, open()))) return [];
   return open()
     .filter((each) => ledger.index(QUEUE).first(servable(ledger, roomAmong(ledger, [each])), () => 0))
     .map(({ name }) => name);
 }
 
-/** One test rules out a worker that has room for no waiter, where the placement rules would take one for each shape. */
-function withRoomForSome(view: View, workers: readonly string[]): Candidate[] {
-  const { leastSize } = view.index(QUEUE);
+function withRoomFor(view: View, workers: readonly string[], size: Size): Candidate[] {
   return workers
     .flatMap((name) => view.index(FLEET).candidate(name) ?? [])
-    .filter(({ standing, free }) => hasFreeSlot(standing) && fits(leastSize, free));
+    .filter(({ standing, free }) => hasFreeSlot(standing) && fits(size, free));
 }
 
 function roomAmong(view: View, candidates: readonly Candidate[]): RoomFor {
@@ -96,7 +96,8 @@ function serveSlice(ledger: Ledger, roomNow: () => RoomFor, atespace?: string): 
     const waiter = present(lane.waiters[0]);
     const key = actorKey(waiter);
     // One fetch for the slice. A waiter that it did not foresee is left for the next.
-    if (served === 0) ledger.need(ACTORS, [key], () => likelyNext(ledger, terms).map(actorKey));
+    if (served === 0 && !ledger.isLoaded(ACTORS, key))
+      ledger.need(ACTORS, [key, ...likelyNext(ledger, terms).map(actorKey)]);
     if (served === SLICE_MAX || !ledger.isLoaded(ACTORS, key)) return false;
     const actor = present(ledger.get(ACTORS, key));
     const worker = metadataOf(present(roomFor(lane.demand))).name;
